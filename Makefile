@@ -1,0 +1,40 @@
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+
+export PATH := $(BIN):$(PATH)
+export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/.lab/collections
+
+.PHONY: setup demo lab-up lab-down lint test test-deep bench
+
+.venv/.installed: requirements.txt requirements-dev.txt
+	$(PYTHON) -m lab.install.system_packages
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet -r requirements-dev.txt
+	touch $@
+
+setup: .venv/.installed
+	@$(BIN)/python -m lab.install
+
+demo: setup
+	$(BIN)/python -m lab demo
+
+lab-up: setup
+	$(BIN)/python -m lab up
+
+lab-down:
+	$(BIN)/python -m lab down --all
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/ansible-lint
+
+test: setup
+	$(BIN)/pytest -n 2 --dist loadfile
+
+test-deep: setup
+	$(BIN)/pytest -m deep
+
+bench: setup
+	@set -e; for file in benchmarks/bench_*.py; do $(BIN)/python -m benchmarks.$$(basename $$file .py); done

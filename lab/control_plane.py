@@ -1,0 +1,143 @@
+"""Real etcd, API server, controller manager and scheduler, in a sandbox."""
+
+from __future__ import annotations
+
+import base64
+import json
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+import urllib3
+
+from lab import paths, pki, site
+from lab.api import Api, ApiFailure, Object, path_of
+from lab.sandbox import Sandbox
+
+INTERNAL_URL = f"https://{site.API}:6443"
+AUDIT_POLICY = {
+    "apiVersion": "audit.k8s.io/v1",
+    "kind": "Policy",
+    "omitStages": ["RequestReceived"],
+    "rules": [
+        {"level": "None", "users": ["lab", "system:apiserver"]},
+        {"level": "Metadata", "verbs": ["create", "update", "patch", "delete", "deletecollection"]},
+    ],
+}
+
+
+class ControlPlane:
+    """`kubeconfig` is the administrator's, user `admin`. The lab itself acts through `api`, as user `lab`."""
+
+    def __init__(self, sandbox: Sandbox) -> None:
+        self.sandbox = sandbox
+        self.folder = sandbox.folder / "control-plane"
+        self.authority = pki.Authority(self.folder)
+        self.kubeconfig = sandbox.folder / "kubeconfig"
+
+    @property
+    def url(self) -> str:
+        """The API's address on this machine's loopback."""
+        return str(json.loads(self.kubeconfig.read_text())["clusters"][0]["cluster"]["server"])
+
+    @cached_property
+    def api(self) -> Api:
+        return self.client(self.url)
+
+    def client(self, server: str) -> Api:
+        return Api(server, self.authority.certificate, self.folder / "lab.pem")
+
+    def start(self, minor: str = "1.34", controllers: bool = True) -> None:
+        self.authority.create()
+        programs = paths.kubernetes_bin(minor)
+        own_identity = self.authority.issue("lab", ["system:masters"])
+        port = self.sandbox.publish("kube-apiserver", site.API, 6443)
+        self._write_kubeconfig(
+            self.kubeconfig, f"https://127.0.0.1:{port}", self.authority.issue("admin", ["system:masters"])
+        )
+        self.sandbox.start("etcd", [programs / "etcd", f"--data-dir={self.folder}/etcd", "--unsafe-no-fsync"])
+        self.sandbox.start("kube-apiserver", [programs / "kube-apiserver", *self._api_server_flags(own_identity)])
+        self.wait_until_ready()
+        if controllers:
+            self._start_controllers(programs, own_identity)
+
+    def wait_until_ready(self) -> None:
+        def ready() -> bool:
+            try:
+                return bool(self.api.request("GET", "/readyz") and self.api.get("Namespace", "default"))
+            except (ApiFailure, urllib3.exceptions.HTTPError):
+                return False
+
+        self.sandbox.wait_until("kube-apiserver", ready)
+
+    def token(self, namespace: str, service_account: str) -> str:
+        request = {"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "spec": {}}
+        path = f"{path_of('ServiceAccount', service_account, namespace)}/token"
+        return str(self.api.request("POST", path, request)["status"]["token"])
+
+    def writes(self, users: Sequence[str] = ("admin",)) -> list[Object]:
+        """The audit log's entries for what these users changed or tried to. Dry runs are left out."""
+        entries = map(json.loads, (self.folder / "audit.log").read_text().splitlines())
+        return [e for e in entries if e["user"].get("username") in users and "dryRun=" not in e["requestURI"]]
+
+    def _api_server_flags(self, own_identity: Path) -> list[str]:
+        serving = self.authority.issue("kube-apiserver", hosts=["127.0.0.1", site.API])
+        token_key = self.folder / "tokens.key"
+        token_key.write_bytes(pki.key_pem(pki.new_key()))
+        (self.folder / "audit.json").write_text(json.dumps(AUDIT_POLICY))
+        return [
+            "--etcd-servers=http://127.0.0.1:2379",
+            f"--advertise-address={site.API}",
+            f"--tls-cert-file={serving}",
+            f"--tls-private-key-file={serving}",
+            f"--client-ca-file={self.authority.certificate}",
+            # With this, logs come only from a kubelet that holds an issued serving certificate.
+            f"--kubelet-certificate-authority={self.authority.certificate}",
+            f"--kubelet-client-certificate={own_identity}",
+            f"--kubelet-client-key={own_identity}",
+            "--kubelet-preferred-address-types=InternalIP",
+            "--enable-aggregator-routing=true",
+            "--service-account-issuer=https://kubernetes.default.svc",
+            f"--service-account-key-file={token_key}",
+            f"--service-account-signing-key-file={token_key}",
+            "--service-cluster-ip-range=198.51.100.0/24",
+            "--authorization-mode=Node,RBAC",
+            "--enable-admission-plugins=NodeRestriction",
+            "--allow-privileged=true",
+            f"--audit-policy-file={self.folder}/audit.json",
+            f"--audit-log-path={self.folder}/audit.log",
+        ]
+
+    def _start_controllers(self, programs: Path, own_identity: Path) -> None:
+        kubeconfig = self.folder / "controllers.kubeconfig"
+        self._write_kubeconfig(kubeconfig, INTERNAL_URL, own_identity)
+        common = [f"--kubeconfig={kubeconfig}", "--leader-elect=false", "--kube-api-qps=200", "--kube-api-burst=400"]
+        self.sandbox.start("kube-scheduler", [programs / "kube-scheduler", *common])
+        self.sandbox.start(
+            "kube-controller-manager",
+            [
+                programs / "kube-controller-manager",
+                *common,
+                # The stand-in kubelet sends no heartbeats.
+                "--controllers=*,-nodelifecycle",
+                f"--cluster-signing-cert-file={self.authority.certificate}",
+                f"--cluster-signing-key-file={self.authority.key}",
+                f"--service-account-private-key-file={self.folder}/tokens.key",
+                f"--root-ca-file={self.authority.certificate}",
+                f"--flex-volume-plugin-dir={self.folder}/flex",
+            ],
+        )
+        self.sandbox.wait_until("kube-controller-manager", lambda: self.api.get("ServiceAccount", "default", "default"))
+
+    def _write_kubeconfig(self, file: Path, server: str, identity: Path) -> None:
+        ca, pem = (base64.b64encode(part.read_bytes()).decode() for part in (self.authority.certificate, identity))
+        config = {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": "lab",
+            "contexts": [{"name": "lab", "context": {"cluster": "lab", "user": "lab"}}],
+            "clusters": [{"name": "lab", "cluster": {"server": server, "certificate-authority-data": ca}}],
+            "users": [{"name": "lab", "user": {"client-certificate-data": pem, "client-key-data": pem}}],
+        }
+        file.touch(mode=0o600)
+        file.write_text(json.dumps(config, indent=2))

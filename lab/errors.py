@@ -1,0 +1,2 @@
+class LabError(Exception):
+    """The lab could not be set up or run; the text says what to do."""

@@ -1,0 +1,67 @@
+"""Node objects as a kubelet would register them, and the hardware behind them."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from lab.api import Object, manifest, timestamp
+from lab.releases import Release
+
+KUBELET_PORT = 10250
+
+
+@dataclass(frozen=True)
+class PciDevice:
+    """Lower-case hex without a prefix: 10de, 26b9, 0302."""
+
+    vendor: str
+    device: str
+    pci_class: str
+
+
+def record_devices(folder: Path, node: str, devices: Sequence[PciDevice]) -> None:
+    """What the node's kernel sees on its PCI bus; NFD and the driver read it."""
+    (folder / "machines").mkdir(exist_ok=True)
+    draft = folder / "machines" / f"{node}.new"
+    draft.write_text(json.dumps([asdict(device) for device in devices]))
+    draft.replace(folder / "machines" / f"{node}.json")
+
+
+def devices_of(folder: Path, node: str) -> list[PciDevice]:
+    file = folder / "machines" / f"{node}.json"
+    return [PciDevice(**device) for device in json.loads(file.read_text())] if file.exists() else []
+
+
+def ready_condition(ready: bool) -> Object:
+    status, reason = ("True", "KubeletReady") if ready else ("False", "KubeletNotReady")
+    return {"type": "Ready", "status": status, "reason": reason, "lastTransitionTime": timestamp()}
+
+
+def node_manifest(
+    name: str, address: str, release: Release, roles: Sequence[str] = ("worker",), cpu: str = "8", ready: bool = True
+) -> Object:
+    resources = {"cpu": cpu, "memory": "32Gi", "pods": "250", "ephemeral-storage": "100Gi"}
+    labels = {
+        "kubernetes.io/hostname": name,
+        "kubernetes.io/os": "linux",
+        "kubernetes.io/arch": "amd64",
+        **{f"node-role.kubernetes.io/{role}": "" for role in roles},
+    }
+    taints = [{"key": "node-role.kubernetes.io/master", "effect": "NoSchedule"}] if "worker" not in roles else []
+    status = {
+        "capacity": resources,
+        "allocatable": resources,
+        "conditions": [ready_condition(ready)],
+        "addresses": [{"type": "InternalIP", "address": address}, {"type": "Hostname", "address": name}],
+        "daemonEndpoints": {"kubeletEndpoint": {"Port": KUBELET_PORT}},
+        "nodeInfo": {
+            "architecture": "amd64",
+            "operatingSystem": "linux",
+            "kubeletVersion": release.kubelet,
+            "osImage": f"Red Hat Enterprise Linux CoreOS {release.rhcos} (Plow)",
+        },
+    }
+    return manifest("Node", name, metadata={"labels": labels}, spec={"taints": taints}, status=status)

@@ -1,0 +1,29 @@
+"""What the stand-ins are told. Kept in a file, so that a test can change it while they run."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from lab.releases import RELEASES, Release
+
+
+@dataclass
+class Settings:
+    release_name: str = "current"
+    # Each stand-in's docstring lists the faults it knows.
+    faults: list[str] = field(default_factory=list)
+
+    @property
+    def release(self) -> Release:
+        return RELEASES[self.release_name]
+
+    @classmethod
+    def load(cls, folder: Path) -> Settings:
+        return cls(**json.loads((folder / "settings.json").read_text()))
+
+    def save(self, folder: Path) -> None:
+        draft = folder / "settings.new"
+        draft.write_text(json.dumps(asdict(self)))
+        draft.replace(folder / "settings.json")

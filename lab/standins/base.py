@@ -1,0 +1,158 @@
+"""What the stand-ins share: a watched copy of the cluster, and a loop that reconciles on each change."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+import time
+import traceback
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+from typing import Any, ClassVar
+
+import urllib3
+
+from lab.api import Api, ApiFailure, Object, path_of, timestamp
+from lab.control_plane import INTERNAL_URL
+from lab.openshift import OpenShift
+from lab.settings import Settings
+
+TICK = 0.25
+
+
+def name_of(item: Object) -> str:
+    return str(item["metadata"]["name"])
+
+
+def labels_of(item: Object) -> dict[str, str]:
+    return item["metadata"].get("labels") or {}
+
+
+def is_ready(item: Object) -> bool:
+    return any(c["type"] == "Ready" and c["status"] == "True" for c in item.get("status", {}).get("conditions", []))
+
+
+def condition(kind: str, holds: bool, reason: str = "", message: str = "") -> Object:
+    reason = reason or kind
+    told = {"reason": reason, "message": message or reason}
+    return {"type": kind, "status": str(holds), **told, "lastTransitionTime": timestamp()}
+
+
+def _already_holds(live: Any, wanted: Any) -> bool:
+    """Whether a merge patch would change nothing but times."""
+    if isinstance(wanted, dict):
+        live = live if isinstance(live, dict) else {}
+        timeless = {k: v for k, v in wanted.items() if not k.endswith(("Time", "At", "Updated"))}
+        return all(_already_holds(live.get(key), value) for key, value in timeless.items())
+    if isinstance(wanted, list):
+        return len(live or []) == len(wanted) and all(map(_already_holds, live or [], wanted))
+    # The API leaves out zero and false, but an empty label is still a label.
+    return bool(live == wanted or (live is None and wanted in (0, False)))
+
+
+class View:
+    """The cluster's objects as last seen."""
+
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self._objects: dict[str, dict[tuple[str, str], Object]] = {}
+        self._listeners: dict[str, list[threading.Event]] = defaultdict(list)
+
+    def follow(self, kind: str, listener: threading.Event) -> None:
+        self._listeners[kind].append(listener)
+        if len(self._listeners[kind]) == 1:
+            threading.Thread(target=self._mirror, args=(kind,), daemon=True).start()
+
+    def has(self, kind: str) -> bool:
+        return kind in self._objects
+
+    def all(self, kind: str, namespace: str = "") -> list[Object]:
+        return [item for (space, _), item in self._objects[kind].copy().items() if namespace in ("", space)]
+
+    def get(self, kind: str, name: str, namespace: str = "") -> Object | None:
+        return self._objects[kind].get((namespace, name))
+
+    def _mirror(self, kind: str) -> None:
+        def key(item: Object) -> tuple[str, str]:
+            return item["metadata"].get("namespace", ""), name_of(item)
+
+        while True:
+            try:
+                listing = self._api.request("GET", path_of(kind))
+                self._objects[kind] = {key(item): {"kind": kind, **item} for item in listing["items"]}
+                for event in self._api.watch(kind, listing["metadata"]["resourceVersion"]):
+                    if event["type"] == "ERROR":
+                        break
+                    if event["type"] == "DELETED":
+                        self._objects[kind].pop(key(event["object"]), None)
+                    else:
+                        self._objects[kind][key(event["object"])] = event["object"]
+                    for listener in self._listeners[kind]:
+                        listener.set()
+            except (ApiFailure, urllib3.exceptions.HTTPError, ValueError) as failure:
+                if isinstance(failure, ApiFailure) and failure.status == 404:
+                    self._objects[kind] = {}
+                time.sleep(2 * TICK)
+
+
+class StandIn:
+    """A file in this folder has one subclass. `reconcile` runs on each change to `kinds`, and on each tick."""
+
+    kinds: ClassVar[tuple[str, ...]] = ()
+
+    def __init__(self, cluster: OpenShift, view: View) -> None:
+        self.cluster, self.view = cluster, view
+        self.api = cluster.client(INTERNAL_URL)
+        self.folder = cluster.sandbox.folder
+        self.settings = Settings.load(self.folder)
+        self._changed = threading.Event()
+        self._first_seen: dict[Hashable, float] = {}
+        for kind in self.kinds:
+            view.follow(kind, self._changed)
+
+    def prepare(self) -> None:
+        """Runs once, before the lab counts as started."""
+
+    def reconcile(self) -> None:
+        raise NotImplementedError
+
+    def run(self) -> None:
+        while True:
+            self._changed.clear()
+            self.settings = Settings.load(self.folder)
+            try:
+                with self.tolerating_races():
+                    self.reconcile()
+            except Exception:
+                traceback.print_exc()
+                time.sleep(1)
+            time.sleep(0.02)
+            self._changed.wait(TICK)
+
+    def after(self, seconds: float, key: Hashable) -> bool:
+        """Whether that long has passed since this was first asked about `key`."""
+        return time.monotonic() - self._first_seen.setdefault(key, time.monotonic()) >= seconds
+
+    @contextlib.contextmanager
+    def tolerating_races(self) -> Iterator[None]:
+        """A write from an outdated copy is dropped; the change that outdated it starts another round."""
+        try:
+            yield
+        except ApiFailure as failure:
+            if failure.status not in (404, 409):
+                raise
+
+    def update(self, item: Object, changes: Object) -> None:
+        """Patches the object, unless it is as wanted or has changed since it was seen."""
+        self._write(item, changes, "")
+
+    def update_status(self, item: Object, status: Object) -> None:
+        self._write(item, {"status": status}, "/status")
+
+    def _write(self, item: Object, changes: Object, subresource: str) -> None:
+        if _already_holds(item, changes):
+            return
+        metadata = {**changes.get("metadata", {}), "resourceVersion": item["metadata"]["resourceVersion"]}
+        path = path_of(item["kind"], name_of(item), item["metadata"].get("namespace", "")) + subresource
+        with self.tolerating_races():
+            self.api.request("PATCH", path, {**changes, "metadata": metadata})

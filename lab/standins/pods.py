@@ -1,0 +1,58 @@
+"""The part of the kubelet that runs and ends pods, for every Ready node.
+
+A pod runs and is Ready, unless its annotation `lab/behaviour` says `crash-loop`, `not-ready`, `pending`, `succeed`
+or `fail`. The annotation may change while it runs. An image from `missing.example.com` cannot be pulled.
+"""
+
+from __future__ import annotations
+
+from lab.api import Object, timestamp
+from lab.standins import workloads
+from lab.standins.base import StandIn, condition, is_ready
+
+BEHAVIOUR = "lab/behaviour"
+
+
+def _status(pod: Object, phase: str, ready: bool, state: Object, restarts: int = 0) -> Object:
+    containers = [
+        {"name": c["name"], "image": c["image"], "ready": ready, "restartCount": restarts, "state": state}
+        for c in pod["spec"]["containers"]
+    ]
+    conditions = [condition("PodScheduled", True), condition("ContainersReady", ready), condition("Ready", ready)]
+    return {"phase": phase, "startTime": timestamp(), "conditions": conditions, "containerStatuses": containers}
+
+
+def _ended(pod: Object, exit_code: int) -> Object:
+    state = {"terminated": {"exitCode": exit_code, "reason": "Error" if exit_code else "Completed"}}
+    return _status(pod, "Failed" if exit_code else "Succeeded", False, state)
+
+
+class Pods(StandIn):
+    kinds = ("Node", "Pod")
+
+    def reconcile(self) -> None:
+        for pod in self.view.all("Pod"):
+            node = self.view.get("Node", pod["spec"].get("nodeName", ""))
+            if node is None or not is_ready(node):
+                continue
+            if pod["metadata"].get("deletionTimestamp"):
+                with self.tolerating_races():
+                    self.api.delete(pod, gracePeriodSeconds=0, preconditions={"uid": pod["metadata"]["uid"]})
+            elif pod["status"]["phase"] not in ("Succeeded", "Failed"):
+                self.update_status(pod, self._status_of(pod, node))
+
+    def _status_of(self, pod: Object, node: Object) -> Object:
+        behaviour = pod["metadata"].get("annotations", {}).get(BEHAVIOUR)
+        image = pod["spec"]["containers"][0]["image"]
+        if image.startswith("missing.example.com/"):
+            waiting = {"reason": "ImagePullBackOff", "message": f'Back-off pulling image "{image}": manifest unknown'}
+            return _status(pod, "Pending", False, {"waiting": waiting})
+        if behaviour == "pending":
+            return _status(pod, "Pending", False, {"waiting": {"reason": "ContainerCreating"}})
+        if behaviour == "crash-loop":
+            return _status(pod, "Running", False, {"waiting": {"reason": "CrashLoopBackOff"}}, restarts=7)
+        if behaviour in ("succeed", "fail"):
+            return _ended(pod, int(behaviour == "fail"))
+        if (exit_code := workloads.run(self, pod, node)) is not None:
+            return _ended(pod, exit_code)
+        return _status(pod, "Running", behaviour != "not-ready", {"running": {"startedAt": timestamp()}})

@@ -1,0 +1,36 @@
+---
+requires_ansible: ">=2.16.0"
+
+action_groups:
+  cluster:
+    - metadata:
+        extend_group:
+          - kubernetes.core.k8s
+    - drain_info
+    - entitlement_info
+    - gpu_cluster_info
+    - gpu_node_wait
+    - gpu_smoke_test
+    - machine_config_rollout
+    - node_csr
+    - olm_operator
+    - openshift_info
+    - operator_config
+    - stale_crd
+
+plugin_routing:
+  modules:
+    gpu_node_wait:
+      action_plugin: gpufleet.openshift.with_progress
+    gpu_smoke_test:
+      action_plugin: gpufleet.openshift.with_progress
+    machine_config_rollout:
+      action_plugin: gpufleet.openshift.with_progress
+    node_csr:
+      action_plugin: gpufleet.openshift.with_progress
+    olm_operator:
+      action_plugin: gpufleet.openshift.with_progress
+    operator_config:
+      action_plugin: gpufleet.openshift.with_progress
+    stale_crd:
+      action_plugin: gpufleet.openshift.with_progress

@@ -1,0 +1,203 @@
+"""All requests to the cluster: raw JSON, lists in pages, and retries for faults that pass."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import time
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import urlencode
+
+from ..errors import GpuFleetError
+from .connection import Connection
+from .kinds import Kind, Object
+
+PAGE_SIZE = 500
+TRANSIENT_STATUSES = {429, 500, 502, 503, 504}
+# Seconds of retrying. An address that has never answered is more likely wrong than restarting.
+PATIENCE, FIRST_CONTACT_PATIENCE = 30.0, 2.0
+WATCH_SECONDS = 60
+
+
+class ApiError(GpuFleetError):
+    """A request failed. `status` is the HTTP status, or 0 when no answer came."""
+
+    def __init__(self, message: str, status: int = 0, transient: bool = False) -> None:
+        super().__init__(message)
+        self.status = status
+        self.transient = transient
+
+
+class Cluster:
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+        self._has_answered = False
+
+    def get(self, kind: Kind, name: str, namespace: str | None = None) -> Object | None:
+        """The object, or None if it or its kind does not exist."""
+        return self._unless_absent("GET", kind.path(name, namespace))
+
+    def serves(self, kind: Kind) -> bool:
+        return self._unless_absent("GET", kind.path(), query={"limit": 1}) is not None
+
+    def pages(self, kind: Kind, namespace: str | None = None, **selectors: str | None) -> Iterator[Object]:
+        """The pages of a list, none if the kind does not exist. Selectors: `labelSelector`, `fieldSelector`."""
+        query: dict[str, Any] = {**selectors, "limit": PAGE_SIZE}
+        while page := self._unless_absent("GET", kind.path(None, namespace), query=query):
+            query["continue"] = page["metadata"].get("continue")
+            yield page
+            if not query["continue"]:
+                return
+
+    def items(self, kind: Kind, namespace: str | None = None, **selectors: str | None) -> Iterator[Object]:
+        """Each object once, a page in memory at a time. Starts over, skipping those seen, if the list expires."""
+        seen: set[str] = set()
+        for attempts_left in (2, 1, 0):
+            try:
+                for page in self.pages(kind, namespace, **selectors):
+                    for item in page.get("items") or ():
+                        uid = item["metadata"].get("uid")
+                        if not uid or uid not in seen:
+                            seen.add(uid)
+                            yield item
+                return
+            except ApiError as error:
+                if error.status != 410 or not attempts_left:
+                    raise
+
+    def create(self, kind: Kind, item: Object, dry_run: bool = False) -> Object:
+        path = kind.path(None, item["metadata"].get("namespace"))
+        return self.request("POST", path, item, _write_query(dry_run))
+
+    def create_if_absent(self, kind: Kind, item: Object) -> bool:
+        """Whether this call made it; another run may have been quicker."""
+        try:
+            self.create(kind, item)
+        except ApiError as error:
+            if error.status != 409:
+                raise
+            return False
+        return True
+
+    def patch(self, kind: Kind, item: Object, changes: Object, subresource: str = "", dry_run: bool = False) -> Object:
+        """A JSON merge patch. With `metadata.resourceVersion` in it, a lost race is an ApiError with status 409."""
+        path = _path_of(kind, item) + (f"/{subresource}" if subresource else "")
+        return self.request("PATCH", path, changes, _write_query(dry_run))
+
+    def delete(self, kind: Kind, item: Object) -> None:
+        """Deletes this very object, never a later one of the same name."""
+        uid = item["metadata"].get("uid")
+        self._unless_absent("DELETE", _path_of(kind, item), {"preconditions": {"uid": uid}} if uid else None)
+
+    def watch(self, kind: Kind, namespace: str | None, since: str, **selectors: str | None) -> Iterator[Object]:
+        """Watch events after a resource version, until the server ends the watch."""
+        query = {**selectors, "watch": 1, "resourceVersion": since, "timeoutSeconds": WATCH_SECONDS}
+        answer = self._send("GET", kind.path(None, namespace), None, query, stream=True)
+        with self._network_errors(), contextlib.closing(answer):
+            for line in answer:
+                if not line.endswith(b"\n"):
+                    raise ApiError(f"The watch of {kind.plural} was cut off.", transient=True)
+                event = json.loads(line)
+                if event["type"] == "ERROR":
+                    raise ApiError(event["object"].get("message", ""), event["object"].get("code", 0), transient=True)
+                yield event
+
+    def text(self, path: str, query: dict[str, Any] | None = None, retry: bool = True) -> str:
+        return self._data("GET", path, None, query, retry).decode("utf-8", "replace")
+
+    def request(
+        self, method: str, path: str, body: Object | None = None, query: Object | None = None, retry: bool = True
+    ) -> Object:
+        data = self._data(method, path, body, query, retry)
+        try:
+            return dict(json.loads(data))
+        except (ValueError, TypeError):
+            raise ApiError(
+                f"{self.connection.host} did not answer {path} like a Kubernetes API. "
+                "Compare the address with `oc whoami --show-server`."
+            ) from None
+
+    def _unless_absent(
+        self, method: str, path: str, body: Object | None = None, query: Object | None = None
+    ) -> Object | None:
+        try:
+            return self.request(method, path, body, query)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            return None
+
+    def _data(self, method: str, path: str, body: Object | None, query: Object | None, retry: bool) -> bytes:
+        started, pause = time.monotonic(), 0.2
+        while True:
+            try:
+                return bytes(self._send(method, path, body, query).data)
+            except ApiError as error:
+                patience = PATIENCE if self._has_answered else FIRST_CONTACT_PATIENCE
+                if not (retry and error.transient) or time.monotonic() + pause - started > patience:
+                    raise
+            time.sleep(pause)
+            pause = min(pause * 2, 5)
+
+    def _send(self, method: str, path: str, body: Object | None, query: Object | None, stream: bool = False) -> Any:
+        import urllib3
+
+        headers = self.connection.headers()
+        headers["Content-Type"] = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        parameters = urlencode({key: value for key, value in (query or {}).items() if value is not None})
+        with self._network_errors():
+            answer = self.connection.pool.urlopen(
+                method,
+                f"{self.connection.host}{path}?{parameters}",
+                body=None if body is None else json.dumps(body),
+                headers=headers,
+                preload_content=not stream,
+                retries=False,
+                redirect=False,
+                timeout=urllib3.Timeout(connect=10, read=WATCH_SECONDS + 15),
+            )
+            self._has_answered = True
+            if answer.status >= 300:
+                raise self._refusal(method, path, answer.status, answer.data)
+        return answer
+
+    def _refusal(self, method: str, path: str, status: int, data: bytes) -> ApiError:
+        try:
+            said = json.loads(data)["message"]
+        except (ValueError, KeyError, TypeError):
+            said = data[:200].decode("utf-8", "replace").strip()
+        if status == 401:
+            message = (
+                f"{self.connection.host} rejected the credentials (401): the token has expired, was revoked or "
+                "belongs to another cluster. Log in again with `oc login`, or give a new token."
+            )
+        elif status == 403:
+            message = f"The cluster refused {method} {path} (403): {said}. Check with `oc auth can-i --list`."
+        else:
+            message = f"The cluster answered {method} {path} with {status}: {said}"
+        return ApiError(message, status, transient=status in TRANSIENT_STATUSES)
+
+    @contextlib.contextmanager
+    def _network_errors(self) -> Iterator[None]:
+        import urllib3
+
+        try:
+            yield
+        except (urllib3.exceptions.HTTPError, OSError) as error:
+            host = self.connection.host
+            if "CERTIFICATE_VERIFY_FAILED" in str(error):
+                raise ApiError(
+                    f"The certificate of {host} is not trusted: {error}. Check that this is the intended cluster, "
+                    "and give its CA with ca_cert or K8S_AUTH_SSL_CA_CERT."
+                ) from None
+            advice = "Compare the address with `oc whoami --show-server`."
+            raise ApiError(f"Cannot reach the cluster's API at {host}: {error}. {advice}", transient=True) from None
+
+
+def _path_of(kind: Kind, item: Object) -> str:
+    return kind.path(item["metadata"]["name"], item["metadata"].get("namespace"))
+
+
+def _write_query(dry_run: bool) -> Object:
+    return {"fieldManager": "gpufleet", "fieldValidation": "Strict", "dryRun": "All" if dry_run else None}

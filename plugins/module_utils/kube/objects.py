@@ -1,0 +1,46 @@
+"""Reading the raw JSON of cluster objects."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .kinds import Object
+
+MANAGED_BY = {"app.kubernetes.io/managed-by": "gpufleet.openshift"}
+
+
+def dig(item: Any, *keys: str, default: Any = None) -> Any:
+    """The value at a path of keys, or `default` where the path ends early or in null."""
+    for key in keys:
+        item = item.get(key) if isinstance(item, dict) else None
+    return default if item is None else item
+
+
+def name_of(item: Object) -> str:
+    return str(item["metadata"]["name"])
+
+
+def full_name(item: Object) -> str:
+    """`namespace/name`, or the name alone of a cluster-wide object."""
+    namespace = item["metadata"].get("namespace")
+    return f"{namespace}/{name_of(item)}" if namespace else name_of(item)
+
+
+def labels_of(item: Object) -> dict[str, str]:
+    return item["metadata"].get("labels") or {}
+
+
+def annotations_of(item: Object) -> dict[str, str]:
+    return item["metadata"].get("annotations") or {}
+
+
+def true_condition(item: Object, kind: str) -> Object | None:
+    """The status condition of that type, if it holds."""
+    for condition in dig(item, "status", "conditions", default=()):
+        if condition.get("type") == kind and condition.get("status") == "True":
+            return dict(condition)
+    return None
+
+
+def is_ready(item: Object) -> bool:
+    return true_condition(item, "Ready") is not None

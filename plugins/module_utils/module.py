@@ -1,0 +1,25 @@
+"""What every module's main() shares."""
+
+from __future__ import annotations
+
+from typing import Any, Callable
+
+from ansible.module_utils.basic import AnsibleModule
+
+from .errors import GpuFleetError
+
+
+def run(module: AnsibleModule, work: Callable[[], dict[str, Any]]) -> None:
+    """Ends the module with what `work` returns, or with the error that it raises.
+
+    A `warnings` key, a list of texts, becomes Ansible's warnings.
+    """
+    try:
+        result = {"changed": False, **work()}
+    except GpuFleetError as error:
+        result = {**error.result, "failed": True, "msg": str(error)}
+    for warning in result.pop("warnings", ()):
+        module.warn(warning)
+    if result.pop("failed", False):
+        module.fail_json(**result)
+    module.exit_json(**result)

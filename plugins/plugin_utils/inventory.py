@@ -1,0 +1,133 @@
+"""A GPU node as the inventory describes it, checked and in one spelling."""
+
+from __future__ import annotations
+
+import difflib
+import hashlib
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from ..module_utils.addresses import host_address, host_name, mac_address
+from ..module_utils.errors import GpuFleetError
+from ..module_utils.hardware.gpu_request import parse_gpu_request
+
+PREFIX = "gpu_node_"
+VARIABLES = [f"{PREFIX}{name}" for name in ("ip", "mac", "name", "hypervisor", "gpus", "provider")]
+PROVIDERS = ("libvirt", "manual")
+# The name becomes the label kubernetes.io/hostname and the kernel's host name.
+LONGEST_NODE_NAME = 63
+
+
+@dataclass(frozen=True)
+class NodeSpec:
+    host: str
+    fqdn: str
+    name: str
+    ip: str
+    mac: str
+    provider: str
+    hypervisor: str | None
+    gpus: dict[str, Any] | list[str]
+    gpu_count: int
+
+    def as_data(self) -> dict[str, Any]:
+        return {**asdict(self), "addresses": [self.ip, self.fqdn]}
+
+
+class InventoryError(GpuFleetError):
+    def __init__(self, problems: list[str]) -> None:
+        super().__init__(" ".join(problems))
+        self.problems = problems
+
+
+def derived_mac(fqdn: str) -> str:
+    """Stored in users' DHCP files and VMs, so the rule can never change. 52: is a locally administered prefix."""
+    return ":".join(["52", *(f"{octet:02x}" for octet in hashlib.sha256(fqdn.encode()).digest()[:5])])
+
+
+def _fqdn(typed: str) -> str:
+    name = host_name(typed)
+    if "." not in name or name.rpartition(".")[2].isdigit() or name.startswith("localhost."):
+        raise GpuFleetError("a host of gpu_nodes is named by its FQDN, such as gpu-1.ocp4.example.com")
+    return name
+
+
+def _node_name(typed: Any, fqdn: str | None) -> str:
+    name = host_name(typed)
+    if fqdn and name not in (fqdn, fqdn.partition(".")[0]):
+        raise GpuFleetError(f"{name} is neither the FQDN nor its first label, so DNS and DHCP would name it otherwise")
+    if len(name) > LONGEST_NODE_NAME:
+        raise GpuFleetError(f"{name} is longer than the {LONGEST_NODE_NAME} characters that a Node's name may have")
+    return name
+
+
+def _provider(typed: Any) -> str:
+    provider = str(typed).strip().lower()
+    if provider not in PROVIDERS:
+        raise GpuFleetError(f"{typed!r} is not one of {', '.join(PROVIDERS)}")
+    return provider
+
+
+def _hypervisor(typed: Any, hosts: Collection[str]) -> str:
+    name = str(typed).strip()
+    matches = [name] if name in hosts else [host for host in hosts if host.lower() == name.lower().removesuffix(".")]
+    if len(matches) != 1:
+        raise GpuFleetError(f"{name!r} is not a host of the inventory")
+    return str(matches[0])
+
+
+def read_node(host: str, variables: Mapping[str, Any], inventory_hosts: Collection[str]) -> NodeSpec:
+    """Raises InventoryError with every problem of this host. An empty value, as a survey leaves it, is unset."""
+    problems: list[str] = []
+
+    def read(what: str, typed: Any, parse: Callable[[Any], Any]) -> Any:
+        try:
+            return parse(typed)
+        except GpuFleetError as error:
+            problems.append(f"{host}: {what}: {error}.")
+            return None
+
+    def variable(short_name: str, parse: Callable[[Any], Any], default: Any = None, required: bool = False) -> Any:
+        name = PREFIX + short_name
+        typed = variables.get(name)
+        if typed is None or not str(typed).strip():
+            typed = default
+        if typed is None and required:
+            problems.append(f"{host}: {name} is not set.")
+        return None if typed is None else read(name, typed, parse)
+
+    fqdn = read("its name", host, _fqdn)
+    ip = variable("ip", host_address, required=True)
+    mac = variable("mac", mac_address, derived_mac(fqdn or host))
+    node_name = variable("name", lambda typed: _node_name(typed, fqdn), fqdn)
+    provider = variable("provider", _provider, "libvirt")
+    hypervisor = variable("hypervisor", lambda t: _hypervisor(t, inventory_hosts), required=provider == "libvirt")
+    gpus = variable("gpus", parse_gpu_request, required=True)
+    if provider == "manual" and not variables.get(f"{PREFIX}mac"):
+        problems.append(f"{host}: {PREFIX}mac is not set; a machine that someone else boots has a MAC of its own.")
+    if problems:
+        raise InventoryError(problems)
+    return NodeSpec(str(host), fqdn, node_name, ip, mac, provider, hypervisor, gpus.as_data(), gpus.count)
+
+
+def misspellings(host: str, names: Iterable[str]) -> list[str]:
+    """A misspelt optional variable would otherwise be ignored in silence."""
+    strangers = [name for name in names if name not in VARIABLES and name.lower().startswith("gpu")]
+    return [
+        f"{host}: {name} is not read by anything; did you mean {meant}?"
+        for name in strangers
+        for meant in difflib.get_close_matches(name.lower(), VARIABLES, 1, 0.92)
+    ]
+
+
+def conflicts(nodes: Iterable[NodeSpec]) -> list[str]:
+    claimants: dict[str, list[str]] = defaultdict(list)
+    for node in nodes:
+        claims = [f"address {node.ip}", f"MAC {node.mac}", f"Node name {node.name}"]
+        if node.hypervisor and isinstance(node.gpus, list):
+            claims += [f"card {address} of {node.hypervisor}" for address in node.gpus]
+        for claim in claims:
+            claimants[claim].append(node.host)
+    return [f"{' and '.join(hosts)} have the same {claim}." for claim, hosts in claimants.items() if len(hosts) > 1]

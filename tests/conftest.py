@@ -1,0 +1,25 @@
+import pytest
+from hypothesis import settings
+
+from lab.openshift import OpenShift
+from lab.sandbox import Sandbox
+
+pytest.register_assert_rewrite("tests.support")
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=100)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def sandbox():
+    with Sandbox.temporary() as opened:
+        yield opened
+
+
+@pytest.fixture(scope="module")
+def openshift():
+    """A current cluster with its six nodes and no stand-in running, shared by the tests of one file."""
+    with Sandbox.temporary() as opened:
+        cluster = OpenShift(opened)
+        cluster.install()
+        yield cluster

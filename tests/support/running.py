@@ -1,0 +1,91 @@
+"""Runs modules and playbooks as Ansible does: in a process of their own."""
+
+import json
+import re
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+
+from lab import paths
+from lab.ansible_env import ansible_environment
+
+
+def run_module(name, arguments, *, check=False, diff=False, cluster=None, sandbox=None, env=None, python=None):
+    """The module's result. `cluster` supplies the kubeconfig; with `sandbox` the module runs inside that."""
+    arguments = {**arguments, "_ansible_check_mode": check, "_ansible_diff": diff}
+    environment = ansible_environment(cluster and cluster.kubeconfig) | {"PYTHONPATH": str(paths.CHECKOUT)}
+    with tempfile.NamedTemporaryFile("w", suffix=".json") as file:
+        json.dump({"ANSIBLE_MODULE_ARGS": arguments}, file, default=str)
+        file.flush()
+        command = [python or sys.executable, "-m", f"plugins.modules.{name}", file.name]
+        done = subprocess.run(
+            sandbox.inside(command) if sandbox else command,
+            env=environment | (env or {}),
+            capture_output=True,
+            text=True,
+            timeout=600,
+        )
+    assert done.stdout.strip(), f"{name} crashed:\n{done.stderr}"
+    return json.loads(done.stdout)
+
+
+def succeeds(result):
+    assert not result.get("failed"), result["msg"]
+    return result
+
+
+def failure_of(result):
+    assert result.get("failed"), f"expected a failure, got {result}"
+    return result["msg"]
+
+
+@dataclass
+class Run:
+    returncode: int
+    output: str
+
+    @property
+    def changed(self):
+        return sum(map(int, re.findall(r" changed=(\d+) ", self.output.rpartition("PLAY RECAP")[2])))
+
+    @property
+    def failed_tasks(self):
+        """Task name: what it printed, with its spacing folded."""
+        sections = re.findall(r"^TASK \[(.*?)\] \*(.*?)(?=^TASK |^PLAY |\Z)", self.output, re.M | re.S)
+        return {
+            name: " ".join(text.split())
+            for name, text in sections
+            if re.search(r"^(fatal|failed): ", text, re.M) and "...ignoring" not in text
+        }
+
+
+def run_playbook(playbook, inventory, *options, cluster=None, env=None):
+    """`playbook` is a path, a collection name or a list of plays; `inventory` a path or a dict."""
+    with tempfile.TemporaryDirectory() as folder:
+
+        def as_argument(content, name):
+            if not isinstance(content, (list, dict)):
+                return str(content)
+            Path(folder, name).write_text(yaml.safe_dump(content, sort_keys=False))
+            return f"{folder}/{name}"
+
+        done = subprocess.run(
+            [
+                "ansible-playbook",
+                "-i",
+                as_argument(inventory, "hosts.yml"),
+                as_argument(playbook, "play.yml"),
+                *options,
+            ],
+            env=ansible_environment(cluster and cluster.kubeconfig) | {"ANSIBLE_NOCOLOR": "1"} | (env or {}),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            timeout=900,
+        )
+    return Run(done.returncode, done.stdout)
