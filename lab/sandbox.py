@@ -102,7 +102,8 @@ class Sandbox:
         return ["env", f"PYTHONPATH={paths.CHECKOUT}", sys.executable, "-m", module, str(self.folder), *arguments]
 
     def run(self, command: Command, check: bool = True, stdin: str = "") -> subprocess.CompletedProcess[str]:
-        done = subprocess.run(self.inside(command), input=stdin, capture_output=True, text=True, timeout=120)
+        line = self._from_here(self.inside(command))
+        done = subprocess.run(line, input=stdin, capture_output=True, text=True, timeout=120)
         if check and done.returncode:
             raise LabError(f"{shlex.join(map(str, command))} failed: {done.stderr.strip() or done.stdout.strip()}")
         return done
@@ -168,13 +169,24 @@ class Sandbox:
 
         return wait_until(alive_and_ready, f"{service} to start (its log is in {self.folder / 'log'})", timeout)
 
+    def _from_here(self, command: list[str]) -> list[str]:
+        """The kernel refuses to enter a user namespace twice, so a process that is inside leaves nsenter out."""
+        if command[0] == "nsenter" and Path("/proc/self/ns/user").samefile(f"/proc/{self.pid(HOLDER)}/ns/user"):
+            return command[command.index("env") :]
+        return command
+
     def _record(self, service: str) -> dict[str, Any]:
         return dict(json.loads((self.folder / "services" / f"{service}.json").read_text()))
 
     def _spawn(self, service: str, command: list[str], pass_fds: Sequence[int] = ()) -> None:
         with open(self.folder / "log" / f"{service}.log", "ab") as log:
             child = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True, pass_fds=pass_fds
+                self._from_here(command),
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+                pass_fds=pass_fds,
             )
         self._children.append(child)
         draft = self.folder / "services" / f"{service}.new"
