@@ -20,6 +20,7 @@ class PciDevice:
     vendor: str
     device: str
     pci_class: str
+    subsystem: str = "0000"
 
 
 def record_devices(folder: Path, node: str, devices: Sequence[PciDevice]) -> None:

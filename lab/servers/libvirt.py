@@ -1,0 +1,130 @@
+"""A hypervisor: a real libvirtd with libvirt's test driver, and a made-up sysfs for its cards.
+
+The test driver parses, stores and "runs" domains, and keeps them only while a connection stays open.
+"""
+
+from __future__ import annotations
+
+import subprocess
+import xml.etree.ElementTree as ET
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from lab import site
+from lab.errors import LabError
+from lab.hardware import Sysfs
+from lab.nodes import PciDevice
+from lab.sandbox import Sandbox
+
+IGNITION_ENTRY = "sysinfo[@type='fwcfg']/entry[@name='opt/com.coreos/config']"
+# A socket's path may have only 107 bytes, so the sockets are in the sandbox's own /run.
+SOCKETS = "/run/hypervisors"
+
+
+@dataclass(frozen=True)
+class Guest:
+    name: str
+    mac: str
+    ignition: str | None
+    devices: list[PciDevice]
+    disk: Path | None
+
+
+class Hypervisor:
+    def __init__(self, sandbox: Sandbox, name: str) -> None:
+        self.sandbox = sandbox
+        self.name = name
+        self.folder = sandbox.folder / "hypervisors" / name
+        self.sysfs = Sysfs(self.folder / "sys")
+        self.images = self.folder / "images"
+        self.service = f"libvirtd-{name}"
+        self.uri = f"test+unix:///default?socket={SOCKETS}/{name}/libvirt/libvirt-sock"
+
+    @classmethod
+    def all(cls, sandbox: Sandbox) -> list[Hypervisor]:
+        """Those that have finished starting."""
+        return [cls(sandbox, marker.parent.name) for marker in sorted(sandbox.folder.glob("hypervisors/*/started"))]
+
+    def start(self, cards: Sequence[str], iommu: bool = True) -> None:
+        self.sysfs.add_server(cards, iommu)
+        self._start_daemon()
+        self.sandbox.start(f"{self.service}-connection", ["virsh", "-c", self.uri, "destroy test; event --all --loop"])
+        self.sandbox.wait_until(f"{self.service}-connection", lambda: not self.virsh("list", "--name").strip())
+        self.virsh("undefine", "test")
+        (self.folder / "started").touch()
+
+    def _start_daemon(self) -> None:
+        (self.folder / "drivers").mkdir()
+        runtime = f"{SOCKETS}/{self.name}"
+        self.sandbox.run(["mkdir", "-p", runtime])
+        environment = {
+            **dict.fromkeys(("HOME", "XDG_CONFIG_HOME", "XDG_CACHE_HOME", "XDG_DATA_HOME"), str(self.folder)),
+            "XDG_RUNTIME_DIR": runtime,
+            **self._driver_environment(),
+        }
+        # As root, libvirtd would use the machine's /etc/libvirt and /var/lib/libvirt.
+        as_user = ["unshare", "--user", "--map-user=1000", "--map-group=1000"]
+        self.sandbox.start(self.service, [*as_user, "libvirtd"], environment)
+        self.sandbox.wait_until(self.service, lambda: self._virsh("uri").returncode == 0)
+
+    def _driver_environment(self) -> dict[str, str]:
+        # An empty folder: the test driver is built in, and the others would only probe this machine.
+        return {"LIBVIRT_DRIVER_DIR": str(self.folder / "drivers")}
+
+    def host_vars(self) -> dict[str, Any]:
+        return {
+            **self.sandbox.host_vars(),
+            "passthrough_vm_uri": self.uri,
+            "passthrough_vm_sysfs_root": str(self.sysfs.root),
+            "passthrough_vm_storage_dir": str(self.images),
+            "passthrough_vm_bridge": site.BRIDGE,
+        }
+
+    def virsh(self, *arguments: str) -> str:
+        done = self._virsh(*arguments)
+        if done.returncode:
+            raise LabError(f"virsh {' '.join(arguments)} failed on {self.name}: {done.stderr.strip()}")
+        return done.stdout
+
+    def _virsh(self, *arguments: str) -> subprocess.CompletedProcess[str]:
+        return self.sandbox.run(["virsh", "--quiet", "--connect", self.uri, *arguments], check=False)
+
+    def running_guests(self) -> list[Guest]:
+        uuids = self.virsh("list", "--state-running", "--uuid").split()
+        # A domain may go between the two commands, and is then left out.
+        dumps = self._virsh("; ".join(f"dumpxml {uuid}" for uuid in uuids)).stdout if uuids else ""
+        return [self._guest(domain) for domain in ET.fromstring(f"<all>{dumps}</all>")]
+
+    def _guest(self, domain: ET.Element) -> Guest:
+        def attribute(path: str, name: str) -> str:
+            return next((element.get(name, "") for element in domain.iterfind(path)), "")
+
+        addresses = [
+            "{:04x}:{:02x}:{:02x}.{:x}".format(*(int(a.attrib[k], 16) for k in ("domain", "bus", "slot", "function")))
+            for a in domain.iterfind("devices/hostdev[@type='pci']/source/address")
+        ]
+        ignition, disk = Path(attribute(IGNITION_ENTRY, "file")), attribute("devices/disk/source", "file")
+        return Guest(
+            name=domain.findtext("name", ""),
+            mac=attribute("devices/interface/mac", "address"),
+            ignition=ignition.read_text() if ignition.is_file() else None,
+            devices=[self.sysfs.device(address) for address in addresses if self.sysfs.folder(address).exists()],
+            disk=Path(disk) if disk else None,
+        )
+
+
+class QemuHypervisor(Hypervisor):
+    """The same with libvirt's QEMU driver. It defines any domain, but starts none that has a made-up card."""
+
+    def __init__(self, sandbox: Sandbox, name: str) -> None:
+        super().__init__(sandbox, name)
+        self.uri = f"qemu+unix:///session?socket={SOCKETS}/{name}/libvirt/libvirt-sock"
+
+    def start(self, cards: Sequence[str], iommu: bool = True) -> None:
+        self.sysfs.add_server(cards, iommu)
+        self._start_daemon()
+
+    def _driver_environment(self) -> dict[str, str]:
+        return {}
