@@ -6,6 +6,7 @@ action_groups:
     - metadata:
         extend_group:
           - kubernetes.core.k8s
+    - cluster_check
     - drain_info
     - entitlement_info
     - gpu_cluster_info
@@ -14,7 +15,6 @@ action_groups:
     - machine_config_rollout
     - node_csr
     - olm_operator
-    - openshift_info
     - operator_config
     - stale_crd
 
