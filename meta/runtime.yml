@@ -9,10 +9,12 @@ action_groups:
     - cluster_check
     - drain_info
     - entitlement_info
+    - gpu_agent_sets
     - gpu_cluster_info
     - gpu_node_wait
     - gpu_smoke_test
     - machine_config_rollout
+    - node_boot_info
     - node_csr
     - olm_operator
     - operator_config
