@@ -1,0 +1,189 @@
+"""Host declarations in the files of ISC dhcpd."""
+
+from __future__ import annotations
+
+import ipaddress
+import os
+from collections.abc import Sequence
+
+from ...errors import GpuFleetError
+from ..braces import DHCPD, Statement, parse
+from ..source import Edit
+from ..workspace import Includes, Workspace
+from .config import DhcpConfig, spelled_like
+from .plan import Pool, Reservation, Subnet, Wish, known_addresses, known_mac, known_names
+
+_MAC, _ADDRESS, _HOST_NAME = ("hardware",), ("fixed-address",), ("option", "host-name")
+
+
+def _own(scope: Statement, *words: str) -> list[str]:
+    """The arguments of the scope's statement that begins with these words."""
+    found = scope.find(*words)
+    return [word for word in found.words[len(words) :] if word != ","] if found else []
+
+
+def _inherited(scope: Statement, *words: str) -> list[str]:
+    return next(filter(None, (_own(outer, *words) for outer in scope.scopes())), [])
+
+
+def _shuts_out_strangers(scope: Statement) -> bool:
+    rules = {" ".join(child.words).lower().replace("-", " ") for child in scope.children if child.opening is None}
+    only_known = scope.keyword == "pool" and "allow known clients" in rules and "allow unknown clients" not in rules
+    return only_known or bool(rules & {"deny unknown clients", "ignore unknown clients"})
+
+
+def _gap(text: str, indent: str) -> str:
+    """The blanks between two parts of a peer, without its comments and empty lines."""
+    return "\n" + indent if "\n" in text else text
+
+
+class IscConfig(DhcpConfig):
+    def __init__(self, workspace: Workspace, path: str) -> None:
+        super().__init__(workspace, path)
+        folder = os.path.dirname(path)
+        self._root = parse(Includes(workspace), path, DHCPD, lambda name, _: [os.path.join(folder, name)])
+        self._hosts: dict[Reservation, Statement] = {}
+        self._naming: dict[Statement, tuple[list[str], bool]] = {}
+        for statement in self._root.walk():
+            if statement.opening is None:
+                continue
+            if statement.keyword == "host" and statement.words[1:]:
+                self._hosts[self._reservation(statement)] = statement
+            elif statement.keyword == "subnet":
+                self.holdings.subnets.append(self._subnet(statement))
+            elif statement.keyword == "subnet6":
+                raise GpuFleetError(f"{statement.place}: this is a DHCPv6 configuration, which is not supported.")
+            elif statement.begins("failover", "peer"):
+                self.holdings.cautions.append(f"{statement.place} names a failover peer. Give it the same hosts.")
+        self.holdings.reservations = list(self._hosts)
+        self._labels = {host.words[1].lower() for host in self._hosts.values()}
+
+    def _naming_in(self, scope: Statement) -> tuple[list[str], bool]:
+        """The host name that hosts inherit here, and whether their label serves as one."""
+        if scope not in self._naming:
+            flag = "".join(_inherited(scope, "use-host-decl-names")).lower()
+            self._naming[scope] = _inherited(scope, *_HOST_NAME), flag in ("on", "true")
+        return self._naming[scope]
+
+    def _reservation(self, host: Statement) -> Reservation:
+        label, fixed = host.words[1], _own(host, *_ADDRESS)
+        inherited, label_is_name = self._naming_in(host.parent or host)
+        told = _own(host, *_HOST_NAME) or inherited or ([label] if label_is_name else [])
+        # With more than one word it is an expression, which only the server can work out.
+        host_name = known_names(told if len(told) == 1 else [])
+        domain = _own(host, "option", "domain-name")
+        qualified = [f"{name}.{domain[0]}" for name in host_name or [label] if domain and "." not in name]
+        aliases = [*_own(host, "ddns-hostname")[:1], *(word for word in fixed if not known_addresses([word]))]
+        return Reservation(
+            names=known_names([*host_name, label, *qualified, *aliases]),
+            macs=known_mac("".join(_own(host, *_MAC)[1:])),
+            addresses=known_addresses(fixed),
+            host_name=host_name[0] if host_name else None,
+            locate=lambda: host.place,
+        )
+
+    def _subnet(self, subnet: Statement) -> Subnet:
+        try:
+            network = ipaddress.IPv4Network("/".join(known_addresses(subnet.words[1:4])), strict=False)
+        except ValueError:
+            raise subnet.source.error(subnet.start, "this subnet lacks its address or netmask") from None
+        shared = subnet.parent if subnet.parent and subnet.parent.keyword == "shared-network" else subnet
+        pools = []
+        for statement in shared.walk():
+            if statement.keyword == "range" and (addresses := known_addresses(statement.words)):
+                ends = sorted(map(ipaddress.IPv4Address, addresses))
+                pools.append(Pool(ends[0], ends[-1], is_unsafe=not any(map(_shuts_out_strangers, statement.scopes()))))
+        routers, dns_servers = (
+            known_addresses(_inherited(subnet, "option", name)) for name in ("routers", "domain-name-servers")
+        )
+        return Subnet(network, lambda: subnet.place, pools, routers, dns_servers)
+
+    def checker(self) -> list[str]:
+        return ["dhcpd", "-t", "-cf", self.path]
+
+    def _label(self, wish: Wish, peer: Statement | None) -> str:
+        choices = [wish.short_name, wish.name, *(f"{wish.name}-{number}" for number in range(2, len(self._labels) + 3))]
+        is_long = not peer or "." in peer.words[1]
+        label = next(choice for choice in choices[is_long:] if choice not in self._labels)
+        self._labels.add(label)
+        return label
+
+    @staticmethod
+    def _statements(wish: Wish, peer: Statement | None) -> dict[tuple[str, ...], str]:
+        return {
+            _MAC: f"ethernet {spelled_like(wish.mac, ''.join(_own(peer, *_MAC)[1:]) if peer else '')}",
+            _ADDRESS: wish.ip,
+            _HOST_NAME: f'"{wish.offered_name}"',
+        }
+
+    def _declaration(self, wish: Wish, peer: Statement | None) -> str:
+        values = self._statements(wish, peer)
+        before_brace, first, between, last = " ", "\n  ", "\n  ", "\n"
+        if peer and peer.opening and peer.children and all(child.source is peer.source for child in peer.children):
+            source, children = peer.source, peer.children
+            domain = wish.name.partition(".")[2]
+            if domain and _own(peer, "option", "domain-name") == [domain]:
+                values["option", "domain-name"] = f'"{domain}"'
+            order = {words: child.start for words in values if (child := peer.find(*words))}
+            values = dict(sorted(values.items(), key=lambda item: order.get(item[0], peer.end)))
+            inner, outer = source.indent(children[-1].start), source.indent(peer.start)
+            before_brace = _gap(source.text[peer.tokens[-1].end : peer.opening], source.indent(peer.opening))
+            first = between = _gap(source.text[peer.opening + 1 : children[0].start], inner)
+            if children[1:]:
+                between = _gap(source.text[children[0].end : children[1].start], inner)
+            last = _gap(source.text[children[-1].end : peer.end - 1], outer)
+        body = between.join(f"{' '.join(words)} {value};" for words, value in values.items())
+        return f"host {self._label(wish, peer)}{before_brace}{{{first}{body}{last}}}"
+
+    @staticmethod
+    def _after(neighbour: Statement, text: str) -> Edit:
+        source, scope = neighbour.source, neighbour.parent
+        if not source.ends_line(neighbour.end):
+            return source.replace(neighbour.end, neighbour.end, " " + " ".join(text.split()))
+        limit = scope.end if scope and scope.source is source else len(source.text)
+        offset = source.past_marked_block(source.line_end(neighbour.end), limit)
+        return source.insert_lines(offset, (source.indent(neighbour.start) + text).split("\n"))
+
+    def _addition(self, wish: Wish) -> Edit:
+        """Beside a peer of its subnet, whose scope may hold the boot settings; else at the top level."""
+        main = self._root.source
+        peers = [self._hosts[entry] for entry in self.holdings.peers_of(wish)]
+        peers += [host for host in reversed(self._hosts.values()) if host.parent is self._root and host.source is main]
+        if peer := next((host for host in peers if host.source is main or not host.source.banner), None):
+            return self._after(peer, self._declaration(wish, peer))
+        return main.insert_lines(len(main.text), self._declaration(wish, None).split("\n"))
+
+    def add(self, wishes: Sequence[Wish]) -> list[Edit]:
+        return [self._addition(wish) for wish in wishes]
+
+    def change(self, entry: Reservation, wish: Wish) -> list[Edit]:
+        host, edits = self._hosts[entry], []
+        is_right = {
+            _MAC: wish.mac in entry.macs,
+            _ADDRESS: wish.ip in entry.addresses,
+            _HOST_NAME: not entry.differences(wish._replace(mac="", ip="")),
+        }
+        for words, value in self._statements(wish, host).items():
+            statement, text = host.find(*words), f"{' '.join(words)} {value};"
+            if is_right[words]:
+                continue
+            if statement and statement.tokens[len(words) :]:
+                edits.append(
+                    statement.source.replace(statement.tokens[len(words)].start, statement.tokens[-1].end, value)
+                )
+            elif host.children:
+                edits.append(self._after(host.children[-1], text))
+            else:
+                edits.append(host.source.replace(host.end - 1, host.end - 1, f" {text}"))
+        return edits
+
+    def remove(self, entries: Sequence[Reservation]) -> list[Edit]:
+        return [host.source.remove(host.start, host.end) for host in map(self._hosts.__getitem__, entries)]
+
+    def facts(self, without: Sequence[Reservation]) -> object:
+        skipped = {self._hosts[entry] for entry in without}
+
+        def said_in(scope: Statement) -> list[object]:
+            return [(child.words, said_in(child)) for child in scope.children if child not in skipped]
+
+        return said_in(self._root)

@@ -1,0 +1,253 @@
+"""Decides which records to add and remove, and which wishes to refuse. The same for every provider."""
+
+from __future__ import annotations
+
+import ipaddress
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+
+from ...addresses import host_address, host_name
+from ...errors import GpuFleetError
+from ..options import given, is_present
+from .names import reverse_name
+
+ADDRESS_TYPES = ("A", "AAAA")
+RECORDS_ARGUMENT: dict[str, Any] = {
+    "type": "list",
+    "elements": "dict",
+    "required": True,
+    "options": {
+        "name": {"type": "str", "required": True},
+        "type": {"type": "str", "required": True},
+        "value": {"type": "str"},
+        "state": {"type": "str", "default": "present"},
+    },
+}
+_DOMAIN = re.compile(r"[a-z0-9_][a-z0-9_/-]{0,62}(\.[a-z0-9_][a-z0-9_/-]{0,62})*")
+
+
+class Wish(NamedTuple):
+    name: str
+    type: str
+    value: str  # may be empty in a removal, which then takes every value
+    present: bool = True
+
+    @property
+    def host(self) -> str:
+        """Whose record it is. A host's records succeed or are refused together."""
+        return self.value if self.type == "PTR" and self.value else self.name
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.type} {self.value}".strip()
+
+
+class Held(Protocol):
+    """A record that the server has."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def type(self) -> str: ...
+    @property
+    def value(self) -> str: ...
+    @property
+    def place(self) -> str: ...
+    @property
+    def obstacle(self) -> str | None:
+        """Why it cannot be removed on its own."""
+
+
+H = TypeVar("H", bound=Held)
+
+
+class Directory(Protocol[H]):
+    def owner_of(self, wish: Wish) -> str:
+        """The name that carries the record, which differs under RFC 2317. Raises if it is not this server's."""
+
+    def records_at(self, name: str) -> list[H]: ...
+
+    def records_with_address(self, wish: Wish) -> list[H]: ...
+
+
+@dataclass
+class Plan(Generic[H]):
+    add: list[Wish] = field(default_factory=list)
+    remove: list[H] = field(default_factory=list)
+    # What the server must answer afterwards.
+    expected: list[Wish] = field(default_factory=list)
+    refused: dict[str, str] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+    def summary(self) -> dict[str, list[dict[str, str]]]:
+        changes: dict[str, Sequence[Wish | H]] = {"added": self.add, "removed": self.remove}
+        return {
+            key: [{"name": record.name, "type": record.type, "value": record.value} for record in records]
+            for key, records in changes.items()
+        }
+
+
+def domain_name(typed: Any) -> str:
+    text = str(typed).strip()
+    name = text.lower().removesuffix(".")
+    if not text.isascii() or len(name) > 253 or not _DOMAIN.fullmatch(name):
+        raise GpuFleetError(f"{text[:300]!r} is not a domain name")
+    return name
+
+
+def _pointer_name(typed: Any) -> str:
+    try:
+        return reverse_name(str(typed).strip())
+    except ValueError:
+        return domain_name(typed)
+
+
+def _wish(record: Mapping[str, Any]) -> Wish:
+    kind, value, present = str(record["type"]).strip().upper(), record.get("value"), is_present(record.get("state"))
+    if present and not given(value):
+        raise GpuFleetError("it has no value")
+    if kind == "PTR":
+        target = host_name(value) if given(value) else ""
+        if target and ("." not in target or target.rpartition(".")[2].isdigit()):
+            raise GpuFleetError(f"a PTR's value is a fully qualified host name, not {target}")
+        return Wish(_pointer_name(record["name"]), kind, target, present)
+    if kind not in ADDRESS_TYPES:
+        raise GpuFleetError(f"the type is A, AAAA or PTR, not {kind[:20]!r}")
+    address = host_address(value) if given(value) else ""
+    if address and address_type(address) != kind:
+        raise GpuFleetError(f"{address} needs a record of type {address_type(address)}, not {kind}")
+    return Wish(host_name(record["name"]), kind, address, present)
+
+
+def address_type(address: str) -> str:
+    return "A" if ipaddress.ip_address(address).version == 4 else "AAAA"
+
+
+def read_wishes(records: Iterable[Mapping[str, Any]]) -> list[Wish]:
+    wishes = []
+    for number, record in enumerate(records, 1):
+        try:
+            wishes.append(_wish(record))
+        except GpuFleetError as error:
+            raise GpuFleetError(f"Record {number} ({str(record['name'])[:100]!r}): {error}.") from None
+    return list(dict.fromkeys(wishes))
+
+
+def _contradictions(wishes: Sequence[Wish]) -> dict[str, str]:
+    claims: dict[tuple[str, str], list[Wish]] = defaultdict(list)
+    removals = {wish for wish in wishes if not wish.present}
+    refused = {}
+    for wish in wishes:
+        if wish.present:
+            claims[wish.name, wish.type].append(wish)
+            if wish.type in ADDRESS_TYPES:
+                claims[wish.value, "address"].append(wish)
+            if {wish._replace(present=False), wish._replace(value="", present=False)} & removals:
+                refused[wish.host] = f"{wish} is asked to be both present and absent."
+    for rivals in claims.values():
+        if len(rivals) > 1:
+            refused.update({wish.host: f"the request has both {rivals[0]} and {rivals[1]}." for wish in rivals})
+    return refused
+
+
+def _described(record: Held) -> str:
+    return f"{record.name} {record.type} {record.value} ({record.place})"
+
+
+class _HostPlanner(Generic[H]):
+    """Plans one host's records on top of the removals that are settled."""
+
+    def __init__(self, directory: Directory[H], replace: bool, gone: set[H]) -> None:
+        self.directory, self.replace, self.gone = directory, replace, gone
+        self.plan: Plan[H] = Plan()
+
+    def take(self, wish: Wish) -> None:
+        wish = wish._replace(name=self.directory.owner_of(wish))
+        records = self._remaining(self.directory.records_at(wish.name))
+        same_type = [record for record in records if record.type == wish.type]
+        if wish.present:
+            self._provide(wish, same_type, [record for record in records if record.type == "CNAME"])
+        else:
+            self._withdraw(wish, same_type)
+
+    def _remaining(self, records: Iterable[H]) -> list[H]:
+        return [record for record in records if record not in self.gone and record not in self.plan.remove]
+
+    def _remove(self, record: H) -> None:
+        if record.obstacle:
+            raise GpuFleetError(f"{_described(record)} cannot be changed alone: {record.obstacle}.")
+        self.plan.remove.append(record)
+        self.plan.expected.append(Wish(record.name, record.type, record.value, present=False))
+
+    def _withdraw(self, wish: Wish, records: list[H]) -> None:
+        if wish.value:
+            self.plan.expected.append(wish)
+        for record in records:
+            if wish.value in ("", record.value):
+                self._remove(record)
+            else:
+                self.plan.warnings.append(f"{_described(record)} stays, since its value is not {wish.value}.")
+
+    def _provide(self, wish: Wish, records: list[H], aliases: list[H]) -> None:
+        self.plan.expected.append(wish)
+        others = [record for record in records if record.value != wish.value]
+        is_new = len(others) == len(records)
+        if aliases:
+            raise GpuFleetError(f"the name is taken by the alias {_described(aliases[0])}. Choose another name.")
+        if is_new and others and not self.replace:
+            what = "address" if wish.type == "PTR" else "name"
+            raise GpuFleetError(
+                f"the {what} is taken by {_described(others[0])}. Choose another, or set replace to change that record."
+            )
+        if is_new and wish.type in ADDRESS_TYPES:
+            for holder in self._remaining(self.directory.records_with_address(wish)):
+                raise GpuFleetError(
+                    f"the address is taken by {_described(holder)}. Choose another, or remove that record first."
+                )
+        for record in others:
+            if self.replace:
+                self._remove(record)
+                self._remove_pointer_to(record)
+            else:
+                self.plan.warnings.append(f"Beside {wish} there is {_described(record)}; clients may get either.")
+        if is_new:
+            self.plan.add.append(wish)
+
+    def _remove_pointer_to(self, record: H) -> None:
+        if record.type not in ADDRESS_TYPES:
+            return
+        try:
+            owner = self.directory.owner_of(Wish(reverse_name(record.value), "PTR", record.name, present=False))
+        except GpuFleetError:
+            return  # the old address's reverse zone is not among those of this call
+        for pointer in self._remaining(self.directory.records_at(owner)):
+            if (pointer.type, pointer.value) == ("PTR", record.name):
+                self._remove(pointer)
+
+
+def make_plan(wishes: Sequence[Wish], directory: Directory[H], replace: bool) -> Plan[H]:
+    """Removals come first, so one call can hand an address from one host to another."""
+    plan: Plan[H] = Plan(refused=_contradictions(wishes))
+    by_host = defaultdict(list)
+    for wish in sorted(wishes, key=lambda wish: (wish.present, wish.type == "PTR")):
+        by_host[wish.host].append(wish)
+    gone: set[H] = set()
+    for host, its_wishes in by_host.items():
+        if host in plan.refused:
+            continue
+        planner = _HostPlanner(directory, replace, gone)
+        try:
+            for wish in its_wishes:
+                planner.take(wish)
+        except GpuFleetError as error:
+            plan.refused[host] = str(error)
+            continue
+        gone.update(planner.plan.remove)
+        plan.add += planner.plan.add
+        plan.remove += planner.plan.remove
+        plan.expected += planner.plan.expected
+        plan.warnings += planner.plan.warnings
+    plan.expected = list(dict.fromkeys(plan.expected))
+    return plan

@@ -1,0 +1,178 @@
+"""Asks a DNS server. Managed hosts have no dnspython, and the standard library can ask only the system's resolver."""
+
+from __future__ import annotations
+
+import ipaddress
+import secrets
+import socket
+import struct
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from ...errors import GpuFleetError
+from ..options import given
+from .names import label_text, wire_labels
+from .plan import Wish
+
+SERVER_ARGUMENTS: dict[str, Any] = {
+    "server": {"type": "str"},
+    "port": {"type": "int"},
+    "source_address": {"type": "str"},
+    "wait_timeout": {"type": "int", "default": 30},
+}
+_TYPES = {"A": 1, "NS": 2, "CNAME": 5, "SOA": 6, "PTR": 12, "AAAA": 28}
+_TYPE_NAMES = {number: name for name, number in _TYPES.items()}
+_STATUSES = {0: "NOERROR", 1: "FORMERR", 2: "SERVFAIL", 3: "NXDOMAIN", 4: "NOTIMP", 5: "REFUSED"}
+_RECURSION_DESIRED, _TRUNCATED, _AUTHORITATIVE = 0x0100, 0x0200, 0x0400
+_ATTEMPTS, _SECONDS_EACH = 3, 2
+_MOST_STEPS_IN_A_NAME = 256
+
+
+class Answer(NamedTuple):
+    name: str
+    type: str
+    value: str  # of an SOA, the serial
+
+
+@dataclass(frozen=True)
+class Reply:
+    status: str
+    is_authoritative: bool
+    answers: list[Answer]
+    authority: list[Answer]
+
+    def values(self, record_type: str) -> list[str]:
+        return sorted(answer.value for answer in self.answers if answer.type == record_type)
+
+
+def _name_at(message: bytes, offset: int) -> tuple[str, int]:
+    """The name, and where the next field starts."""
+    labels, end = [], None
+    for _ in range(_MOST_STEPS_IN_A_NAME):
+        length = message[offset]
+        if length >= 0xC0:
+            end, offset = end or offset + 2, (length & 0x3F) << 8 | message[offset + 1]
+        elif length:
+            labels.append(label_text(message[offset + 1 : offset + 1 + length]))
+            offset += 1 + length
+        else:
+            return ".".join(labels), end or offset + 1
+    raise ValueError("a name never ends")
+
+
+def _data_at(message: bytes, offset: int, length: int, kind: str) -> str:
+    if kind in ("A", "AAAA"):
+        return str(ipaddress.ip_address(message[offset : offset + length]))
+    name, offset = _name_at(message, offset)
+    return str(struct.unpack_from("!I", message, _name_at(message, offset)[1])[0]) if kind == "SOA" else name
+
+
+def decode_reply(message: bytes) -> Reply:
+    try:
+        _, flags, questions, *counts = struct.unpack_from("!5H", message)
+        offset = 12
+        for _ in range(questions):
+            offset = _name_at(message, offset)[1] + 4
+        sections: list[list[Answer]] = [[], []]
+        for section, count in zip(sections, counts):
+            for _ in range(count):
+                name, offset = _name_at(message, offset)
+                number, _, _, length = struct.unpack_from("!HHIH", message, offset)
+                if kind := _TYPE_NAMES.get(number):
+                    section.append(Answer(name, kind, _data_at(message, offset + 10, length, kind)))
+                offset += 10 + length
+    except (IndexError, ValueError, struct.error):
+        raise GpuFleetError("the reply is not a DNS message") from None
+    return Reply(_STATUSES.get(flags & 15, f"status {flags & 15}"), bool(flags & _AUTHORITATIVE), *sections)
+
+
+@dataclass(frozen=True)
+class NameServer:
+    address: str
+    port: int = 53
+    source_address: str | None = None
+    wait_timeout: float = 30
+
+    @classmethod
+    def of(cls, params: dict[str, Any], address: str = "127.0.0.1", port: int = 53) -> NameServer:
+        """From SERVER_ARGUMENTS, with these for what is not given."""
+        if not 0 < (params["port"] or port) < 2**16:
+            raise GpuFleetError(f"port: {params['port'] or port} is not a port.")
+        return cls(
+            params["server"].strip().strip("[]") if given(params["server"]) else address,
+            params["port"] or port,
+            params["source_address"].strip() if given(params["source_address"]) else None,
+            params["wait_timeout"],
+        )
+
+    def __str__(self) -> str:
+        return self.address if self.port == 53 else f"{self.address} port {self.port}"
+
+    def _exchange(self, message: bytes, transport: socket.SocketKind) -> bytes:
+        family, _, _, _, target = socket.getaddrinfo(self.address, self.port, type=transport)[0]
+        with socket.socket(family, transport) as connection:
+            connection.settimeout(_SECONDS_EACH)
+            if self.source_address:
+                connection.bind((self.source_address, 0))
+            connection.connect(target)
+            if transport == socket.SOCK_DGRAM:
+                connection.send(message)
+                return connection.recv(65535)
+            connection.sendall(struct.pack("!H", len(message)) + message)
+            with connection.makefile("rb") as stream:
+                return stream.read(int.from_bytes(stream.read(2), "big"))
+
+    def ask(self, name: str, record_type: str) -> Reply:
+        labels = b"".join(bytes([len(label)]) + label for label in wire_labels(name) if label)
+        header = struct.pack("!6H", secrets.randbits(16), _RECURSION_DESIRED, 1, 0, 0, 0)
+        message = header + labels + struct.pack("!BHH", 0, _TYPES[record_type], 1)
+        problem = "it answered another question"
+        for _ in range(_ATTEMPTS):
+            try:
+                reply = self._exchange(message, socket.SOCK_DGRAM)
+                if int.from_bytes(reply[2:4], "big") & _TRUNCATED:
+                    reply = self._exchange(message, socket.SOCK_STREAM)
+                if reply[:2] == message[:2]:
+                    return decode_reply(reply)
+            except (OSError, UnicodeError, GpuFleetError) as error:
+                problem = getattr(error, "strerror", None) or str(error)
+        raise GpuFleetError(f"The DNS server {self} gave no answer for {name} {record_type}: {problem}.")
+
+    def mismatch(self, wish: Wish, authoritative: bool = False) -> str | None:
+        """How the server's answer differs from the wish."""
+        reply = self.ask(wish.name, wish.type)
+        values = reply.values(wish.type)
+        is_valid = reply.status in ("NOERROR", "NXDOMAIN") and (reply.is_authoritative or not authoritative)
+        # dnsmasq without an upstream server refuses a name that it does not know.
+        is_gone = reply.status == "REFUSED" and not wish.present and not authoritative
+        if is_gone or (is_valid and (wish.value in values) == wish.present):
+            return None
+        seen = (", ".join(values) or reply.status.replace("NOERROR", "nothing")) + (
+            "" if reply.is_authoritative or not authoritative else " without authority"
+        )
+        wanted = f"it should be {wish.value}" if wish.present else f"{wish.value} should be gone"
+        return f"{self} answers {seen} for {wish.name} {wish.type}, and {wanted}."
+
+    def unmet(self, wishes: Sequence[Wish], authoritative: bool = False) -> dict[Wish, str]:
+        """Waits for the wishes to come true, and returns those that have not."""
+        deadline, pause = time.monotonic() + self.wait_timeout, 0.05
+        while True:
+            problems = {}
+            for index, wish in enumerate(wishes):
+                try:
+                    if problem := self.mismatch(wish, authoritative):
+                        problems[wish] = problem
+                except GpuFleetError as error:
+                    problems.update(dict.fromkeys(wishes[index:], str(error)))
+                    break
+            if not problems or time.monotonic() >= deadline:
+                return problems
+            wishes = list(problems)
+            time.sleep(pause)
+            pause = min(pause * 2, 2)
+
+    def confirm(self, wishes: Sequence[Wish], authoritative: bool = False) -> None:
+        if problems := list(dict.fromkeys(self.unmet(wishes, authoritative).values())):
+            raise GpuFleetError(f"After {self.wait_timeout:g} s the live query fails: {' '.join(problems[:4])}")

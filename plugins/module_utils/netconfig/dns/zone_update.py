@@ -1,0 +1,317 @@
+"""Brings zone files, and the server that reads them, to the wished state or leaves them as they were."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from ...errors import GpuFleetError
+from ..options import Options, given
+from ..programs import find_program
+from ..service import already_broken
+from ..source import Edit
+from ..storage import locked, replace_files, restore
+from ..workspace import Workspace, read_bytes, real_path
+from .bind_tools import CHECKER, BindServer, ZoneStatus, dump, dumped_records
+from .catalog import Catalog, load_file, template_warning
+from .named_conf import NamedConf, ZoneFile
+from .plan import Plan, Wish, domain_name, make_plan, read_wishes
+from .query import NameServer
+from .serial import is_later, next_serial
+from .zone import Record, Zone
+from .zone_edit import edit_zone, serial_edit
+
+
+@dataclass
+class _Draft:
+    """An edit that exists in memory."""
+
+    catalog: Catalog
+    plan: Plan[Record]
+    edited: list[ZoneFile]
+    # The new serial of each zone that reads an edited file.
+    serials: dict[ZoneFile, int]
+    pristine: Workspace
+
+    def changes_in(self, file: ZoneFile) -> tuple[list[Wish], list[Record]]:
+        return (
+            [wish for wish in self.plan.add if self.catalog.file_of(wish.name) == file],
+            [record for record in self.plan.remove if self.catalog.file_of(record.name) == file],
+        )
+
+    def serial_edits(self, serials: Mapping[ZoneFile, int]) -> list[Edit]:
+        edits = [serial_edit(self.catalog.zone(file), serial) for file, serial in serials.items()]
+        return list({(edit.path, edit.start): edit for edit in edits}.values())
+
+
+class ZoneUpdate:
+    def __init__(
+        self, files: Sequence[ZoneFile], all_files: Sequence[ZoneFile], server: BindServer | None, options: Options
+    ) -> None:
+        self.files, self.all_files, self.server, self.options = files, all_files, server, options
+        self._statuses: dict[ZoneFile, ZoneStatus] = {}
+        self._frozen: list[ZoneFile] = []
+
+    def run(self, wishes: Sequence[Wish]) -> dict[str, Any]:
+        paths = [file.path for file in self.files if not file.obstacle and os.path.exists(file.path)]
+        with locked(paths, self.options.lock_timeout):
+            forgotten = [file for file in self.files if self.server and self.server.is_left_frozen(file)]
+            if not self.options.check_mode:
+                self._thaw(forgotten)
+            try:
+                result = self._run(wishes)
+            finally:
+                self._thaw(self._frozen)
+        return {**result, "changed": result["changed"] or bool(forgotten)}
+
+    def _thaw(self, files: Iterable[ZoneFile]) -> None:
+        failures = []
+        for file in files if self.server else ():
+            try:
+                assert self.server
+                self.server.thaw(file)
+            except GpuFleetError as error:
+                failures.append(str(error))
+        if failures:
+            raise GpuFleetError(" ".join(failures))
+
+    def _run(self, wishes: Sequence[Wish]) -> dict[str, Any]:
+        draft = self._draft(wishes)
+        while (dynamic := [f for f in draft.edited if self._is_dynamic(f)]) and not self.options.check_mode:
+            if not self.server or all(file in self._frozen for file in dynamic):
+                break
+            for file in dynamic:
+                self._frozen.append(file)
+                self.server.freeze(file)
+            self._statuses.clear()
+            draft = self._draft(wishes)
+        result = {
+            **self.options.review(draft.catalog.workspace, draft.plan.warnings),
+            **draft.plan.summary(),
+            "refused": self.options.refusals(draft.plan.refused),
+        }
+        if draft.edited:
+            before = self._dumps_before(draft, result["warnings"])
+            if not self.options.check_mode:
+                result["backups"] = self._deploy(draft, before)
+        elif self.server:
+            result["changed"] = self._catch_up(draft, self.server)
+        return {**result, **self._describe(draft)}
+
+    def _describe(self, draft: _Draft) -> dict[str, Any]:
+        files = [draft.catalog.file_of(wish.name) for wish in draft.plan.expected]
+        zones = [
+            {
+                "origin": file.origin,
+                "path": file.path,
+                "serial": draft.serials.get(file, draft.catalog.zone(file).serial),
+            }
+            for file in dict.fromkeys(
+                [*files, *draft.serials] or ([] if self.all_files or draft.plan.refused else self.files)
+            )
+        ]
+        return {"zones": zones, "serial": zones[0]["serial"] if zones else None}
+
+    def _status(self, file: ZoneFile) -> ZoneStatus | None:
+        if self.server and file not in self._statuses:
+            self._statuses[file] = self.server.status(file)
+        return self._statuses.get(file)
+
+    def _is_dynamic(self, file: ZoneFile) -> bool:
+        status = self._status(file)
+        return status.is_dynamic if status else file.is_dynamic or os.path.exists(file.journal_path)
+
+    def _load(self, workspace: Workspace, file: ZoneFile) -> Zone:
+        """The file of a dynamic zone lags behind its journal until the zone is frozen."""
+        if not (
+            self.server and os.path.exists(file.journal_path) and file not in self._frozen and self._is_dynamic(file)
+        ):
+            return load_file(workspace, file)
+        name = f"{file.path} as dumped with its journal"
+        workspace.assume(name, dumped_records(dump(file, file.directory, with_journal=True)).encode("latin-1"))
+        return Zone(workspace, name, file.origin)
+
+    def _require_editable(self, file: ZoneFile, zone: Zone) -> None:
+        status = self._status(file)
+        if not status and self._is_dynamic(file):
+            raise GpuFleetError(
+                f"The zone {file.origin} takes dynamic updates or has a journal ({file.journal_path}), and an edit of "
+                "its file alone would break it. Give rndc_command, so that it can be frozen, or use dynamic updates."
+            )
+        if status and status.is_frozen and self.server and not self.server.is_left_frozen(file):
+            raise GpuFleetError(
+                f"The zone {file.origin} is frozen, so someone may be editing it. When they are done: "
+                f"rndc thaw {file.origin}{f' IN {file.view}' if file.view else ''}"
+            )
+        if not self._is_dynamic(file) and any(record.type == "RRSIG" for record in zone.records):
+            raise GpuFleetError(
+                f"{file.path} is signed, and new records would not be. Edit the unsigned file and sign it."
+            )
+
+    def _draft(self, wishes: Sequence[Wish]) -> _Draft:
+        catalog = Catalog(self.files, self.all_files, self._load)
+        plan = make_plan(wishes, catalog, self.options.replace)
+        self.options.refusals(plan.refused)
+        for file in dict.fromkeys(catalog.file_of(wish.name) for wish in plan.expected):
+            if self.server and (status := self._status(file)):
+                self.server.require_answers(file, status)
+        names = [wish.name for wish in plan.add] + [record.name for record in plan.remove]
+        draft = _Draft(catalog, plan, list(dict.fromkeys(map(catalog.file_of, names))), {}, catalog.workspace)
+        edits: list[Edit] = []
+        for file in draft.edited:
+            zone = catalog.zone(file)
+            self._require_editable(file, zone)
+            edits += edit_zone(catalog.workspace, zone, *draft.changes_in(file), catalog.writable(file))
+            plan.warnings += filter(None, [template_warning(zone)])
+        draft.serials = self._next_serials(draft, {edit.path for edit in edits})
+        draft.pristine = catalog.workspace.copy()
+        catalog.workspace.apply([*draft.serial_edits(draft.serials), *dict.fromkeys(edits)])
+        if not self.options.edit_generated:
+            catalog.workspace.refuse_generated()
+        return draft
+
+    def _next_serials(self, draft: _Draft, edited_paths: set[str]) -> dict[ZoneFile, int]:
+        catalog, affected = draft.catalog, list(draft.edited)
+        for path in sorted(edited_paths):
+            for other in catalog.readers_of(path):
+                if other not in affected:
+                    affected.append(other)
+                    view = f" in view {other.view}" if other.view else ""
+                    draft.plan.warnings.append(
+                        f"{path} is also part of the zone {other.origin}{view}, which changes too."
+                    )
+        for file in list(affected):
+            soa = catalog.zone(file).soa
+            sharers = [other for other in catalog.readers_of(soa.source.path) if other not in affected]
+            affected += [other for other in sharers if catalog.zone(other).soa.source is soa.source]
+        latest: dict[str, int] = {}
+        for file in affected:
+            zone, status = catalog.zone(file), self._status(file)
+            serial = latest.get(zone.soa.source.path, zone.serial)
+            latest[zone.soa.source.path] = status.serial if status and is_later(status.serial, serial) else serial
+        now = datetime.now()
+        return {file: next_serial(latest[catalog.zone(file).soa.source.path], now) for file in affected}
+
+    def _dumps(self, draft: _Draft) -> dict[ZoneFile, set[str]]:
+        return {
+            file: set(dumped_records(dump(file, draft.catalog.zone(file).directory)).splitlines())
+            for file in draft.serials
+        }
+
+    def _dumps_before(self, draft: _Draft, warnings: list[str]) -> dict[ZoneFile, set[str]]:
+        if not find_program(CHECKER):
+            warnings.append(f"{CHECKER} is not installed, so it has not checked the zone.")
+            return {}
+        try:
+            return self._dumps(draft)
+        except GpuFleetError as error:
+            raise already_broken(error, draft.pristine) from None
+
+    def _compare_dumps(self, draft: _Draft, before: dict[ZoneFile, set[str]]) -> None:
+        after = self._dumps(draft)
+        for file in draft.edited:
+            add, remove = draft.changes_in(file)
+            intended = {(file.origin, "SOA"), *(wish[:2] for wish in add), *(record[:2] for record in remove)}
+            for line in before[file] ^ after[file]:
+                name, _, _, kind = line.split()[:4]
+                if (name.lower().removesuffix("."), kind) not in intended:
+                    raise GpuFleetError(f"BIND reads {name} {kind} differently, which was not intended.")
+
+    def _deploy(self, draft: _Draft, before: dict[ZoneFile, set[str]]) -> list[str]:
+        workspace = draft.catalog.workspace
+        # Serials go first: were this run killed between two files, the next would still see records to add.
+        with_serial = {draft.catalog.zone(file).soa.source.path for file in draft.serials}
+        paths = sorted(workspace.changed(), key=lambda path: path not in with_serial)
+        backups = replace_files(
+            {path: workspace.content(path) for path in paths}, workspace.originals, self.options.backup
+        )
+        try:
+            if before:
+                self._compare_dumps(draft, before)
+        except GpuFleetError as error:
+            restore(workspace)
+            raise GpuFleetError(f"The server's checker rejected the edit, which was undone. {error}") from None
+        if self.server:
+            try:
+                self._load_into_server(draft.serials, self.server)
+                self.server.name_server.confirm(draft.plan.expected, authoritative=True)
+            except GpuFleetError as error:
+                raise GpuFleetError(f"{error} {self._undo(draft, self.server)}", backups=backups) from None
+        return backups
+
+    def _load_into_server(self, files: Iterable[ZoneFile], server: BindServer) -> None:
+        self._thaw(self._frozen)
+        for file in files:
+            if not self._is_dynamic(file):
+                server.reload(file)
+
+    def _catch_up(self, draft: _Draft, server: BindServer) -> bool:
+        """Reloads zones whose files are right but not served, as after a run that was killed."""
+        self._thaw(self._frozen)
+        stale = [wish for wish in draft.plan.expected if server.name_server.mismatch(wish, authoritative=True)]
+        if stale and not self.options.check_mode:
+            paths = {path for wish in stale for path in draft.catalog.zone(draft.catalog.file_of(wish.name)).files}
+            readers = [reader for path in sorted(paths) for reader in draft.catalog.readers_of(path)]
+            self._load_into_server(dict.fromkeys(readers), server)
+            server.name_server.confirm(stale, authoritative=True)
+        return bool(stale)
+
+    def _undo(self, draft: _Draft, server: BindServer) -> str:
+        """Secondaries may have the edited zone already, so the old records return under a higher serial."""
+        edited, old = draft.catalog.workspace, draft.pristine.copy()
+        old.apply(draft.serial_edits({f: next_serial(serial, datetime.now()) for f, serial in draft.serials.items()}))
+        contents = {path: old.content(path) for path in edited.changed()}
+        expected = {path: edited.content(path) for path in contents}
+        try:
+            for file in self._frozen:
+                server.freeze(file)
+                if file.path in expected and read_bytes(file.path) != expected[file.path]:
+                    expected[file.path], contents[file.path] = _reversed_after_updates(draft, file)
+            replace_files(contents, expected)
+        except GpuFleetError as error:
+            return f"The edit could not be undone: {error}"
+        with contextlib.suppress(GpuFleetError):
+            self._load_into_server(draft.serials, server)
+            return "The edit was undone, with a higher serial."
+        return "The edit was undone in the files, with a higher serial, but BIND has not reloaded them."
+
+
+def _reversed_after_updates(draft: _Draft, file: ZoneFile) -> tuple[bytes, bytes]:
+    """A dynamic zone's file as it is now, and without our edit but with the updates that came after it."""
+    workspace = Workspace()
+    zone = load_file(workspace, file)
+    added, removed = draft.changes_in(file)
+    remove = [record for wish in added for record in zone.records_at(wish.name) if record[:3] == wish[:3]]
+    add = [Wish(*old[:3]) for old in removed if all(record[:3] != old[:3] for record in zone.records_at(old.name))]
+    edits = edit_zone(workspace, zone, add, remove, [file.path])
+    workspace.apply([*edits, serial_edit(zone, next_serial(zone.serial, datetime.now()))])
+    return workspace.originals[file.path], workspace.content(file.path)
+
+
+def update_zones(params: dict[str, Any], options: Options) -> dict[str, Any]:
+    """The module zone_records."""
+    wishes = read_wishes(params["records"])
+    view = params["view"].strip() if given(params["view"]) else None
+    named = ([params] if given(params["path"]) or given(params["origin"]) else []) + (params["zones"] or [])
+    if any(not given(zone["path"]) or not given(zone["origin"]) for zone in named):
+        raise GpuFleetError("A zone is named by both its path and its origin.")
+    config = NamedConf(Workspace(), params["config"]) if given(params["config"]) else None
+    if not named and not config:
+        raise GpuFleetError("Name the zone with path and origin, several with zones, or named.conf with config.")
+    known = config.zones_in(view) if config else []
+    directory = params["directory"] if given(params["directory"]) else None
+    files = []
+    for zone in named:
+        origin, path = domain_name(zone["origin"]), real_path(zone["path"])
+        declared = [file for file in known if (file.origin, file.path) == (origin, path)]
+        files += declared or [ZoneFile(origin, path, view, directory)]
+    server = None
+    if params["rndc_command"]:
+        server = BindServer(params["rndc_command"], NameServer.of(params, *(config.listener() if config else ())))
+    elif given(params["server"]):
+        raise GpuFleetError("server needs rndc_command too, such as [rndc]: it can answer only after a reload.")
+    return ZoneUpdate(files or known, config.zones if config else [], server, options).run(wishes)

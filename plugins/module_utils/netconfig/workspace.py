@@ -1,0 +1,162 @@
+"""The files of one change: as they were read, and as they shall become. Nothing here writes."""
+
+from __future__ import annotations
+
+import contextlib
+import difflib
+import os
+import re
+import stat
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from ..errors import GpuFleetError
+from .source import Edit, Source
+
+MOST_BYTES = 64 * 2**20
+MOST_INCLUDES = 2000
+DEEPEST_INCLUDE = 30
+
+BOM = "\xef\xbb\xbf"
+_SECRET = re.compile(r"""((?:secret|password)["']?[ \t]*[:= \t][ \t]*)("(?:[^"\\\n]|\\.)*"|[^\s;,]+)""", re.IGNORECASE)
+
+
+def without_secrets(text: str) -> str:
+    return _SECRET.sub(r"\1********", text)
+
+
+def read_bytes(path: str) -> bytes:
+    try:
+        status = os.stat(path)
+        if not stat.S_ISREG(status.st_mode):
+            raise GpuFleetError(f"{path} is not a plain file.")
+        if status.st_size > MOST_BYTES:
+            raise GpuFleetError(f"{path} is larger than the limit of {MOST_BYTES >> 20} MiB.")
+        with open(path, "rb") as file:
+            return file.read()
+    except OSError as error:
+        hint = " Run the task with become." if isinstance(error, PermissionError) else ""
+        raise GpuFleetError(f"Cannot read {path}: {error.strerror}.{hint}") from None
+
+
+def real_path(path: str) -> str:
+    if "\0" in path:
+        raise GpuFleetError(f"{path[:200]!a} is not a file name.")
+    return os.path.realpath(path)
+
+
+def path_in_file(text: str) -> str:
+    """A file name that was read from a Source, as the system spells it."""
+    return os.fsdecode(text.encode("latin-1", "replace"))
+
+
+class Workspace:
+    def __init__(self) -> None:
+        self.originals: dict[str, bytes] = {}
+        self._sources: dict[str, Source] = {}
+        # The byte order mark that parsers are spared, and the last line end that they are lent.
+        self._wrapping: dict[str, tuple[str, str]] = {}
+        self._edited: dict[str, None] = {}
+
+    def read(self, path: str) -> Source:
+        path = real_path(path)
+        if path not in self._sources:
+            self.assume(path, read_bytes(path))
+        return self._sources[path]
+
+    def assume(self, path: str, content: bytes) -> None:
+        """Takes `content` for what the file holds."""
+        if content.startswith((b"\xff\xfe", b"\xfe\xff")):
+            raise GpuFleetError(f"{path} is saved as UTF-16, which the server cannot read. Save it as UTF-8.")
+        text = content.decode("latin-1")
+        mark = BOM if text.startswith(BOM) else ""
+        text = text[len(mark) :]
+        lent = ""
+        if text and not text.endswith("\n"):
+            lent = "\r\n" if text.endswith("\r\n", 0, text.rfind("\n") + 1) else "\n"
+        self.originals[path] = content
+        self._wrapping[path] = (mark, lent)
+        self._sources[path] = Source(path, text + lent)
+
+    def copy(self) -> Workspace:
+        twin = Workspace()
+        for name, mapping in vars(self).items():
+            setattr(twin, name, dict(mapping))
+        return twin
+
+    def apply(self, edits: Iterable[Edit]) -> None:
+        """All offsets refer to the text before this call. Insertions at one place keep their order."""
+        by_file = defaultdict(list)
+        for edit in edits:
+            by_file[edit.path].append(edit)
+        for path, its_edits in by_file.items():
+            source, pieces, done = self._sources[path], [], 0
+            for edit in sorted(its_edits, key=lambda edit: (edit.start, edit.end)):
+                pieces += [source.text[done : edit.start], edit.text]
+                done = max(done, edit.end)
+            self._sources[path] = Source(path, "".join(pieces) + source.text[done:])
+            self._edited[path] = None
+
+    def content(self, path: str) -> bytes:
+        mark, lent = self._wrapping[path]
+        return (mark + self._sources[path].text.removesuffix(lent)).encode("latin-1")
+
+    def changed(self) -> list[str]:
+        """In the order in which they were first edited."""
+        return [path for path in self._edited if self.content(path) != self.originals[path]]
+
+    def refuse_generated(self) -> None:
+        for path in self.changed():
+            if banner := self._sources[path].banner:
+                libvirt = "libvirt" in self._sources[path].text[:1000] or "virsh" in self._sources[path].text[:1000]
+                owner = "the libvirt network (provider libvirt)" if libvirt else "what it is made from"
+                raise GpuFleetError(
+                    f"{path} is generated: its opening comment says {banner!r}, so an edit would be lost. "
+                    f"Change {owner}, or set edit_generated to edit it anyway."
+                )
+
+    def diff(self) -> list[dict[str, str]]:
+        """Only the lines that differ, since their neighbours may hold keys."""
+        return [{"prepared": self._diff_of(path)} for path in self.changed()]
+
+    def _diff_of(self, path: str) -> str:
+        before, after = (
+            [line.decode("utf-8", "replace") for line in content.splitlines()]
+            for content in (self.originals[path], self.content(path))
+        )
+        return without_secrets("\n".join(difflib.unified_diff(before, after, path, path, n=0, lineterm=""))) + "\n"
+
+
+class Includes:
+    """Opens the files of one configuration, and stops one that would never end."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace = workspace
+        self.paths: list[str] = []
+        self._open: list[str] = []
+        self._bytes = 0
+
+    @contextlib.contextmanager
+    def open(self, path: str, parent: Source | None = None, offset: int = 0) -> Iterator[Source]:
+        """`parent` and `offset` are the place of the include."""
+        try:
+            source = self.workspace.read(path)
+            self._admit(source)
+        except GpuFleetError as error:
+            raise GpuFleetError(f"{parent.place(offset)}: {error}" if parent else str(error)) from None
+        self._open.append(source.path)
+        try:
+            yield source
+        finally:
+            self._open.pop()
+
+    def _admit(self, source: Source) -> None:
+        self.paths.append(source.path)
+        self._bytes += len(source.text)
+        if source.path in self._open:
+            raise GpuFleetError(f"the includes form a loop: {' -> '.join([*self._open, source.path])}.")
+        if len(self._open) > DEEPEST_INCLUDE or len(self.paths) > MOST_INCLUDES or self._bytes > MOST_BYTES:
+            raise GpuFleetError(
+                f"the includes pass the limit of {MOST_INCLUDES} files, {DEEPEST_INCLUDE} levels "
+                f"or {MOST_BYTES >> 20} MiB in all."
+            )

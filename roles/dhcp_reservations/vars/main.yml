@@ -1,0 +1,18 @@
+---
+__dhcp_reservations_only_look: false
+__dhcp_reservations_provider: "{{ dhcp_reservations_provider | default('isc', true) | trim | lower }}"
+__dhcp_reservations_providers:
+  isc: {tasks: files.yml, config: /etc/dhcp/dhcpd.conf, service: dhcpd}
+  kea: {tasks: files.yml, config: /etc/kea/kea-dhcp4.conf, service: kea-dhcp4}
+  dnsmasq: {tasks: files.yml, config: /etc/dnsmasq.conf, service: dnsmasq}
+  libvirt: {tasks: libvirt.yml}
+  external: {tasks: external.yml, host: localhost}
+__dhcp_reservations_usual: "{{ __dhcp_reservations_providers[__dhcp_reservations_provider] }}"
+__dhcp_reservations_node: "{{ lookup('gpufleet.openshift.node_specs', inventory_hostname) }}"
+__dhcp_reservations_host: >-
+  {{ dhcp_reservations_host | default('', true) | trim or __dhcp_reservations_usual.host | default('')
+     or (__dhcp_reservations_provider == 'libvirt' and __dhcp_reservations_node.hypervisor) or '' }}
+__dhcp_reservations_batch: "{{ __dhcp_reservations_batches[inventory_hostname] }}"
+__dhcp_reservations_wished: >-
+  {{ query('gpufleet.openshift.node_specs', *__dhcp_reservations_batch)
+     | gpufleet.openshift.node_reservations(__dhcp_reservations_settings.state) }}

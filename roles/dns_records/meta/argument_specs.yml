@@ -1,0 +1,105 @@
+---
+argument_specs:
+  main:
+    short_description: Give the nodes their address and PTR records
+    description:
+      - Nodes with the same settings share one edit and one reload. An empty value stands for the default.
+    options:
+      dns_records_provider:
+        description: V(bind), V(dnsmasq), V(nsupdate), V(freeipa) or V(external).
+        type: str
+        default: bind
+      dns_records_host:
+        description:
+          - The inventory host that has the files of BIND or dnsmasq.
+          - With the other providers, the host that talks to the server; by default the controller.
+        type: str
+      dns_records_become:
+        description: Whether files are edited with privilege escalation.
+        type: raw
+        default: true
+      dns_records_state:
+        description: V(present) or V(absent).
+        type: str
+        default: present
+      dns_records_reverse:
+        description: Whether the PTR is managed too.
+        type: raw
+        default: true
+      dns_records_replace:
+        description: Whether a node's name may move to a new address, and a stale PTR at that address be overwritten.
+        type: raw
+        default: false
+      dns_records_edit_generated:
+        description: Whether a file that says that it is generated is edited anyway.
+        type: raw
+        default: false
+      dns_records_config:
+        description: The server's configuration; by default C(/etc/named.conf) or C(/etc/dnsmasq.conf).
+        type: str
+      dns_records_zones:
+        description: The C(path) and C(origin) of each zone file, in place of finding them through the configuration.
+        type: raw
+      dns_records_view:
+        description: The BIND view to edit.
+        type: str
+      dns_records_rndc_command:
+        description: The program and arguments that control BIND, as a list.
+        type: raw
+        default: [rndc]
+      dns_records_service:
+        description: The systemd unit of dnsmasq.
+        type: str
+        default: dnsmasq
+      dns_records_restart_command:
+        description: The program and arguments that restart dnsmasq, as a list, where it is no systemd unit.
+        type: raw
+      dns_records_server:
+        description:
+          - The DNS server to ask and, with V(nsupdate), to update.
+          - The default is where BIND or dnsmasq listens, the FreeIPA host, or for V(external) the system's resolver.
+        type: str
+      dns_records_port:
+        description: Its port.
+        type: raw
+      dns_records_source_address:
+        description: The address to ask from, where that selects the view.
+        type: str
+      dns_records_timeout:
+        description: Seconds to wait for the right answers.
+        type: raw
+        default: 30
+      dns_records_ttl:
+        description: The TTL of records made by V(nsupdate) or V(freeipa). In files, a record has that of its peers.
+        type: raw
+        default: 3600
+      dns_records_key_name:
+        description: The name of the TSIG key.
+        type: str
+      dns_records_key_secret:
+        description: Its secret, in base64.
+        type: str
+        no_log: true
+      dns_records_key_algorithm:
+        description: Its algorithm.
+        type: str
+        default: hmac-sha256
+      dns_records_ipa_host:
+        description: The FreeIPA server.
+        type: str
+      dns_records_ipa_port:
+        description: Its HTTPS port.
+        type: raw
+        default: 443
+      dns_records_ipa_user:
+        description: A FreeIPA user who may change DNS records.
+        type: str
+        default: admin
+      dns_records_ipa_password:
+        description: That user's password.
+        type: str
+        no_log: true
+      dns_records_ipa_validate_certs:
+        description: Whether FreeIPA's certificate is verified.
+        type: raw
+        default: true

@@ -1,0 +1,47 @@
+---
+- name: The DNS provider and its server are named
+  ansible.builtin.fail:
+    msg: >-
+      Set dns_records_provider (now {{ __dns_records_provider }}) to one of {{ __dns_records_providers | join(', ') }}.
+      With bind or dnsmasq, set dns_records_host to the DNS server's name in the inventory.
+  when: __dns_records_provider not in __dns_records_providers or __dns_records_host | length == 0
+
+- name: Each node's DNS settings are known
+  ansible.builtin.set_fact:
+    __dns_records_settings:
+      provider: "{{ __dns_records_provider }}"
+      host: "{{ __dns_records_host }}"
+      state: "{{ dns_records_state | default('present', true) }}"
+      reverse: "{{ dns_records_reverse in ['', none] or dns_records_reverse | bool }}"
+      replace: "{{ dns_records_replace | default(false, true) | bool }}"
+      files: ["{{ dns_records_config }}", "{{ dns_records_zones }}", "{{ dns_records_view }}"]
+      servers: ["{{ dns_records_server }}", "{{ dns_records_port }}", "{{ dns_records_ipa_host }}"]
+      others: ["{{ dns_records_key_name }}", "{{ dns_records_ttl }}"]
+
+- name: The nodes are grouped by DNS server
+  ansible.builtin.set_fact:
+    __dns_records_batches: >-
+      {{ ansible_play_batch | gpufleet.openshift.batches(ansible_play_batch | map('extract', hostvars, '__dns_records_settings')) }}
+  run_once: true
+
+- name: Each DNS server is dealt with once
+  ansible.builtin.include_tasks:
+    file: "{{ __dns_records_provider }}.yml"
+    apply:
+      delegate_to: "{{ __dns_records_host }}"
+      become: "{{ __dns_records_edits_files | bool and (dns_records_become in ['', none] or dns_records_become | bool) }}"
+      check_mode: "{{ ansible_check_mode or __dns_records_only_look }}"
+      # The last task fails every node of a server that cannot be reached, and only those.
+      ignore_unreachable: true
+  when: inventory_hostname == __dns_records_batch[0]
+
+- name: DNS takes the node's records
+  vars:
+    __dns_records_outcome: "{{ hostvars[__dns_records_batch[0]].dns_records_result }}"
+    __dns_records_fqdn: "{{ lookup('gpufleet.openshift.node_specs', inventory_hostname).fqdn }}"
+    __dns_records_problems: >-
+      {{ __dns_records_outcome.refused | selectattr('name', 'eq', __dns_records_fqdn) | map(attribute='reason') | list
+         if 'refused' in __dns_records_outcome else [__dns_records_outcome.msg] }}
+  ansible.builtin.fail:
+    msg: "DNS for {{ __dns_records_fqdn }}, on {{ __dns_records_host }}: {{ __dns_records_problems | join(' ') }}"
+  when: __dns_records_problems | length > 0
