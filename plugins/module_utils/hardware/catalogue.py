@@ -59,7 +59,9 @@ def _hex_id(entry: str, field: str, typed: Any) -> str:
 
 def _model_from(entry: Mapping[str, Any]) -> Model:
     """An entry with the name of a shipped model changes only the fields that it gives."""
-    given = {k: v.strip() if isinstance(v, str) else v for k, v in entry.items() if v is not None and str(v).strip()}
+    given: dict[str, Any] = {
+        k: v.strip() if isinstance(v, str) else v for k, v in entry.items() if v is not None and str(v).strip()
+    }
     name = str(given.pop("name", ""))
     if not words(name):
         raise GpuFleetError(f"A catalogue entry needs a model's name: {dict(entry)}")
