@@ -1,0 +1,67 @@
+"""What a new machine boots from, as the live cluster names it: the RHCOS image and the pointer Ignition."""
+
+from __future__ import annotations
+
+import base64
+import json
+from typing import Any
+
+from ..errors import GpuFleetError
+from ..kube.client import Cluster
+from ..kube.kinds import CONFIG_MAP, SECRET
+from ..kube.objects import dig
+
+IMAGES_NAMESPACE, IMAGES_NAME = "openshift-machine-config-operator", "coreos-bootimages"
+IGNITION_NAMESPACE = "openshift-machine-api"
+# The installer's own is the fallback: nothing keeps it current.
+IGNITION_SECRETS = ("worker-user-data-managed", "worker-user-data")
+
+
+def images_in(stream: str, artifact: str) -> list[dict[str, Any]]:
+    try:
+        architectures = dict(json.loads(stream)["architectures"])
+    except (ValueError, KeyError, TypeError):
+        return []
+    return [
+        {
+            "architecture": architecture,
+            "location": disk["location"],
+            "sha256": disk.get("sha256"),
+            "uncompressed_sha256": disk.get("uncompressed-sha256"),
+        }
+        for architecture, entry in architectures.items()
+        if dig(disk := dig(entry, "artifacts", artifact, "formats", "qcow2.gz", "disk"), "location")
+    ]
+
+
+def read_images(cluster: Cluster, artifact: str) -> dict[str, Any]:
+    """Not an error by itself, since the user may have an image of their own."""
+    config_map = cluster.get(CONFIG_MAP, IMAGES_NAME, IMAGES_NAMESPACE)
+    images = images_in(dig(config_map, "data", "stream", default=""), artifact)
+    lack = f"names no {artifact} image" if config_map else "does not exist"
+    return {"images": images, "images_problem": "" if images else f"ConfigMap {IMAGES_NAMESPACE}/{IMAGES_NAME} {lack}."}
+
+
+def check_ignition(encoded: str, secret: str) -> None:
+    try:
+        version = str(json.loads(base64.b64decode(encoded))["ignition"]["version"])
+    except (ValueError, KeyError, TypeError):
+        raise GpuFleetError(f"The key userData of Secret {secret} is missing or is not an Ignition config.") from None
+    if version.startswith("2."):
+        raise GpuFleetError(
+            f"Secret {secret} holds an Ignition config of spec 2, which RHCOS has not read since 4.6. "
+            "Store one of spec 3 in another Secret, and name that."
+        )
+
+
+def read_ignition(cluster: Cluster, own_secret: str | None) -> dict[str, Any]:
+    names = [own_secret] if own_secret else IGNITION_SECRETS
+    for name in names:
+        if secret := cluster.get(SECRET, name, IGNITION_NAMESPACE):
+            encoded = dig(secret, "data", "userData", default="")
+            check_ignition(encoded, f"{IGNITION_NAMESPACE}/{name}")
+            return {"ignition": encoded, "ignition_secret": f"{IGNITION_NAMESPACE}/{name}"}
+    raise GpuFleetError(
+        f"There is no Ignition config for a new node: {IGNITION_NAMESPACE} has no Secret {' or '.join(names)}. "
+        f"See `oc get secrets -n {IGNITION_NAMESPACE}`."
+    )

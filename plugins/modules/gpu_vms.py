@@ -1,0 +1,196 @@
+#!/usr/bin/python
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: gpu_vms
+short_description: Run VMs with passed-through GPUs on a libvirt hypervisor
+version_added: 0.1.0
+author: The gpufleet.openshift maintainers
+description:
+  - Runs on the hypervisor, once for all its VMs. Picks free cards, makes each disk from the boot image, defines a UEFI
+    domain with Secure Boot off and starts it.
+  - Never takes a card that another domain holds, even a stopped one, and never touches a domain that it did not make.
+  - Where a running VM differs from what is asked, that is reported as drift. It is applied once the VM is off.
+  - A VM that cannot be had does not fail the task or stop the others. Look at RV(vms[].ok).
+requirements:
+  - virsh and qemu-img on the hypervisor, libvirt 7.2 or later
+extends_documentation_fragment:
+  - gpufleet.openshift.attributes
+  - gpufleet.openshift.catalogue
+options:
+  uri:
+    description: The libvirt connection. It must be to the machine that the module runs on.
+    type: str
+    default: qemu:///system
+  vms:
+    description: The VMs. With none, the module only reports RV(cards).
+    type: list
+    elements: dict
+    required: true
+    suboptions:
+      name:
+        description: The domain's name.
+        type: str
+        required: true
+      mac:
+        description: The MAC of its network card. A new VM needs one.
+        type: raw
+      gpus:
+        description: "C({model: L40S, count: 2}), or a list of PCI addresses. A new VM needs this."
+        type: raw
+      state:
+        description:
+          - V(present) is defined and running, V(stopped) is defined and off, and V(absent) is undefined.
+          - The last two shut a running VM down. They do not drain its node.
+        type: str
+        default: present
+      cpus:
+        description: Virtual CPUs. Without it a new VM gets 8, and an existing one keeps what it has.
+        type: raw
+      memory_mib:
+        description: Memory. Without it a new VM gets 32768, and an existing one keeps what it has.
+        type: raw
+      disk_gib:
+        description: The size of a new disk, 120 unless given and never less than the image.
+        type: raw
+      delete_disk:
+        description: Whether V(absent) also deletes the disk.
+        type: bool
+        default: false
+  bridge:
+    description: The host's bridge that the VMs are plugged into.
+    type: str
+  network:
+    description: A libvirt network to use in place of O(bridge). With neither, a new VM is on the network V(default).
+    type: str
+  cluster_images:
+    description:
+      - The boot images that the cluster names, as M(gpufleet.openshift.node_boot_info) returns them.
+      - Without these and without O(image), a new disk is empty and the VM boots from the network.
+    type: list
+    elements: dict
+    default: []
+    suboptions:
+      architecture: {description: As C(uname -m) prints it., type: str, required: true}
+      location: {description: The URL., type: str, required: true}
+      sha256: {description: The checksum of the download., type: str}
+      uncompressed_sha256: {description: The checksum of the unpacked image., type: str}
+  image:
+    description:
+      - A URL, or a path on the hypervisor, of a C(qcow2) or C(qcow2.gz) file to use in place of the cluster's.
+      - Without O(image_sha256) it must have the checksums in O(cluster_images). A URL needs one or the other.
+    type: str
+  image_sha256:
+    description: The checksum of the image, packed or unpacked.
+    type: str
+  image_validate_certs:
+    description: Whether the image server's certificate is checked. The checksum is in any case.
+    type: bool
+    default: true
+  ignition:
+    description: The Ignition config, as JSON text or in base64. It is stored for QEMU's user alone.
+    type: json
+  storage_dir:
+    description:
+      - The folder of disks, Ignition files and boot images.
+      - By default C(libvirt/images/gpufleet) in C(/var/lib), or in C(~/.local/share) for other users than root.
+    type: path
+  autostart:
+    description: Whether VMs that are V(present) start with the hypervisor.
+    type: bool
+    default: true
+  allow_boot_console:
+    description: Whether the card that the host booted on may be taken. Free it from the host's framebuffer first.
+    type: bool
+    default: false
+  shutdown_timeout:
+    description: Seconds that a guest has to shut down before it is powered off.
+    type: float
+    default: 180
+  sysfs_root:
+    description: Where sysfs is mounted.
+    type: path
+    default: /sys
+"""
+
+EXAMPLES = r"""
+- name: Two VMs run with their cards
+  gpufleet.openshift.gpu_vms:
+    bridge: br0
+    cluster_images: "{{ boot.images }}"
+    ignition: "{{ boot.ignition }}"
+    vms:
+      - {name: gpu-1.ocp4.example.com, mac: "52:54:00:aa:00:01", gpus: {model: L40S, count: 2}}
+      - {name: gpu-2.ocp4.example.com, mac: "52:54:00:aa:00:02", gpus: ["0000:ca:00.0"], memory_mib: 65536}
+  register: made
+  failed_when: made is failed or made.vms | rejectattr('ok') | length > 0
+"""
+
+RETURN = r"""
+vms:
+  description: One result for each of O(vms), in that order.
+  returned: success
+  type: list
+  elements: dict
+  contains:
+    name: {description: The domain's name., type: str}
+    ok: {description: Whether the VM is in the state asked for. Drift leaves it true., type: bool}
+    reason: {description: Why it is not., type: str}
+    changed: {description: Whether anything was done for this VM., type: bool}
+    actions: {description: "What was done or, in check mode, would be.", type: list, elements: str}
+    gpus: {description: The PCI addresses of its GPUs., type: list, elements: str}
+    devices: {description: "The same with audio functions, NVSwitches and the like.", type: list, elements: str}
+    drift: {description: How the running VM differs from what was asked., type: list, elements: str}
+    disk: {description: The path of its disk., type: str}
+cards:
+  description: The host's GPUs as M(gpufleet.openshift.gpu_facts) reads them, each with the domains in C(holders).
+  returned: success
+  type: list
+  elements: dict
+"""
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils.hardware.catalogue import CATALOGUE_OPTION
+from ..module_utils.libvirt.vms import converge
+from ..module_utils.module import run
+
+VM_OPTIONS = {
+    "name": {"type": "str", "required": True},
+    "state": {"type": "str", "default": "present"},
+    # Checked later, so that one VM's mistake fails that VM alone.
+    **{option: {"type": "raw"} for option in ("mac", "gpus", "cpus", "memory_mib", "disk_gib")},
+    "delete_disk": {"type": "bool", "default": False},
+}
+IMAGE_OPTIONS = {
+    "architecture": {"type": "str", "required": True},
+    "location": {"type": "str", "required": True},
+    "sha256": {"type": "str"},
+    "uncompressed_sha256": {"type": "str"},
+}
+OPTIONS = {
+    "uri": {"type": "str", "default": "qemu:///system"},
+    "vms": {"type": "list", "elements": "dict", "required": True, "options": VM_OPTIONS},
+    "bridge": {"type": "str"},
+    "network": {"type": "str"},
+    "cluster_images": {"type": "list", "elements": "dict", "default": [], "options": IMAGE_OPTIONS},
+    "image": {"type": "str"},
+    "image_sha256": {"type": "str"},
+    "image_validate_certs": {"type": "bool", "default": True},
+    "ignition": {"type": "json", "no_log": True},
+    "storage_dir": {"type": "path"},
+    "autostart": {"type": "bool", "default": True},
+    "allow_boot_console": {"type": "bool", "default": False},
+    "shutdown_timeout": {"type": "float", "default": 180},
+    "sysfs_root": {"type": "path", "default": "/sys"},
+    "catalogue": CATALOGUE_OPTION,
+}
+
+
+def main() -> None:
+    module = AnsibleModule(OPTIONS, supports_check_mode=True)
+    run(module, lambda: converge(module.params, module.check_mode, module._diff))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,21 @@
+---
+# Of each node. Empty gives a new VM 8 CPUs, 32 GiB and 120 GiB, and leaves an existing one as it is.
+passthrough_vm_cpus: ""
+passthrough_vm_memory_mib: ""
+passthrough_vm_disk_gib: ""
+
+# Of each hypervisor. Its own host variables come first.
+passthrough_vm_uri: qemu:///system
+passthrough_vm_bridge: br0
+passthrough_vm_network: ""
+passthrough_vm_storage_dir: /var/lib/libvirt/images/gpufleet
+passthrough_vm_image: ""
+passthrough_vm_image_sha256: ""
+passthrough_vm_image_validate_certs: true
+passthrough_vm_autostart: true
+passthrough_vm_allow_boot_console: false
+passthrough_vm_sysfs_root: /sys
+passthrough_vm_environment: {}
+
+# Of the cluster.
+passthrough_vm_ignition_secret: ""

@@ -1,0 +1,62 @@
+---
+# Numbers and booleans are raw so that a survey may leave them empty; gpu_vms checks them.
+argument_specs:
+  main:
+    short_description: Run each GPU node as a libvirt VM with its cards passed through
+    options: &options
+      passthrough_vm_cpus:
+        description: The node's virtual CPUs. Empty gives a new VM 8 and leaves an existing one as it is.
+        type: raw
+      passthrough_vm_memory_mib:
+        description: The node's memory. Empty gives a new VM 32768 and leaves an existing one as it is.
+        type: raw
+      passthrough_vm_disk_gib:
+        description: The size of a new disk. Empty gives 120.
+        type: raw
+      passthrough_vm_uri:
+        description: The libvirt connection, as seen on the hypervisor.
+        type: str
+        default: qemu:///system
+      passthrough_vm_bridge:
+        description: The hypervisor's bridge on the cluster's machine network.
+        type: str
+        default: br0
+      passthrough_vm_network:
+        description: A libvirt network to use in place of the bridge.
+        type: str
+      passthrough_vm_storage_dir:
+        description: The hypervisor's folder of disks, Ignition files and boot images.
+        type: str
+        default: /var/lib/libvirt/images/gpufleet
+      passthrough_vm_image:
+        description: A URL, or a path on the hypervisor, to take the boot image from in place of the cluster's URL.
+        type: str
+      passthrough_vm_image_sha256:
+        description: The checksum of that image, if it is not the one that the cluster names.
+        type: str
+      passthrough_vm_image_validate_certs:
+        description: Whether the image server's certificate is checked.
+        type: raw
+        default: true
+      passthrough_vm_autostart:
+        description: Whether the VMs start with the hypervisor.
+        type: raw
+        default: true
+      passthrough_vm_allow_boot_console:
+        description: Whether the card that the hypervisor booted on may be taken.
+        type: raw
+        default: false
+      passthrough_vm_sysfs_root:
+        description: Where the hypervisor's sysfs is mounted.
+        type: str
+        default: /sys
+      passthrough_vm_environment:
+        description: Environment variables on the hypervisor, such as https_proxy for the download. No credentials.
+        type: raw
+        default: {}
+      passthrough_vm_ignition_secret:
+        description: A Secret in openshift-machine-api to take the Ignition from in place of the workers'.
+        type: str
+  preflight:
+    short_description: Check that the VMs can be made, and change nothing
+    options: *options

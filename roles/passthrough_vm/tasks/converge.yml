@@ -1,0 +1,83 @@
+---
+- name: The node's VM is described
+  ansible.builtin.set_fact:
+    __passthrough_vm_node:
+      host: "{{ inventory_hostname }}"
+      provider: "{{ __passthrough_vm_spec.provider }}"
+      hypervisor: "{{ __passthrough_vm_spec.hypervisor }}"
+      vm:
+        name: "{{ __passthrough_vm_spec.fqdn }}"
+        mac: "{{ __passthrough_vm_spec.mac }}"
+        gpus: "{{ __passthrough_vm_spec.gpus }}"
+        cpus: "{{ passthrough_vm_cpus }}"
+        memory_mib: "{{ passthrough_vm_memory_mib }}"
+        disk_gib: "{{ passthrough_vm_disk_gib }}"
+
+- name: The batch of VMs is known # noqa: run-once[task]
+  ansible.builtin.set_fact:
+    __passthrough_vm_batch: >-
+      {{ ansible_play_batch | map('extract', hostvars, '__passthrough_vm_node')
+         | selectattr('provider', 'eq', 'libvirt') | list }}
+  run_once: true
+
+# no_log would also hide an error, so the next task shows it.
+- name: The cluster's boot image and Ignition are read # noqa: run-once[task]
+  gpufleet.openshift.node_boot_info:
+    user_data_name: "{{ passthrough_vm_ignition_secret | default(omit, true) }}"
+  register: __passthrough_vm_boot
+  no_log: true
+  failed_when: false
+  when: __passthrough_vm_batch | length > 0
+  run_once: true
+  delegate_to: localhost
+  become: false
+
+- name: The node's VM is seen to
+  when: __passthrough_vm_is_ours | bool
+  vars:
+    __passthrough_vm_settings: >-
+      {{ lookup('gpufleet.openshift.host_settings', __passthrough_vm_node.hypervisor, prefix='passthrough_vm_') }}
+  block:
+    - name: The boot image and the Ignition are known
+      ansible.builtin.fail:
+        msg: >-
+          {{ __passthrough_vm_boot.msg if __passthrough_vm_boot.ignition is undefined else
+             __passthrough_vm_boot.images_problem ~ ' Set passthrough_vm_image and passthrough_vm_image_sha256.' }}
+      when: >-
+        __passthrough_vm_boot.ignition is undefined
+        or (__passthrough_vm_boot.images | length == 0 and __passthrough_vm_settings.image is undefined)
+
+    - name: "{{ __passthrough_vm_goal }}"
+      gpufleet.openshift.gpu_vms:
+        vms: "{{ __passthrough_vm_neighbours | map(attribute='vm') | list }}"
+        ignition: "{{ __passthrough_vm_boot.ignition }}"
+        cluster_images: "{{ __passthrough_vm_boot.images }}"
+        catalogue: "{{ gpu_catalogue | default(omit, true) }}"
+        uri: "{{ __passthrough_vm_settings.uri | default(omit) }}"
+        bridge: "{{ __passthrough_vm_settings.bridge | default(omit) }}"
+        network: "{{ __passthrough_vm_settings.network | default(omit) }}"
+        storage_dir: "{{ __passthrough_vm_settings.storage_dir | default(omit) }}"
+        image: "{{ __passthrough_vm_settings.image | default(omit) }}"
+        image_sha256: "{{ __passthrough_vm_settings.image_sha256 | default(omit) }}"
+        image_validate_certs: "{{ __passthrough_vm_settings.image_validate_certs | default(omit) }}"
+        autostart: "{{ __passthrough_vm_settings.autostart | default(omit) }}"
+        allow_boot_console: "{{ __passthrough_vm_settings.allow_boot_console | default(omit) }}"
+        sysfs_root: "{{ __passthrough_vm_settings.sysfs_root | default(omit) }}"
+      environment: "{{ __passthrough_vm_settings.environment | default({}) }}"
+      when: inventory_hostname == __passthrough_vm_caller
+      delegate_to: "{{ __passthrough_vm_node.hypervisor | default('localhost', true) }}"
+      become: true
+      check_mode: "{{ __passthrough_vm_look_only or ansible_check_mode }}"
+      register: __passthrough_vm_called
+      changed_when: __passthrough_vm_called is changed and not __passthrough_vm_look_only
+      # The caller must not fail alone for what concerns all the nodes of its hypervisor.
+      failed_when: false
+      ignore_unreachable: true
+
+    - name: Nothing stands in the way of the node's VM
+      ansible.builtin.fail:
+        msg: >-
+          {{ __passthrough_vm_node.vm.name }} on the hypervisor {{ __passthrough_vm_node.hypervisor }}:
+          {{ 'The hypervisor is unreachable.' if __passthrough_vm_answer is unreachable else '' }}
+          {{ __passthrough_vm_answer.msg if __passthrough_vm_answer.vms is undefined else __passthrough_vm_outcome.reason }}
+      when: __passthrough_vm_answer.vms is undefined or not __passthrough_vm_outcome.ok
