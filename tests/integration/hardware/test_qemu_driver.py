@@ -1,0 +1,47 @@
+"""libvirt's QEMU driver judges a domain where the test driver only parses it."""
+
+import pytest
+
+from lab.hardware import NVSWITCH
+from lab.sandbox import Sandbox
+from lab.servers.libvirt import QemuHypervisor
+from tests.integration.hardware.machines import IGNITION, call, held_by, only, refusal, vm
+
+SWITCHES = [f"0000:{bus:02x}:00.0" for bus in range(0x70, 0x74)]
+KINDS = {
+    "one small card": ({"model": "T4"}, 1, 32),
+    "cards with audio functions": ({"model": "L40S", "count": 2}, 4, 512),
+    "a whole HGX board": ({"model": "H100", "count": 8}, 12, 4096),
+    "an AMD accelerator": ({"model": "MI300X"}, 1, 512),
+}
+
+
+@pytest.fixture(scope="module")
+def host():
+    with Sandbox.temporary() as sandbox:
+        hypervisor = QemuHypervisor(sandbox, "kvm")
+        hypervisor.start(["T4", "L40S", "L40S", "MI300X", *["H100 SXM"] * 8])
+        for address in SWITCHES:
+            hypervisor.sysfs.add(address, NVSWITCH, group=70, bars_mib=[32])
+        yield hypervisor
+
+
+@pytest.mark.parametrize(("gpus", "functions", "window_gib"), KINDS.values(), ids=KINDS)
+def test_each_kind_of_domain_is_defined_and_undefined(host, gpus, functions, window_gib):
+    wanted = [vm(1, gpus, state="stopped")]
+    assert only(call(host, wanted, ignition=IGNITION))["reason"] == ""
+    xml = host.virsh("dumpxml", "gpu-1")
+    assert len(held_by(host, "gpu-1")) == functions
+    assert "pc-q35" in xml and "<feature enabled='no' name='secure-boot'/>" in xml
+    assert f"name=opt/ovmf/X-PciMmio64Mb,string={window_gib * 1024}'" in xml
+    assert not call(host, wanted, ignition=IGNITION)["changed"]
+    assert only(call(host, [vm(1, state="absent", delete_disk=True)]))["reason"] == ""
+    assert host.virsh("list", "--all", "--name").split() == []
+
+
+def test_an_edited_domain_is_accepted_and_a_failed_start_gives_libvirts_reason(host):
+    only(call(host, [vm(2, {"model": "T4"}, state="stopped")]))
+    assert "virsh start" in refusal(call(host, [vm(2, cpus=2)]))
+    assert held_by(host, "gpu-2") == ["0000:32:00.0", "0000:32:00.1"]
+    assert host.virsh("dumpxml", "gpu-2").count("X-PciMmio64Mb,string=262144") == 1
+    assert only(call(host, [vm(2, state="absent")]))["ok"]
