@@ -7,6 +7,7 @@ action_groups:
         extend_group:
           - kubernetes.core.k8s
     - cluster_check
+    - cluster_entitlement
     - drain_info
     - entitlement_info
     - gpu_agent_sets
@@ -22,6 +23,10 @@ action_groups:
 
 plugin_routing:
   modules:
+    gpu_agent_sets:
+      action_plugin: gpufleet.openshift.with_progress
+    cluster_entitlement:
+      action_plugin: gpufleet.openshift.with_progress
     gpu_node_wait:
       action_plugin: gpufleet.openshift.with_progress
     gpu_smoke_test:
