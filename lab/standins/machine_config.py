@@ -3,8 +3,9 @@
 It is as awkward as the real one. A pool says `Updated=True` for a while after a write, a change without effect never
 sets `Updating`, a cordoned node stalls its pool without a word, and a blocked drain stays `Working`.
 
-Faults: `render-held` (nothing is rendered), `status-held` (pools keep their old status), `reboot-held` (a rebooting
-node stays away), `drain-hour-passed` (a blocked drain is an hour old).
+Faults: `render-held` (nothing is rendered), `render-fails` (any config named `99-*` is rejected), `status-held`
+(pools keep their old status), `reboot-held` (a rebooting node stays away), `drain-hour-passed` (a blocked drain is an
+hour old).
 """
 
 from __future__ import annotations
@@ -126,6 +127,8 @@ class MachineConfigOperator(StandIn):
     def _render(self, pool: Object, configs: list[Object]) -> None:
         selected = rendering.selected_by(pool, configs, self.settings.release)
         try:
+            if "render-fails" in self.settings.faults and any(name_of(c).startswith("99-") for c in selected):
+                raise rendering.RenderError("reconciliation failed between current and new rendered configs")
             spec = rendering.merge(selected, self.settings.release)
         except rendering.RenderError as error:
             self._render_errors[name_of(pool)] = f"Failed to render configuration for pool {name_of(pool)}: {error}"
@@ -165,7 +168,7 @@ class MachineConfigOperator(StandIn):
             if _note(node, "desiredConfig") in ("", _target(pool)):
                 continue
             taints = [taint for taint in node["spec"].get("taints", []) if taint["key"] != WAITING_TAINT["key"]]
-            if room > 0:
+            if room > 0 and is_ready(node) and not node["spec"].get("unschedulable"):
                 room -= 1
                 self.update(node, {"metadata": _notes(desiredConfig=_target(pool)), "spec": {"taints": taints}})
             else:

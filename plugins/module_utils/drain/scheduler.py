@@ -1,0 +1,180 @@
+"""The scheduler's filters and its preemption, on a cluster that a simulation has begun to change."""
+
+from __future__ import annotations
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Callable, NamedTuple
+
+from .layout import Layout, Tally, fits
+from .model import CORDON, Amounts, Node, Pod, Spread
+
+# How many nodes are looked at for a preemption. The real scheduler also stops at a sample.
+PREEMPTION_SAMPLE = 50
+FEW_NODES = 16
+
+
+class _Rule(NamedTuple):
+    reason: str
+    key: str
+    allows: Callable[..., bool]  # given the value that a node has for `key`
+
+
+class Scheduler:
+    """Holds only the differences from `layout`, so that starting a simulation costs nothing."""
+
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
+        self.draining: dict[Node, None] = {}
+        # Nodes that have gained room, in the order in which they did.
+        self.relieved: list[Node] = []
+        self._uncordoned: set[Node] = set()
+        self._free: dict[Node, Amounts] = {}
+        self._pods_on: dict[Node, dict[Pod, None]] = {}
+        self._moves: dict[str | None, list[tuple[Pod, Node, int]]] = defaultdict(list)
+        self._counts: dict[Tally, tuple[dict[str, int], dict[str | None, int]]] = {}
+
+    def free(self, node: Node) -> Amounts:
+        return self._free.get(node) or self.layout.free[node]
+
+    def pods_on(self, node: Node) -> Iterable[Pod]:
+        return self._pods_on.get(node, self.layout.pods_on[node])
+
+    def is_cordoned(self, node: Node) -> bool:
+        return node in self.draining or (node.cordoned and node not in self._uncordoned)
+
+    def cordon(self, node: Node) -> None:
+        self.draining[node] = None
+
+    def uncordon(self, node: Node) -> None:
+        del self.draining[node]
+        self._uncordoned.add(node)
+        self.relieved.append(node)
+
+    def bind(self, pod: Pod, node: Node) -> None:
+        self._move(pod, node, 1)[pod] = None
+
+    def unbind(self, pod: Pod, node: Node) -> None:
+        del self._move(pod, node, -1)[pod]
+
+    def _move(self, pod: Pod, node: Node, step: int) -> dict[Pod, None]:
+        if node not in self._free:
+            self._free[node] = dict(self.layout.free[node])
+            self._pods_on[node] = dict.fromkeys(self.layout.pods_on[node])
+        free = self._free[node]
+        for name, amount in pod.requests.items():
+            free[name] = free.get(name, 0) - step * amount
+        if not pod.leaving:
+            self._moves[pod.namespace].append((pod, node, step))
+            self._moves[None].append((pod, node, step))
+        return self._pods_on[node]
+
+    def _count(self, tally: Tally) -> dict[str, int]:
+        """Only domains that have a pod are keys."""
+        if tally not in self._counts:
+            self._counts[tally] = dict(self.layout.counts(tally)), {}
+        counts, seen = self._counts[tally]
+        for namespace in [None] if tally.namespaces is None else tally.namespaces:
+            moves = self._moves[namespace]
+            for pod, node, step in moves[seen.get(namespace, 0) :]:
+                if (domain := tally.domain_of(pod, node)) is not None:
+                    counts[domain] = counts.get(domain, 0) + step
+                    if not counts[domain]:
+                        del counts[domain]
+            seen[namespace] = len(moves)
+        return counts
+
+    def rules_for(self, pod: Pod) -> list[_Rule]:
+        """What other pods mean for this one, until the next pod moves."""
+        apart = [Tally(term) for term in pod.pod_rules.anti_affinity]
+        apart += [Tally(term, holders=True) for term in self.layout.repelling(pod)]
+        rules = [_Rule("anti-affinity", tally.term.key, _none_in(self._count(tally))) for tally in apart]
+        near = {term: self._count(Tally(term)) for term in pod.pod_rules.affinity}
+        # The first of a group that wants to be together may go anywhere.
+        is_first = not any(near.values()) and all(term.selects(pod) for term in near)
+        rules += [_Rule("affinity", term.key, _is_set if is_first else at.__contains__) for term, at in near.items()]
+        return rules + [self._spread_rule(pod, spread) for spread in pod.pod_rules.spread]
+
+    def _spread_rule(self, pod: Pod, spread: Spread) -> _Rule:
+        domains = self.layout.domains(pod, spread)
+        tally = Tally(spread.term, within=domains)
+        counts, domain_count = self._count(tally), len(domains.sizes)
+        if spread.honours_taints and not pod.node_rules.tolerates(CORDON):
+            counts, left = dict(counts), domains.sizes.copy()
+            for node in domains.nodes.intersection(self.draining):
+                domain = node.labels[spread.term.key]
+                left[domain] -= 1
+                counts[domain] = counts.get(domain, 0) - sum(map(spread.term.selects, self._staying_on(node)))
+            counts, domain_count = {domain: count for domain, count in counts.items() if count}, len(+left)
+        has_empty_domain = len(counts) < domain_count or domain_count < spread.min_domains
+        most = spread.max_skew + (0 if has_empty_domain else min(counts.values())) - spread.term.selects(pod)
+        return _Rule("spread", spread.term.key, lambda domain: domain is not None and counts.get(domain, 0) <= most)
+
+    def _staying_on(self, node: Node) -> Iterator[Pod]:
+        return (pod for pod in self.pods_on(node) if not pod.leaving)
+
+    def obstacle(self, pod: Pod, node: Node, rules: list[_Rule]) -> str:
+        """Why the pod cannot go to this admitted node, cordons aside. Empty if it can."""
+        for rule in rules:
+            if not rule.allows(node.labels.get(rule.key)):
+                return rule.reason
+        if pod.ports:
+            taken = (port for other in self.pods_on(node) for port in other.ports)
+            if any(port.clashes_with(own) for port in taken for own in pod.ports):
+                return "host-port"
+        return "" if fits(pod.requests, self.free(node)) else "no-room"
+
+    def is_open_to(self, pod: Pod, node: Node) -> bool:
+        return not self.is_cordoned(node) or pod.node_rules.tolerates(CORDON)
+
+    def options(self, pod: Pod, wanted: int, failed_at: int | None = None) -> list[Node]:
+        """Up to `wanted` nodes that take the pod. `failed_at` is how long `relieved` was when none last did."""
+        reach, rules = self.layout.reach(pod.node_rules), self.rules_for(pod)
+        candidates: Iterable[Node] = reach.admitted
+        if len(reach.admitted) > FEW_NODES:
+            if failed_at is None or rules:
+                candidates = itertools.chain(reversed(self.relieved), self.layout.roomy(pod), self.draining)
+            else:
+                candidates = itertools.chain(self.relieved[failed_at:], self.draining)
+        found: list[Node] = []
+        for node in candidates:
+            is_new = node in reach.admitted_set and node not in found
+            if is_new and not self.obstacle(pod, node, rules) and self.is_open_to(pod, node):
+                found.append(node)
+                if len(found) == wanted:
+                    break
+        return found
+
+    def preemptions(self, pod: Pod, wanted: int) -> dict[Node, list[Pod]]:
+        """Up to `wanted` nodes that take the pod once some of lower priority are gone, with those victims."""
+        found: dict[Node, list[Pod]] = {}
+        if pod.may_preempt and pod.priority > self.layout.lowest_priority:
+            for node in self.layout.reach(pod.node_rules).admitted[:PREEMPTION_SAMPLE]:
+                if len(found) < wanted and self.is_open_to(pod, node) and (victims := self._victims(pod, node)):
+                    found[node] = victims
+        return found
+
+    def _victims(self, pod: Pod, node: Node) -> list[Pod]:
+        lower = [other for other in self._staying_on(node) if other.priority < pod.priority]
+        for other in lower:
+            self.unbind(other, node)
+        hopeless = not lower or self.obstacle(pod, node, self.rules_for(pod))
+        victims = []
+        # Like the scheduler, spare first those with a budget, then those of higher priority.
+        for other in sorted(lower, key=lambda other: (not other.budgets, -other.priority)):
+            self.bind(other, node)
+            if not hopeless and self.obstacle(pod, node, self.rules_for(pod)):
+                self.unbind(other, node)
+                victims.append(other)
+        for other in victims:
+            self.bind(other, node)
+        return victims
+
+
+def _none_in(counts: dict[str, int]) -> Callable[..., bool]:
+    return lambda domain: domain not in counts
+
+
+def _is_set(domain: str | None) -> bool:
+    return domain is not None

@@ -1,0 +1,150 @@
+#!/usr/bin/python
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: machine_config_rollout
+short_description: Write MachineConfigs and follow their rollout, unless it would strand the cluster
+version_added: 0.1.0
+author: The gpufleet.openshift maintainers
+extends_documentation_fragment:
+  - kubernetes.core.k8s_auth_options
+  - gpufleet.openshift.cluster
+  - gpufleet.openshift.attributes
+  - gpufleet.openshift.rollout
+description:
+  - Works out which pools and nodes the change touches and which of them reboot, and forecasts their drains.
+  - Before any change it refuses a blocked drain, a paused, degraded or stalled pool, a config that would reach no
+    node and one that another overrides. Check mode refuses the same.
+  - All configs of one call cost each node one reboot. A change that the operator cannot render is undone.
+  - It ends when every node runs a rendered config that holds this content. A rerun follows an interrupted rollout.
+options:
+  configs:
+    description: The MachineConfigs.
+    type: list
+    elements: dict
+    required: true
+    suboptions:
+      name:
+        description: The name of the MachineConfig. Of two that write one path, the later name wins.
+        type: str
+        required: true
+      pool:
+        description: The pool to aim at; by default the GPU pool. V(worker) also reaches every custom pool.
+        type: str
+      files:
+        description: The files that it writes.
+        type: list
+        elements: dict
+        default: []
+        suboptions:
+          path:
+            description: An absolute path.
+            type: str
+            required: true
+          content:
+            description: The text. It appears in no log and no diff.
+            type: str
+            required: true
+          mode:
+            description: The permissions in octal. The default is V("0644").
+            type: raw
+      kernel_arguments:
+        description: The kernel arguments that it adds.
+        type: list
+        elements: str
+        default: []
+      state:
+        description: Overrides O(state) for this config.
+        type: str
+        choices: [present, absent]
+  gpu_pool:
+    description:
+      - The GPU pool, which is created if a config is aimed at it.
+      - The default is V(gpu), or else the only pool with that word in its name.
+    type: str
+"""
+
+EXAMPLES = r"""
+- name: The GPU nodes do not load nouveau
+  gpufleet.openshift.machine_config_rollout:
+    nodes: [gpu-1.ocp4.example.com]
+    configs:
+      - name: 99-gpu-no-nouveau
+        files:
+          - path: /etc/modprobe.d/no-nouveau.conf
+            content: "blacklist nouveau\n"
+        kernel_arguments: [rd.driver.blacklist=nouveau]
+"""
+
+RETURN = r"""
+pools:
+  description: The pools that select the configs.
+  returned: unless the input is invalid
+  type: list
+  elements: dict
+  contains:
+    name: {description: The name of the pool., type: str}
+    created: {description: Whether the pool is new., type: bool}
+    paused: {description: Whether someone else has paused it., type: bool}
+    max_unavailable: {description: How many of its nodes are updated at once., type: int}
+    joining: {description: The nodes that are moved into it., type: list, elements: str}
+    nodes:
+      description: In the order of update, each node's C(name) and C(action) (V(reboot), V(drain) or V(none)).
+      type: list
+      elements: dict
+rebooted:
+  description: The nodes that rebooted or, in check mode, would.
+  returned: success
+  type: list
+  elements: str
+forecast:
+  description: For each node to be drained, what M(gpufleet.openshift.drain_info) returns.
+  returned: unless the input is invalid
+  type: list
+  elements: dict
+missing_nodes:
+  description: Those of O(nodes) that do not exist. The task does not fail for them.
+  returned: success
+  type: list
+  elements: str
+backups:
+  description: The Secrets that hold what others had written into a config that was changed or deleted.
+  returned: success
+  type: list
+  elements: str
+"""
+
+from typing import Any
+
+from ..module_utils.kube.client import Cluster
+from ..module_utils.kube.module import ClusterModule
+from ..module_utils.machine_config.request import (
+    CONFIG_OPTIONS,
+    ROLLOUT_OPTIONS,
+    read_configs,
+    read_options,
+    take_contents,
+)
+from ..module_utils.machine_config.rollout import roll_out
+from ..module_utils.machine_config.state import read_state
+
+
+def main() -> None:
+    module = ClusterModule(
+        {
+            "configs": {"type": "list", "elements": "dict", "required": True, "options": CONFIG_OPTIONS},
+            "gpu_pool": {"type": "str"},
+            **ROLLOUT_OPTIONS,
+        }
+    )
+    given = take_contents(module.params, module.no_log_values)
+
+    def work(cluster: Cluster) -> dict[str, Any]:
+        configs, options = read_configs(given, module.params["state"]), read_options(module.params)
+        return roll_out(cluster, read_state(cluster), configs, options, module.check_mode)
+
+    module.run_on_cluster(work)
+
+
+if __name__ == "__main__":
+    main()

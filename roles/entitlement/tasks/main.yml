@@ -1,0 +1,28 @@
+---
+- name: Without a certificate, the Driver Toolkit serves
+  ansible.builtin.import_tasks: toolkit.yml
+  when: __entitlement_was_checked is not defined
+
+- name: With a certificate, the nodes have it
+  vars:
+    __entitlement_only_look: false
+  ansible.builtin.import_tasks: rollout.yml
+
+- name: The reboots are listed
+  vars:
+    __entitlement_to_come: "{{ entitlement_result.missing_nodes if ansible_check_mode and __entitlement_state == 'present' else [] }}"
+  ansible.builtin.debug:
+    msg:
+      reboots: "{{ entitlement_result.rebooted + __entitlement_to_come }}"
+      superseded: "{{ entitlement_result.superseded }}"
+  run_once: true
+  when: entitlement_result is changed
+
+- name: The node has the entitlement
+  vars:
+    __entitlement_node: "{{ lookup('gpufleet.openshift.node_specs', inventory_hostname).name }}"
+  ansible.builtin.fail:
+    msg: The cluster has no Node {{ __entitlement_node }}. Let it join first, with the role node_join.
+  when:
+    - not ansible_check_mode and __entitlement_state == 'present'
+    - __entitlement_node in entitlement_result.missing_nodes | default([])

@@ -1,0 +1,23 @@
+---
+- name: The nodes' entitlement is as wanted
+  gpufleet.openshift.cluster_entitlement:
+    certificate: "{{ entitlement_certificate }}"
+    key: "{{ entitlement_key }}"
+    content: "{{ entitlement_content }}"
+    from_cluster: "{{ entitlement_from_cluster | default(false, true) }}"
+    pool: "{{ entitlement_pool }}"
+    state: "{{ __entitlement_state }}"
+    nodes: "{{ __entitlement_nodes }}"
+    remove_old: "{{ entitlement_remove_old | default(false, true) }}"
+    move_existing_nodes: "{{ entitlement_move_existing_nodes | default(false, true) }}"
+    drain_check: "{{ omit if entitlement_drain_check in ['', none] else entitlement_drain_check }}"
+    allow: "{{ entitlement_allow | default([], true) }}"
+    wait_timeout: "{{ entitlement_timeout | default(omit, true) }}"
+  register: entitlement_result
+  check_mode: "{{ __entitlement_only_look or ansible_check_mode }}"
+  diff: "{{ ansible_diff_mode and not __entitlement_only_look }}"
+  changed_when: entitlement_result is changed and not __entitlement_only_look
+  run_once: true
+  delegate_to: localhost
+  become: false
+  when: __entitlement_has_work | bool
