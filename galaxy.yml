@@ -12,7 +12,7 @@ tags: [openshift, kubernetes, gpu, nvidia, infrastructure, linux]
 repository: https://example.com/gpufleet/openshift
 dependencies:
   kubernetes.core: ">=3.0.0"
-  community.general: ">=8.0.0"
+  community.general: ">=9.1.0"
 build_ignore:
   - .ansible
   - .ansible-lint

@@ -37,15 +37,14 @@ class ControlPlane:
 
     @property
     def url(self) -> str:
-        """The API's address on this machine's loopback."""
+        """The API's address: on this machine's loopback, unless the caller is in the sandbox."""
+        if self.sandbox.holds_this_process():
+            return INTERNAL_URL
         return str(json.loads(self.kubeconfig.read_text())["clusters"][0]["cluster"]["server"])
 
     @cached_property
     def api(self) -> Api:
-        return self.client(self.url)
-
-    def client(self, server: str) -> Api:
-        return Api(server, self.authority.certificate, self.folder / "lab.pem")
+        return Api(self.url, self.authority.certificate, self.folder / "lab.pem")
 
     def start(self, minor: str = "1.34", controllers: bool = True) -> None:
         self.authority.create()
@@ -85,6 +84,7 @@ class ControlPlane:
         token_key = self.folder / "tokens.key"
         token_key.write_bytes(pki.key_pem(pki.new_key()))
         (self.folder / "audit.json").write_text(json.dumps(AUDIT_POLICY))
+        (self.folder / "audit.log").touch()  # Kubernetes 1.21 makes it only with the first entry
         return [
             "--etcd-servers=http://127.0.0.1:2379",
             f"--advertise-address={site.API}",
@@ -96,7 +96,6 @@ class ControlPlane:
             f"--kubelet-client-certificate={own_identity}",
             f"--kubelet-client-key={own_identity}",
             "--kubelet-preferred-address-types=InternalIP",
-            "--enable-aggregator-routing=true",
             "--service-account-issuer=https://kubernetes.default.svc",
             f"--service-account-key-file={token_key}",
             f"--service-account-signing-key-file={token_key}",

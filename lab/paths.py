@@ -26,4 +26,4 @@ def search_path() -> str:
 def upstream() -> Path | None:
     """The folder of upstream CRDs and samples to use in place of the lab's own, if one is named."""
     folder = os.environ.get("LAB_UPSTREAM")
-    return Path(folder).resolve() if folder else None
+    return (CHECKOUT / folder).resolve() if folder else None

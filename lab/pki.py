@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime
 import ipaddress
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -25,7 +26,9 @@ def key_pem(key: ec.EllipticCurvePrivateKey) -> bytes:
 
 def _subject(name: str, groups: Sequence[str]) -> x509.Name:
     organisations = [x509.NameAttribute(NameOID.ORGANIZATION_NAME, group) for group in groups]
-    return x509.Name([*organisations, x509.NameAttribute(NameOID.COMMON_NAME, name)])
+    # Kubernetes ignores X.509's limit of 64 characters, which its user names exceed.
+    with warnings.catch_warnings(action="ignore"):
+        return x509.Name([*organisations, x509.NameAttribute(NameOID.COMMON_NAME, name, _validate=False)])
 
 
 def _alternative_name(host: str | x509.GeneralName) -> x509.GeneralName:

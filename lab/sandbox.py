@@ -91,6 +91,12 @@ class Sandbox:
         self.stop(*(record.stem for record in self.folder.glob("services/*.json")), how=signal.SIGKILL)
         shutil.rmtree(self.folder, ignore_errors=True)
 
+    def is_open(self) -> bool:
+        return self.pid(HOLDER) is not None
+
+    def holds_this_process(self) -> bool:
+        return Path("/proc/self/ns/user").samefile(f"/proc/{self.pid(HOLDER)}/ns/user")
+
     def inside(self, command: Command) -> list[str]:
         """The command line that runs `command` in the sandbox."""
         enter = ["nsenter", f"--target={self.pid(HOLDER)}", "--user", "--net", "--mount", "--preserve-credentials"]
@@ -171,7 +177,7 @@ class Sandbox:
 
     def _from_here(self, command: list[str]) -> list[str]:
         """The kernel refuses to enter a user namespace twice, so a process that is inside leaves nsenter out."""
-        if command[0] == "nsenter" and Path("/proc/self/ns/user").samefile(f"/proc/{self.pid(HOLDER)}/ns/user"):
+        if command[0] == "nsenter" and self.holds_this_process():
             return command[command.index("env") :]
         return command
 

@@ -7,7 +7,6 @@ import sys
 import threading
 from pathlib import Path
 
-from lab.control_plane import INTERNAL_URL
 from lab.openshift import OpenShift
 from lab.sandbox import Sandbox, wait_until
 from lab.standins.base import StandIn, View
@@ -20,7 +19,7 @@ def _class_in(name: str) -> type[StandIn]:
 
 def main(folder: str, *names: str) -> None:
     cluster = OpenShift(Sandbox(Path(folder)))
-    view = View(cluster.client(INTERNAL_URL))
+    view = View(cluster.api)
     standins = [_class_in(name)(cluster, view) for name in names]
     wait_until(lambda: all(view.has(kind) for standin in standins for kind in standin.kinds), "the first lists")
     for standin in standins:

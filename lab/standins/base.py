@@ -12,8 +12,7 @@ from typing import Any, ClassVar
 
 import urllib3
 
-from lab.api import Api, ApiFailure, Object, path_of, timestamp
-from lab.control_plane import INTERNAL_URL
+from lab.api import Api, ApiFailure, Object, manifest, path_of, timestamp
 from lab.openshift import OpenShift
 from lab.settings import Settings
 
@@ -36,6 +35,14 @@ def condition(kind: str, holds: bool, reason: str = "", message: str = "") -> Ob
     reason = reason or kind
     told = {"reason": reason, "message": message or reason}
     return {"type": kind, "status": str(holds), **told, "lastTransitionTime": timestamp()}
+
+
+def daemon_set(name: str, namespace: str, annotations: Object | None = None, **pod_spec: Any) -> Object:
+    labels = {"app": name}
+    containers = [{"name": "main", "image": f"registry.example.com/{name.lower()}"}]
+    metadata = {"labels": labels, "annotations": annotations or {}}
+    template = {"metadata": metadata, "spec": {"containers": containers, **pod_spec}}
+    return manifest("DaemonSet", name, namespace, spec={"selector": {"matchLabels": labels}, "template": template})
 
 
 def _already_holds(live: Any, wanted: Any) -> bool:
@@ -102,7 +109,7 @@ class StandIn:
 
     def __init__(self, cluster: OpenShift, view: View) -> None:
         self.cluster, self.view = cluster, view
-        self.api = cluster.client(INTERNAL_URL)
+        self.api = cluster.api
         self.folder = cluster.sandbox.folder
         self.settings = Settings.load(self.folder)
         self._changed = threading.Event()

@@ -14,6 +14,13 @@ def log_file(folder: Path, pod: Object) -> Path:
     return folder / "pod-logs" / str(pod["metadata"]["uid"])
 
 
+def write_log(folder: Path, pod: Object, text: str) -> None:
+    file = log_file(folder, pod)
+    file.parent.mkdir(exist_ok=True)
+    file.with_suffix(".new").write_text(text)
+    file.with_suffix(".new").replace(file)
+
+
 def driver_is_up(standin: StandIn, node: str) -> bool:
     return any(
         pod["spec"].get("nodeName") == node
@@ -42,7 +49,5 @@ def run(standin: StandIn, pod: Object, node: Object) -> int | None:
     if "vectoradd" not in container["image"]:
         return None
     exit_code, log = _vectoradd(standin, container, node)
-    file = log_file(standin.folder, pod)
-    file.parent.mkdir(exist_ok=True)
-    file.write_text(log)
+    write_log(standin.folder, pod, log)
     return exit_code

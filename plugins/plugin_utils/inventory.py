@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import functools
 import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -11,7 +12,9 @@ from typing import Any
 
 from ..module_utils.addresses import host_address, host_name, mac_address
 from ..module_utils.errors import GpuFleetError
+from ..module_utils.hardware.catalogue import answers_to
 from ..module_utils.hardware.gpu_request import parse_gpu_request
+from ..module_utils.hardware.models import MODELS
 
 PREFIX = "gpu_node_"
 VARIABLES = [f"{PREFIX}{name}" for name in ("ip", "mac", "name", "hypervisor", "gpus", "provider")]
@@ -31,6 +34,7 @@ class NodeSpec:
     hypervisor: str | None
     gpus: dict[str, Any] | list[str]
     gpu_count: int
+    vendor: str | None
 
     def as_data(self) -> dict[str, Any]:
         return {**asdict(self), "addresses": [self.ip, self.fqdn]}
@@ -78,6 +82,11 @@ def _hypervisor(typed: Any, hosts: Collection[str]) -> str:
     return str(matches[0])
 
 
+@functools.cache
+def _vendor(model: str) -> str | None:
+    return next((known.vendor for known in MODELS if answers_to(known, model)), None)
+
+
 def read_node(host: str, variables: Mapping[str, Any], inventory_hosts: Collection[str]) -> NodeSpec:
     """Raises InventoryError with every problem of this host. An empty value, as a survey leaves it, is unset."""
     problems: list[str] = []
@@ -109,7 +118,8 @@ def read_node(host: str, variables: Mapping[str, Any], inventory_hosts: Collecti
         problems.append(f"{host}: {PREFIX}mac is not set; a machine that someone else boots has a MAC of its own.")
     if problems:
         raise InventoryError(problems)
-    return NodeSpec(str(host), fqdn, node_name, ip, mac, provider, hypervisor, gpus.as_data(), gpus.count)
+    vendor = _vendor(gpus.model) if gpus.model else None
+    return NodeSpec(str(host), fqdn, node_name, ip, mac, provider, hypervisor, gpus.as_data(), gpus.count, vendor)
 
 
 def misspellings(host: str, names: Iterable[str]) -> list[str]:

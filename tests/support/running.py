@@ -49,6 +49,11 @@ class Run:
     output: str
 
     @property
+    def folded(self):
+        """The output with its spacing folded, since Ansible wraps long lines."""
+        return " ".join(self.output.split())
+
+    @property
     def changed(self):
         return sum(map(int, re.findall(r" changed=(\d+) ", self.output.rpartition("PLAY RECAP")[2])))
 

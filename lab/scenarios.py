@@ -1,0 +1,99 @@
+"""Whole labs: a cluster, the site's servers, hypervisors and an inventory of nodes to add."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import yaml
+
+from lab import crds, legacy_workloads, site
+from lab.hardware import profile
+from lab.nodes import record_devices
+from lab.openshift import OpenShift
+from lab.sandbox import Sandbox
+from lab.servers.bind import Bind
+from lab.servers.dhcpd import Dhcpd
+from lab.servers.image_mirror import ImageMirror
+from lab.servers.libvirt import Hypervisor
+
+STANDINS = ("pods", "machines", "package_server", "olm", "machine_config", "nfd", "nvidia")
+SERVICES_HOST = f"ns1.{site.ZONE}"
+HYPERVISORS = {f"kvm-1.{site.ZONE}": ["L40S", "L40S", "L40S"], f"kvm-2.{site.ZONE}": ["T4", "T4"]}
+KVM_1, KVM_2 = HYPERVISORS
+
+
+class Lab:
+    """Starts a scenario in an open sandbox, or attaches to one that runs."""
+
+    def __init__(self, sandbox: Sandbox) -> None:
+        self.sandbox = sandbox
+        self.cluster = OpenShift(sandbox)
+        self.dns, self.dhcp = Bind(sandbox), Dhcpd(sandbox)
+        self.hypervisors = {name: Hypervisor(sandbox, name) for name in HYPERVISORS}
+        self.inventory = sandbox.folder / "inventory.yml"
+
+    def start(self, scenario: str = "default") -> None:
+        nodes, variables = SCENARIOS[scenario](self)
+        self.inventory.write_text(yaml.safe_dump(self.inventory_with(nodes, variables), sort_keys=False))
+
+    def start_site(self, release: str) -> None:
+        self.dns.start()
+        self.dhcp.start()
+        for name, hypervisor in self.hypervisors.items():
+            hypervisor.start(HYPERVISORS[name])
+        self.cluster.install(release)
+        ImageMirror(self.sandbox).start(self.cluster)
+
+    def inventory_with(self, nodes: dict[str, Any], variables: dict[str, Any] | None = None) -> dict[str, Any]:
+        hosts = {name: hypervisor.host_vars() for name, hypervisor in self.hypervisors.items()}
+        settings = {
+            "dns_records_host": SERVICES_HOST,
+            "dhcp_reservations_host": SERVICES_HOST,
+            **self.dns.role_vars(),
+            **self.dhcp.role_vars(),
+            "gpu_cluster_connection": {"kubeconfig": str(self.cluster.kubeconfig)},
+        }
+        return {
+            "all": {"hosts": {SERVICES_HOST: self.dns.host_vars(), **hosts}},
+            "gpu_nodes": {"hosts": nodes, "vars": settings | (variables or {})},
+        }
+
+
+def gpu_node(number: int, hypervisor: str, model: str, count: int = 1) -> dict[str, Any]:
+    """An inventory's entry for gpu-<number>."""
+    variables = {
+        "gpu_node_ip": f"192.0.2.{30 + number}",
+        "gpu_node_hypervisor": hypervisor,
+        "gpu_node_gpus": {"model": model, "count": count},
+    }
+    return {f"gpu-{number}.{site.CLUSTER_DOMAIN}": variables}
+
+
+NodesAndVariables = tuple[dict[str, Any], dict[str, Any]]
+
+
+def _default(lab: Lab) -> NodesAndVariables:
+    """A current OpenShift that has never had a GPU."""
+    lab.start_site("current")
+    lab.cluster.start_standins(*STANDINS)
+    return gpu_node(1, KVM_1, "L40S", 2) | gpu_node(2, KVM_2, "T4"), {}
+
+
+def _legacy(lab: Lab) -> NodesAndVariables:
+    """OpenShift 4.8 with a past: an old NFD CRD, expired entitlements, a sick Ceph and a forgotten GPU."""
+    lab.start_site("legacy")
+    crds.install(lab.cluster.api, [crds.own_crd("NodeFeatureDiscovery", ["v1alpha1"])])
+    record_devices(lab.sandbox.folder, "compute-0", profile("T4").devices)
+    # The old NFD is gone, but not its label.
+    old_label = {"feature.node.kubernetes.io/pci-10de.present": "true"}
+    lab.cluster.api.patch({"kind": "Node", "metadata": {"name": "compute-0"}}, {"metadata": {"labels": old_label}})
+    legacy_workloads.install(lab.cluster)
+    lab.cluster.start_standins(*STANDINS, "rook")
+    legacy_workloads.wait_until_sick(lab.cluster)
+    certificate = lab.sandbox.folder / "entitlement.pem"
+    legacy_workloads.write_entitlement(certificate)
+    return gpu_node(1, KVM_2, "T4"), {"entitlement_certificate": str(certificate), "entitlement_pool": "worker"}
+
+
+SCENARIOS: dict[str, Callable[[Lab], NodesAndVariables]] = {"default": _default, "legacy": _legacy}

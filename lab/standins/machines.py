@@ -1,0 +1,129 @@
+"""The machines: boots each running domain into a kubelet, and serves pod logs for every node.
+
+A domain gets as far as its causes allow: a disk, an Ignition for this cluster, a lease from the real DHCP server and a
+name from the real DNS server. What stops it is in log/console.log. Fault `no-serving-certificate`: the nodes that were
+there all along have none.
+"""
+
+from __future__ import annotations
+
+import base64
+import json
+import time
+from pathlib import Path
+
+from lab.api import Object
+from lab.kubelet import Kubelet
+from lab.nodes import KUBELET_PORT, ready_condition, record_devices
+from lab.openshift import IGNITION_SOURCE
+from lab.servers.bind import ask
+from lab.servers.dhcp_client import request_lease
+from lab.servers.libvirt import Guest, Hypervisor
+from lab.standins import https
+from lab.standins.base import StandIn, is_ready, name_of
+from lab.standins.workloads import log_file
+
+SECONDS_BETWEEN_LOOKS = 0.5
+
+
+class BootFailure(Exception):
+    pass
+
+
+def _address_of(node: Object) -> str:
+    return str(node["status"]["addresses"][0]["address"])
+
+
+class Machines(StandIn):
+    kinds = ("CertificateSigningRequest", "Node", "Pod")
+
+    def prepare(self) -> None:
+        self._kubelets: dict[str, Kubelet] = {}  # by MAC
+        self._established: dict[str, Path] = {}  # serving identity by address
+        self._complaints: dict[str, str] = {}
+        self._running: set[str] = set()
+        self._looked_at = 0.0
+        https.serve(KUBELET_PORT, self._identity_at, self._answer)
+        self._plug_in_established_nodes()
+
+    def reconcile(self) -> None:
+        if time.monotonic() - self._looked_at > SECONDS_BETWEEN_LOOKS:
+            self._look_at_hypervisors()
+            self._looked_at = time.monotonic()
+        for mac in self._running & self._kubelets.keys():
+            self._kubelets[mac].step()
+        self._plug_in_established_nodes()
+
+    def _plug_in(self, address: str) -> None:
+        self.cluster.sandbox.ip(f"address replace {address}/32 dev lo")
+
+    def _plug_in_established_nodes(self) -> None:
+        known = self._established.keys() | {kubelet.address for kubelet in self._kubelets.values()}
+        for node in self.view.all("Node"):
+            if (address := _address_of(node)) not in known:
+                self._plug_in(address)
+                self._established[address] = self.cluster.authority.issue(name_of(node), hosts=[address])
+
+    def _look_at_hypervisors(self) -> None:
+        guests = {g.mac: g for hypervisor in Hypervisor.all(self.cluster.sandbox) for g in hypervisor.running_guests()}
+        for mac, guest in guests.items():
+            try:
+                if mac not in self._kubelets:
+                    self._kubelets[mac] = self._boot(guest)
+                record_devices(self.folder, self._kubelets[mac].name, guest.devices)
+                if mac not in self._running:
+                    self._set_power(mac, True)
+            except BootFailure as failure:
+                self._complain(guest, str(failure))
+        for mac in self._running - guests.keys():
+            self._set_power(mac, False)
+
+    def _set_power(self, mac: str, on: bool) -> None:
+        (self._running.add if on else self._running.remove)(mac)
+        node = self.view.get("Node", self._kubelets[mac].name)
+        if node and is_ready(node) != on:
+            self.api.set_status(node, {"conditions": [ready_condition(on)]})
+
+    def _complain(self, guest: Guest, text: str) -> None:
+        if self._complaints.get(guest.mac) != text:
+            self._complaints[guest.mac] = text
+            with open(self.folder / "log/console.log", "a") as console:
+                print(f"{guest.name}: {text}", file=console)
+
+    def _boot(self, guest: Guest) -> Kubelet:
+        if not guest.disk or not guest.disk.is_file():
+            raise BootFailure("no bootable device")
+        lease = request_lease(self.cluster.sandbox, guest.mac, seconds=2)
+        if lease is None:
+            raise BootFailure("no DHCP lease")
+        if not self._is_for_this_cluster(guest.ignition):
+            raise BootFailure("its Ignition does not lead to this cluster")
+        names = ask(self.cluster.sandbox, lease.ip, "PTR", lease.dns_servers[0])
+        if lease.host_name and not names:
+            raise BootFailure(f"DNS has no name for {lease.ip}")
+        self._plug_in(lease.ip)
+        return Kubelet(self.cluster, lease.host_name or [*names, "localhost.localdomain"][0], lease.ip)
+
+    def _is_for_this_cluster(self, text: str | None) -> bool:
+        try:
+            ignition = json.loads(text or "")["ignition"]
+            authority = ignition["security"]["tls"]["certificateAuthorities"][0]["source"].partition("base64,")[2]
+            trusted = base64.b64decode(authority) == self.cluster.authority.certificate.read_bytes()
+            return bool(trusted and ignition["config"]["merge"][0]["source"] == IGNITION_SOURCE)
+        except (ValueError, LookupError):
+            return False
+
+    def _identity_at(self, address: str) -> Path | None:
+        for kubelet in list(self._kubelets.values()):
+            if kubelet.address == address:
+                return kubelet.serving_identity
+        return None if "no-serving-certificate" in self.settings.faults else self._established.get(address)
+
+    def _answer(self, url: str) -> https.Answer:
+        match url.partition("?")[0].split("/")[1:]:
+            case ["healthz"]:
+                return 200, "ok"
+            case ["containerLogs", namespace, name, _container] if pod := self.view.get("Pod", name, namespace):
+                file = log_file(self.folder, pod)
+                return 200, file.read_text() if file.exists() else ""
+        return 404, "not found"

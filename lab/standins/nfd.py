@@ -1,0 +1,54 @@
+"""Node Feature Discovery: where a worker pod runs, the node gets labels from its PCI devices and the settings."""
+
+from __future__ import annotations
+
+import yaml
+
+from lab.api import Object
+from lab.hardware import BMC_VIDEO
+from lab.nodes import PciDevice, devices_of
+from lab.standins.base import StandIn, condition, daemon_set, is_ready, labels_of, name_of
+from lab.standins.olm import operator_namespace
+
+PREFIX = "feature.node.kubernetes.io/"
+
+
+def pci_labels(devices: list[PciDevice], worker_config: str) -> list[str]:
+    settings = (yaml.safe_load(worker_config) or {}).get("sources", {}).get("pci", {})
+    classes = tuple(settings.get("deviceClassWhitelist", ["03", "0b40", "12"]))
+    chosen = settings.get("deviceLabelFields", ["class", "vendor"])
+    labels = []
+    for device in devices:
+        fields = {"class": device.pci_class, "vendor": device.vendor, "device": device.device}
+        if device.pci_class.startswith(classes):
+            labels.append(f"pci-{'_'.join(value for field, value in fields.items() if field in chosen)}.present")
+    return labels
+
+
+class Nfd(StandIn):
+    kinds = ("ClusterServiceVersion", "DaemonSet", "Node", "NodeFeatureDiscovery", "Pod")
+
+    def reconcile(self) -> None:
+        namespace = operator_namespace(self.view, "nfd")
+        instances = self.view.all("NodeFeatureDiscovery", namespace) if namespace else []
+        if not namespace or not instances:
+            return
+        if not self.view.get("DaemonSet", "nfd-worker", namespace):
+            tolerations = [{"operator": "Exists", "effect": "NoSchedule"}]
+            self.api.ensure(daemon_set("nfd-worker", namespace, tolerations=tolerations))
+        # Available says nothing about labels.
+        self.update_status(instances[0], {"conditions": [condition("Available", True)]})
+        for pod in self.view.all("Pod", namespace):
+            if is_ready(pod) and (node := self.view.get("Node", pod["spec"]["nodeName"])):
+                self._label(node, instances[0]["spec"]["workerConfig"]["configData"])
+
+    def _label(self, node: Object, worker_config: str) -> None:
+        release = self.settings.release
+        features = {
+            **dict.fromkeys(pci_labels([BMC_VIDEO, *devices_of(self.folder, name_of(node))], worker_config), "true"),
+            "system-os_release.ID": "rhcos",
+            "system-os_release.VERSION_ID": "{}.{}".format(*release.minor),
+            "system-os_release.OSTREE_VERSION": release.rhcos,
+        }
+        outdated = {label: None for label in labels_of(node) if label.startswith(PREFIX)}
+        self.update(node, {"metadata": {"labels": outdated | {PREFIX + key: v for key, v in features.items()}}})

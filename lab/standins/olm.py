@@ -1,0 +1,166 @@
+"""Operator Lifecycle Manager v0. Faults: `bundle-unpack-fails`, `install-step-fails`, `operator-never-starts`.
+
+As in the real one, the CSV is made before its CRDs, a Subscription is AtLatestKnown as soon as the CSV exists, a
+failed plan is never retried, and a wrong number of OperatorGroups shows nowhere.
+"""
+
+from __future__ import annotations
+
+import hashlib
+
+from lab.api import Object, manifest, timestamp
+from lab.catalog import Package, packages
+from lab.standins.base import StandIn, View, condition, name_of
+
+STEP_SECONDS = 0.2
+RETRIES_FOR_SECONDS = 3  # a minute in the real one
+NEXT_PHASE = {None: "Pending", "Pending": "InstallReady", "InstallReady": "Installing", "Installing": "Succeeded"}
+REASONS = {
+    "Pending": "RequirementsUnknown",
+    "InstallReady": "AllRequirementsMet",
+    "Installing": "InstallWaiting",
+    "Succeeded": "InstallSucceeded",
+}
+
+
+def operator_namespace(view: View, package: str) -> str | None:
+    """Where the operator runs, if it does."""
+    for csv in view.all("ClusterServiceVersion"):
+        if name_of(csv).startswith(f"{package}.") and csv.get("status", {}).get("phase") == "Succeeded":
+            return str(csv["metadata"]["namespace"])
+    return None
+
+
+class Olm(StandIn):
+    kinds = ("ClusterServiceVersion", "CustomResourceDefinition", "InstallPlan", "OperatorGroup", "Subscription")
+
+    def prepare(self) -> None:
+        self._bundles = {
+            package.csv_name(version): (package, version)
+            for package in packages(self.settings.release)
+            for versions in package.channels.values()
+            for version in versions
+        }
+
+    def reconcile(self) -> None:
+        for subscription in self.view.all("Subscription"):
+            if len(self.view.all("OperatorGroup", subscription["metadata"]["namespace"])) == 1:
+                self._follow(subscription)
+        for plan in self.view.all("InstallPlan"):
+            self._execute(plan)
+        for csv in self.view.all("ClusterServiceVersion"):
+            if name_of(csv) in self._bundles:
+                self._advance(csv)
+
+    def _report(self, subscription: Object, *conditions: Object, **status: object) -> None:
+        healthy = condition("CatalogSourcesUnhealthy", False, "AllCatalogSourcesHealthy")
+        self.update_status(subscription, {**status, "conditions": [healthy, *conditions], "lastUpdated": timestamp()})
+
+    def _path(self, subscription: Object) -> tuple[list[str], str]:
+        """The CSVs to go through, or none and why."""
+        spec, namespace = subscription["spec"], subscription["metadata"]["namespace"]
+        offered = [p for p in packages(self.settings.release) if (p.name, p.catalog) == (spec["name"], spec["source"])]
+        channels = offered[0].channels if offered else {}
+        path = [offered[0].csv_name(v) for v in channels.get(spec.get("channel") or next(iter(channels), ""), [])]
+        if not path or spec.get("startingCSV", path[-1]) not in path:
+            return [], f"constraints not satisfiable: no operators found for subscription {name_of(subscription)}"
+        for csv in self.view.all("ClusterServiceVersion", namespace):
+            if name_of(csv).startswith(f"{spec['name']}.") and not subscription.get("status", {}).get("currentCSV"):
+                return [], f"clusterserviceversion {name_of(csv)} exists and is not referenced by a subscription"
+        return path[path.index(spec.get("startingCSV", path[-1])) :], ""
+
+    def _follow(self, subscription: Object) -> None:
+        status, namespace = subscription.get("status", {}), subscription["metadata"]["namespace"]
+        path, why_not = self._path(subscription)
+        if not path:
+            self._report(subscription, condition("ResolutionFailed", True, "ConstraintsNotSatisfiable", why_not))
+        elif "bundle-unpack-fails" in self.settings.faults:
+            self._report(subscription, condition("BundleUnpackFailed", True, message="bundle unpacking failed"))
+        elif not self.after(STEP_SECONDS, subscription["metadata"]["uid"]):
+            self._report(subscription, condition("BundleUnpacking", True, "UnpackingInProgress"))
+        elif not (current := status.get("currentCSV")):
+            self._plan(subscription, path[0])
+        elif csv := self.view.get("ClusterServiceVersion", current, namespace):
+            plan = self.view.get("InstallPlan", status["installPlanRef"]["name"], namespace) or {}
+            if status.get("installedCSV") == current and current in path[:-1] and csv.get("status"):
+                self._plan(subscription, path[path.index(current) + 1])
+                return
+            failed = plan.get("status", {}).get("phase") == "Failed"
+            failure = [condition("InstallPlanFailed", True, "InstallComponentFailed")] if failed else []
+            self._report(subscription, *failure, state="AtLatestKnown", installedCSV=current)
+
+    def _plan(self, subscription: Object, csv: str) -> None:
+        metadata, approval = subscription["metadata"], subscription["spec"].get("installPlanApproval", "Automatic")
+        name = f"install-{hashlib.sha256((metadata['uid'] + csv).encode()).hexdigest()[:5]}"
+        owner = {key: {**subscription, **metadata}[key] for key in ("apiVersion", "kind", "name", "uid")}
+        spec = {"approval": approval, "approved": approval == "Automatic", "clusterServiceVersionNames": [csv]}
+        self.api.ensure(manifest("InstallPlan", name, metadata["namespace"], {"ownerReferences": [owner]}, spec=spec))
+        reference = {"name": name, "namespace": metadata["namespace"]}
+        pending = condition("InstallPlanPending", True, "Installing")
+        self._report(subscription, pending, state="UpgradePending", currentCSV=csv, installPlanRef=reference)
+
+    def _execute(self, plan: Object) -> None:
+        def report(phase: str, **status: object) -> None:
+            self.update_status(plan, {"phase": phase, "catalogSources": [package.catalog], **status})
+
+        phase, namespace = plan.get("status", {}).get("phase"), plan["metadata"]["namespace"]
+        package, version = self._bundles[plan["spec"]["clusterServiceVersionNames"][0]]
+        if phase in ("Complete", "Failed"):
+            return
+        if phase != "Installing":
+            report("Installing" if plan["spec"]["approved"] else "RequiresApproval")
+            return
+        spec = {**package.description(version), "install": {"strategy": "deployment"}}
+        metadata = {"annotations": package.annotations}
+        self.api.ensure(manifest("ClusterServiceVersion", package.csv_name(version), namespace, metadata, spec=spec))
+        if not (error := self._install_crd(package)):
+            report("Complete", conditions=[condition("Installed", True)])
+        elif "data loss" in error and not self.after(RETRIES_FOR_SECONDS, plan["metadata"]["uid"]):
+            report("Installing", message=f"retrying execution due to error: {error}")
+        else:
+            report("Failed", conditions=[condition("Installed", False, "InstallComponentFailed", error)])
+
+    def _install_crd(self, package: Package) -> str | None:
+        if "install-step-fails" in self.settings.faults:
+            return "error creating clusterrole: the server is currently unable to handle the request"
+        live = self.api.get("CustomResourceDefinition", name_of(package.crd))
+        if live is None:
+            self.api.ensure(package.crd)
+            return None
+        kept = {version["name"] for version in package.crd["spec"]["versions"]}
+        if lost := [version for version in live["status"]["storedVersions"] if version not in kept]:
+            return (
+                f'risk of data loss updating "{name_of(live)}": new CRD removes version {lost[0]} that is listed as a '
+                "stored version on the existing CRD"
+            )
+        self.api.patch(live, {"spec": package.crd["spec"]})
+        return None
+
+    def _advance(self, csv: Object) -> None:
+        package, _version = self._bundles[name_of(csv)]
+        namespace, phase = csv["metadata"]["namespace"], csv.get("status", {}).get("phase")
+        groups = self.view.all("OperatorGroup", namespace)
+        crd = self.view.get("CustomResourceDefinition", name_of(package.crd))
+        served = {version["name"] for version in crd["spec"]["versions"]} if crd else set()
+        if len(groups) != 1:
+            status = ("Failed", "TooManyOperatorGroups" if groups else "NoOperatorGroup", "cannot pick a group")
+        elif not groups[0].get("spec", {}).get("targetNamespaces"):
+            status = ("Failed", "UnsupportedOperatorGroup", "AllNamespaces InstallModeType not supported")
+        elif not served.issuperset(version["name"] for version in package.crd["spec"]["versions"]):
+            status = ("Pending", "RequirementsNotMet", "one or more requirements couldn't be found")
+        elif phase == "Installing" and "operator-never-starts" in self.settings.faults:
+            status = ("Installing", "InstallWaiting", "waiting for deployment to become ready")
+        elif phase == "Succeeded":
+            self._retire_predecessors(csv, package)
+            return
+        elif self.after(STEP_SECONDS, (csv["metadata"]["uid"], phase)):
+            following = NEXT_PHASE.get(phase, "Pending")
+            status = (following, REASONS[following], "waiting for install components to report healthy")
+        else:
+            return
+        self.update_status(csv, dict(zip(("phase", "reason", "message"), status, strict=True)))
+
+    def _retire_predecessors(self, csv: Object, package: Package) -> None:
+        for other in self.view.all("ClusterServiceVersion", csv["metadata"]["namespace"]):
+            if name_of(other).startswith(f"{package.name}.") and name_of(other) < name_of(csv):
+                self.api.delete(other)

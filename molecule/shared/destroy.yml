@@ -1,0 +1,12 @@
+---
+- name: The lab is down
+  hosts: localhost
+  gather_facts: false
+  vars:
+    scenario: "{{ lookup('ansible.builtin.env', 'MOLECULE_SCENARIO_NAME') }}"
+  tasks:
+    - name: The scenario's lab is stopped
+      ansible.builtin.command:
+        argv: ["{{ ansible_playbook_python }}", -m, lab, down, "--name=molecule-{{ scenario }}"]
+        chdir: "{{ playbook_dir }}/../.."
+      changed_when: true

@@ -1,0 +1,73 @@
+---
+- name: There are nodes to add
+  hosts: localhost
+  gather_facts: false
+  tasks:
+    # Ansible itself would skip the plays below and report success.
+    - name: The inventory has GPU nodes
+      ansible.builtin.fail:
+        msg: The inventory has no hosts in the group gpu_nodes. Check it with `ansible-inventory -i INVENTORY --graph`.
+      when: groups.gpu_nodes | default([]) | length == 0
+      tags: always
+
+- name: Nothing foreseeable stands in the way
+  hosts: gpu_nodes
+  gather_facts: false
+  any_errors_fatal: true
+  module_defaults: &connection
+    group/gpufleet.openshift.cluster: "{{ gpu_cluster_connection | default({}) }}"
+  roles:
+    - role: gpufleet.openshift.preflight
+      tags: preflight
+
+- name: The GPU nodes are in the cluster and pass CUDA
+  hosts: gpu_nodes
+  gather_facts: false
+  module_defaults: *connection
+  tasks:
+    - name: Each node comes as far as it can
+      block:
+        - name: The nodes have their DNS records
+          ansible.builtin.import_role:
+            name: gpufleet.openshift.dns_records
+          tags: dns_records
+
+        - name: The nodes have their DHCP reservations
+          ansible.builtin.import_role:
+            name: gpufleet.openshift.dhcp_reservations
+          tags: dhcp_reservations
+
+        - name: The nodes' VMs run, with their cards
+          ansible.builtin.import_role:
+            name: gpufleet.openshift.passthrough_vm
+          tags: passthrough_vm
+
+        - name: The nodes have joined
+          ansible.builtin.import_role:
+            name: gpufleet.openshift.node_join
+          tags: node_join
+
+        - name: The nodes' cards are labelled
+          ansible.builtin.import_role:
+            name: gpufleet.openshift.nfd
+          tags: nfd
+
+        - name: The driver can be built
+          ansible.builtin.import_role:
+            name: gpufleet.openshift.entitlement
+          tags: entitlement
+
+        - name: The nodes offer their GPUs
+          ansible.builtin.import_role:
+            name: gpufleet.openshift.nvidia_operator
+          tags: nvidia_operator
+
+        - name: CUDA passes on the nodes
+          ansible.builtin.import_role:
+            name: gpufleet.openshift.smoke_test
+          tags: smoke_test
+      always:
+        - name: The run is summed up
+          ansible.builtin.import_role:
+            name: gpufleet.openshift.report
+          tags: [always, report]

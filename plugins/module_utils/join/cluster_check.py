@@ -1,0 +1,83 @@
+"""Is this the intended cluster, and is there room in it for these names and addresses?"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+from urllib.parse import urlsplit
+
+from ..addresses import host_name
+from ..errors import GpuFleetError
+from ..kube.client import Cluster
+from ..kube.kinds import CLUSTER_VERSION, INFRASTRUCTURE, NODE, Object
+from ..kube.objects import dig, labels_of, name_of, true_condition
+from ..kube.version import running_version
+from .approver import expected_nodes
+from .csr_rules import ExpectedNode, plain_ip
+
+SWITCH = "Switch with `oc config use-context`, or correct the connection options."
+
+
+@dataclass(frozen=True)
+class Identity:
+    api: str
+    domain: str
+    id: str
+    version: str
+
+
+def wrong_cluster(found: Identity, domain: str | None, cluster_id: str | None, nodes: Iterable[ExpectedNode]) -> str:
+    """Empty if it is the intended one. With no domain or id to go by, the nodes' own domain decides."""
+    this = f"Wrong cluster: {found.api} is {found.domain} (id {found.id})"
+    if domain and found.domain not in (host_name(domain), host_name(domain).removeprefix("api.")):
+        return f"{this}, not {domain}. {SWITCH}"
+    if cluster_id and cluster_id.lower() != found.id.lower():
+        return f"{this}, not the cluster with id {cluster_id}. {SWITCH}"
+    strangers = [n.name for n in nodes if not any(name.partition(".")[2] == found.domain for name in n.dns_names)]
+    if strangers and not domain and not cluster_id:
+        return (
+            f"{this}, and {strangers[0]} is not in that domain. {SWITCH} "
+            f"If it is the right cluster, say so with preflight_cluster_domain: {found.domain}"
+        )
+    return ""
+
+
+def clashes(expected: Iterable[ExpectedNode], nodes: Iterable[Object]) -> list[str]:
+    problems, wanted = [], list(expected)
+    for node in nodes:
+        name, labels = name_of(node), labels_of(node)
+        entries = dig(node, "status", "addresses", default=())
+        ips = {plain_ip(entry["address"]) for entry in entries if entry["type"] in ("InternalIP", "ExternalIP")}
+        for new in wanted:
+            if new.name != name:
+                problems += [f"{new.name}: its address {ip} belongs to Node {name}." for ip in ips & new.ips]
+            elif labels.keys() & {"node-role.kubernetes.io/master", "node-role.kubernetes.io/control-plane"}:
+                problems.append(f"{name} is a control-plane node.")
+            elif ips and new.ips and ips.isdisjoint(new.ips):
+                problems.append(
+                    f"Node {name} already exists with address {', '.join(sorted(ips))}, "
+                    f"not {', '.join(sorted(new.ips))}. See `oc get node {name} -o wide`."
+                )
+    return problems
+
+
+def check_cluster(
+    cluster: Cluster, domain: str | None, cluster_id: str | None, entries: Sequence[Mapping[str, Any]]
+) -> dict[str, Any]:
+    expected = list(expected_nodes(entries).values())
+    version, infrastructure = cluster.get(CLUSTER_VERSION, "version"), cluster.get(INFRASTRUCTURE, "cluster")
+    if version is None or infrastructure is None:
+        missing = "ClusterVersion" if version is None else "Infrastructure"
+        raise GpuFleetError(f"Wrong cluster: {cluster.connection.host} has no {missing}, so is not OpenShift. {SWITCH}")
+    api_name = urlsplit(dig(infrastructure, "status", "apiServerURL", default="")).hostname or "unknown"
+    found = Identity(
+        cluster.connection.host, api_name.removeprefix("api."), version["spec"]["clusterID"], running_version(version)
+    )
+    if problem := wrong_cluster(found, (domain or "").strip(), (cluster_id or "").strip(), expected):
+        raise GpuFleetError(problem, cluster=asdict(found))
+    if expected and (problems := clashes(expected, cluster.items(NODE))):
+        raise GpuFleetError("\n".join(problems), cluster=asdict(found))
+    upgrading = true_condition(version, "Progressing")
+    warnings = [f"The cluster is upgrading: {upgrading.get('message')}. See `oc adm upgrade`."] if upgrading else []
+    return {"cluster": asdict(found), "warnings": warnings}

@@ -1,0 +1,74 @@
+"""Waiting for a batch of nodes, each of which ends well or badly on its own."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Callable, Union
+
+from .client import Cluster
+from .waiter import Pending, WaitTimeout, Watch, wait_for
+
+
+@dataclass(frozen=True)
+class Outcome:
+    ok: bool
+    reason: str
+    details: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Waiting:
+    """`seen` goes into the progress lines; `advice` is added if time runs out."""
+
+    seen: str
+    advice: str = ""
+
+
+NodeState = Union[Outcome, Waiting]
+
+
+def _progress(waiting: Mapping[str, Waiting]) -> str:
+    names_by_state = defaultdict(list)
+    for name, state in waiting.items():
+        names_by_state[state.seen].append(name)
+    return "; ".join(
+        f"{', '.join(names) if len(names) <= 3 else f'{len(names)} nodes'}: {seen}"
+        for seen, names in names_by_state.items()
+    )
+
+
+def wait_for_nodes(
+    cluster: Cluster,
+    what: str,
+    names: Sequence[str],
+    watches: Sequence[Watch],
+    judge: Callable[..., Mapping[str, NodeState]],
+    timeout: float,
+) -> dict[str, Outcome]:
+    """Calls `judge` with the names still open and one list for each watch. A timeout fails only the open nodes."""
+    outcomes: dict[str, Outcome] = {}
+    waiting: dict[str, Waiting] = {}
+
+    def judge_open_nodes(*lists: Any) -> bool | Pending:
+        states = judge([name for name in names if name not in outcomes], *lists)
+        outcomes.update({name: state for name, state in states.items() if isinstance(state, Outcome)})
+        waiting.clear()
+        waiting.update({name: state for name, state in states.items() if isinstance(state, Waiting)})
+        return Pending(_progress(waiting)) if waiting else True
+
+    try:
+        wait_for(cluster, what, watches, judge_open_nodes, timeout)
+    except WaitTimeout as error:
+        # Its last word was not the judge's: the cluster itself failed, which is no single node's fault.
+        if not waiting or error.seen != _progress(waiting):
+            raise
+        gave_up = f"Gave up waiting for {what} after {timeout:g} s" if timeout else "Not yet"
+        for name, state in waiting.items():
+            outcomes[name] = Outcome(False, f"{gave_up}: {state.seen}. {state.advice}".strip())
+    return {name: outcomes[name] for name in names}
+
+
+def node_results(outcomes: Mapping[str, Outcome]) -> list[dict[str, Any]]:
+    return [{"name": name, "ok": o.ok, "reason": o.reason, **o.details} for name, o in outcomes.items()]

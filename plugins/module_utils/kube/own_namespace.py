@@ -1,0 +1,17 @@
+"""The namespace for the collection's test pods and backups."""
+
+from __future__ import annotations
+
+from .kinds import NAMESPACE, Object
+from .objects import MANAGED_BY
+
+OWN_NAMESPACE = "gpufleet"
+
+
+def own_namespace(name: str = OWN_NAMESPACE) -> Object:
+    metadata = {
+        "labels": {**MANAGED_BY, "pod-security.kubernetes.io/enforce": "restricted"},
+        # A cluster-wide default node selector could keep test pods off the GPU nodes.
+        "annotations": {"openshift.io/node-selector": ""},
+    }
+    return NAMESPACE.new(name, metadata=metadata)

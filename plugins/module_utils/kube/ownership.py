@@ -1,0 +1,21 @@
+"""Objects that a GitOps tool owns. It would undo our writes, so they are only observed."""
+
+from __future__ import annotations
+
+from .kinds import Object
+from .objects import annotations_of, dig, labels_of
+
+_MARKS = {
+    "argocd.argoproj.io/tracking-id": "Argo CD",
+    "argocd.argoproj.io/instance": "Argo CD",
+    "apps.open-cluster-management.io/hosting-subscription": "ACM",
+}
+_MANAGERS = {"argocd": "Argo CD", "config-policy-controller": "ACM"}
+
+
+def gitops_owner(item: Object) -> str | None:
+    marks = {**labels_of(item), **annotations_of(item)}
+    managers = [entry.get("manager", "") for entry in dig(item, "metadata", "managedFields", default=())]
+    owners = [owner for mark, owner in _MARKS.items() if mark in marks]
+    owners += [owner for prefix, owner in _MANAGERS.items() if any(name.startswith(prefix) for name in managers)]
+    return owners[0] if owners else None

@@ -1,0 +1,120 @@
+"""Where an install stands. Only a CSV in phase Succeeded is success; the Subscription's own state says nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ..kube.kinds import Object
+from ..kube.objects import dig, full_name, name_of, true_condition
+from ..kube.waiter import Pending
+
+GROUP_REASONS = ("NoOperatorGroup", "TooManyOperatorGroups", "UnsupportedOperatorGroup")
+
+
+@dataclass(frozen=True)
+class Installed:
+    csv: Object
+
+
+@dataclass(frozen=True)
+class NeedsApproval:
+    plan: Object
+
+
+@dataclass(frozen=True)
+class Failed:
+    """`plan_failed`: OLM never retries, but a new Subscription would."""
+
+    cause: str
+    plan_failed: bool = False
+
+
+def version_of(csv: Object) -> str:
+    return str(dig(csv, "spec", "version", default=""))
+
+
+def succeeded(csv: Object | None) -> bool:
+    return dig(csv, "status", "phase") == "Succeeded"
+
+
+def _named(items: Sequence[Object], name: str | None) -> Object | None:
+    return next((item for item in items if name_of(item) == name), None)
+
+
+def _plan_failure(plan: Object) -> Failed | None:
+    status = plan.get("status") or {}
+    lookups = [c for lookup in status.get("bundleLookups") or () for c in lookup.get("conditions") or ()]
+    said = [status.get("message"), *(c.get("message") for c in [*(status.get("conditions") or ()), *lookups])]
+    text = "; ".join(dict.fromkeys(filter(None, said)))
+    # OLM retries a stored-version conflict for a minute, to no avail.
+    if status.get("phase") == "Failed" or "risk of data loss" in text:
+        return Failed(f"InstallPlan {full_name(plan)} failed: {text}", plan_failed=True)
+    return None
+
+
+def _subscription_failure(subscription: Object) -> Failed | None:
+    for kind in ("ResolutionFailed", "BundleUnpackFailed", "InstallPlanFailed"):
+        condition = true_condition(subscription, kind)
+        if condition and condition.get("reason") != "ErrorPreventedResolution":
+            said = condition.get("message") or condition.get("reason")
+            return Failed(
+                f"Subscription {full_name(subscription)} has {kind}: {said}", plan_failed=kind == "InstallPlanFailed"
+            )
+    return None
+
+
+def _approval(plan: Object, wanted_csv: str | None, neighbours: Sequence[Object]) -> NeedsApproval | Failed:
+    names = plan["spec"]["clusterServiceVersionNames"]
+    if wanted_csv not in names:
+        return Failed(f"InstallPlan {full_name(plan)} is for {', '.join(names)}, not for the version asked for")
+    moving = {dig(other, "status", "currentCSV") for other in neighbours}
+    moving -= {dig(other, "status", "installedCSV") for other in neighbours}
+    if foreign := sorted(moving.intersection(names)):
+        return Failed(f"InstallPlan {full_name(plan)} would also install {', '.join(foreign)}; approve it yourself")
+    return NeedsApproval(plan)
+
+
+def install_state(
+    subscription: Object,
+    pinned_version: str | None,
+    neighbours: Sequence[Object],
+    plans: Sequence[Object],
+    csvs: Sequence[Object],
+    groups: Sequence[Object],
+) -> Installed | NeedsApproval | Failed | Pending:
+    """`neighbours` are the namespace's other Subscriptions; the other lists are the namespace's too."""
+    status = subscription.get("status") or {}
+    csv = _named(csvs, status.get("installedCSV"))
+    plan = _named(plans, dig(status, "installPlanRef", "name"))
+    coming = status.get("currentCSV")
+    if csv and pinned_version not in (None, version_of(csv)):
+        if not (coming or "").endswith((f".v{pinned_version}", f".{pinned_version}")):
+            return Failed(f"{name_of(csv)} is installed, and OLM's next step is not version {pinned_version}")
+    elif csv and succeeded(csv):
+        return Installed(csv)
+    elif csv:
+        # An upgrade that is on offer while the installed release is still starting is not ours to approve.
+        plan = plan if coming == name_of(csv) else None
+    else:
+        coming = subscription["spec"].get("startingCSV") or coming
+        if pinned_version and not (coming or pinned_version).endswith(pinned_version):
+            coming = None
+
+    if len(groups) != 1:
+        return Failed(f"its namespace has {len(groups)} OperatorGroups {sorted(map(name_of, groups))}, OLM needs one")
+    if failure := (plan and _plan_failure(plan)) or _subscription_failure(subscription):
+        return failure
+    if plan and dig(plan, "status", "phase") == "RequiresApproval" and not plan["spec"].get("approved"):
+        return _approval(plan, coming, neighbours)
+    if csv:
+        phase, reason, message = (dig(csv, "status", key, default="") for key in ("phase", "reason", "message"))
+        seen = f"{name_of(csv)} is {phase or 'new'} {f'({reason}: {message})' if reason else ''}".strip()
+        return Failed(seen) if reason in GROUP_REASONS and phase == "Failed" else Pending(seen)
+    if plan:
+        return Pending(f"InstallPlan {name_of(plan)} is {dig(plan, 'status', 'phase', default='new')}")
+    notes = [
+        true_condition(subscription, k) for k in ("ResolutionFailed", "CatalogSourcesUnhealthy", "BundleUnpacking")
+    ]
+    said = "; ".join(f"{note['type']}: {note.get('message', '')}" for note in notes if note)
+    return Pending(said or "OLM has made no InstallPlan yet")

@@ -1,0 +1,240 @@
+"""Installs an operator through OLM, or adopts the install that is there."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Sequence
+from typing import Any, Callable
+
+from ..errors import GpuFleetError
+from ..kube.client import Cluster
+from ..kube.kinds import CSV, INSTALL_PLAN, NAMESPACE, OPERATOR_GROUP, SUBSCRIPTION, Kind, Object
+from ..kube.objects import MANAGED_BY, annotations_of, dig, full_name, labels_of, name_of
+from ..kube.ownership import gitops_owner
+from ..kube.waiter import Pending, Watch, wait_for
+from .catalog import Offer, choose_offer, examples_by_kind, owned_crds, read_manifests
+from .install_state import Failed, Installed, NeedsApproval, install_state, succeeded, version_of
+from .stale_crd import Repair, apply_repair, plan_repair
+from .wanted import Wanted
+
+ORIGINALS = "!olm.copiedFrom"
+INSTALL_KINDS = (SUBSCRIPTION, INSTALL_PLAN, CSV, OPERATOR_GROUP)
+
+
+def is_release_of(csv: Object, package: str) -> bool:
+    own_label = f"operators.coreos.com/{package}.{csv['metadata']['namespace']}"
+    return own_label in labels_of(csv) or bool(re.match(rf"{re.escape(package)}\.v?\d", name_of(csv)))
+
+
+def group_spec(offer: Offer, namespace: str, groups: Sequence[Object]) -> Object | None:
+    """The spec of the OperatorGroup to create, or None if the namespace has one that fits."""
+    if len(groups) > 1:
+        raise GpuFleetError(
+            f"Namespace {namespace} has the OperatorGroups {', '.join(map(name_of, groups))}, and OLM installs "
+            f"nothing unless there is one. Delete the others: `oc get operatorgroups -n {namespace}`."
+        )
+    if not groups:
+        return {"targetNamespaces": [namespace]} if "OwnNamespace" in offer.install_modes else {}
+    targets = dig(groups[0], "spec", "targetNamespaces", default=[])
+    by_count = ("AllNamespaces", "OwnNamespace" if targets == [namespace] else "SingleNamespace", "MultiNamespace")
+    mode = by_count[min(len(targets), 2)]
+    if offer.install_modes and mode not in offer.install_modes and not dig(groups[0], "spec", "selector"):
+        raise GpuFleetError(
+            f"OperatorGroup {full_name(groups[0])} asks for the install mode {mode}, and {offer.csv} supports only "
+            f"{', '.join(sorted(offer.install_modes))}. Correct its targetNamespaces, or choose another namespace."
+        )
+    return None
+
+
+class Operator:
+    """Every check comes before the first step, so check mode finds what a run would."""
+
+    def __init__(self, cluster: Cluster, wanted: Wanted, check_mode: bool) -> None:
+        self._cluster, self._wanted, self._check_mode = cluster, wanted, check_mode
+        self._steps: list[str] = []
+        self._backups: list[str] = []
+        self._warnings: list[str] = []
+
+    def ensure(self, state: str) -> dict[str, Any]:
+        try:
+            result = self._install() if state == "present" else self._uninstall()
+        except GpuFleetError as error:
+            error.result.update(changed=bool(self._steps), steps=self._steps, backups=self._backups)
+            raise
+        return {
+            **result,
+            "changed": bool(self._steps),
+            "steps": self._steps,
+            "backups": self._backups,
+            "warnings": self._warnings,
+            "diff": {"before": "", "after": "".join(f"{step}\n" for step in self._steps)},
+        }
+
+    def _step(self, description: str, action: Callable[[], Any]) -> None:
+        if not self._check_mode:
+            action()
+        self._steps.append(description)
+
+    def _create(self, kind: Kind, item: Object, detail: str = "") -> None:
+        item["metadata"].setdefault("labels", MANAGED_BY)
+        self._step(f"create {kind.name} {full_name(item)}{detail}", lambda: self._cluster.create_if_absent(kind, item))
+
+    def _delete(self, kind: Kind, items: Sequence[Object]) -> None:
+        for item in items:
+            self._step(f"delete {kind.name} {full_name(item)}", functools.partial(self._cluster.delete, kind, item))
+
+    def _find_subscription(self) -> Object | None:
+        package = self._wanted.package
+        found = [item for item in self._cluster.items(SUBSCRIPTION) if item["spec"]["name"] == package]
+        if len(found) > 1:
+            found = [item for item in found if item["metadata"]["namespace"] == self._wanted.namespace] or found
+        if len(found) > 1:
+            raise GpuFleetError(f"Package {package} has several Subscriptions: {', '.join(map(full_name, found))}.")
+        return found[0] if found else None
+
+    def _state(self, subscription: Object, *lists: list[Object]) -> Installed | NeedsApproval | Failed | Pending:
+        subscriptions, plans, csvs, groups = lists
+        own = [item for item in subscriptions if name_of(item) == name_of(subscription)]
+        if not own:
+            return Failed(f"Subscription {full_name(subscription)} was deleted")
+        others = [item for item in subscriptions if item not in own]
+        return install_state(own[0], self._wanted.version, others, plans, csvs, groups)
+
+    def _failure(self, cause: str, namespace: str) -> GpuFleetError:
+        return GpuFleetError(
+            f"Operator {self._wanted.package} cannot be installed: {cause}. "
+            f"See `oc get subscriptions,installplans,csv,operatorgroups -n {namespace}`."
+        )
+
+    def _install(self) -> dict[str, Any]:
+        subscription = self._find_subscription()
+        if subscription is None:
+            return self._subscribe(None)
+        namespace = subscription["metadata"]["namespace"]
+        if self._wanted.channel not in (None, subscription["spec"].get("channel")):
+            self._warnings.append(
+                f"Subscription {full_name(subscription)} stays on its channel {subscription['spec'].get('channel')}; "
+                f"{self._wanted.channel} applies only to a new install."
+            )
+        state = self._state(subscription, *(list(self._cluster.items(kind, namespace)) for kind in INSTALL_KINDS))
+        if isinstance(state, Installed):
+            return _installed(state.csv)
+        if isinstance(state, Failed):
+            if not state.plan_failed or gitops_owner(subscription) or self._works_already(namespace):
+                raise self._failure(state.cause, namespace)
+            self._warnings.append(f"Subscribing anew, because {state.cause}")
+            return self._subscribe(subscription)
+        if not self._check_mode:
+            return self._await(subscription)
+        if isinstance(state, NeedsApproval):
+            self._approve(state.plan, subscription)
+        return _offered(self._offer(subscription), namespace)
+
+    def _works_already(self, namespace: str) -> bool:
+        """A failed upgrade leaves the earlier release running, and that is not ours to delete."""
+        csvs = [csv for csv in self._cluster.items(CSV, namespace) if is_release_of(csv, self._wanted.package)]
+        return any(dig(csv, "status", "phase") in ("Succeeded", "Replacing") for csv in csvs)
+
+    def _offer(self, subscription: Object | None) -> Offer:
+        wanted, spec = self._wanted, dig(subscription, "spec", default={})
+        manifests = read_manifests(self._cluster, wanted.package, spec.get("sourceNamespace", wanted.source_namespace))
+        source, channel = spec.get("source", wanted.source), spec.get("channel", wanted.channel)
+        return choose_offer(wanted.package, manifests, source, channel, wanted.version)
+
+    def _subscribe(self, failed: Object | None) -> dict[str, Any]:
+        wanted, cluster = self._wanted, self._cluster
+        csvs = list(cluster.items(CSV, labelSelector=ORIGINALS))
+        leftovers = [csv for csv in csvs if is_release_of(csv, wanted.package)]
+        if working := next(filter(succeeded, leftovers), None):
+            if wanted.version not in (None, version_of(working)):
+                raise self._failure(f"{name_of(working)} runs without a Subscription", working["metadata"]["namespace"])
+            self._warnings.append(f"{full_name(working)} runs without a Subscription, so it gets no updates.")
+            return _installed(working)
+        namespace = dig(failed, "metadata", "namespace") or wanted.namespace
+        if not namespace:
+            raise GpuFleetError(f"Operator {wanted.package} is not installed, so a namespace is needed for it.")
+        offer = self._offer(failed)
+        for rival in csvs:
+            if rival not in leftovers and (shared := owned_crds(rival["spec"]).keys() & offer.crd_versions.keys()):
+                raise self._failure(f"{full_name(rival)} already provides {', '.join(sorted(shared))}", namespace)
+        new_group = group_spec(offer, namespace, list(cluster.items(OPERATOR_GROUP, namespace)))
+        repairs = [r for name, keep in offer.crd_versions.items() if (r := plan_repair(cluster, name, keep, False))]
+        if repairs and not wanted.repair_crds:
+            raise self._failure(f"OLM would see a risk of data loss. Needed first (stale_crd): {repairs[0]}", namespace)
+
+        if cluster.get(NAMESPACE, namespace) is None:
+            self._create(NAMESPACE, NAMESPACE.new(namespace))
+        for repair in repairs:
+            self._step(str(repair), functools.partial(self._repair, repair))
+        self._delete(SUBSCRIPTION, [failed] if failed else [])
+        self._delete(CSV, leftovers)
+        if new_group is not None:
+            self._create(OPERATOR_GROUP, OPERATOR_GROUP.new(namespace, namespace, spec=new_group))
+        subscription = self._subscription(offer, namespace, failed)
+        self._create(SUBSCRIPTION, subscription, f" for {offer.csv} from {offer.source}, channel {offer.channel}")
+        return _offered(offer, namespace) if self._check_mode else self._await(subscription)
+
+    def _repair(self, repair: Repair) -> None:
+        self._backups += apply_repair(self._cluster, repair, self._wanted.backup_dir, self._wanted.wait_timeout)
+
+    def _subscription(self, offer: Offer, namespace: str, failed: Object | None) -> Object:
+        wanted = self._wanted
+        pin = {"startingCSV": offer.csv, "installPlanApproval": wanted.approval} if wanted.version else {}
+        if failed:
+            metadata = {"labels": labels_of(failed), "annotations": annotations_of(failed)}
+            return SUBSCRIPTION.new(name_of(failed), namespace, metadata=metadata, spec={**failed["spec"], **pin})
+        spec = {
+            "name": wanted.package,
+            "channel": offer.channel,
+            "source": offer.source,
+            "sourceNamespace": offer.source_namespace,
+            "installPlanApproval": wanted.approval,
+        }
+        return SUBSCRIPTION.new(wanted.package, namespace, spec={**spec, **pin})
+
+    def _approve(self, plan: Object, subscription: Object) -> None:
+        step = f"approve InstallPlan {full_name(plan)} for {', '.join(plan['spec']['clusterServiceVersionNames'])}"
+        if owner := gitops_owner(subscription):
+            raise self._failure(f"{owner} owns its Subscription, so you must {step}", plan["metadata"]["namespace"])
+        if step not in self._steps:
+            self._step(step, lambda: self._cluster.patch(INSTALL_PLAN, plan, {"spec": {"approved": True}}))
+
+    def _await(self, subscription: Object) -> dict[str, Any]:
+        namespace = subscription["metadata"]["namespace"]
+
+        def judge(*lists: list[Object]) -> Object | Pending:
+            state = self._state(subscription, *lists)
+            if isinstance(state, Failed):
+                raise self._failure(state.cause, namespace)
+            if isinstance(state, NeedsApproval):
+                self._approve(state.plan, subscription)
+                return Pending(f"InstallPlan {name_of(state.plan)} is approved")
+            return state.csv if isinstance(state, Installed) else state
+
+        watches = [Watch(kind, namespace) for kind in INSTALL_KINDS]
+        what = f"operator {self._wanted.package} in {namespace}"
+        return _installed(wait_for(self._cluster, what, watches, judge, self._wanted.wait_timeout))
+
+    def _uninstall(self) -> dict[str, Any]:
+        subscription = self._find_subscription()
+        if subscription and (owner := gitops_owner(subscription)):
+            raise GpuFleetError(f"{owner} owns Subscription {full_name(subscription)}. Remove it there.")
+        namespace = dig(subscription, "metadata", "namespace") or self._wanted.namespace
+        csvs = [
+            csv
+            for csv in self._cluster.items(CSV, namespace, labelSelector=ORIGINALS)
+            if is_release_of(csv, self._wanted.package) or name_of(csv) == dig(subscription, "status", "installedCSV")
+        ]
+        self._delete(SUBSCRIPTION, [subscription] if subscription else [])
+        self._delete(CSV, csvs)
+        return {"csv": None, "version": None, "namespace": namespace, "examples": {}}
+
+
+def _installed(csv: Object) -> dict[str, Any]:
+    examples, namespace = examples_by_kind(annotations_of(csv)), csv["metadata"]["namespace"]
+    return {"csv": name_of(csv), "version": version_of(csv), "namespace": namespace, "examples": examples}
+
+
+def _offered(offer: Offer, namespace: str) -> dict[str, Any]:
+    return {"csv": offer.csv, "version": offer.version, "namespace": namespace, "examples": offer.examples}

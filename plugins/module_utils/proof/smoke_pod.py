@@ -1,0 +1,56 @@
+"""The pod that runs the CUDA test on one node."""
+
+from __future__ import annotations
+
+import hashlib
+import secrets
+
+from ..kube.kinds import POD, Object
+from ..kube.objects import MANAGED_BY, annotations_of, dig, name_of
+
+NODE_LABEL = "gpufleet.openshift/smoke-test"
+UID_RANGE = "openshift.io/sa.scc.uid-range"
+FIRST_WITH_RESTRICTED_V2 = (4, 11)
+
+
+def node_label_value(name: str) -> str:
+    # A Node's name may be longer than a label's value.
+    return hashlib.sha256(name.encode()).hexdigest()[:16]
+
+
+def _security_context(openshift: tuple[int, ...], namespace: Object) -> Object:
+    if not openshift or openshift >= FIRST_WITH_RESTRICTED_V2:
+        return {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}}
+    # The older `restricted` refuses a seccomp profile. Without one an administrator's pod is admitted as `anyuid`,
+    # which assigns no user, so it takes the one that `restricted` would have given it.
+    first_uid = annotations_of(namespace).get(UID_RANGE, "").partition("/")[0]
+    return {"runAsNonRoot": True, **({"runAsUser": int(first_uid)} if first_uid.isdecimal() else {})}
+
+
+def smoke_pod(node: Object, resource: str, image: str, namespace: Object, openshift: tuple[int, ...]) -> Object:
+    name = name_of(node)
+    own_taints = [t for t in dig(node, "spec", "taints", default=()) if not t["key"].startswith("node.kubernetes.io/")]
+    # Through the scheduler rather than nodeName, since being schedulable is part of the proof.
+    only_there = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [name]}]}
+    container = {
+        "name": "vectoradd",
+        "image": image,
+        "resources": {"limits": {resource: "1"}},
+        "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
+    }
+    spec = {
+        "restartPolicy": "Never",
+        "automountServiceAccountToken": False,
+        "affinity": {
+            "nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [only_there]}}
+        },
+        "tolerations": [{"key": taint["key"], "operator": "Exists"} for taint in own_taints],
+        "securityContext": _security_context(openshift, namespace),
+        "containers": [container],
+    }
+    metadata = {
+        "labels": {**MANAGED_BY, NODE_LABEL: node_label_value(name)},
+        "annotations": {"openshift.io/required-scc": "restricted-v2"},
+    }
+    pod_name = f"smoke-{name.partition('.')[0][:40]}-{secrets.token_hex(3)}"
+    return POD.new(pod_name, name_of(namespace), metadata=metadata, spec=spec)

@@ -1,0 +1,78 @@
+#!/usr/bin/python
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: cluster_check
+short_description: Confirm that the connection leads to the intended OpenShift cluster
+version_added: 0.1.0
+author: The gpufleet.openshift maintainers
+extends_documentation_fragment:
+  - kubernetes.core.k8s_auth_options
+  - gpufleet.openshift.cluster
+  - gpufleet.openshift.attributes.info
+description:
+  - Fails if the cluster is not the one named by O(domain) or O(id). With neither, each of O(nodes) must be in the
+    cluster's domain.
+  - Also fails if another Node has the address of one of O(nodes), or if a Node of that name has another address or
+    is part of the control plane.
+options:
+  domain:
+    description: The cluster's domain, which is its API's name without C(api.).
+    type: str
+  id:
+    description: The cluster's id, C(spec.clusterID) of the ClusterVersion.
+    type: str
+  nodes:
+    description: The nodes that are to join.
+    type: list
+    elements: dict
+    default: []
+    suboptions:
+      name:
+        description: The name of the Node.
+        type: str
+        required: true
+      addresses:
+        description: Its IP addresses and further DNS names.
+        type: list
+        elements: str
+        default: []
+"""
+
+EXAMPLES = r"""
+- name: This is the production cluster
+  gpufleet.openshift.cluster_check:
+    domain: ocp4.example.com
+"""
+
+RETURN = r"""
+cluster:
+  description: The cluster that answered.
+  returned: when it is an OpenShift cluster
+  type: dict
+  contains:
+    api: {description: The address that was used., type: str}
+    domain: {description: Its domain., type: str}
+    id: {description: Its id., type: str}
+    version: {description: The last OpenShift release that was completely installed., type: str}
+"""
+
+from ..module_utils.join.approver import EXPECTED_NODE_OPTIONS
+from ..module_utils.join.cluster_check import check_cluster
+from ..module_utils.kube.module import ClusterModule
+
+
+def main() -> None:
+    module = ClusterModule(
+        {
+            "domain": {"type": "str"},
+            "id": {"type": "str"},
+            "nodes": {"type": "list", "elements": "dict", "default": [], "options": EXPECTED_NODE_OPTIONS},
+        }
+    )
+    params = module.params
+    module.run_on_cluster(lambda cluster: check_cluster(cluster, params["domain"], params["id"], params["nodes"]))
+
+
+if __name__ == "__main__":
+    main()

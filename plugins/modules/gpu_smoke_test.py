@@ -1,0 +1,101 @@
+#!/usr/bin/python
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: gpu_smoke_test
+short_description: Run a CUDA test on GPU nodes
+version_added: 0.1.0
+author: The gpufleet.openshift maintainers
+extends_documentation_fragment:
+  - kubernetes.core.k8s_auth_options
+  - gpufleet.openshift.cluster
+  - gpufleet.openshift.attributes
+description:
+  - Starts one pod on each node, all at once. It asks for one GPU, and restricted admission accepts it.
+    The test has passed when the pod succeeds and its log holds C(Test PASSED).
+  - Pods are deleted afterwards. One that ran and failed is kept until that node's next test.
+  - A pass is recorded in the Node's annotation C(gpufleet.openshift/smoke-test), with the cards and the driver.
+    The task is changed only when that record changes.
+  - A node whose GPUs are all in use is V(busy) and does not fail. Check mode starts no pod.
+options:
+  nodes:
+    description: The names of the Nodes.
+    type: list
+    elements: str
+    required: true
+  image:
+    description: An image whose entry point runs the test.
+    type: str
+    default: nvcr.io/nvidia/k8s/cuda-sample:vectoradd-cuda12.5.0-ubi8
+  namespace:
+    description: Where the pods run. It is created if need be, and stays.
+    type: str
+    default: gpufleet
+  reuse_proof:
+    description: Whether to skip a node whose recorded pass was for the cards and driver that it has now.
+    type: bool
+    default: false
+  wait_timeout:
+    description: Seconds to wait at most.
+    type: int
+    default: 600
+"""
+
+EXAMPLES = r"""
+- name: CUDA has been tried on both nodes
+  gpufleet.openshift.gpu_smoke_test:
+    nodes: [gpu-1.ocp4.example.com, gpu-2.ocp4.example.com]
+  register: cuda
+"""
+
+RETURN = r"""
+nodes:
+  description: The result for each node. The task itself does not fail when only nodes do.
+  returned: success
+  type: list
+  elements: dict
+  contains:
+    name: {description: The name of the Node., type: str}
+    ok: {description: Whether all is well with it., type: bool}
+    reason: {description: What was seen and what to do next., type: str}
+    result: {description: "V(passed), V(failed), V(busy) or, in check mode, V(planned).", type: str}
+    log: {description: The log of the test pod., type: str}
+    product: {description: The label of its GPU model., type: str}
+    cards: {description: The number of its cards if that is known., type: int}
+    driver: {description: The version of its driver., type: str}
+    allocatable: {description: Its GPU resources by name., type: dict}
+"""
+
+from typing import Any
+
+from ..module_utils.addresses import host_name
+from ..module_utils.kube.client import Cluster
+from ..module_utils.kube.module import ClusterModule
+from ..module_utils.kube.own_namespace import OWN_NAMESPACE
+from ..module_utils.proof.smoke_test import SmokeTest, smoke_test
+
+VECTORADD = "nvcr.io/nvidia/k8s/cuda-sample:vectoradd-cuda12.5.0-ubi8"
+
+
+def main() -> None:
+    module = ClusterModule(
+        {
+            "nodes": {"type": "list", "elements": "str", "required": True},
+            "image": {"type": "str", "default": VECTORADD},
+            "namespace": {"type": "str", "default": OWN_NAMESPACE},
+            "reuse_proof": {"type": "bool", "default": False},
+            "wait_timeout": {"type": "int", "default": 600},
+        }
+    )
+    params = module.params
+
+    def run(cluster: Cluster) -> dict[str, Any]:
+        image, namespace = ((params[name] or "").strip() for name in ("image", "namespace"))
+        test = SmokeTest(image or VECTORADD, namespace or OWN_NAMESPACE, params["reuse_proof"], params["wait_timeout"])
+        return smoke_test(cluster, list(dict.fromkeys(map(host_name, params["nodes"]))), test, module.check_mode)
+
+    module.run_on_cluster(run)
+
+
+if __name__ == "__main__":
+    main()

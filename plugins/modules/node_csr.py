@@ -1,0 +1,100 @@
+#!/usr/bin/python
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: node_csr
+short_description: Approve the certificate requests of named nodes, and wait until they have joined
+version_added: 0.1.0
+author: The gpufleet.openshift maintainers
+extends_documentation_fragment:
+  - kubernetes.core.k8s_auth_options
+  - gpufleet.openshift.cluster
+  - gpufleet.openshift.attributes
+description:
+  - Approves the client and the serving request of each node in O(nodes), after checking requester, groups, signer,
+    usages, subject, signature and every alternative name (SAN).
+  - A bootstrap request for a name that is already a Node is refused.
+  - It never denies a request. Those it does not approve stay pending and are listed in RV(refused).
+  - Needs the Python library C(cryptography).
+options:
+  nodes:
+    description: The nodes that are expected to join.
+    type: list
+    elements: dict
+    required: true
+    suboptions:
+      name:
+        description: The name of the Node.
+        type: str
+        required: true
+      addresses:
+        description:
+          - The IP addresses, and any DNS names besides O(nodes[].name), that its serving certificate may hold.
+          - What the Node's own status claims does not count.
+        type: list
+        elements: str
+        default: []
+  wait:
+    description: Whether to go on until each node is Ready and has its serving certificate. V(false) makes one pass.
+    type: bool
+    default: true
+  wait_timeout:
+    description: Seconds to wait at most.
+    type: int
+    default: 1800
+"""
+
+EXAMPLES = r"""
+- name: The new node has joined
+  gpufleet.openshift.node_csr:
+    nodes:
+      - name: gpu-1.ocp4.example.com
+        addresses: [192.0.2.31]
+  register: join
+  failed_when: join is failed or join.nodes | rejectattr('ok') | length > 0
+"""
+
+RETURN = r"""
+approved:
+  description: The names of the requests that were approved.
+  returned: success
+  type: list
+  elements: str
+refused:
+  description: The requests left pending, other nodes' too.
+  returned: success
+  type: list
+  elements: dict
+  contains:
+    name: {description: The name of the request., type: str}
+    node: {description: The node that it claims to be for., type: str}
+    reason: {description: Why it was not approved., type: str}
+nodes:
+  description: The result for each node. The task itself does not fail when only nodes do.
+  returned: success
+  type: list
+  elements: dict
+  contains:
+    name: {description: The name of the Node., type: str}
+    ok: {description: Whether all is well with it., type: bool}
+    reason: {description: What was seen and what to do next., type: str}
+"""
+
+from ..module_utils.join.approver import EXPECTED_NODE_OPTIONS, join
+from ..module_utils.kube.module import ClusterModule
+
+
+def main() -> None:
+    module = ClusterModule(
+        {
+            "nodes": {"type": "list", "elements": "dict", "required": True, "options": EXPECTED_NODE_OPTIONS},
+            "wait": {"type": "bool", "default": True},
+            "wait_timeout": {"type": "int", "default": 1800},
+        }
+    )
+    timeout = module.params["wait_timeout"] if module.params["wait"] and not module.check_mode else 0
+    module.run_on_cluster(lambda cluster: join(cluster, module.params["nodes"], timeout, module.check_mode))
+
+
+if __name__ == "__main__":
+    main()

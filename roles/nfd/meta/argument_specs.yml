@@ -1,0 +1,49 @@
+---
+argument_specs:
+  main:
+    short_description: Installs Node Feature Discovery and waits until it labels the new nodes' cards.
+    options:
+      nfd_verify_only:
+        description: The labels are managed elsewhere. Install nothing, and only wait for them.
+        type: bool
+        default: false
+      nfd_namespace:
+        description: The namespace for a new install. An existing one is found wherever it is.
+        type: str
+        default: openshift-nfd
+      nfd_source:
+        description: The CatalogSource, such as a mirror's. Found by the package unless given.
+        type: str
+        default: ""
+      nfd_channel:
+        description: The channel for a new install. The package's default unless given.
+        type: str
+        default: ""
+      nfd_version:
+        description: Install this version of the operator and stay on it.
+        type: str
+        default: ""
+      nfd_approval:
+        description: How upgrades of a new install are approved, Automatic or Manual.
+        type: str
+        default: Automatic
+      nfd_repair_crds:
+        description: Back up and clear a leftover CRD that blocks the install. Objects are never deleted.
+        type: bool
+        default: true
+      nfd_backup_dir:
+        description: A folder on the controller for a second copy of that backup.
+        type: str
+        default: ""
+      nfd_install_timeout:
+        description: Seconds to wait for the operator.
+        type: int
+        default: 900
+      nfd_spec:
+        description: Settings to merge into the NodeFeatureDiscovery's spec.
+        type: dict
+        default: {}
+      nfd_label_timeout:
+        description: Seconds to wait for the labels.
+        type: int
+        default: 600

@@ -1,0 +1,2 @@
+---
+node_join_timeout: 1800

@@ -1,0 +1,25 @@
+---
+- name: The nodes' certificate requests are approved
+  gpufleet.openshift.node_csr:
+    nodes: "{{ query('gpufleet.openshift.node_specs') | community.general.keep_keys(target=['name', 'addresses']) }}"
+    wait_timeout: "{{ node_join_timeout }}"
+  register: node_join_result
+  # A node that does not exist yet has no request, but will have.
+  changed_when: node_join_result is changed or (ansible_check_mode and node_join_result.nodes | default([]) | rejectattr('ok') | length > 0)
+  run_once: true
+  delegate_to: localhost
+  become: false
+
+- name: The requests that were left pending are listed
+  ansible.builtin.debug:
+    msg: "{{ node_join_result.refused | gpufleet.openshift.table(['name', 'reason']) }}"
+  run_once: true
+  when: node_join_result.refused | length > 0
+
+- name: The node has joined
+  vars:
+    __node_join_node: "{{ lookup('gpufleet.openshift.node_specs', inventory_hostname).name }}"
+    __node_join_own: "{{ node_join_result.nodes | selectattr('name', 'eq', __node_join_node) | first }}"
+  ansible.builtin.fail:
+    msg: "{{ __node_join_own.reason }}"
+  when: not ansible_check_mode and not __node_join_own.ok

@@ -1,0 +1,3 @@
+---
+preflight_cluster_domain: ""
+preflight_cluster_id: ""

@@ -1,0 +1,13 @@
+---
+argument_specs:
+  main:
+    short_description: Looks for everything that can be foreseen, before the first change.
+    options:
+      preflight_cluster_domain:
+        description: The intended cluster's domain, such as ocp4.example.com.
+        type: str
+        default: ""
+      preflight_cluster_id:
+        description: The intended cluster's id, from its ClusterVersion.
+        type: str
+        default: ""

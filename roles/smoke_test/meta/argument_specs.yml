@@ -1,0 +1,21 @@
+---
+argument_specs:
+  main:
+    short_description: Runs CUDA vectoradd on the new nodes.
+    options:
+      smoke_test_image:
+        description: The test's image. NVIDIA's CUDA 12.5 sample unless given. For a mirror, give a digest.
+        type: str
+        default: ""
+      smoke_test_namespace:
+        description: Where the test pods run.
+        type: str
+        default: gpufleet
+      smoke_test_force:
+        description: Test again even where a pass is recorded.
+        type: bool
+        default: false
+      smoke_test_timeout:
+        description: Seconds to wait for the test.
+        type: int
+        default: 600

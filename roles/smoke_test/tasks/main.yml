@@ -1,0 +1,22 @@
+---
+- name: CUDA has been tried on the nodes
+  gpufleet.openshift.gpu_smoke_test:
+    nodes: "{{ query('gpufleet.openshift.node_specs') | map(attribute='name') }}"
+    image: "{{ smoke_test_image }}"
+    namespace: "{{ smoke_test_namespace }}"
+    reuse_proof: "{{ not smoke_test_force | bool }}"
+    wait_timeout: "{{ smoke_test_timeout }}"
+  register: smoke_test_result
+  # A node that has no GPU yet cannot be tested, but will be.
+  changed_when: smoke_test_result is changed or (ansible_check_mode and smoke_test_result.nodes | default([]) | rejectattr('ok') | length > 0)
+  run_once: true
+  delegate_to: localhost
+  become: false
+
+- name: CUDA passes on the node
+  vars:
+    __smoke_test_node: "{{ lookup('gpufleet.openshift.node_specs', inventory_hostname).name }}"
+    __smoke_test_own: "{{ smoke_test_result.nodes | selectattr('name', 'eq', __smoke_test_node) | first }}"
+  ansible.builtin.fail:
+    msg: "{{ __smoke_test_own.reason }}"
+  when: not ansible_check_mode and not __smoke_test_own.ok

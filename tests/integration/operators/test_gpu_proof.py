@@ -1,0 +1,142 @@
+"""gpu_node_wait and gpu_smoke_test with the real scheduler and admission, against the stand-in operators."""
+
+import json
+
+import pytest
+
+from lab.api import manifest
+from lab.hardware import profile
+from lab.nodes import record_devices
+from lab.sandbox import wait_until
+from lab.scenarios import STANDINS
+from tests.support.running import run_module, succeeds
+
+PROOF = "gpufleet.openshift/smoke-test"
+OPERATORS = [
+    ("nfd", "NodeFeatureDiscovery", "nodefeaturediscoveries.nfd.openshift.io"),
+    ("gpu-operator-certified", "ClusterPolicy", "clusterpolicies.nvidia.com"),
+]
+
+
+@pytest.fixture(scope="module")
+def installed(openshift):
+    """compute-0 has two cards, compute-1 has one, compute-2 has none."""
+    record_devices(openshift.sandbox.folder, "compute-0", profile("L40S").devices * 2)
+    record_devices(openshift.sandbox.folder, "compute-1", profile("T4").devices)
+    openshift.start_standins(*STANDINS)
+    for package, kind, crd in OPERATORS:
+        operator = succeeds(run_module("olm_operator", {"package": package, "namespace": package}, cluster=openshift))
+        arguments = {"crd": crd, "example": operator["examples"][kind], "namespace": package}
+        succeeds(run_module("operator_config", arguments, cluster=openshift))
+    return openshift
+
+
+@pytest.fixture
+def cluster(installed):
+    installed.set_faults()
+    wait_until(lambda: (offered(installed, "compute-0"), offered(installed, "compute-1")) == ("2", "1"), "the GPUs")
+    return installed
+
+
+def offered(cluster, name):
+    return cluster.api.get("Node", name)["status"]["allocatable"].get("nvidia.com/gpu")
+
+
+def wait(cluster, nodes, **options):
+    nodes = [{"name": name, "gpu_count": count} for name, count in nodes.items()]
+    arguments = {"nodes": nodes, "operator_namespace": "gpu-operator-certified", "wait_timeout": 90, **options}
+    return {node["name"]: node for node in succeeds(run_module("gpu_node_wait", arguments, cluster=cluster))["nodes"]}
+
+
+def smoke(cluster, *nodes, check=False, **options):
+    return succeeds(run_module("gpu_smoke_test", {"nodes": nodes, **options}, cluster=cluster, check=check))
+
+
+def proof(cluster, name):
+    return json.loads(cluster.api.get("Node", name)["metadata"]["annotations"].get(PROOF, "null"))
+
+
+def test_each_node_is_judged_on_its_own(cluster):
+    nodes = wait(cluster, {"compute-0": 2, "compute-1": 2, "absent": 1})
+    assert nodes["compute-0"]["ok"] and nodes["compute-0"]["allocatable"] == {"nvidia.com/gpu": 2}
+    assert not nodes["compute-1"]["ok"] and "sees 1 GPUs, not 2" in nodes["compute-1"]["reason"]
+    assert not nodes["absent"]["ok"] and "has not joined" in nodes["absent"]["reason"]
+
+
+def test_a_ready_policy_proves_nothing_for_a_node_without_a_card(cluster):
+    wait_until(lambda: cluster.api.list("ClusterPolicy")[0]["status"]["state"] == "ready", "the policy")
+    node = wait(cluster, {"compute-2": 1}, wait_timeout=1)["compute-2"]
+    assert not node["ok"] and "is ready" in node["reason"] and "no NVIDIA PCI label" in node["reason"]
+
+
+def test_a_card_that_the_plugin_withholds_is_missed(cluster):
+    cluster.set_faults("unhealthy-card")
+    wait_until(lambda: offered(cluster, "compute-0") == "1", "the fault")
+    assert "1 of 2 GPUs" in wait(cluster, {"compute-0": 2}, wait_timeout=1)["compute-0"]["reason"]
+
+
+def test_a_crashing_driver_ends_the_wait_with_its_log(cluster):
+    cluster.set_faults("driver-unsigned")
+    wait_until(lambda: offered(cluster, "compute-0") == "0", "the fault")
+    reason = wait(cluster, {"compute-0": 2})["compute-0"]["reason"]
+    assert "Key was rejected by service" in reason and "Gave up" not in reason
+
+
+def test_cuda_passes_in_a_restricted_namespace_and_leaves_only_its_record(cluster):
+    wait(cluster, {"compute-0": 2, "compute-1": 1})
+    writes = len(cluster.writes())
+    assert smoke(cluster, "compute-0", check=True)["changed"] and len(cluster.writes()) == writes
+    result = smoke(cluster, "compute-0", "compute-1", "compute-2")
+    assert [(node["ok"], "Test PASSED" in node["log"]) for node in result["nodes"]] == [(True, True)] * 2 + [
+        (False, False)
+    ]
+    labels = cluster.api.get("Namespace", "gpufleet")["metadata"]["labels"]
+    assert labels["pod-security.kubernetes.io/enforce"] == "restricted"
+    assert cluster.api.list("Pod", "gpufleet") == []
+    assert proof(cluster, "compute-0")["proved"]["cards"] == 2
+
+    again = smoke(cluster, "compute-0")
+    assert not again["changed"] and "Test PASSED" in again["nodes"][0]["log"]
+    writes = len(cluster.writes())
+    assert smoke(cluster, "compute-0", reuse_proof=True)["nodes"][0]["ok"] and len(cluster.writes()) == writes
+
+
+def test_a_record_for_another_driver_is_no_proof(cluster):
+    smoke(cluster, "compute-1")
+    record = proof(cluster, "compute-1")
+    record["proved"]["driver"] = "570.0"
+    cluster.api.patch(manifest("Node", "compute-1"), {"metadata": {"annotations": {PROOF: json.dumps(record)}}})
+    result = smoke(cluster, "compute-1", reuse_proof=True)
+    assert result["changed"] and "Test PASSED" in result["nodes"][0]["log"]
+
+
+def test_a_failure_keeps_its_pod_and_takes_the_record_back(cluster):
+    smoke(cluster, "compute-0")
+    cluster.set_faults("cuda-fails")
+    [node] = smoke(cluster, "compute-0")["nodes"]
+    [kept] = cluster.api.list("Pod", "gpufleet")
+    assert not node["ok"] and "system not yet initialized" in node["reason"]
+    assert kept["metadata"]["name"] in node["reason"] and proof(cluster, "compute-0") is None
+    cluster.set_faults()
+    assert smoke(cluster, "compute-0")["nodes"][0]["ok"] and cluster.api.list("Pod", "gpufleet") == []
+
+
+def test_an_image_that_cannot_be_pulled_fails_at_once_and_frees_the_gpu(cluster):
+    [node] = smoke(cluster, "compute-1", image="missing.example.com/vectoradd")["nodes"]
+    assert not node["ok"] and "ImagePullBackOff" in node["reason"] and "Gave up" not in node["reason"]
+    wait_until(lambda: not cluster.api.list("Pod", "gpufleet"), "the pod to go")
+
+
+def test_a_log_that_cannot_be_read_is_no_pass(cluster):
+    cluster.set_faults("no-serving-certificate")
+    [node] = smoke(cluster, "compute-1")["nodes"]
+    assert not node["ok"] and "serving certificate" in node["reason"]
+
+
+def test_a_tainted_node_is_tested_and_a_full_one_is_busy(cluster):
+    taint = {"key": "nvidia.com/gpu", "effect": "NoSchedule"}
+    cluster.api.patch(manifest("Node", "compute-0"), {"spec": {"taints": [taint]}})
+    container = {"name": "train", "image": "train", "resources": {"limits": {"nvidia.com/gpu": "1"}}}
+    cluster.api.create(manifest("Pod", "tenant", "default", spec={"nodeName": "compute-1", "containers": [container]}))
+    nodes = smoke(cluster, "compute-0", "compute-1")["nodes"]
+    assert [(node["ok"], node["result"]) for node in nodes] == [(True, "passed"), (True, "busy")]

@@ -1,0 +1,199 @@
+"""olm_operator and operator_config on the real API server, against the OLM stand-in."""
+
+import itertools
+
+import pytest
+
+from lab import crds
+from lab.api import manifest
+from lab.sandbox import wait_until
+from tests.support.running import failure_of, run_module, succeeds
+
+GPU_OPERATOR, POLICIES = "gpu-operator-certified", "clusterpolicies.nvidia.com"
+ARGO = {"annotations": {"argocd.argoproj.io/tracking-id": "gpu:any"}}
+numbers = itertools.count()
+
+
+@pytest.fixture(scope="module")
+def cluster(openshift):
+    openshift.start_standins("package_server", "olm")
+    return openshift
+
+
+@pytest.fixture
+def namespace(cluster):
+    """A name for a new namespace, in a cluster with no operator left from other tests."""
+    cluster.set_faults()
+    kinds = ("Subscription", "InstallPlan", "ClusterServiceVersion")
+    own_crds = [
+        manifest("CustomResourceDefinition", crds.crd_name(k)) for k in ("NodeFeatureDiscovery", "ClusterPolicy")
+    ]
+
+    def nothing_left():
+        found = [item for kind in kinds for item in cluster.api.list(kind)]
+        found += [crd for crd in own_crds if cluster.api.get(crd["kind"], crd["metadata"]["name"])]
+        for item in found:
+            cluster.api.delete(item)
+        return not found
+
+    wait_until(nothing_left, "the earlier operators to go")
+    return f"operators-{next(numbers)}"
+
+
+def olm(cluster, package, namespace, check=False, **options):
+    arguments = {"package": package, "namespace": namespace, "wait_timeout": 60, **options}
+    return run_module("olm_operator", arguments, cluster=cluster, check=check)
+
+
+def make_groups(cluster, namespace, *specs):
+    cluster.api.create(manifest("Namespace", namespace))
+    for number, spec in enumerate(specs):
+        cluster.api.create(manifest("OperatorGroup", f"theirs-{number}", namespace, spec=spec))
+
+
+def subscribe_by_hand(cluster, namespace, metadata=None, **spec):
+    make_groups(cluster, namespace, {"targetNamespaces": [namespace]})
+    spec = {"name": "nfd", "source": "redhat-operators", "sourceNamespace": "openshift-marketplace", **spec}
+    cluster.api.create(manifest("Subscription", "theirs", namespace, metadata, spec=spec))
+
+
+def wait_for_condition(cluster, namespace, kind):
+    def holds():
+        status = cluster.api.get("Subscription", "theirs", namespace).get("status", {})
+        return any(condition["type"] == kind for condition in status.get("conditions", []))
+
+    wait_until(holds, kind)
+
+
+def phases(cluster):
+    return {c["metadata"]["name"]: c.get("status", {}).get("phase") for c in cluster.api.list("ClusterServiceVersion")}
+
+
+def leave_old_nfd_crd(cluster):
+    crds.install(cluster.api, [crds.own_crd("NodeFeatureDiscovery", ["v1alpha1"])])
+
+
+def test_check_mode_foretells_the_install_and_a_second_run_changes_nothing(cluster, namespace):
+    writes = len(cluster.writes())
+    plan = succeeds(olm(cluster, "nfd", namespace, check=True))
+    assert plan["changed"] and len(cluster.writes()) == writes
+    result = succeeds(olm(cluster, "nfd", namespace))
+    assert (result["steps"], result["csv"], result["examples"]) == (plan["steps"], plan["csv"], plan["examples"])
+    assert phases(cluster) == {result["csv"]: "Succeeded"}
+    assert cluster.api.list("Subscription")[0]["spec"]["source"] == "redhat-operators"
+    assert not succeeds(olm(cluster, "nfd", namespace))["changed"]
+
+
+def test_an_install_under_other_names_is_adopted_without_a_write(cluster, namespace):
+    subscribe_by_hand(cluster, namespace, ARGO)
+    writes = len(cluster.writes())
+    result = succeeds(olm(cluster, "nfd", "openshift-nfd"))
+    assert result["namespace"] == namespace and not result["changed"] and len(cluster.writes()) == writes
+    assert "Argo CD owns" in failure_of(olm(cluster, "nfd", namespace, state="absent"))
+
+
+def test_a_pinned_version_stays_pinned_until_the_next_is_asked_for(cluster, namespace):
+    assert succeeds(olm(cluster, GPU_OPERATOR, namespace, version=" v26.3.2"))["version"] == "26.3.2"
+    wait_until(lambda: len(cluster.api.list("InstallPlan")) == 2, "the upgrade's plan")
+    for again in ({"version": "26.3.2"}, {}):
+        assert not succeeds(olm(cluster, GPU_OPERATOR, namespace, **again))["changed"]
+    assert sorted(plan["spec"]["approved"] for plan in cluster.api.list("InstallPlan")) == [False, True]
+    assert "next step is not version 26.7.0" in failure_of(olm(cluster, GPU_OPERATOR, namespace, version="26.7.0"))
+    assert succeeds(olm(cluster, GPU_OPERATOR, namespace, version="26.3.3"))["version"] == "26.3.3"
+
+
+def test_absent_uninstalls_and_leaves_the_crd(cluster, namespace):
+    succeeds(olm(cluster, GPU_OPERATOR, namespace, approval="manual"))
+    assert succeeds(olm(cluster, GPU_OPERATOR, None, state="absent"))["changed"]
+    assert cluster.api.list("Subscription") == [] and phases(cluster) == {}
+    assert cluster.api.get("CustomResourceDefinition", POLICIES)
+    assert not succeeds(olm(cluster, GPU_OPERATOR, None, state="absent"))["changed"]
+
+
+@pytest.mark.parametrize(
+    ("groups", "options", "cause"),
+    [
+        ([], {"package": "nfdd"}, "No supported catalog offers the package nfdd"),
+        ([], {"channel": "beta"}, "has no channel beta. It has stable"),
+        ([{}, {}], {}, "theirs-0, theirs-1"),
+        ([{}], {}, "install mode AllNamespaces"),
+    ],
+)
+def test_what_can_be_foreseen_fails_before_any_write(cluster, namespace, groups, options, cause):
+    make_groups(cluster, namespace, *groups)
+    writes = len(cluster.writes())
+    assert cause in failure_of(olm(cluster, **{"package": "nfd", "namespace": namespace, **options}))
+    assert len(cluster.writes()) == writes
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"), [("bundle-unpack-fails", "BundleUnpackFailed"), ("install-step-fails", "creating clusterrole")]
+)
+def test_a_failure_ends_the_wait_with_its_cause(cluster, namespace, fault, cause):
+    cluster.set_faults(fault)
+    message = failure_of(olm(cluster, "nfd", namespace))
+    assert cause in message and "Gave up" not in message
+
+
+def test_a_subscription_that_cannot_be_resolved_is_reported(cluster, namespace):
+    subscribe_by_hand(cluster, namespace, channel="beta")
+    assert "no operators found" in failure_of(olm(cluster, "nfd", namespace))
+
+
+def test_at_latest_known_is_not_success(cluster, namespace):
+    cluster.set_faults("operator-never-starts")
+    subscribe_by_hand(cluster, namespace)
+    wait_until(lambda: "Installing" in phases(cluster).values(), "the CSV")
+    assert cluster.api.list("Subscription")[0]["status"]["state"] == "AtLatestKnown"
+    assert "is Installing" in failure_of(olm(cluster, "nfd", namespace, wait_timeout=1))
+
+
+def test_an_empty_stale_crd_is_backed_up_and_deleted_only_when_allowed(cluster, namespace, tmp_path):
+    leave_old_nfd_crd(cluster)
+    assert "risk of data loss" in failure_of(olm(cluster, "nfd", namespace))
+    assert cluster.api.get("Namespace", namespace) is None
+    result = succeeds(olm(cluster, "nfd", namespace, repair_crds=True, backup_dir=tmp_path))
+    assert phases(cluster) == {result["csv"]: "Succeeded"}
+    assert '"v1alpha1"' in next(tmp_path.glob("*.json")).read_text()
+
+
+def test_a_stale_crd_with_objects_stops_the_install(cluster, namespace):
+    leave_old_nfd_crd(cluster)
+    old = {"apiVersion": "nfd.openshift.io/v1alpha1", "kind": "NodeFeatureDiscovery", "metadata": {"name": "old"}}
+    cluster.api.request("POST", "/apis/nfd.openshift.io/v1alpha1/namespaces/default/nodefeaturediscoveries", old)
+    assert "default/old" in failure_of(olm(cluster, "nfd", namespace, repair_crds=True))
+    assert cluster.api.list("Subscription") == []
+
+
+def test_an_install_that_a_stale_crd_had_already_wrecked_is_recovered(cluster, namespace):
+    leave_old_nfd_crd(cluster)
+    subscribe_by_hand(cluster, namespace, channel="stable")
+    wait_for_condition(cluster, namespace, "InstallPlanFailed")
+    result = succeeds(olm(cluster, "nfd", "openshift-nfd", repair_crds=True))
+    assert phases(cluster) == {result["csv"]: "Succeeded"}
+    assert [(s["metadata"]["namespace"], s["metadata"]["name"]) for s in cluster.api.list("Subscription")] == [
+        (namespace, "theirs")
+    ]
+
+
+def configure(cluster, check=False, **arguments):
+    return run_module("operator_config", {"crd": POLICIES, **arguments}, cluster=cluster, check=check)
+
+
+def test_the_cluster_policy_starts_from_the_example_and_settings_merge_by_key(cluster, namespace):
+    example = succeeds(olm(cluster, GPU_OPERATOR, namespace, check=True))["examples"]["ClusterPolicy"]
+    assert succeeds(configure(cluster, example=example, check=True))["changed"]
+    succeeds(olm(cluster, GPU_OPERATOR, namespace))
+    first = {"toolkit": {"env": [{"name": "A", "value": "1"}, {"name": "B", "value": "1"}]}}
+    assert succeeds(configure(cluster, example=example, spec=first))["changed"]
+    assert not succeeds(configure(cluster, example=example, spec=first))["changed"]
+    succeeds(configure(cluster, spec={"toolkit": {"env": [{"name": "B", "value": "2"}]}}))
+    [policy] = cluster.api.list("ClusterPolicy")
+    assert policy["spec"]["toolkit"]["env"] == [{"name": "A", "value": "1"}, {"name": "B", "value": "2"}]
+    assert policy["spec"]["mig"] == example["spec"]["mig"]
+
+    assert "spec.tolkit (did you mean toolkit?)" in failure_of(configure(cluster, spec={"tolkit": {}}))
+    cluster.api.patch(policy, {"metadata": ARGO})
+    owned = configure(cluster, spec={"mig": {"strategy": "mixed"}})
+    assert "Argo CD owns" in failure_of(owned) and owned["patch"] == {"spec": {"mig": {"strategy": "mixed"}}}
+    assert cluster.api.list("ClusterPolicy")[0]["spec"] == policy["spec"]

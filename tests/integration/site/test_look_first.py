@@ -1,0 +1,83 @@
+"""What site.yml must find before its first change. The lab stays untouched throughout."""
+
+import pytest
+
+from lab.scenarios import KVM_1, KVM_2, gpu_node
+from lab.servers.dhcpd import existing_mac
+from tests.support.access import expired_token
+from tests.support.servers import snapshot
+
+FIRST, SECOND = "gpu-1.ocp4.example.com", "gpu-2.ocp4.example.com"
+
+
+def nodes(**second):
+    """A good node, and a second with these variables."""
+    return gpu_node(1, KVM_1, "L40S", 2) | {SECOND: gpu_node(2, KVM_2, "T4")[SECOND] | second}
+
+
+@pytest.fixture(autouse=True)
+def nothing_changes(lab):
+    before = snapshot(lab)
+    yield
+    assert snapshot(lab) == before
+
+
+def error_of(run):
+    assert run.returncode and run.changed == 0 and "pass CUDA]" not in run.output, run.output
+    [said] = run.failed_tasks.values()
+    return said
+
+
+def test_check_mode_plans_every_stage(site):
+    run = site(nodes(), "--check", "--diff")
+    assert run.returncode == 0, run.output
+    for planned in (
+        "192.0.2.32",
+        "fixed-address 192.0.2.31",
+        "create Subscription openshift-nfd/nfd",
+        "gpu-cluster-policy",
+    ):
+        assert any(planned in line for line in run.output.splitlines() if line.startswith("+")), planned
+    assert run.output.count("  planned") == 2
+
+
+def test_all_mistakes_in_the_inventory_are_named_at_once(site):
+    inventory = nodes(gpu_node_ip="192.0.2.300", gpu_node_hypervisor="kvm-9") | {
+        f"gpu-{number}.ocp4.example.com": variables | {"gpu_node_mac": mac}
+        for number, mac in ((3, "52:54:00:AB:CD:EF"), (4, "52-54-00-ab-cd-ef"))
+        for variables in gpu_node(number, KVM_2, "T4").values()
+    }
+    said = error_of(site(inventory))
+    assert "192.0.2.300" in said and "is not an IP address" in said and "kvm-9" in said
+    assert "gpu-3.ocp4.example.com and gpu-4.ocp4.example.com have the same MAC 52:54:00:ab:cd:ef" in said
+
+
+@pytest.mark.parametrize(
+    ("second", "causes"),
+    [
+        ({"gpu_node_ip": "192.0.2.21"}, ["192.0.2.21 belongs to Node compute-1"]),
+        ({"gpu_node_ip": "203.0.113.9"}, ["203.0.113.9"]),
+        ({"gpu_node_mac": existing_mac("192.0.2.21")}, ["compute-1", "dhcpd.conf"]),
+        ({"gpu_node_gpus": {"model": "T4", "count": 3}}, [KVM_2, "T4", "free"]),
+    ],
+    ids=["address of a node", "address outside the site", "MAC of a node", "no free card"],
+)
+def test_a_clash_with_the_site_stops_all_nodes(site, second, causes):
+    said = error_of(site(nodes(**second)))
+    assert all(cause in said for cause in causes), said
+
+
+def test_a_wrong_cluster_stops_even_a_single_stage(site):
+    said = error_of(site(nodes(), "--tags", "dns_records", preflight_cluster_domain="prod.example.com"))
+    assert "Wrong cluster" in said and "is ocp4.example.com" in said and "not prod.example.com" in said
+
+
+def test_an_expired_token_is_named_and_stays_secret(lab, site):
+    token = expired_token(lab.cluster)
+    connection = {"host": lab.cluster.url, "api_key": token, "ca_cert": str(lab.cluster.authority.certificate)}
+    run = site(nodes(), "-vvv", gpu_cluster_connection=connection)
+    assert "the token has expired" in error_of(run) and token not in run.output
+
+
+def test_an_inventory_without_gpu_nodes_is_no_success(site):
+    assert "no hosts in the group gpu_nodes" in error_of(site({}))

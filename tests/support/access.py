@@ -1,0 +1,37 @@
+"""Credentials with less than an administrator's rights."""
+
+import base64
+import json
+import secrets
+import time
+
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec, utils
+
+from lab.api import manifest
+
+
+def token_with(cluster, rules):
+    """The token of a new service account that has these RBAC rules."""
+    name = f"limited-{secrets.token_hex(3)}"
+    cluster.api.create(manifest("ServiceAccount", name, "default"))
+    cluster.api.create(manifest("ClusterRole", name, rules=rules))
+    role = {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": name}
+    subject = {"kind": "ServiceAccount", "name": name, "namespace": "default"}
+    cluster.api.create(manifest("ClusterRoleBinding", name, roleRef=role, subjects=[subject]))
+    return cluster.token("default", name)
+
+
+def _encoded(data):
+    return base64.urlsafe_b64encode(data).decode().rstrip("=")
+
+
+def expired_token(cluster):
+    """A real token, signed again with the cluster's key as if it had been issued two hours ago."""
+    header, payload, _signature = token_with(cluster, []).split(".")
+    claims = json.loads(base64.urlsafe_b64decode(payload + "=="))
+    issued = int(time.time()) - 7200
+    signed = f"{header}.{_encoded(json.dumps(claims | {'iat': issued, 'nbf': issued, 'exp': issued + 3600}).encode())}"
+    key = serialization.load_pem_private_key((cluster.folder / "tokens.key").read_bytes(), None)
+    halves = utils.decode_dss_signature(key.sign(signed.encode(), ec.ECDSA(hashes.SHA256())))
+    return f"{signed}.{_encoded(b''.join(half.to_bytes(32, 'big') for half in halves))}"
