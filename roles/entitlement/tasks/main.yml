@@ -16,7 +16,7 @@
       reboots: "{{ entitlement_result.rebooted + __entitlement_to_come }}"
       superseded: "{{ entitlement_result.superseded }}"
   run_once: true
-  when: entitlement_result is changed
+  when: __entitlement_has_work | bool
 
 - name: The node has the entitlement
   vars:
