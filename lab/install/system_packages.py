@@ -86,6 +86,12 @@ def _install_with_apt() -> None:
         _unpack(to_unpack)
 
 
+def install_also(package: str) -> None:
+    print(f"Installing the system package {package}, which starts no service", flush=True)
+    _apt_as_root("update")
+    _apt_as_root("install", "-y", "--no-install-recommends", package)
+
+
 def install() -> None:
     if sys.version_info < (3, 11):  # noqa: UP036
         raise LabError("The lab needs Python 3.11 or later. Name one: make PYTHON=python3.11 demo")
