@@ -110,10 +110,10 @@ def _set_interface(root: ET.Element, wish: Wish) -> None:
             _child(interface, "source").attrib = {kind: name}
 
 
-def _set_host_devices(root: ET.Element, earlier: Sequence[str], wanted: Sequence[str]) -> None:
+def _set_host_devices(root: ET.Element, given_up: Sequence[str], wanted: Sequence[str]) -> None:
     devices = _child(root, "devices")
     for hostdev in root.findall(PCI_HOSTDEVS):
-        if source_address(hostdev) in set(earlier) - set(wanted):
+        if source_address(hostdev) in given_up:
             devices.remove(hostdev)
     present = host_devices(root)
     for address in wanted:
@@ -141,12 +141,14 @@ def _set_arm_window(root: ET.Element, window_mib: int) -> None:
     hole.text, hole.attrib = str(window_mib * 1024), {"unit": "KiB"}
 
 
-def definition(base: Domain, wish: Wish, devices: Sequence[PciFunction], platform: Platform) -> str:
+def definition(
+    base: Domain, wish: Wish, devices: Sequence[PciFunction], given_up: Sequence[str], platform: Platform
+) -> str:
     root = copy.deepcopy(base.config)
     addresses = [device.address for device in devices]
     _set_sizes(root, wish)
     _set_interface(root, wish)
-    _set_host_devices(root, base.our_devices, addresses)
+    _set_host_devices(root, given_up, addresses)
     window_mib = mmio_window_mib(devices)
     if platform.architecture != "aarch64":
         _set_ovmf_window(root, window_mib)

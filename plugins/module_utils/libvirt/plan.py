@@ -22,6 +22,7 @@ class Plan:
     domain: Domain | None
     cards: list[Card] = field(default_factory=list)
     devices: list[PciFunction] = field(default_factory=list)
+    given_up: list[str] = field(default_factory=list)
     differences: list[str] = field(default_factory=list)
     define: bool = False
     refusal: str | None = None
@@ -133,12 +134,16 @@ class Planner:
         elif plan.differences:
             plan.define = True
             if hardware:
+                earlier = {*domain.our_devices, *(function.address for function in functions_of(plan.cards))}
                 self._pick(plan)
+                plan.given_up = sorted(earlier - {device.address for device in plan.devices})
 
     def _pick(self, plan: Plan) -> None:
         name = plan.wish.name
         if plan.wish.gpus:
             plan.cards = self._pool.pick(plan.wish.gpus, name)
+        if not plan.cards:
+            raise GpuFleetError("None of its cards is in the host any more. Say with gpus which it is to have.")
         switches = self._pool.switches_for(plan.cards, name)
         plan.devices = functions_of(plan.cards) + switches
         if not switches and any(card in self._pool.board() for card in plan.cards):

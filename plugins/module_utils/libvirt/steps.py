@@ -143,7 +143,7 @@ class Steps:
         name = plan.wish.name
         ignition_file = str(self.storage.ignition_file(name)) if self.ignition else None
         base = plan.domain or new_domain(name, self.platform, str(self.disk_of(plan)), ignition_file)
-        xml = definition(base, plan.wish, plan.devices, self.platform)
+        xml = definition(base, plan.wish, plan.devices, plan.given_up, self.platform)
         cards = ", ".join(f"{card.model.name} at {card.address}" for card in plan.cards)
         hardware = (
             f"{cards} ({len(plan.devices)} PCI functions) and a 64-bit MMIO window of "
