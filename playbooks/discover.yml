@@ -1,0 +1,52 @@
+---
+- name: The hypervisors' cards are known
+  hosts: all:!gpu_nodes
+  gather_facts: false
+  vars:
+    __discover_named: >-
+      {{ groups.gpu_nodes | default([]) | map('extract', hostvars, 'gpu_node_hypervisor') | map('default', '')
+         | map('trim') | map('lower') | map('regex_replace', '[.]$', '') | list }}
+  tasks:
+    # What cannot be read gets its row in the table, and fails the run after that.
+    - name: The cards and their holders are read
+      gpufleet.openshift.gpu_vms:
+        vms: []
+        uri: "{{ passthrough_vm_uri | default(omit, true) }}"
+        sysfs_root: "{{ passthrough_vm_sysfs_root | default(omit, true) }}"
+        catalogue: "{{ gpu_catalogue | default(omit, true) }}"
+      when: inventory_hostname in groups.hypervisors | default([]) or inventory_hostname | lower in __discover_named
+      become: true
+      register: __discover_cards
+      failed_when: false
+      ignore_unreachable: true
+
+- name: Every GPU is listed
+  hosts: localhost
+  gather_facts: false
+  become: false
+  module_defaults:
+    group/gpufleet.openshift.cluster: "{{ gpu_cluster_connection | default({}) }}"
+  vars:
+    __discover_results: "{{ groups.all | map('extract', hostvars, '__discover_cards') | map('default', {'skipped': true}) }}"
+    __discover_hypervisors: >-
+      {{ dict(groups.all | zip(__discover_results) | rejectattr('1.skipped', 'defined')) }}
+    __discover_unread: >-
+      {{ __discover_hypervisors | dict2items | rejectattr('value.cards', 'defined') | map(attribute='key') | list
+         + (['the cluster'] if __discover_cluster.nodes is undefined else []) }}
+  tasks:
+    - name: The cluster's GPUs are read
+      gpufleet.openshift.gpu_cluster_info:
+        catalogue: "{{ gpu_catalogue | default(omit, true) }}"
+      register: __discover_cluster
+      failed_when: false
+
+    - name: The GPUs are shown
+      ansible.builtin.debug:
+        msg: >-
+          {{ __discover_cluster | gpufleet.openshift.discovery_rows(__discover_hypervisors)
+             | gpufleet.openshift.table(['place', 'host', 'model', 'device', 'cards', 'used', 'free', 'note']) }}
+
+    - name: Everything could be read
+      ansible.builtin.fail:
+        msg: "The table lacks the GPUs of {{ __discover_unread | join(', ') }}. Its notes say why."
+      when: __discover_unread | length > 0
