@@ -116,7 +116,10 @@ class Hypervisor:
 
 
 class QemuHypervisor(Hypervisor):
-    """The same with libvirt's QEMU driver. It defines any domain, but starts none that has a made-up card."""
+    """The same with libvirt's QEMU driver. It defines any domain, but starts none that has a made-up card.
+
+    A guest outlives the sandbox, so whoever starts one must stop it.
+    """
 
     def __init__(self, sandbox: Sandbox, name: str) -> None:
         super().__init__(sandbox, name)
@@ -124,6 +127,9 @@ class QemuHypervisor(Hypervisor):
 
     def start(self, cards: Sequence[str], iommu: bool = True) -> None:
         self.sysfs.add_server(cards, iommu)
+        (self.folder / "libvirt").mkdir()
+        # Otherwise libvirtd starts a virtlogd of its own, which nothing here would stop.
+        (self.folder / "libvirt/qemu.conf").write_text('stdio_handler = "file"\n')
         self._start_daemon()
 
     def _driver_environment(self) -> dict[str, str]:

@@ -1,5 +1,7 @@
 """libvirt's QEMU driver judges a domain where the test driver only parses it."""
 
+import xml.etree.ElementTree as ET
+
 import pytest
 
 from lab.hardware import NVSWITCH
@@ -45,3 +47,21 @@ def test_an_edited_domain_is_accepted_and_a_failed_start_gives_libvirts_reason(h
     assert held_by(host, "gpu-2") == ["0000:32:00.0", "0000:32:00.1"]
     assert host.virsh("dumpxml", "gpu-2").count("X-PciMmio64Mb,string=262144") == 1
     assert only(call(host, [vm(2, state="absent")]))["ok"]
+
+
+def test_the_domain_starts_once_its_made_up_card_is_out(host):
+    only(call(host, [vm(3, {"model": "T4"}, state="stopped", cpus=1, memory_mib=256)], ignition=IGNITION))
+    domain = ET.fromstring(host.virsh("dumpxml", "gpu-3"))
+    # A user's libvirtd may not plug into a bridge, and not every machine has KVM.
+    for device in [*domain.iterfind("devices/hostdev"), *domain.iterfind("devices/interface")]:
+        domain.find("devices").remove(device)
+    domain.set("type", "qemu")
+    domain.find("cpu").attrib = {"mode": "maximum"}
+    (host.folder / "without-card.xml").write_bytes(ET.tostring(domain))
+    host.virsh("define", str(host.folder / "without-card.xml"))
+    try:
+        host.virsh("start", "gpu-3")
+        assert [guest.ignition for guest in host.running_guests()] == [IGNITION]
+    finally:
+        removed = call(host, [vm(3, state="absent")], shutdown_timeout=0)
+    assert only(removed)["ok"] and "was powered off" in str(removed["warnings"])
