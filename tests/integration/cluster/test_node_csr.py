@@ -7,7 +7,7 @@ import pytest
 from cryptography import x509
 
 from lab import pki
-from lab.api import Api
+from lab.api import Api, manifest
 from lab.kubelet import CLIENT_SIGNER, SERVING_SIGNER, Kubelet, bootstrapper, file_request
 from lab.nodes import ready_condition
 from lab.sandbox import wait_until
@@ -71,13 +71,14 @@ def test_both_rounds_are_approved_and_a_second_run_changes_nothing(openshift, ku
 
 
 def test_each_departure_from_the_rules_is_refused_with_its_reason(openshift):
+    role = {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "system:node-bootstrapper"}
+    subjects = [{"kind": "Group", "name": "askers"}]
+    openshift.api.create(manifest("ClusterRoleBinding", "askers", roleRef=role, subjects=subjects))
     boot, node = bootstrapper(openshift), as_user(openshift, f"system:node:{NAME}", ["system:nodes"])
     # Outside system:nodes, since admission would stop a real node from asking for another's name.
-    other_node = as_user(openshift, "system:node:compute-0", ["system:masters"])
-    forged = as_user(
-        openshift, "system:serviceaccount:openshift-machine-config-operator:node-bootstrapper", ["system:masters"]
-    )
-    groupless = as_user(openshift, f"system:node:{NAME}", ["system:masters"])
+    other_node = as_user(openshift, "system:node:compute-0", ["askers"])
+    forged = as_user(openshift, "system:serviceaccount:openshift-machine-config-operator:node-bootstrapper", ["askers"])
+    groupless = as_user(openshift, f"system:node:{NAME}", ["askers"])
     uri, mail = x509.UniformResourceIdentifier("spiffe://example.com/a"), x509.RFC822Name("a@example.com")
 
     def client(api=boot, usages=CLIENT_USAGES, signer=CLIENT_SIGNER, **subject):
@@ -87,7 +88,7 @@ def test_each_departure_from_the_rules_is_refused_with_its_reason(openshift):
         return file_request(api, pem(hosts=hosts, **subject), SERVING_SIGNER, usages)
 
     expected = {
-        client(api=openshift.api): "requester is lab",
+        client(api=as_user(openshift, "mallory", ["askers"])): "requester is mallory",
         client(api=other_node): "requester is system:node:compute-0",
         client(api=forged): "groups",
         client(signer="kubernetes.io/kube-apiserver-client"): "signer",

@@ -56,7 +56,7 @@ def test_all_mistakes_in_the_inventory_are_named_at_once(site):
     ("second", "causes"),
     [
         ({"gpu_node_ip": "192.0.2.21"}, ["192.0.2.21 belongs to Node compute-1"]),
-        ({"gpu_node_ip": "203.0.113.9"}, ["203.0.113.9"]),
+        ({"gpu_node_ip": "203.0.113.9"}, ["9.113.0.203.in-addr.arpa is outside every zone"]),
         ({"gpu_node_mac": existing_mac("192.0.2.21")}, ["compute-1", "dhcpd.conf"]),
         ({"gpu_node_gpus": {"model": "T4", "count": 3}}, [KVM_2, "T4", "free"]),
     ],
