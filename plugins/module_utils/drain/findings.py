@@ -181,6 +181,9 @@ def standing_warnings(snapshot: Snapshot, pods: Sequence[Pod]) -> Iterator[Findi
         gpus = [_amount(name, amount) for name, amount in pod.requests.items() if name.startswith(GPU_RESOURCES)]
         if gpus and not pod.ignores_budgets:
             yield _warning("gpu-job", pod, f"is running on {listing(gpus)}; work that it has not saved is lost")
+        controller = snapshot.controllers.get(pod.owner.uid) if pod.owner else None
+        if controller and controller.retries is not None and controller.retries < 1:
+            yield _warning("job-fails", pod, "belongs to a Job with no retry left, which its eviction ends for good")
         if is_osd(pod) and pod.namespace in snapshot.ceph_health:
             yield _warning("ceph-health", pod, f"is an OSD, and Ceph's health is {snapshot.ceph_health[pod.namespace]}")
 

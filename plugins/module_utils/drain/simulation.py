@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from .layout import Layout
-from .model import CORDON, Budget, Cause, Node, Pod, Quota, Snapshot
+from .model import CORDON, Budget, Cause, Controller, Node, Pod, Quota, Snapshot
 from .scheduler import Scheduler
 from .succession import Succession, Successor
 
@@ -60,7 +60,7 @@ class Simulation:
         self.met_doubt = self.met_refusal = self.met_scarcity = False
         self._started: set[Pod] = set()
         self._health_change: Counter[Budget] = Counter()
-        self._losses: Counter[object] = Counter()
+        self._losses: Counter[Controller] = Counter()
         self._quota_freed: dict[Quota, Counter[str]] = defaultdict(Counter)
 
     def begin(self, node: Node) -> None:
@@ -87,7 +87,7 @@ class Simulation:
         order = self._in_order(listed) if self._chance else sorted(self._in_order(listed), key=self._is_unready)
         evicted = False
         for pod in order:
-            if self._may_evict(pod, listed[pod]):
+            if pod in self.to_evict[listed[pod]] and self._may_evict(pod, listed[pod]):
                 self._remove(pod, listed[pod])
                 evicted = True
         if evicted:
@@ -184,18 +184,27 @@ class Simulation:
 
     def _open_gap(self, pod: Pod, node: Node | None) -> Gap:
         successor = self._known.succession.of(pod)
-        gap, controller = Gap(successor, node), successor.controller
+        gap = Gap(successor, node)
         for budget in pod.budgets:
             self.gaps[budget][successor.pod] = gap
-        self._losses[controller] += node is not None
-        if node and controller and controller.retries is not None and self._losses[controller] > controller.retries:
-            text = "its Job has no retry left, and an eviction counts as a failure"
-            gap.cause = Cause("job-fails", text, "Let the job finish first.")
+        if node and self._fails_its_job(pod, successor.controller):
+            gap.cause = Cause("job-fails", "the eviction makes its Job fail", "Let the job finish first.")
         elif node and successor.unmade and (successor.unmade.certain or pod.budgets) and self.applies(successor.unmade):
             gap.cause = successor.unmade
         else:
             self.waiting.append(gap)
         return gap
+
+    def _fails_its_job(self, pod: Pod, controller: Controller | None) -> bool:
+        """An eviction counts as a failure, and a Job that is out of retries deletes its other pods."""
+        if controller is None or controller.retries is None:
+            return False
+        self._losses[controller] += 1
+        if self._losses[controller] == max(controller.retries, 0) + 1:
+            for sibling in self._known.succession.siblings(pod):
+                if sibling not in self.gone and (home := self._known.layout.nodes.get(sibling.node)):
+                    self._remove(sibling, home)
+        return self._losses[controller] > controller.retries
 
     def _place_waiting(self) -> None:
         progress = True

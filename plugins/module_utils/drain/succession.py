@@ -58,6 +58,10 @@ class Succession:
             self._known[pod] = self._known[successor.pod] = successor
         return self._known[pod]
 
+    def siblings(self, pod: Pod) -> list[Pod]:
+        """Its controller's pods, itself among them."""
+        return self._owned[pod.owner.uid] if pod.owner else []
+
     def _work_out(self, pod: Pod) -> Successor:
         controller = self._snapshot.controllers.get(pod.owner.uid) if pod.owner else None
         template = controller.template if controller and self._uses_template(pod, controller) else None
@@ -68,8 +72,8 @@ class Succession:
             successor.unmade = self._why_unmade(pod, controller)
         if pod.budgets:
             successor.unready = next(self._why_unready(pod, controller, template), None)
-        if pod.owner and controller and controller.ordered:
-            successor.after = tuple(p for p in self._owned[pod.owner.uid] if _ordinal(p) < _ordinal(pod))
+        if controller and controller.ordered:
+            successor.after = tuple(p for p in self.siblings(pod) if _ordinal(p) < _ordinal(pod))
         return successor
 
     @staticmethod
@@ -114,7 +118,7 @@ class Succession:
         return Cause("no-controller", f"its {owner} no longer exists", by_hand)
 
     def _why_unready(self, pod: Pod, controller: Controller | None, template: Pod | None) -> Iterator[Cause]:
-        if not pod.ready and pod.node:
+        if not pod.ready and (pod.node or self._omen(pod)):
             yield Cause("unhealthy-pod", f"it is {pod.trouble}, as its replacement would be", repair(pod))
         if unmodelled := pod.unmodelled or (template.unmodelled if template else ""):
             yield _doubt("unknown-scheduling", f"its place depends on {unmodelled}", "Check by hand that it has room.")

@@ -181,7 +181,9 @@ def roll_out(
         "backups": [],
         "warnings": plan.warnings,
     }
-    if refusals := [*plan.refusals, *_drain_refusals(forecasts, options)]:
+    # A rollout that is only followed cannot be held back, and half-way through its budgets are rightly spent.
+    drain_refusals = _drain_refusals(forecasts, options) if plan.writes or plan.labels else []
+    if refusals := [*plan.refusals, *drain_refusals]:
         message, changed = _refuse(cluster, plan, refusals, check_mode)
         raise GpuFleetError(message, **{**result, "changed": changed})
     result |= {"diff": _diff(plan), "warnings": plan.warnings + waiting}
