@@ -3,13 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from typing import Protocol
 
 from ..errors import GpuFleetError
 from ..hardware.cards import BOOT_CONSOLE, Card, group_problems, is_vfio, nvswitches
 from ..hardware.catalogue import answers_to, is_called
 from ..hardware.gpu_request import GpuRequest
 from ..hardware.pci import PciFunction
-from .domain import Domain
+
+
+class Holder(Protocol):
+    """A libvirt domain or an oVirt VM."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def running(self) -> bool: ...
+
+    @property
+    def held(self) -> set[str]: ...
 
 
 def satisfies(cards: Sequence[Card], request: GpuRequest) -> bool:
@@ -35,7 +48,7 @@ class Pool:
     """A host's cards, and who holds which."""
 
     def __init__(
-        self, bus: list[PciFunction], cards: list[Card], domains: Iterable[Domain], allow_boot_console: bool = False
+        self, bus: list[PciFunction], cards: list[Card], domains: Iterable[Holder], allow_boot_console: bool = False
     ) -> None:
         self.bus = bus
         self.cards = cards

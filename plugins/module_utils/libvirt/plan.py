@@ -94,6 +94,8 @@ class Planner:
         wish, domain = plan.wish, plan.domain
         if domain:
             _check_ours(domain)
+        if wish.state == "halted":
+            return
         if wish.state == "absent":
             self._pool.release(wish.name)
             self._macs.pop(wish.name, None)

@@ -54,6 +54,8 @@ class Steps:
         """Raises if one of them can be seen to fail."""
         others = [domain for domain in domains if domain is not plan.domain]
         steps = [*self._stop(plan)]
+        if plan.wish.state == "halted":
+            return [*steps, *self._start(plan)]
         if plan.wish.state == "absent":
             return [*steps, *self._remove(plan, others)]
         if plan.define or plan.starts:

@@ -12,7 +12,7 @@ from ..addresses import mac_address
 from ..errors import GpuFleetError
 from ..hardware.gpu_request import GpuRequest, parse_gpu_request
 
-STATES = ("present", "stopped", "absent")
+STATES = ("present", "stopped", "halted", "absent")
 MOST_VMS = 1000
 # option: least and most
 SIZES = {"cpus": (1, 4096), "memory_mib": (256, 64 * 2**20), "disk_gib": (1, 2**20)}
@@ -56,7 +56,7 @@ def _wish(entry: Mapping[str, Any], bridge: str | None, network: str | None) -> 
     state = (given.get("state") or "present").lower()
     if state not in STATES:
         raise GpuFleetError(f"state must be one of {', '.join(STATES)}, not {state!r}")
-    if state == "absent":
+    if state in ("halted", "absent"):
         return Wish(given["name"], state, delete_disk=bool(given.get("delete_disk")))
     return Wish(
         given["name"],
