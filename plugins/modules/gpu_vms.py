@@ -89,7 +89,7 @@ options:
     default: true
   ignition:
     description: The Ignition config, as JSON text or in base64. It is stored for QEMU's user alone.
-    type: json
+    type: raw
   storage_dir:
     description:
       - The folder of disks, Ignition files and boot images.
@@ -177,7 +177,8 @@ OPTIONS = {
     "image": {"type": "str"},
     "image_sha256": {"type": "str"},
     "image_validate_certs": {"type": "bool", "default": True},
-    "ignition": {"type": "json", "no_log": True},
+    # Raw, because no_log hides the value as it was given and would miss a converted one.
+    "ignition": {"type": "raw", "no_log": True},
     "storage_dir": {"type": "path"},
     "autostart": {"type": "bool", "default": True},
     "allow_boot_console": {"type": "bool", "default": False},

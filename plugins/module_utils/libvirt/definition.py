@@ -39,6 +39,12 @@ def mmio_window_mib(devices: Sequence[PciFunction]) -> int:
     return max(OVMF_WINDOW_MIB, 1 << (needed - 1).bit_length())
 
 
+def _fits_arm_window(devices: Sequence[PciFunction]) -> bool:
+    """Older libvirt cannot enlarge this window, so it is asked to only where the cards really need more."""
+    spans = (sum(device.bars.values()) for device in devices if device.bars)
+    return sum(1 << (span - 1).bit_length() for span in spans) <= ARM_WINDOW_MIB * MIB
+
+
 def _add(parent: ET.Element, tag: str, text: str | None = None, /, **attributes: str) -> ET.Element:
     element = ET.SubElement(parent, tag, attributes)
     element.text = text
@@ -152,7 +158,7 @@ def definition(
     window_mib = mmio_window_mib(devices)
     if platform.architecture != "aarch64":
         _set_ovmf_window(root, window_mib)
-    elif window_mib > ARM_WINDOW_MIB:
+    elif not _fits_arm_window(devices):
         _set_arm_window(root, window_mib)
     _child(_child(root, "metadata"), MARK).attrib.update(
         version=str(METADATA_VERSION), name=wish.name, devices=" ".join(addresses), window_mib=str(window_mib)

@@ -35,8 +35,9 @@ class Outcome:
     warnings: list[str] = field(default_factory=list)
 
 
-def _ignition(given: str | None) -> bytes | None:
-    text = (given or "").lstrip("\ufeff").strip()
+def _ignition(given: Any) -> bytes | None:
+    # Before ansible-core 2.19, templating turns JSON text into a mapping.
+    text = (json.dumps(given) if isinstance(given, dict) else str(given or "")).lstrip("\ufeff").strip()
     if not text:
         return None
     try:

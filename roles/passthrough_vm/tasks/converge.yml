@@ -54,7 +54,7 @@
         cluster_images: "{{ __passthrough_vm_boot.images }}"
         catalogue: "{{ gpu_catalogue | default(omit, true) }}"
         uri: "{{ __passthrough_vm_settings.uri | default(omit) }}"
-        bridge: "{{ __passthrough_vm_settings.bridge | default(omit) }}"
+        bridge: "{{ __passthrough_vm_settings.bridge | default('br0') }}"
         network: "{{ __passthrough_vm_settings.network | default(omit) }}"
         storage_dir: "{{ __passthrough_vm_settings.storage_dir | default(omit) }}"
         image: "{{ __passthrough_vm_settings.image | default(omit) }}"

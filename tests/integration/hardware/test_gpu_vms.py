@@ -1,5 +1,6 @@
 """gpu_vms on a real libvirtd with the test driver."""
 
+import contextlib
 import gzip
 import hashlib
 import itertools
@@ -60,7 +61,7 @@ def hostdev(bus, function=0):
 
 def test_the_plan_is_what_then_happens_and_a_second_run_changes_nothing(host, mirror):
     vms = [vm(1), vm(2, [FIRST], disk_gib="40")]
-    options = {**published(mirror), "ignition": IGNITION}
+    options = {**published(mirror), "ignition": f"{IGNITION}\r\n"}
     downloads = mirror.downloads()
     plan = succeeds(call(host, vms, check=True, diff=True, **options))
     assert plan["changed"] and not host.images.exists() and mirror.downloads() == downloads
@@ -155,18 +156,33 @@ def test_remove_keeps_the_disk_unless_asked_and_frees_the_card_for_the_same_run(
     assert only(call(host, [vm(1, state="absent", delete_disk=True)]))["ok"] and not disk.exists()
 
 
-@pytest.mark.parametrize(("program", "command"), [("qemu-img", "resize"), *(("virsh", c) for c in ("define", "start"))])
-def test_a_killed_run_is_finished_by_the_next(host, mirror, program, command):
+@contextlib.contextmanager
+def sabotaged(host, program, command, instead):
+    """The program runs a line of shell in place of one of its commands."""
     real = shutil.which(program, path=paths.search_path())
-    killer = host.sandbox.folder / "bin" / program
-    killer.write_text(f'#!/bin/sh\ncase " $* " in *" {command} "*) kill -9 $PPID; exit 1;; esac\nexec {real} "$@"\n')
-    killer.chmod(0o755)
-    options = {**published(mirror), "ignition": IGNITION}
+    wrapper = host.sandbox.folder / "bin" / program
+    wrapper.write_text(f'#!/bin/sh\ncase " $* " in *" {command} "*) {instead}; exit 1;; esac\nexec {real} "$@"\n')
+    wrapper.chmod(0o755)
     try:
-        with pytest.raises(AssertionError, match="crashed"):
-            call(host, [vm(1)], **options)
+        yield
     finally:
-        killer.unlink()
+        wrapper.unlink()
+
+
+def test_a_vm_that_does_not_start_gives_libvirts_reason_and_the_next_one_starts(host):
+    with sabotaged(host, "virsh", "start gpu-1", "echo 'error: group 10 is not viable' >&2"):
+        first, second = succeeds(call(host, [vm(1), vm(2)]))["vms"]
+    assert (first["reason"], second["ok"]) == ("`virsh start` failed: group 10 is not viable.", True)
+    assert [result["changed"] for result in call(host, [vm(1), vm(2)])["vms"]] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("program", "command"), [("qemu-img", "resize"), ("virsh", "define"), ("virsh", "start"), ("virsh", "autostart")]
+)
+def test_a_killed_run_is_finished_by_the_next(host, mirror, program, command):
+    options = {**published(mirror), "ignition": IGNITION}
+    with sabotaged(host, program, command, "kill -9 $PPID"), pytest.raises(AssertionError, match="crashed"):
+        call(host, [vm(1)], **options)
     assert only(call(host, [vm(1)], **options))["ok"]
     (guest,) = host.running_guests()
     assert "120 GiB" in host.sandbox.run(["qemu-img", "info", guest.disk]).stdout and guest.ignition == IGNITION

@@ -126,7 +126,7 @@ def test_a_clone_or_a_domain_of_a_later_release_is_refused(sysfs):
 
 @pytest.mark.parametrize(("count", "hole"), [(1, None), (2, str(2**31))])
 def test_an_arm_vm_is_a_virt_machine_whose_window_is_libvirts_own(sysfs, count, hole):
-    sysfs.add_server(["A100-80GB-PCIe"] * 2 if count == 1 else ["H200-NVL"] * 2)
+    sysfs.add_server(["GB200"] * 2)
     root = defined(plans(sysfs, [at(0x31 + index) for index in range(count)])[0], ARM).config
     assert root.find("os/type").attrib == {"arch": "aarch64", "machine": "virt"}
     assert root.find("features/apic") is None and b"ovmf" not in ET.tostring(root)
