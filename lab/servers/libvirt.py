@@ -116,21 +116,23 @@ class Hypervisor:
 
 
 class QemuHypervisor(Hypervisor):
-    """The same with libvirt's QEMU driver. It defines any domain, but starts none that has a made-up card.
+    """The same with libvirt's QEMU driver, to have domains judged by it.
 
-    A guest outlives the sandbox, so whoever starts one must stop it.
+    Never start one that has a made-up card: this driver would look for that address on the real machine. A guest
+    outlives the sandbox, so whoever starts one must stop it.
     """
 
     def __init__(self, sandbox: Sandbox, name: str) -> None:
         super().__init__(sandbox, name)
         self.uri = f"qemu+unix:///session?socket={SOCKETS}/{name}/libvirt/libvirt-sock"
+        self._config = f"{SOCKETS}/{name}/config"
 
     def start(self, cards: Sequence[str], iommu: bool = True) -> None:
         self.sysfs.add_server(cards, iommu)
-        (self.folder / "libvirt").mkdir()
+        self.sandbox.run(["mkdir", "-p", f"{self._config}/libvirt"])
         # Otherwise libvirtd starts a virtlogd of its own, which nothing here would stop.
-        (self.folder / "libvirt/qemu.conf").write_text('stdio_handler = "file"\n')
+        self.sandbox.run(["tee", f"{self._config}/libvirt/qemu.conf"], stdin='stdio_handler = "file"\n')
         self._start_daemon()
 
     def _driver_environment(self) -> dict[str, str]:
-        return {}
+        return {"XDG_CONFIG_HOME": self._config}  # QEMU's sockets go there too

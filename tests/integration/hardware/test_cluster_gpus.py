@@ -113,13 +113,15 @@ def test_the_inventory_groups_composes_and_caches(fleet, tmp_path):
         "usage": True,
         "strict": True,
         "compose": {"total_mib": "(gpu_physical_count or 0) * (gpu_memory_mib or 0)"},
-        "groups": {"large": "total_mib > 100000"},
+        "groups": {"large": "total_mib | int > 100000"},
         "keyed_groups": [{"key": "gpu_sharing", "prefix": "sharing"}],
         "cache": True,
         "cache_plugin": "ansible.builtin.jsonfile",
         "cache_connection": str(tmp_path / "cache"),
     }
-    listed = json.loads(inventory(fleet, tmp_path, **settings).stdout)
+    first = inventory(fleet, tmp_path, **settings)
+    assert first.returncode == 0, first.stderr
+    listed = json.loads(first.stdout)
     assert {group: content["hosts"] for group, content in listed.items() if "hosts" in content} == {
         "cluster_gpu_nodes": ["mi300x", "no-driver", "shared"],
         "gpu_vendor_amd": ["mi300x"],
@@ -132,7 +134,7 @@ def test_the_inventory_groups_composes_and_caches(fleet, tmp_path):
         "sharing_time_slicing": ["shared"],
     }
     shared = listed["_meta"]["hostvars"]["shared"]
-    assert (shared["total_mib"], shared["gpu_free"]) == (30720, {GPU: 1000})
+    assert (int(shared["total_mib"]), shared["gpu_free"]) == (30720, {GPU: 1000})
 
     add_node(fleet, "late", gfd("NVIDIA-L4", 1, 23034))
     assert json.loads(inventory(fleet, tmp_path, **settings).stdout).keys() == listed.keys()

@@ -7,7 +7,7 @@ import pytest
 from lab.hardware import NVSWITCH
 from lab.sandbox import Sandbox
 from lab.servers.libvirt import QemuHypervisor
-from tests.integration.hardware.machines import IGNITION, call, held_by, only, refusal, vm
+from tests.integration.hardware.machines import IGNITION, call, held_by, only, vm
 
 SWITCHES = [f"0000:{bus:02x}:00.0" for bus in range(0x70, 0x74)]
 KINDS = {
@@ -41,9 +41,9 @@ def test_each_kind_of_domain_is_defined_and_undefined(host, gpus, functions, win
     assert host.virsh("list", "--all", "--name").split() == []
 
 
-def test_an_edited_domain_is_accepted_and_a_failed_start_gives_libvirts_reason(host):
+def test_an_edited_domain_is_accepted(host):
     only(call(host, [vm(2, {"model": "T4"}, state="stopped")]))
-    assert "virsh start" in refusal(call(host, [vm(2, cpus=2)]))
+    assert only(call(host, [vm(2, cpus=2, state="stopped")]))["reason"] == ""
     assert held_by(host, "gpu-2") == ["0000:32:00.0", "0000:32:00.1"]
     assert host.virsh("dumpxml", "gpu-2").count("X-PciMmio64Mb,string=262144") == 1
     assert only(call(host, [vm(2, state="absent")]))["ok"]
