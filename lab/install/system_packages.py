@@ -18,11 +18,15 @@ INSTALLED = [
     "bind9-utils",
     "busybox",
     "dnsmasq-base",
+    "gcc",  # with libc6-dev, libxml2-dev and python3-dev, builds oVirt's SDK
     "iproute2",
     "kea-common",
+    "libc6-dev",
     "libvirt-clients",
     "libvirt-daemon",
+    "libxml2-dev",
     "ovmf",
+    "python3-dev",
     "python3-venv",
     "qemu-system-x86",
     "qemu-utils",
@@ -32,7 +36,7 @@ INSTALLED = [
 UNPACKED = {"bind9": "named", "isc-dhcp-server": "dhcpd", "kea-dhcp4-server": "kea-dhcp4"}
 DNF_PACKAGES = (
     "bind bind-utils busybox dhcp-server dnsmasq edk2-ovmf iproute kea libvirt-client libvirt-daemon "
-    "libvirt-daemon-driver-qemu qemu-img qemu-kvm util-linux"
+    "libvirt-daemon-driver-qemu qemu-img qemu-kvm util-linux gcc libxml2-devel python3-devel"
 )
 PROGRAMS = ["busybox", "dig", "dnsmasq", "ip", "libvirtd", "nsenter", "qemu-img", "unshare", "virsh"]
 
