@@ -17,6 +17,8 @@ action_groups:
     - machine_config_rollout
     - node_boot_info
     - node_csr
+    - node_drain
+    - node_presence_info
     - olm_operator
     - operator_config
     - stale_crd
@@ -32,6 +34,8 @@ plugin_routing:
     gpu_smoke_test:
       action_plugin: gpufleet.openshift.with_progress
     machine_config_rollout:
+      action_plugin: gpufleet.openshift.with_progress
+    node_drain:
       action_plugin: gpufleet.openshift.with_progress
     node_csr:
       action_plugin: gpufleet.openshift.with_progress

@@ -1,0 +1,96 @@
+"""The cordon, and the note on the Node that lets any later run undo it. Each change is one write."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict, dataclass, replace
+from typing import Callable
+
+from ..errors import GpuFleetError
+from ..kube.client import ApiError, Cluster
+from ..kube.kinds import NODE, Object
+from ..kube.objects import annotations_of, dig, name_of
+
+ANNOTATION = "gpufleet.openshift/drain"
+REMOVAL, MAINTENANCE = "removal", "maintenance"
+FIELD_MANAGER = "gpufleet"
+ATTEMPTS = 10
+
+
+@dataclass(frozen=True)
+class Note:
+    """`boot_id` is the one that the node had when it was last found empty."""
+
+    purpose: str
+    was_cordoned: bool
+    drained: bool = False
+    boot_id: str = ""
+
+
+def is_cordoned(node: Object) -> bool:
+    return bool(dig(node, "spec", "unschedulable"))
+
+
+def boot_id(node: Object) -> str:
+    return str(dig(node, "status", "nodeInfo", "bootID", default=""))
+
+
+def _cordoned_by_another(node: Object) -> bool:
+    entries = dig(node, "metadata", "managedFields", default=())
+    managers = {e.get("manager") for e in entries if "f:unschedulable" in dig(e, "fieldsV1", "f:spec", default=())}
+    return bool(managers) and FIELD_MANAGER not in managers
+
+
+def note_of(node: Object) -> Note | None:
+    """None also where someone has lifted the cordon since. A cordon that they put back is theirs."""
+    try:
+        note = Note(**json.loads(annotations_of(node)[ANNOTATION]))
+    except (KeyError, ValueError, TypeError):
+        return None
+    if not is_cordoned(node):
+        return None
+    return replace(note, was_cordoned=True) if _cordoned_by_another(node) else note
+
+
+def _write(cluster: Cluster, node: Object, decide: Callable[[Object], tuple[bool, Note | None]]) -> bool:
+    """Whether it changed the Node. `decide` gives the cordon and the note for the Node as it is at that moment."""
+    name = name_of(node)
+    for _ in range(ATTEMPTS):
+        cordoned, note = decide(node)
+        text = note and json.dumps(asdict(note))
+        if (cordoned, text) == (is_cordoned(node), annotations_of(node).get(ANNOTATION)):
+            return False
+        metadata = {"resourceVersion": node["metadata"]["resourceVersion"], "annotations": {ANNOTATION: text}}
+        try:
+            cluster.patch(NODE, node, {"metadata": metadata, "spec": {"unschedulable": cordoned or None}})
+            return True
+        except ApiError as error:
+            if error.status not in (404, 409):
+                raise
+        if (current := cluster.get(NODE, name)) is None:
+            return False
+        node = current
+    raise GpuFleetError(f"Node {name} changed {ATTEMPTS} times while its cordon was being set. Run this again.")
+
+
+def _own_note(node: Object, purpose: str) -> Note:
+    return replace(note_of(node) or Note(purpose, is_cordoned(node)), purpose=purpose)
+
+
+def cordon(cluster: Cluster, node: Object, purpose: str) -> bool:
+    return _write(cluster, node, lambda now: (True, _own_note(now, purpose)))
+
+
+def mark_drained(cluster: Cluster, node: Object, purpose: str) -> bool:
+    def decide(now: Object) -> tuple[bool, Note]:
+        return True, replace(_own_note(now, purpose), drained=True, boot_id=boot_id(now))
+
+    return _write(cluster, node, decide)
+
+
+def restore(cluster: Cluster, node: Object) -> bool:
+    def decide(now: Object) -> tuple[bool, None]:
+        note = note_of(now)
+        return note.was_cordoned if note else is_cordoned(now), None
+
+    return _write(cluster, node, decide)

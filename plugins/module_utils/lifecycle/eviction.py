@@ -1,0 +1,99 @@
+"""Empties nodes through the Eviction API. Every pod is tried again and again, so none waits behind another."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Collection, Iterable, Sequence
+
+from ..drain.findings import listing
+from ..kube.client import ApiError, Cluster
+from ..kube.kinds import POD, Object
+from ..kube.node_wait import NodeState, Outcome, Waiting, wait_for_nodes
+from ..kube.objects import annotations_of, dig, full_name, name_of
+from ..kube.waiter import Watch
+
+SECONDS_BETWEEN_TRIES = 3
+FIRST_MINOR_WITH_POLICY_V1 = 22
+
+
+def must_leave(pod: Object) -> bool:
+    """Not what has finished, nor what belongs to the node itself."""
+    owners = dig(pod, "metadata", "ownerReferences", default=())
+    return not (
+        dig(pod, "status", "phase") in ("Succeeded", "Failed")
+        or "kubernetes.io/config.mirror" in annotations_of(pod)
+        or any(owner.get("controller") and owner.get("kind") == "DaemonSet" for owner in owners)
+    )
+
+
+def is_leaving(pod: Object) -> bool:
+    return bool(pod["metadata"].get("deletionTimestamp"))
+
+
+def holding_up(pods: Iterable[Object], kubelet_is_gone: bool) -> list[Object]:
+    """Without a kubelet an evicted pod stays Terminating, until its Node is deleted."""
+    return [pod for pod in pods if must_leave(pod) and not (kubelet_is_gone and is_leaving(pod))]
+
+
+def pods_on(cluster: Cluster, name: str) -> list[Object]:
+    return list(cluster.items(POD, fieldSelector=f"spec.nodeName={name}"))
+
+
+class Evictor:
+    def __init__(self, cluster: Cluster, without_kubelet: Collection[str]) -> None:
+        self._cluster, self._without_kubelet = cluster, without_kubelet
+        minor = int(cluster.request("GET", "/version")["minor"].rstrip("+"))
+        self._api_version = "policy/v1" if minor >= FIRST_MINOR_WITH_POLICY_V1 else "policy/v1beta1"
+        self._tried_at: dict[str, float] = {}
+        self._refusals: dict[str, str] = {}
+        self.evicted: dict[str, dict[str, str]] = {}  # node: uid: pod
+
+    def drain(self, names: Sequence[str], timeout: float) -> dict[str, Outcome]:
+        def judge(open_names: Sequence[str], *lists: list[Object]) -> dict[str, NodeState]:
+            return {name: self._round(name, pods) for name, pods in zip(names, lists) if name in open_names}
+
+        watches = [Watch(POD, field_selector=f"spec.nodeName={name}") for name in names]
+        return wait_for_nodes(self._cluster, "the drain", names, watches, judge, timeout)
+
+    def _round(self, name: str, pods: list[Object]) -> NodeState:
+        left = holding_up(pods, name in self._without_kubelet)
+        for pod in left:
+            if not is_leaving(pod) and (forbidden := self._try(name, pod)):
+                return Outcome(False, forbidden)
+        if not left:
+            return Outcome(True, "empty")
+        refused = [pod for pod in left if not is_leaving(pod) and pod["metadata"]["uid"] in self._refusals]
+        if refused:
+            answer = self._refusals[refused[0]["metadata"]["uid"]]
+            return Waiting(f"may not evict {listing(list(map(full_name, refused)))}", answer)
+        return Waiting(
+            f"still terminating: {listing(list(map(full_name, left)))}",
+            f"Look for a finalizer or a long grace period with `oc describe pod -n {left[0]['metadata']['namespace']} "
+            f"{name_of(left[0])}`.",
+        )
+
+    def _try(self, node: str, pod: Object) -> str | None:
+        """Returns the error that no later try would get past."""
+        uid, namespace = pod["metadata"]["uid"], pod["metadata"]["namespace"]
+        if time.monotonic() < self._tried_at.get(uid, float("-inf")) + SECONDS_BETWEEN_TRIES:
+            return None
+        self._tried_at[uid] = time.monotonic()
+        eviction = {
+            "apiVersion": self._api_version,
+            "kind": "Eviction",
+            "metadata": {"name": name_of(pod), "namespace": namespace},
+            # A StatefulSet's next pod has the same name, on another node.
+            "deleteOptions": {"preconditions": {"uid": uid}},
+        }
+        try:
+            self._cluster.request("POST", f"{POD.path(name_of(pod), namespace)}/eviction", eviction, retry=False)
+        except ApiError as error:
+            if error.status == 401 or (error.status == 403 and "cannot create resource" in str(error)):
+                return str(error)
+            # Even 403 and 500 pass: a namespace finishes terminating, and Rook's budgets overlap only briefly.
+            if error.status not in (404, 409):
+                self._refusals[uid] = str(error)
+            return None
+        self._refusals.pop(uid, None)
+        self.evicted.setdefault(node, {})[uid] = full_name(pod)
+        return None

@@ -1,0 +1,58 @@
+#!/usr/bin/python
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: node_presence_info
+short_description: Ask what the cluster knows of some machines
+version_added: 0.1.0
+author: The gpufleet.openshift maintainers
+extends_documentation_fragment:
+  - kubernetes.core.k8s_auth_options
+  - gpufleet.openshift.cluster
+  - gpufleet.openshift.attributes.info
+description:
+  - Says whether each machine is a Node, is asking to become one, or is managed by the cluster itself. Such a machine
+    must not be installed.
+options:
+  nodes:
+    description: The machines.
+    type: list
+    elements: dict
+    required: true
+    suboptions:
+      name: {description: The name that its Node has or will have., type: str, required: true}
+      mac: {description: "Its MAC, by which a BareMetalHost is recognised.", type: raw}
+"""
+
+EXAMPLES = r"""
+- name: It is known whether the server has joined
+  gpufleet.openshift.node_presence_info:
+    nodes: [{name: gpu-3.ocp4.example.com, mac: "b8:ce:f6:00:00:03"}]
+  register: presence
+"""
+
+RETURN = r"""
+nodes:
+  description: One result for each of O(nodes), in that order.
+  returned: success
+  type: list
+  elements: dict
+  contains:
+    name: {description: The name., type: str}
+    registered: {description: Whether a Node has it., type: bool}
+    asking: {description: Whether a first certificate request for that name is pending., type: bool}
+    owned: {description: "Which Machine or BareMetalHost owns it, or why that is unknown. Else empty.", type: str}
+"""
+
+from ..module_utils.kube.module import ClusterModule
+from ..module_utils.lifecycle.presence import presence
+from ..module_utils.lifecycle.targets import TARGETS_OPTION
+
+
+def main() -> None:
+    module = ClusterModule({"nodes": TARGETS_OPTION})
+    module.run_on_cluster(lambda cluster: presence(cluster, module.params["nodes"]))
+
+
+if __name__ == "__main__":
+    main()
