@@ -1,0 +1,27 @@
+"""Running machines that are not libvirt's. Their owners post them here, for the stand-in `machines` to boot."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from dataclasses import asdict
+from pathlib import Path
+
+from lab.nodes import PciDevice
+from lab.servers.libvirt import Guest
+
+
+def post(folder: Path, owner: str, guests: Iterable[Guest]) -> None:
+    """Replaces the owner's earlier list."""
+    (folder / "guests").mkdir(exist_ok=True)
+    draft = folder / "guests" / f"{owner}.new"
+    draft.write_text(json.dumps([asdict(guest) for guest in guests], default=str))
+    draft.replace(folder / "guests" / f"{owner}.json")
+
+
+def posted(folder: Path) -> list[Guest]:
+    entries = [entry for file in sorted(folder.glob("guests/*.json")) for entry in json.loads(file.read_text())]
+    return [
+        Guest(e["name"], e["mac"], e["ignition"], [PciDevice(**d) for d in e["devices"]], e["disk"] and Path(e["disk"]))
+        for e in entries
+    ]
