@@ -99,11 +99,11 @@ def test_free_is_exactly_what_the_real_scheduler_still_places(fleet):
     assert by_name(info(fleet))["h100"]["free"] == {GPU: 0}
 
 
-def inventory(cluster, folder, *options, **settings):
+def inventory(cluster, folder, **settings):
     file = folder / "cluster.gpu_nodes.yml"
     file.write_text(yaml.safe_dump({"plugin": "gpufleet.openshift.gpu_nodes", **settings}))
     environment = ansible_environment(cluster.kubeconfig) | {"ANSIBLE_INVENTORY_UNPARSED_FAILED": "true"}
-    command = ["ansible-inventory", "-i", file, "--list", *options]
+    command = ["ansible-inventory", "-i", file, "--list"]
     return subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True)
 
 
@@ -138,7 +138,8 @@ def test_the_inventory_groups_composes_and_caches(fleet, tmp_path):
 
     add_node(fleet, "late", gfd("NVIDIA-L4", 1, 23034))
     assert json.loads(inventory(fleet, tmp_path, **settings).stdout).keys() == listed.keys()
-    assert "gpu_model_l4" in inventory(fleet, tmp_path, "--flush-cache", **settings).stdout
+    play, file = [{"hosts": "gpu_model_l4"}], tmp_path / "cluster.gpu_nodes.yml"
+    assert "late" in run_playbook(play, file, "--flush-cache", "--list-hosts", cluster=fleet).output.split()
     refused = inventory(fleet, tmp_path, context="another", **settings)
     assert refused.returncode and "Cannot use the kubeconfig" in " ".join(refused.stderr.split())
 
