@@ -139,3 +139,33 @@ include "{self.zone_list}";
     def files(self) -> list[Path]:
         """The forward and the reverse zone."""
         return [self.folder / "zones/site.db", self.folder / "zones/reverse.db"]
+
+
+class DynamicBind(Bind):
+    """The same, with zones that take updates signed with a TSIG key."""
+
+    KEY = "nodes"
+
+    def start(self) -> None:
+        self.write_files(f"\n\tupdate-policy {{ grant {self.KEY} zonesub ANY; }};")
+        (self.folder / "nodes.key").write_text(secret_key(self.KEY))
+        self.config.write_text(self.config.read_text() + f'include "{self.folder}/nodes.key";\n')
+        super().start()
+
+    @property
+    def secret(self) -> str:
+        return (self.folder / "nodes.key").read_text().split('"')[3]
+
+    def update(self, command: str) -> None:
+        """One command of nsupdate, as another client would send it."""
+        self.sandbox.run(
+            ["nsupdate", "-k", self.folder / "nodes.key"], stdin=f"server {site.SERVICES}\n{command}\nsend\n"
+        )
+
+    def role_vars(self) -> dict[str, Any]:
+        return {
+            "dns_records_provider": "nsupdate",
+            "dns_records_server": site.SERVICES,
+            "dns_records_key_name": self.KEY,
+            "dns_records_key_secret": self.secret,
+        }

@@ -70,6 +70,11 @@ class Deployment:
     options: Options
     verify: Callable[[], None] = lambda: None
 
+    @staticmethod
+    def is_unfinished(main_file: str) -> bool:
+        """Whether a run was killed between its edit and its restart."""
+        return Reminder(main_file, "restart").is_set()
+
     def run(self, warnings: list[str]) -> dict[str, Any]:
         """The module's result. The caller holds the lock."""
         result = self.options.review(self.workspace, warnings)

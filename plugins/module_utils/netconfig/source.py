@@ -81,6 +81,11 @@ class Source:
         blanks = _BLANKS.match(self.text, self.line_start(offset))
         return blanks.group() if blanks else ""
 
+    def gap(self, start: int, end: int) -> str:
+        """The spacing between two tokens, without its comments and empty lines."""
+        between = self.text[start:end]
+        return "\n" + self.indent(end) if "\n" in between else " " if between.strip(" \t") else between
+
     def starts_line(self, offset: int) -> bool:
         return not self.text[self.line_start(offset) : offset].strip(" \t")
 

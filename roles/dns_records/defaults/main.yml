@@ -12,7 +12,7 @@ dns_records_config: ""
 dns_records_zones: []
 dns_records_view: ""
 dns_records_rndc_command: [rndc]
-dns_records_service: dnsmasq
+dns_records_service: ""
 dns_records_restart_command: []
 
 dns_records_server: ""
@@ -25,7 +25,6 @@ dns_records_key_name: ""
 dns_records_key_secret: ""
 dns_records_key_algorithm: hmac-sha256
 dns_records_ipa_host: ""
-dns_records_ipa_port: 443
 dns_records_ipa_user: admin
 dns_records_ipa_password: ""
 dns_records_ipa_validate_certs: true

@@ -87,10 +87,6 @@ argument_specs:
       dns_records_ipa_host:
         description: The FreeIPA server.
         type: str
-      dns_records_ipa_port:
-        description: Its HTTPS port.
-        type: raw
-        default: 443
       dns_records_ipa_user:
         description: A FreeIPA user who may change DNS records.
         type: str

@@ -3,8 +3,9 @@
   ansible.builtin.fail:
     msg: >-
       Set dns_records_provider (now {{ __dns_records_provider }}) to one of {{ __dns_records_providers | join(', ') }}.
-      With bind or dnsmasq, set dns_records_host to the DNS server's name in the inventory.
-  when: __dns_records_provider not in __dns_records_providers or __dns_records_host | length == 0
+      With bind or dnsmasq, set dns_records_host to the DNS server's name in the inventory;
+      with nsupdate, dns_records_server; with freeipa, dns_records_ipa_host.
+  when: __dns_records_provider not in __dns_records_providers or __dns_records_providers[__dns_records_provider] | length == 0
 
 - name: Each node's DNS settings are known
   ansible.builtin.set_fact:
@@ -26,7 +27,7 @@
 
 - name: Each DNS server is dealt with once
   ansible.builtin.include_tasks:
-    file: "{{ __dns_records_provider }}.yml"
+    file: "{{ __dns_records_provider if __dns_records_edits_files | bool else 'live' }}.yml"
     apply:
       delegate_to: "{{ __dns_records_host }}"
       become: "{{ __dns_records_edits_files | bool and (dns_records_become in ['', none] or dns_records_become | bool) }}"

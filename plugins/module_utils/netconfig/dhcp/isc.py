@@ -32,11 +32,6 @@ def _shuts_out_strangers(scope: Statement) -> bool:
     return only_known or bool(rules & {"deny unknown clients", "ignore unknown clients"})
 
 
-def _gap(text: str, indent: str) -> str:
-    """The blanks between two parts of a peer, without its comments and empty lines."""
-    return "\n" + indent if "\n" in text else text
-
-
 class IscConfig(DhcpConfig):
     def __init__(self, workspace: Workspace, path: str) -> None:
         super().__init__(workspace, path)
@@ -86,7 +81,7 @@ class IscConfig(DhcpConfig):
         try:
             network = ipaddress.IPv4Network("/".join(known_addresses(subnet.words[1:4])), strict=False)
         except ValueError:
-            raise subnet.source.error(subnet.start, "this subnet lacks its address or netmask") from None
+            raise subnet.source.error(subnet.start, "this subnet needs an address and a netmask without gaps") from None
         shared = subnet.parent if subnet.parent and subnet.parent.keyword == "shared-network" else subnet
         pools = []
         for statement in shared.walk():
@@ -126,12 +121,10 @@ class IscConfig(DhcpConfig):
                 values["option", "domain-name"] = f'"{domain}"'
             order = {words: child.start for words in values if (child := peer.find(*words))}
             values = dict(sorted(values.items(), key=lambda item: order.get(item[0], peer.end)))
-            inner, outer = source.indent(children[-1].start), source.indent(peer.start)
-            before_brace = _gap(source.text[peer.tokens[-1].end : peer.opening], source.indent(peer.opening))
-            first = between = _gap(source.text[peer.opening + 1 : children[0].start], inner)
-            if children[1:]:
-                between = _gap(source.text[children[0].end : children[1].start], inner)
-            last = _gap(source.text[children[-1].end : peer.end - 1], outer)
+            before_brace = source.gap(peer.tokens[-1].end, peer.opening)
+            first = source.gap(peer.opening + 1, children[0].start)
+            between = source.gap(children[0].end, children[1].start) if children[1:] else first
+            last = source.gap(children[-1].end, peer.end - 1)
         body = between.join(f"{' '.join(words)} {value};" for words, value in values.items())
         return f"host {self._label(wish, peer)}{before_brace}{{{first}{body}{last}}}"
 
@@ -161,7 +154,7 @@ class IscConfig(DhcpConfig):
         is_right = {
             _MAC: wish.mac in entry.macs,
             _ADDRESS: wish.ip in entry.addresses,
-            _HOST_NAME: not entry.differences(wish._replace(mac="", ip="")),
+            _HOST_NAME: entry.has_host_name(wish),
         }
         for words, value in self._statements(wish, host).items():
             statement, text = host.find(*words), f"{' '.join(words)} {value};"

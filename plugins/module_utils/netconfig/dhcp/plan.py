@@ -40,6 +40,10 @@ class Wish(NamedTuple):
         return self.name.partition(".")[0]
 
     @property
+    def needs_fqdn(self) -> bool:
+        return "." in self.host_name
+
+    @property
     def offered_name(self) -> str:
         return self.host_name or self.name
 
@@ -71,14 +75,16 @@ class Reservation:
         pattern = r"(?<![a-z0-9])" + "[._-]?".join(re.findall("[a-z]+|[0-9]+", wish.short_name)) + r"(?![a-z0-9])"
         return not self.host_name and (not self.names or any(re.search(pattern, name) for name in self.names))
 
+    def has_host_name(self, wish: Wish) -> bool:
+        """A client that is told no name takes that of its PTR."""
+        return (self.host_name or wish.name) in ([wish.host_name] if wish.host_name else [wish.name, wish.short_name])
+
     def differences(self, wish: Wish) -> list[str]:
         resolves = not self.addresses and wish.name in self.names[1:]  # dhcpd takes a name for an address
         found = [f"the MAC {wish.mac}"] if wish.mac and wish.mac not in self.macs else []
         found += [f"the address {wish.ip}"] if wish.ip and wish.ip not in self.addresses and not resolves else []
-        # A client that is told no name takes that of its PTR.
-        called = self.host_name or wish.name
-        if wish.present and called not in ([wish.host_name] if wish.host_name else [wish.name, wish.short_name]):
-            found.append(f"the host name {wish.offered_name} (it leads to {called})")
+        if wish.present and not self.has_host_name(wish):
+            found.append(f"the host name {wish.offered_name} (the client would be {self.host_name or wish.name})")
         return found
 
 
@@ -97,6 +103,7 @@ class Subnet:
     routers: list[str] = field(default_factory=list)
     dns_servers: list[str] = field(default_factory=list)
     obstacle: str | None = None  # why it can take no reservation
+    name_suffix: str = ""  # what the server adds to every host name
 
     def __contains__(self, ip: str) -> bool:
         return ipaddress.IPv4Address(ip) in self.network
@@ -234,6 +241,11 @@ def _check_address(wish: Wish, holdings: Holdings) -> list[str]:
     where = f"the subnet {network} ({subnet.locate()})"
     if subnet.obstacle:
         raise GpuFleetError(f"{where} {subnet.obstacle}.")
+    if subnet.name_suffix and not wish.offered_name.endswith(f".{subnet.name_suffix}"):
+        raise GpuFleetError(
+            f"{where} adds {subnet.name_suffix} to every host name (ddns-qualifying-suffix), "
+            f"so the client would not be called {wish.offered_name}."
+        )
     if network.prefixlen < 31 and address in (network.network_address, network.broadcast_address):
         raise GpuFleetError(f"{wish.ip} is the network or broadcast address of {where}.")
     if wish.ip in subnet.routers + subnet.dns_servers:
@@ -260,8 +272,7 @@ class _Planner:
         own = [
             entry
             for entry in related
-            if entry.is_named(wish)
-            or (wish.mac in entry.macs and wish.ip in entry.addresses and entry.is_labelled_for(wish))
+            if entry.is_named(wish) or (wish.mac in entry.macs and entry.is_labelled_for(wish))
         ]
         if wish.present:
             self._provide(
@@ -273,8 +284,8 @@ class _Planner:
     def _require_changeable(self, entry: Reservation, wish: Wish, verb: str) -> None:
         if (differences := entry.differences(wish)) and not self.replace:
             raise GpuFleetError(
-                f"the name is taken by {entry}, which lacks {' and '.join(differences)}. "
-                f"Set replace to {verb} that entry."
+                f"the {'name' if entry.is_named(wish) else 'MAC'} is taken by {entry}, "
+                f"which lacks {' and '.join(differences)}. Set replace to {verb} that entry."
             )
         if entry.obstacle:
             raise GpuFleetError(f"{entry} cannot be changed: {entry.obstacle}.")

@@ -12,11 +12,17 @@ from ..service import Deployment, Service
 from ..storage import locked
 from ..workspace import Workspace
 from .config import DhcpConfig
+from .dnsmasq import DnsmasqConfig
 from .isc import IscConfig
+from .kea import KeaConfig
 from .naming import check_pointers
 from .plan import Plan, Reservation, Wish, make_plan, read_wishes
 
-FORMATS: dict[str, Callable[[Workspace, str], DhcpConfig]] = {"isc": IscConfig}
+FORMATS: dict[str, Callable[[Workspace, str], DhcpConfig]] = {
+    "isc": IscConfig,
+    "kea": KeaConfig,
+    "dnsmasq": DnsmasqConfig,
+}
 
 
 def _entries_equal_to(wishes: Sequence[Wish], config: DhcpConfig) -> list[Reservation]:

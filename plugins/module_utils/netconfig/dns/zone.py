@@ -146,12 +146,11 @@ class Zone:
 
     def _find_soa(self) -> Record:
         found = [record for record in self.records if record.type == "SOA"]
-        for record in found:
-            if record.name != self.origin:
-                raise GpuFleetError(f"{record.place} starts the zone {record.name}, not {self.origin}. Check origin.")
-        if not found:
-            raise GpuFleetError(f"{self.source.path} has no SOA record. Name the zone's main file, not an include.")
-        return found[0]
+        if own := next((record for record in found if record.name == self.origin), None):
+            return own
+        if found:
+            raise GpuFleetError(f"{found[0].place} starts the zone {found[0].name}, not {self.origin}. Check origin.")
+        raise GpuFleetError(f"{self.source.path} has no SOA record. Name the zone's main file, not an include.")
 
     def _read(self, source: Source, context: _Context) -> None:
         for entry in entries(source):

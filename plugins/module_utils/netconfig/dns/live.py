@@ -1,0 +1,143 @@
+"""Plans from a server's answers, for the providers whose files we cannot see."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+import secrets
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+from ...errors import GpuFleetError
+from ..options import Options, given
+from ..workspace import read_bytes
+from .names import is_within, lineage, parent, relative, reverse_name
+from .plan import ADDRESS_TYPES, Plan, Wish, make_plan, read_wishes
+from .query import NameServer, Reply
+
+
+class Answered(NamedTuple):
+    name: str
+    type: str
+    value: str
+    place: str
+    obstacle: str | None = None
+
+
+class LiveDirectory:
+    def __init__(self, server: NameServer, for_update: bool) -> None:
+        """`for_update`: the server must have authority, since changes will be sent to it."""
+        self.server, self.for_update = server, for_update
+        self._replies: dict[tuple[str, str], Reply] = {}
+        self._pointer_owners: set[str] = set()
+        self._silence: GpuFleetError | None = None
+
+    def _ask(self, name: str, kind: str) -> Reply:
+        if self._silence:
+            raise self._silence
+        if (name, kind) not in self._replies:
+            try:
+                self._replies[name, kind] = self.server.ask(name, kind)
+            except GpuFleetError as error:
+                self._silence = error
+                raise
+        return self._replies[name, kind]
+
+    def zone_of(self, name: str) -> str:
+        """By asking for the SOA of each domain above it: guessing picks the parent of a reverse zone."""
+        for domain in lineage(name):
+            reply = self._ask(domain, "SOA")
+            if reply.is_authoritative and any(answer[:2] == (domain, "SOA") for answer in reply.answers):
+                return domain
+            if not reply.is_authoritative and reply.status == "NOERROR" and not reply.values("CNAME"):
+                break
+        raise GpuFleetError(f"{name} is outside every zone that {self.server} has authority for.")
+
+    def owner_of(self, wish: Wish) -> str:
+        name = wish.name
+        if wish.type == "PTR":
+            aliases = {answer.name: answer.value for answer in self._ask(name, "PTR").answers if answer.type == "CNAME"}
+            while name in aliases:
+                name = aliases.pop(name)
+            self._pointer_owners.add(name)
+        if self.for_update:
+            self.zone_of(name)
+        return name
+
+    def _answers(self, name: str, kind: str) -> set[tuple[str, str]]:
+        reply = self._ask(name, kind)
+        if reply.status not in ("NOERROR", "NXDOMAIN"):
+            raise GpuFleetError(f"{self.server} answers {reply.status} for {name} {kind}, so what it has is unknown.")
+        return {(answer.type, answer.value) for answer in reply.answers if answer.name == name}
+
+    def records_at(self, name: str) -> list[Answered]:
+        """What a made-up sibling gets as well comes from a wildcard, and is no record of this name."""
+        kinds = ("PTR",) if name in self._pointer_owners else ADDRESS_TYPES
+        found = {answer for kind in kinds for answer in self._answers(name, kind)}
+        if found:
+            sibling = f"probe-{secrets.token_hex(6)}.{parent(name)}"
+            with contextlib.suppress(GpuFleetError):
+                if found == {answer for kind in kinds for answer in self._answers(sibling, kind)}:
+                    return []
+        return [Answered(name, kind, value, f"as {self.server} answers") for kind, value in sorted(found)]
+
+    def records_with_address(self, wish: Wish) -> list[Answered]:
+        """As far as the address's PTRs reveal them."""
+        holders = []
+        for name in self._ask(reverse_name(wish.value), "PTR").values("PTR"):
+            if name != wish.name and wish.value in self._ask(name, wish.type).values(wish.type):
+                holders.append(Answered(name, wish.type, wish.value, f"as {self.server} answers"))
+        return holders
+
+    def updates(self, plan: Plan[Answered]) -> list[dict[str, Any]]:
+        """One for each name and type, with all its values, as the modules nsupdate and ipa_dnsrecord want them."""
+        added, removed, hosts = defaultdict(list), defaultdict(list), {}
+        for record in plan.remove:
+            removed[record.name, record.type].append(record.value)
+            hosts[record.name, record.type] = Wish(*record[:3]).host
+        for wish in plan.add:
+            added[wish.name, wish.type].append(wish.value)
+            hosts[wish.name, wish.type] = wish.host
+        updates = []
+        for (name, kind), host in hosts.items():
+            old = [record.value for record in self.records_at(name) if record.type == kind]
+            values = [value for value in old if value not in removed[name, kind]] + added[name, kind]
+            zone = self.zone_of(name)
+            updates.append(
+                {
+                    "host": host,
+                    "zone": zone,
+                    "record": relative(name, zone) if is_within(name, zone) else f"{name}.",
+                    "type": kind,
+                    "data": [f"{value}." if kind == "PTR" else value for value in values or old],
+                    "state": "present" if values else "absent",
+                }
+            )
+        return updates
+
+
+def _system_resolver() -> str:
+    with contextlib.suppress(GpuFleetError):
+        if found := re.search(rb"^nameserver[ \t]+(\S+)", read_bytes("/etc/resolv.conf"), re.MULTILINE):
+            return found[1].decode("latin-1")
+    return "127.0.0.1"
+
+
+def _request(verb: str, name: str, kind: str, value: str) -> str:
+    return f"{verb} {name}. IN {kind} {value}{'.' if kind == 'PTR' else ''}"
+
+
+def inspect_records(params: dict[str, Any]) -> dict[str, Any]:
+    """The module dns_records_info."""
+    server = NameServer.of(params, "" if given(params["server"]) else _system_resolver())
+    directory = LiveDirectory(server, params["for_update"])
+    plan = make_plan(read_wishes(params["records"]), directory, params["replace"])
+    if params["wait"]:
+        for wish, problem in server.unmet(plan.expected).items():
+            plan.refused[wish.host] = f"{plan.refused.get(wish.host, '')} {problem}".strip()
+    return {
+        "refused": Options(on_conflict=params["on_conflict"]).refusals(plan.refused),
+        "requests": [_request("delete", *r[:3]) for r in plan.remove] + [_request("add", *w[:3]) for w in plan.add],
+        "updates": directory.updates(plan) if params["for_update"] else [],
+        "warnings": plan.warnings,
+    }
