@@ -1,0 +1,69 @@
+"""A script in the initramfs reserves each device for vfio-pci before udev loads a driver.
+
+Anything later is too late: a driver that is loaded for one card takes every card of that model.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ..errors import GpuFleetError
+from ..hardware.pci import PciFunction
+from .changes import HEADER, Change, File
+from .machine import Machine
+
+# Only the shell's own commands, and no `exit`: dracut sources it.
+_SET_ASIDE = """
+# Addresses can move when a card is added, so the ids must match too: this one may now be the host's disk.
+gpufleet_set_aside() (
+    device=/sys/bus/pci/devices/$1 vendor='' product=''
+    [ -e "$device" ] && read -r vendor < "$device/vendor" && read -r product < "$device/device"
+    if [ "${vendor#0x}:${product#0x}" != "$2" ]; then
+        echo "gpufleet: $1 is not $2 any more, so it stays with the host" > /dev/kmsg
+        return 0
+    fi
+    echo vfio-pci > "$device/driver_override"
+    [ ! -e "$device/driver" ] || echo "$1" > "$device/driver/unbind"
+    echo "$1" > /sys/bus/pci/drivers_probe
+)
+
+"""
+_NO_PREREQUISITES = '[ "${1:-}" != prereqs ] || exit 0\n'
+_DRACUT_MODULE = f"""#!/bin/bash
+{HEADER}
+check() {{
+    return 0
+}}
+
+install() {{
+    inst_hook pre-udev 00 "$moddir/gpufleet-vfio.sh"
+}}
+"""
+
+
+def _script(functions: Sequence[PciFunction], preamble: str = "") -> str:
+    calls = "".join(f"gpufleet_set_aside {f.address} {f.vendor_id}:{f.device_id}\n" for f in functions)
+    return f"#!/bin/sh\n{HEADER}{preamble}{_SET_ASIDE}{calls}"
+
+
+def reserving(machine: Machine, functions: Sequence[PciFunction], unfinished: bool) -> Change:
+    """With no functions, the files go. `unfinished` says that the initramfs may be older than they are."""
+    contents = {"etc/modules-load.d/gpufleet-vfio.conf": f"{HEADER}vfio-pci\n"}
+    if machine.has("mkinitramfs", "etc/initramfs-tools/update-initramfs.conf"):
+        command = ["update-initramfs", "-u", "-k", "all"]
+        contents["etc/initramfs-tools/scripts/init-top/00-gpufleet-vfio"] = _script(functions, _NO_PREREQUISITES)
+    elif machine.has("dracut"):
+        command = ["dracut", "--force", "--regenerate-all"]
+        module = "usr/lib/dracut/modules.d/90gpufleet-vfio"
+        contents[f"{module}/gpufleet-vfio.sh"] = _script(functions)
+        contents[f"{module}/module-setup.sh"] = _DRACUT_MODULE
+    else:
+        raise GpuFleetError(
+            "The binding is made in the initramfs, and neither dracut nor initramfs-tools is installed."
+        )
+    files = [
+        File(machine.root / path, content if functions else None, 0o755 if content.startswith("#!") else 0o644)
+        for path, content in contents.items()
+    ]
+    differing = [file for file in files if file.differs()]
+    return Change(command if differing or unfinished else [], differing)

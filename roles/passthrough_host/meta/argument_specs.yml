@@ -1,0 +1,48 @@
+---
+# Types are raw so that a survey may leave them empty; the role and gpu_passthrough check them.
+argument_specs:
+  main:
+    short_description: Set a hypervisor's GPUs aside for VMs, lastingly and by address
+    options: &options
+      passthrough_host_gpus:
+        description: A list of PCI addresses, or C(model) and C(count). Empty means every GPU but the boot console.
+        type: raw
+      passthrough_host_allow_boot_console:
+        description: Whether the card that the host booted its console on may be taken.
+        type: raw
+        default: false
+      passthrough_host_kernel_arguments:
+        description: Kernel arguments to add besides those of the IOMMU.
+        type: raw
+      passthrough_host_state:
+        description: V(absent) gives all cards back to the host at its next boot.
+        type: raw
+        default: present
+      passthrough_host_install_packages:
+        description: Whether to install libvirt, QEMU and the UEFI firmware.
+        type: raw
+        default: false
+      passthrough_host_packages:
+        description: The packages to install in place of the usual ones.
+        type: raw
+      passthrough_host_reboot:
+        description: Consent to reboot a hypervisor that needs it and runs no VM.
+        type: raw
+        default: false
+      passthrough_host_reboot_with_running_vms:
+        description: Together with O(passthrough_host_reboot), consent to that even while it runs VMs.
+        type: raw
+        default: false
+      passthrough_host_reboot_timeout:
+        description: Seconds that a hypervisor may take to come back.
+        type: raw
+        default: 1800
+  prepare:
+    short_description: Do all but the reboot
+    options: *options
+  reboot:
+    short_description: After prepare, reboot where that is needed and consented to
+    options: *options
+  preflight:
+    short_description: Check that the cards can be set aside, and change nothing
+    options: *options

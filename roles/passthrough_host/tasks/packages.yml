@@ -1,0 +1,40 @@
+---
+# Debian's packages start libvirt themselves.
+- name: The hypervisor's packages are installed, on Debian
+  ansible.builtin.apt:
+    name: "{{ __passthrough_host_packages }}"
+    cache_valid_time: 86400
+  become: true
+  register: __passthrough_host_apt
+  # A refreshed package list is no change; an installation has output or a diff.
+  changed_when: __passthrough_host_apt is changed and __passthrough_host_apt.stdout is defined
+  when: ansible_facts.os_family == 'Debian'
+
+- name: The hypervisor's packages are installed, elsewhere
+  ansible.builtin.package:
+    name: "{{ __passthrough_host_packages }}"
+  become: true
+  register: __passthrough_host_installed
+  when: ansible_facts.os_family != 'Debian'
+
+- name: Libvirt answers, on RHEL
+  when:
+    - ansible_facts.os_family == 'RedHat'
+    - not (ansible_check_mode and __passthrough_host_installed is changed)
+  become: true
+  block:
+    # A host that was upgraded from RHEL 8 keeps it, and the newer daemons would stop it.
+    - name: It is known whether the single libvirtd is in use # noqa: command-instead-of-module
+      ansible.builtin.command: systemctl is-active --quiet libvirtd.socket libvirtd.service
+      register: __passthrough_host_libvirtd
+      check_mode: false
+      changed_when: false
+      failed_when: false
+
+    - name: Libvirt's daemons listen, and start VMs at boot
+      ansible.builtin.systemd_service:
+        name: "{{ item }}"
+        enabled: true
+        state: "{{ 'started' if item.endswith('.socket') else omit }}"
+      loop: [virtqemud.socket, virtnetworkd.socket, virtnodedevd.socket, virtstoraged.socket, virtqemud.service]
+      when: __passthrough_host_libvirtd.rc != 0

@@ -1,0 +1,6 @@
+---
+- name: The hypervisor is rebooted, if it needs that and may be
+  ansible.builtin.include_tasks: rebooting.yml
+  when:
+    - __passthrough_host_switches.reboot | bool
+    - passthrough_host_result.reboot_required | default(true)
