@@ -40,7 +40,7 @@ class Case:
 
     def __init__(self, seed: int) -> None:
         self.name, self.chance = f"c{seed}", random.Random(seed)
-        self.theme = ROTATION[seed % len(ROTATION)]
+        self.theme = theme_of(seed)
         self.nodes = [self._node(number) for number in range(self.chance.randint(3, 5))]
         self.names = [node["metadata"]["name"] for node in self.nodes]
         self.targets = self.names[: 2 if len(self.names) > 3 and self.maybe(0.2) else 1]
@@ -378,3 +378,7 @@ def dead_node(case: Case) -> None:
 
 # Themes that seldom hang get two turns, so that each kind of blocker is met often enough.
 ROTATION = [*THEMES, "spreading", "host_ports", "ordered_start", "taints", "affinity"]
+
+
+def theme_of(seed: int) -> str:
+    return ROTATION[seed % len(ROTATION)]

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import itertools
 import json
 import os
 import subprocess
@@ -19,7 +20,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from benchmarks.drains.cases import HIGH_PRIORITY, Case
+from benchmarks.drains.cases import HIGH_PRIORITY, THEMES, Case, theme_of
 from lab import paths
 from lab.api import ApiFailure, Object, manifest, path_of
 from lab.nodes import ready_condition
@@ -298,9 +299,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", type=int, default=588)
     parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--themes", nargs="+", choices=THEMES, default=THEMES, help="pass over the other themes' seeds")
     parser.add_argument("--results", type=Path, help="append each case's result to this file, as a line of JSON")
     options = parser.parse_args()
-    seeds, results = range(options.first_seed, options.first_seed + options.cases), []
+    wanted = (seed for seed in itertools.count(options.first_seed) if theme_of(seed) in options.themes)
+    seeds, results = list(itertools.islice(wanted, options.cases)), []
     for start in range(0, len(seeds), BATCH):
         results += (batch := run_batch(seeds[start : start + BATCH]))
         print(f"{len(results)} of {len(seeds)} cases done", flush=True)

@@ -3,9 +3,9 @@
 It is as awkward as the real one. A pool says `Updated=True` for a while after a write, a change without effect never
 sets `Updating`, a cordoned node stalls its pool without a word, and a blocked drain stays `Working`.
 
-Faults: `render-held` (nothing is rendered), `render-fails` (any config named `99-*` is rejected), `status-held`
-(pools keep their old status), `reboot-held` (a rebooting node stays away), `drain-hour-passed` (a blocked drain is an
-hour old).
+Faults: `render-held` (nothing is rendered), `status-held` (pools keep their old status), `reboot-held` (a rebooting
+node stays away), `drain-hour-passed` (a blocked drain is an hour old). A config with `unrenderable` in its name fails
+to render, for a reason that its author could not have foreseen.
 """
 
 from __future__ import annotations
@@ -127,7 +127,7 @@ class MachineConfigOperator(StandIn):
     def _render(self, pool: Object, configs: list[Object]) -> None:
         selected = rendering.selected_by(pool, configs, self.settings.release)
         try:
-            if "render-fails" in self.settings.faults and any(name_of(c).startswith("99-") for c in selected):
+            if any("unrenderable" in name_of(c) for c in selected):
                 raise rendering.RenderError("reconciliation failed between current and new rendered configs")
             spec = rendering.merge(selected, self.settings.release)
         except rendering.RenderError as error:

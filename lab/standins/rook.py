@@ -1,7 +1,7 @@
 """Rook's care of the OSDs' disruption budgets, with hosts as failure domains, and Ceph's health.
 
 While all is well one budget lets one OSD go. Once an OSD is down, that budget makes way for one for each other host,
-which lets none go, until the OSDs are back and the data has recovered. Fault `ceph-recovering`: recovery never ends.
+which lets none go, until the OSDs are back and the data has recovered.
 """
 
 from __future__ import annotations
@@ -45,7 +45,7 @@ class Rook(StandIn):
         recovered = not down and self.after(RECOVERY_SECONDS, frozenset(running.values()))
         if down and self._open_host.get(namespace) not in down:
             self._open_host[namespace] = down[0]
-        elif recovered and "ceph-recovering" not in self.settings.faults:
+        elif recovered:
             self._open_host.pop(namespace, None)
         open_host = self._open_host.get(namespace)
         others = sorted({osd[HOST] for osd in osds} - {open_host})

@@ -123,8 +123,7 @@ def _budget_cause(simulation: Simulation, budget: Budget) -> tuple[Cause, list[P
         text += f"; besides, {_sickness(sick).text}" if sick else ""
         return Cause("budget-allows-none", text, "Add a replica, or have the budget's owner relax it."), sick
     if gaps:
-        doubtful_first = sorted(gaps, key=lambda gap: gap.cause is None or gap.cause.certain)
-        cause = _gap_cause(simulation, doubtful_first[0])
+        cause = _gap_cause(simulation, min(gaps, key=lambda gap: gap.cause is None or gap.cause.certain))
         besides = f"; besides, {_sickness(sick).text}" if sick else ""
         return cause._replace(text=cause.text + besides), [gap.successor.pod for gap in gaps] + sick
     if sick:

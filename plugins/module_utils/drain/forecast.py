@@ -108,11 +108,14 @@ def _other_courses(first: Simulation, is_sequence: bool) -> Iterator[Course]:
 def _judge(known: Known, plan: Plan) -> Iterator[NodeForecast]:
     first, names = _play(known, plan, Course()), plan.nodes
     ever_stuck, always_stuck = dict(first.stuck), set(first.stuck)
+    # What holds a node even if every doubt turns out well.
+    despite_hope: dict[str, list[Finding]] = {}
     is_sequence = any(len(lane.nodes) > lane.width for lane in plan.lanes)
     for course in _other_courses(first.simulation, is_sequence):
         if not always_stuck and len(ever_stuck) == len(names):
             break
-        stuck = _play(known, plan, course, ever_stuck).stuck
+        stuck = _play(known, plan, course, despite_hope if course.hopeful else ever_stuck).stuck
+        despite_hope = {**stuck, **despite_hope} if course.hopeful else despite_hope
         ever_stuck = {**stuck, **ever_stuck}
         always_stuck &= stuck.keys()
     for name in names:
@@ -120,7 +123,7 @@ def _judge(known: Known, plan: Plan) -> Iterator[NodeForecast]:
         warnings = [*standing_warnings(known.snapshot, pods), *first.warnings[name]]
         found = ever_stuck.get(name, [])
         if name in always_stuck:
-            yield NodeForecast(name, BLOCKED, sorted(found, key=lambda finding: not finding.certain), warnings)
+            yield NodeForecast(name, BLOCKED, despite_hope.get(name, found), warnings)
         else:
             yield NodeForecast(name, UNKNOWN if found else DRAINABLE, list(map(_as_uncertain, found)), warnings)
 

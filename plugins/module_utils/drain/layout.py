@@ -13,7 +13,10 @@ from .model import CORDON, Amounts, LabelIndex, Node, NodeRules, Pod, PodTerm, S
 
 
 def fits(requests: Amounts, free: Amounts) -> bool:
-    return all(free.get(name, 0) >= amount for name, amount in requests.items())
+    for name, amount in requests.items():  # noqa: SIM110 - the innermost loop, and all() takes twice as long
+        if free.get(name, 0) < amount:
+            return False
+    return True
 
 
 def _matching(nodes: list[Node], required: Iterable[tuple[Selector, ...]]) -> list[Node]:
@@ -76,6 +79,7 @@ class Layout:
         self._node_index = LabelIndex(self._by_room)
         self._pod_indexes = by_namespace(pod for pod in bound if not pod.leaving)
         self._terms_by_label = self._index_terms()
+        self._repelling: dict[Pod, list[PodTerm]] = {}
         self._selected: dict[object, list[Node]] = {}
         self._reach: dict[NodeRules, Reach] = {}
         self._roomy: dict[object, tuple[list[Node], Iterator[Node]]] = {}
@@ -96,8 +100,10 @@ class Layout:
 
     def repelling(self, pod: Pod) -> list[PodTerm]:
         """The anti-affinity terms of running pods that keep this pod away."""
-        keys = itertools.product((None, pod.namespace), (None, *pod.labels.items())) if self._terms_by_label else ()
-        return [term for key in keys for term in self._terms_by_label.get(key, ()) if term.selects(pod)]
+        if pod not in self._repelling:
+            keys = itertools.product((None, pod.namespace), (None, *pod.labels.items()))
+            self._repelling[pod] = [t for key in keys for t in self._terms_by_label.get(key, ()) if t.selects(pod)]
+        return self._repelling[pod]
 
     def selected(self, required: tuple[tuple[Selector, ...], ...]) -> list[Node]:
         if required not in self._selected:

@@ -96,6 +96,9 @@ class PodRules:
     doubt: Cause | None = None
 
 
+NO_NODE_RULES, NO_POD_RULES = NodeRules(), PodRules()
+
+
 class Port(NamedTuple):
     number: int
     protocol: str

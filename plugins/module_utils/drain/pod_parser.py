@@ -11,13 +11,24 @@ from ..kube.objects import dig, is_ready
 from ..kube.pod_state import trouble_of
 from ..kube.quantities import has_finished, pod_requests
 from ..kube.selectors import NOTHING, Requirement, Selector, exact_labels, label_selector, node_selector_terms
-from .model import Cause, NodeRules, OwnerName, Pod, PodRules, PodTerm, Port, Spread, Toleration
+from .model import (
+    NO_NODE_RULES,
+    NO_POD_RULES,
+    Cause,
+    NodeRules,
+    OwnerName,
+    Pod,
+    PodRules,
+    PodTerm,
+    Port,
+    Spread,
+    Toleration,
+)
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 BUILT_IN_GROUPS = {"", "apps", "batch"}
 PROMPT_FINALIZERS = {"batch.kubernetes.io/job-tracking", "foregroundDeletion", "orphan"}
 OVERDUE_SECONDS = 300
-NO_NODE_RULES, NO_POD_RULES = NodeRules(), PodRules()
 
 # Gives each namespace's labels, or None if they cannot be read. Called only for a pod that selects namespaces.
 NamespaceLabels = Callable[[], "Mapping[str, Mapping[str, str]] | None"]

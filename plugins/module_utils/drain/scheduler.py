@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import Callable, NamedTuple
 
 from .layout import Layout, Tally, fits
-from .model import CORDON, Amounts, Node, Pod, Spread
+from .model import CORDON, NO_POD_RULES, Amounts, Node, Pod, Spread
 
 # How many nodes are looked at for a preemption. The real scheduler also stops at a sample.
 PREEMPTION_SAMPLE = 50
@@ -87,6 +87,8 @@ class Scheduler:
 
     def rules_for(self, pod: Pod) -> list[_Rule]:
         """What other pods mean for this one, until the next pod moves."""
+        if pod.pod_rules is NO_POD_RULES and not self.layout.repelling(pod):
+            return []
         apart = [Tally(term) for term in pod.pod_rules.anti_affinity]
         apart += [Tally(term, holders=True) for term in self.layout.repelling(pod)]
         rules = [_Rule("anti-affinity", tally.term.key, _none_in(self._count(tally))) for tally in apart]

@@ -8,8 +8,7 @@ from dataclasses import dataclass, replace
 
 from ..kube.selectors import Selector
 from .layout import Layout
-from .model import Cause, Controller, NodeRules, Pod, Snapshot
-from .pod_parser import NO_POD_RULES
+from .model import NO_POD_RULES, Cause, Controller, NodeRules, Pod, Snapshot
 from .scheduler import Scheduler
 
 REPLACING_KINDS = {"ReplicaSet", "ReplicationController", "StatefulSet", "Job"}
@@ -119,7 +118,10 @@ class Succession:
 
     def _why_unready(self, pod: Pod, controller: Controller | None, template: Pod | None) -> Iterator[Cause]:
         if not pod.ready and (pod.node or self._omen(pod)):
-            yield Cause("unhealthy-pod", f"it is {pod.trouble}, as its replacement would be", repair(pod))
+            # Where others from the same template are Ready, the trouble may be this pod's alone.
+            certain = not pod.node or not any(sibling.ready for sibling in self.siblings(pod))
+            text = f"it is {pod.trouble}, as its replacement {'would' if certain else 'may'} be"
+            yield Cause("unhealthy-pod", text, repair(pod), certain)
         if unmodelled := pod.unmodelled or (template.unmodelled if template else ""):
             yield _doubt("unknown-scheduling", f"its place depends on {unmodelled}", "Check by hand that it has room.")
         if pod.pod_rules.doubt:

@@ -95,15 +95,10 @@ class Follower:
 
     def _unfinished(self, plan: PoolPlan, pool: Object, members: list[Object]) -> str:
         target = target_of(pool)
-        for node in filter(is_degraded, members):
-            if note(node, "reason") != note(self._before.nodes.get(name_of(node), node), "reason") or not is_degraded(
-                self._before.nodes.get(name_of(node), {"metadata": {}})
-            ):
-                why = self._examine(node) if _is_draining(node) else ""
-                raise GpuFleetError(
-                    f"{name_of(node)} is {note(node, 'state')}: {note(node, 'reason').rstrip('.')}. {why} "
-                    f"See `oc describe mcp {plan.name}`."
-                )
+        for node in filter(self._has_newly_failed, members):
+            said = f"{name_of(node)} is {note(node, 'state')}: {note(node, 'reason').rstrip('.')}."
+            why = self._examine(node) if _is_draining(node) else ""
+            raise GpuFleetError(" ".join(filter(None, [said, why, f"See `oc describe mcp {plan.name}`."])))
         behind = [node for node in members if is_updating(node) or note(node, "currentConfig") != target]
         names = set(map(name_of, members))
         details = [self._activity(node) for node in behind if is_updating(node)] + idle_unavailable(members)
@@ -119,6 +114,11 @@ class Follower:
             details = ["its status does not yet say so"]
         progress = f"the pool {plan.name} has {len(members) - len(behind)} of {len(members)} nodes updated"
         return f"{progress}, {listing(details)}" if details else progress
+
+    def _has_newly_failed(self, node: Object) -> bool:
+        before = self._before.nodes.get(name_of(node))
+        was_allowed = before is not None and is_degraded(before) and note(before, "reason") == note(node, "reason")
+        return is_degraded(node) and not was_allowed
 
     def _activity(self, node: Object) -> str:
         name, now = name_of(node), time.monotonic()

@@ -68,6 +68,7 @@ class Plan:
     writes: list[Write] = field(default_factory=list)
     pools: list[PoolPlan] = field(default_factory=list)
     labels: dict[str, dict[str, str]] = field(default_factory=dict)  # by node, to move it into the GPU pool
+    newcomers: list[str] = field(default_factory=list)  # nodes that do not exist yet, and would then be updated
     refusals: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
@@ -117,7 +118,9 @@ class _Planner:
         return self.before.rendered.get(target_of(pool) or target_of(self.before.pools.get(WORKER, {})))
 
     def plan_moves(self, also_needed_on: Collection[str]) -> None:
+        missing = [name for name in self.options.nodes if name not in self.before.nodes]
         aimed_at = {config.pool for config in self.present}
+        self.plan.newcomers = missing if WORKER in aimed_at and self.plan.writes else []
         custom = aimed_at - {MASTER, WORKER}
         if len(custom) == 1 or self.gpu_pool in custom:
             pool = self.after.pools[self.gpu_pool if self.gpu_pool in custom else custom.pop()]
@@ -125,6 +128,7 @@ class _Planner:
                 pool, self.after.pools.values(), self.before.nodes, self.options, also_needed_on
             )
             self.plan.labels = moves.labels
+            self.plan.newcomers = missing
             self.plan.refusals += moves.refusals
             self.plan.warnings += moves.left_out
             self.after.nodes |= {n: gpu_pool.with_labels(self.before.nodes[n], new) for n, new in moves.labels.items()}

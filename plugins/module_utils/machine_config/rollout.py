@@ -187,8 +187,10 @@ def roll_out(
         message, changed = _refuse(cluster, plan, refusals, check_mode)
         raise GpuFleetError(message, **{**result, "changed": changed})
     result |= {"diff": _diff(plan), "warnings": plan.warnings + waiting}
-    if check_mode or not (plan.active or plan.writes):
-        return result | {"rebooted": expected}
+    if check_mode:
+        return result | {"changed": result["changed"] or bool(plan.newcomers), "rebooted": expected + plan.newcomers}
+    if not (plan.active or plan.writes):
+        return result
     follower = Follower(cluster, state, plan.active, _timeout(plan, options))
     try:
         result["backups"] = [_back_up(cluster, w.before) for w in plan.writes if w.before and not is_ours(w.before)]

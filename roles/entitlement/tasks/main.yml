@@ -9,11 +9,9 @@
   ansible.builtin.import_tasks: rollout.yml
 
 - name: The reboots are listed
-  vars:
-    __entitlement_to_come: "{{ entitlement_result.missing_nodes if ansible_check_mode and __entitlement_state == 'present' else [] }}"
   ansible.builtin.debug:
     msg:
-      reboots: "{{ entitlement_result.rebooted + __entitlement_to_come }}"
+      reboots: "{{ entitlement_result.rebooted }}"
       superseded: "{{ entitlement_result.superseded }}"
   run_once: true
   when: __entitlement_has_work | bool

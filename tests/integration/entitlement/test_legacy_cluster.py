@@ -9,12 +9,10 @@ from lab import legacy_workloads
 from lab.openshift import OpenShift
 from lab.sandbox import Sandbox
 from lab.standins.machine_config import files_on, reboots
-from tests.support.running import failure_of, run_module, run_playbook, succeeds
+from tests.integration.entitlement.role import NODE, PEM, run_role
+from tests.support.running import failure_of, run_module, succeeds
 
-NODE = "gpu-1.ocp4.example.com"
-PEM = "/etc/pki/entitlement/entitlement.pem"
 WORKERS = ["compute-0", "compute-1", "compute-2", NODE]
-HOST = {"gpu_node_ip": "192.0.2.31", "gpu_node_hypervisor": "kvm", "gpu_node_gpus": {"model": "T4", "count": 1}}
 
 
 @pytest.fixture(scope="module")
@@ -33,16 +31,6 @@ def certificate(tmp_path_factory):
     path = tmp_path_factory.mktemp("entitlement") / "new.pem"
     legacy_workloads.write_entitlement(path)
     return path
-
-
-def run_role(cluster, *options, **variables):
-    tasks = [
-        {"ansible.builtin.import_role": {"name": "gpufleet.openshift.entitlement", "tasks_from": part}}
-        for part in ("preflight", "main")
-    ]
-    inventory = {"all": {"hosts": {"kvm": {}}}, "gpu_nodes": {"hosts": {NODE: HOST}, "vars": variables}}
-    play = {"hosts": "gpu_nodes", "gather_facts": False, "tasks": tasks}
-    return run_playbook([play], inventory, *options, cluster=cluster)
 
 
 def test_without_a_certificate_preflight_asks_for_one(cluster):

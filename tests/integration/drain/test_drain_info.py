@@ -1,0 +1,90 @@
+"""`drain_info` on a real control plane."""
+
+import pytest
+
+from lab import legacy_workloads
+from lab.api import manifest
+from lab.sandbox import wait_until
+from tests.support.access import token_with
+from tests.support.running import failure_of, run_module, succeeds
+
+READ = {"verbs": ["list"], "apiGroups": ["", "policy", "apps", "ceph.rook.io"]}
+
+
+@pytest.fixture(scope="module")
+def cluster(openshift):
+    """Two OSDs on compute-0 and one on compute-1; two web pods that can run only on compute-2."""
+    api = openshift.api
+    legacy_workloads.install_ceph(api, ["compute-0", "compute-0", "compute-1"])
+    selector = {"matchLabels": {"app": "web"}}
+    pod = {"nodeSelector": {"kubernetes.io/hostname": "compute-2"}, "containers": [{"name": "main", "image": "app"}]}
+    template = {"metadata": {"labels": selector["matchLabels"]}, "spec": pod}
+    api.create(
+        manifest("Deployment", "web", "default", spec={"replicas": 2, "selector": selector, "template": template})
+    )
+    api.create(manifest("PodDisruptionBudget", "web", "default", spec={"selector": selector, "maxUnavailable": 1}))
+    openshift.start_standins("pods", "machine_config", "rook")
+    legacy_workloads.wait_until_healthy(api, osds=3)
+    wait_until(lambda: api.get("PodDisruptionBudget", "web", "default")["status"]["disruptionsAllowed"], "the web pods")
+    return openshift
+
+
+def info(cluster, **arguments):
+    return run_module("drain_info", arguments, cluster=cluster)
+
+
+def verdicts(result):
+    return {node["name"]: node["verdict"] for node in succeeds(result)["nodes"]}
+
+
+def limited(cluster, *resources):
+    token = token_with(cluster, [{**READ, "resources": list(resources)}])
+    return {"host": cluster.url, "api_key": token, "ca_cert": cluster.authority.certificate}
+
+
+def test_a_pool_is_judged_in_its_order_and_nothing_is_written(cluster):
+    result = info(cluster, pools=["Worker"])
+    assert list(verdicts(result).items()) == [
+        ("compute-0", "drainable"),
+        ("compute-1", "drainable"),
+        ("compute-2", "blocked"),
+    ]
+    [blocker] = result["nodes"][2]["blockers"]
+    assert (result["safe"], blocker["reason"], blocker["budget"]) == (False, "node-selector", "default/web")
+    assert blocker["pod"].startswith("default/web-")
+    assert cluster.writes() == []
+
+
+def test_nodes_are_judged_alone_unless_more_is_said(cluster):
+    selector = "kubernetes.io/hostname in (compute-0, compute-1)"
+    assert succeeds(info(cluster, label_selector=selector))["safe"]
+    assert "blocked" in verdicts(info(cluster, label_selector=selector, concurrent="2")).values()
+
+
+def test_listing_is_enough_and_what_may_not_be_listed_is_unknown(cluster):
+    enough = limited(cluster, "nodes", "pods", "poddisruptionbudgets", "replicasets", "resourcequotas", "cephclusters")
+    assert verdicts(info(cluster, nodes=["compute-0"], **enough)) == {"compute-0": "drainable"}
+    result = info(cluster, nodes=["compute-0"], **limited(cluster, "nodes", "pods"))
+    assert (verdicts(result), result["safe"]) == ({"compute-0": "unknown"}, False)
+    assert "may not list poddisruptionbudgets" in result["nodes"][0]["blockers"][0]["message"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        ({"nodes": ["compute-0.ocp4.example.com"]}, "Did you mean compute-0?"),
+        ({"pools": ["wroker"]}, "Did you mean worker"),
+        ({"nodes": ["compute-0"], "pools": ["worker"]}, "only one of"),
+        ({"concurrent": 0}, "concurrent must be"),
+        ({"label_selector": "a in b"}, "unable to parse"),
+    ],
+)
+def test_bad_input(cluster, arguments, said):
+    assert said in failure_of(info(cluster, **arguments))
+
+
+def test_the_rollout_that_rook_makes_possible_really_ends(cluster):
+    cluster.api.delete(manifest("PodDisruptionBudget", "web", "default"))
+    config = {"name": "99-worker-quiet", "pool": "worker", "kernel_arguments": ["quiet"]}
+    result = succeeds(run_module("machine_config_rollout", {"configs": [config], "wait_timeout": 300}, cluster=cluster))
+    assert result["rebooted"] == ["compute-0", "compute-1", "compute-2"]
