@@ -47,6 +47,11 @@ class Kubelet:
         elif self.serving_identity is None:
             self.serving_identity = self._issued("serving")
 
+    def restart(self) -> None:
+        """With the certificates that it has, it registers again."""
+        if self._api:
+            self._register(self._api)
+
     def _ask(self, api: Api, signer: str, purpose: str, hosts: list[str]) -> None:
         pem = pki.signing_request(self._key, f"system:node:{self.name}", ["system:nodes"], hosts)
         # Before Kubernetes 1.27 the signers insist on this usage.
@@ -65,6 +70,7 @@ class Kubelet:
         node = node_manifest(self.name, self.address, self._cluster.release, ready=False)
         # Only OpenShift's API server lets a kubelet give itself a role.
         role = {"node-role.kubernetes.io/worker": node["metadata"]["labels"].pop("node-role.kubernetes.io/worker")}
-        api.ensure(node)
-        self._cluster.api.patch(node, {"metadata": {"labels": role}, "spec": node["spec"]})
-        api.set_status(node, {"conditions": [ready_condition(True)]})
+        if self._cluster.api.get("Node", self.name) is None:
+            api.ensure(node)
+            self._cluster.api.patch(node, {"metadata": {"labels": role}, "spec": node["spec"]})
+        api.set_status(node, {"conditions": [ready_condition(True)], "nodeInfo": {"bootID": secrets.token_hex(16)}})

@@ -42,10 +42,21 @@
             name: gpufleet.openshift.passthrough_vm
           tags: passthrough_vm
 
+        - name: The physical machines run, or are being installed
+          ansible.builtin.import_role:
+            name: gpufleet.openshift.bare_metal
+          tags: bare_metal
+
         - name: The nodes have joined
           ansible.builtin.import_role:
             name: gpufleet.openshift.node_join
           tags: node_join
+
+        - name: The physical machines no longer hold the ISO
+          ansible.builtin.import_role:
+            name: gpufleet.openshift.bare_metal
+            tasks_from: eject
+          tags: bare_metal
 
         - name: The nodes' cards are labelled
           ansible.builtin.import_role:

@@ -1,8 +1,9 @@
-"""The machines: boots each running domain into a kubelet, and serves pod logs for every node.
+"""The machines: boots each running VM or server into a kubelet, and serves pod logs for every node.
 
-A domain gets as far as its causes allow: a disk, an Ignition for this cluster, a lease from the real DHCP server and a
-name from the real DNS server. What stops it is in log/console.log. Fault `no-serving-certificate`: the nodes that were
-there all along have none.
+A machine gets as far as its causes allow: a disk, an Ignition for this cluster, a lease from the real DHCP server and a
+name from the real DNS server. A disk that has booted before keeps its name and certificates, needs only its address,
+and registers again if its Node is gone. What stops a machine is in log/console.log. Fault `no-serving-certificate`:
+the nodes that were there all along have none.
 """
 
 from __future__ import annotations
@@ -18,6 +19,7 @@ from lab.nodes import KUBELET_PORT, ready_condition, record_devices
 from lab.openshift import IGNITION_SOURCE
 from lab.servers.bind import ask
 from lab.servers.dhcp_client import request_lease
+from lab.servers.guests import posted
 from lab.servers.libvirt import Guest, Hypervisor
 from lab.standins import https
 from lab.standins.base import StandIn, is_ready, name_of
@@ -39,6 +41,7 @@ class Machines(StandIn):
 
     def prepare(self) -> None:
         self._kubelets: dict[str, Kubelet] = {}  # by MAC
+        self._disks: dict[str, tuple[int, int]] = {}  # by MAC, the disk that its kubelet is on
         self._established: dict[str, Path] = {}  # serving identity by address
         self._complaints: dict[str, str] = {}
         self._running: set[str] = set()
@@ -66,9 +69,10 @@ class Machines(StandIn):
 
     def _look_at_hypervisors(self) -> None:
         guests = {g.mac: g for hypervisor in Hypervisor.all(self.cluster.sandbox) for g in hypervisor.running_guests()}
+        guests |= {guest.mac: guest for guest in posted(self.folder)}
         for mac, guest in guests.items():
             try:
-                if mac not in self._kubelets:
+                if mac not in self._running:
                     self._kubelets[mac] = self._boot(guest)
                 record_devices(self.folder, self._kubelets[mac].name, guest.devices)
                 if mac not in self._running:
@@ -81,8 +85,10 @@ class Machines(StandIn):
     def _set_power(self, mac: str, on: bool) -> None:
         (self._running.add if on else self._running.remove)(mac)
         node = self.view.get("Node", self._kubelets[mac].name)
-        if node and is_ready(node) != on:
-            self.api.set_status(node, {"conditions": [ready_condition(on)]})
+        if on:
+            self._kubelets[mac].restart()
+        elif node and is_ready(node):
+            self.api.set_status(node, {"conditions": [ready_condition(False)]})
 
     def _complain(self, guest: Guest, text: str) -> None:
         if self._complaints.get(guest.mac) != text:
@@ -96,12 +102,18 @@ class Machines(StandIn):
         lease = request_lease(self.cluster.sandbox, guest.mac, seconds=2)
         if lease is None:
             raise BootFailure("no DHCP lease")
+        disk = (guest.disk.stat().st_ino, guest.disk.stat().st_mtime_ns)
+        if self._disks.get(guest.mac) == disk:
+            if lease.ip != self._kubelets[guest.mac].address:
+                raise BootFailure(f"its certificates are not for {lease.ip}")
+            return self._kubelets[guest.mac]
         if not self._is_for_this_cluster(guest.ignition):
             raise BootFailure("its Ignition does not lead to this cluster")
         names = ask(self.cluster.sandbox, lease.ip, "PTR", lease.dns_servers[0])
         if lease.host_name and not names:
             raise BootFailure(f"DNS has no name for {lease.ip}")
         self._plug_in(lease.ip)
+        self._disks[guest.mac] = disk
         return Kubelet(self.cluster, lease.host_name or [*names, "localhost.localdomain"][0], lease.ip)
 
     def _is_for_this_cluster(self, text: str | None) -> bool:

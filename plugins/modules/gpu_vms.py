@@ -41,7 +41,8 @@ options:
       state:
         description:
           - V(present) is defined and running, V(stopped) is defined and off, and V(absent) is undefined.
-          - The last two shut a running VM down. They do not drain its node.
+          - V(halted) is off if it exists, and otherwise untouched.
+          - All but the first shut a running VM down. They do not drain its node.
         type: str
         default: present
       cpus:

@@ -18,7 +18,8 @@ from ..module_utils.hardware.models import MODELS
 
 PREFIX = "gpu_node_"
 VARIABLES = [f"{PREFIX}{name}" for name in ("ip", "mac", "name", "hypervisor", "gpus", "provider")]
-PROVIDERS = ("libvirt", "manual")
+VM_PROVIDERS, METAL_PROVIDERS = ("libvirt", "ovirt"), ("redfish", "manual")
+PROVIDERS = (*VM_PROVIDERS, *METAL_PROVIDERS)
 # The name becomes the label kubernetes.io/hostname and the kernel's host name.
 LONGEST_NODE_NAME = 63
 
@@ -74,10 +75,13 @@ def _provider(typed: Any) -> str:
     return provider
 
 
-def _hypervisor(typed: Any, hosts: Collection[str]) -> str:
+def _hypervisor(typed: Any, hosts: Collection[str], provider: str | None) -> str:
+    """An oVirt host is reached through its engine, so it need not be in the inventory."""
     name = str(typed).strip()
     matches = [name] if name in hosts else [host for host in hosts if host.lower() == name.lower().removesuffix(".")]
     if len(matches) != 1:
+        if provider == "ovirt":
+            return name.lower().removesuffix(".")
         raise GpuFleetError(f"{name!r} is not a host of the inventory")
     return str(matches[0])
 
@@ -112,10 +116,14 @@ def read_node(host: str, variables: Mapping[str, Any], inventory_hosts: Collecti
     mac = variable("mac", mac_address, derived_mac(fqdn or host))
     node_name = variable("name", lambda typed: _node_name(typed, fqdn), fqdn)
     provider = variable("provider", _provider, "libvirt")
-    hypervisor = variable("hypervisor", lambda t: _hypervisor(t, inventory_hosts), required=provider == "libvirt")
+    hypervisor = None
+    if provider not in METAL_PROVIDERS:  # which may inherit one from a group
+        hypervisor = variable(
+            "hypervisor", lambda typed: _hypervisor(typed, inventory_hosts, provider), required=provider is not None
+        )
     gpus = variable("gpus", parse_gpu_request, required=True)
-    if provider == "manual" and not variables.get(f"{PREFIX}mac"):
-        problems.append(f"{host}: {PREFIX}mac is not set; a machine that someone else boots has a MAC of its own.")
+    if provider in METAL_PROVIDERS and not str(variables.get(f"{PREFIX}mac") or "").strip():
+        problems.append(f"{host}: {PREFIX}mac is not set; a machine that we do not make has a MAC of its own.")
     if problems:
         raise InventoryError(problems)
     vendor = _vendor(gpus.model) if gpus.model else None
@@ -141,3 +149,29 @@ def conflicts(nodes: Iterable[NodeSpec]) -> list[str]:
         for claim in claims:
             claimants[claim].append(node.host)
     return [f"{' and '.join(hosts)} have the same {claim}." for claim, hosts in claimants.items() if len(hosts) > 1]
+
+
+def named_hosts(typed: Any, node_names: Mapping[str, Any]) -> list[str]:
+    """The hosts that are named one by one, each by its own name or its Node's. `node_names` has gpu_node_name."""
+
+    def plain(name: Any) -> str:
+        return str(name or "").strip().lower().removesuffix(".")
+
+    entries = typed if isinstance(typed, (list, tuple)) else [typed]
+    if not all(entry is None or isinstance(entry, str) for entry in entries):
+        raise GpuFleetError(f"expected names, as a list or with commas between them, not {str(typed)[:100]}")
+    names = [plain(name) for entry in entries for name in (entry or "").replace(",", " ").split()]
+    if not names:
+        raise GpuFleetError("no node is named")
+    hosts = []
+    for name in names:
+        found = [host for host, node_name in node_names.items() if name in (plain(host), plain(node_name))]
+        if len(found) > 1:
+            raise GpuFleetError(f"{name} fits {' and '.join(found)}")
+        if not found:
+            close = [host for host in node_names if plain(host).partition(".")[0] == name]
+            close = close or difflib.get_close_matches(name, node_names, 1, 0.8)
+            hint = f"did you mean {close[0]}?" if close else "groups and patterns are not taken"
+            raise GpuFleetError(f"{name[:300]} is not a host of gpu_nodes ({hint})")
+        hosts += found
+    return list(dict.fromkeys(hosts))

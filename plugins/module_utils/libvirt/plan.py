@@ -130,8 +130,9 @@ class Planner:
         plan.differences = _setting_differences(domain, wish) + hardware
         if plan.differences and plan.running and not plan.stops:
             plan.warnings.append(
-                f"it runs, so it is left as it is, but {'; '.join(plan.differences)}. To apply that, drain the node, "
-                f"run `virsh shutdown {wish.name}` and run this again."
+                f"it runs, so it is left as it is, but {'; '.join(plan.differences)}. To apply that, set "
+                f"passthrough_vm_apply_drift=true, or drain the node, run `virsh shutdown {wish.name}` "
+                "and run this again."
             )
         elif plan.differences:
             plan.define = True

@@ -19,3 +19,14 @@ passthrough_vm_environment: {}
 
 # Of the cluster.
 passthrough_vm_ignition_secret: ""
+
+# Consent to drain a node and restart its VM, where that differs from the inventory.
+passthrough_vm_apply_drift: false
+passthrough_vm_drain_timeout: 900
+
+# Of the provider ovirt.
+passthrough_vm_ovirt_auth: {}
+passthrough_vm_ovirt_delegate: localhost
+passthrough_vm_ovirt_template: rhcos
+passthrough_vm_ovirt_vnic_profile: ovirtmgmt
+passthrough_vm_ovirt_storage_domain: ""

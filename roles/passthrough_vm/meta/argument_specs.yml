@@ -2,7 +2,7 @@
 # Numbers and booleans are raw so that a survey may leave them empty; gpu_vms checks them.
 argument_specs:
   main:
-    short_description: Run each GPU node as a libvirt VM with its cards passed through
+    short_description: Run each GPU node as a libvirt or oVirt VM with its cards passed through
     options: &options
       passthrough_vm_cpus:
         description: The node's virtual CPUs. Empty gives a new VM 8 and leaves an existing one as it is.
@@ -56,6 +56,34 @@ argument_specs:
         default: {}
       passthrough_vm_ignition_secret:
         description: A Secret in openshift-machine-api to take the Ignition from in place of the workers'.
+        type: str
+      passthrough_vm_apply_drift:
+        description: Consent to drain a node and restart its VM, where the running VM differs from the inventory.
+        type: raw
+        default: false
+      passthrough_vm_drain_timeout:
+        description: Seconds for that drain, and again for the node to come back.
+        type: raw
+        default: 900
+      passthrough_vm_ovirt_auth:
+        description: The connection to the engine, as ovirt.ovirt's modules take it. Empty uses the OVIRT_* variables.
+        type: raw
+        default: {}
+        no_log: true
+      passthrough_vm_ovirt_delegate:
+        description: The inventory host that has oVirt's SDK and reaches the engine.
+        type: str
+        default: localhost
+      passthrough_vm_ovirt_template:
+        description: The template whose only disk is RHCOS's openstack image.
+        type: str
+        default: rhcos
+      passthrough_vm_ovirt_vnic_profile:
+        description: The vNIC profile of the cluster's machine network, unless the template has a network card.
+        type: str
+        default: ovirtmgmt
+      passthrough_vm_ovirt_storage_domain:
+        description: Where the disk goes, if not beside the template's.
         type: str
   preflight:
     short_description: Check that the VMs can be made, and change nothing

@@ -5,19 +5,27 @@
       host: "{{ inventory_hostname }}"
       provider: "{{ __passthrough_vm_spec.provider }}"
       hypervisor: "{{ __passthrough_vm_spec.hypervisor }}"
-      vm:
+      vm: &vm
         name: "{{ __passthrough_vm_spec.fqdn }}"
+        state: "{{ __passthrough_vm_state }}"
+        delete_disk: "{{ __passthrough_vm_delete_disk | default(false, true) }}"
         mac: "{{ __passthrough_vm_spec.mac }}"
         gpus: "{{ __passthrough_vm_spec.gpus }}"
         cpus: "{{ passthrough_vm_cpus }}"
         memory_mib: "{{ passthrough_vm_memory_mib }}"
         disk_gib: "{{ passthrough_vm_disk_gib }}"
+      ovirt_vm:
+        <<: *vm
+        host: "{{ __passthrough_vm_spec.hypervisor }}"
+        template: "{{ passthrough_vm_ovirt_template | default('rhcos', true) }}"
+        vnic_profile: "{{ passthrough_vm_ovirt_vnic_profile | default('ovirtmgmt', true) }}"
+        storage_domain: "{{ passthrough_vm_ovirt_storage_domain }}"
 
 - name: The batch of VMs is known # noqa: run-once[task]
   ansible.builtin.set_fact:
     __passthrough_vm_batch: >-
-      {{ ansible_play_batch | map('extract', hostvars, '__passthrough_vm_node')
-         | selectattr('provider', 'eq', 'libvirt') | list }}
+      {{ __passthrough_vm_hosts | map('extract', hostvars, '__passthrough_vm_node')
+         | selectattr('provider', 'in', __passthrough_vm_providers) | list }}
   run_once: true
 
 # no_log would also hide an error, so the next task shows it.
@@ -27,31 +35,34 @@
   register: __passthrough_vm_boot
   no_log: true
   failed_when: false
-  when: __passthrough_vm_batch | length > 0
+  when: __passthrough_vm_batch | length > 0 and __passthrough_vm_boots | bool
   run_once: true
   delegate_to: localhost
   become: false
 
-- name: The node's VM is seen to
-  when: __passthrough_vm_is_ours | bool
+- name: The Ignition is known
+  ansible.builtin.fail:
+    msg: "{{ __passthrough_vm_boot.msg }}"
+  when:
+    - __passthrough_vm_node.provider in __passthrough_vm_providers and __passthrough_vm_boots | bool
+    - __passthrough_vm_boot.ignition is undefined
+
+- name: The node's libvirt VM is seen to
+  when: __passthrough_vm_node.provider == 'libvirt'
   vars:
     __passthrough_vm_settings: >-
       {{ lookup('gpufleet.openshift.host_settings', __passthrough_vm_node.hypervisor, prefix='passthrough_vm_') }}
   block:
-    - name: The boot image and the Ignition are known
+    - name: The boot image is known
       ansible.builtin.fail:
-        msg: >-
-          {{ __passthrough_vm_boot.msg if __passthrough_vm_boot.ignition is undefined else
-             __passthrough_vm_boot.images_problem ~ ' Set passthrough_vm_image and passthrough_vm_image_sha256.' }}
-      when: >-
-        __passthrough_vm_boot.ignition is undefined
-        or (__passthrough_vm_boot.images | length == 0 and __passthrough_vm_settings.image is undefined)
+        msg: "{{ __passthrough_vm_boot.images_problem }} Set passthrough_vm_image and passthrough_vm_image_sha256."
+      when: __passthrough_vm_boots | bool and __passthrough_vm_boot.images | length == 0 and __passthrough_vm_settings.image is undefined
 
     - name: "{{ __passthrough_vm_goal }}"
       gpufleet.openshift.gpu_vms:
         vms: "{{ __passthrough_vm_neighbours | map(attribute='vm') | list }}"
-        ignition: "{{ __passthrough_vm_boot.ignition }}"
-        cluster_images: "{{ __passthrough_vm_boot.images }}"
+        ignition: "{{ __passthrough_vm_boot.ignition | default(omit) }}"
+        cluster_images: "{{ __passthrough_vm_boot.images | default(omit) }}"
         catalogue: "{{ gpu_catalogue | default(omit, true) }}"
         uri: "{{ __passthrough_vm_settings.uri | default(omit) }}"
         bridge: "{{ __passthrough_vm_settings.bridge | default('br0') }}"
@@ -76,8 +87,9 @@
 
     - name: Nothing stands in the way of the node's VM
       ansible.builtin.fail:
-        msg: >-
-          {{ __passthrough_vm_node.vm.name }} on the hypervisor {{ __passthrough_vm_node.hypervisor }}:
-          {{ 'The hypervisor is unreachable.' if __passthrough_vm_answer is unreachable else '' }}
-          {{ __passthrough_vm_answer.msg if __passthrough_vm_answer.vms is undefined else __passthrough_vm_outcome.reason }}
+        msg: "{{ __passthrough_vm_failure }}"
       when: __passthrough_vm_answer.vms is undefined or not __passthrough_vm_outcome.ok
+
+- name: The node's oVirt VM is seen to
+  ansible.builtin.include_tasks: ovirt.yml
+  when: __passthrough_vm_node.provider == 'ovirt'

@@ -1,10 +1,29 @@
 ---
 __passthrough_vm_spec: "{{ lookup('gpufleet.openshift.node_specs', inventory_hostname) }}"
-__passthrough_vm_is_ours: "{{ __passthrough_vm_node.provider == 'libvirt' }}"
+__passthrough_vm_providers: [libvirt, ovirt]
+__passthrough_vm_hosts: "{{ ansible_play_batch }}"
+__passthrough_vm_look_only: false
+__passthrough_vm_state: present
+__passthrough_vm_boots: "{{ __passthrough_vm_state in ['present', 'stopped'] }}"
 __passthrough_vm_neighbours: >-
-  {{ __passthrough_vm_batch | selectattr('hypervisor', 'eq', __passthrough_vm_node.hypervisor) | list }}
+  {{ __passthrough_vm_batch | selectattr('provider', 'eq', __passthrough_vm_node.provider)
+     | selectattr('hypervisor', 'eq', __passthrough_vm_node.hypervisor) | list }}
 # The first node of each hypervisor makes the call for all of them, so hypervisors work side by side.
 __passthrough_vm_caller: "{{ __passthrough_vm_neighbours[0].host }}"
 __passthrough_vm_answer: "{{ hostvars[__passthrough_vm_caller]['__passthrough_vm_called'] }}"
 __passthrough_vm_outcome: >-
   {{ __passthrough_vm_answer.vms | selectattr('name', 'eq', __passthrough_vm_node.vm.name) | first }}
+__passthrough_vm_failure: >-
+  {{ __passthrough_vm_node.vm.name }} on the hypervisor {{ __passthrough_vm_node.hypervisor }}:
+  {{ 'The hypervisor is unreachable.' if __passthrough_vm_answer is unreachable else '' }}
+  {{ __passthrough_vm_answer.msg if __passthrough_vm_answer.vms is undefined else __passthrough_vm_outcome.reason }}
+
+__passthrough_vm_ovirt_auth: "{{ passthrough_vm_ovirt_auth | default({}, true) }}"
+# Seconds for ovirt_vm to reach each state. A new VM's disk is copied.
+__passthrough_vm_ovirt_timeouts: {present: 1800, running: 600, stopped: 180, absent: 600}
+__passthrough_vm_part_errors: >-
+  {{ (__passthrough_vm_disk_calls.results + __passthrough_vm_nic_calls.results)
+     | selectattr('msg', 'defined') | map(attribute='msg') | list }}
+__passthrough_vm_call_errors: >-
+  {{ __passthrough_vm_part_errors
+     + __passthrough_vm_vm_calls.results | selectattr('msg', 'defined') | map(attribute='msg') | list }}

@@ -53,6 +53,12 @@
     tasks_from: preflight
   tags: passthrough_vm
 
+- name: Nothing stands in the way of bare_metal
+  ansible.builtin.import_role:
+    name: gpufleet.openshift.bare_metal
+    tasks_from: preflight
+  tags: bare_metal
+
 - name: Nothing stands in the way of nfd
   ansible.builtin.import_role:
     name: gpufleet.openshift.nfd

@@ -1,0 +1,231 @@
+"""A server as its BMC describes it, and what may be done to it. community.general's modules do the talking."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import urlsplit
+
+from ansible.module_utils.parsing.convert_bool import boolean
+
+from ..module_utils.addresses import mac_address
+from ..module_utils.errors import GpuFleetError
+
+Data = Mapping[str, Any]
+BY_HAND = "Or set gpu_node_provider: manual, and boot it yourself."
+_BMC = re.compile(r"(?:https://)?([a-z0-9][a-z0-9._-]*|\[[0-9a-f:.]+\])(:[0-9]{1,5})?(?:/redfish/v1)?/?", re.I)
+
+
+@dataclass(frozen=True)
+class Settings:
+    bmc: str
+    iso: str
+    serial: str
+    boot_device: str
+    validate_certs: bool
+    reinstall: bool
+
+
+@dataclass(frozen=True)
+class Machine:
+    """`images` are those in its virtual CD drives, which `media_category` and `media_resource` address."""
+
+    system: str
+    power: str
+    images: list[str] = field(default_factory=list)
+    media_category: str = ""
+    media_resource: str = ""
+    boot_target: str = ""
+    boot_targets: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Steps:
+    """In the order in which they are taken. `holds_iso` says whether the ISO is in the drive afterwards."""
+
+    told: list[str] = field(default_factory=list)
+    power_off: bool = False
+    eject: list[str] = field(default_factory=list)
+    install: bool = False
+    power_on: bool = False
+    holds_iso: bool = False
+
+
+def _text(typed: Any) -> str:
+    return "" if typed is None else str(typed).strip()
+
+
+def _flag(typed: Data, name: str, default: bool) -> bool:
+    try:
+        return bool(boolean(_text(typed.get(name)))) if _text(typed.get(name)) else default
+    except TypeError:
+        raise GpuFleetError(f"bare_metal_{name} must be true or false, not {_text(typed[name])[:50]!r}.") from None
+
+
+def _check_iso(iso: str) -> None:
+    with contextlib.suppress(ValueError):
+        url = urlsplit(iso)
+        if url.scheme and url.hostname and "@" not in url.netloc and not re.search(r"\s", iso):
+            return
+    raise GpuFleetError(
+        "bare_metal_iso must be a URL that the BMC can fetch, such as https://files.example.com/node.x86_64.iso. "
+        "Credentials go in bare_metal_iso_username and bare_metal_iso_password."
+    )
+
+
+def read_settings(typed: Data) -> Settings:
+    """No error repeats an address, which may have been typed with a password in it."""
+    address = _text(typed.get("bmc"))
+    bare_ipv6 = address.count(":") > 1 and not re.search(r"[\[/@]", address)
+    bmc = _BMC.fullmatch(f"[{address}]" if bare_ipv6 else address)
+    if not bmc:
+        raise GpuFleetError("Set bare_metal_bmc to the BMC's name or address, and its HTTPS port if that is not 443.")
+    if not typed.get("has_credentials"):
+        raise GpuFleetError("Set bare_metal_username and bare_metal_password to an account on the BMC.")
+    if iso := _text(typed.get("iso")):
+        _check_iso(iso)
+    return Settings(
+        bmc=bmc[1] + (bmc[2] or ""),
+        iso=iso,
+        serial=_text(typed.get("serial")),
+        boot_device=_text(typed.get("boot_device")) or "Cd",
+        validate_certs=_flag(typed, "validate_certs", True),
+        reinstall=_flag(typed, "reinstall", False),
+    )
+
+
+def _entries(answer: Data, fact: str) -> dict[str, Any]:
+    """redfish_info pairs each resource's URI with what it read there. Here they are by the resource's id."""
+    pairs = ((answer.get("redfish_facts") or {}).get(fact) or {}).get("entries") or ()
+    return {next(iter(where.values())).rstrip("/").rpartition("/")[2]: what for where, what in pairs}
+
+
+def _macs(nics: list[Data]) -> Iterator[str]:
+    for nic in nics:
+        for key in ("MACAddress", "PermanentMACAddress"):
+            with contextlib.suppress(GpuFleetError):
+                yield mac_address(nic.get(key))
+
+
+def cd_drives(answer: Data) -> dict[str, list[Data]]:
+    drives = {
+        owner: [slot for slot in slots if {"CD", "DVD"} & set(slot.get("MediaTypes") or ["CD"])]
+        for owner, slots in _entries(answer, "virtual_media").items()
+    }
+    return {owner: slots for owner, slots in drives.items() if slots}
+
+
+def _system_with(mac: str, systems: Data, settings: Settings) -> str:
+    if "redfish_facts" not in systems:
+        said = str(systems.get("msg", "no answer")).rstrip(".")
+        hint = "Check its address and the credentials."
+        if "CERTIFICATE_VERIFY_FAILED" in said:
+            hint = "Give its CA with bare_metal_ca_path, or set bare_metal_validate_certs: false."
+        elif "Unsupported parameters" in said:
+            hint = "Checking a BMC's certificate takes community.general 10.6 or later."
+        raise GpuFleetError(f"The BMC {settings.bmc} could not be read: {said}. {hint}")
+    macs = {system: set(_macs(nics)) for system, nics in _entries(systems, "nic").items()}
+    found = [system for system, own in macs.items() if mac in own]
+    if len(found) > 1:
+        raise GpuFleetError(f"The systems {' and '.join(found)} of the BMC {settings.bmc} both have the MAC {mac}.")
+    if not found:
+        listed = ", ".join(sorted(set().union(*macs.values()))) or "no network card"
+        raise GpuFleetError(
+            f"The BMC {settings.bmc} shows no machine with the MAC {mac}, so it is left alone. It lists {listed}. "
+            f"Correct bare_metal_bmc or gpu_node_mac. {BY_HAND}"
+        )
+    return found[0]
+
+
+def read_machine(systems: Data, managers: Data, mac: str, settings: Settings) -> Machine:
+    """`systems` and `managers` are redfish_info's results for those categories."""
+    system = _system_with(mac, systems, settings)
+    inventory = _entries(systems, "system").get(system, {})
+    serials = [serial for key in ("SerialNumber", "SKU", "ServiceTag") if (serial := _text(inventory.get(key)))]
+    if settings.serial and settings.serial.lower() not in map(str.lower, serials):
+        raise GpuFleetError(f"Its serial number is {' or '.join(serials) or 'unknown'}, not {settings.serial}.")
+    if not inventory.get("PowerState"):
+        raise GpuFleetError(f"The BMC {settings.bmc} does not say whether it is on. {BY_HAND}")
+    category, resource, drives = "Systems", system, cd_drives(systems).get(system, [])
+    if not drives:
+        # With several managers, or one for several systems, nothing here says whose drive is whose.
+        shared = list(cd_drives(managers).items())
+        is_clear = len(shared) == 1 and len(_entries(systems, "system")) == 1
+        category, resource, drives = ("Manager", *shared[0]) if is_clear else ("", "", [])
+    boot = _entries(systems, "boot_override").get(system, {})
+    overrides = boot.get("BootSourceOverrideEnabled") in ("Once", "Continuous")
+    return Machine(
+        system,
+        inventory["PowerState"],
+        # Some BMCs go on showing the image of an empty drive.
+        [drive["Image"] for drive in drives if drive.get("Image") and drive.get("ConnectedVia") != "NotConnected"],
+        category,
+        resource,
+        boot.get("BootSourceOverrideTarget", "") if overrides else "",
+        list(boot.get("BootSourceOverrideTarget@Redfish.AllowableValues") or ()),
+    )
+
+
+def _eject(steps: Steps, images: list[str]) -> None:
+    steps.eject = images
+    steps.told += [f"eject {image}" for image in images]
+
+
+def _install(machine: Machine, presence: Data, settings: Settings) -> Steps:
+    if presence["owned"]:
+        raise GpuFleetError(presence["owned"])
+    if not settings.iso:
+        raise GpuFleetError("Set bare_metal_iso to the URL of the ISO that `oc adm node-image create` made.")
+    if not machine.media_category:
+        raise GpuFleetError(f"The BMC shows no virtual CD drive of this machine's own; check its licence. {BY_HAND}")
+    if machine.boot_targets and settings.boot_device not in machine.boot_targets:
+        targets = ", ".join(machine.boot_targets)
+        raise GpuFleetError(
+            f"It cannot boot from {settings.boot_device}. Set bare_metal_boot_device to one of {targets}."
+        )
+    if machine.power != "Off" and not settings.reinstall:
+        raise GpuFleetError(
+            f"It is on ({machine.power}) and is not a Node, so it may be in use. If its disk may be overwritten, "
+            "switch it off or set bare_metal_reinstall=true."
+        )
+    # The ISO goes in only while the power is off. So "on, with the ISO in" always means that it is installing.
+    steps = Steps(["switch it off"] * (machine.power != "Off"), machine.power != "Off", install=True, holds_iso=True)
+    _eject(steps, [image for image in machine.images if image != settings.iso])
+    steps.power_on = True
+    steps.told.append(f"boot it once from {settings.iso}, which OVERWRITES its installation disk")
+    return steps
+
+
+def steps_to(goal: str, machine: Machine, presence: Data, settings: Settings) -> Steps:
+    """`goal` is installed, ejected or powered_off. `presence` is the machine's entry from node_presence_info."""
+    ours = [image for image in machine.images if image == settings.iso]
+    steps = Steps()
+    if goal == "powered_off":
+        if presence["owned"]:
+            raise GpuFleetError(presence["owned"])
+        steps.power_off = machine.power != "Off"
+        steps.told += ["switch it off"] * steps.power_off
+        _eject(steps, ours)
+    elif presence["registered"]:
+        _eject(steps, ours)
+        if goal == "installed" and machine.power == "Off" and not presence["owned"]:
+            steps.power_on = True
+            steps.told.append("switch it on")
+    elif goal == "ejected" or (machine.power in ("On", "PoweringOn") and (ours or presence["asking"])):
+        steps.holds_iso = bool(ours)
+    else:
+        return _install(machine, presence, settings)
+    return steps
+
+
+def check_will_boot_iso(machine: Machine, settings: Settings) -> None:
+    """Some BMCs accept both commands, and then start the old system."""
+    if machine.images != [settings.iso] or machine.boot_target != settings.boot_device:
+        raise GpuFleetError(
+            f"The BMC took the commands, but its virtual CD holds {', '.join(machine.images) or 'nothing'} and its "
+            f"next boot is from {machine.boot_target or 'the usual device'}, so the machine stays off. Check that the "
+            f"BMC can fetch {settings.iso}, and bare_metal_boot_device. {BY_HAND}"
+        )

@@ -1,0 +1,55 @@
+---
+# Numbers and booleans are raw so that a survey may leave them empty.
+argument_specs:
+  main:
+    short_description: Boot each physical GPU node from an ISO, or say that someone else must
+    options: &options
+      bare_metal_bmc:
+        description: The BMC's name or address, with its HTTPS port if that is not 443.
+        type: str
+      bare_metal_username:
+        description: An account on the BMC that may control power and virtual media.
+        type: str
+      bare_metal_password:
+        description: Its password.
+        type: str
+        no_log: true
+      bare_metal_validate_certs:
+        description: Whether the BMC's certificate is checked.
+        type: raw
+        default: true
+      bare_metal_ca_path:
+        description: The CA of that certificate, as a file on bare_metal_delegate.
+        type: str
+      bare_metal_delegate:
+        description: The inventory host that can reach the BMC.
+        type: str
+        default: localhost
+      bare_metal_serial:
+        description: The serial number or service tag that the machine must have, besides its MAC.
+        type: str
+      bare_metal_iso:
+        description: The URL from which the BMC fetches the ISO.
+        type: str
+      bare_metal_iso_username:
+        description: The user name for that URL.
+        type: str
+      bare_metal_iso_password:
+        description: The password for that URL.
+        type: str
+        no_log: true
+      bare_metal_boot_device:
+        description: The BMC's name for the virtual CD as a boot target, such as Cd or UsbCd.
+        type: str
+        default: Cd
+      bare_metal_reinstall:
+        description: Consent to switch off and install a machine that is on and is not a Node.
+        type: raw
+        default: false
+      bare_metal_power_timeout:
+        description: Roughly the seconds that the power may take to change. A shutdown is forced after them.
+        type: raw
+        default: 300
+  preflight:
+    short_description: Check that the machines can be booted, and change nothing
+    options: *options

@@ -1,0 +1,50 @@
+---
+- name: It is known which machines are Nodes # noqa: run-once[task]
+  gpufleet.openshift.node_presence_info:
+    nodes: >-
+      {{ query('gpufleet.openshift.node_specs') | selectattr('provider', 'in', __bare_metal_providers)
+         | list | community.general.keep_keys(target=['name', 'mac']) }}
+  register: __bare_metal_cluster
+  run_once: true
+  delegate_to: localhost
+  become: false
+
+- name: It is said which machine someone must boot
+  ansible.builtin.debug:
+    msg: >-
+      Boot the machine with the MAC {{ __bare_metal_node.mac }} as {{ __bare_metal_node.fqdn }}
+      ({{ __bare_metal_node.ip }}), from the ISO that `oc adm node-image create` makes or from its kept disk.
+      The join waits for it.
+  when:
+    - __bare_metal_node.provider == 'manual' and __bare_metal_goal == 'installed'
+    - not (__bare_metal_presence.registered or __bare_metal_presence.asking)
+
+- name: It is said which machine someone must switch off
+  ansible.builtin.debug:
+    msg: >-
+      Switch off {{ __bare_metal_node.fqdn }} (MAC {{ __bare_metal_node.mac }}) once it is drained.
+      Its Node is deleted when it is no longer Ready.
+  when: __bare_metal_node.provider == 'manual' and __bare_metal_goal == 'powered_off' and __bare_metal_presence.registered
+
+- name: The BMC's settings are valid
+  ansible.builtin.fail:
+    msg: "{{ __bare_metal_node.fqdn }}: {{ __bare_metal_settings.problem }}"
+  when: __bare_metal_node.provider == 'redfish' and 'problem' in __bare_metal_settings
+
+- name: The machine's BMC is dealt with
+  when: __bare_metal_node.provider == 'redfish'
+  delegate_to: "{{ bare_metal_delegate | default('localhost', true) }}"
+  become: false
+  module_defaults:
+    community.general.redfish_info: &bmc
+      baseuri: "{{ __bare_metal_settings.bmc }}"
+      username: "{{ bare_metal_username }}"
+      password: "{{ bare_metal_password }}"
+      # community.general before 10.6 lacks both options, and checks nothing.
+      validate_certs: "{{ __bare_metal_settings.validate_certs or omit }}"
+      ca_path: "{{ bare_metal_ca_path | default(omit, true) }}"
+      timeout: 60
+    community.general.redfish_command: *bmc
+  block:
+    - name: The machine is brought to its goal
+      ansible.builtin.import_tasks: redfish.yml

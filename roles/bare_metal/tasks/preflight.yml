@@ -1,0 +1,7 @@
+---
+- name: The physical machines can be booted
+  ansible.builtin.include_tasks: machines.yml
+  vars:
+    __bare_metal_goal: installed
+    __bare_metal_look_only: true
+  when: __bare_metal_node.provider == 'redfish'

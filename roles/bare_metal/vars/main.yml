@@ -1,0 +1,19 @@
+---
+__bare_metal_look_only: false
+__bare_metal_providers: [redfish, manual]
+__bare_metal_node: "{{ lookup('gpufleet.openshift.node_specs', inventory_hostname) }}"
+__bare_metal_presence: "{{ __bare_metal_cluster.nodes | selectattr('name', 'eq', __bare_metal_node.name) | first }}"
+__bare_metal_typed:
+  bmc: "{{ bare_metal_bmc }}"
+  has_credentials: "{{ bare_metal_username not in ['', none] and bare_metal_password not in ['', none] }}"
+  iso: "{{ bare_metal_iso }}"
+  serial: "{{ bare_metal_serial }}"
+  boot_device: "{{ bare_metal_boot_device }}"
+  validate_certs: "{{ bare_metal_validate_certs }}"
+  reinstall: "{{ bare_metal_reinstall }}"
+__bare_metal_settings: "{{ __bare_metal_typed | gpufleet.openshift.bmc_settings }}"
+__bare_metal_seconds_between_looks: 2
+__bare_metal_looks: "{{ (bare_metal_power_timeout | default(300, true) | int) // (__bare_metal_seconds_between_looks + 1) + 1 }}"
+__bare_metal_power_now: >-
+  {{ __bare_metal_power.redfish_facts.system.entries | default([]) | map('last')
+     | selectattr('Id', 'eq', __bare_metal_steps.machine.system) | map(attribute='PowerState', default='') | list }}
