@@ -120,6 +120,12 @@ def _problems(gpu: PciFunction, functions: list[PciFunction], virtual: list[str]
     problems = group_problems(functions, (other for other in bus if other.address not in virtual))
     if gpu.boot_vga:
         problems.append(BOOT_CONSOLE)
+    problems += [
+        f"{other.address} would go with it, and is the host's boot console or divided into mediated devices: "
+        "see that card's problems, or move one of them to another slot"
+        for other in functions
+        if other is not gpu and (other.boot_vga or other.mediated_devices)
+    ]
     if virtual:
         problems.append(
             f"it has {len(virtual)} SR-IOV virtual functions, so vfio-pci refuses it: set sriov_numvfs to 0"

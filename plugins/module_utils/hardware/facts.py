@@ -25,6 +25,11 @@ def gather(params: Mapping[str, Any]) -> dict[str, Any]:
         for function in bus
         if not (function.vendor_id and function.pci_class)
     ]
+    warnings += [
+        f"The device id of the GPU {card.address} could not be read, so its model is unknown."
+        for card in cards
+        if not card.pci.device_id
+    ]
     warnings += [f"{path} does not exist." for path in (root, params["pci_ids"]) if path and not os.path.exists(path)]
     gpus = [{**card.as_facts(), **UNKNOWN_DETAILS, **details.get(card.address, {})} for card in cards]
     switches = [switch.address for switch in nvswitches(bus)]

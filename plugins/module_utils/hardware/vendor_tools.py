@@ -127,9 +127,10 @@ def _ask_amd(program: str, timeout: float) -> tuple[Details, str | None]:
             return {}, failure
         outputs.append(output)
     try:
-        return parse_amd(*outputs), None
+        details = parse_amd(*outputs)
     except (ValueError, TypeError):
         return {}, f"did not answer with a list of GPUs in JSON: {' '.join(outputs[1].split())[:200]}"
+    return details, None if details else "listed no GPU"
 
 
 def ask_vendor_tools(vendors: Iterable[str], timeout: float) -> tuple[Details, list[str]]:

@@ -157,6 +157,7 @@ def test_amd_smi_adds_what_it_knows(sysfs, tool, wrap):
     [
         ("echo no driver >&2; exit 9", 60, "no driver"),
         ("echo '{oops'", 60, "oops"),
+        ("[ $1 = list -o $1 = static ] && echo '[]'; exit 0", 60, "listed no GPU"),
         ("sleep 600 & wait", 0.2, "timed out"),
     ],
 )
@@ -166,3 +167,16 @@ def test_a_failing_or_hanging_tool_is_a_warning(sysfs, tool, name, script, timeo
     result = facts(sysfs, vendor_tools=True, tool_timeout=timeout)
     (warning,) = result["warnings"]
     assert warning.startswith(name) and said in warning and details(result) == [(None,) * 4]
+
+
+def test_a_card_that_would_take_the_boot_console_with_it_is_not_ready(sysfs):
+    sysfs.add(CARD, A100, 7, boot_vga=True)
+    sysfs.add("0000:3c:00.0", A100, 7)
+    (problem,) = gpus(sysfs)[1]["passthrough"]["problems"]
+    assert CARD in problem and "boot console" in problem
+
+
+def test_a_gpu_whose_device_id_cannot_be_read_is_listed_with_a_warning(sysfs):
+    sysfs.add(CARD, A100)
+    (sysfs.folder(CARD) / "device").unlink()
+    assert len(gpus(sysfs)) == 1 and f"GPU {CARD} could not be read" in facts(sysfs)["warnings"][0]
