@@ -3,8 +3,8 @@
   hosts: all:!gpu_nodes
   gather_facts: false
   vars:
-    __discover_named: >-
-      {{ groups.gpu_nodes | default([]) | map('extract', hostvars, 'gpu_node_hypervisor') | map('default', '')
+    __discover_named: &named >-
+      {{ groups.gpu_nodes | default([]) | map('extract', hostvars, 'gpu_node_hypervisor') | map('default', '', true)
          | map('trim') | map('lower') | map('regex_replace', '[.]$', '') | list }}
   tasks:
     # What cannot be read gets its row in the table, and fails the run after that.
@@ -27,6 +27,7 @@
   module_defaults:
     group/gpufleet.openshift.cluster: "{{ gpu_cluster_connection | default({}) }}"
   vars:
+    __discover_named: *named
     __discover_results: "{{ groups.all | map('extract', hostvars, '__discover_cards') | map('default', {'skipped': true}) }}"
     __discover_hypervisors: >-
       {{ dict(groups.all | zip(__discover_results) | rejectattr('1.skipped', 'defined')) }}
@@ -43,7 +44,7 @@
     - name: The GPUs are shown
       ansible.builtin.debug:
         msg: >-
-          {{ __discover_cluster | gpufleet.openshift.discovery_rows(__discover_hypervisors)
+          {{ __discover_cluster | gpufleet.openshift.discovery_rows(__discover_hypervisors, __discover_named)
              | gpufleet.openshift.table(['place', 'host', 'model', 'device', 'cards', 'used', 'free', 'note']) }}
 
     - name: Everything could be read

@@ -8,7 +8,7 @@ author: The gpufleet.openshift maintainers
 description:
   - One row for each card of a hypervisor, then one for each resource of a cluster's GPU node.
   - A hypervisor or a cluster that could not be read has a row that says C(unknown), and why.
-positional: hypervisors
+positional: hypervisors, named
 options:
   _input:
     description: The result of M(gpufleet.openshift.gpu_cluster_info).
@@ -18,6 +18,11 @@ options:
     description: The results of M(gpufleet.openshift.gpu_vms), by hypervisor.
     type: dict
     required: true
+  named:
+    description: The hypervisors that nodes name, in lower case. One without a result gets a row that says so.
+    type: list
+    elements: str
+    default: []
 """
 
 EXAMPLES = r"""
@@ -33,7 +38,7 @@ _value:
   elements: dict
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Callable
 
 Row = dict[str, Any]
@@ -78,7 +83,9 @@ def _node_rows(node: Result) -> Iterator[Row]:
         yield {**row, "device": name, "used": node["requested"][name], "free": node["free"][name]}
 
 
-def discovery_rows(cluster: Result, hypervisors: Mapping[str, Result]) -> list[Row]:
+def discovery_rows(cluster: Result, hypervisors: Mapping[str, Result], named: Iterable[str] = ()) -> list[Row]:
+    unvisited = set(named) - {"", *map(str.lower, hypervisors)}
+    hypervisors = {**hypervisors, **{name: {"msg": "not a host of this run's inventory"} for name in unvisited}}
     rows = [
         {"place": "hypervisor", "host": name, **row}
         for name in sorted(hypervisors)

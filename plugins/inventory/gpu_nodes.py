@@ -6,8 +6,8 @@ short_description: A cluster's GPU nodes, grouped by vendor and model
 version_added: 0.1.0
 author: The gpufleet.openshift maintainers
 description:
-  - Adds each node that M(gpufleet.openshift.gpu_cluster_info) finds. The file's name must end in C(gpu_nodes.yml) or
-    C(gpu_nodes.yaml).
+  - Adds each node that M(gpufleet.openshift.gpu_cluster_info) finds. The file's name must end in C(.yml) or
+    C(.yaml).
   - A host is in the groups C(gpu_vendor_VENDOR) and C(gpu_model_MODEL). It has that module's values with the prefix
     C(gpu_), such as C(gpu_physical_count), its labels as C(gpu_labels), and its internal address as C(ansible_host).
 extends_documentation_fragment:
@@ -76,7 +76,7 @@ class InventoryModule(BaseInventoryPlugin, Constructable, Cacheable):
     NAME = "gpufleet.openshift.gpu_nodes"
 
     def verify_file(self, path: str) -> bool:
-        return bool(super().verify_file(path)) and path.endswith(("gpu_nodes.yml", "gpu_nodes.yaml"))
+        return bool(super().verify_file(path)) and path.endswith((".yml", ".yaml"))
 
     def parse(self, inventory: Any, loader: Any, path: str, cache: bool = True) -> None:
         super().parse(inventory, loader, path, cache)
@@ -86,9 +86,9 @@ class InventoryModule(BaseInventoryPlugin, Constructable, Cacheable):
             nodes = self._nodes(question, path, may_reuse=cache)
         except GpuFleetError as error:
             raise AnsibleParserError(str(error)) from None
-        self.inventory.add_group(self.get_option("group"))
+        group = self.inventory.add_group((self.get_option("group") or "").strip() or "cluster_gpu_nodes")
         for node in nodes:
-            self._add(node)
+            self._add(node, group)
 
     def _nodes(self, question: dict[str, Any], path: str, may_reuse: bool) -> list[dict[str, Any]]:
         connection = Connection(question)
@@ -102,8 +102,8 @@ class InventoryModule(BaseInventoryPlugin, Constructable, Cacheable):
             nodes = self._cache[key] = _read(Cluster(connection), question)
         return list(nodes)
 
-    def _add(self, node: dict[str, Any]) -> None:
-        host, strict = self.inventory.add_host(node["name"], self.get_option("group")), self.get_option("strict")
+    def _add(self, node: dict[str, Any], group_of_all: str) -> None:
+        host, strict = self.inventory.add_host(node["name"], group_of_all), self.get_option("strict")
         variables = {f"gpu_{key}": value for key, value in node.items() if key not in ("name", "address")}
         if node["address"]:
             variables["ansible_host"] = node["address"]

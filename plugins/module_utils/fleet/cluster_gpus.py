@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -58,6 +58,15 @@ def best_of(nodes: Sequence[dict[str, Any]]) -> dict[str, Any] | None:
     return max(nodes, key=lambda node: (node["physical_count"] or 0, node["memory_mib"] or 0), default=None)
 
 
+def unused_overrides(systems: Iterable[str], nodes: Sequence[dict[str, Any]]) -> list[str]:
+    names, models = {node["name"] for node in nodes}, {node["model"] for node in nodes if node["model"]}
+    return [
+        f"systems: {key} is neither a GPU node's name nor one of the models ({', '.join(sorted(models))})."
+        for key in (str(key).strip() for key in systems)
+        if key not in names and words(key) not in map(words, models)
+    ]
+
+
 def gpu_nodes(cluster: Cluster, params: Mapping[str, Any]) -> Iterator[tuple[Object, dict[str, Any]]]:
     """Each Node that has a GPU, with its description."""
     catalogue = Catalogue(params["catalogue"])
@@ -71,4 +80,6 @@ def report(cluster: Cluster, params: Mapping[str, Any]) -> dict[str, Any]:
     nodes = sorted((described for _, described in gpu_nodes(cluster, params)), key=lambda node: node["name"])
     add_usage(cluster, nodes)
     warnings = [f"Node {node['name']}: {warning}." for node in nodes for warning in node["warnings"]]
+    if not (params["label_selector"] or "").strip():
+        warnings += unused_overrides(params["systems"] or {}, nodes)
     return {"nodes": nodes, "best": best_of(nodes), "warnings": warnings}

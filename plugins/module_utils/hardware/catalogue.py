@@ -32,7 +32,7 @@ def words(name: str) -> frozenset[str]:
 
 
 def _spellings(model: Model) -> list[frozenset[str]]:
-    return [words(name) for name in (model.name, model.product, *model.aliases) if name]
+    return [words(name) for name in (model.name, model.product, *model.aliases) if name and words(name)]
 
 
 def is_called(model: Model, typed: str) -> bool:
@@ -59,6 +59,8 @@ def _hex_id(entry: str, field: str, typed: Any) -> str:
 
 def _model_from(entry: Mapping[str, Any]) -> Model:
     """An entry with the name of a shipped model changes only the fields that it gives."""
+    if not isinstance(entry, Mapping):
+        raise GpuFleetError(f"A catalogue entry is a mapping such as {{name: L40S, system: l40s}}, not {entry!r}.")
     given: dict[str, Any] = {
         k: v.strip() if isinstance(v, str) else v for k, v in entry.items() if v is not None and str(v).strip()
     }
@@ -69,9 +71,16 @@ def _model_from(entry: Mapping[str, Any]) -> Model:
         raise GpuFleetError(f"catalogue entry {name}: unknown keys {', '.join(sorted(unknown))}.")
     given.update({field: _hex_id(name, field, given[field]) for field in _ID_FIELDS if field in given})
     given.update({field: str(given[field]).lower() for field in ("vendor", "form") if field in given})
+    given.update({field: str(given[field]) for field in ("product", "system", "family") if field in given})
     shipped = next((model for model in MODELS if words(name) in _spellings(model)), None)
     base = shipped or Model(name)
-    given["aliases"] = (*base.aliases, *given.get("aliases", ()))
+    # A module's arguments arrive converted, but an inventory file's do not.
+    aliases = given.get("aliases", ())
+    given["aliases"] = (*base.aliases, *map(str, aliases if isinstance(aliases, (list, tuple)) else [aliases]))
+    if "memory_mib" in given:
+        if not re.fullmatch("[0-9]{1,9}", memory := str(given["memory_mib"])):
+            raise GpuFleetError(f"catalogue entry {name}: memory_mib is {memory!r}, not a whole number of MiB.")
+        given["memory_mib"] = int(memory)
     if "vendor" not in given and "vendor_id" in given:
         given["vendor"] = vendor_name(given["vendor_id"]) or given["vendor_id"]
     elif "vendor" in given and "vendor_id" not in given:

@@ -67,7 +67,8 @@ MODELS = (
     Model("H100-NVL", "2321", "NVIDIA-H100-NVL", "h100_nvl", 95830, "nvl", "hopper", 128 * GIB, True),
     Model("H200", "2335", "NVIDIA-H200", "h200_sxm", 143771, "sxm", "hopper", 256 * GIB, True),
     Model("H200-NVL", "233b", "NVIDIA-H200-NVL", "h200_nvl", 143771, "nvl", "hopper", 256 * GIB, True),
-    Model("GH200-480GB", "2342", "NVIDIA-GH200-480GB", "gh200", 97871, "grace", "hopper", None, True,
+    # One chip, sold with either size of CPU memory.
+    Model("GH200", "2342", "NVIDIA-GH200-480GB", "gh200", 97871, "grace", "hopper", None, True,
           aliases=("GH200-120GB",)),
     Model("GH200-144G-HBM3e", "2348", "NVIDIA-GH200-144G-HBM3e", "gh200", 146831, "grace", "hopper", None, True),
     Model("B200", "2901", "NVIDIA-B200", "b200_sxm", 183359, "sxm", "blackwell", 256 * GIB, True),

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from .catalogue import Catalogue
-from .models import GPU_CLASSES, VENDOR_IDS, Model
+from .models import GPU_CLASSES, NVSWITCH_IDS, VENDOR_IDS, Model
 
 NFD = "feature.node.kubernetes.io/"
 NVIDIA_PRESENT = "nvidia.com/gpu.present"
@@ -25,6 +25,8 @@ _RESOURCES = {
 _PCI_LABEL = re.compile(re.escape(NFD) + r"pci-([0-9a-f]{4}(?:_[0-9a-f]{4})*)\.present")
 _PRODUCT = re.compile(r"(?P<card>.*?)(?:-MIG-(?P<profile>.+?))?(?P<shared>-SHARED)?")
 _MIG_COUNT = re.compile(r"nvidia\.com/mig-(.+)\.count")
+# Older labellers, and any on a node with several sizes, put the size in the key and a count in the value.
+_AMD_SIZE = re.compile(r"(?:beta\.)?amd\.com/gpu\.vram\.([0-9]+[GM])")
 _AMD_COUNT = re.compile(r"(?:beta\.)?amd\.com/gpu\.device-id\.([0-9a-f]{4})")
 
 
@@ -98,8 +100,12 @@ class _Reader:
         return [
             fields[1:]
             for fields in without_class
-            if fields[:1] == [vendor_id] and (not fields[1:] or self.catalogue.is_gpu(vendor_id, fields[1], "0302"))
+            if fields[:1] == [vendor_id] and (not fields[1:] or self._may_be_gpu(vendor_id, fields[1]))
         ]
+
+    def _may_be_gpu(self, vendor_id: str, device_id: str) -> bool:
+        is_switch = vendor_id == VENDOR_IDS["nvidia"] and device_id in NVSWITCH_IDS
+        return not is_switch and self.catalogue.is_gpu(vendor_id, device_id, "0302")
 
     def model_by_pci_label(self, vendor: str) -> Model | None:
         ids = (fields[0] for fields in self.pci_devices(vendor) if fields)
@@ -132,7 +138,8 @@ class _Reader:
         assert product
         card = self.catalogue.by_name(product["card"]) if product["card"] else self.model_by_pci_label("nvidia")
         gpus.model = re.sub(r"^(NVIDIA|Tesla)-", "", product["card"]) or None
-        gpus.family = self.labels.get("nvidia.com/gpu.family")
+        family = self.labels.get("nvidia.com/gpu.family")
+        gpus.family = None if family in ("", "undefined") else family
         gpus.name_after(card)
         gpus.driver_version = (
             self.labels.get("nvidia.com/cuda.driver-version.full")
@@ -151,6 +158,8 @@ class _Reader:
         all_in_mig_mode = replicas == 0 and self.labels.get("nvidia.com/mig.strategy") == "mixed"
         if gpus.slices or all_in_mig_mode or any("/mig-" in name for name in self.units("nvidia")):
             gpus.sharing = "mig"
+            of_slices = (self.number(f"nvidia.com/mig-{profile}.replicas") or 1 for profile in gpus.slices)
+            gpus.replicas = max([gpus.replicas, *of_slices])
         else:
             gpus.sharing = self._sharing_strategy(bool(product["shared"]) or gpus.replicas > 1)
             self._count_other_models(gpus)
@@ -175,9 +184,12 @@ class _Reader:
         elif slices:
             gpus.slices = {profile: slices}
             per_card = mig_slices_per_card(profile, card)
-            # Only a layout named all-<profile> is known to fill each card.
-            filled = self.labels.get("nvidia.com/mig.config") == f"all-{profile}"
-            if per_card and (filled or per_card == 1) and slices % per_card == 0:
+            # Only a layout named all-<profile> is known to fill each card, and only once it has been applied.
+            applied = self.labels.get("nvidia.com/mig.config.state", "success") == "success"
+            filled = applied and self.labels.get("nvidia.com/mig.config") == f"all-{profile}"
+            if slices == 1:
+                gpus.physical_count = 1
+            elif per_card and (filled or per_card == 1) and slices % per_card == 0:
                 gpus.physical_count = slices // per_card
 
     def _count_other_models(self, gpus: NodeGpus) -> None:
@@ -191,7 +203,10 @@ class _Reader:
             f"it offers {units} GPUs to pods, more than the {gpus.physical_count} {gpus.model} in its labels give: "
             "it has cards of another model too, or its labels have not yet followed a change of sharing"
         )
-        may_be_sharing = gpus.sharing == "none" and "nvidia.com/device-plugin.config" in self.labels
+        # Sharing that is configured for the whole cluster leaves no label on the node, only a multiple of its cards.
+        may_be_sharing = units % gpus.physical_count == 0 or (
+            gpus.sharing == "none" and "nvidia.com/device-plugin.config" in self.labels
+        )
         gpus.physical_count = None if may_be_sharing or units % gpus.replicas else units // gpus.replicas
 
     def amd(self) -> NodeGpus:
@@ -223,7 +238,8 @@ class _Reader:
         return gpus
 
     def _amd_memory(self) -> int | None:
-        value = self.labels.get("amd.com/gpu.vram")
+        sizes = {match[1] for match in map(_AMD_SIZE.fullmatch, self.labels) if match}
+        value = self.labels.get("amd.com/gpu.vram", sizes.pop() if len(sizes) == 1 else None)
         match = re.fullmatch(r"([0-9]{1,9})([GM])", value or "")
         if value is not None and not match:
             self.warnings.append(f"the label amd.com/gpu.vram is {value!r}, not a size such as 192G")

@@ -100,7 +100,7 @@ def test_free_is_exactly_what_the_real_scheduler_still_places(fleet):
 
 
 def inventory(cluster, folder, **settings):
-    file = folder / "cluster.gpu_nodes.yml"
+    file = folder / "cluster.yml"
     file.write_text(yaml.safe_dump({"plugin": "gpufleet.openshift.gpu_nodes", **settings}))
     environment = ansible_environment(cluster.kubeconfig) | {"ANSIBLE_INVENTORY_UNPARSED_FAILED": "true"}
     command = ["ansible-inventory", "-i", file, "--list"]
@@ -110,6 +110,7 @@ def inventory(cluster, folder, **settings):
 def test_the_inventory_groups_composes_and_caches(fleet, tmp_path):
     settings = {
         "label_selector": "kubernetes.io/hostname in (mi300x, no-driver, shared, late)",
+        "group": "",
         "usage": True,
         "strict": True,
         "compose": {"total_mib": "(gpu_physical_count or 0) * (gpu_memory_mib or 0)"},
@@ -138,7 +139,7 @@ def test_the_inventory_groups_composes_and_caches(fleet, tmp_path):
 
     add_node(fleet, "late", gfd("NVIDIA-L4", 1, 23034))
     assert json.loads(inventory(fleet, tmp_path, **settings).stdout).keys() == listed.keys()
-    play, file = [{"hosts": "gpu_model_l4"}], tmp_path / "cluster.gpu_nodes.yml"
+    play, file = [{"hosts": "gpu_model_l4"}], tmp_path / "cluster.yml"
     assert "late" in run_playbook(play, file, "--flush-cache", "--list-hosts", cluster=fleet).output.split()
     refused = inventory(fleet, tmp_path, context="another", **settings)
     assert refused.returncode and "Cannot use the kubeconfig" in " ".join(refused.stderr.split())
@@ -149,8 +150,9 @@ def test_discover_prints_hypervisors_and_cluster_and_names_what_it_cannot_read(f
     named.start(["L40S", "L40S"])
     spare.start(["MI300X"], iommu=False)
     succeeds(call(named, [vm(1)]))
+    nodes = {f"gpu-{n}.example.com": {"gpu_node_hypervisor": name} for n, name in enumerate(["KVM-1", "kvm-9", None])}
     hosts = {
-        "gpu_nodes": {"hosts": {"gpu-1.ocp4.example.com": {"gpu_node_hypervisor": "KVM-1"}, "gpu-2.example.com": {}}},
+        "gpu_nodes": {"hosts": nodes | {"gpu-3.example.com": {}}},
         "hypervisors": {"hosts": {"kvm-2": spare.host_vars()}},
         "others": {"hosts": {"kvm-1": named.host_vars(), "dns": fleet.sandbox.host_vars()}},
     }
@@ -161,11 +163,12 @@ def test_discover_prints_hypervisors_and_cluster_and_names_what_it_cannot_read(f
         "hypervisor kvm-1 L40S 0000:31:00.0 1 1 0 held by gpu-1",
         "hypervisor kvm-1 L40S 0000:32:00.0 1 0 1 -",
         "hypervisor kvm-2 MI300X 0000:31:00.0 1 0 0 it is in no IOMMU group",
+        "hypervisor kvm-9 unknown - - - - not a host of this run's inventory",
         "cluster shared T4 nvidia.com/gpu 2 0 1000 time-slicing",
         "cluster no-driver unknown nvidia - unknown - - offers no GPU to pods",
     ):
         assert row in table, run.output
-    assert "hypervisor dns" not in table
+    assert "hypervisor dns" not in table and "hypervisor none" not in table
 
     fleet.sandbox.stop(spare.service)
     run = run_playbook("gpufleet.openshift.discover", hosts, cluster=fleet)

@@ -89,6 +89,7 @@ def test_those_rows_cover_the_catalogue_and_each_model_is_a_lab_profile():
         ("RTX PRO 6000", ["RTX-PRO-6000-Blackwell-Server-Edition"]),
         ("Instinct MI300X", ["MI300X"]),
         ("10DE:1EB8", ["T4"]),
+        ("GH200 480GB", ["GH200"]),
         *((vague, []) for vague in ("PCIe", "80GB", "SXM4", "NVIDIA", "", "H1")),
     ],
 )
@@ -117,8 +118,20 @@ def test_users_add_models_and_change_shipped_ones(tmp_path):
         ({"name": "X1", "vendor": "matrox"}, "needs its vendor_id"),
         ({"name": "X1", "vendor": "amd", "memory": 1}, "unknown keys memory"),
         ({"vendor": "amd"}, "needs a model's name"),
+        ({"name": "T4", "memory_mib": "16Gi"}, "whole number of MiB"),
+        ("L40S", "is a mapping"),
     ],
 )
 def test_a_bad_entry_is_named(entry, cause):
     with pytest.raises(GpuFleetError, match=cause):
         Catalogue([entry])
+
+
+def test_an_entry_from_an_inventory_file_is_converted_as_a_modules_is():
+    catalogue = Catalogue([{"name": "X1", "vendor": "nvidia", "aliases": "X1-Pro", "memory_mib": "8192", "product": 7}])
+    model = catalogue.by_name("x1 pro")
+    assert (model.aliases, model.memory_mib, model.product) == (("X1-Pro",), 8192, "7")
+
+
+def test_a_brand_alone_names_no_model():
+    assert Catalogue([{"name": "X1", "vendor": "amd", "aliases": ["AMD"]}]).by_name("") is None

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from lab import paths
 from plugins.module_utils.errors import GpuFleetError
+from plugins.module_utils.fleet.cluster_gpus import unused_overrides
 from plugins.module_utils.hardware.affinity import node_kind
 from plugins.module_utils.hardware.catalogue import Catalogue
 from plugins.module_utils.hardware.node_labels import mig_slices_per_card, read_node_gpus
@@ -53,9 +54,19 @@ MODES = {
     "single, shared": (gfd(f"{SLICED}-SHARED", 14, 9984, 2, FILLED), {GPU: 28}, 2, "mig", {"1g.10gb": 14}),
     "single, own layout": (gfd(SLICED, 14, 9984), {GPU: 14}, None, "mig", {"1g.10gb": 14}),
     "single, whole cards": (gfd(f"{H100}-MIG-7g.80gb", 3, 81000), {GPU: 3}, 3, "mig", {"7g.80gb": 3}),
+    "single, one slice": (gfd(SLICED, 1, 9984), {GPU: 1}, 1, "mig", {"1g.10gb": 1}),
+    "single, layout not applied": (
+        gfd(SLICED, 7, 9984, 1, FILLED | {"mig.config.state": "failed"}),
+        {GPU: 7},
+        None,
+        "mig",
+        {"1g.10gb": 7},
+    ),
     "single, uneven": (gfd(f"{H100}-MIG-INVALID", 0, 0, 0), {}, None, "mig", {}),
     "mixed": (gfd(H100, 2, 81559, 1, MIXED), {GPU: 1, "nvidia.com/mig-1g.10gb": 7}, 2, "mig", {"1g.10gb": 7}),
     "several models": (gfd(H100, 2, 81559), {GPU: 3}, 3, "none", {}),
+    "labels lag the cluster's default": (gfd(H100, 2, 81559), {GPU: 8}, None, "none", {}),
+    "labels lag more replicas": (gfd(f"{H100}-SHARED", 2, 81559, 4), {GPU: 16}, None, "time-slicing", {}),
     "labels lag": (gfd(H100, 2, 81559, 1, {"device-plugin.config": "four"}), {GPU: 8}, None, "none", {}),
 }
 
@@ -122,6 +133,7 @@ def test_a_card_without_a_driver_is_seen(labels, vendor, model):
     "labels",
     [
         pci("0300_1a03", "8086", "0200_10de", "0680_10de", "0604_1002", "0300_1002_515e", "0300"),
+        pci("10de_22a3"),
         {f"{NFD}pci-10de.present": "false"},
         gfd(H100, 1, 81559, 1, {"gpu.present": "false"}),
         gfd(H100, 1, 81559, 1, {"gpu.present": "true"}) | pci("1a03"),
@@ -133,7 +145,8 @@ def test_lookalikes_and_cards_taken_out_are_not_counted(labels):
 
 
 def test_what_the_labels_do_not_say_is_unknown():
-    unified = read(gfd("NVIDIA-GB10", 1, None), {GPU: 1})
+    unified = read(gfd("NVIDIA-GB10", 1, None, 1, {"gpu.family": "undefined"}), {GPU: 1})
+    assert unified.family is None
     assert (unified.model, unified.system, unified.memory_mib, unified.warnings) == ("GB10", None, None, [])
     assert read({}, {GPU: 8}).physical_count is None
     malformed = read(gfd(H100, "-1", "80Gi"), {GPU: 2})
@@ -171,3 +184,20 @@ def test_only_the_word_none_means_no_gpu(typed):
     assert node_kind(" None") == "none"
     with pytest.raises(GpuFleetError, match="nvidia, amd, none"):
         node_kind(typed)
+
+
+def test_time_sliced_mig_slices_show_their_replicas():
+    gpus = read(gfd(H100, 1, 81559, 0, MIXED | {"mig-1g.10gb.replicas": 3}), {"nvidia.com/mig-1g.10gb": 21})
+    assert (gpus.physical_count, gpus.slices, gpus.replicas) == (1, {"1g.10gb": 7}, 3)
+
+
+def test_amds_older_labeller_has_the_memory_in_a_key():
+    labels = {"beta.amd.com/gpu.device-id.740f": "2", "beta.amd.com/gpu.vram.64G": "2"}
+    assert (read(labels).physical_count, read(labels).memory_mib) == (2, 65536)
+    assert read(labels | {"beta.amd.com/gpu.vram.32G": "1"}).memory_mib is None
+
+
+def test_an_override_that_fits_nothing_is_a_warning():
+    nodes = [{"name": "a", "model": "H100-NVL"}, {"name": "b", "model": None}]
+    (warning,) = unused_overrides(["b", "nvidia h100 nvl", "H100"], nodes)
+    assert "H100 is neither" in warning and "(H100-NVL)" in warning
