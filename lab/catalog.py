@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import hashlib
 import json
 from dataclasses import dataclass
 
@@ -10,14 +11,18 @@ from lab import crds, paths
 from lab.api import Object, manifest
 from lab.releases import Release
 
-INSTALL_MODES = [
-    {"type": mode, "supported": mode in ("OwnNamespace", "SingleNamespace")}
-    for mode in ("OwnNamespace", "SingleNamespace", "MultiNamespace", "AllNamespaces")
-]
+MODES = ("OwnNamespace", "SingleNamespace", "MultiNamespace", "AllNamespaces")
 NFD_WORKER_CONFIG = (
     'sources:\n  pci:\n    deviceClassWhitelist: ["0200", "03", "12"]\n    deviceLabelFields: [vendor]\n'
 )
-REQUIRED_SECTIONS = "daemonsets dcgm dcgmExporter devicePlugin driver gfd nodeStatusExporter operator toolkit".split()  # noqa: SIM905
+GPU_OPERATOR = "gpu-operator-certified"
+REQUIRED_SECTIONS = "daemonsets dcgm dcgmExporter devicePlugin driver gfd nodeStatusExporter operator toolkit"
+# GPU Operator release: its default driver
+DEFAULT_DRIVERS = {"1.9": "470.82.01", "25.10": "580.95.05", "26.3": "580.126.20", "26.7": "595.91.07"}
+
+
+def driver_image(driver_version: str) -> str:
+    return f"nvcr.io/nvidia/driver@sha256:{hashlib.sha256(driver_version.encode()).hexdigest()}"
 
 
 @dataclass(frozen=True)
@@ -27,8 +32,9 @@ class Package:
     name: str
     catalog: str
     channels: dict[str, list[str]]
-    crd: Object
+    crds: list[Object]
     examples: list[Object]
+    install_modes: tuple[str, ...] = MODES[:2]
 
     def csv_name(self, version: str) -> str:
         # Red Hat's own operators have no v.
@@ -37,32 +43,46 @@ class Package:
     def description(self, version: str) -> Object:
         """What the catalog and the CSV both say of a release."""
         owned = [
-            {"name": self.crd["metadata"]["name"], "version": entry["name"], "kind": self.crd["spec"]["names"]["kind"]}
-            for entry in self.crd["spec"]["versions"]
+            {"name": crd["metadata"]["name"], "version": entry["name"], "kind": crd["spec"]["names"]["kind"]}
+            for crd in self.crds
+            for entry in crd["spec"]["versions"]
         ]
         return {
             "displayName": self.name,
             "version": version,
-            "installModes": INSTALL_MODES,
+            "installModes": [{"type": mode, "supported": mode in self.install_modes} for mode in MODES],
             "customresourcedefinitions": {"owned": owned},
         }
+
+    def install_strategy(self, version: str) -> Object:
+        default_driver = DEFAULT_DRIVERS.get(version.rpartition(".")[0]) if self.name == GPU_OPERATOR else None
+        env = [{"name": "DRIVER_IMAGE", "value": driver_image(default_driver)}] if default_driver else []
+        template = {"spec": {"containers": [{"name": "manager", "env": env}]}}
+        deployment = {"name": self.name, "spec": {"selector": {}, "template": template}}
+        return {"strategy": "deployment", "spec": {"deployments": [deployment]}}
 
     @property
     def annotations(self) -> dict[str, str]:
         return {"alm-examples": json.dumps(self.examples)}
 
 
-def _schema(sections: list[str], required: list[str]) -> Object:
-    spec = {"type": "object", "required": required, "properties": dict.fromkeys(sections, crds.OPEN_SCHEMA)}
+def _schema(required: str, optional: str) -> Object:
+    sections = dict.fromkeys(f"{required} {optional}".split(), crds.OPEN_SCHEMA)
+    spec = {"type": "object", "required": required.split(), "properties": sections}
     return {"type": "object", "properties": {"spec": spec, "status": crds.OPEN_SCHEMA}}
 
 
-def _nfd(release: Release) -> list[Package]:
-    legacy = release.minor < (4, 9)
+def _examples(upstream_file: str, own: list[Object]) -> list[Object]:
+    folder = paths.upstream()
+    return list(json.loads((folder / "samples" / upstream_file).read_text())) if folder else own
+
+
+def _nfd(legacy: bool) -> list[Package]:
     file = "old/nodefeaturediscoveries.nfd.openshift.io-4.8-v1.yaml" if legacy else ""
-    crd = crds.crd_for("NodeFeatureDiscovery", file, _schema(["operand", "workerConfig"], ["workerConfig"]))
+    owned = [crds.crd_for("NodeFeatureDiscovery", file, _schema("workerConfig", "operand"))]
+    owned += [] if legacy else [crds.crd_for("NodeFeatureRule")]
     spec = {
-        "operand": {"imagePullPolicy": "IfNotPresent"},
+        "operand": {"imagePullPolicy": "IfNotPresent", "image": "registry.example.com/nfd"},
         "workerConfig": {"configData": NFD_WORKER_CONFIG},
         # As in the real bundle, the example has a key that the current CRD has dropped.
         "customConfig": {"configData": ""},
@@ -70,31 +90,48 @@ def _nfd(release: Release) -> list[Package]:
     examples = [manifest("NodeFeatureDiscovery", "nfd-instance", "openshift-nfd", spec=spec)]
     channels = {"4.8": ["4.8.0-202110121407"]} if legacy else {"stable": ["4.21.0-202602171205"]}
     return [
-        Package("nfd", "community-operators", {"alpha": ["4.7.0"]}, crd, examples),
-        Package("nfd", "redhat-operators", channels, crd, examples),
+        Package("nfd", "community-operators", {"alpha": ["4.7.0"]}, owned, examples),
+        Package("nfd", "redhat-operators", channels, owned, examples),
     ]
 
 
-def _gpu_operator(release: Release) -> Package:
-    legacy = release.minor < (4, 9)
-    file = "old/nvidia.com_clusterpolicies-v1.9.1.yaml" if legacy else "nvidia.com_clusterpolicies.yaml"
-    crd = crds.crd_for("ClusterPolicy", file, _schema([*REQUIRED_SECTIONS, "mig", "validator"], REQUIRED_SECTIONS))
-    if upstream := paths.upstream():
-        sample = upstream / f"samples/nvidia-alm-examples-v{'1.9.1' if legacy else '26.7.0'}.json"
-        examples = json.loads(sample.read_text())
-    else:
-        spec: Object = {section: {} for section in REQUIRED_SECTIONS}
-        spec["driver" if legacy else "operator"] = {"use_ocp_driver_toolkit": True}
-        spec["mig"] = {"strategy": "single"}
-        other = {"apiVersion": "nvidia.com/v1alpha1", "kind": "NVIDIADriver", "metadata": {"name": "gpu-driver"}}
-        examples = [{**other, "spec": {}}, manifest("ClusterPolicy", "gpu-cluster-policy", spec=spec)]
+def _gpu_operator(legacy: bool) -> Package:
+    schema = _schema(REQUIRED_SECTIONS, "mig validator")
+    spec: Object = {**{section: {} for section in REQUIRED_SECTIONS.split()}, "mig": {"strategy": "single"}}
     if legacy:
-        channels = {"v1.9.0": ["1.9.0", "1.9.1"]}
-    else:
-        channels = {"v26.3": ["26.3.2", "26.3.3"], "v26.7": ["26.7.0"], "stable": ["26.3.2", "26.3.3", "26.7.0"]}
-    return Package("gpu-operator-certified", "certified-operators", channels, crd, examples)
+        policy = manifest("ClusterPolicy", "gpu-cluster-policy", spec=spec)
+        owned = [crds.crd_for("ClusterPolicy", "old/nvidia.com_clusterpolicies-v1.9.1.yaml", schema)]
+        examples = _examples("nvidia-alm-examples-v1.9.1.json", [policy])
+        return Package(GPU_OPERATOR, "certified-operators", {"v1.9.0": ["1.9.0", "1.9.1"]}, owned, examples)
+    spec["driver"] = {"upgradePolicy": {"autoUpgrade": True}}
+    repository, _, digest = driver_image(DEFAULT_DRIVERS["26.7"]).partition("/driver@")
+    driver = manifest(
+        "NVIDIADriver", "gpu-driver", spec={"repository": repository, "image": "driver", "version": digest}
+    )
+    examples = _examples(
+        "nvidia-alm-examples-v26.7.0.json", [driver, manifest("ClusterPolicy", "gpu-cluster-policy", spec=spec)]
+    )
+    owned = [
+        crds.crd_for("ClusterPolicy", "nvidia.com_clusterpolicies.yaml", schema),
+        crds.crd_for("NVIDIADriver", "nvidia.com_nvidiadrivers.yaml"),
+    ]
+    channels = {"v26.3": ["26.3.2", "26.3.3"], "v25.10": ["25.10.1"], "v26.7": ["26.7.0"]}
+    channels["stable"] = ["25.10.1", "26.3.2", "26.3.3", "26.7.0"]
+    return Package(GPU_OPERATOR, "certified-operators", channels, owned, examples)
+
+
+def _amd() -> list[Package]:
+    driver = {"image": "my.registry.example.com/placeholder", "version": "30.20.1"}
+    example = manifest("DeviceConfig", "test", "placeholder", spec={"driver": driver})
+    owned = [crds.crd_for("DeviceConfig", "amd.com_deviceconfigs.yaml")]
+    examples = _examples("amd-alm-examples-v1.5.2.json", [example])
+    return [
+        Package("kernel-module-management", "redhat-operators", {"stable": ["2.5.1"]}, [], [], MODES[3:]),
+        Package("amd-gpu-operator", "certified-operators", {"alpha": ["1.5.2"]}, owned, examples, MODES[3:]),
+    ]
 
 
 @functools.cache
 def packages(release: Release) -> list[Package]:
-    return [*_nfd(release), _gpu_operator(release)]
+    legacy = release.minor < (4, 9)
+    return [*_nfd(legacy), _gpu_operator(legacy), *([] if legacy else _amd())]

@@ -20,6 +20,7 @@ KINDS = [
     "CatalogSource",
     "ClusterServiceVersion",
     "ClusterVersion",
+    "Config",
     "ImageStream",
     "Infrastructure",
     "InstallPlan",
@@ -88,6 +89,7 @@ class OpenShift(ControlPlane):
         items = [
             manifest("ClusterVersion", "version", spec={"clusterID": str(uuid.uuid4())}, status=version),
             manifest("Infrastructure", "cluster", spec={}, status=infrastructure),
+            manifest("Config", "cluster", spec={"managementState": "Managed"}),
             manifest("Proxy", "cluster", spec={}),
         ]
         if release.has_driver_toolkit:

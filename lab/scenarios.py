@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from lab import crds, legacy_workloads, site
+from lab import brownfield, crds, legacy_workloads, site
 from lab.hardware import profile
 from lab.nodes import record_devices
 from lab.openshift import OpenShift
@@ -17,9 +17,12 @@ from lab.servers.dhcpd import Dhcpd
 from lab.servers.image_mirror import ImageMirror
 from lab.servers.libvirt import Hypervisor
 
-STANDINS = ("pods", "machines", "package_server", "olm", "machine_config", "nfd", "nvidia")
+STANDINS = ("pods", "machines", "package_server", "olm", "machine_config", "nfd", "nvidia", "nvidia_drivers", "amd")
 SERVICES_HOST = f"ns1.{site.ZONE}"
-HYPERVISORS = {f"kvm-1.{site.ZONE}": ["L40S", "L40S", "L40S"], f"kvm-2.{site.ZONE}": ["T4", "T4"]}
+HYPERVISORS = {
+    f"kvm-1.{site.ZONE}": ["L40S", "L40S", "L40S", "H100-80GB-HBM3"],
+    f"kvm-2.{site.ZONE}": ["T4", "T4", "MI300X"],
+}
 KVM_1, KVM_2 = HYPERVISORS
 
 
@@ -60,14 +63,14 @@ class Lab:
         }
 
 
-def gpu_node(number: int, hypervisor: str, model: str, count: int = 1) -> dict[str, Any]:
+def gpu_node(number: int, hypervisor: str, model: str, count: int = 1, **more: Any) -> dict[str, Any]:
     """An inventory's entry for gpu-<number>."""
     variables = {
         "gpu_node_ip": f"192.0.2.{30 + number}",
         "gpu_node_hypervisor": hypervisor,
         "gpu_node_gpus": {"model": model, "count": count},
     }
-    return {f"gpu-{number}.{site.CLUSTER_DOMAIN}": variables}
+    return {f"gpu-{number}.{site.CLUSTER_DOMAIN}": variables | more}
 
 
 NodesAndVariables = tuple[dict[str, Any], dict[str, Any]]
@@ -96,4 +99,25 @@ def _legacy(lab: Lab) -> NodesAndVariables:
     return gpu_node(1, KVM_2, "T4"), {"entitlement_certificate": str(certificate), "entitlement_pool": "worker"}
 
 
-SCENARIOS: dict[str, Callable[[Lab], NodesAndVariables]] = {"default": _default, "legacy": _legacy}
+def _brownfield(lab: Lab) -> NodesAndVariables:
+    """Argo CD has installed NFD and the GPU Operator under other names, and compute-0 has a working GPU."""
+    lab.start_site("current")
+    record_devices(lab.sandbox.folder, "compute-0", profile("T4").devices)
+    lab.cluster.start_standins(*STANDINS)
+    brownfield.install(lab.cluster)
+    return gpu_node(1, KVM_1, "L40S"), {}
+
+
+def _mixed(lab: Lab) -> NodesAndVariables:
+    """An NVIDIA node with MIG, and an AMD node of which the inventory gives only the card's address."""
+    _default(lab)
+    nvidia = gpu_node(1, KVM_1, "H100", gpu_sharing_mode="mig", gpu_sharing_profile="1g.10gb")
+    return nvidia | gpu_node(2, KVM_2, "", gpu_node_gpus=["0000:33:00.0"]), {}
+
+
+SCENARIOS: dict[str, Callable[[Lab], NodesAndVariables]] = {
+    "default": _default,
+    "legacy": _legacy,
+    "brownfield": _brownfield,
+    "mixed": _mixed,
+}

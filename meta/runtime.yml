@@ -6,6 +6,7 @@ action_groups:
     - metadata:
         extend_group:
           - kubernetes.core.k8s
+    - amd_config
     - cluster_check
     - cluster_entitlement
     - drain_info
@@ -19,8 +20,11 @@ action_groups:
     - node_csr
     - node_drain
     - node_presence_info
+    - nfd_config
+    - nvidia_config
+    - nvidia_sharing
+    - nvidia_upgrade
     - olm_operator
-    - operator_config
     - stale_crd
 
 plugin_routing:
@@ -41,7 +45,9 @@ plugin_routing:
       action_plugin: gpufleet.openshift.with_progress
     olm_operator:
       action_plugin: gpufleet.openshift.with_progress
-    operator_config:
+    nvidia_sharing:
+      action_plugin: gpufleet.openshift.with_progress
+    nvidia_upgrade:
       action_plugin: gpufleet.openshift.with_progress
     stale_crd:
       action_plugin: gpufleet.openshift.with_progress

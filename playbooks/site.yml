@@ -68,12 +68,22 @@
             name: gpufleet.openshift.entitlement
           tags: entitlement
 
-        - name: The nodes offer their GPUs
+        - name: The NVIDIA nodes offer their GPUs
           ansible.builtin.import_role:
             name: gpufleet.openshift.nvidia_operator
           tags: nvidia_operator
 
-        - name: CUDA passes on the nodes
+        - name: The AMD nodes offer their GPUs
+          ansible.builtin.import_role:
+            name: gpufleet.openshift.amd_operator
+          tags: amd_operator
+
+        - name: The GPUs are shared as wanted
+          ansible.builtin.import_role:
+            name: gpufleet.openshift.gpu_sharing
+          tags: gpu_sharing
+
+        - name: The GPUs pass their test
           ansible.builtin.import_role:
             name: gpufleet.openshift.smoke_test
           tags: smoke_test

@@ -153,6 +153,13 @@ class StandIn:
         """Patches the object, unless it is as wanted or has changed since it was seen."""
         self._write(item, changes, "")
 
+    def keep(self, wanted: Object) -> None:
+        """Creates the object, or brings its spec up to date. The stand-in must follow its kind."""
+        if live := self.view.get(wanted["kind"], name_of(wanted), wanted["metadata"].get("namespace", "")):
+            self.update(live, {"spec": wanted["spec"]})
+        else:
+            self.api.ensure(wanted)
+
     def update_status(self, item: Object, status: Object) -> None:
         self._write(item, {"status": status}, "/status")
 

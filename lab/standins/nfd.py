@@ -13,29 +13,41 @@ from lab.standins.olm import operator_namespace
 PREFIX = "feature.node.kubernetes.io/"
 
 
+def _fields(device: PciDevice) -> dict[str, str]:
+    return {"class": device.pci_class, "vendor": device.vendor, "device": device.device}
+
+
+def _matches(rule: Object, devices: list[PciDevice]) -> bool:
+    def holds(term: Object) -> bool:
+        assert term["feature"] == "pci.device" and {test["op"] for test in term["matchExpressions"].values()} == {"In"}
+        tests = term["matchExpressions"].items()
+        return any(all(_fields(device)[key] in test["value"] for key, test in tests) for device in devices)
+
+    return any(all(map(holds, option["matchFeatures"])) for option in rule.get("matchAny") or [rule])
+
+
 def pci_labels(devices: list[PciDevice], worker_config: str) -> list[str]:
     settings = (yaml.safe_load(worker_config) or {}).get("sources", {}).get("pci", {})
     classes = tuple(settings.get("deviceClassWhitelist", ["03", "0b40", "12"]))
     chosen = settings.get("deviceLabelFields", ["class", "vendor"])
     labels = []
     for device in devices:
-        fields = {"class": device.pci_class, "vendor": device.vendor, "device": device.device}
         if device.pci_class.startswith(classes):
-            labels.append(f"pci-{'_'.join(value for field, value in fields.items() if field in chosen)}.present")
+            labels.append(
+                f"pci-{'_'.join(value for field, value in _fields(device).items() if field in chosen)}.present"
+            )
     return labels
 
 
 class Nfd(StandIn):
-    kinds = ("ClusterServiceVersion", "DaemonSet", "Node", "NodeFeatureDiscovery", "Pod")
+    kinds = ("ClusterServiceVersion", "DaemonSet", "Node", "NodeFeatureDiscovery", "NodeFeatureRule", "Pod")
 
     def reconcile(self) -> None:
         namespace = operator_namespace(self.view, "nfd")
         instances = self.view.all("NodeFeatureDiscovery", namespace) if namespace else []
         if not namespace or not instances:
             return
-        if not self.view.get("DaemonSet", "nfd-worker", namespace):
-            tolerations = [{"operator": "Exists", "effect": "NoSchedule"}]
-            self.api.ensure(daemon_set("nfd-worker", namespace, tolerations=tolerations))
+        self.keep(daemon_set("nfd-worker", namespace, tolerations=[{"operator": "Exists", "effect": "NoSchedule"}]))
         # Available says nothing about labels.
         self.update_status(instances[0], {"conditions": [condition("Available", True)]})
         for pod in self.view.all("Pod", namespace):
@@ -43,9 +55,16 @@ class Nfd(StandIn):
                 self._label(node, instances[0]["spec"]["workerConfig"]["configData"])
 
     def _label(self, node: Object, worker_config: str) -> None:
-        release = self.settings.release
+        release, devices = self.settings.release, [BMC_VIDEO, *devices_of(self.folder, name_of(node))]
+        rules = [rule for item in self.view.all("NodeFeatureRule") for rule in item["spec"]["rules"]]
         features = {
-            **dict.fromkeys(pci_labels([BMC_VIDEO, *devices_of(self.folder, name_of(node))], worker_config), "true"),
+            **dict.fromkeys(pci_labels(devices, worker_config), "true"),
+            **{
+                k.removeprefix(PREFIX): v
+                for rule in rules
+                if _matches(rule, devices)
+                for k, v in rule["labels"].items()
+            },
             "system-os_release.ID": "rhcos",
             "system-os_release.VERSION_ID": "{}.{}".format(*release.minor),
             "system-os_release.OSTREE_VERSION": release.rhcos,

@@ -1,127 +1,141 @@
-"""The NVIDIA GPU Operator and its operands. Faults: `driver-unsigned`, `unhealthy-card`.
+"""The NVIDIA GPU Operator: picks the GPU nodes and runs the operands. The drivers are nvidia_drivers.py's.
 
-The driver builds only with a Driver Toolkit tag for the node, or an entitlement in date on it. As in the real one, the
-ClusterPolicy is `ready` with no GPU node at all, and with operands that no node admits.
+As in the real one, the ClusterPolicy is `ready` with no GPU node at all, and with operands that no node admits; an
+edit to the device plugin's ConfigMap has no effect until the node's label changes; and the MIG manager's last verdict
+stays for a while after a new label. Fault `unhealthy-card`: the plugin withholds one card of each node.
 """
 
 from __future__ import annotations
 
-import datetime
-
-from cryptography import x509
+import yaml
 
 from lab.api import Object
+from lab.catalog import GPU_OPERATOR
+from lab.gpu_features import MigError, Sharing, describe, mig_layout
 from lab.hardware import Profile, gpus_among
 from lab.nodes import devices_of
 from lab.standins.base import StandIn, condition, daemon_set, is_ready, labels_of, name_of
-from lab.standins.machine_config import files_on
 from lab.standins.nfd import PREFIX
 from lab.standins.olm import operator_namespace
 from lab.standins.pods import BEHAVIOUR
-from lab.standins.workloads import driver_is_up, write_log
+from lab.standins.workloads import DRIVER_VERSION, running_driver
 
 PCI_LABELS = [f"{PREFIX}pci-{device}.present" for device in ("10de", "0302_10de", "0300_10de")]
-DRIVER, PLUGIN, DISCOVERY, VALIDATOR = "driver", "device-plugin", "gpu-feature-discovery", "operator-validator"
+PLUGIN, DISCOVERY, VALIDATOR = "device-plugin", "gpu-feature-discovery", "operator-validator"
+APPS = {
+    "container-toolkit": "nvidia-container-toolkit-daemonset",
+    PLUGIN: "nvidia-device-plugin-daemonset",
+    DISCOVERY: "gpu-feature-discovery",
+    VALIDATOR: "nvidia-operator-validator",
+}
 DEFAULT_TOLERATIONS = [{"key": "nvidia.com/gpu", "operator": "Exists", "effect": "NoSchedule"}]
-BUILD_SECONDS = 1.5
+MIG_STATE, MIG_STEP_SECONDS = "nvidia.com/mig.config.state", 1
+
+
+def ruling_policy(standin: StandIn) -> Object | None:
+    policies = standin.view.all("ClusterPolicy") if operator_namespace(standin.view, GPU_OPERATOR) else []
+    return min(policies, key=lambda item: item["metadata"]["creationTimestamp"], default=None)
+
+
+def nvidia_cards(standin: StandIn, node: Object) -> list[Profile]:
+    return [card for card in gpus_among(devices_of(standin.folder, name_of(node))) if card.vendor == "nvidia"]
+
+
+def tolerations_of(policy: Object) -> list[Object]:
+    return list(policy["spec"]["daemonsets"].get("tolerations") or DEFAULT_TOLERATIONS)
 
 
 class Nvidia(StandIn):
-    kinds = ("ClusterPolicy", "ClusterServiceVersion", "DaemonSet", "ImageStream", "MachineConfig", "Node", "Pod")
+    kinds = ("ClusterPolicy", "ClusterServiceVersion", "ConfigMap", "DaemonSet", "Node", "Pod")
 
     def prepare(self) -> None:
-        self._apps = {
-            DRIVER: f"nvidia-driver-daemonset-{self.settings.release.rhcos}",
-            "container-toolkit": "nvidia-container-toolkit-daemonset",
-            PLUGIN: "nvidia-device-plugin-daemonset",
-            DISCOVERY: "gpu-feature-discovery",
-            VALIDATOR: "nvidia-operator-validator",
-        }
+        self._loaded: dict[str, tuple[object, Sharing]] = {}  # by node: what named the plugin's settings, and those
+        self._mig: dict[str, tuple[str, dict[str, int]]] = {}  # by node: the last config tried, and the layout
+        self._written: dict[str, set[str]] = {}  # by node: feature labels
+        self._mig_rounds = 0
 
     def reconcile(self) -> None:
-        namespace = operator_namespace(self.view, "gpu-operator-certified")
-        policies = sorted(self.view.all("ClusterPolicy"), key=lambda item: item["metadata"]["creationTimestamp"])
-        if not namespace or not policies:
+        namespace, policy = operator_namespace(self.view, GPU_OPERATOR), ruling_policy(self)
+        if not namespace or not policy:
             return
         nodes = [node for node in self.view.all("Node") if self._select(node)]
         pods = self.view.all("Pod", namespace)
-        if nodes:
-            self._deploy(namespace, policies[0]["spec"]["daemonsets"].get("tolerations") or DEFAULT_TOLERATIONS)
+        for operand, app in APPS.items() if nodes else ():
+            placement = {
+                "nodeSelector": {f"nvidia.com/gpu.deploy.{operand}": "true"},
+                "tolerations": tolerations_of(policy),
+            }
+            self.keep(daemon_set(app, namespace, {BEHAVIOUR: "pending"}, **placement))
         for node in nodes:
             own = {labels_of(pod).get("app"): pod for pod in pods if pod["spec"].get("nodeName") == name_of(node)}
-            self._run_operands(node, {operand: own[app] for operand, app in self._apps.items() if app in own})
+            self._run_operands(
+                node, {operand: own[app] for operand, app in APPS.items() if app in own}, policy, namespace
+            )
         if all(map(is_ready, pods)):
             state, said = "ready", condition("Ready", True, "Reconciled" if nodes else "NoGPUNodes")
         else:
             state, said = "notReady", condition("Error", True, "OperandNotReady")
-        conditions = {"conditions": [said]} if self.settings.release.minor > (4, 8) else {}
-        self.update_status(policies[0], {"state": state, **conditions})
+        details = {"conditions": [said], "namespace": namespace} if self.settings.release.minor > (4, 8) else {}
+        self.update_status(policy, {"state": state, **details})
 
     def _select(self, node: Object) -> bool:
         present = any(labels_of(node).get(label) == "true" for label in PCI_LABELS)
         if present or "nvidia.com/gpu.present" in labels_of(node):
             deploy = present and labels_of(node).get("nvidia.com/gpu.deploy.operands") != "false"
-            labels = {f"nvidia.com/gpu.deploy.{operand}": "true" if deploy else None for operand in self._apps}
+            labels = {f"nvidia.com/gpu.deploy.{operand}": "true" if deploy else None for operand in ["driver", *APPS]}
             self.update(node, {"metadata": {"labels": {**labels, "nvidia.com/gpu.present": str(present).lower()}}})
         return present
 
-    def _deploy(self, namespace: str, tolerations: list[Object]) -> None:
-        for operand, app in self._apps.items():
-            if live := self.view.get("DaemonSet", app, namespace):
-                self.update(live, {"spec": {"template": {"spec": {"tolerations": tolerations}}}})
-            else:
-                placement = {"nodeSelector": {f"nvidia.com/gpu.deploy.{operand}": "true"}, "tolerations": tolerations}
-                self.api.ensure(daemon_set(app, namespace, {BEHAVIOUR: "pending"}, **placement))
-
-    def _behave(self, pod: Object, behaviour: str) -> None:
-        self.update(pod, {"metadata": {"annotations": {BEHAVIOUR: behaviour}}})
-
-    def _run_operands(self, node: Object, pods: dict[str, Object]) -> None:
-        cards = [card for card in gpus_among(devices_of(self.folder, name_of(node))) if card.vendor == "nvidia"]
-        offered = node["status"]["allocatable"].get("nvidia.com/gpu", "0") != "0"
-        driver_up = driver_is_up(self, name_of(node))
+    def _run_operands(self, node: Object, pods: dict[str, Object], policy: Object, namespace: str) -> None:
+        name, cards, driver = name_of(node), nvidia_cards(self, node), running_driver(self, name_of(node))
+        known = {key: count for key, count in node["status"]["allocatable"].items() if key.startswith("nvidia.com/")}
         for operand, pod in pods.items():
-            if operand != DRIVER:
-                self._behave(pod, "run" if driver_up and (offered or operand != VALIDATOR) else "pending")
-            elif error := self._driver_error(node, cards):
-                write_log(self.folder, pod, error)
-                self._behave(pod, "crash-loop")
-            elif self.after(BUILD_SECONDS, pod["metadata"]["uid"]):
-                self._behave(pod, "run")
-        running = {operand for operand, pod in pods.items() if is_ready(pod)}
-        if PLUGIN in running or offered:
-            healthy = len(cards) - ("unhealthy-card" in self.settings.faults) if PLUGIN in running else 0
-            counts = {"capacity": len(cards), "allocatable": healthy}
-            self.update_status(node, {field: {"nvidia.com/gpu": str(count)} for field, count in counts.items()})
-        if DISCOVERY in running and cards:
-            self.update(node, {"metadata": {"labels": self._features(cards)}})
+            runs = driver and (operand != VALIDATOR or set(known.values()) - {"0"})
+            self.update(pod, {"metadata": {"annotations": {BEHAVIOUR: "run" if runs else "pending"}}})
+        running = {operand for operand, pod in pods.items() if is_ready(pod)} if driver and cards else set()
+        resources: dict[str, int] = {}
+        if driver and running:
+            strategy = policy["spec"].get("mig", {}).get("strategy", "single")
+            way = (strategy, self._partition(node, cards[0]), self._sharing(node, policy, namespace))
+            features, _ = describe(
+                cards, driver["metadata"]["annotations"][DRIVER_VERSION], *way, self.settings.release
+            )
+            healthy = cards["unhealthy-card" in self.settings.faults :]
+            resources = (
+                describe(healthy, "0.0.0", *way, self.settings.release)[1] if PLUGIN in running and healthy else {}
+            )
+            if DISCOVERY in running:
+                self._written.setdefault(name, set()).update(features)
+                self.update(node, {"metadata": {"labels": dict.fromkeys(self._written[name]) | features}})
+        # A resource that is no longer advertised stays, as 0.
+        counts = dict.fromkeys(known, "0") | {resource: str(count) for resource, count in resources.items()}
+        self.update_status(node, {"capacity": counts, "allocatable": counts})
 
-    def _driver_error(self, node: Object, cards: list[Profile]) -> str | None:
-        toolkit = self.view.get("ImageStream", "driver-toolkit", "openshift") or {}
-        tags = [tag["name"] for tag in toolkit.get("spec", {}).get("tags", [])]
-        if labels_of(node).get(f"{PREFIX}system-os_release.OSTREE_VERSION") not in tags and not self._entitled(node):
-            return "Error: Failed to download metadata for repo 'rhel-8-for-x86_64-baseos-rpms': Status code: 403\n"
-        if "driver-unsigned" in self.settings.faults:
-            return "modprobe: ERROR: could not insert 'nvidia': Key was rejected by service\n"
-        return None if cards else "No devices were found\n"
+    def _sharing(self, node: Object, policy: Object, namespace: str) -> Sharing:
+        config = policy["spec"]["devicePlugin"].get("config", {})
+        key = labels_of(node).get("nvidia.com/device-plugin.config") or config.get("default")
+        source = (config.get("name"), key)
+        if self._loaded.get(name_of(node), (None,))[0] != source:
+            documents = (self.view.get("ConfigMap", config.get("name", ""), namespace) or {}).get("data", {})
+            if not (key and config.get("name")):
+                self._loaded[name_of(node)] = (source, Sharing())
+            elif key in documents:
+                self._loaded[name_of(node)] = (source, Sharing.read(yaml.safe_load(documents[key])))
+        return self._loaded.get(name_of(node), (None, Sharing()))[1]
 
-    def _entitled(self, node: Object) -> bool:
-        files = files_on(self.view, name_of(node))
-        if b"PRIVATE KEY" not in files.get("/etc/pki/entitlement/entitlement-key.pem", b""):
-            return False
-        certificate = x509.load_pem_x509_certificate(files["/etc/pki/entitlement/entitlement.pem"])
-        return certificate.not_valid_after_utc > datetime.datetime.now(datetime.UTC)
-
-    def _features(self, cards: list[Profile]) -> dict[str, str]:
-        labels = {
-            "gpu.product": cards[0].product,
-            "gpu.count": len(cards),
-            "gpu.memory": cards[0].memory_mib,
-            "gpu.family": cards[0].family,
-            "mig.strategy": "single",
-        }
-        if self.settings.release.minor > (4, 8):
-            labels |= {"cuda.driver-version.full": "580.126.20", "gpu.replicas": 1, "gpu.sharing-strategy": "none"}
-        else:
-            labels |= {"cuda.driver.major": 470, "cuda.driver.minor": 82, "cuda.driver.rev": "01"}
-        return {f"nvidia.com/{key}": str(value) for key, value in labels.items()}
+    def _partition(self, node: Object, card: Profile) -> dict[str, int]:
+        name, wanted = name_of(node), labels_of(node).get("nvidia.com/mig.config", "all-disabled")
+        tried, layout = self._mig.get(name, ("all-disabled", {}))
+        change = (name, wanted, self._mig_rounds)
+        if wanted == tried or not self.after(MIG_STEP_SECONDS, change):
+            return layout
+        state = "pending"
+        if self.after(2 * MIG_STEP_SECONDS, change):
+            try:
+                layout, state = mig_layout(card, wanted), "success"
+            except MigError:
+                state = "failed"
+            self._mig[name], self._mig_rounds = (wanted, layout), self._mig_rounds + 1
+        if labels_of(node).get(MIG_STATE) != state:
+            self.api.patch(node, {"metadata": {"labels": {MIG_STATE: state}}})
+        return layout

@@ -1,4 +1,6 @@
-"""Operator Lifecycle Manager v0. Faults: `bundle-unpack-fails`, `install-step-fails`, `operator-never-starts`.
+"""Operator Lifecycle Manager v0.
+
+Faults: those of FAULTS, `bundle-lookup-fails` (as before 4.14), `install-step-fails`, `operator-never-starts`.
 
 As in the real one, the CSV is made before its CRDs, a Subscription is AtLatestKnown as soon as the CSV exists, a
 failed plan is never retried, and a wrong number of OperatorGroups shows nowhere.
@@ -7,11 +9,17 @@ failed plan is never retried, and a wrong number of OperatorGroups shows nowhere
 from __future__ import annotations
 
 import hashlib
+import re
 
 from lab.api import Object, manifest, timestamp
 from lab.catalog import Package, packages
 from lab.standins.base import StandIn, View, condition, name_of
 
+FAULTS = {
+    "bundle-unpack-fails": ("BundleUnpackFailed", "BundleUnpackFailed", "bundle unpacking failed: DeadlineExceeded"),
+    "catalog-unreachable": ("ResolutionFailed", "ErrorPreventedResolution", "error using catalogsource: Unavailable"),
+    "catalog-unhealthy": ("CatalogSourcesUnhealthy", "UnhealthyCatalogSourceFound", "targeted catalogsource unhealthy"),
+}
 STEP_SECONDS = 0.2
 RETRIES_FOR_SECONDS = 3  # a minute in the real one
 NEXT_PHASE = {None: "Pending", "Pending": "InstallReady", "InstallReady": "Installing", "Installing": "Succeeded"}
@@ -23,12 +31,24 @@ REASONS = {
 }
 
 
+def _order(csv_name: str) -> list[int]:
+    return list(map(int, re.findall(r"\d+", csv_name)))
+
+
+def _install_mode(group: Object) -> str:
+    return "OwnNamespace" if group.get("spec", {}).get("targetNamespaces") else "AllNamespaces"
+
+
+def running_csv(view: View, package: str) -> Object | None:
+    releases = [csv for csv in view.all("ClusterServiceVersion") if name_of(csv).startswith(f"{package}.")]
+    running = [csv for csv in releases if csv.get("status", {}).get("phase") == "Succeeded"]
+    return max(running, key=lambda csv: _order(name_of(csv)), default=None)
+
+
 def operator_namespace(view: View, package: str) -> str | None:
     """Where the operator runs, if it does."""
-    for csv in view.all("ClusterServiceVersion"):
-        if name_of(csv).startswith(f"{package}.") and csv.get("status", {}).get("phase") == "Succeeded":
-            return str(csv["metadata"]["namespace"])
-    return None
+    csv = running_csv(view, package)
+    return csv["metadata"]["namespace"] if csv else None
 
 
 class Olm(StandIn):
@@ -54,7 +74,8 @@ class Olm(StandIn):
 
     def _report(self, subscription: Object, *conditions: Object, **status: object) -> None:
         healthy = condition("CatalogSourcesUnhealthy", False, "AllCatalogSourcesHealthy")
-        self.update_status(subscription, {**status, "conditions": [healthy, *conditions], "lastUpdated": timestamp()})
+        by_type = {entry["type"]: entry for entry in (healthy, *conditions)}
+        self.update_status(subscription, {**status, "conditions": [*by_type.values()], "lastUpdated": timestamp()})
 
     def _path(self, subscription: Object) -> tuple[list[str], str]:
         """The CSVs to go through, or none and why."""
@@ -62,10 +83,13 @@ class Olm(StandIn):
         offered = [p for p in packages(self.settings.release) if (p.name, p.catalog) == (spec["name"], spec["source"])]
         channels = offered[0].channels if offered else {}
         path = [offered[0].csv_name(v) for v in channels.get(spec.get("channel") or next(iter(channels), ""), [])]
+        current = subscription.get("status", {}).get("currentCSV")
+        if current and path:
+            return [current, *(csv for csv in path if _order(csv) > _order(current))], ""
         if not path or spec.get("startingCSV", path[-1]) not in path:
             return [], f"constraints not satisfiable: no operators found for subscription {name_of(subscription)}"
         for csv in self.view.all("ClusterServiceVersion", namespace):
-            if name_of(csv).startswith(f"{spec['name']}.") and not subscription.get("status", {}).get("currentCSV"):
+            if name_of(csv).startswith(f"{spec['name']}."):
                 return [], f"clusterserviceversion {name_of(csv)} exists and is not referenced by a subscription"
         return path[path.index(spec.get("startingCSV", path[-1])) :], ""
 
@@ -74,16 +98,16 @@ class Olm(StandIn):
         path, why_not = self._path(subscription)
         if not path:
             self._report(subscription, condition("ResolutionFailed", True, "ConstraintsNotSatisfiable", why_not))
-        elif "bundle-unpack-fails" in self.settings.faults:
-            self._report(subscription, condition("BundleUnpackFailed", True, message="bundle unpacking failed"))
+        elif faults := [FAULTS[name] for name in self.settings.faults if name in FAULTS]:
+            self._report(subscription, *(condition(kind, True, reason, message) for kind, reason, message in faults))
         elif not self.after(STEP_SECONDS, subscription["metadata"]["uid"]):
             self._report(subscription, condition("BundleUnpacking", True, "UnpackingInProgress"))
         elif not (current := status.get("currentCSV")):
             self._plan(subscription, path[0])
         elif csv := self.view.get("ClusterServiceVersion", current, namespace):
             plan = self.view.get("InstallPlan", status["installPlanRef"]["name"], namespace) or {}
-            if status.get("installedCSV") == current and current in path[:-1] and csv.get("status"):
-                self._plan(subscription, path[path.index(current) + 1])
+            if status.get("installedCSV") == current and path[1:] and csv.get("status"):
+                self._plan(subscription, path[1])
                 return
             failed = plan.get("status", {}).get("phase") == "Failed"
             failure = [condition("InstallPlanFailed", True, "InstallComponentFailed")] if failed else []
@@ -107,46 +131,49 @@ class Olm(StandIn):
         package, version = self._bundles[plan["spec"]["clusterServiceVersionNames"][0]]
         if phase in ("Complete", "Failed"):
             return
+        if "bundle-lookup-fails" in self.settings.faults:
+            failure = condition("BundleLookupFailed", True, "DeadlineExceeded", "Job was active longer than specified")
+            lookup = {"identifier": "bundle", "path": "bundle", "replaces": "", "catalogSourceRef": {}}
+            report("Installing", bundleLookups=[{**lookup, "conditions": [failure]}])
+            return
         if phase != "Installing":
             report("Installing" if plan["spec"]["approved"] else "RequiresApproval")
             return
-        spec = {**package.description(version), "install": {"strategy": "deployment"}}
+        spec = {**package.description(version), "install": package.install_strategy(version)}
         metadata = {"annotations": package.annotations}
         self.api.ensure(manifest("ClusterServiceVersion", package.csv_name(version), namespace, metadata, spec=spec))
-        if not (error := self._install_crd(package)):
+        if not (error := next(filter(None, map(self._install_crd, package.crds)), None)):
             report("Complete", conditions=[condition("Installed", True)])
         elif "data loss" in error and not self.after(RETRIES_FOR_SECONDS, plan["metadata"]["uid"]):
             report("Installing", message=f"retrying execution due to error: {error}")
         else:
             report("Failed", conditions=[condition("Installed", False, "InstallComponentFailed", error)])
 
-    def _install_crd(self, package: Package) -> str | None:
+    def _install_crd(self, crd: Object) -> str | None:
         if "install-step-fails" in self.settings.faults:
             return "error creating clusterrole: the server is currently unable to handle the request"
-        live = self.api.get("CustomResourceDefinition", name_of(package.crd))
+        live = self.api.get("CustomResourceDefinition", name_of(crd))
         if live is None:
-            self.api.ensure(package.crd)
+            self.api.ensure(crd)
             return None
-        kept = {version["name"] for version in package.crd["spec"]["versions"]}
+        kept = {version["name"] for version in crd["spec"]["versions"]}
         if lost := [version for version in live["status"]["storedVersions"] if version not in kept]:
             return (
                 f'risk of data loss updating "{name_of(live)}": new CRD removes version {lost[0]} that is listed as a '
                 "stored version on the existing CRD"
             )
-        self.api.patch(live, {"spec": package.crd["spec"]})
+        self.api.patch(live, {"spec": crd["spec"]})
         return None
 
     def _advance(self, csv: Object) -> None:
         package, _version = self._bundles[name_of(csv)]
         namespace, phase = csv["metadata"]["namespace"], csv.get("status", {}).get("phase")
         groups = self.view.all("OperatorGroup", namespace)
-        crd = self.view.get("CustomResourceDefinition", name_of(package.crd))
-        served = {version["name"] for version in crd["spec"]["versions"]} if crd else set()
         if len(groups) != 1:
             status = ("Failed", "TooManyOperatorGroups" if groups else "NoOperatorGroup", "cannot pick a group")
-        elif not groups[0].get("spec", {}).get("targetNamespaces"):
-            status = ("Failed", "UnsupportedOperatorGroup", "AllNamespaces InstallModeType not supported")
-        elif not served.issuperset(version["name"] for version in package.crd["spec"]["versions"]):
+        elif (mode := _install_mode(groups[0])) not in package.install_modes:
+            status = ("Failed", "UnsupportedOperatorGroup", f"{mode} InstallModeType not supported")
+        elif not all(map(self._is_served, package.crds)):
             status = ("Pending", "RequirementsNotMet", "one or more requirements couldn't be found")
         elif phase == "Installing" and "operator-never-starts" in self.settings.faults:
             status = ("Installing", "InstallWaiting", "waiting for deployment to become ready")
@@ -160,7 +187,12 @@ class Olm(StandIn):
             return
         self.update_status(csv, dict(zip(("phase", "reason", "message"), status, strict=True)))
 
+    def _is_served(self, crd: Object) -> bool:
+        live = self.view.get("CustomResourceDefinition", name_of(crd))
+        served = {version["name"] for version in live["spec"]["versions"]} if live else set()
+        return served.issuperset(version["name"] for version in crd["spec"]["versions"])
+
     def _retire_predecessors(self, csv: Object, package: Package) -> None:
         for other in self.view.all("ClusterServiceVersion", csv["metadata"]["namespace"]):
-            if name_of(other).startswith(f"{package.name}.") and name_of(other) < name_of(csv):
+            if name_of(other).startswith(f"{package.name}.") and _order(name_of(other)) < _order(name_of(csv)):
                 self.api.delete(other)

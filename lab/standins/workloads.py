@@ -5,9 +5,11 @@ from __future__ import annotations
 from pathlib import Path
 
 from lab.api import Object
-from lab.standins.base import StandIn, is_ready, labels_of, name_of
+from lab.standins.base import StandIn, is_ready, name_of
 
-VECTORADD_START = "[Vector addition of 50000 elements]\n(simulated GPU: this is the gpufleet lab, no CUDA code ran)\n"
+SIMULATED = "(simulated GPU: this is the gpufleet lab, and no GPU code ran)\n"
+VECTORADD_START = f"[Vector addition of 50000 elements]\n{SIMULATED}"
+DRIVER_VERSION = "lab/driver-version"
 
 
 def log_file(folder: Path, pod: Object) -> Path:
@@ -21,20 +23,27 @@ def write_log(folder: Path, pod: Object, text: str) -> None:
     file.with_suffix(".new").replace(file)
 
 
-def driver_is_up(standin: StandIn, node: str) -> bool:
-    return any(
-        pod["spec"].get("nodeName") == node
-        and labels_of(pod).get("app", "").startswith("nvidia-driver-daemonset")
-        and is_ready(pod)
-        for pod in standin.view.all("Pod")
-    )
+def running_driver(standin: StandIn, node: str) -> Object | None:
+    """The NVIDIA driver's pod, if it is up."""
+    own = [pod for pod in standin.view.all("Pod") if pod["spec"].get("nodeName") == node and is_ready(pod)]
+    return next((pod for pod in own if DRIVER_VERSION in pod["metadata"].get("annotations", {})), None)
+
+
+def _was_given(container: Object, domain: str) -> bool:
+    limits = container.get("resources", {}).get("limits", {})
+    return any(name.startswith(domain) and int(count) for name, count in limits.items())
+
+
+def _rocminfo(container: Object) -> tuple[int, str]:
+    if not _was_given(container, "amd.com/"):
+        return 1, "Unable to open /dev/kfd read-write: No such file or directory\n"
+    return 0, f"ROCk module is loaded\n{SIMULATED}Agent 2\n  Name: gfx942\n*** Done ***\n"
 
 
 def _vectoradd(standin: StandIn, container: Object, node: Object) -> tuple[int, str]:
-    limits = container.get("resources", {}).get("limits", {})
-    if not any(name.startswith("nvidia.com/") and int(count) for name, count in limits.items()):
+    if not _was_given(container, "nvidia.com/"):
         cause = "no CUDA-capable device is detected"
-    elif not driver_is_up(standin, name_of(node)):
+    elif not running_driver(standin, name_of(node)):
         cause = "CUDA driver version is insufficient for CUDA runtime version"
     elif "cuda-fails" in standin.settings.faults:
         cause = "system not yet initialized"
@@ -46,8 +55,11 @@ def _vectoradd(standin: StandIn, container: Object, node: Object) -> tuple[int, 
 def run(standin: StandIn, pod: Object, node: Object) -> int | None:
     """Runs the pod's first container and returns its exit code, or None if it is one that keeps running."""
     container = pod["spec"]["containers"][0]
-    if "vectoradd" not in container["image"]:
+    if "vectoradd" in container["image"]:
+        exit_code, log = _vectoradd(standin, container, node)
+    elif container.get("command") == ["rocminfo"]:
+        exit_code, log = _rocminfo(container)
+    else:
         return None
-    exit_code, log = _vectoradd(standin, container, node)
     write_log(standin.folder, pod, log)
     return exit_code

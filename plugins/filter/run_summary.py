@@ -46,7 +46,6 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any, Callable
 
 Row = Mapping[str, Any]
-SMOKE_RESULTS = {"passed": "CUDA passed", "busy": "busy, not tested"}
 
 
 def _result(results: Mapping[str, Row], survived: bool, check_mode: bool) -> str:
@@ -54,7 +53,9 @@ def _result(results: Mapping[str, Row], survived: bool, check_mode: bool) -> str
         failed_at = [f"at {stage}" for stage, result in results.items() if not result["ok"] and not check_mode]
         return f"FAILED {(failed_at or [f'after {list(results)[-1]}' if results else 'early'])[0]}"
     untested = "planned" if check_mode else "done, not tested"
-    return SMOKE_RESULTS.get(results.get("smoke_test", {}).get("result", ""), untested)
+    test = results.get("smoke_test", {})
+    passed = "ROCm passed" if test.get("vendor") == "amd" else "CUDA passed"
+    return {"passed": passed, "busy": "busy, not tested"}.get(test.get("result", ""), untested)
 
 
 def run_summary(

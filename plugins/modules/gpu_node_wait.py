@@ -3,7 +3,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: gpu_node_wait
-short_description: Wait until nodes show or offer their NVIDIA GPUs
+short_description: Wait until nodes show or offer their GPUs
 version_added: 0.1.0
 author: The gpufleet.openshift maintainers
 extends_documentation_fragment:
@@ -28,15 +28,19 @@ options:
       gpu_count:
         description: The number of cards that it must have. Any number will do unless given.
         type: int
+      vendor:
+        description: Whose cards it has. With V(labelled), either will do unless given; otherwise V(nvidia) is assumed.
+        type: str
+        choices: [nvidia, amd]
   state:
     description:
-      - V(labelled) waits for a PCI label of Node Feature Discovery that the GPU Operator knows.
-      - V(allocatable) waits until the GPUs can be requested and the operator's validator has passed on the node.
+      - V(labelled) waits for a PCI label of Node Feature Discovery that the vendor's operator knows.
+      - V(allocatable) waits until the GPUs can be requested and, on NVIDIA, the node's validator has passed.
     type: str
     choices: [labelled, allocatable]
     default: allocatable
   operator_namespace:
-    description: The GPU Operator's namespace.
+    description: The namespace of the vendor's operator.
     type: str
     default: nvidia-gpu-operator
   wait_timeout:
@@ -63,20 +67,19 @@ nodes:
     name: {description: The name of the Node., type: str}
     ok: {description: Whether all is well with it., type: bool}
     reason: {description: What was seen and what to do next., type: str}
+    vendor: {description: Whose cards it has., type: str}
 """
 
-from typing import Any
-
-from ..module_utils.addresses import host_name
-from ..module_utils.kube.client import Cluster
+from ..module_utils.fleet.gpu_waits import wait_for_gpus
 from ..module_utils.kube.module import ClusterModule
-from ..module_utils.kube.node_wait import node_results
-from ..module_utils.proof.allocatable import wait_until_allocatable
-from ..module_utils.proof.labelled import wait_until_labelled
 
 
 def main() -> None:
-    node = {"name": {"type": "str", "required": True}, "gpu_count": {"type": "int"}}
+    node = {
+        "name": {"type": "str", "required": True},
+        "gpu_count": {"type": "int"},
+        "vendor": {"type": "str", "choices": ["nvidia", "amd"]},
+    }
     module = ClusterModule(
         {
             "nodes": {"type": "list", "elements": "dict", "required": True, "options": node},
@@ -85,17 +88,7 @@ def main() -> None:
             "wait_timeout": {"type": "int", "default": 1800},
         }
     )
-
-    def wait(cluster: Cluster) -> dict[str, Any]:
-        counts = {host_name(entry["name"]): entry["gpu_count"] for entry in module.params["nodes"]}
-        timeout = 0 if module.check_mode else module.params["wait_timeout"]
-        if module.params["state"] == "labelled":
-            outcomes = wait_until_labelled(cluster, list(counts), timeout)
-        else:
-            outcomes = wait_until_allocatable(cluster, counts, module.params["operator_namespace"], timeout)
-        return {"nodes": node_results(outcomes)}
-
-    module.run_on_cluster(wait)
+    module.run_on_cluster(lambda cluster: wait_for_gpus(cluster, module.params, module.check_mode))
 
 
 if __name__ == "__main__":

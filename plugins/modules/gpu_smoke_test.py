@@ -3,7 +3,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: gpu_smoke_test
-short_description: Run a CUDA test on GPU nodes
+short_description: Run a CUDA or ROCm test on GPU nodes
 version_added: 0.1.0
 author: The gpufleet.openshift maintainers
 extends_documentation_fragment:
@@ -12,7 +12,8 @@ extends_documentation_fragment:
   - gpufleet.openshift.attributes
 description:
   - Starts one pod on each node, all at once. It asks for one GPU, and restricted admission accepts it.
-    The test has passed when the pod succeeds and its log holds C(Test PASSED).
+    The test has passed when the pod succeeds and its log holds C(Test PASSED) or, on AMD, a C(gfx) agent.
+  - The pod asks for whichever GPU resource the node has free, a shared GPU or a MIG instance too.
   - Pods are deleted afterwards. One that ran and failed is kept until that node's next test.
   - A pass is recorded in the Node's annotation C(gpufleet.openshift/smoke-test), with the cards and the driver.
     The task is changed only when that record changes.
@@ -24,9 +25,13 @@ options:
     elements: str
     required: true
   image:
-    description: An image whose entry point runs the test.
+    description: For NVIDIA nodes, an image whose entry point runs the test.
     type: str
     default: nvcr.io/nvidia/k8s/cuda-sample:vectoradd-cuda12.5.0-ubi8
+  amd_image:
+    description: For AMD nodes, an image that has C(rocminfo).
+    type: str
+    default: docker.io/rocm/rocm-terminal:latest
   namespace:
     description: Where the pods run. It is created if need be, and stays.
     type: str
@@ -60,28 +65,30 @@ nodes:
     reason: {description: What was seen and what to do next., type: str}
     result: {description: "V(passed), V(failed), V(busy) or, in check mode, V(planned).", type: str}
     log: {description: The log of the test pod., type: str}
+    vendor: {description: V(nvidia) or V(amd)., type: str}
     product: {description: The label of its GPU model., type: str}
     cards: {description: The number of its cards if that is known., type: int}
     driver: {description: The version of its driver., type: str}
     allocatable: {description: Its GPU resources by name., type: dict}
 """
 
+from dataclasses import replace
 from typing import Any
 
 from ..module_utils.addresses import host_name
 from ..module_utils.kube.client import Cluster
 from ..module_utils.kube.module import ClusterModule
 from ..module_utils.kube.own_namespace import OWN_NAMESPACE
+from ..module_utils.proof.smoke_pod import CUDA, ROCM
 from ..module_utils.proof.smoke_test import SmokeTest, smoke_test
-
-VECTORADD = "nvcr.io/nvidia/k8s/cuda-sample:vectoradd-cuda12.5.0-ubi8"
 
 
 def main() -> None:
     module = ClusterModule(
         {
             "nodes": {"type": "list", "elements": "str", "required": True},
-            "image": {"type": "str", "default": VECTORADD},
+            "image": {"type": "str", "default": CUDA.image},
+            "amd_image": {"type": "str", "default": ROCM.image},
             "namespace": {"type": "str", "default": OWN_NAMESPACE},
             "reuse_proof": {"type": "bool", "default": False},
             "wait_timeout": {"type": "int", "default": 600},
@@ -90,8 +97,12 @@ def main() -> None:
     params = module.params
 
     def run(cluster: Cluster) -> dict[str, Any]:
-        image, namespace = ((params[name] or "").strip() for name in ("image", "namespace"))
-        test = SmokeTest(image or VECTORADD, namespace or OWN_NAMESPACE, params["reuse_proof"], params["wait_timeout"])
+        image, amd_image, namespace = ((params[name] or "").strip() for name in ("image", "amd_image", "namespace"))
+        workloads = {
+            "nvidia": replace(CUDA, image=image or CUDA.image),
+            "amd": replace(ROCM, image=amd_image or ROCM.image),
+        }
+        test = SmokeTest(workloads, namespace or OWN_NAMESPACE, params["reuse_proof"], params["wait_timeout"])
         return smoke_test(cluster, list(dict.fromkeys(map(host_name, params["nodes"]))), test, module.check_mode)
 
     module.run_on_cluster(run)

@@ -14,7 +14,9 @@ description:
   - Looks for a Subscription to O(package) in every namespace. One that exists is kept, with its channel and version.
   - Otherwise makes the namespace, an OperatorGroup that fits the package, and the Subscription.
   - Succeeds once the installed ClusterServiceVersion is in phase C(Succeeded), and fails as soon as OLM gives up.
-  - A first install whose plan has failed is started again, which OLM never does by itself.
+  - A first install whose plan has failed is started again, which OLM never does by itself. A ClusterServiceVersion
+    left without a Subscription is replaced, unless it works and that would change its version.
+  - A Subscription that Argo CD or ACM owns is only observed.
 options:
   package:
     description: The package's name in the catalog.
@@ -38,6 +40,12 @@ options:
   version:
     description: Install this version and stay on it. It makes the approval manual.
     type: str
+  allow_upgrade:
+    description:
+      - Whether to approve the upgrade to O(version) if an earlier version is installed and OLM offers that one next.
+        With V(false) any other installed version is an error.
+    type: bool
+    default: true
   approval:
     description:
       - How a new Subscription's upgrades are approved, V(Automatic) or V(Manual) in any letter case. The first
@@ -114,6 +122,7 @@ def main() -> None:
             "source": {"type": "str"},
             "source_namespace": {"type": "str", "default": "openshift-marketplace"},
             "version": {"type": "str"},
+            "allow_upgrade": {"type": "bool", "default": True},
             "approval": {"type": "str"},
             "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
             "repair_crds": {"type": "bool", "default": False},

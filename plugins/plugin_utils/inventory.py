@@ -15,9 +15,10 @@ from ..module_utils.errors import GpuFleetError
 from ..module_utils.hardware.catalogue import answers_to
 from ..module_utils.hardware.gpu_request import parse_gpu_request
 from ..module_utils.hardware.models import MODELS
+from ..module_utils.hardware.node_labels import VENDORS
 
 PREFIX = "gpu_node_"
-VARIABLES = [f"{PREFIX}{name}" for name in ("ip", "mac", "name", "hypervisor", "gpus", "provider")]
+VARIABLES = [f"{PREFIX}{name}" for name in ("ip", "mac", "name", "hypervisor", "gpus", "provider", "vendor", "model")]
 VM_PROVIDERS, METAL_PROVIDERS = ("libvirt", "ovirt"), ("redfish", "manual")
 PROVIDERS = (*VM_PROVIDERS, *METAL_PROVIDERS)
 # The name becomes the label kubernetes.io/hostname and the kernel's host name.
@@ -35,7 +36,8 @@ class NodeSpec:
     hypervisor: str | None
     gpus: dict[str, Any] | list[str]
     gpu_count: int
-    vendor: str | None
+    vendor: str
+    model: str | None
 
     def as_data(self) -> dict[str, Any]:
         return {**asdict(self), "addresses": [self.ip, self.fqdn]}
@@ -68,11 +70,11 @@ def _node_name(typed: Any, fqdn: str | None) -> str:
     return name
 
 
-def _provider(typed: Any) -> str:
-    provider = str(typed).strip().lower()
-    if provider not in PROVIDERS:
-        raise GpuFleetError(f"{typed!r} is not one of {', '.join(PROVIDERS)}")
-    return provider
+def _one_of(typed: Any, choices: Collection[str]) -> str:
+    choice = str(typed).strip().lower()
+    if choice not in choices:
+        raise GpuFleetError(f"{typed!r} is not one of {', '.join(choices)}")
+    return choice
 
 
 def _hypervisor(typed: Any, hosts: Collection[str], provider: str | None) -> str:
@@ -115,19 +117,23 @@ def read_node(host: str, variables: Mapping[str, Any], inventory_hosts: Collecti
     ip = variable("ip", host_address, required=True)
     mac = variable("mac", mac_address, derived_mac(fqdn or host))
     node_name = variable("name", lambda typed: _node_name(typed, fqdn), fqdn)
-    provider = variable("provider", _provider, "libvirt")
+    provider = variable("provider", lambda typed: _one_of(typed, PROVIDERS), "libvirt")
     hypervisor = None
     if provider not in METAL_PROVIDERS:  # which may inherit one from a group
         hypervisor = variable(
             "hypervisor", lambda typed: _hypervisor(typed, inventory_hosts, provider), required=provider is not None
         )
     gpus = variable("gpus", parse_gpu_request, required=True)
+    vendor = variable("vendor", lambda typed: _one_of(typed, VENDORS))
     if provider in METAL_PROVIDERS and not str(variables.get(f"{PREFIX}mac") or "").strip():
         problems.append(f"{host}: {PREFIX}mac is not set; a machine that we do not make has a MAC of its own.")
     if problems:
         raise InventoryError(problems)
-    vendor = _vendor(gpus.model) if gpus.model else None
-    return NodeSpec(str(host), fqdn, node_name, ip, mac, provider, hypervisor, gpus.as_data(), gpus.count, vendor)
+    model = gpus.model or variable("model", lambda typed: str(typed).strip())
+    vendor = vendor or (_vendor(model) if model else None) or "nvidia"
+    return NodeSpec(
+        str(host), fqdn, node_name, ip, mac, provider, hypervisor, gpus.as_data(), gpus.count, vendor, model
+    )
 
 
 def misspellings(host: str, names: Iterable[str]) -> list[str]:

@@ -35,7 +35,7 @@ def snapshot(lab):
     }
 
 
-def assert_gpu_node(lab, name, ip, hypervisor, pci_ids, gpus):
+def assert_gpu_node(lab, name, ip, hypervisor, pci_ids, gpus, offers=None):
     assert lab.dns.query(name, "A") == [ip] and lab.dns.query(ip, "PTR") == [name]
 
     [guest] = [guest for guest in lab.hypervisors[hypervisor].running_guests() if guest.name == name]
@@ -45,7 +45,8 @@ def assert_gpu_node(lab, name, ip, hypervisor, pci_ids, gpus):
 
     node = objects(lab, "v1", "Node")[name]
     assert [c["status"] for c in node["status"]["conditions"] if c["type"] == "Ready"] == ["True"]
-    assert node["status"]["allocatable"]["nvidia.com/gpu"] == str(gpus) and not node["spec"].get("unschedulable")
+    offered = {key: int(count) for key, count in node["status"]["allocatable"].items() if ".com/" in key}
+    assert offered == (offers or {"nvidia.com/gpu": gpus}) and not node["spec"].get("unschedulable")
     assert lab.cluster.api.request("GET", f"/api/v1/nodes/{name}/proxy/healthz") == {"text": "ok"}
     assert json.loads(node["metadata"]["annotations"]["gpufleet.openshift/smoke-test"])["proved"]["cards"] == gpus
 

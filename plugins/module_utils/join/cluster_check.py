@@ -14,7 +14,7 @@ from ..kube.kinds import CLUSTER_VERSION, INFRASTRUCTURE, NODE, Object
 from ..kube.objects import dig, labels_of, name_of, true_condition
 from ..kube.version import running_version
 from .approver import expected_nodes
-from .csr_rules import ExpectedNode, plain_ip
+from .csr_rules import ExpectedNode, claimed_ips
 
 SWITCH = "Switch with `oc config use-context`, or correct the connection options."
 
@@ -47,8 +47,7 @@ def clashes(expected: Iterable[ExpectedNode], nodes: Iterable[Object]) -> list[s
     problems, wanted = [], list(expected)
     for node in nodes:
         name, labels = name_of(node), labels_of(node)
-        entries = dig(node, "status", "addresses", default=())
-        ips = {plain_ip(entry["address"]) for entry in entries if entry["type"] in ("InternalIP", "ExternalIP")}
+        ips = claimed_ips(node, "InternalIP", "ExternalIP")
         for new in wanted:
             if new.name != name:
                 problems += [f"{new.name}: its address {ip} belongs to Node {name}." for ip in ips & new.ips]

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import base64
+import contextlib
 import ipaddress
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from ..kube.kinds import Object
+from ..kube.objects import dig
 
 CLIENT_SIGNER = "kubernetes.io/kube-apiserver-client-kubelet"
 SERVING_SIGNER = "kubernetes.io/kubelet-serving"
@@ -56,6 +58,15 @@ class Request:
 def plain_ip(text: str) -> str:
     address = ipaddress.ip_address(text)
     return str(getattr(address, "ipv4_mapped", None) or address)
+
+
+def claimed_ips(node: Object, *kinds: str) -> set[str]:
+    """What the Node's status says of itself, which the API does not check."""
+    ips = set()
+    for entry in dig(node, "status", "addresses", default=()):
+        with contextlib.suppress(ValueError):
+            ips |= {plain_ip(entry["address"])} if entry["type"] in kinds else set()
+    return ips
 
 
 def _read_pem(pem: bytes) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from typing import Callable
 from ..kube.kinds import Object
 from ..kube.node_wait import NodeState, Outcome, Waiting
 from ..kube.objects import dig, is_ready
-from .csr_rules import CLIENT_SIGNER, SERVING_SIGNER, ExpectedNode, Request, plain_ip
+from .csr_rules import CLIENT_SIGNER, SERVING_SIGNER, ExpectedNode, Request, claimed_ips
 
 # A kubelet without a serving certificate asks for one within seconds of registering, and keeps asking.
 ASKS_WITHIN = datetime.timedelta(minutes=2)
@@ -60,8 +60,7 @@ def _before_registration(expected: ExpectedNode, csrs: Sequence[Csr]) -> Waiting
 
 
 def _refused_serving(expected: ExpectedNode, node: Object, csr: Csr) -> NodeState:
-    addresses = dig(node, "status", "addresses", default=())
-    actual = {plain_ip(entry["address"]) for entry in addresses if entry["type"] == "InternalIP"}
+    actual = claimed_ips(node, "InternalIP")
     refusal = f"serving request {csr.name} was refused: {csr.objection}"
     if actual and actual.isdisjoint(expected.ips):
         return Outcome(

@@ -54,4 +54,7 @@ OPERATOR_GROUP = Kind("operators.coreos.com/v1", "OperatorGroup", "operatorgroup
 PACKAGE_MANIFEST = Kind("packages.operators.coreos.com/v1", "PackageManifest", "packagemanifests", True)
 SUBSCRIPTION = Kind("operators.coreos.com/v1alpha1", "Subscription", "subscriptions", True)
 
+NFD_INSTANCE = Kind("nfd.openshift.io/v1", "NodeFeatureDiscovery", "nodefeaturediscoveries", True)
+DEVICE_CONFIG = Kind("amd.com/v1alpha1", "DeviceConfig", "deviceconfigs", True)
+NVIDIA_DRIVER = Kind("nvidia.com/v1alpha1", "NVIDIADriver", "nvidiadrivers", False)
 CLUSTER_POLICY = Kind("nvidia.com/v1", "ClusterPolicy", "clusterpolicies", False)

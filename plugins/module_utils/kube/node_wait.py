@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any, Callable, Union
 
 from .client import Cluster
+from .kinds import Object
+from .objects import name_of
 from .waiter import Pending, WaitTimeout, Watch, wait_for
 
 
@@ -37,6 +39,21 @@ def _progress(waiting: Mapping[str, Waiting]) -> str:
         f"{', '.join(names) if len(names) <= 3 else f'{len(names)} nodes'}: {seen}"
         for seen, names in names_by_state.items()
     )
+
+
+def judging_nodes(state_of: Callable[..., NodeState]) -> Callable[..., dict[str, NodeState]]:
+    """A judge for a wait whose first watch is of Nodes. `state_of` gets one Node, and the other lists."""
+
+    def judge(names: Sequence[str], nodes: list[Object], *lists: list[Object]) -> dict[str, NodeState]:
+        by_name = {name_of(node): node for node in nodes}
+        return {
+            name: state_of(by_name[name], *lists)
+            if name in by_name
+            else Outcome(False, f"There is no Node {name}: it has not joined. See `oc get nodes`.")
+            for name in names
+        }
+
+    return judge
 
 
 def wait_for_nodes(

@@ -38,7 +38,7 @@ def trouble_of(pod: Object) -> Trouble | None:
 
 def read_log(cluster: Cluster, pod: Object, container: str | None = None, lines: int = 200) -> str:
     path = f"{POD.path(name_of(pod), pod['metadata']['namespace'])}/log"
-    return cluster.text(path, {"container": container, "tailLines": lines, "limitBytes": 1 << 16}, retry=False)
+    return cluster.text(path, {"container": container, "tailLines": lines, "limitBytes": 1 << 18}, retry=False)
 
 
 def log_tail(cluster: Cluster, pod: Object, container: str | None) -> str:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 
-from .kinds import Object
+from .client import Cluster
+from .kinds import CLUSTER_VERSION, Object
 from .objects import dig
 
 
@@ -17,3 +18,8 @@ def running_version(cluster_version: Object) -> str:
 
 def numbers_of(version: str) -> tuple[int, ...]:
     return tuple(map(int, re.findall(r"\d+", version)[:3]))
+
+
+def release_of(cluster: Cluster) -> tuple[int, ...]:
+    """Empty for a cluster that is not OpenShift."""
+    return numbers_of(running_version(cluster.get(CLUSTER_VERSION, "version") or {}))

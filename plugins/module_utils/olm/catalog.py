@@ -47,7 +47,7 @@ def owned_crds(description: Object) -> dict[str, list[str]]:
     return dict(versions)
 
 
-def _pick_catalog(package: str, source: str | None, manifests: Iterable[Object]) -> Object:
+def pick_catalog(package: str, source: str | None, manifests: Iterable[Object]) -> Object:
     by_catalog = {item["status"]["catalogSource"]: item["status"] for item in manifests if name_of(item) == package}
     if source:
         candidates = [name for name in by_catalog if name == source]
@@ -65,7 +65,7 @@ def _pick_catalog(package: str, source: str | None, manifests: Iterable[Object])
     )
 
 
-def _releases(channel: Object) -> dict[str, str]:
+def releases_in(channel: Object) -> dict[str, str]:
     """Version: CSV name."""
     newest = {dig(channel, "currentCSVDesc", "version", default=""): channel["currentCSV"]}
     return {**{entry.get("version", ""): entry["name"] for entry in channel.get("entries") or ()}, **newest}
@@ -74,16 +74,16 @@ def _releases(channel: Object) -> dict[str, str]:
 def choose_offer(
     package: str, manifests: Iterable[Object], source: str | None, channel: str | None, version: str | None
 ) -> Offer:
-    status = _pick_catalog(package, source, manifests)
+    status = pick_catalog(package, source, manifests)
     channels = {entry["name"]: entry for entry in status["channels"]}
     where = f"Package {package} in catalog {status['catalogSource']}"
     if channel and channel not in channels:
         raise GpuFleetError(f"{where} has no channel {channel}. It has {', '.join(channels)}.")
     names = [channel] if channel else sorted(channels, key=lambda name: name != status.get("defaultChannel"))
-    holding = [name for name in names if not version or version in _releases(channels[name])]
+    holding = [name for name in names if not version or version in releases_in(channels[name])]
     # Older package servers list only each channel's newest release, so OLM has the last word there.
     if not holding and all(channels[name].get("entries") for name in names):
-        known = sorted({known for name in names for known in _releases(channels[name])})
+        known = sorted({known for name in names for known in releases_in(channels[name])})
         raise GpuFleetError(f"{where} has no version {version} in {', '.join(names)}. It has {', '.join(known)}.")
     chosen = channels[(holding or names)[0]]
     description = chosen.get("currentCSVDesc") or {}
@@ -93,7 +93,7 @@ def choose_offer(
         source=status["catalogSource"],
         source_namespace=status.get("catalogSourceNamespace", "openshift-marketplace"),
         channel=chosen["name"],
-        csv=_releases(chosen).get(version) or chosen["currentCSV"].removesuffix(newest) + version,
+        csv=releases_in(chosen).get(version) or chosen["currentCSV"].removesuffix(newest) + version,
         version=version,
         install_modes=frozenset(mode["type"] for mode in description.get("installModes", ()) if mode["supported"]),
         crd_versions=owned_crds(description),

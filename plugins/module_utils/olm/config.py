@@ -1,93 +1,131 @@
-"""An operator's one configuring resource, such as the ClusterPolicy: adopted if it exists, else made."""
+"""The resources that configure an operator, such as the ClusterPolicy: adopted where they exist, else made."""
 
 from __future__ import annotations
 
 import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from ..errors import GpuFleetError
 from ..kube.client import ApiError, Cluster
-from ..kube.kinds import CRD, Kind, Object
-from ..kube.objects import MANAGED_BY, dig, full_name, name_of, true_condition
+from ..kube.kinds import CRD, NODE, Kind, Object
+from ..kube.objects import MANAGED_BY, full_name, name_of, true_condition
 from ..kube.ownership import gitops_owner
 from ..kube.waiter import Pending, Watch, wait_for
-from .crds import kind_of, served_versions
+from .crds import served_versions
 from .settings import merge, merge_patch, spec_schema, unknown_keys, without_unknown_keys
 
 ATTEMPTS = 5
+CRD_TIMEOUT = 120
+ANY_SCHEMA = {"x-kubernetes-preserve-unknown-fields": True}
 
 
-def _result(name: str, before: Object | None, after: Object) -> dict[str, Any]:
-    diff = {"before": before or {}, "after": after, "before_header": name, "after_header": name}
-    return {"changed": before != after, "name": name, "spec": after, "diff": diff}
+def oldest(items: Iterable[Object]) -> Object | None:
+    """Of several resources where there should be one, operators obey the oldest."""
+    return min(items, key=lambda item: item["metadata"]["creationTimestamp"], default=None)
 
 
-def _update(cluster: Cluster, kind: Kind, live: Object, settings: Object, check_mode: bool) -> dict[str, Any]:
-    before = live.get("spec") or {}
-    after = merge(before, settings)
-    if after != before:
-        changes = {"spec": merge_patch(before, after)}
-        if owner := gitops_owner(live):
-            raise GpuFleetError(
-                f"{owner} owns {kind.name} {full_name(live)}, so it is left alone. "
-                f"Merge this into its source: {json.dumps(changes)}",
-                patch=changes,
-            )
-        if not check_mode:
-            changes["metadata"] = {"resourceVersion": live["metadata"]["resourceVersion"]}
-            after = cluster.patch(kind, live, changes)["spec"]
-    return _result(full_name(live), before, after)
+def schema_of(cluster: Cluster, kind: Kind, check_mode: bool) -> Object:
+    """Waits for a CRD that an operator has just brought. A plan cannot, and so takes any key."""
+    group, version = kind.api_version.split("/")
+    name = f"{kind.plural}.{group}"
+
+    def served(crds: list[Object]) -> list[Object] | Pending:
+        versions = served_versions(crds[0]) if crds and true_condition(crds[0], "Established") else {}
+        return [spec_schema(versions[version])] if version in versions else Pending(f"{version} is not served")
+
+    found = served([crd] if (crd := cluster.get(CRD, name)) else [])
+    if not isinstance(found, Pending):
+        return found[0]
+    if check_mode:
+        return ANY_SCHEMA
+    watch = Watch(CRD, field_selector=f"metadata.name={name}")
+    return wait_for(cluster, f"CRD {name}", [watch], served, CRD_TIMEOUT)[0]
 
 
-def _ensure(
-    cluster: Cluster, kind: Kind, example: Object, namespace: str | None, settings: Object, check_mode: bool
-) -> dict[str, Any]:
-    # Where there are several, operators obey the oldest.
-    existing = sorted(cluster.items(kind), key=lambda item: item["metadata"]["creationTimestamp"])
-    if existing:
-        return _update(cluster, kind, existing[0], settings, check_mode)
-    if not example:
-        raise GpuFleetError(f"There is no {kind.name}, and the operator gives no example of one. Create it yourself.")
-    namespace = namespace or dig(example, "metadata", "namespace")
-    item = kind.new(name_of(example), namespace, metadata={"labels": MANAGED_BY}, spec=merge(example["spec"], settings))
-    if not check_mode:
-        cluster.create(kind, item)
-    return _result(full_name(item), None, item["spec"])
+@dataclass(frozen=True)
+class Change:
+    """`settings` merged into the field `part` of `item`, which is the live object if `exists`."""
+
+    kind: Kind
+    item: Object
+    settings: Object
+    exists: bool
+    part: str = "spec"
+
+    @property
+    def before(self) -> Object:
+        return dict(self.item.get(self.part) or {}) if self.exists else {}
+
+    @property
+    def after(self) -> Object:
+        return dict(merge(self.item.get(self.part), self.settings))
+
+    @property
+    def is_needed(self) -> bool:
+        return not self.exists or self.after != self.before
+
+    @property
+    def patch(self) -> Object:
+        return {self.part: merge_patch(self.before, self.after)}
+
+    @property
+    def diff(self) -> Object:
+        shown = self.settings if self.exists else self.after
+        before, after = ({key: side[key] for key in shown if key in side} for side in (self.before, self.after))
+        return {"before": before, "after": after, "before_header": str(self), "after_header": str(self)}
+
+    def __str__(self) -> str:
+        return f"{self.kind.name} {full_name(self.item)}"
 
 
-def ensure_config(
-    cluster: Cluster,
-    crd_name: str,
-    example: Object,
-    namespace: str | None,
-    settings: Object,
-    timeout: float,
-    check_mode: bool,
-) -> dict[str, Any]:
-    example_version = example.get("apiVersion", "").rpartition("/")[2]
-
-    def usable(crds: list[Object]) -> tuple[Object, str] | Pending:
-        served = served_versions(crds[0]) if crds and true_condition(crds[0], "Established") else {}
-        version = example_version or next(iter(served), "")
-        return (crds[0], version) if version in served else Pending(f"it is not served; see `oc get crd {crd_name}`")
-
-    found = usable([crd] if (crd := cluster.get(CRD, crd_name)) else [])
-    if isinstance(found, Pending) and check_mode:
-        return _result(dig(example, "metadata", "name", default=crd_name), None, merge(example.get("spec"), settings))
-    if isinstance(found, Pending):
-        watch = Watch(CRD, field_selector=f"metadata.name={crd_name}")
-        found = wait_for(cluster, f"CRD {crd_name}", [watch], usable, timeout)
-    crd, version = found
-    kind, schema = kind_of(crd, version), spec_schema(served_versions(crd)[version])
+def plan_change(kind: Kind, schema: Object, live: Object | None, start: Object, settings: Object) -> Change:
+    """A new object begins as `start`, usually the operator's own example."""
     if unknown := list(unknown_keys(settings, schema)):
-        raise GpuFleetError(f"{kind.name} has no setting {', '.join(unknown)}. See `oc explain {crd_name}.spec`.")
-    if example:
-        example = {**example, "spec": without_unknown_keys(example.get("spec") or {}, schema)}
-    for _ in range(ATTEMPTS - 1):
+        raise GpuFleetError(f"{kind.name} has no setting {', '.join(unknown)}. See `oc explain {kind.plural}.spec`.")
+    if live:
+        return Change(kind, live, settings, exists=True)
+    if not start:
+        raise GpuFleetError(f"There is no {kind.name}, and the operator gives no example of one. Create it yourself.")
+    spec = without_unknown_keys(start.get("spec") or {}, schema)
+    item = kind.new(name_of(start), start["metadata"].get("namespace"), metadata={"labels": MANAGED_BY}, spec=spec)
+    return Change(kind, item, settings, exists=False)
+
+
+def labelling(node: Object, labels: Mapping[str, str | None]) -> Change:
+    return Change(NODE, node, {"labels": dict(labels)}, exists=True, part="metadata")
+
+
+def _write(cluster: Cluster, change: Change) -> None:
+    if not change.exists:
+        cluster.create_if_absent(change.kind, {**change.item, change.part: change.after})
+        return
+    for attempts_left in reversed(range(ATTEMPTS)):
+        # With the version, since a list that someone has just added to would be replaced whole.
+        metadata = {**change.patch.get("metadata", {}), "resourceVersion": change.item["metadata"]["resourceVersion"]}
         try:
-            return _ensure(cluster, kind, example, namespace, settings, check_mode)
+            cluster.patch(change.kind, change.item, {**change.patch, "metadata": metadata})
+            return
         except ApiError as error:
-            # The operator wrote its status, or another run made the resource, since we read it.
-            if error.status != 409:
+            live = cluster.get(change.kind, name_of(change.item), change.item["metadata"].get("namespace"))
+            if error.status != 409 or not attempts_left or live is None:
                 raise
-    return _ensure(cluster, kind, example, namespace, settings, check_mode)
+            change = Change(change.kind, live, change.settings, True, change.part)
+
+
+def apply_changes(cluster: Cluster, changes: Iterable[Change], check_mode: bool) -> dict[str, Any]:
+    """Writes nothing if a GitOps tool owns any of them. Returns a module's `changed` and `diff`."""
+    needed = [change for change in changes if change.is_needed]
+    owned = [(change, owner) for change in needed if change.exists and (owner := gitops_owner(change.item))]
+    if owned:
+        raise GpuFleetError(
+            " ".join(
+                f"{owner} owns {change}, so it is left alone. Merge this into its source: {json.dumps(change.patch)}"
+                for change, owner in owned
+            ),
+            patches={str(change): change.patch for change, _owner in owned},
+        )
+    for change in () if check_mode else needed:
+        _write(cluster, change)
+    return {"changed": bool(needed), "written": list(map(str, needed)), "diff": [change.diff for change in needed]}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -24,14 +25,19 @@ class NeedsApproval:
 
 @dataclass(frozen=True)
 class Failed:
-    """`plan_failed`: OLM never retries, but a new Subscription would."""
+    """OLM gets past neither a failed plan nor an orphaned CSV by itself, but a fresh start does."""
 
     cause: str
     plan_failed: bool = False
+    orphan: bool = False
 
 
 def version_of(csv: Object) -> str:
     return str(dig(csv, "spec", "version", default=""))
+
+
+def version_in(csv_name: str) -> str:
+    return csv_name.partition(".")[2].removeprefix("v")
 
 
 def succeeded(csv: Object | None) -> bool:
@@ -48,18 +54,33 @@ def _plan_failure(plan: Object) -> Failed | None:
     said = [status.get("message"), *(c.get("message") for c in [*(status.get("conditions") or ()), *lookups])]
     text = "; ".join(dict.fromkeys(filter(None, said)))
     # OLM retries a stored-version conflict for a minute, to no avail.
-    if status.get("phase") == "Failed" or "risk of data loss" in text:
+    unpack_failed = any(c.get("type") == "BundleLookupFailed" and c.get("status") == "True" for c in lookups)
+    if status.get("phase") == "Failed" or unpack_failed or "risk of data loss" in text:
         return Failed(f"InstallPlan {full_name(plan)} failed: {text}", plan_failed=True)
     return None
 
 
-def _subscription_failure(subscription: Object) -> Failed | None:
-    for kind in ("ResolutionFailed", "BundleUnpackFailed", "InstallPlanFailed"):
-        condition = true_condition(subscription, kind)
-        if condition and condition.get("reason") != "ErrorPreventedResolution":
-            said = condition.get("message") or condition.get("reason")
+def _own_catalog_is_healthy(subscription: Object) -> bool:
+    return any(
+        entry.get("healthy") and dig(entry, "catalogSourceRef", "name") == subscription["spec"].get("source")
+        for entry in dig(subscription, "status", "catalogHealth", default=())
+    )
+
+
+def _subscription_failure(subscription: Object, resolved: bool) -> Failed | None:
+    """Once there is a plan for it, the install no longer depends on the catalog or on the resolver."""
+    unresolved = ["ResolutionFailed", "BundleUnpackFailed"]
+    # OLM sets this for any sick catalog, also one that has nothing to do with the package.
+    if not _own_catalog_is_healthy(subscription):
+        unresolved.insert(0, "CatalogSourcesUnhealthy")
+    for kind in ("InstallPlanFailed",) if resolved else unresolved:
+        if condition := true_condition(subscription, kind):
+            said = condition.get("message") or condition.get("reason", "")
+            own_orphan = rf"{re.escape(subscription['spec']['name'])}\.\S+ exists and is not referenced"
             return Failed(
-                f"Subscription {full_name(subscription)} has {kind}: {said}", plan_failed=kind == "InstallPlanFailed"
+                f"Subscription {full_name(subscription)} has {kind}: {said}",
+                plan_failed=resolved,
+                orphan=bool(re.search(own_orphan, said)),
             )
     return None
 
@@ -89,7 +110,7 @@ def install_state(
     plan = _named(plans, dig(status, "installPlanRef", "name"))
     coming = status.get("currentCSV")
     if csv and pinned_version not in (None, version_of(csv)):
-        if not (coming or "").endswith((f".v{pinned_version}", f".{pinned_version}")):
+        if version_in(coming or "") != pinned_version:
             return Failed(f"{name_of(csv)} is installed, and OLM's next step is not version {pinned_version}")
     elif csv and succeeded(csv):
         return Installed(csv)
@@ -98,12 +119,12 @@ def install_state(
         plan = plan if coming == name_of(csv) else None
     else:
         coming = subscription["spec"].get("startingCSV") or coming
-        if pinned_version and not (coming or pinned_version).endswith(pinned_version):
+        if pinned_version and coming and version_in(coming) != pinned_version:
             coming = None
 
     if len(groups) != 1:
         return Failed(f"its namespace has {len(groups)} OperatorGroups {sorted(map(name_of, groups))}, OLM needs one")
-    if failure := (plan and _plan_failure(plan)) or _subscription_failure(subscription):
+    if failure := (plan and _plan_failure(plan)) or _subscription_failure(subscription, bool(plan or csv)):
         return failure
     if plan and dig(plan, "status", "phase") == "RequiresApproval" and not plan["spec"].get("approved"):
         return _approval(plan, coming, neighbours)
@@ -113,8 +134,5 @@ def install_state(
         return Failed(seen) if reason in GROUP_REASONS and phase == "Failed" else Pending(seen)
     if plan:
         return Pending(f"InstallPlan {name_of(plan)} is {dig(plan, 'status', 'phase', default='new')}")
-    notes = [
-        true_condition(subscription, k) for k in ("ResolutionFailed", "CatalogSourcesUnhealthy", "BundleUnpacking")
-    ]
-    said = "; ".join(f"{note['type']}: {note.get('message', '')}" for note in notes if note)
-    return Pending(said or "OLM has made no InstallPlan yet")
+    unpacking = true_condition(subscription, "BundleUnpacking")
+    return Pending("its bundle is being unpacked" if unpacking else "OLM has made no InstallPlan yet")

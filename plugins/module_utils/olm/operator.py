@@ -14,7 +14,7 @@ from ..kube.objects import MANAGED_BY, annotations_of, dig, full_name, labels_of
 from ..kube.ownership import gitops_owner
 from ..kube.waiter import Pending, Watch, wait_for
 from .catalog import Offer, choose_offer, examples_by_kind, owned_crds, read_manifests
-from .install_state import Failed, Installed, NeedsApproval, install_state, succeeded, version_of
+from .install_state import Failed, Installed, NeedsApproval, install_state, succeeded, version_in, version_of
 from .stale_crd import Repair, apply_repair, plan_repair
 from .wanted import Wanted
 
@@ -25,6 +25,14 @@ INSTALL_KINDS = (SUBSCRIPTION, INSTALL_PLAN, CSV, OPERATOR_GROUP)
 def is_release_of(csv: Object, package: str) -> bool:
     own_label = f"operators.coreos.com/{package}.{csv['metadata']['namespace']}"
     return own_label in labels_of(csv) or bool(re.match(rf"{re.escape(package)}\.v?\d", name_of(csv)))
+
+
+def find_subscription(cluster: Cluster, package: str, preferred_namespace: str | None = None) -> Object | None:
+    found = [item for item in cluster.items(SUBSCRIPTION) if item["spec"]["name"] == package]
+    found = [item for item in found if item["metadata"]["namespace"] == preferred_namespace] or found
+    if len(found) > 1:
+        raise GpuFleetError(f"Package {package} has several Subscriptions: {', '.join(map(full_name, found))}.")
+    return found[0] if found else None
 
 
 def group_spec(offer: Offer, namespace: str, groups: Sequence[Object]) -> Object | None:
@@ -84,15 +92,6 @@ class Operator:
         for item in items:
             self._step(f"delete {kind.name} {full_name(item)}", functools.partial(self._cluster.delete, kind, item))
 
-    def _find_subscription(self) -> Object | None:
-        package = self._wanted.package
-        found = [item for item in self._cluster.items(SUBSCRIPTION) if item["spec"]["name"] == package]
-        if len(found) > 1:
-            found = [item for item in found if item["metadata"]["namespace"] == self._wanted.namespace] or found
-        if len(found) > 1:
-            raise GpuFleetError(f"Package {package} has several Subscriptions: {', '.join(map(full_name, found))}.")
-        return found[0] if found else None
-
     def _state(self, subscription: Object, *lists: list[Object]) -> Installed | NeedsApproval | Failed | Pending:
         subscriptions, plans, csvs, groups = lists
         own = [item for item in subscriptions if name_of(item) == name_of(subscription)]
@@ -108,7 +107,7 @@ class Operator:
         )
 
     def _install(self) -> dict[str, Any]:
-        subscription = self._find_subscription()
+        subscription = find_subscription(self._cluster, self._wanted.package, self._wanted.namespace)
         if subscription is None:
             return self._subscribe(None)
         namespace = subscription["metadata"]["namespace"]
@@ -117,12 +116,21 @@ class Operator:
                 f"Subscription {full_name(subscription)} stays on its channel {subscription['spec'].get('channel')}; "
                 f"{self._wanted.channel} applies only to a new install."
             )
+        installed, pinned = version_in(dig(subscription, "status", "installedCSV", default="")), self._wanted.version
+        if installed and pinned not in (None, installed) and not self._wanted.allow_upgrade:
+            raise GpuFleetError(
+                f"{self._wanted.package} {installed} is installed in {namespace}, and version {pinned} is asked for. "
+                "Correct the version, or upgrade first (for the GPU Operator: the playbook gpufleet.openshift.upgrade)."
+            )
         state = self._state(subscription, *(list(self._cluster.items(kind, namespace)) for kind in INSTALL_KINDS))
         if isinstance(state, Installed):
             return _installed(state.csv)
         if isinstance(state, Failed):
-            if not state.plan_failed or gitops_owner(subscription) or self._works_already(namespace):
+            if not (state.orphan or (state.plan_failed and not self._works_already(namespace))):
                 raise self._failure(state.cause, namespace)
+            if owner := gitops_owner(subscription):
+                remedy = f"{owner} owns the Subscription: delete it and the CSV yourself, and let {owner} make it again"
+                raise self._failure(f"{state.cause}. {remedy}", namespace)
             self._warnings.append(f"Subscribing anew, because {state.cause}")
             return self._subscribe(subscription)
         if not self._check_mode:
@@ -146,15 +154,18 @@ class Operator:
         wanted, cluster = self._wanted, self._cluster
         csvs = list(cluster.items(CSV, labelSelector=ORIGINALS))
         leftovers = [csv for csv in csvs if is_release_of(csv, wanted.package)]
-        if working := next(filter(succeeded, leftovers), None):
-            if wanted.version not in (None, version_of(working)):
-                raise self._failure(f"{name_of(working)} runs without a Subscription", working["metadata"]["namespace"])
-            self._warnings.append(f"{full_name(working)} runs without a Subscription, so it gets no updates.")
-            return _installed(working)
-        namespace = dig(failed, "metadata", "namespace") or wanted.namespace
+        working = next(filter(succeeded, leftovers), None)
+        namespace = dig(failed or working, "metadata", "namespace") or wanted.namespace
         if not namespace:
             raise GpuFleetError(f"Operator {wanted.package} is not installed, so a namespace is needed for it.")
         offer = self._offer(failed)
+        if working and version_of(working) != offer.version:
+            # Subscribing would move it to another version, and nobody has asked for that.
+            cause = f"{full_name(working)} runs without a Subscription, and the catalog would install {offer.csv}"
+            if failed or wanted.version:
+                raise self._failure(f"{cause}. Delete that CSV to accept this", namespace)
+            self._warnings.append(f"{cause}. It is left as it is, and gets no updates.")
+            return _installed(working)
         for rival in csvs:
             if rival not in leftovers and (shared := owned_crds(rival["spec"]).keys() & offer.crd_versions.keys()):
                 raise self._failure(f"{full_name(rival)} already provides {', '.join(sorted(shared))}", namespace)
@@ -217,7 +228,7 @@ class Operator:
         return _installed(wait_for(self._cluster, what, watches, judge, self._wanted.wait_timeout))
 
     def _uninstall(self) -> dict[str, Any]:
-        subscription = self._find_subscription()
+        subscription = find_subscription(self._cluster, self._wanted.package, self._wanted.namespace)
         if subscription and (owner := gitops_owner(subscription)):
             raise GpuFleetError(f"{owner} owns Subscription {full_name(subscription)}. Remove it there.")
         namespace = dig(subscription, "metadata", "namespace") or self._wanted.namespace

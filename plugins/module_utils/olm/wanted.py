@@ -9,19 +9,29 @@ from typing import Any
 
 from ..errors import GpuFleetError
 
+MARKETPLACE = "openshift-marketplace"
+
 
 @dataclass(frozen=True)
 class Wanted:
     package: str
     namespace: str | None
-    source: str | None
-    source_namespace: str
-    channel: str | None
-    version: str | None
-    approval: str
-    repair_crds: bool
-    backup_dir: str | None
     wait_timeout: float
+    source: str | None = None
+    source_namespace: str = MARKETPLACE
+    channel: str | None = None
+    version: str | None = None
+    approval: str = "Manual"
+    allow_upgrade: bool = True
+    repair_crds: bool = False
+    backup_dir: str | None = None
+
+
+def operator_version(typed: str | None) -> str | None:
+    version = (typed or "").strip().lstrip("vV")
+    if version and not re.fullmatch(r"\d+\.\d+\.\d+([-+][\w.+-]+)?", version):
+        raise GpuFleetError(f"The operator's version must be a whole one such as '26.3.3', not {typed!r}.")
+    return version or None
 
 
 def read_wanted(params: Mapping[str, Any]) -> Wanted:
@@ -30,9 +40,7 @@ def read_wanted(params: Mapping[str, Any]) -> Wanted:
     def text(name: str) -> str:
         return str(params[name] or "").strip()
 
-    version = text("version").lstrip("vV")
-    if version and not re.fullmatch(r"\d+\.\d+\.\d+([-+][\w.+-]+)?", version):
-        raise GpuFleetError(f"version must be a whole version such as '26.3.3', not {text('version')!r}.")
+    version = operator_version(text("version"))
     approval = text("approval").capitalize()
     if approval not in ("", "Automatic", "Manual"):
         raise GpuFleetError(f"approval must be Automatic or Manual, not {text('approval')!r}.")
@@ -43,11 +51,12 @@ def read_wanted(params: Mapping[str, Any]) -> Wanted:
         package=text("package"),
         namespace=namespace or None,
         source=text("source") or None,
-        source_namespace=text("source_namespace") or "openshift-marketplace",
+        source_namespace=text("source_namespace") or MARKETPLACE,
         channel=text("channel") or None,
-        version=version or None,
+        version=version,
         # An automatic approval would move on from a pinned version at once.
         approval="Manual" if version else approval or "Automatic",
+        allow_upgrade=params["allow_upgrade"],
         repair_crds=params["repair_crds"],
         backup_dir=text("backup_dir") or None,
         wait_timeout=params["wait_timeout"],

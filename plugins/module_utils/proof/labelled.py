@@ -1,54 +1,54 @@
-"""Has Node Feature Discovery shown a node's card to the GPU Operator?"""
+"""Has Node Feature Discovery shown a node's card to its vendor's operator?"""
 
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping
 
+from ..hardware.models import VENDOR_IDS
+from ..hardware.node_labels import NFD
 from ..kube.client import Cluster
 from ..kube.kinds import NODE, Object
-from ..kube.node_wait import NodeState, Outcome, Waiting, wait_for_nodes
+from ..kube.node_wait import NodeState, Outcome, Waiting, judging_nodes, wait_for_nodes
 from ..kube.objects import labels_of, name_of
 from ..kube.waiter import Watch
-from .node_gpus import NFD_PREFIX, PCI_LABELS, has_pci_label
+from .node_gpus import OPERATOR_LABELS, labelled_vendors
 
 # Seconds. NFD writes what a node's worker found all at once; labels from rules follow within moments.
 SETTLES_WITHIN = 10
+NAMES = {"nvidia": "NVIDIA", "amd": "AMD"}
 
 
-def label_state(name: str, node: Object | None, seconds_with_labels: float) -> NodeState:
-    if node is None:
-        return Outcome(False, f"There is no Node {name}: it has not joined. See `oc get nodes`.")
-    if has_pci_label(node):
-        return Outcome(True, "its NVIDIA card is labelled")
-    features = [label.removeprefix(NFD_PREFIX) for label in labels_of(node) if label.startswith(NFD_PREFIX)]
+def label_state(node: Object, vendor: str | None, has_settled: bool) -> NodeState:
+    """`has_settled`: NFD has had the time to write all that it finds."""
+    name, wanted = name_of(node), [vendor] if vendor else list(OPERATOR_LABELS)
+    if found := [seen for seen in labelled_vendors(node) if seen in wanted]:
+        return Outcome(True, f"its {NAMES[found[0]]} card is labelled", {"vendor": found[0]})
+    features = [label.removeprefix(NFD) for label in labels_of(node) if label.startswith(NFD)]
     if not features:
         return Waiting("NFD has not labelled it", f"See `oc get pods -A -o wide | grep nfd-worker | grep {name}`.")
-    pci = sorted(label for label in features if label.startswith("pci-"))
-    known = ", ".join(label.removeprefix(NFD_PREFIX) for label in PCI_LABELS)
-    if unusable := [label for label in pci if "10de" in label]:
-        return Waiting(
-            f"NFD labels its card as {', '.join(unusable)}",
-            f"The GPU Operator knows only {known}. Add a NodeFeatureRule that sets one, or change deviceLabelFields.",
-        )
-    if seconds_with_labels < SETTLES_WITHIN:
-        return Waiting("NFD has labelled it, but not with an NVIDIA card", "Check the VM's host devices.")
+    pci, card = sorted(label for label in features if label.startswith("pci-")), " or ".join(NAMES[v] for v in wanted)
+    known = ", ".join(label.removeprefix(NFD) for each in wanted for label in OPERATOR_LABELS[each])
+    if unusable := [label for label in pci if any(VENDOR_IDS[each] in label for each in wanted)]:
+        advice = f"The operator knows only {known}. A NodeFeatureRule must set one for this card."
+        return Waiting(f"NFD labels its card only as {', '.join(unusable)}", advice)
+    if not has_settled:
+        return Waiting(f"NFD has labelled it, but with no {card} card", "Check the VM's host devices.")
     return Outcome(
         False,
-        f"NFD has labelled {name} and shows no NVIDIA card (PCI labels: {', '.join(pci) or 'none'}). Either no card "
-        f"is passed through as a host device (`oc debug node/{name} -- chroot /host lspci -d 10de:`), or NFD's "
-        f"deviceClassWhitelist or deviceLabelFields keep it from writing one of {known}.",
+        f"NFD has labelled {name} and shows no {card} card (PCI labels: {', '.join(pci) or 'none'}). Either no card "
+        f"is passed through as a host device (`oc debug node/{name} -- chroot /host lspci -nn`), or NFD's settings "
+        f"keep it from writing one of {known}. If the card is another vendor's, set gpu_node_vendor.",
     )
 
 
-def wait_until_labelled(cluster: Cluster, names: Sequence[str], timeout: float) -> dict[str, Outcome]:
+def wait_until_labelled(cluster: Cluster, vendors: Mapping[str, str | None], timeout: float) -> dict[str, Outcome]:
     labelled_since: dict[str, float] = {}
 
-    def judge(open_names: Sequence[str], nodes: list[Object]) -> dict[str, NodeState]:
-        now, by_name = time.monotonic(), {name_of(node): node for node in nodes}
-        for name, node in by_name.items():
-            if any(label.startswith(NFD_PREFIX) for label in labels_of(node)):
-                labelled_since.setdefault(name, now)
-        return {name: label_state(name, by_name.get(name), now - labelled_since.get(name, now)) for name in open_names}
+    def state_of(node: Object) -> NodeState:
+        name, now = name_of(node), time.monotonic()
+        if any(label.startswith(NFD) for label in labels_of(node)):
+            labelled_since.setdefault(name, now)
+        return label_state(node, vendors[name], now - labelled_since.get(name, now) >= SETTLES_WITHIN)
 
-    return wait_for_nodes(cluster, "the PCI labels", names, [Watch(NODE)], judge, timeout)
+    return wait_for_nodes(cluster, "the PCI labels", list(vendors), [Watch(NODE)], judging_nodes(state_of), timeout)

@@ -1,23 +1,31 @@
-"""What a Node says about its NVIDIA GPUs."""
+"""What a Node says about its GPUs, as far as a proof needs it."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
 
-from ..kube.kinds import Object
+from ..hardware.catalogue import Catalogue, answers_to
+from ..hardware.models import Model
+from ..hardware.node_labels import NFD, is_gpu_resource, read_node_gpus
+from ..kube.client import Cluster
+from ..kube.kinds import POD, Object
 from ..kube.objects import dig, labels_of
-from ..kube.quantities import amounts
+from ..kube.quantities import amounts, has_finished, pod_requests
 
-NFD_PREFIX = "feature.node.kubernetes.io/"
-# The GPU Operator knows no other spelling.
-PCI_LABELS = tuple(f"{NFD_PREFIX}pci-{device}.present" for device in ("10de", "0302_10de", "0300_10de"))
-WHOLE_GPU = "nvidia.com/gpu"
+# The vendors' operators know no other spellings.
+OPERATOR_LABELS = {
+    "nvidia": tuple(f"{NFD}pci-{device}.present" for device in ("10de", "0302_10de", "0300_10de")),
+    "amd": (f"{NFD}amd-gpu", f"{NFD}amd-vgpu"),
+}
+CATALOGUE = Catalogue()
 
 
 @dataclass(frozen=True)
-class NodeGpus:
-    """`cards` is None while GPU Feature Discovery has not counted them, or counts MIG slices instead."""
+class Offering:
+    """None is unknown. `divided`: the allocatable resources are parts or shares of cards."""
 
+    vendor: str | None
     product: str | None
     cards: int | None
     driver: str | None
@@ -25,23 +33,44 @@ class NodeGpus:
     allocatable: dict[str, int]
 
     def as_data(self) -> dict[str, object]:
-        return {"product": self.product, "cards": self.cards, "driver": self.driver, "allocatable": self.allocatable}
+        return {key: value for key, value in asdict(self).items() if key != "divided"}
 
 
-def has_pci_label(node: Object) -> bool:
-    return any(labels_of(node).get(label) == "true" for label in PCI_LABELS)
+def labelled_vendors(node: Object) -> list[str]:
+    return [vendor for vendor, labels in OPERATOR_LABELS.items() if "true" in map(labels_of(node).get, labels)]
 
 
-def gpus_of(node: Object) -> NodeGpus:
-    labels = {key.removeprefix("nvidia.com/"): v for key, v in labels_of(node).items() if key.startswith("nvidia.com/")}
+def offering_of(node: Object) -> Offering:
     offered = amounts(dig(node, "status", "allocatable"))
-    allocatable = {k: n for k, n in offered.items() if n and k.startswith((WHOLE_GPU, "nvidia.com/mig-"))}
-    product, count = labels.get("gpu.product", ""), labels.get("gpu.count", "")
-    old_style_driver = ".".join(filter(None, (labels.get(f"cuda.driver.{part}") for part in ("major", "minor", "rev"))))
-    return NodeGpus(
-        product=product or None,
-        cards=int(count) if count.isdecimal() and "-MIG-" not in product else None,
-        driver=labels.get("cuda.driver-version.full") or old_style_driver or None,
-        divided="-MIG-" in product or labels.get("gpu.replicas", "1") != "1" or bool(allocatable.keys() - {WHOLE_GPU}),
-        allocatable=allocatable,
-    )
+    allocatable = {name: count for name, count in offered.items() if count and is_gpu_resource(name)}
+    gpus = read_node_gpus(labels_of(node), allocatable, CATALOGUE)
+    if gpus is None:
+        return Offering(None, None, None, None, False, allocatable)
+    divided = gpus.sharing != "none" or bool(allocatable.keys() - {f"{gpus.vendor}.com/gpu"})
+    return Offering(gpus.vendor, gpus.product, gpus.physical_count, gpus.driver_version, divided, allocatable)
+
+
+def card_of(node: Object | None, named: str | None = None) -> Model | None:
+    """The model that the node's labels show or, before there are any, the one that the inventory names."""
+    gpus = read_node_gpus(labels_of(node), {}, CATALOGUE) if node else None
+    if gpus and gpus.model and (seen := CATALOGUE.by_name(gpus.model)):
+        return seen
+    return next(iter(cards_named(named or "")), None)
+
+
+def cards_named(typed: str) -> list[Model]:
+    """Part of a name, such as H100, may fit several."""
+    exact = CATALOGUE.by_name(typed)
+    return [exact] if exact else [model for model in CATALOGUE.models if answers_to(model, typed)]
+
+
+def gpu_users(pods: Iterable[Object]) -> list[Object]:
+    return [
+        pod
+        for pod in pods
+        if not has_finished(pod) and any(count and is_gpu_resource(name) for name, count in pod_requests(pod).items())
+    ]
+
+
+def gpu_users_on(cluster: Cluster, node: str) -> list[Object]:
+    return gpu_users(cluster.items(POD, fieldSelector=f"spec.nodeName={node}"))

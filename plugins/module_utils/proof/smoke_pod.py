@@ -1,9 +1,10 @@
-"""The pod that runs the CUDA test on one node."""
+"""The pod that runs the GPU test on one node."""
 
 from __future__ import annotations
 
 import hashlib
 import secrets
+from dataclasses import dataclass
 
 from ..kube.kinds import POD, Object
 from ..kube.objects import MANAGED_BY, annotations_of, dig, name_of
@@ -11,6 +12,18 @@ from ..kube.objects import MANAGED_BY, annotations_of, dig, name_of
 NODE_LABEL = "gpufleet.openshift/smoke-test"
 UID_RANGE = "openshift.io/sa.scc.uid-range"
 FIRST_WITH_RESTRICTED_V2 = (4, 11)
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    image: str
+    success: str  # what its log holds when the GPU works
+    command: tuple[str, ...] = ()
+
+
+CUDA = Workload("CUDA", "nvcr.io/nvidia/k8s/cuda-sample:vectoradd-cuda12.5.0-ubi8", "Test PASSED")
+ROCM = Workload("ROCm", "docker.io/rocm/rocm-terminal:latest", "gfx", ("rocminfo",))
 
 
 def node_label_value(name: str) -> str:
@@ -27,14 +40,15 @@ def _security_context(openshift: tuple[int, ...], namespace: Object) -> Object:
     return {"runAsNonRoot": True, **({"runAsUser": int(first_uid)} if first_uid.isdecimal() else {})}
 
 
-def smoke_pod(node: Object, resource: str, image: str, namespace: Object, openshift: tuple[int, ...]) -> Object:
+def smoke_pod(node: Object, resource: str, workload: Workload, namespace: Object, openshift: tuple[int, ...]) -> Object:
     name = name_of(node)
     own_taints = [t for t in dig(node, "spec", "taints", default=()) if not t["key"].startswith("node.kubernetes.io/")]
     # Through the scheduler rather than nodeName, since being schedulable is part of the proof.
     only_there = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [name]}]}
     container = {
-        "name": "vectoradd",
-        "image": image,
+        "name": "test",
+        "image": workload.image,
+        **({"command": list(workload.command)} if workload.command else {}),
         "resources": {"limits": {resource: "1"}},
         "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
     }

@@ -1,34 +1,33 @@
-"""Runs CUDA on each node at once, and records on the Node what passed."""
+"""Runs a GPU workload on each node at once, and records on the Node what passed."""
 
 from __future__ import annotations
 
 import datetime
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from ..kube.client import ApiError, Cluster
-from ..kube.kinds import CLUSTER_VERSION, NAMESPACE, NODE, POD, SERVICE_ACCOUNT, Object
+from ..kube.kinds import NAMESPACE, NODE, POD, SERVICE_ACCOUNT, Object
 from ..kube.node_wait import NodeState, Outcome, Waiting, node_results, wait_for_nodes
 from ..kube.objects import annotations_of, dig, full_name, is_ready, labels_of, name_of
 from ..kube.own_namespace import own_namespace
 from ..kube.pod_state import read_log, trouble_of
 from ..kube.quantities import has_finished, pod_requests
-from ..kube.version import numbers_of, running_version
+from ..kube.version import release_of
 from ..kube.waiter import Pending, Watch, wait_for
-from .node_gpus import gpus_of
-from .smoke_pod import NODE_LABEL, node_label_value, smoke_pod
+from .node_gpus import gpu_users_on, offering_of
+from .smoke_pod import NODE_LABEL, Workload, node_label_value, smoke_pod
 
 PROOF_ANNOTATION, PROOF_FORMAT = "gpufleet.openshift/smoke-test", 1
-PASSED = "Test PASSED"
 # A failed pull is tried again; the back-off says that it has failed more than once.
 HOPELESS = ("ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "CreateContainerConfigError")
 
 
 @dataclass(frozen=True)
 class SmokeTest:
-    image: str
+    workloads: Mapping[str, Workload]  # by vendor
     namespace: str
     reuse_proof: bool
     wait_timeout: float
@@ -37,7 +36,9 @@ class SmokeTest:
 def is_proved(node: Object) -> bool:
     """Whether the recorded pass was for the cards and the driver that the node has now."""
     try:
-        return bool(json.loads(annotations_of(node).get(PROOF_ANNOTATION, "{}"))["proved"] == gpus_of(node).as_data())
+        return bool(
+            json.loads(annotations_of(node).get(PROOF_ANNOTATION, "{}"))["proved"] == offering_of(node).as_data()
+        )
     except (ValueError, KeyError, TypeError):
         return False
 
@@ -51,8 +52,8 @@ def _without_a_pod(name: str, node: Object | None, reuse_proof: bool) -> Outcome
         return _outcome("failed", f"There is no Node {name}. See `oc get nodes`.")
     if not is_ready(node):
         return _outcome("failed", f"Node {name} is not Ready. See `oc describe node {name}`.")
-    if not gpus_of(node).allocatable:
-        return _outcome("failed", f"Node {name} has no allocatable NVIDIA GPU. See `oc describe node {name}`.")
+    if not offering_of(node).allocatable:
+        return _outcome("failed", f"Node {name} has no allocatable GPU. See `oc describe node {name}`.")
     if reuse_proof and is_proved(node):
         return _outcome("passed", "passed earlier, with the same cards and driver")
     if dig(node, "spec", "unschedulable"):
@@ -61,8 +62,8 @@ def _without_a_pod(name: str, node: Object | None, reuse_proof: bool) -> Outcome
 
 
 def free_resource(node: Object, pods: Iterable[Object]) -> str | None:
-    held = [pod_requests(pod) for pod in pods if not has_finished(pod) and NODE_LABEL not in labels_of(pod)]
-    offered = sorted(gpus_of(node).allocatable.items())
+    held = [pod_requests(pod) for pod in pods if NODE_LABEL not in labels_of(pod)]
+    offered = sorted(offering_of(node).allocatable.items())
     return next((name for name, count in offered if count > sum(pod.get(name, 0) for pod in held)), None)
 
 
@@ -70,20 +71,22 @@ class _Run:
     def __init__(self, cluster: Cluster, test: SmokeTest, nodes: dict[str, Object]) -> None:
         self._cluster, self._test, self._nodes = cluster, test, nodes
         self._pods: dict[str, Object] = {}
+        self._workloads: dict[str, Workload] = {}
 
     def outcomes(self, resources: dict[str, str]) -> dict[str, Outcome]:
         cluster, test = self._cluster, self._test
         namespace = self._ready_namespace()
-        version = numbers_of(running_version(cluster.get(CLUSTER_VERSION, "version") or {}))
+        release = release_of(cluster)
         ours = set(map(node_label_value, resources))
         for earlier in list(cluster.items(POD, test.namespace, labelSelector=NODE_LABEL)):
             if labels_of(earlier)[NODE_LABEL] in ours:
                 cluster.delete(POD, earlier)
         for name, resource in resources.items():
-            self._pods[name] = smoke_pod(self._nodes[name], resource, test.image, namespace, version)
+            self._workloads[name] = test.workloads[resource.partition(".")[0]]
+            self._pods[name] = smoke_pod(self._nodes[name], resource, self._workloads[name], namespace, release)
             cluster.create_if_absent(POD, self._pods[name])
         watch = Watch(POD, test.namespace, NODE_LABEL)
-        outcomes = wait_for_nodes(cluster, "the CUDA test", list(resources), [watch], self._judge, test.wait_timeout)
+        outcomes = wait_for_nodes(cluster, "the GPU test", list(resources), [watch], self._judge, test.wait_timeout)
         for name, outcome in outcomes.items():
             # A pod that has ended holds no GPU, so a failed one can stay as evidence.
             if outcome.ok or not has_finished(self._pods[name]):
@@ -108,15 +111,17 @@ class _Run:
             return _outcome("failed", f"The test pod {full_name(self._pods[name])} was deleted before it ended.")
         self._pods[name], trouble = pod, trouble_of(pod)
         if has_finished(pod):
-            return self._verdict(pod)
+            return self._verdict(pod, self._workloads[name])
         if trouble and trouble.reason in HOPELESS:
-            return _outcome("failed", f"The test pod cannot start: {trouble}. Check the image {self._test.image}.")
+            return _outcome(
+                "failed", f"The test pod cannot start: {trouble}. Check the image {self._workloads[name].image}."
+            )
         return Waiting(f"the test pod is {trouble or dig(pod, 'status', 'phase', default='Pending')}")
 
-    def _verdict(self, pod: Object) -> NodeState:
+    def _verdict(self, pod: Object, workload: Workload) -> NodeState:
         kept = f"The pod is kept: `oc describe pod -n {self._test.namespace} {name_of(pod)}`."
         try:
-            log = read_log(self._cluster, pod)
+            log = read_log(self._cluster, pod, lines=5000)
         except ApiError as error:
             if "tls:" in str(error) or "x509:" in str(error):
                 cause = "the node's kubelet has no valid serving certificate; see `oc get csr`"
@@ -125,17 +130,17 @@ class _Run:
             else:
                 cause = str(trouble_of(pod) or "the pod has ended")
             return _outcome("failed", f"The result is unknown, since the log cannot be read: {cause}. {error}. {kept}")
-        if pod["status"]["phase"] == "Succeeded" and PASSED in log:
-            return _outcome("passed", PASSED, log)
+        if pod["status"]["phase"] == "Succeeded" and workload.success in log:
+            return _outcome("passed", f"{workload.name} passed", log)
         last_words = log.strip().rpartition("\n")[2] or trouble_of(pod) or "nothing"
-        return _outcome("failed", f"CUDA did not pass. The test's log ends: {last_words} {kept}", log)
+        return _outcome("failed", f"{workload.name} did not pass. The test's log ends: {last_words} {kept}", log)
 
 
 def _record(cluster: Cluster, node: Object, outcome: Outcome) -> bool:
     """Returns whether the record changed. A failed test takes an earlier pass back."""
     if outcome.ok and not is_proved(node):
         now = datetime.datetime.now(datetime.timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
-        proof = json.dumps({"format": PROOF_FORMAT, "proved": gpus_of(node).as_data(), "time": now}, sort_keys=True)
+        proof = json.dumps({"format": PROOF_FORMAT, "proved": offering_of(node).as_data(), "time": now}, sort_keys=True)
     elif not outcome.ok and PROOF_ANNOTATION in annotations_of(node):
         proof = None
     else:
@@ -151,7 +156,7 @@ def smoke_test(cluster: Cluster, names: Sequence[str], test: SmokeTest, check_mo
     for name in names:
         if outcome := _without_a_pod(name, nodes.get(name), test.reuse_proof):
             outcomes[name] = outcome
-        elif resource := free_resource(nodes[name], cluster.items(POD, fieldSelector=f"spec.nodeName={name}")):
+        elif resource := free_resource(nodes[name], gpu_users_on(cluster, name)):
             resources[name] = resource
         else:
             outcomes[name] = _outcome("busy", "busy: all its GPUs are in use, so it was not tested")
@@ -163,7 +168,8 @@ def smoke_test(cluster: Cluster, names: Sequence[str], test: SmokeTest, check_mo
         recorded = [name for name in resources if _record(cluster, nodes[name], outcomes[name])]
     described = {
         name: replace(
-            outcomes[name], details={**outcomes[name].details, **gpus_of(nodes.get(name, {"metadata": {}})).as_data()}
+            outcomes[name],
+            details={**outcomes[name].details, **offering_of(nodes.get(name, {"metadata": {}})).as_data()},
         )
         for name in names
     }

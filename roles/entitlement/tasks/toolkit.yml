@@ -3,6 +3,7 @@
   run_once: true
   when:
     - not __entitlement_has_work | bool
+    - __entitlement_nodes | length > 0
     - not entitlement_driver_is_prebuilt | default(false, true) | bool
   block:
     - name: It is known whether an entitlement is needed

@@ -1,5 +1,6 @@
 ---
-__entitlement_nodes: "{{ query('gpufleet.openshift.node_specs') | map(attribute='name') | list }}"
+__entitlement_nodes: >-
+  {{ query('gpufleet.openshift.node_specs') | selectattr('vendor', 'eq', 'nvidia') | map(attribute='name') | list }}
 __entitlement_state: "{{ entitlement_state | default('present', true) | trim | lower }}"
 __entitlement_is_given: >-
   {{ [entitlement_certificate, entitlement_content] | select | join | trim | length > 0

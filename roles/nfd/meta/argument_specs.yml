@@ -20,7 +20,7 @@ argument_specs:
         type: str
         default: ""
       nfd_version:
-        description: Install this version of the operator and stay on it.
+        description: Install this version of the operator and stay on it. Another installed version is an error.
         type: str
         default: ""
       nfd_approval:

@@ -10,7 +10,7 @@
 
 - name: The nodes' cards are labelled
   gpufleet.openshift.gpu_node_wait:
-    nodes: "{{ query('gpufleet.openshift.node_specs') | community.general.keep_keys(target=['name']) }}"
+    nodes: "{{ __nfd_nodes | community.general.keep_keys(target=['name', 'vendor']) }}"
     state: labelled
     wait_timeout: "{{ nfd_label_timeout }}"
   register: nfd_result
@@ -19,9 +19,6 @@
   become: false
 
 - name: The node's card is labelled
-  vars:
-    __nfd_node: "{{ lookup('gpufleet.openshift.node_specs', inventory_hostname).name }}"
-    __nfd_own: "{{ nfd_result.nodes | selectattr('name', 'eq', __nfd_node) | first }}"
   ansible.builtin.fail:
-    msg: "{{ __nfd_own.reason }}"
-  when: not ansible_check_mode and not __nfd_own.ok
+    msg: "{{ __nfd_failure }}"
+  when: not ansible_check_mode and __nfd_failure is truthy

@@ -6,6 +6,7 @@
     source: "{{ nfd_source }}"
     channel: "{{ nfd_channel }}"
     version: "{{ nfd_version }}"
+    allow_upgrade: false
     approval: "{{ nfd_approval }}"
     repair_crds: "{{ nfd_repair_crds }}"
     backup_dir: "{{ nfd_backup_dir }}"
@@ -13,11 +14,11 @@
   register: __nfd_install
   changed_when: __nfd_install is changed and not __nfd_looking
 
-- name: The NodeFeatureDiscovery exists, with the wanted settings
-  gpufleet.openshift.operator_config:
-    crd: nodefeaturediscoveries.nfd.openshift.io
+- name: Its settings and rules show the cards
+  gpufleet.openshift.nfd_config:
     example: "{{ __nfd_install.examples.NodeFeatureDiscovery | default({}) }}"
     namespace: "{{ __nfd_install.namespace }}"
     spec: "{{ nfd_spec }}"
+    vendors: "{{ __nfd_nodes | map(attribute='vendor') | unique }}"
   register: __nfd_config
   changed_when: __nfd_config is changed and not __nfd_looking

@@ -17,9 +17,6 @@
   when: node_join_result.refused | length > 0
 
 - name: The node has joined
-  vars:
-    __node_join_node: "{{ lookup('gpufleet.openshift.node_specs', inventory_hostname).name }}"
-    __node_join_own: "{{ node_join_result.nodes | selectattr('name', 'eq', __node_join_node) | first }}"
   ansible.builtin.fail:
-    msg: "{{ __node_join_own.reason }}"
-  when: not ansible_check_mode and not __node_join_own.ok
+    msg: "{{ __node_join_failure }}"
+  when: not ansible_check_mode and __node_join_failure is truthy

@@ -16,7 +16,7 @@ argument_specs:
         type: str
         default: ""
       nvidia_operator_version:
-        description: Install this version of the operator and stay on it.
+        description: Install this version of the operator and stay on it. Another installed version is an error.
         type: str
         default: ""
       nvidia_operator_approval:
@@ -36,9 +36,38 @@ argument_specs:
         type: int
         default: 900
       nvidia_operator_cluster_policy:
-        description: Settings to merge into the ClusterPolicy's spec. A change may restart drivers on all GPU nodes.
+        description: Settings to merge into the ClusterPolicy's spec.
         type: dict
         default: {}
+      nvidia_operator_driver_version:
+        description: Pin the driver to this version or digest. Unless given, it follows the operator's version.
+        type: str
+        default: ""
+      nvidia_operator_driver_repository:
+        description: Where the pinned driver's image is, if not at NVIDIA.
+        type: str
+        default: ""
+      nvidia_operator_driver_image:
+        description: The name of that image, if not driver.
+        type: str
+        default: ""
+      nvidia_operator_kernel_module_type:
+        description: auto, open or proprietary.
+        type: str
+        default: ""
+      nvidia_operator_driver_classes:
+        description: Other drivers for certain cards, each with name, models, version, and optionally repository,
+          image and kernel_module_type.
+        type: list
+        default: []
+      nvidia_operator_restart_drivers:
+        description: Consent to restart working nodes' drivers, which ends their GPU pods.
+        type: bool
+        default: false
+      nvidia_operator_drain_check:
+        description: Refuse an upgrade that a disruption budget would stop.
+        type: bool
+        default: true
       nvidia_operator_gpu_timeout:
         description: Seconds to wait for the GPUs. Building the driver alone may take 21 minutes.
         type: int

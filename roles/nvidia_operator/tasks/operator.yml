@@ -6,6 +6,7 @@
     source: "{{ nvidia_operator_source }}"
     channel: "{{ nvidia_operator_channel }}"
     version: "{{ nvidia_operator_version }}"
+    allow_upgrade: false
     approval: "{{ nvidia_operator_approval }}"
     repair_crds: "{{ nvidia_operator_repair_crds }}"
     backup_dir: "{{ nvidia_operator_backup_dir }}"
@@ -13,11 +14,14 @@
   register: __nvidia_operator_install
   changed_when: __nvidia_operator_install is changed and not __nvidia_operator_looking
 
-- name: The ClusterPolicy exists, with the wanted settings
-  gpufleet.openshift.operator_config:
-    crd: clusterpolicies.nvidia.com
-    example: "{{ __nvidia_operator_install.examples.ClusterPolicy | default({}) }}"
-    namespace: "{{ __nvidia_operator_install.namespace }}"
+- name: The ClusterPolicy has the wanted settings, and drivers that fit the cards
+  gpufleet.openshift.nvidia_config:
+    examples: "{{ __nvidia_operator_install.examples }}"
+    operator_version: "{{ __nvidia_operator_install.version }}"
+    nodes: "{{ __nvidia_operator_nodes | community.general.keep_keys(target=['name', 'model']) }}"
     spec: "{{ nvidia_operator_cluster_policy }}"
+    driver: "{{ __nvidia_operator_driver }}"
+    driver_classes: "{{ nvidia_operator_driver_classes }}"
+    restart_drivers: "{{ nvidia_operator_restart_drivers }}"
   register: __nvidia_operator_config
   changed_when: __nvidia_operator_config is changed and not __nvidia_operator_looking

@@ -90,6 +90,15 @@
         msg: "{{ __passthrough_vm_failure }}"
       when: __passthrough_vm_answer.vms is undefined or not __passthrough_vm_outcome.ok
 
+    - name: The later stages know the cards that were given by address
+      vars:
+        __passthrough_vm_card: >-
+          {{ __passthrough_vm_answer.cards | selectattr('address', 'in', __passthrough_vm_outcome.gpus) | first }}
+      ansible.builtin.set_fact: # noqa: var-naming[no-role-prefix]
+        gpu_node_vendor: "{{ __passthrough_vm_card.vendor if __passthrough_vm_card.vendor == 'amd' else '' }}"
+        gpu_node_model: "{{ __passthrough_vm_card.model }}"
+      when: not __passthrough_vm_spec.model and __passthrough_vm_outcome.gpus | length > 0
+
 - name: The node's oVirt VM is seen to
   ansible.builtin.include_tasks: ovirt.yml
   when: __passthrough_vm_node.provider == 'ovirt'

@@ -1,26 +1,11 @@
 ---
 - name: The inventory and the cluster are the intended ones
-  run_once: true
+  ansible.builtin.import_tasks: identity.yml
   tags: always
-  block:
-    - name: The inventory is valid
-      vars:
-        __preflight_problems: "{{ query('gpufleet.openshift.inventory_problems', *groups.gpu_nodes | default([])) }}"
-      ansible.builtin.fail:
-        msg: "{{ __preflight_problems | join('\n') }}"
-      when: __preflight_problems | length > 0
-
-    - name: The connection leads to the intended cluster
-      gpufleet.openshift.cluster_check:
-        domain: "{{ preflight_cluster_domain }}"
-        id: "{{ preflight_cluster_id }}"
-        nodes: "{{ query('gpufleet.openshift.node_specs') | community.general.keep_keys(target=['name', 'addresses']) }}"
-      register: preflight_result
-      delegate_to: localhost
-      become: false
 
 - name: The cluster's GPUs are known
   gpufleet.openshift.gpu_cluster_info:
+    catalogue: "{{ gpu_catalogue | default(omit, true) }}"
   register: __preflight_gpus
   run_once: true
   delegate_to: localhost
@@ -76,3 +61,15 @@
     name: gpufleet.openshift.nvidia_operator
     tasks_from: preflight
   tags: nvidia_operator
+
+- name: Nothing stands in the way of amd_operator
+  ansible.builtin.import_role:
+    name: gpufleet.openshift.amd_operator
+    tasks_from: preflight
+  tags: amd_operator
+
+- name: Nothing stands in the way of gpu_sharing
+  ansible.builtin.import_role:
+    name: gpufleet.openshift.gpu_sharing
+    tasks_from: preflight
+  tags: gpu_sharing

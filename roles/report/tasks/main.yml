@@ -5,6 +5,8 @@
       node_join: "{{ node_join_result.nodes | default([]) }}"
       nfd: "{{ nfd_result.nodes | default([]) }}"
       nvidia_operator: "{{ nvidia_operator_result.nodes | default([]) }}"
+      amd_operator: "{{ amd_operator_result.nodes | default([]) }}"
+      gpu_sharing: "{{ gpu_sharing_result.nodes | default([]) }}"
       smoke_test: "{{ smoke_test_result.nodes | default([]) }}"
     __report_rows: >-
       {{ query('gpufleet.openshift.node_specs', *ansible_play_hosts_all)

@@ -1,10 +1,14 @@
 ---
 argument_specs:
   main:
-    short_description: Runs CUDA vectoradd on the new nodes.
+    short_description: Runs CUDA vectoradd, or rocminfo, on the new nodes.
     options:
       smoke_test_image:
-        description: The test's image. NVIDIA's CUDA 12.5 sample unless given. For a mirror, give a digest.
+        description: The image for NVIDIA nodes. NVIDIA's CUDA 12.5 sample unless given. For a mirror, give a digest.
+        type: str
+        default: ""
+      smoke_test_amd_image:
+        description: The image for AMD nodes. AMD's rocm-terminal unless given.
         type: str
         default: ""
       smoke_test_namespace:

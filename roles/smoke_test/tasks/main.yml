@@ -1,8 +1,9 @@
 ---
-- name: CUDA has been tried on the nodes
+- name: The GPUs have been tried
   gpufleet.openshift.gpu_smoke_test:
     nodes: "{{ query('gpufleet.openshift.node_specs') | map(attribute='name') }}"
     image: "{{ smoke_test_image }}"
+    amd_image: "{{ smoke_test_amd_image }}"
     namespace: "{{ smoke_test_namespace }}"
     reuse_proof: "{{ not smoke_test_force | bool }}"
     wait_timeout: "{{ smoke_test_timeout }}"
@@ -13,10 +14,7 @@
   delegate_to: localhost
   become: false
 
-- name: CUDA passes on the node
-  vars:
-    __smoke_test_node: "{{ lookup('gpufleet.openshift.node_specs', inventory_hostname).name }}"
-    __smoke_test_own: "{{ smoke_test_result.nodes | selectattr('name', 'eq', __smoke_test_node) | first }}"
+- name: The test passes on the node
   ansible.builtin.fail:
-    msg: "{{ __smoke_test_own.reason }}"
-  when: not ansible_check_mode and not __smoke_test_own.ok
+    msg: "{{ __smoke_test_failure }}"
+  when: not ansible_check_mode and __smoke_test_failure is truthy

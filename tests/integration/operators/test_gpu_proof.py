@@ -5,30 +5,17 @@ import json
 import pytest
 
 from lab.api import manifest
-from lab.hardware import profile
-from lab.nodes import record_devices
 from lab.sandbox import wait_until
-from lab.scenarios import STANDINS
-from tests.support.running import run_module, succeeds
+from tests.support.operators import offered, start_gpu_pod, wait, with_gpu_operator
+from tests.support.running import run_module, run_playbook, succeeds
 
 PROOF = "gpufleet.openshift/smoke-test"
-OPERATORS = [
-    ("nfd", "NodeFeatureDiscovery", "nodefeaturediscoveries.nfd.openshift.io"),
-    ("gpu-operator-certified", "ClusterPolicy", "clusterpolicies.nvidia.com"),
-]
 
 
 @pytest.fixture(scope="module")
 def installed(openshift):
     """compute-0 has two cards, compute-1 has one, compute-2 has none."""
-    record_devices(openshift.sandbox.folder, "compute-0", profile("L40S").devices * 2)
-    record_devices(openshift.sandbox.folder, "compute-1", profile("T4").devices)
-    openshift.start_standins(*STANDINS)
-    for package, kind, crd in OPERATORS:
-        operator = succeeds(run_module("olm_operator", {"package": package, "namespace": package}, cluster=openshift))
-        arguments = {"crd": crd, "example": operator["examples"][kind], "namespace": package}
-        succeeds(run_module("operator_config", arguments, cluster=openshift))
-    return openshift
+    return with_gpu_operator(openshift, {"compute-0": ["L40S", "L40S"], "compute-1": ["T4"]})
 
 
 @pytest.fixture
@@ -36,16 +23,6 @@ def cluster(installed):
     installed.set_faults()
     wait_until(lambda: (offered(installed, "compute-0"), offered(installed, "compute-1")) == ("2", "1"), "the GPUs")
     return installed
-
-
-def offered(cluster, name):
-    return cluster.api.get("Node", name)["status"]["allocatable"].get("nvidia.com/gpu")
-
-
-def wait(cluster, nodes, **options):
-    nodes = [{"name": name, "gpu_count": count} for name, count in nodes.items()]
-    arguments = {"nodes": nodes, "operator_namespace": "gpu-operator-certified", "wait_timeout": 90, **options}
-    return {node["name"]: node for node in succeeds(run_module("gpu_node_wait", arguments, cluster=cluster))["nodes"]}
 
 
 def smoke(cluster, *nodes, check=False, **options):
@@ -61,6 +38,28 @@ def test_each_node_is_judged_on_its_own(cluster):
     assert nodes["compute-0"]["ok"] and nodes["compute-0"]["allocatable"] == {"nvidia.com/gpu": 2}
     assert not nodes["compute-1"]["ok"] and "sees 1 GPUs, not 2" in nodes["compute-1"]["reason"]
     assert not nodes["absent"]["ok"] and "has not joined" in nodes["absent"]["reason"]
+
+
+def test_told_that_labels_are_managed_elsewhere_the_nfd_role_only_verifies_them(cluster):
+    def host(number):
+        variables = {
+            "gpu_node_name": f"compute-{number}",
+            "gpu_node_ip": f"192.0.2.2{number}",
+            "gpu_node_provider": "manual",
+        }
+        return variables | {"gpu_node_mac": f"52:54:00:aa:bb:0{number}", "gpu_node_gpus": {"model": "T4"}}
+
+    hosts = {f"compute-{number}.ocp4.example.com": host(number) for number in (1, 2)}
+    settings = {
+        "nfd_verify_only": "true",
+        "nfd_spec": {"operand": {"imagePullPolicy": "Never"}},
+        "nfd_label_timeout": "1",
+    }
+    play = {"hosts": "gpu_nodes", "gather_facts": False, "roles": ["gpufleet.openshift.nfd"]}
+    writes = len(cluster.writes())
+    run = run_playbook([play], {"gpu_nodes": {"hosts": hosts, "vars": settings}}, cluster=cluster)
+    [said] = run.failed_tasks.values()
+    assert "fatal: [compute-2" in said and "fatal: [compute-1" not in said and len(cluster.writes()) == writes
 
 
 def test_a_ready_policy_proves_nothing_for_a_node_without_a_card(cluster):
@@ -136,7 +135,6 @@ def test_a_log_that_cannot_be_read_is_no_pass(cluster):
 def test_a_tainted_node_is_tested_and_a_full_one_is_busy(cluster):
     taint = {"key": "nvidia.com/gpu", "effect": "NoSchedule"}
     cluster.api.patch(manifest("Node", "compute-0"), {"spec": {"taints": [taint]}})
-    container = {"name": "train", "image": "train", "resources": {"limits": {"nvidia.com/gpu": "1"}}}
-    cluster.api.create(manifest("Pod", "tenant", "default", spec={"nodeName": "compute-1", "containers": [container]}))
+    start_gpu_pod(cluster, "tenant", "compute-1")
     nodes = smoke(cluster, "compute-0", "compute-1")["nodes"]
     assert [(node["ok"], node["result"]) for node in nodes] == [(True, "passed"), (True, "busy")]

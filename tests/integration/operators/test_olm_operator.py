@@ -1,4 +1,4 @@
-"""olm_operator and operator_config on the real API server, against the OLM stand-in."""
+"""olm_operator on the real API server, against the OLM stand-in."""
 
 import itertools
 
@@ -99,6 +99,9 @@ def test_a_pinned_version_stays_pinned_until_the_next_is_asked_for(cluster, name
         assert not succeeds(olm(cluster, GPU_OPERATOR, namespace, **again))["changed"]
     assert sorted(plan["spec"]["approved"] for plan in cluster.api.list("InstallPlan")) == [False, True]
     assert "next step is not version 26.7.0" in failure_of(olm(cluster, GPU_OPERATOR, namespace, version="26.7.0"))
+    assert "26.3.2 is installed" in failure_of(
+        olm(cluster, GPU_OPERATOR, namespace, version="26.3.3", allow_upgrade=False)
+    )
     assert succeeds(olm(cluster, GPU_OPERATOR, namespace, version="26.3.3"))["version"] == "26.3.3"
 
 
@@ -127,7 +130,14 @@ def test_what_can_be_foreseen_fails_before_any_write(cluster, namespace, groups,
 
 
 @pytest.mark.parametrize(
-    ("fault", "cause"), [("bundle-unpack-fails", "BundleUnpackFailed"), ("install-step-fails", "creating clusterrole")]
+    ("fault", "cause"),
+    [
+        ("bundle-unpack-fails", "BundleUnpackFailed"),
+        ("bundle-lookup-fails", "active longer than specified"),
+        ("catalog-unreachable", "error using catalogsource"),
+        ("catalog-unhealthy", "CatalogSourcesUnhealthy"),
+        ("install-step-fails", "creating clusterrole"),
+    ],
 )
 def test_a_failure_ends_the_wait_with_its_cause(cluster, namespace, fault, cause):
     cluster.set_faults(fault)
@@ -176,24 +186,46 @@ def test_an_install_that_a_stale_crd_had_already_wrecked_is_recovered(cluster, n
     ]
 
 
-def configure(cluster, check=False, **arguments):
-    return run_module("operator_config", {"crd": POLICIES, **arguments}, cluster=cluster, check=check)
+def test_an_operator_for_all_namespaces_gets_a_group_without_targets(cluster, namespace):
+    succeeds(olm(cluster, "kernel-module-management", namespace))
+    assert [
+        group.get("spec", {}).get("targetNamespaces") for group in cluster.api.list("OperatorGroup", namespace)
+    ] == [None]
 
 
-def test_the_cluster_policy_starts_from_the_example_and_settings_merge_by_key(cluster, namespace):
-    example = succeeds(olm(cluster, GPU_OPERATOR, namespace, check=True))["examples"]["ClusterPolicy"]
-    assert succeeds(configure(cluster, example=example, check=True))["changed"]
-    succeeds(olm(cluster, GPU_OPERATOR, namespace))
-    first = {"toolkit": {"env": [{"name": "A", "value": "1"}, {"name": "B", "value": "1"}]}}
-    assert succeeds(configure(cluster, example=example, spec=first))["changed"]
-    assert not succeeds(configure(cluster, example=example, spec=first))["changed"]
-    succeeds(configure(cluster, spec={"toolkit": {"env": [{"name": "B", "value": "2"}]}}))
-    [policy] = cluster.api.list("ClusterPolicy")
-    assert policy["spec"]["toolkit"]["env"] == [{"name": "A", "value": "1"}, {"name": "B", "value": "2"}]
-    assert policy["spec"]["mig"] == example["spec"]["mig"]
+@pytest.mark.parametrize("resubscribed", [False, True], ids=["alone", "beside a subscription that it blocks"])
+def test_an_orphaned_csv_is_replaced(cluster, namespace, resubscribed):
+    csv = succeeds(olm(cluster, "nfd", namespace))["csv"]
+    [subscription] = cluster.api.list("Subscription")
+    cluster.api.delete(subscription)
+    if resubscribed:
+        cluster.api.create(manifest("Subscription", "theirs", namespace, spec=subscription["spec"]))
+        wait_for_condition(cluster, namespace, "ResolutionFailed")
+    assert succeeds(olm(cluster, "nfd", "openshift-nfd"))["namespace"] == namespace
+    assert [item["status"]["installedCSV"] for item in cluster.api.list("Subscription")] == [csv]
 
-    assert "spec.tolkit (did you mean toolkit?)" in failure_of(configure(cluster, spec={"tolkit": {}}))
-    cluster.api.patch(policy, {"metadata": ARGO})
-    owned = configure(cluster, spec={"mig": {"strategy": "mixed"}})
-    assert "Argo CD owns" in failure_of(owned) and owned["patch"] == {"spec": {"mig": {"strategy": "mixed"}}}
-    assert cluster.api.list("ClusterPolicy")[0]["spec"] == policy["spec"]
+
+def test_an_orphan_that_works_is_not_moved_to_another_version(cluster, namespace):
+    succeeds(olm(cluster, GPU_OPERATOR, namespace, version="26.3.2"))
+    cluster.api.delete(cluster.api.list("Subscription")[0])
+    result = succeeds(olm(cluster, GPU_OPERATOR, namespace))
+    assert (result["changed"], result["version"]) == (False, "26.3.2") and "no updates" in str(result["warnings"])
+
+
+def test_group_trouble_after_the_install_is_named(cluster, namespace):
+    succeeds(olm(cluster, "nfd", namespace))
+    [group] = cluster.api.list("OperatorGroup", namespace)
+    cluster.api.patch(group, {"spec": {"targetNamespaces": None}})
+    wait_until(lambda: "Failed" in phases(cluster).values(), "the CSV to fail")
+    assert "UnsupportedOperatorGroup" in failure_of(olm(cluster, "nfd", namespace))
+    cluster.api.delete(group)
+    assert "0 OperatorGroups" in failure_of(olm(cluster, "nfd", namespace))
+
+
+def test_a_wrecked_install_of_argos_is_left_to_its_owner(cluster, namespace):
+    cluster.set_faults("install-step-fails")
+    subscribe_by_hand(cluster, namespace, ARGO)
+    wait_for_condition(cluster, namespace, "InstallPlanFailed")
+    writes = len(cluster.writes())
+    assert "Argo CD owns the Subscription" in failure_of(olm(cluster, "nfd", namespace))
+    assert len(cluster.writes()) == writes

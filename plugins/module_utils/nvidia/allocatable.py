@@ -1,4 +1,4 @@
-"""Does a node offer the GPUs it should? A ClusterPolicy is `ready` even with none, so each node is judged alone."""
+"""Does an NVIDIA node offer the GPUs it should? A ClusterPolicy is `ready` even with none, so it is no proof."""
 
 from __future__ import annotations
 
@@ -8,12 +8,14 @@ from typing import Callable
 
 from ..kube.client import Cluster
 from ..kube.kinds import CLUSTER_POLICY, NODE, POD, Object
-from ..kube.node_wait import NodeState, Outcome, Waiting, wait_for_nodes
+from ..kube.node_wait import NodeState, Outcome, Waiting, judging_nodes, wait_for_nodes
 from ..kube.objects import dig, full_name, is_ready, labels_of, name_of, true_condition
 from ..kube.pod_state import log_tail, trouble_of
 from ..kube.quantities import has_finished
 from ..kube.waiter import Watch
-from .node_gpus import WHOLE_GPU, gpus_of, has_pci_label
+from ..olm.config import oldest
+from ..proof.node_gpus import labelled_vendors, offering_of
+from .sharing_rules import WHOLE_GPU
 
 VALIDATOR, FEATURE_DISCOVERY = "nvidia-operator-validator", "gpu-feature-discovery"
 # Other operands crash until the driver is up, and recover. A driver that has failed this often will not.
@@ -25,8 +27,13 @@ def _app(pod: Object) -> str:
     return labels_of(pod).get("app", "")
 
 
-def _is_driver(pod: Object) -> bool:
+def is_driver(pod: Object) -> bool:
     return _app(pod).startswith(("nvidia-driver-daemonset", "nvidia-gpu-driver"))
+
+
+def operands_on(node: str, pods: Sequence[Object]) -> list[Object]:
+    own = (pod for pod in pods if pod["spec"].get("nodeName") == node and not has_finished(pod))
+    return [pod for pod in own if _app(pod).startswith(("nvidia-", FEATURE_DISCOVERY))]
 
 
 def _no_operands(node: Object, policy: Object | None) -> NodeState:
@@ -42,7 +49,7 @@ def _no_operands(node: Object, policy: Object | None) -> NodeState:
     taints = [
         taint["key"] for taint in dig(node, "spec", "taints", default=()) if taint["effect"] != "PreferNoSchedule"
     ]
-    if not has_pci_label(node):
+    if "nvidia" not in labelled_vendors(node):
         advice = "The node has no NVIDIA PCI label from NFD, so the operator ignores it."
     elif taints:
         advice = f"Check that the ClusterPolicy's daemonsets.tolerations cover the taints {', '.join(taints)}."
@@ -53,12 +60,12 @@ def _no_operands(node: Object, policy: Object | None) -> NodeState:
 
 def _operand_state(pods: Sequence[Object], read_log: LogReader) -> NodeState | None:
     """What the first operand that is not ready is doing. The others all wait for the driver, so it comes first."""
-    unready = sorted((pod for pod in pods if not is_ready(pod)), key=lambda pod: (not _is_driver(pod), name_of(pod)))
+    unready = sorted((pod for pod in pods if not is_ready(pod)), key=lambda pod: (not is_driver(pod), name_of(pod)))
     for pod in unready:
         trouble = trouble_of(pod)
         if trouble and trouble.reason == "InvalidImageName":
             return Outcome(False, f"Pod {full_name(pod)} has {trouble}. Set repository, image and version together.")
-        if trouble and _is_driver(pod) and trouble.restarts >= DRIVER_RESTARTS:
+        if trouble and is_driver(pod) and trouble.restarts >= DRIVER_RESTARTS:
             log = read_log(pod, trouble.container)
             return Outcome(False, f"The driver pod {full_name(pod)} is in {trouble}. Its log ends: {log}")
     if not unready:
@@ -72,7 +79,7 @@ def gpu_state(
     node: Object, wanted: int | None, pods: Sequence[Object], policy: Object | None, read_log: LogReader
 ) -> NodeState:
     """`pods` are the GPU Operator's on this node; `wanted` is the number of cards, if known."""
-    gpus, name = gpus_of(node), name_of(node)
+    gpus, name = offering_of(node), name_of(node)
     if wanted and gpus.cards not in (None, wanted):
         return Outcome(
             False,
@@ -100,22 +107,9 @@ def gpu_state(
 def wait_until_allocatable(
     cluster: Cluster, wanted: Mapping[str, int | None], namespace: str, timeout: float
 ) -> dict[str, Outcome]:
-    def judge(
-        names: Sequence[str], nodes: list[Object], pods: list[Object], policies: list[Object]
-    ) -> dict[str, NodeState]:
-        by_name = {name_of(node): node for node in nodes}
-        policy = min(policies, key=lambda item: item["metadata"]["creationTimestamp"], default=None)
-        operands = [
-            pod for pod in pods if _app(pod).startswith(("nvidia-", FEATURE_DISCOVERY)) and not has_finished(pod)
-        ]
-
-        def state_of(name: str) -> NodeState:
-            if name not in by_name:
-                return Outcome(False, f"There is no Node {name}: it has not joined. See `oc get nodes`.")
-            own = [pod for pod in operands if pod["spec"].get("nodeName") == name]
-            return gpu_state(by_name[name], wanted[name], own, policy, functools.partial(log_tail, cluster))
-
-        return {name: state_of(name) for name in names}
+    def state_of(node: Object, pods: list[Object], policies: list[Object]) -> NodeState:
+        name, read_log = name_of(node), functools.partial(log_tail, cluster)
+        return gpu_state(node, wanted[name], operands_on(name, pods), oldest(policies), read_log)
 
     watches = [Watch(NODE), Watch(POD, namespace), Watch(CLUSTER_POLICY)]
-    return wait_for_nodes(cluster, "the GPUs", list(wanted), watches, judge, timeout)
+    return wait_for_nodes(cluster, "the GPUs", list(wanted), watches, judging_nodes(state_of), timeout)

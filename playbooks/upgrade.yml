@@ -1,0 +1,37 @@
+---
+- name: The GPU Operator and the drivers have the named versions
+  hosts: gpu_nodes
+  gather_facts: false
+  any_errors_fatal: true
+  module_defaults:
+    group/gpufleet.openshift.cluster: "{{ gpu_cluster_connection | default({}) }}"
+  tasks:
+    - name: The cluster is the intended one
+      ansible.builtin.import_role:
+        name: gpufleet.openshift.preflight
+        tasks_from: identity
+
+    - name: The upgrade is planned and done
+      ansible.builtin.import_role:
+        name: gpufleet.openshift.nvidia_operator
+        tasks_from: upgrade
+
+    - name: Every NVIDIA node is proved again
+      run_once: true
+      when: not ansible_check_mode
+      vars:
+        upgrade_results: "{{ nvidia_operator_result.nodes | rejectattr('ok') + upgrade_test.nodes }}"
+      block:
+        - name: CUDA has been tried on the upgraded nodes
+          gpufleet.openshift.gpu_smoke_test:
+            nodes: "{{ nvidia_operator_result.nodes | selectattr('ok') | map(attribute='name') }}"
+            image: "{{ smoke_test_image | default(omit) }}"
+            namespace: "{{ smoke_test_namespace | default(omit) }}"
+          register: upgrade_test
+          delegate_to: localhost
+          become: false
+
+        - name: The result for each node is shown
+          ansible.builtin.debug:
+            msg: "{{ upgrade_results | gpufleet.openshift.table(['name', 'driver', 'reason']) }}"
+          failed_when: upgrade_results | rejectattr('ok') | length > 0

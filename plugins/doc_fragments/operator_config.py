@@ -1,0 +1,72 @@
+from __future__ import annotations
+
+
+class ModuleDocFragment:
+    DOCUMENTATION = r"""
+options:
+  spec:
+    description:
+      - Settings to merge into the resource's C(spec). Maps merge deeply and V(null) removes a key. C(env) lists merge
+        by name and tolerations by key and effect; other lists are replaced.
+      - A key that the CRD does not know is an error.
+    type: dict
+    default: {}
+notes:
+  - The oldest resource of the kind is adopted, whatever its name and namespace.
+  - An object that Argo CD or ACM owns is not written to. If it differs, the task fails and gives the patch.
+  - Check mode works before the CRD exists.
+"""
+
+    NVIDIA_DRIVER = r"""
+options:
+  driver:
+    description: The driver for all cards that are in no class. What is not given stays as it is.
+    type: dict
+    default: {}
+    suboptions:
+      version:
+        description: A version such as V(580.126.20), or an image digest.
+        type: str
+      repository:
+        description: Where the image is. With a version, the present one or else V(nvcr.io/nvidia).
+        type: str
+      image:
+        description: The image's name. With a version, the present one or else V(driver).
+        type: str
+      kernel_module_type:
+        description: V(auto), V(open) or V(proprietary).
+        type: str
+  driver_classes:
+    description:
+      - Drivers for certain cards. Each class, and one for all other cards, becomes an NVIDIADriver that selects nodes
+        by the label C(gpufleet.openshift/driver-class), which is set on every NVIDIA node.
+    type: list
+    elements: dict
+    default: []
+    suboptions:
+      name:
+        description: A name for the class.
+        type: str
+        required: true
+      models:
+        description: Its cards, such as V(V100).
+        type: list
+        elements: str
+        required: true
+      version:
+        description: As in O(driver).
+        type: str
+      repository:
+        description: As in O(driver).
+        type: str
+      image:
+        description: As in O(driver).
+        type: str
+      kernel_module_type:
+        description: As in O(driver).
+        type: str
+  restart_drivers:
+    description: Consent to restart the drivers of working nodes, which ends their GPU pods.
+    type: bool
+    default: false
+"""

@@ -1,0 +1,71 @@
+"""The AMD GPU Operator's DeviceConfig."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from ..errors import GpuFleetError
+from ..kube.client import Cluster
+from ..kube.kinds import DEVICE_CONFIG, MACHINE_CONFIG, Kind, Object
+from ..kube.objects import dig, full_name
+from ..machine_config.ignition import files_of, kernel_arguments
+from ..machine_config.pools import ROLE, WORKER
+from ..nfd.rules import AMD_LABEL
+from ..olm.config import apply_changes, oldest, plan_change, schema_of
+
+REGISTRY = Kind("imageregistry.operator.openshift.io/v1", "Config", "configs", False)
+_BLACKLISTING = re.compile(rb"^\s*blacklist\s+amdgpu\b|modprobe\.blacklist=\S*\bamdgpu\b", re.MULTILINE)
+
+
+def starting_point(example: Object, namespace: str) -> Object:
+    """Of the example only the driver's version is of use; its registry, secret and namespace are placeholders."""
+    driver = {"enable": True, "version": dig(example, "spec", "driver", "version")}
+    spec = {"selector": {AMD_LABEL: "true"}, "driver": {key: value for key, value in driver.items() if value}}
+    return DEVICE_CONFIG.new("amd-gpus", namespace, spec=spec)
+
+
+def blacklisted_on_all_workers(cluster: Cluster) -> bool:
+    configs = list(cluster.items(MACHINE_CONFIG, labelSelector=f"{ROLE}={WORKER}"))
+    texts = [file.content for config in configs for file in files_of(config).values()]
+    texts += [argument.encode() for config in configs for argument in kernel_arguments(config)]
+    return any(map(_BLACKLISTING.search, texts))
+
+
+def _check_driver(cluster: Cluster, driver: Object) -> None:
+    if not driver.get("version"):
+        raise GpuFleetError("Set amd_operator_driver_version: the operator's own default no longer builds.")
+    if driver.get("blacklist"):
+        raise GpuFleetError("driver.blacklist does not work on OpenShift. The role writes a MachineConfig instead.")
+    state = dig(cluster.get(REGISTRY, "cluster"), "spec", "managementState", default="absent")
+    if not driver.get("image") and state not in ("Managed", "Unmanaged"):
+        raise GpuFleetError(
+            f"The AMD driver is built into the cluster's image registry, which is {state.lower()}. Enable it "
+            "(`oc edit configs.imageregistry.operator.openshift.io cluster`), or set driver.image to one of yours."
+        )
+
+
+def ensure_device_config(cluster: Cluster, params: Mapping[str, Any], check_mode: bool) -> dict[str, Any]:
+    settings = dict(params["spec"] or {})
+    if version := (params["driver_version"] or "").strip():
+        settings["driver"] = {**(settings.get("driver") or {}), "version": version}
+    schema, live = schema_of(cluster, DEVICE_CONFIG, check_mode), oldest(cluster.items(DEVICE_CONFIG))
+    start = starting_point(params["example"] or {}, params["namespace"])
+    change = plan_change(DEVICE_CONFIG, schema, live, start, settings)
+    driver = change.after.get("driver") or {}
+    out_of_tree = driver.get("enable", True)
+    if out_of_tree and change.is_needed:
+        _check_driver(cluster, driver)
+    apply_changes(cluster, [change], check_mode=True)
+    serving = dig(live, "status", "driver", "availableNumber")
+    if serving and "driver" in change.patch["spec"] and not params["restart_drivers"]:
+        raise GpuFleetError(
+            f"This reloads the driver on the {serving} nodes of {change}, which ends the GPU pods there. "
+            "Consent with restart_drivers (in the role: amd_operator_restart_drivers)."
+        )
+    return {
+        **apply_changes(cluster, [change], check_mode),
+        "name": full_name(change.item),
+        "needs_blacklist": bool(out_of_tree) and not blacklisted_on_all_workers(cluster),
+    }

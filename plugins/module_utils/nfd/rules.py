@@ -1,0 +1,58 @@
+"""NodeFeatureRules that show the cards to the vendors' operators, whatever NFD's own settings are."""
+
+from __future__ import annotations
+
+from ..errors import GpuFleetError
+from ..hardware.models import MODELS, VENDOR_IDS
+from ..hardware.node_labels import NFD
+from ..kube.client import Cluster
+from ..kube.kinds import Kind, Object
+from ..kube.objects import dig
+from ..olm.config import ANY_SCHEMA, Change, plan_change
+
+# Every release that has rules has this group; later ones copy its rules into upstream's.
+RULE = Kind("nfd.openshift.io/v1alpha1", "NodeFeatureRule", "nodefeaturerules", True)
+FIRST_WITH_RULES = (4, 10)
+NVIDIA_CLASSES = ["0300", "0302"]
+NVIDIA_LABEL, AMD_LABEL = f"{NFD}pci-10de.present", f"{NFD}amd-gpu"
+
+
+def hides_nvidia(instance_spec: Object) -> bool:
+    """Whether these settings give a card of either class a label that the GPU Operator does not know, or none."""
+    import yaml
+
+    try:
+        pci = dig(yaml.safe_load(dig(instance_spec, "workerConfig", "configData", default="")), "sources", "pci")
+    except yaml.YAMLError:
+        return True
+    fields = set(map(str, dig(pci, "deviceLabelFields") or ["class", "vendor"]))
+    prefixes = tuple(str(prefix).lower() for prefix in dig(pci, "deviceClassWhitelist", default=["03"]))
+    return fields - {"class"} != {"vendor"} or not all(known.startswith(prefixes) for known in NVIDIA_CLASSES)
+
+
+def _pci_device(vendor: str, key: str, values: list[str]) -> Object:
+    expressions = {"vendor": {"op": "In", "value": [VENDOR_IDS[vendor]]}, key: {"op": "In", "value": values}}
+    return {"matchFeatures": [{"feature": "pci.device", "matchExpressions": expressions}]}
+
+
+def _rule(vendor: str) -> Object:
+    if vendor == "nvidia":
+        label, matches = NVIDIA_LABEL, [_pci_device(vendor, "class", NVIDIA_CLASSES)]
+    else:
+        # By id, since the classes also hold AMD's virtual functions and on-board video.
+        ids = sorted(model.device_id for model in MODELS if model.vendor == vendor and model.device_id)
+        label, matches = AMD_LABEL, [_pci_device(vendor, "device", ids)]
+    return {"name": f"gpufleet-{vendor}", "labels": {label: "true"}, "matchAny": matches}
+
+
+def plan_rule(cluster: Cluster, vendor: str, namespace: str, release: tuple[int, ...]) -> Change:
+    """A rule of the site's that sets the same label may know only the site's cards, so ours goes beside it."""
+    rule = _rule(vendor)
+    name, [label] = rule["name"], rule["labels"]
+    if release and release < FIRST_WITH_RULES:
+        raise GpuFleetError(
+            f"NFD's settings do not give {vendor} cards the label {label}, and OpenShift has no NodeFeatureRule before "
+            "4.10. Set deviceLabelFields to [vendor] in the NodeFeatureDiscovery."
+        )
+    live = cluster.get(RULE, name, namespace)
+    return plan_change(RULE, ANY_SCHEMA, live, RULE.new(name, namespace), {} if live else {"rules": [rule]})

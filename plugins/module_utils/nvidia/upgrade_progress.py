@@ -1,0 +1,59 @@
+"""Follows a driver upgrade node by node."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping, Sequence
+
+from ..kube.client import Cluster
+from ..kube.kinds import CLUSTER_POLICY, NODE, POD, Object
+from ..kube.node_wait import NodeState, Outcome, Waiting, judging_nodes, wait_for_nodes
+from ..kube.objects import dig, labels_of, name_of
+from ..kube.pod_state import log_tail
+from ..kube.waiter import Watch
+from ..olm.config import oldest
+from ..proof.node_gpus import offering_of
+from .allocatable import gpu_state, is_driver, operands_on
+from .driver_rules import version_numbers
+from .policy import UPGRADE_STATE
+
+QUEUED = "upgrade-required"
+
+
+def default_driver_image(csv: Object) -> str:
+    deployments = dig(csv, "spec", "install", "spec", "deployments", default=())
+    containers = [c for d in deployments for c in dig(d, "spec", "template", "spec", "containers", default=())]
+    return next((e.get("value", "") for c in containers for e in c.get("env", ()) if e["name"] == "DRIVER_IMAGE"), "")
+
+
+def _runs(node: Object, pods: Sequence[Object], wanted: str) -> bool:
+    """`wanted` is a version, a digest or an image. Until it runs, `upgrade-done` is the last upgrade's."""
+    if "/" not in wanted and len(version_numbers(wanted)) == 3:
+        return offering_of(node).driver == wanted
+    return any(
+        wanted in container["image"] for pod in filter(is_driver, pods) for container in pod["spec"]["containers"]
+    )
+
+
+def wait_for_drivers(cluster: Cluster, wanted: Mapping[str, str], namespace: str, timeout: float) -> dict[str, Outcome]:
+    def state_of(node: Object, all_pods: Sequence[Object], policies: Sequence[Object]) -> NodeState:
+        name, stage = name_of(node), labels_of(node).get(UPGRADE_STATE, "upgrade-done")
+        pods = operands_on(name, all_pods)
+        health = gpu_state(node, None, pods, oldest(policies), functools.partial(log_tail, cluster))
+        if stage == "upgrade-failed":
+            cause = health.reason if isinstance(health, Outcome) and not health.ok else "Read its driver pod's log."
+            return Outcome(False, f"The driver upgrade failed on {name}, which stays cordoned. {cause}")
+        if stage != "upgrade-done" or not _runs(node, pods, wanted[name]):
+            seen = stage if stage != "upgrade-done" else "its upgrade has not begun"
+            return Waiting(seen, f"See `oc get nodes -L {UPGRADE_STATE}` and the gpu-operator's log.")
+        return health
+
+    def judge(names: Sequence[str], nodes: list[Object], *lists: list[Object]) -> dict[str, NodeState]:
+        states = judging_nodes(state_of)(names, nodes, *lists)
+        # A failed node takes up the room for unavailable ones, so those in the queue would wait for ever.
+        failed = [name_of(node) for node in nodes if labels_of(node).get(UPGRADE_STATE) == "upgrade-failed"]
+        held = Outcome(False, f"Not upgraded, since the upgrade failed on {', '.join(failed)}.")
+        return {n: held if failed and isinstance(s, Waiting) and s.seen == QUEUED else s for n, s in states.items()}
+
+    watches = [Watch(NODE), Watch(POD, namespace), Watch(CLUSTER_POLICY)]
+    return wait_for_nodes(cluster, "the driver upgrade", list(wanted), watches, judge, timeout)

@@ -1,0 +1,81 @@
+#!/usr/bin/python
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: amd_config
+short_description: Configure the AMD GPU Operator
+version_added: 0.1.0
+author: The gpufleet.openshift maintainers
+extends_documentation_fragment:
+  - kubernetes.core.k8s_auth_options
+  - gpufleet.openshift.cluster
+  - gpufleet.openshift.attributes
+  - gpufleet.openshift.operator_config
+description:
+  - Makes a DeviceConfig for the nodes labelled C(amd-gpu) unless there is one, and merges the settings in.
+  - Refuses a driver that has no version, or no registry to be built into.
+options:
+  example:
+    description:
+      - The DeviceConfig among the C(examples) of M(gpufleet.openshift.olm_operator). Only its driver version is used.
+    type: dict
+    default: {}
+  namespace:
+    description: The operator's namespace.
+    type: str
+    default: openshift-amd-gpu
+  driver_version:
+    description: The driver's version, such as V(30.20.1).
+    type: str
+  restart_drivers:
+    description: Consent to change the driver of working nodes, which ends their GPU pods.
+    type: bool
+    default: false
+"""
+
+EXAMPLES = r"""
+- name: The AMD cards use the kernel's own driver
+  gpufleet.openshift.amd_config:
+    spec:
+      driver: {enable: false}
+"""
+
+RETURN = r"""
+name:
+  description: The DeviceConfig, as C(namespace/name).
+  returned: success
+  type: str
+needs_blacklist:
+  description: Whether the nodes must be kept from loading the kernel's own driver, and no worker config does that.
+  returned: success
+  type: bool
+written:
+  description: The objects that were written or, in check mode, would be.
+  returned: success
+  type: list
+  elements: str
+patches:
+  description: For each object that Argo CD or ACM owns and that differs, the merge patch for its source.
+  returned: when there is such an object
+  type: dict
+"""
+
+from ..module_utils.amd.device_config import ensure_device_config
+from ..module_utils.kube.module import ClusterModule
+
+
+def main() -> None:
+    module = ClusterModule(
+        {
+            "example": {"type": "dict", "default": {}},
+            "namespace": {"type": "str", "default": "openshift-amd-gpu"},
+            "spec": {"type": "dict", "default": {}},
+            "driver_version": {"type": "str"},
+            "restart_drivers": {"type": "bool", "default": False},
+        }
+    )
+    module.run_on_cluster(lambda cluster: ensure_device_config(cluster, module.params, module.check_mode))
+
+
+if __name__ == "__main__":
+    main()

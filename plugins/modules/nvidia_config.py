@@ -1,0 +1,86 @@
+#!/usr/bin/python
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: nvidia_config
+short_description: Configure the NVIDIA GPU Operator and its drivers
+version_added: 0.1.0
+author: The gpufleet.openshift maintainers
+extends_documentation_fragment:
+  - kubernetes.core.k8s_auth_options
+  - gpufleet.openshift.cluster
+  - gpufleet.openshift.attributes
+  - gpufleet.openshift.operator_config
+  - gpufleet.openshift.operator_config.nvidia_driver
+description:
+  - Makes the ClusterPolicy from the operator's example unless there is one, and merges the settings in.
+  - Refuses a driver that does not fit a card, and a change that restarts working drivers unless there is consent.
+options:
+  examples:
+    description: The C(examples) of M(gpufleet.openshift.olm_operator).
+    type: dict
+    default: {}
+  operator_version:
+    description: The operator's version, which decides the driver unless one is pinned.
+    type: str
+  nodes:
+    description: The nodes being added. They need not exist yet.
+    type: list
+    elements: dict
+    default: []
+    suboptions:
+      name:
+        description: The name of the Node.
+        type: str
+        required: true
+      model:
+        description: Its cards' model, for as long as its labels do not tell.
+        type: str
+"""
+
+EXAMPLES = r"""
+- name: The V100s keep the last driver that knows them
+  gpufleet.openshift.nvidia_config:
+    examples: "{{ gpu_operator.examples }}"
+    operator_version: "{{ gpu_operator.version }}"
+    driver_classes:
+      - {name: volta, models: [V100], version: "580.126.20"}
+"""
+
+RETURN = r"""
+restarts:
+  description: The working nodes whose driver restarts.
+  returned: success
+  type: list
+  elements: str
+written:
+  description: The objects that were written or, in check mode, would be.
+  returned: success
+  type: list
+  elements: str
+patches:
+  description: For each object that Argo CD or ACM owns and that differs, the merge patch for its source.
+  returned: when there is such an object
+  type: dict
+"""
+
+from ..module_utils.kube.module import ClusterModule
+from ..module_utils.nvidia.policy import DRIVER_ARGUMENTS, ensure_policy
+
+
+def main() -> None:
+    node = {"name": {"type": "str", "required": True}, "model": {"type": "str"}}
+    module = ClusterModule(
+        {
+            "examples": {"type": "dict", "default": {}},
+            "operator_version": {"type": "str"},
+            "nodes": {"type": "list", "elements": "dict", "default": [], "options": node},
+            "spec": {"type": "dict", "default": {}},
+            **DRIVER_ARGUMENTS,
+        }
+    )
+    module.run_on_cluster(lambda cluster: ensure_policy(cluster, module.params, module.check_mode))
+
+
+if __name__ == "__main__":
+    main()

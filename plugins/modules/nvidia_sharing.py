@@ -1,0 +1,112 @@
+#!/usr/bin/python
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: nvidia_sharing
+short_description: Share the NVIDIA GPUs of nodes by time-slicing, MPS or MIG
+version_added: 0.1.0
+author: The gpufleet.openshift maintainers
+extends_documentation_fragment:
+  - kubernetes.core.k8s_auth_options
+  - gpufleet.openshift.cluster
+  - gpufleet.openshift.attributes
+description:
+  - Labels each node, adds what is missing to the device plugin's ConfigMap, and waits until the node offers the
+    resources that should result. The MIG manager's own state proves nothing, since it may be the last change's.
+  - A MIG profile is checked against the card and the ClusterPolicy's C(mig.strategy).
+  - An object that Argo CD or ACM owns is not written to. If it differs, the task fails and gives the patch.
+options:
+  nodes:
+    description: The nodes. In check mode they need not exist yet.
+    type: list
+    elements: dict
+    required: true
+    suboptions:
+      name:
+        description: The name of the Node.
+        type: str
+        required: true
+      mode:
+        description: V(none), V(time-slicing), V(mps) or V(mig).
+        type: str
+        required: true
+      replicas:
+        description: For V(time-slicing) and V(mps), how many pods share a card.
+        type: raw
+      profile:
+        description: For V(mig), a profile such as V(1g.10gb), or V(balanced).
+        type: str
+      model:
+        description: Its cards' model, for as long as its labels do not tell.
+        type: str
+      gpu_count:
+        description: The number of its cards. Read from its labels unless given.
+        type: int
+  disrupt_workloads:
+    description: Consent to change a node on which GPU pods run.
+    type: bool
+    default: false
+  planned_policy:
+    description: In check mode, settings that the ClusterPolicy will have by the time of the real run.
+    type: dict
+    default: {}
+  wait_timeout:
+    description: Seconds to wait at most.
+    type: int
+    default: 900
+"""
+
+EXAMPLES = r"""
+- name: One node is time-sliced and one is partitioned
+  gpufleet.openshift.nvidia_sharing:
+    nodes:
+      - {name: gpu-1.ocp4.example.com, mode: time-slicing, replicas: 4}
+      - {name: gpu-2.ocp4.example.com, mode: mig, profile: 1g.10gb}
+  register: sharing
+"""
+
+RETURN = r"""
+nodes:
+  description: The result for each node. The task itself does not fail when only nodes do.
+  returned: success
+  type: list
+  elements: dict
+  contains:
+    name: {description: The name of the Node., type: str}
+    ok: {description: Whether all is well with it., type: bool}
+    reason: {description: What was seen and what to do next., type: str}
+written:
+  description: The objects that were written or, in check mode, would be.
+  returned: success
+  type: list
+  elements: str
+patches:
+  description: For each object that Argo CD or ACM owns and that differs, the merge patch for its source.
+  returned: when there is such an object
+  type: dict
+"""
+
+from ..module_utils.kube.module import ClusterModule
+from ..module_utils.nvidia.sharing import share
+
+
+def main() -> None:
+    node = {
+        **{key: {"type": "str", "required": True} for key in ("name", "mode")},
+        **{key: {"type": "str"} for key in ("profile", "model")},
+        "replicas": {"type": "raw"},
+        "gpu_count": {"type": "int"},
+    }
+    module = ClusterModule(
+        {
+            "nodes": {"type": "list", "elements": "dict", "required": True, "options": node},
+            "disrupt_workloads": {"type": "bool", "default": False},
+            "planned_policy": {"type": "dict", "default": {}},
+            "wait_timeout": {"type": "int", "default": 900},
+        }
+    )
+    module.run_on_cluster(lambda cluster: share(cluster, module.params, module.check_mode))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,25 @@
+---
+- name: The AMD GPU Operator runs
+  ansible.builtin.import_tasks: operator.yml
+  vars:
+    __amd_operator_looking: false
+  run_once: true
+  delegate_to: localhost
+  become: false
+  when: __amd_operator_nodes | length > 0
+
+- name: The nodes' GPUs are allocatable
+  gpufleet.openshift.gpu_node_wait:
+    nodes: "{{ __amd_operator_nodes | community.general.keep_keys(target=['name', 'gpu_count', 'vendor']) }}"
+    operator_namespace: "{{ __amd_operator_install.namespace }}"
+    wait_timeout: "{{ amd_operator_gpu_timeout }}"
+  register: amd_operator_result
+  run_once: true
+  delegate_to: localhost
+  become: false
+  when: __amd_operator_nodes | length > 0
+
+- name: The node offers its GPUs
+  ansible.builtin.fail:
+    msg: "{{ __amd_operator_failure }}"
+  when: not ansible_check_mode and __amd_operator_failure is truthy

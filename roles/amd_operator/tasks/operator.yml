@@ -1,0 +1,58 @@
+---
+- name: Kernel Module Management is installed
+  gpufleet.openshift.olm_operator:
+    package: kernel-module-management
+    namespace: "{{ amd_operator_kmm_namespace }}"
+    source: "{{ amd_operator_kmm_source }}"
+    repair_crds: "{{ amd_operator_repair_crds }}"
+    backup_dir: "{{ amd_operator_backup_dir }}"
+    wait_timeout: "{{ amd_operator_install_timeout }}"
+  register: __amd_operator_kmm
+  changed_when: __amd_operator_kmm is changed and not __amd_operator_looking
+
+- name: The operator is installed
+  gpufleet.openshift.olm_operator:
+    package: amd-gpu-operator
+    namespace: "{{ amd_operator_namespace }}"
+    source: "{{ amd_operator_source }}"
+    channel: "{{ amd_operator_channel }}"
+    version: "{{ amd_operator_version }}"
+    allow_upgrade: false
+    approval: "{{ amd_operator_approval }}"
+    repair_crds: "{{ amd_operator_repair_crds }}"
+    backup_dir: "{{ amd_operator_backup_dir }}"
+    wait_timeout: "{{ amd_operator_install_timeout }}"
+  register: __amd_operator_install
+  changed_when: __amd_operator_install is changed and not __amd_operator_looking
+
+- name: The DeviceConfig is planned
+  gpufleet.openshift.amd_config: &config
+    example: "{{ __amd_operator_install.examples.DeviceConfig | default({}) }}"
+    namespace: "{{ __amd_operator_install.namespace }}"
+    spec: "{{ amd_operator_device_config }}"
+    driver_version: "{{ amd_operator_driver_version }}"
+    restart_drivers: "{{ amd_operator_restart_drivers }}"
+  register: __amd_operator_plan
+  check_mode: true
+  diff: false
+  changed_when: false
+
+# Before the DeviceConfig, so that no GPU is offered by a node that is about to reboot.
+- name: The AMD nodes, and no others, leave the kernel's own driver alone
+  gpufleet.openshift.machine_config_rollout:
+    configs:
+      - name: "99-{{ amd_operator_pool }}-amdgpu-blacklist"
+        files:
+          # Not blacklist-amdgpu.conf, which some releases of the operator delete.
+          - path: /etc/modprobe.d/amdgpu-blacklist.conf
+            content: "blacklist amdgpu\n"
+    gpu_pool: "{{ amd_operator_pool }}"
+    nodes: "{{ __amd_operator_nodes | map(attribute='name') }}"
+    move_existing_nodes: "{{ amd_operator_move_existing_nodes }}"
+  register: __amd_operator_blacklist
+  changed_when: __amd_operator_blacklist is changed and not __amd_operator_looking
+  when: __amd_operator_plan.needs_blacklist
+
+- name: The DeviceConfig has the wanted settings
+  gpufleet.openshift.amd_config: *config
+  when: __amd_operator_plan.written | length > 0 and not __amd_operator_looking

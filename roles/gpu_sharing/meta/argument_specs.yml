@@ -1,0 +1,25 @@
+---
+argument_specs:
+  main:
+    short_description: Shares each node's NVIDIA GPUs by time-slicing, MPS or MIG.
+    options:
+      gpu_sharing_mode:
+        description: For each node, none, time-slicing, mps or mig.
+        type: str
+        default: ""
+      gpu_sharing_replicas:
+        description: For time-slicing and mps, how many pods share a card.
+        type: raw
+        default: ""
+      gpu_sharing_profile:
+        description: For mig, a profile such as 1g.10gb, or balanced.
+        type: str
+        default: ""
+      gpu_sharing_disrupt_workloads:
+        description: Consent to change a node on which GPU pods run.
+        type: bool
+        default: false
+      gpu_sharing_timeout:
+        description: Seconds to wait for the new resources.
+        type: int
+        default: 900

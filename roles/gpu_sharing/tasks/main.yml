@@ -1,0 +1,29 @@
+---
+- name: The node's way of sharing is known
+  ansible.builtin.set_fact:
+    __gpu_sharing_wish:
+      name: "{{ __gpu_sharing_spec.name }}"
+      model: "{{ __gpu_sharing_spec.model }}"
+      gpu_count: "{{ __gpu_sharing_spec.gpu_count }}"
+      # AMD nodes may inherit a mode from a group.
+      mode: "{{ gpu_sharing_mode | default('', true) | trim if __gpu_sharing_spec.vendor == 'nvidia' else '' }}"
+      replicas: "{{ gpu_sharing_replicas }}"
+      profile: "{{ gpu_sharing_profile }}"
+
+- name: The nodes' GPUs are shared as wanted
+  gpufleet.openshift.nvidia_sharing:
+    nodes: "{{ __gpu_sharing_nodes }}"
+    disrupt_workloads: "{{ gpu_sharing_disrupt_workloads }}"
+    planned_policy: "{{ nvidia_operator_cluster_policy | default({}) }}"
+    wait_timeout: "{{ gpu_sharing_timeout }}"
+  register: gpu_sharing_result
+  changed_when: gpu_sharing_result is changed and not __gpu_sharing_looking | default(false)
+  run_once: true
+  delegate_to: localhost
+  become: false
+  when: __gpu_sharing_nodes | length > 0
+
+- name: The node offers its shares
+  ansible.builtin.fail:
+    msg: "{{ __gpu_sharing_failure }}"
+  when: __gpu_sharing_failure is truthy

@@ -1,0 +1,29 @@
+---
+- name: The operator and the drivers are upgraded
+  run_once: true
+  delegate_to: localhost
+  become: false
+  block:
+    - name: The upgrade is planned
+      gpufleet.openshift.nvidia_upgrade: &upgrade
+        version: "{{ nvidia_operator_version }}"
+        driver: "{{ __nvidia_operator_driver }}"
+        driver_classes: "{{ nvidia_operator_driver_classes }}"
+        restart_drivers: "{{ nvidia_operator_restart_drivers }}"
+        drain_check: "{{ nvidia_operator_drain_check }}"
+        wait_timeout: "{{ nvidia_operator_gpu_timeout }}"
+      register: __nvidia_operator_plan
+      check_mode: true
+      changed_when: ansible_check_mode and __nvidia_operator_plan is changed
+
+    - name: The plan is shown
+      ansible.builtin.debug:
+        msg:
+          operator: "{{ __nvidia_operator_plan.operator }}"
+          drivers_that_restart: "{{ __nvidia_operator_plan.restarts }}"
+          gpu_pods_that_end: "{{ __nvidia_operator_plan.gpu_pods }}"
+
+    - name: Each node runs the new driver
+      gpufleet.openshift.nvidia_upgrade: *upgrade
+      register: nvidia_operator_result
+      when: not ansible_check_mode

@@ -1,0 +1,9 @@
+---
+__nvidia_operator_nodes: "{{ query('gpufleet.openshift.node_specs') | selectattr('vendor', 'eq', 'nvidia') }}"
+__nvidia_operator_driver:
+  version: "{{ nvidia_operator_driver_version }}"
+  repository: "{{ nvidia_operator_driver_repository }}"
+  image: "{{ nvidia_operator_driver_image }}"
+  kernel_module_type: "{{ nvidia_operator_kernel_module_type }}"
+__nvidia_operator_failure: >-
+  {{ nvidia_operator_result | gpufleet.openshift.node_failure(lookup('gpufleet.openshift.node_specs', inventory_hostname).name) }}

@@ -1,0 +1,141 @@
+"""nvidia_config and nvidia_sharing on the real API server, against the stand-in operator. The tests run in order."""
+
+import pytest
+
+from lab.api import manifest
+from lab.catalog import GPU_OPERATOR
+from lab.sandbox import wait_until
+from tests.support.operators import NAMESPACE, install, offered, start_gpu_pod, wait, with_gpu_operator
+from tests.support.running import failure_of, run_module, succeeds
+
+H100, T4, V100 = "compute-0", "compute-1", "compute-2"
+ARGO = "argocd.argoproj.io/tracking-id"
+
+
+@pytest.fixture(scope="module")
+def cluster(openshift):
+    with_gpu_operator(openshift, {H100: ["H100-80GB-HBM3"] * 2, T4: ["T4"], V100: ["V100-PCIE-32GB"]})
+    assert all(node["ok"] for node in wait(openshift, {H100: 2, T4: 1, V100: 1}).values())
+    return openshift
+
+
+def policy(cluster):
+    [only] = cluster.api.list("ClusterPolicy")
+    return only
+
+
+def configure(cluster, **arguments):
+    return run_module("nvidia_config", arguments, cluster=cluster)
+
+
+def share(cluster, *nodes, check=False, **options):
+    result = succeeds(run_module("nvidia_sharing", {"nodes": nodes, **options}, cluster=cluster, check=check))
+    return result | {"by_name": {node["name"]: node for node in result["nodes"]}}
+
+
+def test_settings_merge_by_key_and_an_unknown_one_is_an_error(cluster):
+    before = policy(cluster)["spec"]
+    first = {"toolkit": {"env": [{"name": "A", "value": "1"}, {"name": "B", "value": "1"}]}}
+    assert succeeds(configure(cluster, spec=first))["changed"]
+    assert not succeeds(configure(cluster, spec=first))["changed"]
+    succeeds(configure(cluster, spec={"toolkit": {"env": [{"name": "B", "value": "2"}]}}))
+    after = policy(cluster)["spec"]
+    assert after["toolkit"].pop("env") == [{"name": "A", "value": "1"}, {"name": "B", "value": "2"}]
+    assert after == before
+    assert "spec.tolkit (did you mean toolkit?)" in failure_of(configure(cluster, spec={"tolkit": {}}))
+
+
+def test_a_policy_of_argos_gets_a_patch_and_no_write(cluster):
+    cluster.api.patch(policy(cluster), {"metadata": {"annotations": {ARGO: "gpu"}}})
+    writes = len(cluster.writes())
+    owned = configure(cluster, spec={"mig": {"strategy": "mixed"}})
+    sliced = run_module("nvidia_sharing", {"nodes": [{"name": T4, "mode": "mps", "replicas": 2}]}, cluster=cluster)
+    cluster.api.patch(policy(cluster), {"metadata": {"annotations": {ARGO: None}}})
+    assert "Argo CD owns" in failure_of(owned)
+    assert list(owned["patches"].values()) == [{"spec": {"mig": {"strategy": "mixed"}}}]
+    assert "gpufleet-sharing" in failure_of(sliced) and len(cluster.writes()) == writes
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({"driver": {"version": "595.91.07"}, "restart_drivers": True}, "ignores the V100"),
+        ({"driver": {"version": "580.95.05"}}, f"restarts the driver on {H100}, {T4}, {V100}"),
+        ({"spec": {"driver": {"version": "580.95.05"}}}, "repository, image and version together"),
+        ({"operator_version": "26.7.0", "nodes": [{"name": "new", "model": "p100"}]}, "new: the default driver"),
+    ],
+)
+def test_a_driver_that_would_do_harm_is_refused(cluster, arguments, cause):
+    writes = len(cluster.writes())
+    assert cause in failure_of(configure(cluster, **arguments)) and len(cluster.writes()) == writes
+
+
+def test_each_node_is_shared_its_own_way_and_a_bad_wish_fails_only_that_node(cluster):
+    nodes = (
+        {"name": H100, "mode": "MIG", "profile": "all-3g.40gb"},
+        {"name": T4, "mode": "Time Slicing", "replicas": "4"},
+        {"name": V100, "mode": "mig", "profile": "1g.10gb"},
+    )
+    writes = len(cluster.writes())
+    assert share(cluster, *nodes, check=True)["changed"] and len(cluster.writes()) == writes
+    result = share(cluster, *nodes)
+    assert [node["ok"] for node in result["nodes"]] == [True, True, False]
+    assert "has no MIG" in result["by_name"][V100]["reason"]
+    assert [offered(cluster, name) for name in (H100, T4, V100)] == ["4", "4", "1"]
+    assert not share(cluster, *nodes)["changed"]
+    assert all(node["ok"] for node in wait(cluster, {H100: 2, T4: 1}).values())
+
+
+def test_a_stale_success_is_not_taken_for_the_new_layout(cluster):
+    share(cluster, {"name": H100, "mode": "mig", "profile": "7g.80gb"})
+    # The same count, so only the labels can tell.
+    assert share(cluster, {"name": H100, "mode": "mig", "profile": "4g.40gb"})["nodes"][0]["ok"]
+    assert cluster.api.get("Node", H100)["metadata"]["labels"]["nvidia.com/gpu.product"].endswith("-MIG-4g.40gb")
+
+
+def test_a_layout_that_the_manager_cannot_apply_ends_the_wait(cluster):
+    [node] = share(cluster, {"name": H100, "mode": "mig", "profile": "1g.10gb+me"})["nodes"]
+    assert not node["ok"] and "could not apply all-1g.10gb.me" in node["reason"]
+
+
+def test_running_gpu_pods_need_consent(cluster):
+    pod, wish = start_gpu_pod(cluster, "training", T4), {"name": T4, "mode": "mps", "replicas": 2}
+    [node] = share(cluster, wish)["nodes"]
+    assert not node["ok"] and "default/training" in node["reason"] and offered(cluster, T4) == "4"
+    assert share(cluster, wish, disrupt_workloads=True)["nodes"][0]["ok"] and offered(cluster, T4) == "2"
+    cluster.api.delete(pod)
+    wait_until(lambda: not cluster.api.list("Pod", "default"), "the pod to go")
+
+
+def test_the_smoke_test_uses_a_mig_instance_and_sharing_can_be_undone(cluster):
+    balanced = {"name": H100, "mode": "mig", "profile": "balanced"}
+    assert "mig.strategy mixed" in share(cluster, balanced)["nodes"][0]["reason"]
+    succeeds(configure(cluster, spec={"mig": {"strategy": "mixed"}}))
+    assert share(cluster, balanced)["nodes"][0]["allocatable"] == {
+        "nvidia.com/mig-1g.10gb": 4,
+        "nvidia.com/mig-2g.20gb": 2,
+        "nvidia.com/mig-3g.40gb": 2,
+    }
+    [test] = succeeds(run_module("gpu_smoke_test", {"nodes": [H100]}, cluster=cluster))["nodes"]
+    assert "Test PASSED" in test["log"]
+    share(cluster, {"name": H100, "mode": "none"}, {"name": T4, "mode": "none"})
+    assert [offered(cluster, name) for name in (H100, T4)] == ["2", "1"]
+
+
+def test_each_hardware_class_gets_its_own_driver(cluster):
+    arguments = {
+        "examples": install(cluster, GPU_OPERATOR, NAMESPACE)["examples"],
+        "driver": {"version": "595.91.07", "kernel_module_type": "Open"},
+        "driver_classes": [{"name": "volta", "models": ["v100"], "version": "580.95.05"}],
+    }
+    assert "Consent with restart_drivers" in failure_of(configure(cluster, **arguments))
+    succeeds(configure(cluster, **arguments, restart_drivers=True))
+
+    def drivers():
+        labels = [cluster.api.get("Node", name)["metadata"]["labels"] for name in (H100, T4, V100)]
+        return [each["nvidia.com/cuda.driver-version.full"] for each in labels]
+
+    wait_until(lambda: drivers() == ["595.91.07", "595.91.07", "580.95.05"], "the new drivers", 120)
+    assert not succeeds(configure(cluster, **arguments))["changed"]
+    cluster.api.create(manifest("NVIDIADriver", "theirs", spec={}))
+    assert "selectors may not overlap" in failure_of(configure(cluster, **arguments))

@@ -1,0 +1,44 @@
+"""A cluster on which the GPU Operator runs, brought about by the collection's own modules."""
+
+from lab.api import manifest
+from lab.catalog import GPU_OPERATOR
+from lab.hardware import profile
+from lab.nodes import record_devices
+from lab.scenarios import STANDINS
+from tests.support.running import run_module, succeeds
+
+NAMESPACE = "nvidia-gpu-operator"
+
+
+def install(cluster, package, namespace, **options):
+    return succeeds(
+        run_module("olm_operator", {"package": package, "namespace": namespace, **options}, cluster=cluster)
+    )
+
+
+def with_gpu_operator(cluster, cards_by_node, **options):
+    for node, cards in cards_by_node.items():
+        record_devices(cluster.sandbox.folder, node, [device for card in cards for device in profile(card).devices])
+    cluster.start_standins(*STANDINS)
+    example = install(cluster, "nfd", "openshift-nfd")["examples"]["NodeFeatureDiscovery"]
+    succeeds(run_module("nfd_config", {"example": example}, cluster=cluster))
+    examples = install(cluster, GPU_OPERATOR, NAMESPACE, **options)["examples"]
+    succeeds(run_module("nvidia_config", {"examples": examples}, cluster=cluster))
+    return cluster
+
+
+def offered(cluster, name):
+    return cluster.api.get("Node", name)["status"]["allocatable"].get("nvidia.com/gpu")
+
+
+def wait(cluster, counts, **options):
+    """gpu_node_wait's result, by node."""
+    nodes = [{"name": name, "gpu_count": count} for name, count in counts.items()]
+    result = succeeds(run_module("gpu_node_wait", {"nodes": nodes, "wait_timeout": 180, **options}, cluster=cluster))
+    return {node["name"]: node for node in result["nodes"]}
+
+
+def start_gpu_pod(cluster, name, node, **labels):
+    container = {"name": "train", "image": "train", "resources": {"limits": {"nvidia.com/gpu": "1"}}}
+    spec = {"nodeName": node, "containers": [container]}
+    return cluster.api.create(manifest("Pod", name, "default", {"labels": labels}, spec=spec))
