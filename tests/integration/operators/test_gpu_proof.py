@@ -40,32 +40,31 @@ def test_each_node_is_judged_on_its_own(cluster):
     assert not nodes["absent"]["ok"] and "has not joined" in nodes["absent"]["reason"]
 
 
-def test_told_that_labels_are_managed_elsewhere_the_nfd_role_only_verifies_them(cluster):
+def run_role(cluster, role, **settings):
+    """For compute-1 and compute-2, as if each should have one card. Returns what the one failed task said."""
+
     def host(number):
-        variables = {
-            "gpu_node_name": f"compute-{number}",
-            "gpu_node_ip": f"192.0.2.2{number}",
-            "gpu_node_provider": "manual",
-        }
-        return variables | {"gpu_node_mac": f"52:54:00:aa:bb:0{number}", "gpu_node_gpus": {"model": "T4"}}
+        node = {"name": f"compute-{number}", "ip": f"192.0.2.2{number}", "mac": f"52:54:00:aa:bb:0{number}"}
+        return {f"gpu_node_{key}": v for key, v in {**node, "provider": "manual", "gpus": {"model": "T4"}}.items()}
 
     hosts = {f"compute-{number}.ocp4.example.com": host(number) for number in (1, 2)}
-    settings = {
-        "nfd_verify_only": "true",
-        "nfd_spec": {"operand": {"imagePullPolicy": "Never"}},
-        "nfd_label_timeout": "1",
-    }
-    play = {"hosts": "gpu_nodes", "gather_facts": False, "roles": ["gpufleet.openshift.nfd"]}
-    writes = len(cluster.writes())
+    play = {"hosts": "gpu_nodes", "gather_facts": False, "roles": [f"gpufleet.openshift.{role}"]}
     run = run_playbook([play], {"gpu_nodes": {"hosts": hosts, "vars": settings}}, cluster=cluster)
     [said] = run.failed_tasks.values()
-    assert "fatal: [compute-2" in said and "fatal: [compute-1" not in said and len(cluster.writes()) == writes
+    assert run.returncode and "fatal: [compute-2" in said and "fatal: [compute-1" not in said, run.output
+    return said
 
 
-def test_a_ready_policy_proves_nothing_for_a_node_without_a_card(cluster):
+def test_told_that_labels_are_managed_elsewhere_the_nfd_role_only_verifies_them(cluster):
+    writes, unwanted = len(cluster.writes()), {"operand": {"imagePullPolicy": "Never"}}
+    said = run_role(cluster, "nfd", nfd_verify_only="true", nfd_spec=unwanted, nfd_label_timeout="1")
+    assert "no NVIDIA card" in said and len(cluster.writes()) == writes
+
+
+def test_a_ready_policy_does_not_keep_a_node_without_a_working_gpu_from_failing_the_run(cluster):
     wait_until(lambda: cluster.api.list("ClusterPolicy")[0]["status"]["state"] == "ready", "the policy")
-    node = wait(cluster, {"compute-2": 1}, wait_timeout=1)["compute-2"]
-    assert not node["ok"] and "is ready" in node["reason"] and "no NVIDIA PCI label" in node["reason"]
+    said = run_role(cluster, "nvidia_operator", nvidia_operator_gpu_timeout=1)
+    assert "is ready" in said and "no NVIDIA PCI label" in said
 
 
 def test_a_card_that_the_plugin_withholds_is_missed(cluster):

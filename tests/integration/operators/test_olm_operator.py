@@ -6,10 +6,12 @@ import pytest
 
 from lab import crds
 from lab.api import manifest
+from lab.catalog import GPU_OPERATOR, packages
+from lab.releases import RELEASES
 from lab.sandbox import wait_until
 from tests.support.running import failure_of, run_module, succeeds
 
-GPU_OPERATOR, POLICIES = "gpu-operator-certified", "clusterpolicies.nvidia.com"
+POLICIES = "clusterpolicies.nvidia.com"
 ARGO = {"annotations": {"argocd.argoproj.io/tracking-id": "gpu:any"}}
 numbers = itertools.count()
 
@@ -229,3 +231,15 @@ def test_a_wrecked_install_of_argos_is_left_to_its_owner(cluster, namespace):
     writes = len(cluster.writes())
     assert "Argo CD owns the Subscription" in failure_of(olm(cluster, "nfd", namespace))
     assert len(cluster.writes()) == writes
+
+
+@pytest.mark.parametrize("release", RELEASES.values(), ids=RELEASES)
+def test_the_cluster_policy_passes_strict_validation_for_each_operator_release(cluster, namespace, release):
+    """Kubernetes 1.21 has no strict validation, so the old operator's CRD is tried on this server too."""
+    [package] = [package for package in packages(release) if package.name == GPU_OPERATOR]
+    crds.install(cluster.api, package.crds)
+    examples = {example["kind"]: example for example in package.examples}
+    succeeds(run_module("nvidia_config", {"examples": examples, "driver": {"version": "470.82.01"}}, cluster=cluster))
+    [policy] = cluster.api.list("ClusterPolicy")
+    assert (policy["spec"]["driver"]["version"], policy["spec"]["driver"]["image"]) == ("470.82.01", "driver")
+    assert "fieldValidation=Strict" in cluster.writes()[-1]["requestURI"]
