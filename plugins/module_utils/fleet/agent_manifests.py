@@ -26,6 +26,8 @@ RESTRICTED = {
     "runAsNonRoot": True,
     "seccompProfile": {"type": "RuntimeDefault"},
 }
+# Before OpenShift 4.11, the constraint `restricted` refuses a pod that names a seccomp profile.
+OLD_RESTRICTED = {key: value for key, value in RESTRICTED.items() if key != "seccompProfile"}
 _OVERRIDES = ("container", "pod", "labels", "annotations")
 
 
@@ -43,12 +45,38 @@ def _checked_overrides(scope: str, overrides: Any) -> Object:
     if not isinstance(parts, dict) or not all(k in _OVERRIDES and isinstance(v or {}, dict) for k, v in parts.items()):
         raise GpuFleetError(f"overrides.{scope} takes the keys {', '.join(_OVERRIDES)}, each with a mapping.")
     pod = parts.get("pod") or {}
-    if "containers" in pod or "serviceAccountName" in pod or "nodeAffinity" in (pod.get("affinity") or ()):
+    own_affinity = pod.get("affinity", {})
+    replaces_affinity = not isinstance(own_affinity, dict) or "nodeAffinity" in own_affinity
+    if "containers" in pod or "serviceAccountName" in pod or replaces_affinity:
         raise GpuFleetError(
-            f"overrides.{scope}.pod may not set containers, serviceAccountName or affinity.nodeAffinity. "
+            f"overrides.{scope}.pod may not set or remove containers, serviceAccountName or affinity.nodeAffinity. "
             "Change the container under `container`, and narrow the nodes with `nodeSelector`."
         )
-    return {key: value for key, value in parts.items() if value}
+    return {key: _with_text_values(key, value) for key, value in parts.items() if value}
+
+
+def _text(value: Any) -> Any:
+    # Not fractions: YAML has already made 1.1 of 1.10, so the server's refusal is the better answer.
+    return json.dumps(value) if isinstance(value, int) else value
+
+
+def _with_text_values(part: str, given: Object) -> Object:
+    """YAML reads `9400` and `true` as a number and a boolean, and the server takes only text in these places."""
+    if part in ("labels", "annotations"):
+        return {key: _text(value) for key, value in given.items()}
+    lists = {key: given[key] for key in ("command", "args", "env") if isinstance(given.get(key), list)}
+    return given | {
+        key: [{k: _text(v) for k, v in entry.items()} if isinstance(entry, dict) else _text(entry) for entry in entries]
+        for key, entries in lists.items()
+    }
+
+
+def _image(kind: str, typed: Any) -> str:
+    """The server would take any text, and the kubelet refuse it once a working pod was gone."""
+    image = str(typed or "").strip()
+    if image and not (isinstance(typed, str) and re.fullmatch(r"(?!.*://)[\w.:/@\[\]-]*\w", image)):
+        raise GpuFleetError(f"The {kind} image {image[:200]!r} is not a name such as registry.example.com/agent:1.4.")
+    return image
 
 
 @dataclass(frozen=True)
@@ -62,7 +90,7 @@ class Agent:
 
     @classmethod
     def from_params(cls, params: Mapping[str, Any]) -> Agent:
-        images = {node_kind(kind): str(image or "").strip() for kind, image in params["images"].items()}
+        images = {node_kind(kind): _image(kind, image) for kind, image in params["images"].items()}
         scopes = {"all" if str(s).strip().lower() == "all" else node_kind(s): v for s, v in params["overrides"].items()}
         libraries = frozenset(node_kind(vendor) for vendor in params["management_libraries"] if vendor.strip())
         if "none" in libraries:
@@ -103,8 +131,8 @@ class Agent:
             subjects=[{"kind": "ServiceAccount", "name": self.name, "namespace": self.namespace}],
         )
 
-    def daemon_set(self, kind: str, has_nvidia_runtime: bool) -> Object:
-        parts = self._parts(kind, has_nvidia_runtime)
+    def daemon_set(self, kind: str, has_nvidia_runtime: bool, restricted: Object) -> Object:
+        parts = self._parts(kind, has_nvidia_runtime, restricted)
         selector = {NAME_LABEL: self.name, KIND_LABEL: kind}
         template = {
             "metadata": {"labels": {**parts["labels"], **self.labels, **selector}, "annotations": parts["annotations"]},
@@ -119,7 +147,7 @@ class Agent:
             spec={"selector": {"matchLabels": selector}, "template": template},
         )
 
-    def _parts(self, kind: str, has_nvidia_runtime: bool) -> Object:
+    def _parts(self, kind: str, has_nvidia_runtime: bool, restricted: Object) -> Object:
         watches = kind in self.management_libraries
         env: list[Object] = [{"name": "NODE_NAME", "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}}]
         pod: Object = {
@@ -139,7 +167,7 @@ class Agent:
         for scope in ("all", kind):
             parts = merge(parts, self.overrides.get(scope, {}))
         # A context of the user's stands alone, since ours would contradict a privileged one.
-        context = parts["container"].setdefault("securityContext", {} if watches else RESTRICTED)
+        context = parts["container"].setdefault("securityContext", {} if watches else restricted)
         if watches:
             parts["container"]["securityContext"] = merge(context, {"privileged": True})
         if watches and kind == "amd":

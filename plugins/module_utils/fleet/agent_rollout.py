@@ -1,4 +1,4 @@
-"""Judges whether an agent has arrived on its nodes. A node that is down does not hold that up."""
+"""Judges whether an agent has arrived on its nodes. It does not wait for a node that is down."""
 
 from __future__ import annotations
 
@@ -34,9 +34,12 @@ def _lagging(daemon_set: Object, pods: Sequence[Object], nodes_up: set[str]) -> 
             f"{name_of(daemon_set)} has {len(own)} of {status['desiredNumberScheduled']} pods "
             f"(`oc describe daemonset {name_of(daemon_set)} {where}` shows any refusal)"
         )
+    # The controller counts the pods of these nodes as unavailable, and then replaces no other.
+    down = sorted({_node_of(pod) for pod in own} - nodes_up)
+    held_up = f" (nodes that are down, such as {down[0]}, count against maxUnavailable)" if down else ""
     for pod in (pod for pod in own if _node_of(pod) in nodes_up):
         if annotations_of(pod).get(REVISION) != revision or pod["metadata"].get("deletionTimestamp"):
-            lagging.append(f"{name_of(pod)} on {_node_of(pod)} is yet to be replaced")
+            lagging.append(f"{name_of(pod)} on {_node_of(pod)} is yet to be replaced{held_up}")
         elif not is_ready(pod):
             trouble = trouble_of(pod)
             if trouble and (trouble.reason in HOPELESS or trouble.restarts >= CRASHES_TO_GIVE_UP):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -16,11 +17,16 @@ from ..kube.objects import MANAGED_BY, annotations_of, dig, full_name, labels_of
 from ..kube.ownership import gitops_owner
 from ..kube.waiter import Watch, wait_for
 from ..olm.settings import merge_patch
-from .agent_manifests import ROLE_BINDING, Agent
+from .agent_manifests import OLD_RESTRICTED, RESTRICTED, ROLE_BINDING, Agent
 from .agent_rollout import judge_rollout
 
 RUNTIME_CLASS = Kind("node.k8s.io/v1", "RuntimeClass", "runtimeclasses", False)
 RESTARTED_AT = "kubectl.kubernetes.io/restartedAt"
+ENFORCED_LEVEL = "pod-security.kubernetes.io/enforce"
+LABEL_SYNCER = "pod-security-admission-label-synchronization-controller"
+_OWNED_LABELS = ("fieldsV1", "f:metadata", "f:labels")
+# The Kubernetes of OpenShift 4.11
+FIRST_WITH_SECCOMP = (1, 24)
 
 
 @dataclass(frozen=True)
@@ -57,6 +63,28 @@ def _content(item: Object) -> Object:
     return {key: item[key] for key in ("spec", "roleRef", "subjects") if key in item}
 
 
+def restricted_context(kubernetes_version: str) -> Object:
+    release = tuple(map(int, re.findall("[0-9]+", kubernetes_version)[:2]))
+    return OLD_RESTRICTED if release and release < FIRST_WITH_SECCOMP else RESTRICTED
+
+
+def _refuse_unadmitted(namespace: Object, daemon_sets: Sequence[Object]) -> None:
+    """Pod Security admission lets the DaemonSet in and then refuses each of its pods."""
+    level = labels_of(namespace).get(ENFORCED_LEVEL, "privileged")
+    # Where OpenShift keeps the label, it raises it once the service account has its privilege.
+    follows_privileges = any(
+        fields.get("manager") == LABEL_SYNCER and f"f:{ENFORCED_LEVEL}" in dig(fields, *_OWNED_LABELS, default=())
+        for fields in dig(namespace, "metadata", "managedFields", default=())
+    )
+    containers = (item["spec"]["template"]["spec"]["containers"][0] for item in daemon_sets)
+    is_privileged = any(dig(container, "securityContext", "privileged") for container in containers)
+    if is_privileged and level != "privileged" and not follows_privileges:
+        raise GpuFleetError(
+            f"The namespace {name_of(namespace)} has the label {ENFORCED_LEVEL}={level}, so it admits no privileged "
+            "pod. Give the agent a namespace of its own, or set that label to privileged."
+        )
+
+
 class Deployment:
     def __init__(self, cluster: Cluster, agent: Agent) -> None:
         self._cluster = cluster
@@ -89,12 +117,15 @@ class Deployment:
     def daemon_sets(self) -> list[Object]:
         needs_runtime = "nvidia" in self._agent.management_libraries
         has_runtime = needs_runtime and self._cluster.get(RUNTIME_CLASS, "nvidia") is not None
-        return [self._agent.daemon_set(kind, has_runtime) for kind in self._agent.images]
+        restricted = restricted_context(self._cluster.request("GET", "/version").get("gitVersion", ""))
+        return [self._agent.daemon_set(kind, has_runtime, restricted) for kind in self._agent.images]
 
     def writes(self, daemon_sets: Sequence[Object]) -> Iterator[Change]:
         agent = self._agent
-        has_namespace = self._cluster.get(NAMESPACE, agent.namespace) is not None
-        if not has_namespace:
+        namespace = self._cluster.get(NAMESPACE, agent.namespace)
+        if namespace:
+            _refuse_unadmitted(namespace, daemon_sets)
+        else:
             yield Change(NAMESPACE, None, agent.own_namespace())
         account = self._cluster.get(SERVICE_ACCOUNT, agent.name, agent.namespace)
         if agent.privileged and agent.name in ("default", "builder", "deployer"):
@@ -109,7 +140,7 @@ class Deployment:
             if live := self._ours(DAEMON_SET, name_of(wanted)):
                 yield from self._update(live, wanted)
             else:
-                self._try_new(wanted, has_namespace)
+                self._try_new(wanted, has_namespace=bool(namespace))
                 yield Change(DAEMON_SET, None, wanted)
 
     def _try_new(self, wanted: Object, has_namespace: bool) -> None:

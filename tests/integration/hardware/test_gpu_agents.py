@@ -96,7 +96,10 @@ def test_each_node_gets_exactly_its_agent_under_restricted_admission(fleet):
 def test_a_plan_or_a_mistake_writes_nothing(fleet):
     earlier_agent(fleet, "taken", "agent-amd")
     earlier_agent(fleet, "taken", "synced", annotations={"argocd.argoproj.io/tracking-id": "agents"})
+    baseline = {"labels": {"pod-security.kubernetes.io/enforce": "baseline"}}
+    fleet.api.create(manifest("Namespace", "guarded", metadata=baseline))
     writes = len(fleet.writes())
+    assert "admits no privileged" in failure_of(agents(fleet, "guarded", management_libraries=["amd"], privileged=True))
     assert succeeds(agents(fleet, "planned", check=True))["actions"] == [
         "create Namespace planned",
         "create ServiceAccount planned/agent",
