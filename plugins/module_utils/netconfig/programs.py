@@ -22,6 +22,8 @@ def find_program(name: str) -> str | None:
 
 def run_program(command: Sequence[str], folder: str | None = None) -> str:
     """Its output. Raises, with the end of what it printed, unless it succeeds."""
+    if len(command) == 1 and not find_program(command[0]):
+        command = command[0].split() or command  # typed as one string, as in a survey
     line = shlex.join(command)
     program = find_program(command[0])
     if not program:

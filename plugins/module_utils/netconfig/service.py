@@ -69,6 +69,8 @@ class Deployment:
     service: Service | None
     options: Options
     verify: Callable[[], None] = lambda: None
+    # The server is known not to serve what its files already say.
+    is_stale: bool = False
 
     @staticmethod
     def is_unfinished(main_file: str) -> bool:
@@ -80,7 +82,7 @@ class Deployment:
         result = self.options.review(self.workspace, warnings)
         unfinished = Reminder(self.main_file, "restart")
         resuming = bool(self.service) and unfinished.is_set()
-        if not result["changed"] and not resuming:
+        if not (result["changed"] or resuming or self.is_stale):
             return result
         if self.checker and not find_program(self.checker[0]):
             result["warnings"].append(f"{self.checker[0]} is not installed, so it has not checked {self.main_file}.")

@@ -10,8 +10,7 @@ from typing import NamedTuple
 
 from ..errors import GpuFleetError
 
-_COMMENT = r"[ \t]*(?:#|;|//|/\*|\*)"
-_LEADING_COMMENTS = re.compile(rf"(?:(?:{_COMMENT}[^\n]*|[ \t\r]*|\$(?:TTL|ORIGIN)[^\n]*)\n){{0,40}}")
+_LEADING_COMMENTS = re.compile(r"(?:\s|\{|/\*.*?\*/|(?:#|;|//|\$TTL|\$ORIGIN)[^\n]*)*", re.DOTALL)
 _BANNER = re.compile(
     r"\b(?:auto-?generated|automatically generated|generated (?:automatically|by|from|file)|file (?:is|was) generated"
     r"|do not (?:edit|modify)(?![^\n]{0,60}\b(?:without|unless|while|before)\b)|will be overwritten"
@@ -63,7 +62,7 @@ class Source:
     @cached_property
     def banner(self) -> str | None:
         """The words in the opening comments which say that a program writes this file."""
-        opening = _LEADING_COMMENTS.match(self.text[:8000])
+        opening = _LEADING_COMMENTS.match(self.text[:2000])
         found = opening and _BANNER.search(opening.group())
         return found.group() if found else None
 

@@ -60,6 +60,7 @@ def test_a_stopped_server_is_not_started(dhcpd):
 def test_the_resolver_that_dhcp_hands_out_must_not_call_the_address_otherwise(dhcpd):
     Bind(dhcpd.sandbox).start()
     assert f"calls {site.API} api" in failure_of(reserve(dhcpd, [host(ip=site.API)], ask_dns=True))
+    assert f"has no address for {NODE}" in str(succeeds(reserve(dhcpd, ask_dns=True, service=None))["warnings"])
     dhcpd.sandbox.stop("named")
     assert "is unknown" in str(succeeds(reserve(dhcpd, ask_dns=True, service=None))["warnings"])
 
@@ -82,6 +83,12 @@ def test_dnsmasq_records_that_are_not_served_are_undone(sandbox):
     arguments = {"path": dnsmasq.config, "records": both_ways(), "restart_command": ["true"], "wait_timeout": 1}
     assert "live query fails" in failure_of(run_module("dnsmasq_records", arguments, sandbox=sandbox))
     assert [file.read_text() for file in dnsmasq.files()] == before
+
+    # Records that are in the files but not served need only the restart.
+    succeeds(run_module("dnsmasq_records", arguments | {"restart_command": None}, sandbox=sandbox))
+    restart = {"restart_command": "systemctl restart dnsmasq", "wait_timeout": 30}
+    assert succeeds(run_module("dnsmasq_records", arguments | restart, sandbox=sandbox))["changed"]
+    assert dnsmasq.query(NODE_IP, "PTR") == [NODE]
 
 
 def test_a_libvirt_network_is_made_whole_both_running_and_saved(sandbox):

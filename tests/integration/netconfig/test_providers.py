@@ -182,3 +182,10 @@ def test_an_unreachable_server_stops_only_its_nodes(sandbox):
 def test_preflight_finds_a_wrong_setting(sandbox, provider, wrong, error):
     look = start(sandbox, *PROVIDERS[provider]).run(node(1), entry="preflight", **wrong)
     assert failed_hosts(look) == [fqdn(1)] and error in said(look), look.output
+
+
+@pytest.mark.deep
+def test_an_ipv6_node_gets_its_aaaa_record_and_dhcp_says_why_not(servers):
+    run = servers.run(node(1, "2001:DB8:0::31"), dns_records_reverse="false")
+    assert servers.dns.query(fqdn(1), "AAAA") == ["2001:db8::31"], run.output
+    assert failed_hosts(run) == [fqdn(1)] and "DHCPv6 knows clients by DUID" in said(run)

@@ -151,8 +151,9 @@ def try_one(target, seed, folder, ask_vendor):
     shutil.rmtree(folder, ignore_errors=True)
     started = time.process_time()
     try:
-        # The servers take a NUL for the end of a string, and so read another file than we do.
-        attempt(write(folder, files), ask_vendor and "\0" not in files[name])
+        # The servers stop at a NUL, and dhcpd at byte 255 too, so they read another file than we do.
+        is_cut_short = "\0" in files[name] or (target == "isc" and "\xff" in files[name])
+        attempt(write(folder, files), ask_vendor and not is_cut_short)
     except Exception as error:
         error.add_note(f"{target}, seed {seed}: {files!r:.1500}")
         raise

@@ -145,6 +145,7 @@ def test_the_request_is_wrong(tmp_path, file_format, hosts, said):
         ("isc", "subnet6 2001:db8::/64 { }", host(), "DHCPv6"),
         ("isc", SUBNET + "no-such-statement 1;", host(), "checker rejects the files as they are"),
         ("isc", f"# Ansible managed\n{SUBNET}", host(), "is generated"),
+        ("kea", f"/* Site DHCP\n   Do not edit */\n{kea('')}", host(), "is generated"),
         ("kea", '{"Dhcp6": {}}', host(), "DHCPv6"),
         ("kea", SUBNET, host(), "line 1: this is not valid JSON"),
         ("kea", "[" * 5000, host(), "nested deeper"),
@@ -236,3 +237,10 @@ def test_a_diff_shows_no_secret_that_shares_the_line(tmp_path):
     text = f'key k {{ algorithm hmac-md5; secret "c2VjcmV0"; }}; group {{ {" ".join(HOST.split())} }}\n{SUBNET}'
     result = dhcp_hosts(write(tmp_path, {"conf": text}), "isc", [host()], diff=True, check_mode=True)
     assert NODE_MAC in str(result["diff"]) and "c2VjcmV0" not in str(result)
+
+
+@pytest.mark.parametrize("damage", ["\0fixed-address ", "fixed-address\xff"])
+def test_a_change_in_a_statement_that_dhcpd_reads_otherwise_is_undone(tmp_path, damage):
+    files = {"conf": SUBNET + HOST.replace("fixed-address ", damage)}
+    wished = host(COMPUTE, host_name=COMPUTE)
+    assert "rejected the edit, which was undone" in refusal(tmp_path, "isc", files, [wished], replace=True)

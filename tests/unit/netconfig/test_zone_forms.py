@@ -6,6 +6,7 @@ from datetime import datetime
 
 import pytest
 
+from benchmarks.bench_zone import zone_of
 from plugins.module_utils.netconfig.dns.serial import is_later, next_serial
 from tests.unit.netconfig.helpers import NODE, NODE_IP, as_bind_reads, contents, record, write, zone_records
 from tests.unit.netconfig.zone_forms import FORWARD, NS, PEER, REVERSE, SOA, TOP
@@ -134,3 +135,9 @@ NOW = datetime(2026, 3, 9, 12)
 def test_the_serial_moves_forward_in_its_style(old, new):
     assert next_serial(old, NOW) == new
     assert is_later(new, old)
+
+
+@pytest.mark.deep
+def test_a_zone_of_100_000_records(tmp_path):
+    files = {"db": zone_of(100_000).replace(" admin 1 ", " admin 700001 ")}
+    assert round_trip(tmp_path, files, "example.com", record()) == [(f"{NODE}.", "A", NODE_IP)]

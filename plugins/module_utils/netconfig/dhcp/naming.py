@@ -1,4 +1,4 @@
-"""Asks the resolvers that DHCP hands out whether they call each host what its reservation does."""
+"""Asks the resolvers that DHCP hands out whether they know each host as its reservation does."""
 
 from __future__ import annotations
 
@@ -7,11 +7,12 @@ from collections.abc import Sequence
 from ...errors import GpuFleetError
 from ..dns.names import reverse_name
 from ..dns.query import NameServer
+from ..options import Options
 from .plan import Holdings, Wish
 
 
-def check_pointers(wishes: Sequence[Wish], holdings: Holdings, replace: bool) -> tuple[dict[str, str], list[str]]:
-    """Refusals and warnings. Missing records are neither, since they may be the next thing to be added."""
+def ask_resolvers(wishes: Sequence[Wish], holdings: Holdings, options: Options) -> tuple[dict[str, str], list[str]]:
+    """Refusals and warnings. A plan says nothing of missing records, since they may be planned too."""
     refused: dict[str, str] = {}
     warnings = []
     silent: set[str] = set()
@@ -21,14 +22,15 @@ def check_pointers(wishes: Sequence[Wish], holdings: Holdings, replace: bool) ->
             server = NameServer(resolver)
             try:
                 names = server.ask(reverse_name(wish.ip), "PTR").values("PTR")
+                addresses = server.ask(wish.name, "A").values("A")
             except GpuFleetError as error:
                 silent.add(resolver)
                 warnings.append(f"Whether DNS agrees with the reservations is unknown. {error}")
                 continue
-            if names and wish.name not in names and wish.short_name not in names:
-                problem = f"{resolver}, the DNS server that DHCP hands out, calls {wish.ip} {', '.join(names)}."
-                if replace:
-                    warnings.append(f"{wish.name}: {problem}")
-                else:
-                    refused[wish.name] = f"{problem} Choose another address, or correct that PTR and set replace."
+            said = f"{resolver}, the DNS server that DHCP hands out, calls {wish.ip} {', '.join(names) or 'nothing'}"
+            is_named = wish.name in names or wish.short_name in names
+            if names and not is_named and not options.replace:
+                refused[wish.name] = f"{said}. Choose another address, or correct that PTR and set replace."
+            elif not (is_named and wish.ip in addresses) and not options.check_mode:
+                warnings.append(f"{said}, and has {', '.join(addresses) or 'no address'} for {wish.name}.")
     return refused, warnings

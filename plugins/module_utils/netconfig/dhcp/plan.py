@@ -105,9 +105,6 @@ class Subnet:
     obstacle: str | None = None  # why it can take no reservation
     name_suffix: str = ""  # what the server adds to every host name
 
-    def __contains__(self, ip: str) -> bool:
-        return ipaddress.IPv4Address(ip) in self.network
-
 
 @dataclass
 class Holdings:
@@ -119,7 +116,8 @@ class Holdings:
     cautions: list[str] = field(default_factory=list)
 
     def subnet_of(self, ip: str) -> Subnet | None:
-        return max((s for s in self.subnets if ip in s), key=lambda s: s.network.prefixlen, default=None)
+        address = ipaddress.IPv4Address(ip)
+        return max((s for s in self.subnets if address in s.network), key=lambda s: s.network.prefixlen, default=None)
 
     @cached_property
     def _index(self) -> dict[str, list[Reservation]]:

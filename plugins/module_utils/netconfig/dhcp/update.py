@@ -15,7 +15,7 @@ from .config import DhcpConfig
 from .dnsmasq import DnsmasqConfig
 from .isc import IscConfig
 from .kea import KeaConfig
-from .naming import check_pointers
+from .naming import ask_resolvers
 from .plan import Plan, Reservation, Wish, make_plan, read_wishes
 
 FORMATS: dict[str, Callable[[Workspace, str], DhcpConfig]] = {
@@ -65,7 +65,7 @@ def update_hosts(params: dict[str, Any], options: Options) -> dict[str, Any]:
     wishes, service, path = read_wishes(params["hosts"]), Service.of(params), os.path.abspath(params["path"])
     with locked([path], options.lock_timeout):
         config = FORMATS[params["format"]](Workspace(), path)
-        refused, warnings = check_pointers(wishes, config.holdings, options.replace) if params["ask_dns"] else ({}, [])
+        refused, warnings = ask_resolvers(wishes, config.holdings, options) if params["ask_dns"] else ({}, [])
         plan = make_plan(wishes, config.holdings, options.replace, refused)
         listed = options.refusals(plan.refused)
         carry_out(plan, config)

@@ -24,11 +24,7 @@ def dump(file: ZoneFile, directory: str | None, with_journal: bool = False) -> s
     journal = ["-J", file.journal_path] if with_journal else []
     where = ["-w", directory or os.path.dirname(file.path)]
     # The full integrity check would look up other zones' names.
-    return run_program([CHECKER, "-i", "local", *where, *journal, "-D", "-o", "/dev/stdout", file.origin, file.path])
-
-
-def dumped_records(text: str) -> str:
-    """Without the checker's remarks, which share the stream."""
+    text = run_program([CHECKER, "-i", "local", *where, *journal, "-D", "-o", "-", file.origin, file.path])
     return "".join(line for line in text.splitlines(True) if line.split(None, 3)[2:3] == ["IN"])
 
 

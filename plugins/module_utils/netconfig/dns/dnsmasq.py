@@ -158,5 +158,5 @@ def update_dnsmasq(params: dict[str, Any], options: Options) -> dict[str, Any]:
         )
         if service and present and not Deployment.is_unfinished(path):
             service.require_running()
-            server.ask(present[0].name, present[0].type)
+            deployment.is_stale = any(map(server.mismatch, present))
         return {**deployment.run(plan.warnings), **plan.summary(), "refused": refused}

@@ -16,7 +16,7 @@ from ..service import already_broken
 from ..source import Edit
 from ..storage import locked, replace_files, restore
 from ..workspace import Workspace, read_bytes, real_path
-from .bind_tools import CHECKER, BindServer, ZoneStatus, dump, dumped_records
+from .bind_tools import CHECKER, BindServer, ZoneStatus, dump
 from .catalog import Catalog, load_file, template_warning
 from .named_conf import NamedConf, ZoneFile
 from .plan import Plan, Wish, domain_name, make_plan, read_wishes
@@ -70,10 +70,10 @@ class ZoneUpdate:
 
     def _thaw(self, files: Iterable[ZoneFile]) -> None:
         failures = []
-        for file in files if self.server else ():
+        for file in files:
             try:
-                assert self.server
-                self.server.thaw(file)
+                if self.server:
+                    self.server.thaw(file)
             except GpuFleetError as error:
                 failures.append(str(error))
         if failures:
@@ -81,12 +81,14 @@ class ZoneUpdate:
 
     def _run(self, wishes: Sequence[Wish]) -> dict[str, Any]:
         draft = self._draft(wishes)
-        while (dynamic := [f for f in draft.edited if self._is_dynamic(f)]) and not self.options.check_mode:
-            if not self.server or all(file in self._frozen for file in dynamic):
+        while self.server and not self.options.check_mode:
+            unfrozen = [file for file in draft.edited if self._is_dynamic(file) and file not in self._frozen]
+            if not unfrozen:
                 break
-            for file in dynamic:
+            for file in unfrozen:
                 self._frozen.append(file)
                 self.server.freeze(file)
+            # Freezing rewrites the files, with whatever updates came in the meantime.
             self._statuses.clear()
             draft = self._draft(wishes)
         result = {
@@ -103,17 +105,11 @@ class ZoneUpdate:
         return {**result, **self._describe(draft)}
 
     def _describe(self, draft: _Draft) -> dict[str, Any]:
-        files = [draft.catalog.file_of(wish.name) for wish in draft.plan.expected]
-        zones = [
-            {
-                "origin": file.origin,
-                "path": file.path,
-                "serial": draft.serials.get(file, draft.catalog.zone(file).serial),
-            }
-            for file in dict.fromkeys(
-                [*files, *draft.serials] or ([] if self.all_files or draft.plan.refused else self.files)
-            )
-        ]
+        files = [*(draft.catalog.file_of(wish.name) for wish in draft.plan.expected), *draft.serials]
+        if not files and len(self.files) == 1 and not draft.plan.refused:
+            files = list(self.files)
+        serials = {file: draft.serials.get(file, draft.catalog.zone(file).serial) for file in files}
+        zones = [{"origin": file.origin, "path": file.path, "serial": serial} for file, serial in serials.items()]
         return {"zones": zones, "serial": zones[0]["serial"] if zones else None}
 
     def _status(self, file: ZoneFile) -> ZoneStatus | None:
@@ -132,7 +128,7 @@ class ZoneUpdate:
         ):
             return load_file(workspace, file)
         name = f"{file.path} as dumped with its journal"
-        workspace.assume(name, dumped_records(dump(file, file.directory, with_journal=True)).encode("latin-1"))
+        workspace.assume(name, dump(file, file.directory, with_journal=True).encode("latin-1"))
         return Zone(workspace, name, file.origin)
 
     def _require_editable(self, file: ZoneFile, zone: Zone) -> None:
@@ -197,10 +193,7 @@ class ZoneUpdate:
         return {file: next_serial(latest[catalog.zone(file).soa.source.path], now) for file in affected}
 
     def _dumps(self, draft: _Draft) -> dict[ZoneFile, set[str]]:
-        return {
-            file: set(dumped_records(dump(file, draft.catalog.zone(file).directory)).splitlines())
-            for file in draft.serials
-        }
+        return {file: set(dump(file, draft.catalog.zone(file).directory).splitlines()) for file in draft.serials}
 
     def _dumps_before(self, draft: _Draft, warnings: list[str]) -> dict[ZoneFile, set[str]]:
         if not find_program(CHECKER):
