@@ -11,7 +11,8 @@ from ..kube.kinds import Object
 from ..kube.objects import labels_of, name_of
 from ..machine_config import gpu_pool
 from ..machine_config.ignition import WORKER_FIRST, File, entries_of, files_of, kernel_arguments, other_parts, winners
-from ..machine_config.pools import ROLE, WORKER, selects_config
+from ..machine_config.pausing import paused_by_us_for
+from ..machine_config.pools import ROLE, WORKER, selects_config, sources
 from ..machine_config.request import Config
 from ..machine_config.state import State
 from ..machine_config.writes import is_ours
@@ -79,6 +80,9 @@ def plan_removal(state: State, remove_old: bool) -> Change:
             change.remove(config)
         else:
             change.warnings.append(f"{name_of(config)} still puts an entitlement on nodes. remove_old removes it too.")
+    # An interrupted removal has left nothing to find by its paths, but a pool that is paused or still rolling.
+    remembered = {name for pool in state.pools.values() for name in sources(pool, "status") | paused_by_us_for(pool)}
+    change.configs += [Config(name, present=False) for name in sorted(remembered - state.configs.keys())]
     return change
 
 

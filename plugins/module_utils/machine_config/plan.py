@@ -8,12 +8,12 @@ from dataclasses import dataclass, field, replace
 from ..drain.findings import listing
 from ..errors import GpuFleetError
 from ..kube.kinds import Object
-from ..kube.objects import dig, labels_of, name_of, true_condition
+from ..kube.objects import name_of, true_condition
 from . import gpu_pool, pools
-from .disruption import Content, disruption
+from .disruption import NONE, Content, disruption
 from .ignition import File, entries_of, in_merge_order, kernel_arguments, read_entry, winners
 from .pausing import is_paused, paused_by_us_for
-from .pools import MASTER, WORKER, note, selects_config, target_of
+from .pools import MASTER, WORKER, note, target_of
 from .request import Config, Options
 from .state import State
 from .writes import Write, wanted_object, why_untouchable
@@ -36,7 +36,7 @@ class Goal:
         return rendered is not None and has_files and arguments == self.expected_arguments
 
     def is_named_by(self, pool: Object) -> bool:
-        named = {source.get("name") for source in dig(pool, "spec", "configuration", "source", default=())}
+        named = pools.sources(pool, "spec")
         return self.sources <= named and not self.former_sources & named
 
 
@@ -136,17 +136,9 @@ class _Planner:
     def plan_pools(self) -> None:
         members = pools.members_by_pool(self.after.nodes.values(), self.after.pools.values())
         for name, pool in self.after.pools.items():
-            old, new = (
-                {name_of(c): c for c in s.configs_of(pool) if name_of(c) in self.names}
-                for s in (self.before, self.after)
-            )
-            named = {source.get("name") for source in dig(pool, "spec", "configuration", "source", default=())}
-            if (
-                old
-                or new
-                or (named | paused_by_us_for(pool)).intersection(self.names)
-                or self._is_unfinished_removal(pool)
-            ):
+            old, new = self._concerned(self.before, pool), self._concerned(self.after, pool)
+            remembered = pools.sources(pool, "spec") | pools.sources(pool, "status") | paused_by_us_for(pool)
+            if old or new or remembered.intersection(self.names):
                 self.plan.pools.append(self._plan_pool(pool, members[name], old, new))
             elif paused_by_us_for(pool):
                 configs = listing(sorted(paused_by_us_for(pool)))
@@ -157,51 +149,43 @@ class _Planner:
             self.plan.refusals += self._refusals_of(planned, members[planned.name])
         self.plan.refusals += self._unreached()
 
-    def _is_unfinished_removal(self, pool: Object) -> bool:
-        """The config is gone and the pool has rendered without it, but its nodes are not there yet."""
-        settled = dig(pool, "status", "configuration", "source", default=())
-        return any(source.get("name") in self.names for source in settled)
+    def _concerned(self, state: State, pool: Object) -> dict[str, Object]:
+        return {name_of(config): config for config in state.configs_of(pool) if name_of(config) in self.names}
 
     def _plan_pool(
         self, pool: Object, members: list[Object], old: dict[str, Object], new: dict[str, Object]
     ) -> PoolPlan:
-        selected, version = self.after.configs_of(pool), self.before.version
-        winner, concerned = winners(selected, version), [*old.values(), *new.values()]
-        entries = {p: entries_of(winner.get(p)).get(p) for config in concerned for p in entries_of(config)}
-        words = frozenset(word for config in concerned for word in kernel_arguments(config))
-        arguments = [word for config in in_merge_order(selected, version) for word in kernel_arguments(config)]
-        files = {path: read_entry(entry) for path, entry in entries.items()}
-        goal = Goal(
-            frozenset(new), frozenset(self.names) - new.keys(), files, words, [w for w in arguments if w in words]
-        )
+        goal, future = self._outcome(pool, old, new)
+        currents = {name_of(node): note(node, "currentConfig") or self._boot_config(node) for node in members}
+        rendered = {name: self.before.rendered.get(name) for name in currents.values()}
+        action = {name: disruption(Content.of(config), future, self.before) for name, config in rendered.items()}
+        writes = sum(write.name in old or write.name in new for write in self.plan.writes)
+        joining = [name for name in currents if name in self.plan.labels]
+        # Once a config is deleted, only the pool's status still shows that nodes have it.
+        is_behind = not all(map(goal.is_in, rendered.values())) or goal.former_sources & pools.sources(pool, "status")
+        has_work = bool(writes or joining or is_behind or not goal.is_named_by(pool) or paused_by_us_for(pool))
+        actions = {name: action[config] if has_work else NONE for name, config in currents.items()}
+        return PoolPlan(pool, goal, actions, joining, name_of(pool) not in self.before.pools, writes, has_work)
+
+    def _outcome(self, pool: Object, old: dict[str, Object], new: dict[str, Object]) -> tuple[Goal, Content]:
+        """The pool's next rendered config is the present one, merged anew only where this change reaches."""
+        selected, concerned = self.after.configs_of(pool), [*old.values(), *new.values()]
+        winner = winners(selected, self.before.version)
         self._check_overrides(pool, new, winner)
+        entries = {path: entries_of(winner.get(path)).get(path) for config in concerned for path in entries_of(config)}
+        files = {path: read_entry(entry) for path, entry in entries.items()}
+        words = frozenset(word for config in concerned for word in kernel_arguments(config))
+        arguments = [word for c in in_merge_order(selected, self.before.version) for word in kernel_arguments(c)]
+        expected = [word for word in arguments if word in words]
+        goal = Goal(frozenset(new), frozenset(self.names) - new.keys(), files, words, expected)
 
         base = Content.of(self._rendered_of(pool))
         if not target_of(pool):
-            entries = {
-                path: entries_of(config)[path] for path, config in winner.items() if not self._workers_have(config)
-            } | entries
-        keeps_arguments = (
-            target_of(pool) and [w for w in base.kernel_arguments if w in words] == goal.expected_arguments
-        )
-        future = Content(
-            {**base.entries, **entries}, base.kernel_arguments if keeps_arguments else arguments, base.rest
-        )
-        currents = {name_of(node): note(node, "currentConfig") or self._boot_config(node) for node in members}
-        action = {
-            c: disruption(Content.of(self.before.rendered.get(c)), future, self.before) for c in set(currents.values())
-        }
-
-        writes = sum(write.name in old or write.name in new for write in self.plan.writes)
-        joining = [name for name in currents if name in self.plan.labels]
-        behind = not all(goal.is_in(self.before.rendered.get(config)) for config in action)
-        unsettled = not goal.is_named_by(pool) or (not new and self._is_unfinished_removal(pool))
-        has_work = bool(writes or joining or behind or unsettled or paused_by_us_for(pool))
-        actions = {name: action[config] if has_work else "none" for name, config in currents.items()}
-        return PoolPlan(pool, goal, actions, joining, name_of(pool) not in self.before.pools, writes, has_work)
-
-    def _workers_have(self, config: Object) -> bool:
-        return selects_config(self.before.pools.get(WORKER, {}), labels_of(config))
+            workers = self.before.configs_of(self.before.pools.get(WORKER, {}))
+            entries |= {path: entries_of(config)[path] for path, config in winner.items() if config not in workers}
+        elif [word for word in base.kernel_arguments if word in words] == expected:
+            arguments = base.kernel_arguments
+        return goal, Content({**base.entries, **entries}, arguments, base.rest)
 
     def _boot_config(self, node: Object) -> str:
         """For a node so new that its daemon has not yet said what it runs."""

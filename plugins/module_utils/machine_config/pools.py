@@ -22,6 +22,11 @@ def target_of(pool: Object) -> str:
     return str(dig(pool, "spec", "configuration", "name", default=""))
 
 
+def sources(pool: Object, part: str) -> set[str]:
+    """The configs behind what the pool aims at (`spec`), or what it last reached (`status`)."""
+    return {source.get("name", "") for source in dig(pool, part, "configuration", "source", default=())}
+
+
 def selects_config(pool: Object, labels: Mapping[str, str]) -> bool:
     selector = dig(pool, "spec", "machineConfigSelector")
     return bool(selector) and label_selector(selector).matches(labels)

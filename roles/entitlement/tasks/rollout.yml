@@ -1,8 +1,9 @@
 ---
 - name: The nodes' entitlement is as wanted
   gpufleet.openshift.cluster_entitlement:
-    certificate: "{{ entitlement_certificate }}"
-    key: "{{ entitlement_key }}"
+    # A relative path is meant from where Ansible was started; the module runs in the playbook's folder.
+    certificate: "{{ entitlement_certificate | trim | expanduser | realpath if entitlement_certificate else omit }}"
+    key: "{{ entitlement_key | trim | expanduser | realpath if entitlement_key else omit }}"
     content: "{{ entitlement_content }}"
     from_cluster: "{{ entitlement_from_cluster | default(false, true) }}"
     pool: "{{ entitlement_pool }}"

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import os
 
 import pytest
 
@@ -54,7 +55,7 @@ def test_a_sick_osd_stops_the_run_before_any_change(cluster, certificate):
 def test_the_plan_for_the_gpu_pool_spares_the_workers_and_names_the_old_gpu_node(cluster, certificate):
     label = {"metadata": {"labels": {"feature.node.kubernetes.io/pci-10de.present": "true"}}}
     cluster.api.patch(cluster.api.get("Node", "compute-0"), label)
-    run = run_role(cluster, "--check", "--diff", entitlement_certificate=str(certificate))
+    run = run_role(cluster, "--check", "--diff", entitlement_certificate=os.path.relpath(certificate))
     assert (run.returncode, run.changed, cluster.writes()) == (0, 1, []), run.output
     assert "compute-0 is an existing node that needs the config too" in " ".join(run.output.split())
     assert "MachineConfigPool/gpu" in run.output

@@ -7,6 +7,7 @@ from plugins.module_utils.entitlement.configs import PEM_PATHS, RHSM_PATH, plan_
 from plugins.module_utils.entitlement.toolkit import OS_BUILD, assess
 from plugins.module_utils.errors import GpuFleetError
 from plugins.module_utils.machine_config.gpu_pool import new_pool
+from plugins.module_utils.machine_config.pausing import MARK
 from plugins.module_utils.machine_config.plan import make_plan
 from plugins.module_utils.machine_config.request import Options
 from tests.unit.machine_config.clusters import actions, settled
@@ -75,6 +76,14 @@ def test_removal_takes_ours_and_the_others_only_when_asked():
     assert [config.name for config in plan_removal(state, False).configs] == ["99-worker-gpufleet-entitlement"]
     goal = make_plan(state, plan_removal(state, True).configs, Options()).pools[0].goal
     assert goal.files == dict.fromkeys((*PEM_PATHS, RHSM_PATH))
+
+
+def test_a_removal_killed_after_its_last_deletion_still_resumes_the_pool():
+    state = settled()
+    state.pools["worker"]["spec"]["paused"] = True
+    state.pools["worker"]["metadata"]["annotations"] = {MARK: ",".join(OLD_CONFIGS)}
+    plan = make_plan(state, plan_removal(state, True).configs, Options())
+    assert ([(pool.name, pool.stays_paused) for pool in plan.active], plan.refusals) == ([("worker", False)], [])
 
 
 STREAM = {"status": {"tags": [{"tag": tag, "items": [{}]} for tag in ("latest", "9.6.1")]}}
