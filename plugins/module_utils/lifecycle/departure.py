@@ -114,7 +114,8 @@ class Departure:
                 self.reports[name].actions.append("cordon it")
         self._evict(names)
         for name in self._open():
-            cordon.mark_drained(self._cluster, self._nodes[name], self._purpose)
+            if node := self._cluster.get(NODE, name):
+                cordon.mark_drained(self._cluster, node, self._purpose)
 
     def drain(self) -> None:
         self._refuse_what_is_not_ours()

@@ -1,0 +1,32 @@
+---
+# Numbers and booleans are raw so that a survey may leave them empty; the modules check them.
+argument_specs:
+  main:
+    short_description: Drain GPU nodes, switch them off, and remove their Nodes, VMs, reservations and records
+    options: &options
+      node_remove_nodes:
+        description: The nodes, by inventory name or Node name, as a list or with commas between them.
+        type: raw
+      node_remove_delete_disk:
+        description: Whether a VM's system disk is deleted too.
+        type: raw
+        default: false
+      node_remove_allow_not_ready:
+        description: Whether a node that is not Ready is removed although nothing confirms that its pods have stopped.
+        type: raw
+        default: false
+      node_remove_drain_check:
+        description: Whether a node is left untouched when the forecast says that its drain would not finish.
+        type: raw
+        default: true
+      node_remove_drain_timeout:
+        description: Seconds that the drain may take.
+        type: raw
+        default: 900
+      node_remove_power_off_timeout:
+        description: Seconds to wait for a drained Node to stop being Ready.
+        type: raw
+        default: 600
+  preflight:
+    short_description: Check that the nodes can be removed, and change nothing
+    options: *options
