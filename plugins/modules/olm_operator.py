@@ -16,7 +16,7 @@ description:
   - Succeeds once the installed ClusterServiceVersion is in phase C(Succeeded), and fails as soon as OLM gives up.
   - A first install whose plan has failed is started again, which OLM never does by itself. A ClusterServiceVersion
     left without a Subscription is replaced, unless it works and that would change its version.
-  - A Subscription that Argo CD or ACM owns is only observed.
+  - A Subscription that Argo CD or ACM owns is only observed, and so is a ClusterExtension of OLM v1.
 options:
   package:
     description: The package's name in the catalog.
@@ -38,7 +38,7 @@ options:
     type: str
     default: openshift-marketplace
   version:
-    description: Install this version and stay on it. It makes the approval manual.
+    description: Install this version and stay on it. It makes the approval manual, an adopted Subscription's too.
     type: str
   allow_upgrade:
     description:

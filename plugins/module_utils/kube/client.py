@@ -45,7 +45,7 @@ class Cluster:
         """The pages of a list, none if the kind does not exist. Selectors: `labelSelector`, `fieldSelector`."""
         query: dict[str, Any] = {**selectors, "limit": PAGE_SIZE}
         while page := self._unless_absent("GET", kind.path(None, namespace), query=query):
-            query["continue"] = page["metadata"].get("continue")
+            query["continue"] = (page.get("metadata") or {}).get("continue")
             yield page
             if not query["continue"]:
                 return

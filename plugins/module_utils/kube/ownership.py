@@ -9,6 +9,7 @@ _MARKS = {
     "argocd.argoproj.io/tracking-id": "Argo CD",
     "argocd.argoproj.io/instance": "Argo CD",
     "apps.open-cluster-management.io/hosting-subscription": "ACM",
+    "operatorpolicy.policy.open-cluster-management.io/managed": "ACM",
 }
 _MANAGERS = {"argocd": "Argo CD", "config-policy-controller": "ACM"}
 
@@ -18,4 +19,6 @@ def gitops_owner(item: Object) -> str | None:
     managers = [entry.get("manager", "") for entry in dig(item, "metadata", "managedFields", default=())]
     owners = [owner for mark, owner in _MARKS.items() if mark in marks]
     owners += [owner for prefix, owner in _MANAGERS.items() if any(name.startswith(prefix) for name in managers)]
+    parents = dig(item, "metadata", "ownerReferences", default=())
+    owners += ["ACM" for parent in parents if parent.get("kind") == "AppliedManifestWork"]
     return owners[0] if owners else None

@@ -11,6 +11,7 @@ from ..errors import GpuFleetError
 from ..kube.client import Cluster
 from ..kube.kinds import PACKAGE_MANIFEST, Object
 from ..kube.objects import dig, name_of
+from .install_state import version_in
 
 SUPPORTED_CATALOGS = ("redhat-operators", "certified-operators")
 # It has unsupported packages under the same names, so it is used only when named.
@@ -65,10 +66,16 @@ def pick_catalog(package: str, source: str | None, manifests: Iterable[Object]) 
     )
 
 
+def _newest_in(channel: Object) -> str:
+    return str(dig(channel, "currentCSVDesc", "version") or version_in(channel["currentCSV"]))
+
+
 def releases_in(channel: Object) -> dict[str, str]:
     """Version: CSV name."""
-    newest = {dig(channel, "currentCSVDesc", "version", default=""): channel["currentCSV"]}
-    return {**{entry.get("version", ""): entry["name"] for entry in channel.get("entries") or ()}, **newest}
+    listed = {
+        entry.get("version") or version_in(entry["name"]): entry["name"] for entry in channel.get("entries") or ()
+    }
+    return {**listed, _newest_in(channel): channel["currentCSV"]}
 
 
 def choose_offer(
@@ -87,7 +94,7 @@ def choose_offer(
         raise GpuFleetError(f"{where} has no version {version} in {', '.join(names)}. It has {', '.join(known)}.")
     chosen = channels[(holding or names)[0]]
     description = chosen.get("currentCSVDesc") or {}
-    newest = description.get("version", "")
+    newest = _newest_in(chosen)
     version = version or newest
     return Offer(
         source=status["catalogSource"],

@@ -33,7 +33,7 @@ class Failed:
 
 
 def version_of(csv: Object) -> str:
-    return str(dig(csv, "spec", "version", default=""))
+    return str(dig(csv, "spec", "version") or version_in(name_of(csv)))
 
 
 def version_in(csv_name: str) -> str:
@@ -42,6 +42,12 @@ def version_in(csv_name: str) -> str:
 
 def succeeded(csv: Object | None) -> bool:
     return dig(csv, "status", "phase") == "Succeeded"
+
+
+def has_worked(csv: Object) -> bool:
+    """Now or earlier: a CSV leaves the phase Succeeded whenever its operator's pod restarts."""
+    status = csv.get("status") or {}
+    return any(step.get("phase") in ("Succeeded", "Replacing") for step in (status, *(status.get("conditions") or ())))
 
 
 def _named(items: Sequence[Object], name: str | None) -> Object | None:
@@ -58,6 +64,12 @@ def _plan_failure(plan: Object) -> Failed | None:
     if status.get("phase") == "Failed" or unpack_failed or "risk of data loss" in text:
         return Failed(f"InstallPlan {full_name(plan)} failed: {text}", plan_failed=True)
     return None
+
+
+def _failed_install(csv: Object, plans: Sequence[Object]) -> Failed | None:
+    """For a CSV whose plan the Subscription no longer refers to."""
+    failures = [_plan_failure(plan) for plan in plans if name_of(csv) in plan["spec"]["clusterServiceVersionNames"]]
+    return failures[0] if failures and all(failures) and not has_worked(csv) else None
 
 
 def _own_catalog_is_healthy(subscription: Object) -> bool:
@@ -85,12 +97,17 @@ def _subscription_failure(subscription: Object, resolved: bool) -> Failed | None
     return None
 
 
-def _approval(plan: Object, wanted_csv: str | None, neighbours: Sequence[Object]) -> NeedsApproval | Failed:
+def _approval(
+    plan: Object, wanted_csv: str | None, neighbours: Sequence[Object], csvs: Sequence[Object]
+) -> NeedsApproval | Failed:
     names = plan["spec"]["clusterServiceVersionNames"]
-    if wanted_csv not in names:
+    if wanted_csv is None or wanted_csv not in names:
         return Failed(f"InstallPlan {full_name(plan)} is for {', '.join(names)}, not for the version asked for")
     moving = {dig(other, "status", "currentCSV") for other in neighbours}
-    moving -= {dig(other, "status", "installedCSV") for other in neighbours}
+    # A neighbour's status can lag behind the plan, so another release of anything here counts too.
+    present = {wanted_csv, *map(name_of, csvs)}
+    moving |= {name for name in names if any(other.startswith(f"{name.partition('.')[0]}.") for other in present)}
+    moving -= {*present, *(dig(other, "status", "installedCSV") for other in neighbours)}
     if foreign := sorted(moving.intersection(names)):
         return Failed(f"InstallPlan {full_name(plan)} would also install {', '.join(foreign)}; approve it yourself")
     return NeedsApproval(plan)
@@ -108,15 +125,16 @@ def install_state(
     status = subscription.get("status") or {}
     csv = _named(csvs, status.get("installedCSV"))
     plan = _named(plans, dig(status, "installPlanRef", "name"))
-    coming = status.get("currentCSV")
+    coming, looks_ahead = status.get("currentCSV"), False
     if csv and pinned_version not in (None, version_of(csv)):
         if version_in(coming or "") != pinned_version:
             return Failed(f"{name_of(csv)} is installed, and OLM's next step is not version {pinned_version}")
     elif csv and succeeded(csv):
         return Installed(csv)
     elif csv:
-        # An upgrade that is on offer while the installed release is still starting is not ours to approve.
-        plan = plan if coming == name_of(csv) else None
+        # An upgrade that is on offer while the installed release is still starting is not ours to approve or judge.
+        looks_ahead = coming not in (None, name_of(csv))
+        plan = None if looks_ahead else plan
     else:
         coming = subscription["spec"].get("startingCSV") or coming
         if pinned_version and coming and version_in(coming) != pinned_version:
@@ -124,10 +142,14 @@ def install_state(
 
     if len(groups) != 1:
         return Failed(f"its namespace has {len(groups)} OperatorGroups {sorted(map(name_of, groups))}, OLM needs one")
-    if failure := (plan and _plan_failure(plan)) or _subscription_failure(subscription, bool(plan or csv)):
+    if csv and looks_ahead:
+        failure = _failed_install(csv, plans)
+    else:
+        failure = (_plan_failure(plan) if plan else None) or _subscription_failure(subscription, bool(plan or csv))
+    if failure:
         return failure
     if plan and dig(plan, "status", "phase") == "RequiresApproval" and not plan["spec"].get("approved"):
-        return _approval(plan, coming, neighbours)
+        return _approval(plan, coming, neighbours, csvs)
     if csv:
         phase, reason, message = (dig(csv, "status", key, default="") for key in ("phase", "reason", "message"))
         seen = f"{name_of(csv)} is {phase or 'new'} {f'({reason}: {message})' if reason else ''}".strip()

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import json
 import re
 from collections.abc import Sequence
 from typing import Any, Callable
@@ -12,14 +14,29 @@ from ..kube.client import Cluster
 from ..kube.kinds import CSV, INSTALL_PLAN, NAMESPACE, OPERATOR_GROUP, SUBSCRIPTION, Kind, Object
 from ..kube.objects import MANAGED_BY, annotations_of, dig, full_name, labels_of, name_of
 from ..kube.ownership import gitops_owner
-from ..kube.waiter import Pending, Watch, wait_for
+from ..kube.waiter import Pending, WaitTimeout, Watch, wait_for
 from .catalog import Offer, choose_offer, examples_by_kind, owned_crds, read_manifests
-from .install_state import Failed, Installed, NeedsApproval, install_state, succeeded, version_in, version_of
-from .stale_crd import Repair, apply_repair, plan_repair
+from .extension import adopted_extension, find_extension
+from .install_state import (
+    Failed,
+    Installed,
+    NeedsApproval,
+    has_worked,
+    install_state,
+    succeeded,
+    version_in,
+    version_of,
+)
+from .stale_crd import DATA_LOSS, Repair, apply_repair, plan_repair, versions_to_keep
 from .wanted import Wanted
 
 ORIGINALS = "!olm.copiedFrom"
 INSTALL_KINDS = (SUBSCRIPTION, INSTALL_PLAN, CSV, OPERATOR_GROUP)
+CSV_GOES_WITHIN = 60
+
+
+class _UnforeseenDataLoss(GpuFleetError):
+    """OLM has met a stale CRD that the catalog did not tell of."""
 
 
 def is_release_of(csv: Object, package: str) -> bool:
@@ -43,7 +60,8 @@ def group_spec(offer: Offer, namespace: str, groups: Sequence[Object]) -> Object
             f"nothing unless there is one. Delete the others: `oc get operatorgroups -n {namespace}`."
         )
     if not groups:
-        return {"targetNamespaces": [namespace]} if "OwnNamespace" in offer.install_modes else {}
+        needs_all = "AllNamespaces" in offer.install_modes and "OwnNamespace" not in offer.install_modes
+        return {} if needs_all else {"targetNamespaces": [namespace]}
     targets = dig(groups[0], "spec", "targetNamespaces", default=[])
     by_count = ("AllNamespaces", "OwnNamespace" if targets == [namespace] else "SingleNamespace", "MultiNamespace")
     mode = by_count[min(len(targets), 2)]
@@ -66,9 +84,10 @@ class Operator:
 
     def ensure(self, state: str) -> dict[str, Any]:
         try:
-            result = self._install() if state == "present" else self._uninstall()
+            result = self._install_and_repair() if state == "present" else self._uninstall()
         except GpuFleetError as error:
-            error.result.update(changed=bool(self._steps), steps=self._steps, backups=self._backups)
+            backups = [*self._backups, *error.result.get("backups", ())]
+            error.result.update(changed=bool(self._steps or backups), steps=self._steps, backups=backups)
             raise
         return {
             **result,
@@ -92,6 +111,21 @@ class Operator:
         for item in items:
             self._step(f"delete {kind.name} {full_name(item)}", functools.partial(self._cluster.delete, kind, item))
 
+    def _delete_csvs(self, csvs: Sequence[Object]) -> None:
+        """OLM's finalizer holds a CSV for a moment, in which a new Subscription would take it for an orphan."""
+        self._delete(CSV, csvs)
+        if self._check_mode or not csvs:
+            return
+        uids = {csv["metadata"]["uid"] for csv in csvs}
+
+        def gone(live: list[Object]) -> bool | Pending:
+            return uids.isdisjoint(csv["metadata"]["uid"] for csv in live) or Pending("it is terminating")
+
+        what, timeout = f"{name_of(csvs[0])} to go", min(CSV_GOES_WITHIN, self._wanted.wait_timeout)
+        # Stopping here would lose the settings of a Subscription that is being made anew.
+        with contextlib.suppress(WaitTimeout):
+            wait_for(self._cluster, what, [Watch(CSV, label_selector=ORIGINALS)], gone, timeout)
+
     def _state(self, subscription: Object, *lists: list[Object]) -> Installed | NeedsApproval | Failed | Pending:
         subscriptions, plans, csvs, groups = lists
         own = [item for item in subscriptions if name_of(item) == name_of(subscription)]
@@ -106,10 +140,17 @@ class Operator:
             f"See `oc get subscriptions,installplans,csv,operatorgroups -n {namespace}`."
         )
 
+    def _install_and_repair(self) -> dict[str, Any]:
+        try:
+            return self._install()
+        except _UnforeseenDataLoss:
+            return self._install()
+
     def _install(self) -> dict[str, Any]:
         subscription = find_subscription(self._cluster, self._wanted.package, self._wanted.namespace)
         if subscription is None:
-            return self._subscribe(None)
+            extension = find_extension(self._cluster, self._wanted.package)
+            return adopted_extension(extension, self._wanted.version) if extension else self._subscribe(None)
         namespace = subscription["metadata"]["namespace"]
         if self._wanted.channel not in (None, subscription["spec"].get("channel")):
             self._warnings.append(
@@ -123,8 +164,6 @@ class Operator:
                 "Correct the version, or upgrade first (for the GPU Operator: the playbook gpufleet.openshift.upgrade)."
             )
         state = self._state(subscription, *(list(self._cluster.items(kind, namespace)) for kind in INSTALL_KINDS))
-        if isinstance(state, Installed):
-            return _installed(state.csv)
         if isinstance(state, Failed):
             if not (state.orphan or (state.plan_failed and not self._works_already(namespace))):
                 raise self._failure(state.cause, namespace)
@@ -132,17 +171,36 @@ class Operator:
                 remedy = f"{owner} owns the Subscription: delete it and the CSV yourself, and let {owner} make it again"
                 raise self._failure(f"{state.cause}. {remedy}", namespace)
             self._warnings.append(f"Subscribing anew, because {state.cause}")
-            return self._subscribe(subscription)
-        if not self._check_mode:
-            return self._await(subscription)
-        if isinstance(state, NeedsApproval):
-            self._approve(state.plan, subscription)
-        return _offered(self._offer(subscription), namespace)
+            return self._subscribe(subscription, state.cause)
+        if isinstance(state, Installed):
+            result = _installed(state.csv)
+        elif not self._check_mode:
+            result = self._await(subscription)
+        else:
+            if isinstance(state, NeedsApproval):
+                self._approve(state.plan, subscription)
+            result = _offered(self._offer(subscription), namespace)
+        self._hold_version(subscription)
+        return result
+
+    def _hold_version(self, subscription: Object) -> None:
+        """An adopted Subscription that approves by itself would leave the pinned version at the next release."""
+        if not self._wanted.stay_on_version or subscription["spec"].get("installPlanApproval") == "Manual":
+            return
+        name, patch = full_name(subscription), {"spec": {"installPlanApproval": "Manual"}}
+        if owner := gitops_owner(subscription):
+            self._warnings.append(
+                f"{owner} owns Subscription {name}, so it is left alone and will not stay on {self._wanted.version}. "
+                f"Merge this into its source: {json.dumps(patch)}"
+            )
+        else:
+            step = f"make the approval of Subscription {name} manual"
+            self._step(step, lambda: self._cluster.patch(SUBSCRIPTION, subscription, patch))
 
     def _works_already(self, namespace: str) -> bool:
         """A failed upgrade leaves the earlier release running, and that is not ours to delete."""
         csvs = [csv for csv in self._cluster.items(CSV, namespace) if is_release_of(csv, self._wanted.package)]
-        return any(dig(csv, "status", "phase") in ("Succeeded", "Replacing") for csv in csvs)
+        return any(map(has_worked, csvs))
 
     def _offer(self, subscription: Object | None) -> Offer:
         wanted, spec = self._wanted, dig(subscription, "spec", default={})
@@ -150,7 +208,7 @@ class Operator:
         source, channel = spec.get("source", wanted.source), spec.get("channel", wanted.channel)
         return choose_offer(wanted.package, manifests, source, channel, wanted.version)
 
-    def _subscribe(self, failed: Object | None) -> dict[str, Any]:
+    def _subscribe(self, failed: Object | None, olm_said: str = "") -> dict[str, Any]:
         wanted, cluster = self._wanted, self._cluster
         csvs = list(cluster.items(CSV, labelSelector=ORIGINALS))
         leftovers = [csv for csv in csvs if is_release_of(csv, wanted.package)]
@@ -158,6 +216,10 @@ class Operator:
         namespace = dig(failed or working, "metadata", "namespace") or wanted.namespace
         if not namespace:
             raise GpuFleetError(f"Operator {wanted.package} is not installed, so a namespace is needed for it.")
+        elsewhere = [csv for csv in leftovers if csv["metadata"]["namespace"] != namespace]
+        # Beside a failed Subscription there may be another, whose release is no leftover.
+        if rivals := [csv for csv in elsewhere if failed or succeeded(csv)]:
+            raise self._failure(f"it is also installed as {', '.join(map(full_name, rivals))}. Remove one", namespace)
         offer = self._offer(failed)
         if working and version_of(working) != offer.version:
             # Subscribing would move it to another version, and nobody has asked for that.
@@ -166,11 +228,15 @@ class Operator:
                 raise self._failure(f"{cause}. Delete that CSV to accept this", namespace)
             self._warnings.append(f"{cause}. It is left as it is, and gets no updates.")
             return _installed(working)
+        if not working and (resting := [c for c in leftovers if has_worked(c) and version_of(c) != offer.version]):
+            cause = f"{full_name(resting[0])} has no Subscription and is not running now"
+            raise self._failure(f"{cause}. Delete that CSV to accept {offer.csv} in its place", namespace)
         for rival in csvs:
             if rival not in leftovers and (shared := owned_crds(rival["spec"]).keys() & offer.crd_versions.keys()):
                 raise self._failure(f"{full_name(rival)} already provides {', '.join(sorted(shared))}", namespace)
         new_group = group_spec(offer, namespace, list(cluster.items(OPERATOR_GROUP, namespace)))
-        repairs = [r for name, keep in offer.crd_versions.items() if (r := plan_repair(cluster, name, keep, False))]
+        kept = versions_to_keep(cluster, offer.crd_versions, olm_said)
+        repairs = [repair for name, keep in kept.items() if (repair := plan_repair(cluster, name, keep, False))]
         if repairs and not wanted.repair_crds:
             raise self._failure(f"OLM would see a risk of data loss. Needed first (stale_crd): {repairs[0]}", namespace)
 
@@ -179,7 +245,7 @@ class Operator:
         for repair in repairs:
             self._step(str(repair), functools.partial(self._repair, repair))
         self._delete(SUBSCRIPTION, [failed] if failed else [])
-        self._delete(CSV, leftovers)
+        self._delete_csvs(leftovers)
         if new_group is not None:
             self._create(OPERATOR_GROUP, OPERATOR_GROUP.new(namespace, namespace, spec=new_group))
         subscription = self._subscription(offer, namespace, failed)
@@ -217,7 +283,9 @@ class Operator:
         def judge(*lists: list[Object]) -> Object | Pending:
             state = self._state(subscription, *lists)
             if isinstance(state, Failed):
-                raise self._failure(state.cause, namespace)
+                failure = self._failure(state.cause, namespace)
+                repairable = self._wanted.repair_crds and DATA_LOSS.search(state.cause)
+                raise _UnforeseenDataLoss(str(failure)) if repairable else failure
             if isinstance(state, NeedsApproval):
                 self._approve(state.plan, subscription)
                 return Pending(f"InstallPlan {name_of(state.plan)} is approved")
@@ -231,15 +299,20 @@ class Operator:
         subscription = find_subscription(self._cluster, self._wanted.package, self._wanted.namespace)
         if subscription and (owner := gitops_owner(subscription)):
             raise GpuFleetError(f"{owner} owns Subscription {full_name(subscription)}. Remove it there.")
-        namespace = dig(subscription, "metadata", "namespace") or self._wanted.namespace
+        if not subscription and (extension := find_extension(self._cluster, self._wanted.package)):
+            raise GpuFleetError(
+                f"OLM v1 installed it. Remove it with `oc delete clusterextension {name_of(extension)}`."
+            )
+        # Without a Subscription everywhere, since an interrupted run may have deleted one in another namespace.
+        namespace = dig(subscription, "metadata", "namespace")
         csvs = [
             csv
             for csv in self._cluster.items(CSV, namespace, labelSelector=ORIGINALS)
             if is_release_of(csv, self._wanted.package) or name_of(csv) == dig(subscription, "status", "installedCSV")
         ]
         self._delete(SUBSCRIPTION, [subscription] if subscription else [])
-        self._delete(CSV, csvs)
-        return {"csv": None, "version": None, "namespace": namespace, "examples": {}}
+        self._delete_csvs(csvs)
+        return {"csv": None, "version": None, "namespace": namespace or self._wanted.namespace, "examples": {}}
 
 
 def _installed(csv: Object) -> dict[str, Any]:

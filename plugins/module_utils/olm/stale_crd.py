@@ -19,6 +19,7 @@ from .backup import back_up
 from .crds import kind_of, served_versions
 
 MOST_REWRITE_PASSES = 3
+DATA_LOSS = re.compile(r'risk of data loss updating "?([a-z0-9.-]+)"?: new CRD removes version (\S+)')
 
 
 @dataclass(frozen=True)
@@ -45,12 +46,25 @@ def _objects_of(cluster: Cluster, crd: Object) -> list[Object]:
     return list(cluster.items(kind_of(crd, version)))
 
 
+def versions_to_keep(
+    cluster: Cluster, declared: Mapping[str, Sequence[str]], olm_said: str
+) -> dict[str, Sequence[str]]:
+    """By CRD. The catalog describes only a channel's newest release, so OLM's own complaint corrects it."""
+    keep = dict(declared)
+    if complaint := DATA_LOSS.search(olm_said):
+        name, lost = complaint.groups()
+        present = [version["name"] for version in dig(cluster.get(CRD, name), "spec", "versions", default=())]
+        keep[name] = [version for version in keep.get(name, present) if version != lost]
+    return keep
+
+
 def plan_repair(cluster: Cluster, name: str, keep_versions: Sequence[str], delete_objects: bool) -> Repair | None:
     crd = cluster.get(CRD, name)
     stale = [version for version in dig(crd, "status", "storedVersions", default=()) if version not in keep_versions]
     if crd is None or not stale:
         return None
-    blocks = f"CRD {name} has the stored version {', '.join(stale)}, which {', '.join(keep_versions)} would replace"
+    successor = ", ".join(keep_versions) or "the new CRD"
+    blocks = f"CRD {name} has the stored version {', '.join(stale)}, which {successor} would replace"
     if owner := gitops_owner(crd):
         raise GpuFleetError(f"{blocks}, but {owner} owns it. Remove or migrate it there.")
     # Its objects go with it, and may be gone already.
@@ -68,6 +82,9 @@ def plan_repair(cluster: Cluster, name: str, keep_versions: Sequence[str], delet
             "or run the module stale_crd with delete_objects.",
             objects=names,
         )
+    for item in objects:
+        if owner := gitops_owner(item):
+            raise GpuFleetError(f"{blocks}, but {owner} owns its object {full_name(item)}. Remove that there.")
     return Repair(crd, "deleted", objects)
 
 
@@ -130,10 +147,13 @@ def _delete(cluster: Cluster, repair: Repair, timeout: float) -> None:
 def apply_repair(cluster: Cluster, repair: Repair, backup_dir: str | None, timeout: float) -> list[str]:
     """Returns where the backups are."""
     backups = back_up(cluster, repair.crd, repair.objects, backup_dir)
-    if repair.action == "migrated":
-        _migrate(cluster, repair.crd, repair.version, timeout)
-    else:
-        _delete(cluster, repair, timeout)
+    try:
+        if repair.action == "migrated":
+            _migrate(cluster, repair.crd, repair.version, timeout)
+        else:
+            _delete(cluster, repair, timeout)
+    except GpuFleetError as error:
+        raise GpuFleetError(f"{error} Backups: {', '.join(backups)}.", changed=True, backups=backups) from None
     return backups
 
 
@@ -141,7 +161,10 @@ def clear_stale_versions(cluster: Cluster, params: Mapping[str, Any], check_mode
     keep_versions = [version.strip().lower() for version in params["keep_versions"] if version.strip()]
     if not keep_versions or not all(re.fullmatch(r"[a-z][a-z0-9-]*", version) for version in keep_versions):
         raise GpuFleetError(f"keep_versions must name the new CRD's versions, such as [v1], not {keep_versions}.")
-    repair = plan_repair(cluster, params["name"].strip().lower(), keep_versions, params["delete_objects"])
+    name = params["name"].strip().lower()
+    if not re.fullmatch(r"[a-z0-9-]+(\.[a-z0-9-]+)+", name):
+        raise GpuFleetError(f"name must be a CRD's whole name, such as clusterpolicies.nvidia.com, not {name!r}.")
+    repair = plan_repair(cluster, name, keep_versions, params["delete_objects"])
     if repair is None:
         return {"action": "none", "objects": [], "backups": []}
     return {

@@ -23,6 +23,7 @@ class Wanted:
     version: str | None = None
     approval: str = "Manual"
     allow_upgrade: bool = True
+    stay_on_version: bool = False
     repair_crds: bool = False
     backup_dir: str | None = None
 
@@ -57,6 +58,7 @@ def read_wanted(params: Mapping[str, Any]) -> Wanted:
         # An automatic approval would move on from a pinned version at once.
         approval="Manual" if version else approval or "Automatic",
         allow_upgrade=params["allow_upgrade"],
+        stay_on_version=bool(version),
         repair_crds=params["repair_crds"],
         backup_dir=text("backup_dir") or None,
         wait_timeout=params["wait_timeout"],
