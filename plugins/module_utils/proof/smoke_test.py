@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import datetime
 import json
 from collections.abc import Iterable, Mapping, Sequence
@@ -16,7 +17,7 @@ from ..kube.own_namespace import own_namespace
 from ..kube.pod_state import read_log, trouble_of
 from ..kube.quantities import has_finished, pod_requests
 from ..kube.version import release_of
-from ..kube.waiter import Pending, Watch, wait_for
+from ..kube.waiter import Pending, WaitTimeout, Watch, wait_for
 from .node_gpus import gpu_users_on, offering_of
 from .smoke_pod import NODE_LABEL, Workload, node_label_value, smoke_pod
 
@@ -45,6 +46,9 @@ def is_proved(node: Object) -> bool:
 
 def _outcome(result: str, reason: str, log: str = "") -> Outcome:
     return Outcome(result != "failed", reason, {"result": result, "log": log})
+
+
+BUSY = _outcome("busy", "busy: all its GPUs are in use, so it was not tested")
 
 
 def _without_a_pod(name: str, node: Object | None, reuse_proof: bool) -> Outcome | None:
@@ -87,11 +91,19 @@ class _Run:
             cluster.create_if_absent(POD, self._pods[name])
         watch = Watch(POD, test.namespace, NODE_LABEL)
         outcomes = wait_for_nodes(cluster, "the GPU test", list(resources), [watch], self._judge, test.wait_timeout)
+        outcomes = {name: o if o.details else self._timed_out(name, o.reason) for name, o in outcomes.items()}
         for name, outcome in outcomes.items():
             # A pod that has ended holds no GPU, so a failed one can stay as evidence.
             if outcome.ok or not has_finished(self._pods[name]):
                 cluster.delete(POD, self._pods[name])
-        return {name: o if o.details else _outcome("failed", o.reason) for name, o in outcomes.items()}
+        return outcomes
+
+    def _timed_out(self, name: str, reason: str) -> Outcome:
+        """A pod that hangs is deleted to free its GPU, so its log is all the evidence there will be."""
+        if dig(self._pods[name], "status", "phase") == "Running":
+            with contextlib.suppress(ApiError):
+                return _outcome("failed", reason, read_log(self._cluster, self._pods[name]))
+        return _outcome("failed", reason)
 
     def _ready_namespace(self) -> Object:
         cluster, name = self._cluster, self._test.namespace
@@ -99,7 +111,11 @@ class _Run:
             cluster.create_if_absent(NAMESPACE, own_namespace(name))
         watch = Watch(SERVICE_ACCOUNT, name, field_selector="metadata.name=default")
         missing = Pending("it has no service account `default`")
-        wait_for(cluster, f"namespace {name}", [watch], lambda found: bool(found) or missing, 60)
+        try:
+            wait_for(cluster, f"namespace {name}", [watch], lambda found: bool(found) or missing, 10)
+        except WaitTimeout:
+            # The pod needs no token, so it need not wait for a controller manager that is behind.
+            cluster.create_if_absent(SERVICE_ACCOUNT, SERVICE_ACCOUNT.new("default", name))
         return cluster.request("GET", NAMESPACE.path(name))
 
     def _judge(self, names: Sequence[str], pods: list[Object]) -> dict[str, NodeState]:
@@ -116,6 +132,10 @@ class _Run:
             return _outcome(
                 "failed", f"The test pod cannot start: {trouble}. Check the image {self._workloads[name].image}."
             )
+        # Pods that were waiting for a GPU take a new node's within moments.
+        unschedulable = trouble and trouble.reason == "Unschedulable"
+        if unschedulable and not free_resource(self._nodes[name], gpu_users_on(self._cluster, name)):
+            return BUSY
         return Waiting(f"the test pod is {trouble or dig(pod, 'status', 'phase', default='Pending')}")
 
     def _verdict(self, pod: Object, workload: Workload) -> NodeState:
@@ -138,7 +158,7 @@ class _Run:
 
 def _record(cluster: Cluster, node: Object, outcome: Outcome) -> bool:
     """Returns whether the record changed. A failed test takes an earlier pass back."""
-    if outcome.ok and not is_proved(node):
+    if outcome.details["result"] == "passed" and not is_proved(node):
         now = datetime.datetime.now(datetime.timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
         proof = json.dumps({"format": PROOF_FORMAT, "proved": offering_of(node).as_data(), "time": now}, sort_keys=True)
     elif not outcome.ok and PROOF_ANNOTATION in annotations_of(node):
@@ -159,7 +179,7 @@ def smoke_test(cluster: Cluster, names: Sequence[str], test: SmokeTest, check_mo
         elif resource := free_resource(nodes[name], gpu_users_on(cluster, name)):
             resources[name] = resource
         else:
-            outcomes[name] = _outcome("busy", "busy: all its GPUs are in use, so it was not tested")
+            outcomes[name] = BUSY
     if check_mode:
         outcomes.update({name: _outcome("planned", "would be tested") for name in resources})
         recorded = [name for name in resources if not is_proved(nodes[name])]
