@@ -99,6 +99,8 @@ class _Approver:
             if not self._check_mode and request.node not in self._forbidden:
                 self._cluster.patch(CSR, csr, changes, "approval")
         except ApiError as error:
+            if error.status in (404, 409):
+                return "it changed or was deleted while it was being approved"
             if error.status != 403:
                 raise
             problem = f"Request {name_of(csr)} for signer {request.signer} is valid but could not be approved. {error}"

@@ -10,7 +10,7 @@ from typing import Callable
 from ..kube.kinds import Object
 from ..kube.node_wait import NodeState, Outcome, Waiting
 from ..kube.objects import dig, is_ready
-from .csr_rules import CLIENT_SIGNER, SERVING_SIGNER, ExpectedNode, Request, claimed_ips
+from .csr_rules import CLIENT_SIGNER, NODE_PREFIX, SERVING_SIGNER, ExpectedNode, Request, claimed_ips
 
 # A kubelet without a serving certificate asks for one within seconds of registering, and keeps asking.
 ASKS_WITHIN = datetime.timedelta(minutes=2)
@@ -42,6 +42,8 @@ def _before_registration(expected: ExpectedNode, csrs: Sequence[Csr]) -> Waiting
             f"request {refused[-1].name} was refused: {refused[-1].objection}",
             f"Inspect it with `oc describe csr {refused[-1].name}`.",
         )
+    if own:
+        return Waiting(f"request {own[-1].name} was denied or failed", f"See `oc describe csr {own[-1].name}`.")
     strangers = sorted({csr.request.node or "" for csr in client if csr.state == "pending"})
     first_label = expected.name.partition(".")[0]
     if nameless := [name for name in strangers if name.partition(".")[0] == "localhost"]:
@@ -62,7 +64,7 @@ def _before_registration(expected: ExpectedNode, csrs: Sequence[Csr]) -> Waiting
 def _refused_serving(expected: ExpectedNode, node: Object, csr: Csr) -> NodeState:
     actual = claimed_ips(node, "InternalIP")
     refusal = f"serving request {csr.name} was refused: {csr.objection}"
-    if actual and actual.isdisjoint(expected.ips):
+    if actual and expected.ips and actual.isdisjoint(expected.ips):
         return Outcome(
             False,
             f"The machine came up with address {', '.join(sorted(actual))}, not {', '.join(sorted(expected.ips))}, "
@@ -86,6 +88,8 @@ def _serving_state(
     serves = kubelet_serves()
     if serves:
         return JOINED
+    # What others ask for in its name says nothing about the node.
+    current = [csr for csr in current if csr.request.requester == NODE_PREFIX + expected.name]
     if refused := [csr for csr in current if csr.objection]:
         return _refused_serving(expected, node, refused[-1])
     age = datetime.datetime.now(datetime.timezone.utc) - datetime.datetime.strptime(born, "%Y-%m-%dT%H:%M:%S%z")

@@ -73,6 +73,18 @@ def test_a_certificate_of_an_earlier_machine_of_that_name_does_not_count():
     assert state("2026-01-02T00:00:05Z").ok
 
 
+def test_a_strangers_request_does_not_fail_an_established_node_and_a_denial_is_named():
+    def csr(signer, state, objection=None):
+        request = csr_rules.Request(signer, "stranger", frozenset(), frozenset(), (f"system:node:{NAME}",))
+        return Csr("csr-1", request, state, "2026-01-03T00:00:00Z", objection)
+
+    established = node()
+    established["metadata"]["creationTimestamp"] = "2020-01-01T00:00:00Z"
+    assert join_state(EXPECTED[NAME], established, [csr(csr_rules.SERVING_SIGNER, "pending", "no")], lambda: None).ok
+    denied = join_state(EXPECTED[NAME], None, [csr(csr_rules.CLIENT_SIGNER, "closed")], lambda: None)
+    assert "csr-1 was denied" in denied.seen
+
+
 @pytest.mark.parametrize(
     ("domain", "cluster_id", "name", "is_wrong"),
     [
