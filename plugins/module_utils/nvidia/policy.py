@@ -31,6 +31,7 @@ DRIVER_ARGUMENTS = {
 }
 # The ClusterPolicy's other sections that go into the driver's pods.
 RESTARTING_SECTIONS = {"daemonsets", "gds", "gdrcopy"}
+DEFAULT_TOLERATION = {"key": "nvidia.com/gpu", "operator": "Exists", "effect": "NoSchedule"}
 
 
 @dataclass(frozen=True)
@@ -127,11 +128,19 @@ def _restarts_drivers(policy: Change) -> bool:
     return bool((patch.get("driver") or {}).keys() - {"upgradePolicy"} or patch.keys() & RESTARTING_SECTIONS)
 
 
+def keeping_default_toleration(settings: Object, policy: Object | None) -> Object:
+    """The operands tolerate the usual GPU taint only until the policy lists tolerations of its own."""
+    if dig(settings, "daemonsets", "tolerations") and not dig(policy, "spec", "daemonsets", "tolerations"):
+        own = merge([DEFAULT_TOLERATION], settings["daemonsets"]["tolerations"], "tolerations")
+        return {**settings, "daemonsets": {**settings["daemonsets"], "tolerations": own}}
+    return settings
+
+
 def plan_policy(cluster: Cluster, params: Mapping[str, Any], check_mode: bool) -> Plan:
     examples, wish = params["examples"] or {}, DriverWish.read(params["driver"])
     classes, nodes = read_classes(params["driver_classes"] or ()), gpu_nodes(cluster, params["nodes"] or ())
     live = oldest(cluster.items(CLUSTER_POLICY))
-    settings = params["spec"] or {}
+    settings = keeping_default_toleration(params["spec"] or {}, live or examples.get("ClusterPolicy"))
     base = merge(dig(live or examples.get("ClusterPolicy"), "spec", "driver"), settings.get("driver") or {})
     if not classes and base.get("useNvidiaDriverCRD") and wish != DriverWish():
         raise GpuFleetError("NVIDIADriver resources decide this cluster's drivers, so set the driver in those.")

@@ -11,7 +11,7 @@ from plugins.module_utils.nfd.instance import image_warnings, starting_point
 from plugins.module_utils.nfd.rules import hides_nvidia
 from plugins.module_utils.nvidia.driver_rules import DriverWish, misfits
 from plugins.module_utils.nvidia.mig_profiles import layout_of, profiles_of
-from plugins.module_utils.nvidia.policy import read_classes
+from plugins.module_utils.nvidia.policy import DEFAULT_TOLERATION, keeping_default_toleration, read_classes
 from plugins.module_utils.nvidia.sharing_rules import Sharing
 from plugins.module_utils.olm.install_state import Failed, NeedsApproval, install_state
 from plugins.module_utils.proof.node_gpus import card_of
@@ -52,6 +52,13 @@ def test_a_pinned_version_never_goes_without_repository_and_image():
 def test_a_driver_that_cannot_be_is_refused(typed):
     with pytest.raises(GpuFleetError):
         DriverWish.read(typed)
+
+
+def test_a_first_toleration_does_not_displace_the_operators_own():
+    settings = {"daemonsets": {"tolerations": [{"key": "site"}]}}
+    first = keeping_default_toleration(settings, {"spec": {"daemonsets": {}}})
+    assert first == {"daemonsets": {"tolerations": [DEFAULT_TOLERATION, {"key": "site"}]}}
+    assert keeping_default_toleration(settings, {"spec": first}) == settings
 
 
 def test_a_card_is_in_one_class_at_most():
