@@ -68,7 +68,7 @@ class Run:
         }
 
 
-def run_playbook(playbook, inventory, *options, cluster=None, env=None):
+def run_playbook(playbook, inventory, *options, cluster=None, env=None, timeout=900):
     """`playbook` is a path, a collection name or a list of plays; `inventory` a path or a dict."""
     with tempfile.TemporaryDirectory() as folder:
 
@@ -91,6 +91,6 @@ def run_playbook(playbook, inventory, *options, cluster=None, env=None):
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
-            timeout=900,
+            timeout=timeout,
         )
     return Run(done.returncode, done.stdout)
