@@ -19,6 +19,7 @@ class File:
     path: Path
     content: str | None
     mode: int = 0o644
+    in_own_folder: bool = False
 
     def differs(self) -> bool:
         if read_text(self.path) != self.content:
@@ -32,6 +33,8 @@ class File:
     def save(self) -> None:
         if self.content is None:
             self.path.unlink(missing_ok=True)
+            if self.in_own_folder and not os.listdir(self.path.parent):
+                self.path.parent.rmdir()
             return
         self.path.parent.mkdir(mode=0o755, parents=True, exist_ok=True)
         # The tools that read these folders pass over such a name.

@@ -5,6 +5,7 @@ Anything later is too late: a driver that is loaded for one card takes every car
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Sequence
 
 from ..errors import GpuFleetError
@@ -48,22 +49,21 @@ def _script(functions: Sequence[PciFunction], preamble: str = "") -> str:
 
 def reserving(machine: Machine, functions: Sequence[PciFunction], unfinished: bool) -> Change:
     """With no functions, the files go. `unfinished` says that the initramfs may be older than they are."""
-    contents = {"etc/modules-load.d/gpufleet-vfio.conf": f"{HEADER}vfio-pci\n"}
+    files = [File(machine.root / "etc/modules-load.d/gpufleet-vfio.conf", f"{HEADER}vfio-pci\n")]
     if machine.has("mkinitramfs", "etc/initramfs-tools/update-initramfs.conf"):
         command = ["update-initramfs", "-u", "-k", "all"]
-        contents["etc/initramfs-tools/scripts/init-top/00-gpufleet-vfio"] = _script(functions, _NO_PREREQUISITES)
+        script = machine.root / "etc/initramfs-tools/scripts/init-top/00-gpufleet-vfio"
+        files.append(File(script, _script(functions, _NO_PREREQUISITES), 0o755))
     elif machine.has("dracut"):
         command = ["dracut", "--force", "--regenerate-all"]
-        module = "usr/lib/dracut/modules.d/90gpufleet-vfio"
-        contents[f"{module}/gpufleet-vfio.sh"] = _script(functions)
-        contents[f"{module}/module-setup.sh"] = _DRACUT_MODULE
+        module = machine.root / "usr/lib/dracut/modules.d/90gpufleet-vfio"
+        files.append(File(module / "gpufleet-vfio.sh", _script(functions), 0o755, in_own_folder=True))
+        files.append(File(module / "module-setup.sh", _DRACUT_MODULE, 0o755, in_own_folder=True))
     else:
         raise GpuFleetError(
             "The binding is made in the initramfs, and neither dracut nor initramfs-tools is installed."
         )
-    files = [
-        File(machine.root / path, content if functions else None, 0o755 if content.startswith("#!") else 0o644)
-        for path, content in contents.items()
-    ]
+    if not functions:
+        files = [dataclasses.replace(file, content=None) for file in files]
     differing = [file for file in files if file.differs()]
     return Change(command if differing or unfinished else [], differing)

@@ -12,11 +12,13 @@ from ..errors import GpuFleetError
 from ..hardware.cards import is_vfio
 from ..hardware.catalogue import Catalogue
 from ..hardware.pci import PciFunction, read_bus
+from ..libvirt.locks import locked
 from . import kernel_arguments
 from .boot_loader import BootLoader, find_boot_loader
 from .changes import Change, File
 from .initramfs import reserving
 from .machine import Machine, read_text
+from .programs import TIMEOUT
 from .selection import Selection, has_iommu, select
 
 # Holds UNFINISHED while the boot setup is being changed, and afterwards the id of the boot in which that was done.
@@ -144,8 +146,9 @@ def converge(params: Mapping[str, Any], check_mode: bool, machine: Machine | Non
     machine = machine or Machine(Path("/"), os.uname().machine)
     machine.check_can_be_changed()
     try:
-        setup = Setup(machine, check_mode)
-        return setup.set_aside(params) if params["state"] == "present" else setup.give_back()
+        with locked(machine.root / "etc", TIMEOUT):
+            setup = Setup(machine, check_mode)
+            return setup.set_aside(params) if params["state"] == "present" else setup.give_back()
     except OSError as error:
         raise GpuFleetError(
             f"{error.filename or 'A file on the hypervisor'}: {error.strerror or error}. "

@@ -7,6 +7,6 @@
     state: "{{ passthrough_host_state | default('present', true) | trim | lower }}"
     catalogue: "{{ gpu_catalogue | default(omit, true) }}"
   become: true
-  check_mode: "{{ __passthrough_host_look_only or ansible_check_mode }}"
+  check_mode: "{{ __passthrough_host_look_only | bool or ansible_check_mode }}"
   register: passthrough_host_result
-  changed_when: passthrough_host_result is changed and not __passthrough_host_look_only
+  changed_when: passthrough_host_result is changed and not __passthrough_host_look_only | bool

@@ -5,9 +5,6 @@
     name: "{{ __passthrough_host_packages }}"
     cache_valid_time: 86400
   become: true
-  register: __passthrough_host_apt
-  # A refreshed package list is no change; an installation has output or a diff.
-  changed_when: __passthrough_host_apt is changed and __passthrough_host_apt.stdout is defined
   when: ansible_facts.os_family == 'Debian'
 
 - name: The hypervisor's packages are installed, elsewhere

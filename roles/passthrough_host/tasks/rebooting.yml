@@ -3,7 +3,7 @@
 - name: The hypervisor is looked at again
   ansible.builtin.import_tasks: cards.yml
   vars:
-    __passthrough_host_look_only: true
+    __passthrough_host_look_only: "{{ ansible_check_mode }}"
     __passthrough_host_goal: The hypervisor's running VMs are known
 
 - name: No running VM is stopped without consent
@@ -28,6 +28,12 @@
 - name: The reboot has helped
   ansible.builtin.import_tasks: cards.yml
   vars:
-    __passthrough_host_look_only: false
+    __passthrough_host_look_only: "{{ ansible_check_mode }}"
     __passthrough_host_goal: The cards are on vfio-pci
-  when: not ansible_check_mode
+
+- name: No further reboot is needed
+  ansible.builtin.fail:
+    msg: >-
+      {{ inventory_hostname }} has rebooted, and still {{ passthrough_host_result.reboot_reasons | join('; ') }}.
+      Look at `journalctl -kb` there, and run this again.
+  when: passthrough_host_result.reboot_required and not ansible_check_mode

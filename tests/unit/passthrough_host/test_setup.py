@@ -2,7 +2,7 @@ import pytest
 
 from lab.hardware import BMC_VIDEO, NIC, NVME, NVSWITCH, profile
 from plugins.module_utils.errors import GpuFleetError
-from tests.unit.passthrough_host.hosts import SCRIPTS, Host
+from tests.unit.passthrough_host.hosts import Host
 
 FIRST, SECOND = ["0000:31:00.0", "0000:31:00.1"], ["0000:32:00.0", "0000:32:00.1"]
 
@@ -184,7 +184,7 @@ def test_cards_are_given_back(host):
     host.run(gpus=["31:00.0"])
     assert SECOND[0] not in host.read("boot/initramfs")
     assert host.run(state="absent")["changed"] and not host.run(state="absent")["changed"]
-    assert host.read("boot/initramfs") == "" and not (host.root / SCRIPTS[host.family]).exists()
+    assert host.read("boot/initramfs") == "" and not list(host.root.rglob("*gpufleet-vfio*"))
 
 
 def test_systems_that_cannot_be_set_up_say_so(host):
