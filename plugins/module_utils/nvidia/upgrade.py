@@ -21,7 +21,7 @@ from ..olm.wanted import Wanted, operator_version
 from ..proof.node_gpus import gpu_users_on
 from .policy import Plan, plan_policy, refuse_misfits
 from .upgrade_path import channel_for
-from .upgrade_progress import default_driver_image, wait_for_drivers
+from .upgrade_progress import default_driver_image, driver_pod_uids, wait_for_drivers
 
 PACKAGE = "gpu-operator-certified"
 SKIP_LABEL = "nvidia.com/gpu-driver-upgrade.skip"
@@ -136,6 +136,8 @@ def upgrade(cluster: Cluster, params: Mapping[str, Any], check_mode: bool) -> di
     }
     if check_mode:
         return {**summary, "nodes": []}
+    namespace = subscription["metadata"]["namespace"]
+    outgoing = driver_pod_uids(cluster, namespace) if moves else set()
     # A first pin goes before the operator, whose default driver would otherwise be rolled out in between.
     pins_first = not dig(oldest(cluster.items(CLUSTER_POLICY)), "spec", "driver", "version")
     apply_changes(cluster, [*(plan.changes if pins_first else ()), *moves], check_mode=False)
@@ -143,5 +145,5 @@ def upgrade(cluster: Cluster, params: Mapping[str, Any], check_mode: bool) -> di
     apply_changes(cluster, () if pins_first else plan.changes, check_mode=False)
     default_image = default_driver_image(_installed_csv(cluster, find_subscription(cluster, PACKAGE) or subscription))
     wanted = {name: plan.drivers[name].get("version") or default_image for name in nodes}
-    outcomes = wait_for_drivers(cluster, wanted, subscription["metadata"]["namespace"], timeout * max(1, len(nodes)))
+    outcomes = wait_for_drivers(cluster, wanted, namespace, timeout * max(1, len(nodes)), outgoing)
     return {**summary, "nodes": node_results(outcomes)}

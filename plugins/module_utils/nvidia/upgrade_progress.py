@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Collection, Mapping, Sequence
 
 from ..kube.client import Cluster
 from ..kube.kinds import CLUSTER_POLICY, NODE, POD, Object
@@ -18,6 +19,8 @@ from .driver_rules import version_numbers
 from .policy import UPGRADE_STATE
 
 QUEUED = "upgrade-required"
+# Seconds in which a new operator takes the lead and marks the nodes whose driver pods it will replace.
+OPERATOR_ACTS_WITHIN = 120
 
 
 def default_driver_image(csv: Object) -> str:
@@ -35,7 +38,16 @@ def _runs(node: Object, pods: Sequence[Object], wanted: str) -> bool:
     )
 
 
-def wait_for_drivers(cluster: Cluster, wanted: Mapping[str, str], namespace: str, timeout: float) -> dict[str, Outcome]:
+def driver_pod_uids(cluster: Cluster, namespace: str) -> set[str]:
+    return {pod["metadata"]["uid"] for pod in cluster.items(POD, namespace) if is_driver(pod)}
+
+
+def wait_for_drivers(
+    cluster: Cluster, wanted: Mapping[str, str], namespace: str, timeout: float, outgoing: Collection[str] = ()
+) -> dict[str, Outcome]:
+    """`outgoing`: the earlier operator's driver pods, which have a pinned version already and will still restart."""
+    left_alone_from = time.monotonic() + min(OPERATOR_ACTS_WITHIN, timeout / 2)
+
     def state_of(node: Object, all_pods: Sequence[Object], policies: Sequence[Object]) -> NodeState:
         name, stage = name_of(node), labels_of(node).get(UPGRADE_STATE, "upgrade-done")
         pods = operands_on(name, all_pods)
@@ -43,7 +55,8 @@ def wait_for_drivers(cluster: Cluster, wanted: Mapping[str, str], namespace: str
         if stage == "upgrade-failed":
             cause = health.reason if isinstance(health, Outcome) and not health.ok else "Read its driver pod's log."
             return Outcome(False, f"The driver upgrade failed on {name}, which stays cordoned. {cause}")
-        if stage != "upgrade-done" or not _runs(node, pods, wanted[name]):
+        is_due = time.monotonic() < left_alone_from and any(pod["metadata"]["uid"] in outgoing for pod in pods)
+        if stage != "upgrade-done" or is_due or not _runs(node, pods, wanted[name]):
             seen = stage if stage != "upgrade-done" else "its upgrade has not begun"
             return Waiting(seen, f"See `oc get nodes -L {UPGRADE_STATE}` and the gpu-operator's log.")
         return health
