@@ -16,7 +16,8 @@ from ..kube.waiter import Watch
 from ..olm.config import Change, apply_changes, labelling, oldest, plan_change, schema_of
 from ..olm.operator import find_subscription
 from ..olm.settings import merge
-from ..proof.node_gpus import card_of, gpu_users_on, offering_of
+from ..proof.node_gpus import card_of, cards_named, gpu_users_on, offering_of
+from .mig_profiles import profiles_of
 from .sharing_rules import WHOLE_GPU, Sharing
 
 PLUGIN_LABEL, MIG_LABEL, MIG_STATE = (
@@ -73,7 +74,10 @@ class _Planner:
         if node is None and not self._check_mode:
             raise GpuFleetError("there is no such Node")
         cards = entry["gpu_count"] or (node and offering_of(node).cards)
-        resources = sharing.resources(card_of(node, entry["model"]), cards or 1, self._strategy)
+        # Until the node shows its card, `A100` may mean one of 40 GB or one of 80, and their profiles differ.
+        fitting = (card for card in cards_named(entry["model"] or "") if sharing.profile in profiles_of(card))
+        card = card_of(node) or next(fitting, None) or card_of(None, entry["model"])
+        resources = sharing.resources(card, cards or 1, self._strategy)
         if not (cards and resources) and not self._check_mode:
             raise GpuFleetError("its cards are unknown; give their model and number")
         needs_key = sharing.replicas > 1 or self._plugin.get("default")

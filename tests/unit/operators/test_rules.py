@@ -12,9 +12,11 @@ from plugins.module_utils.nfd.rules import hides_nvidia
 from plugins.module_utils.nvidia.driver_rules import DriverWish, misfits
 from plugins.module_utils.nvidia.mig_profiles import layout_of, profiles_of
 from plugins.module_utils.nvidia.policy import DEFAULT_TOLERATION, keeping_default_toleration, read_classes
+from plugins.module_utils.nvidia.sharing import share
 from plugins.module_utils.nvidia.sharing_rules import Sharing
 from plugins.module_utils.olm.install_state import Failed, NeedsApproval, install_state
 from plugins.module_utils.proof.node_gpus import card_of
+from tests.unit.operators.fake_cluster import FakeCluster
 
 
 def card(name):
@@ -174,3 +176,10 @@ def test_only_its_own_sick_catalog_stops_an_install(sick, ends_the_wait):
     }
     subscription = {"metadata": {"name": "a"}, "spec": {"name": "a", "source": "ours"}, "status": status}
     assert isinstance(install_state(subscription, None, [], [], [], [{}]), Failed) == ends_the_wait
+
+
+@pytest.mark.parametrize(("profile", "fits"), [("3g.20gb", True), ("3g.40gb", True), ("3g.47gb", False)])
+def test_before_a_node_exists_a_profile_must_fit_one_of_the_cards_that_its_model_can_mean(profile, fits):
+    entry = {"name": "new", "model": "A100", "gpu_count": 1, "mode": "mig", "profile": profile}
+    params = {"nodes": [entry], "disrupt_workloads": False, "planned_policy": {}}
+    assert share(FakeCluster(), params, check_mode=True)["nodes"][0]["ok"] == fits
