@@ -34,6 +34,7 @@ test: setup
 	$(BIN)/pytest -n 2 --dist loadfile
 
 test-deep: setup
+	@$(BIN)/python -m lab.install.guest_image
 	$(BIN)/pytest -m deep
 
 bench: setup
