@@ -244,3 +244,61 @@ def test_a_change_in_a_statement_that_dhcpd_reads_otherwise_is_undone(tmp_path, 
     files = {"conf": SUBNET + HOST.replace("fixed-address ", damage)}
     wished = host(COMPUTE, host_name=COMPUTE)
     assert "rejected the edit, which was undone" in refusal(tmp_path, "isc", files, [wished], replace=True)
+
+
+@pytest.mark.parametrize(
+    ("file_format", "text"),
+    [
+        ("isc", f'{SUBNET}host {NODE} {{ hardware ethernet {NODE_MAC}; option host-name "{NODE}"; }}\n'),
+        ("isc", f'{SUBNET}host gpu-1 {{ hardware ethernet {NODE_MAC}; option domain-name "ocp4.example.com"; }}\n'),
+        ("dnsmasq", f"{RANGE}dhcp-host={NODE_MAC},{NODE},set:a\ndhcp-option=tag:a,12,{NODE}\n"),
+    ],
+)
+def test_an_entry_without_an_address_is_not_equal(tmp_path, file_format, text):
+    assert f"lacks the address {NODE_IP}" in refusal(tmp_path, file_format, {"conf": text}, [host()])
+    dhcp_hosts(tmp_path / "conf", file_format, [host()], replace=True)
+    assert NODE_IP in contents(tmp_path)["conf"]
+
+
+@pytest.mark.parametrize(
+    ("file_format", "text"),
+    [
+        ("kea", kea("", f'"reservations": [{ENTRY}],')),
+        ("kea", kea(f', "reservations-in-subnet": false, "reservations": [{ENTRY}]')),
+        ("dnsmasq", f"{RANGE}dhcp-host={MAC},compute-0,{IP},ignore\n"),
+    ],
+)
+def test_an_equal_entry_that_is_not_served_is_no_success(tmp_path, file_format, text):
+    assert "has no effect" in refusal(tmp_path, file_format, {"conf": text}, [host(COMPUTE, MAC, IP)])
+
+
+def test_a_host_with_a_name_for_its_address_is_equal_with_a_warning_and_is_a_peer(tmp_path):
+    path = write(tmp_path, {"conf": f"{SUBNET}group {{\n{HOST.replace(IP, COMPUTE)}}} # boots\n"})
+    result = dhcp_hosts(path, "isc", [host(COMPUTE, MAC, IP)])
+    assert not result["changed"] and "takes its address from DNS" in result["warnings"][0]
+    assert dhcp_hosts(path, "isc", [host()])["changed"] and path.read_text().endswith("} # boots\n")
+
+
+def test_a_comment_between_keas_last_entries_outlives_them(tmp_path):
+    other = '{ "duid": "01:02:03", "hostname": "gpu-1" }'
+    path = write(tmp_path, {"conf": kea(f', "reservations": [\n{ENTRY},\n// rack 5\n{other} ]')})
+    dhcp_hosts(path, "kea", [{"name": name, "state": "absent"} for name in (COMPUTE, NODE)])
+    assert "// rack 5\n" in path.read_text() and "hostname" not in path.read_text()
+
+
+@pytest.mark.parametrize("name", ["101.example.com", "ignore.example.com"])
+def test_a_label_does_not_become_a_dnsmasq_keyword(tmp_path, name):
+    path = write(tmp_path, {"conf": f"{RANGE}dhcp-host={MAC},compute-0,{IP}\n"})
+    dhcp_hosts(path, "dnsmasq", [host(name)])
+    assert path.read_text().endswith(f"dhcp-host={NODE_MAC},{name},{NODE_IP}\n")
+
+
+def test_a_dnsmasq_peer_passes_on_all_tags_but_its_own(tmp_path):
+    path = write(tmp_path, {"conf": f"{RANGE}dhcp-host={MAC},worker,{IP},set:workers,set:boot-worker\n"})
+    dhcp_hosts(path, "dnsmasq", [host()])
+    assert path.read_text().endswith(f"gpu-1,{NODE_IP},set:workers\n")
+
+
+def test_a_dnsmasq_host_holds_the_address_of_its_host_record(tmp_path):
+    text = f"{RANGE}host-record=db.example.com,db,{NODE_IP},300\ndhcp-host={MAC},db\n"
+    assert "is taken by db" in refusal(tmp_path, "dnsmasq", {"conf": text}, [host()])

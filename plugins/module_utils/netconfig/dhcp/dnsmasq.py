@@ -45,6 +45,10 @@ def _tags(line: Line) -> list[str]:
     return [value[4:] for value in line.values if value.startswith(("tag:", "net:"))]
 
 
+def _mentions(tag: str, name: str) -> bool:
+    return bool(re.search(rf"(?<![a-z0-9]){re.escape(name.partition('.')[0])}(?![a-z0-9])", tag, re.IGNORECASE))
+
+
 def _option_value(line: Line, *names: str) -> list[str]:
     values = [value for value in line.values if not value.startswith(("tag:", "net:"))]
     return values[1:] if values[:1] and values[0].lower() in names else []
@@ -83,6 +87,9 @@ class DnsmasqConfig(DhcpConfig):
         for line in files.all("hosts"):
             for name in known_names(line.values[1:]):
                 self._table[name] += known_addresses(line.values[:1])
+        for line in files.all("host-record"):
+            for name in known_names(_of_kind(line, "name")):
+                self._table[name] += known_addresses(line.values)
         self._lines = {self._reservation(line): line for line in files.all("dhcp-host", "ethers")}
         self.holdings.reservations = list(self._lines)
         self._range_tags: dict[Subnet, list[str]] = {}
@@ -110,6 +117,7 @@ class DnsmasqConfig(DhcpConfig):
             host_name=next(iter(told + [name.partition(".")[0] for name in names]), None),
             locate=lambda: line.place,
             obstacle=obstacle,
+            futility=obstacle,
         )
 
     def _read_range(self, line: Line) -> None:
@@ -156,15 +164,17 @@ class DnsmasqConfig(DhcpConfig):
         required = [f"set:{tag}" for tag in self._range_tags[subnet] if tag != "known"] if subnet else []
         model = peer.values if peer else required
         names = _of_kind(peer, "name") if peer else []
+        # Alone, a label such as 101 would be read as a lease time.
+        is_short = names and "." not in names[0] and _kind(wish.short_name) == "name"
         own = {
             "mac": spelled_like(wish.mac, "".join(_of_kind(peer, "mac")) if peer else ""),
             "ip": wish.ip,
-            "name": wish.short_name if names and "." not in names[0] else wish.name,
+            "name": wish.short_name if is_short else wish.name,
         }
         values = []
         for value in model:
             kind = _kind(value)
-            is_personal = value[4:] in self._naming or any(name.partition(".")[0] in value for name in names)
+            is_personal = value[4:] in self._naming or any(_mentions(value[4:], name) for name in names)
             if kind in own:
                 values.append(own.pop(kind))
             elif kind == "shared" or (kind == "set" and (value in required or not is_personal)):

@@ -68,13 +68,15 @@ class IscConfig(DhcpConfig):
         host_name = known_names(told if len(told) == 1 else [])
         domain = _own(host, "option", "domain-name")
         qualified = [f"{name}.{domain[0]}" for name in host_name or [label] if domain and "." not in name]
-        aliases = [*_own(host, "ddns-hostname")[:1], *(word for word in fixed if not known_addresses([word]))]
+        address_names = known_names(word for word in fixed if not known_addresses([word]))
+        aliases = [*_own(host, "ddns-hostname")[:1], *address_names]
         return Reservation(
             names=known_names([*host_name, label, *qualified, *aliases]),
             macs=known_mac("".join(_own(host, *_MAC)[1:])),
             addresses=known_addresses(fixed),
             host_name=host_name[0] if host_name else None,
             locate=lambda: host.place,
+            address_names=address_names,
         )
 
     def _subnet(self, subnet: Statement) -> Subnet:
@@ -141,6 +143,8 @@ class IscConfig(DhcpConfig):
         """Beside a peer of its subnet, whose scope may hold the boot settings; else at the top level."""
         main = self._root.source
         peers = [self._hosts[entry] for entry in self.holdings.peers_of(wish)]
+        if len(self.holdings.subnets) == 1:  # then that is also the subnet of hosts with a name for an address
+            peers += [host for entry, host in reversed(self._hosts.items()) if entry.address_names]
         peers += [host for host in reversed(self._hosts.values()) if host.parent is self._root and host.source is main]
         if peer := next((host for host in peers if host.source is main or not host.source.banner), None):
             return self._after(peer, self._declaration(wish, peer))

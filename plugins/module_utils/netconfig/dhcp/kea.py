@@ -120,7 +120,12 @@ class KeaConfig(DhcpConfig):
             addresses = known_addresses([node.text(_ADDRESS)])
             if len(scopes) == 1:
                 suffix = _suffix(self._scopes_of(addresses, scopes))
-            self._entries[self._reservation(node, addresses, suffix)] = _Entry(node, container, scopes[0])
+            entry = self._reservation(node, addresses, suffix)
+            if len(scopes) > 1 and not _reads_own(scopes):
+                entry.futility = "its subnet's own reservations are switched off. Set reservations-in-subnet"
+            elif len(scopes) == 1 and not _reads_globals(self._scopes_of(addresses, scopes)):
+                entry.futility = "global reservations are switched off. Move it to its subnet"
+            self._entries[entry] = _Entry(node, container, scopes[0])
 
     @staticmethod
     def _reservation(node: Node, addresses: list[str], suffix: str) -> Reservation:
@@ -228,5 +233,7 @@ def _was_made_here(container: Node) -> bool:
     if not all(node.is_in_one_file and node.source is container.source for node in [container, *container.items]):
         return False
     text = container.source.text
+    if any(text[one.end : other.start].strip(", \t\r\n") for one, other in zip(container.items, container.items[1:])):
+        return False  # comments stand between the entries
     opening = text[container.first.token.end : container.items[0].start]
     return "\n" in opening and not opening.strip() and text[container.items[-1].end : container.end] == " ]"

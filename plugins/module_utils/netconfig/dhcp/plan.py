@@ -58,6 +58,8 @@ class Reservation:
     host_name: str | None  # what the client is told
     locate: Callable[[], str]
     obstacle: str | None = None  # why it cannot be changed
+    futility: str | None = None  # why the server does not hand it out
+    address_names: Sequence[str] = ()  # dhcpd takes a name for an address
 
     def __str__(self) -> str:
         facts = ", ".join([*self.macs, *self.addresses])
@@ -80,7 +82,7 @@ class Reservation:
         return (self.host_name or wish.name) in ([wish.host_name] if wish.host_name else [wish.name, wish.short_name])
 
     def differences(self, wish: Wish) -> list[str]:
-        resolves = not self.addresses and wish.name in self.names[1:]  # dhcpd takes a name for an address
+        resolves = not self.addresses and wish.name in self.address_names
         found = [f"the MAC {wish.mac}"] if wish.mac and wish.mac not in self.macs else []
         found += [f"the address {wish.ip}"] if wish.ip and wish.ip not in self.addresses and not resolves else []
         if wish.present and not self.has_host_name(wish):
@@ -300,8 +302,12 @@ class _Planner:
         self.plan.remove += [(entry, wish) for entry in doomed]
 
     def _provide(self, wish: Wish, own: list[Reservation], holders: list[Reservation]) -> None:
-        if any(not entry.differences(wish) for entry in own):
+        if equal := [entry for entry in own if not entry.differences(wish)]:
+            if all(entry.futility for entry in equal):
+                raise GpuFleetError(f"{equal[0]} has no effect: {equal[0].futility}.")
             self._require_no_doubt(wish)
+            if not any(entry.addresses for entry in equal):
+                self.plan.warnings.append(f"{equal[0]} takes its address from DNS, which must say {wish.ip}.")
             self.plan.warnings += [f"{wish.name} shares its MAC or address with {entry}." for entry in holders]
             return
         for entry in holders:
