@@ -20,7 +20,10 @@ OPTIONS = re.compile(
     re.ASCII,
 )
 TABLE = re.compile(r"(?P<newline>\n)|(?P<blank>[^\S\n]+)|(?P<comment>#[^\n]*)|(?P<word>[^\s#]+)", re.ASCII)
-_BARE_HOST = re.compile(r"^[^#=\n]*(?:[0-9a-f]{1,2}:){5}[0-9a-f]{1,2}[^=\n]*$", re.MULTILINE | re.IGNORECASE)
+_OPTION = re.compile(r'"?[\w-]+"?')
+_BARE_HOST = re.compile(
+    r'^[^#="\n]*(?:[0-9a-f]{1,2}:){5}[0-9a-f]{1,2}(?![0-9a-f;])[^=\n]*$', re.MULTILINE | re.IGNORECASE
+)
 _DEBIAN_FOLDER = re.compile(r"""^CONFIG_DIR=["']?([^"'\s]+)""", re.MULTILINE)
 
 
@@ -107,6 +110,7 @@ class DnsmasqFiles:
         if self.is_bare_hosts_file:
             self._read_dhcp_hosts(self.main)
             return
+        self._require_option_first()
         self._read_options(path)
         # Debian's unit names a folder on the command line.
         defaults = os.path.join(self._folder, "default", "dnsmasq")
@@ -120,6 +124,12 @@ class DnsmasqFiles:
         ):
             for source in self._open_data(table, None) if is_read else ():
                 self._read_table(source, option)
+
+    def _require_option_first(self) -> None:
+        """Any text splits into lines, so without the checker another server's file would be edited."""
+        words = next(_token_lines(self.main, OPTIONS), [])
+        if words and (not _OPTION.fullmatch(words[0].text) or any(word.text != "=" for word in words[1:2])):
+            raise self.main.error(words[0].start, "this is no option of dnsmasq. Check the path and the format")
 
     def all(self, *options: str) -> list[Line]:
         return [line for line in self.lines if line.option in options]

@@ -21,6 +21,8 @@ SERVICE_ARGUMENTS: dict[str, Any] = {
 }
 # systemd calls a simple service active before it has read its configuration.
 SETTLING_SECONDS = 1.0
+# Kea's checker also looks for interfaces and hook libraries, which a copy of the file on another host cannot show.
+_ELSEWHERE = re.compile(r"interface '[^']*' doesn't exist in the system|cannot open shared object file")
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,10 @@ class Deployment:
         try:
             self._check()
         except GpuFleetError as error:
-            raise already_broken(error, self.workspace) from None
+            if self.service or not _ELSEWHERE.search(str(error)):
+                raise already_broken(error, self.workspace) from None
+            result["warnings"].append(f"{self.main_file} needs what this host lacks, so it is not checked. {error}")
+            self.checker = ()
         # A server that is down on purpose stays down; one that a killed run stopped must come back.
         if self.service and not resuming:
             self.service.require_running()

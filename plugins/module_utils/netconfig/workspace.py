@@ -61,7 +61,10 @@ class Workspace:
     def read(self, path: str) -> Source:
         path = real_path(path)
         if path not in self._sources:
-            self.assume(path, read_bytes(path))
+            content = read_bytes(path)
+            if b"\n" not in content and b"\r" in content.rstrip():
+                raise GpuFleetError(f"{path} ends its lines with CR alone, so it reads as one line. Save it with LF.")
+            self.assume(path, content)
         return self._sources[path]
 
     def assume(self, path: str, content: bytes) -> None:

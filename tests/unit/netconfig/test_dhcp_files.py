@@ -302,3 +302,24 @@ def test_a_dnsmasq_peer_passes_on_all_tags_but_its_own(tmp_path):
 def test_a_dnsmasq_host_holds_the_address_of_its_host_record(tmp_path):
     text = f"{RANGE}host-record=db.example.com,db,{NODE_IP},300\ndhcp-host={MAC},db\n"
     assert "is taken by db" in refusal(tmp_path, "dnsmasq", {"conf": text}, [host()])
+
+
+def test_lines_that_end_in_cr_alone_are_refused(tmp_path):
+    text = f"# site\n{SUBNET}{HOST}".replace("\n", "\r")
+    assert "CR alone" in refusal(tmp_path, "isc", {"conf": text}, [host()])
+
+
+@pytest.mark.parametrize("text", [SUBNET + HOST, f"authoritative;\n{SUBNET}", kea_with(ENTRY)["conf"]])
+def test_another_servers_file_is_not_taken_for_dnsmasqs(tmp_path, monkeypatch, text):
+    monkeypatch.setattr("plugins.module_utils.netconfig.service.find_program", lambda _: None)
+    assert "line 1: this is no option of dnsmasq" in refusal(tmp_path, "dnsmasq", {"conf": text}, [host()])
+
+
+@pytest.mark.parametrize(
+    "needs", ['"interfaces-config": {"interfaces": ["absent0"]},', '"hooks-libraries": [{"library": "HERE/no.so"}],']
+)
+def test_a_kea_file_for_another_host_is_edited_but_not_put_into_service(tmp_path, needs):
+    files = kea_with(ENTRY, needs)
+    assert "checker rejects" in refusal(tmp_path, "kea", files, [host()], restart_command=["true"])
+    result = dhcp_hosts(tmp_path / "conf", "kea", [host()])
+    assert result["changed"] and "it is not checked" in result["warnings"][0]
