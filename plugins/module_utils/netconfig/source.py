@@ -12,7 +12,8 @@ from ..errors import GpuFleetError
 
 _LEADING_COMMENTS = re.compile(r"(?:\s|\{|/\*.*?\*/|(?:#|;|//|\$TTL|\$ORIGIN)[^\n]*)*", re.DOTALL)
 _BANNER = re.compile(
-    r"\b(?:auto-?generated|automatically generated|generated (?:automatically|by|from|file)|file (?:is|was) generated"
+    r"\b(?:auto-?generated|automatically generated|generated (?:automatically|by|from|file)(?! (?:the |a )?\$GENERATE)"
+    r"|file (?:is|was) generated"
     r"|do not (?:edit|modify)(?![^\n]{0,60}\b(?:without|unless|while|before)\b)|will be overwritten"
     r"|ansible[ _]managed(?! block)|managed by (?:ansible|puppet|chef|salt|foreman|cobbler))\b",
     re.IGNORECASE,

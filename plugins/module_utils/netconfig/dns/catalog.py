@@ -12,7 +12,7 @@ from typing import Callable
 from ...errors import GpuFleetError
 from ..workspace import Workspace
 from .named_conf import ZoneFile
-from .names import classless_owners, is_reverse, lineage
+from .names import classless_owners, is_reverse, is_within, lineage, parent
 from .plan import Wish
 from .zone import Record, Zone
 
@@ -128,6 +128,16 @@ class Catalog:
             and all(reader.path == file.path for reader in self.readers_of(path))
             and not self.workspace.read(path).banner
         ]
+
+
+def wildcard_warnings(zone: Zone, added: Sequence[Wish]) -> list[str]:
+    """The first name in a domain makes that domain exist, and a wildcard above it stops there (RFC 4592)."""
+    warnings = []
+    for domain in sorted({parent(wish.name) for wish in added}):
+        above = (record for name in lineage(parent(domain)) for record in zone.records_at(f"*.{name}"))
+        if (wildcard := next(above, None)) and not any(is_within(record.name, domain) for record in zone.records):
+            warnings.append(f"{wildcard.name} ({wildcard.place}) will no longer answer for names in {domain}.")
+    return warnings
 
 
 def template_warning(zone: Zone) -> str | None:

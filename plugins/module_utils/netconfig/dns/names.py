@@ -84,7 +84,9 @@ def classless_range(label: str) -> range | None:
     if not match:
         return None
     first, second = int(match[1]), int(match[3])
-    if 24 <= second <= 32 and first % 2 ** (32 - second) == 0 and (match[2] != "-" or second < first or first == 0):
+    # 0-26 is a prefix, but 0-31 is the first 32 addresses.
+    may_be_prefix = match[2] != "-" or second < first or (first == 0 and second < 31)
+    if 24 <= second <= 32 and first % 2 ** (32 - second) == 0 and may_be_prefix:
         return range(first, first + 2 ** (32 - second))
     return range(first, second + 1)
 

@@ -101,7 +101,13 @@ def _pointer_name(typed: Any) -> str:
     try:
         return reverse_name(str(typed).strip())
     except ValueError:
-        return domain_name(typed)
+        name = domain_name(typed)
+    if re.fullmatch(r"([0-9]+\.)+in-addr\.arpa", name):
+        octets = name.split(".")[:-2]
+        # An RFC 2317 zone adds a fifth label.
+        if len(octets) < 4 or any(int(octet) > 255 or octet != str(int(octet)) for octet in octets):
+            raise GpuFleetError(f"{name} is not the reverse name of an address")
+    return name
 
 
 def _wish(record: Mapping[str, Any]) -> Wish:

@@ -17,7 +17,7 @@ from ..source import Edit
 from ..storage import locked, replace_files, restore
 from ..workspace import Workspace, read_bytes, real_path
 from .bind_tools import CHECKER, BindServer, ZoneStatus, dump
-from .catalog import Catalog, load_file, template_warning
+from .catalog import Catalog, load_file, template_warning, wildcard_warnings
 from .named_conf import NamedConf, ZoneFile
 from .plan import Plan, Wish, domain_name, make_plan, read_wishes
 from .query import NameServer
@@ -162,7 +162,7 @@ class ZoneUpdate:
             zone = catalog.zone(file)
             self._require_editable(file, zone)
             edits += edit_zone(catalog.workspace, zone, *draft.changes_in(file), catalog.writable(file))
-            plan.warnings += filter(None, [template_warning(zone)])
+            plan.warnings += filter(None, [template_warning(zone), *wildcard_warnings(zone, draft.changes_in(file)[0])])
         draft.serials = self._next_serials(draft, {edit.path for edit in edits})
         draft.pristine = catalog.workspace.copy()
         catalog.workspace.apply([*draft.serial_edits(draft.serials), *dict.fromkeys(edits)])
