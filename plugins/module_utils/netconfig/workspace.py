@@ -62,7 +62,7 @@ class Workspace:
         path = real_path(path)
         if path not in self._sources:
             content = read_bytes(path)
-            if b"\n" not in content and b"\r" in content.rstrip():
+            if b"\n" not in content and content.rstrip().count(b"\r") > 1:
                 raise GpuFleetError(f"{path} ends its lines with CR alone, so it reads as one line. Save it with LF.")
             self.assume(path, content)
         return self._sources[path]

@@ -35,6 +35,7 @@ PIECES = [
     *("\r\n", "/*", "*/", "//", "\\\n", "\\065", "\\999", "${0,3,n}", "4294967296", "9" * 5000, "null", '""'),
 ]
 SLOW_SECONDS = 5
+REFUSED_ON_PURPOSE = ("netmask without gaps", "with CR alone")
 
 
 def mutated(text, others, rng):
@@ -118,7 +119,7 @@ def try_dhcp(file_format, path, ask_vendor):
     try:
         plan = edit_hosts(file_format, path, wish)
     except GpuFleetError as error:
-        assert not is_valid or "netmask without gaps" in str(error), "the server accepts it"
+        assert not is_valid or any(said in str(error) for said in REFUSED_ON_PURPOSE), "the server accepts it"
         return
     if plan.add and not plan.remove:
         assert not is_valid or is_accepted(file_format, path)

@@ -323,3 +323,8 @@ def test_a_kea_file_for_another_host_is_edited_but_not_put_into_service(tmp_path
     assert "checker rejects" in refusal(tmp_path, "kea", files, [host()], restart_command=["true"])
     result = dhcp_hosts(tmp_path / "conf", "kea", [host()])
     assert result["changed"] and "it is not checked" in result["warnings"][0]
+
+
+def test_one_stray_cr_is_a_blank(tmp_path):
+    path = write(tmp_path, {"conf": " ".join(SUBNET.split()).replace("; ", ";\r", 1)})
+    assert dhcp_hosts(path, "isc", [host()])["changed"]
