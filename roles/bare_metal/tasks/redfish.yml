@@ -8,6 +8,13 @@
       {{ __bare_metal_systems | gpufleet.openshift.bmc_steps(
            __bare_metal_managers, __bare_metal_goal, __bare_metal_node.mac, __bare_metal_presence, __bare_metal_settings) }}
 
+# No mistake of the inventory's, so even in preflight it stops only this node.
+- name: The BMC answers
+  ansible.builtin.fail:
+    msg: "{{ __bare_metal_node.fqdn }}: {{ __bare_metal_steps.problem }}"
+  any_errors_fatal: false
+  when: __bare_metal_systems.redfish_facts is undefined
+
 - name: It is the intended machine, and nothing stands in the way
   ansible.builtin.fail:
     msg: "{{ __bare_metal_node.fqdn }}: {{ __bare_metal_steps.problem }}"

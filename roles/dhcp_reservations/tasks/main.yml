@@ -30,9 +30,18 @@
       delegate_to: "{{ __dhcp_reservations_host }}"
       become: "{{ dhcp_reservations_become in ['', none] or dhcp_reservations_become | bool }}"
       check_mode: "{{ ansible_check_mode or __dhcp_reservations_only_look }}"
-      # The last task fails every node of a server that cannot be reached, and only those.
       ignore_unreachable: true
+      any_errors_fatal: false # which would take even an ignored one for fatal
   when: inventory_hostname == __dhcp_reservations_batch[0]
+
+# Even in preflight, a server that cannot be reached stops every node that needs it, and only those.
+- name: The node's DHCP server answers
+  vars:
+    __dhcp_reservations_outcome: "{{ hostvars[__dhcp_reservations_batch[0]].dhcp_reservations_result | default({}) }}"
+  ansible.builtin.fail:
+    msg: "The DHCP server {{ __dhcp_reservations_host }} is unreachable: {{ __dhcp_reservations_outcome.msg }}"
+  any_errors_fatal: false
+  when: __dhcp_reservations_outcome is unreachable
 
 - name: DHCP takes the node's reservation
   vars:

@@ -32,9 +32,18 @@
       delegate_to: "{{ __dns_records_host }}"
       become: "{{ __dns_records_edits_files | bool and (dns_records_become in ['', none] or dns_records_become | bool) }}"
       check_mode: "{{ ansible_check_mode or __dns_records_only_look }}"
-      # The last task fails every node of a server that cannot be reached, and only those.
       ignore_unreachable: true
+      any_errors_fatal: false # which would take even an ignored one for fatal
   when: inventory_hostname == __dns_records_batch[0]
+
+# Even in preflight, a server that cannot be reached stops every node that needs it, and only those.
+- name: The node's DNS server answers
+  vars:
+    __dns_records_outcome: "{{ hostvars[__dns_records_batch[0]].dns_records_result | default({}) }}"
+  ansible.builtin.fail:
+    msg: "The DNS server {{ __dns_records_host }} is unreachable: {{ __dns_records_outcome.msg }}"
+  any_errors_fatal: false
+  when: __dns_records_outcome is unreachable
 
 - name: DNS takes the node's records
   vars:

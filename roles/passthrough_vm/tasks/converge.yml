@@ -84,6 +84,14 @@
       # The caller must not fail alone for what concerns all the nodes of its hypervisor.
       failed_when: false
       ignore_unreachable: true
+      any_errors_fatal: false # which would take even an ignored one for fatal
+
+    # No mistake of the inventory's, so even in preflight it stops only the nodes that need this hypervisor.
+    - name: The node's hypervisor answers
+      ansible.builtin.fail:
+        msg: "{{ __passthrough_vm_failure }}"
+      any_errors_fatal: false
+      when: __passthrough_vm_answer is unreachable
 
     - name: Nothing stands in the way of the node's VM
       ansible.builtin.fail:

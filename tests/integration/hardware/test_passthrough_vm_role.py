@@ -99,7 +99,7 @@ def test_a_full_or_unreachable_hypervisor_fails_only_its_nodes(cluster):
     made = run_role(cluster, nodes, hypervisors)
     assert [guest.name for guest in hypervisor.running_guests()] == ["gpu-2.ocp4.example.com"]
     for run in (looked, made):
-        said = run.failed_tasks["gpufleet.openshift.passthrough_vm : Nothing stands in the way of the node's VM"]
+        said = " ".join(run.failed_tasks.values())
         assert "gpu-1.ocp4.example.com on the hypervisor kvm-3: There is no free card" in said
         assert "fatal: [gpu-2" not in said
         for number in (3, 4):

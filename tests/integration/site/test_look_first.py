@@ -2,9 +2,11 @@
 
 import pytest
 
+from lab import paths
 from lab.scenarios import KVM_1, KVM_2, gpu_node
 from lab.servers.dhcpd import existing_mac
 from tests.support.access import expired_token
+from tests.support.running import run_playbook
 from tests.support.servers import snapshot
 
 FIRST, SECOND = "gpu-1.ocp4.example.com", "gpu-2.ocp4.example.com"
@@ -81,3 +83,18 @@ def test_an_expired_token_is_named_and_stays_secret(lab, site):
 
 def test_an_inventory_without_gpu_nodes_is_no_success(site):
     assert "no hosts in the group gpu_nodes" in error_of(site({}))
+
+
+def test_an_unreachable_server_stops_only_the_nodes_that_need_it(lab):
+    away = {"ansible_connection": "ssh", "ansible_ssh_executable": str(lab.sandbox.folder / "bin/no-route")}
+    lab.sandbox.write_program("no-route", ["sh", "-c", "echo 'No route to host' >&2; exit 255"])
+    inventory = lab.inventory_with(
+        nodes(gpu_node_hypervisor="kvm-away") | gpu_node(3, KVM_1, "L40S", dns_records_host="ns-away")
+    )
+    inventory["all"]["hosts"] |= {"kvm-away": away, "ns-away": away}
+    stages = ("--check", "--tags", "dns_records,passthrough_vm")
+    run = run_playbook(paths.CHECKOUT / "playbooks/site.yml", inventory, *stages)
+    assert len(run.failed_tasks) == 2, run.output
+    dns, hypervisor = run.failed_tasks.values()
+    assert run.returncode and "ns-away is unreachable" in dns and "kvm-away" in hypervisor
+    assert f"{FIRST} 192.0.2.31 - - planned" in run.folded and run.folded.count("FAILED early") == 2
