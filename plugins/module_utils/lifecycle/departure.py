@@ -84,6 +84,9 @@ class Departure:
             self.reports[name].costs += [finding.message for finding in forecast.warnings]
             if forecast.verdict == BLOCKED:
                 self.reports[name].reason = f"The drain of {name} would not finish. {_blockers(forecast)}"
+            elif any(finding.reason == "ceph-health" for finding in forecast.blockers):
+                # Other doubts are settled by trying. Here the eviction would succeed, and do the harm.
+                self.reports[name].reason = f"The drain of {name} would put data at risk. {_blockers(forecast)}"
             elif forecast.blockers:
                 self.reports[name].costs.append(f"The drain may not finish. {_blockers(forecast)}")
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 
 from ..drain.findings import listing
@@ -13,6 +14,8 @@ from ..kube.objects import annotations_of, dig, full_name, name_of
 from ..kube.waiter import Watch
 
 SECONDS_BETWEEN_TRIES = 3
+# How often one controller may put a new pod on the cordoned node. The scheduler may pick another node next time.
+MOST_RETURNS = 10
 FIRST_MINOR_WITH_POLICY_V1 = 22
 
 
@@ -46,6 +49,8 @@ class Evictor:
         self._api_version = "policy/v1" if minor >= FIRST_MINOR_WITH_POLICY_V1 else "policy/v1beta1"
         self._tried_at: dict[str, float] = {}
         self._refusals: dict[str, str] = {}
+        self._seen: dict[str, set[str]] = {}  # node: uids
+        self._returns: Counter[tuple[str, str]] = Counter()  # by node and owner
         self.evicted: dict[str, dict[str, str]] = {}  # node: uid: pod
 
     def drain(self, names: Sequence[str], timeout: float) -> dict[str, Outcome]:
@@ -57,6 +62,12 @@ class Evictor:
 
     def _round(self, name: str, pods: list[Object]) -> NodeState:
         left = holding_up(pods, name in self._without_kubelet)
+        if returning := self._keeps_returning(name, left):
+            return Outcome(
+                False,
+                f"{returning} keeps putting new pods on {name}: they tolerate the cordon or name the node. "
+                "Narrow their tolerations or scale it down, then run this again.",
+            )
         for pod in left:
             if not is_leaving(pod) and (forbidden := self._try(name, pod)):
                 return Outcome(False, forbidden)
@@ -71,6 +82,18 @@ class Evictor:
             f"Look for a finalizer or a long grace period with `oc describe pod -n {left[0]['metadata']['namespace']} "
             f"{name_of(left[0])}`.",
         )
+
+    def _keeps_returning(self, node: str, pods: list[Object]) -> str | None:
+        seen = self._seen.setdefault(node, {pod["metadata"]["uid"] for pod in pods})
+        for pod in pods:
+            if pod["metadata"]["uid"] not in seen:
+                seen.add(pod["metadata"]["uid"])
+                for reference in dig(pod, "metadata", "ownerReferences", default=()):
+                    owner = f"{reference['kind']} {pod['metadata']['namespace']}/{reference['name']}"
+                    self._returns[node, owner] += 1
+                    if self._returns[node, owner] > MOST_RETURNS:
+                        return owner
+        return None
 
     def _try(self, node: str, pod: Object) -> str | None:
         """Returns the error that no later try would get past."""
