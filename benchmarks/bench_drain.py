@@ -33,14 +33,14 @@ def load(api: Api) -> None:
             later.append(item)
             continue
         made = api.create(item)
-        uids[item["metadata"]["name"]] = made["metadata"]["uid"]
+        uids[item["kind"], item["metadata"]["name"]] = made["metadata"]["uid"]
         if item["kind"] == "Namespace":
             api.create(manifest("ServiceAccount", "default", item["metadata"]["name"]))
         elif item["kind"] == "Node":
             api.patch(made, {"spec": item["spec"]})
     for pod in later:
         [owner] = pod["metadata"]["ownerReferences"]
-        owner["uid"] = uids[owner["name"]]
+        owner["uid"] = uids[owner["kind"], owner["name"]]
     with ThreadPoolExecutor(4) as threads:
         list(threads.map(api.create, later))
 
@@ -68,6 +68,7 @@ def measure(plane: ControlPlane, purpose: str) -> bool:
     cluster = Cluster(Connection({"kubeconfig": str(plane.kubeconfig)}))
     params = {"nodes": None, "pools": None, "label_selector": None, "concurrent": None, "purpose": purpose}
     verdicts = Counter(node["verdict"] for node in drain_info(cluster, params)["nodes"])
+    assert verdicts["drainable"] > verdicts["blocked"] > 0, f"the cluster is not the intended one: {verdicts}"
 
     def read() -> int:
         return sum(len(page["items"]) for kind in (NODE, POD, BUDGET) for page in cluster.pages(kind))

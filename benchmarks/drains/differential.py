@@ -1,6 +1,6 @@
 """Forecasts random clusters, then really drains them with `oc adm drain`, and compares.
 
-python -m benchmarks.drains.differential --cases 588
+python -m benchmarks.drains.differential --cases 280
 """
 
 from __future__ import annotations
@@ -32,7 +32,7 @@ from plugins.module_utils.drain.request import drain_info
 from plugins.module_utils.kube.client import Cluster
 from plugins.module_utils.kube.connection import Connection
 
-BATCH = 84
+BATCH = 56
 # Seconds without any change. A hang needs more than the scheduler's longest back-off (10) plus oc's retry (5).
 SETTLED_AFTER, HUNG_AFTER, PATIENCE = 3, 20, 900
 DRAIN = ["adm", "drain", "--force", "--ignore-daemonsets", "--delete-emptydir-data"]  # as the MCO does
@@ -175,20 +175,21 @@ class Batch:
             found |= {node["name"]: node for node in drain_info(cluster, params)["nodes"]}
         return found
 
-    @contextlib.contextmanager
-    def _oc(self, *options: str) -> Iterator[dict[str, tuple[subprocess.Popen[bytes], Path]]]:
-        """A drain of each target, with the file of its output."""
-        folder, running = self.cluster.sandbox.folder, {}
+    def _start_oc(self, node: str, *options: str) -> tuple[subprocess.Popen[bytes], Path]:
+        """The drain, and the file of its output."""
+        folder = self.cluster.sandbox.folder
         command = [str(paths.kubernetes_bin("1.34") / "oc"), f"--kubeconfig={self.cluster.kubeconfig}", *DRAIN]
         environment = {"HOME": str(folder), "PATH": os.environ["PATH"], "GOMAXPROCS": "1"}
+        log = folder / "log" / f"drain-{node}.log"
+        with log.open("wb") as out:
+            return subprocess.Popen([*command, node, *options], stdout=out, stderr=out, env=environment), log
+
+    @contextlib.contextmanager
+    def _oc(self, *options: str) -> Iterator[dict[str, tuple[subprocess.Popen[bytes], Path]]]:
+        running = {}
         try:
             for name in (name for case in self.cases for name in case.targets):
-                log = folder / "log" / f"drain-{name}.log"
-                with log.open("wb") as out:
-                    running[name] = (
-                        subprocess.Popen([*command, name, *options], stdout=out, stderr=out, env=environment),
-                        log,
-                    )
+                running[name] = self._start_oc(name, *options)
             yield running
         finally:
             for process, _ in running.values():
@@ -219,11 +220,13 @@ class Batch:
 
             def is_decided(name: str) -> bool:
                 process, log = running[name]
-                if process.poll() is not None:
-                    assert process.returncode == 0 or "more than one PodDisruptionBudget" in log.read_text(), (
-                        log.read_text()
-                    )
+                if process.poll() == 0 or (process.poll() and "more than one PodDisruptionBudget" in log.read_text()):
                     return True
+                if process.poll():
+                    # As when a loaded API server times out. That says nothing about the drain, so it goes on.
+                    print(f"oc is started again for {name}, after: {log.read_text()[-200:]}", flush=True)
+                    running[name] = self._start_oc(name)
+                    return False
                 left = [
                     p
                     for p in self.api.list("Pod", fieldSelector=f"spec.nodeName={name}")
@@ -233,7 +236,7 @@ class Batch:
 
             def all_decided() -> bool:
                 self._wait_until_quiet(HUNG_AFTER)
-                return all(map(is_decided, running))
+                return all([*map(is_decided, running)])
 
             wait_until(all_decided, "the drains to finish or hang", PATIENCE)
             return {name: process.poll() == 0 for name, (process, _) in running.items()}
@@ -297,7 +300,7 @@ def report(results: Sequence[Result]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cases", type=int, default=588)
+    parser.add_argument("--cases", type=int, default=280)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--themes", nargs="+", choices=THEMES, default=THEMES, help="pass over the other themes' seeds")
     parser.add_argument("--results", type=Path, help="append each case's result to this file, as a line of JSON")

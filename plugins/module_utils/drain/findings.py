@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from .ceph import is_osd
-from .model import Amounts, Budget, Cause, Node, Pod, Snapshot
+from .model import OUTDATED_BUDGET, Amounts, Budget, Cause, Node, Pod, Snapshot
 from .scheduler import Scheduler
 from .simulation import Gap, Simulation
 from .succession import is_guard, repair
@@ -112,6 +112,8 @@ def _budget_cause(simulation: Simulation, budget: Budget) -> tuple[Cause, list[P
     gaps, sick = list(simulation.gaps[budget].values()), simulation.sick_members(budget)
     if budget.fault:
         return budget.fault, []
+    if budget.desired_next and simulation.healthy(budget) > budget.desired:
+        return OUTDATED_BUDGET, []
     if budget.waits_for:
         cause = _sickness(budget.waits_for)
         return cause._replace(text=f"Rook guards the healthy Ceph OSDs while {cause.text}"), budget.waits_for

@@ -27,6 +27,12 @@ class Taint(NamedTuple):
     effect: str
 
 
+OUTDATED_BUDGET = Cause(
+    "budget-stale",
+    "its workload was scaled up, and once the budget notices, it wants more healthy pods than are left",
+    "Find out why the new pods have not been made.",
+    certain=False,
+)
 CORDON = Taint("node.kubernetes.io/unschedulable", "", "NoSchedule")
 NOT_READY = Taint("node.kubernetes.io/not-ready", "", "NoSchedule")
 
@@ -126,6 +132,8 @@ class Budget:
     always_allows_unhealthy: bool = False
     operator: str = ""  # the kind of its owner
     fault: Cause | None = None  # why its status cannot be relied on
+    # What `desired` becomes when the status is next computed, if that is more: scaling alone does not refresh it.
+    desired_next: int | None = None
     members: list[Pod] = field(default_factory=list)
     # Rook replaces this budget so that a host's other OSDs can follow the first. None: perhaps.
     swaps: bool | None = False
@@ -162,6 +170,7 @@ class Pod:
 class Controller:
     template: Pod
     obstacle: Cause | None = None  # why it makes no pod, or may not
+    replicas: int | None = None
     ordered: bool = False  # a StatefulSet that makes a pod only while all before it are Ready
     revision: str = ""  # a StatefulSet's newest
     partition: int = 0

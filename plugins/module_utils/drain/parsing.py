@@ -84,6 +84,7 @@ def parse_controller(kind: str, item: Object, parser: PodParser) -> Controller:
     controller = Controller(
         parser.template(spec.get("template") or {}, item["metadata"]["namespace"]), _controller_obstacle(kind, item)
     )
+    controller.replicas = spec.get("replicas")
     if kind == "StatefulSet":
         controller.ordered = spec.get("podManagementPolicy") != "Parallel"
         controller.revision = dig(item, "status", "updateRevision", default="")

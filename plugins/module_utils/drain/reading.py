@@ -5,15 +5,15 @@ from __future__ import annotations
 import functools
 import re
 import time
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Protocol
 
 from ..kube.client import ApiError
 from ..kube.kinds import NAMESPACE, POD, Kind, Object
 from ..kube.objects import dig, full_name, labels_of, name_of
 from .ceph import apply_rook, is_osd
-from .model import Budget, Pod, Snapshot, by_namespace
+from .model import Budget, Controller, Pod, Snapshot, by_namespace
 from .parsing import parse_budget, parse_controller, parse_node, parse_quota, parse_volume
 from .pod_parser import PodParser
 
@@ -109,6 +109,21 @@ def _link(pods: list[Pod], budgets: list[Budget]) -> None:
             pod.budgets += (budget,)
 
 
+def _desired_next(budget: Budget, controllers: Mapping[str, Controller]) -> int | None:
+    scales: Counter[str] = Counter()
+    for owner, count in Counter(pod.owner for pod in budget.members if pod.owner and not pod.leaving).items():
+        replicas = controllers[owner.uid].replicas if owner.uid in controllers else None
+        # The ReplicaSets of a Deployment differ only in their last word, and share its scale.
+        workload = owner.name.rpartition("-")[0] if owner.kind == "ReplicaSet" else ""
+        scales[workload or owner.uid] = max(scales[workload or owner.uid], count if replicas is None else replicas)
+    expected, (key, _, limit) = sum(scales.values()), budget.limit.partition(": ")
+    if expected <= budget.expected or not limit.rstrip("%").isdigit():
+        return None
+    amount = -(-expected * int(limit[:-1]) // 100) if limit.endswith("%") else int(limit)
+    desired = expected - amount if key == "maxUnavailable" else amount
+    return desired if desired > budget.desired else None
+
+
 def read_snapshot(source: Source, nodes: Iterable[Object], targets: Collection[str]) -> Snapshot:
     """`nodes` are all of the cluster's; `targets` names those that the forecast will drain."""
     reader = _Reader(source, nodes)
@@ -117,6 +132,8 @@ def read_snapshot(source: Source, nodes: Iterable[Object], targets: Collection[s
     moving = [pod for pod in snapshot.pods if not pod.stays and (pod.node in targets or not pod.node)]
     guarded = [pod for pod in moving if pod.budgets]
     reader.read_controllers(guarded)
+    for budget in snapshot.budgets:
+        budget.desired_next = _desired_next(budget, snapshot.controllers)
     reader.read_quotas(guarded)
     reader.read_volumes(moving)
     apply_rook(snapshot, reader.items(CEPH_CLUSTER, {pod.namespace for pod in moving if is_osd(pod)}))

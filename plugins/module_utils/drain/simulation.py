@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from .layout import Layout
-from .model import CORDON, Budget, Cause, Controller, Node, Pod, Quota, Snapshot
+from .model import CORDON, OUTDATED_BUDGET, Budget, Cause, Controller, Node, Pod, Quota, Snapshot
 from .scheduler import Scheduler
 from .succession import Succession, Successor
 
@@ -140,11 +140,12 @@ class Simulation:
 
     def _budget_allows(self, pod: Pod, node: Node, budget: Budget) -> bool:
         healthy = self.healthy(budget)
-        if self._is_unready(pod) and (budget.always_allows_unhealthy or healthy >= budget.desired > 0):
+        desired = budget.desired_next if budget.desired_next and self.applies(OUTDATED_BUDGET) else budget.desired
+        if self._is_unready(pod) and (budget.always_allows_unhealthy or healthy >= desired > 0):
             return True
         if budget.fault:
             return not self.applies(budget.fault)
-        if budget.expected > 0 and healthy > budget.desired:
+        if budget.expected > 0 and healthy > desired:
             return True
         intervention = self.intervention(pod, node, budget)
         return (budget.swaps is True and self._only_down_on(budget, node)) or bool(

@@ -96,6 +96,16 @@ def test_a_null_selector_and_another_namespace_select_nothing(scene):
     assert scene.outcome() == DRAINABLE
 
 
+def test_a_budget_that_has_not_noticed_a_new_replica(scene):
+    scene.app("web", "aa")
+    scene.budget("web", maxUnavailable=2)
+    scene.fill("bc")
+    scene.objects["ReplicaSet"][0]["spec"]["replicas"] = 2
+    assert scene.outcome() == DRAINABLE
+    scene.objects["ReplicaSet"][0]["spec"]["replicas"] = 3
+    assert scene.outcome() == ("unknown", "budget-stale")
+
+
 def test_budgets_that_the_controller_has_not_computed(scene):
     scene.app("web", "ab")
     budget = scene.budget("web")
