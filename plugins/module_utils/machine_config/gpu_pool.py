@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from ..errors import GpuFleetError
@@ -124,3 +124,24 @@ def plan_moves(
             continue
         (moves.refusals if is_required or consent else moves.left_out).append(problem)
     return moves
+
+
+def objections_to_creating(
+    name: str, pools: Collection[Object], nodes: Mapping[str, Object], options: Options
+) -> Iterator[str]:
+    """A new pool takes every node that already has its label. `pools` includes it."""
+    for node_name, node in nodes.items():
+        homes = pools_selecting(node, pools)
+        if name not in homes:
+            continue
+        has_label = f"{node_name} has the label node-role.kubernetes.io/{name}, so creating the pool {name} would"
+        if others := [home for home in homes if home != name]:
+            yield (
+                f"{has_label} put it in two custom pools, and it would no longer be updated. "
+                f"Take that label off, or aim at the pool {others[0]}."
+            )
+        elif not (options.move_existing_nodes or _is_new(node, time.time())):
+            yield (
+                f"{has_label} move and reboot it. Take that label off, or consent with move_existing_nodes "
+                "(in the role: entitlement_move_existing_nodes)."
+            )

@@ -130,6 +130,10 @@ class _Planner:
             self.plan.labels = moves.labels
             self.plan.newcomers = missing
             self.plan.refusals += moves.refusals
+            if name_of(pool) not in self.before.pools:
+                self.plan.refusals += gpu_pool.objections_to_creating(
+                    name_of(pool), self.after.pools.values(), self.before.nodes, self.options
+                )
             self.plan.warnings += moves.left_out
             self.after.nodes |= {n: gpu_pool.with_labels(self.before.nodes[n], new) for n, new in moves.labels.items()}
 

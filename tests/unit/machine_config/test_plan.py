@@ -105,6 +105,18 @@ def test_a_node_of_another_custom_pool_is_refused():
     assert "i1 is in the custom pool infra" in plan(state, "", nodes=("i1",), move_existing_nodes=True).refusals[0]
 
 
+def test_a_new_pool_takes_a_node_that_has_its_label_only_with_consent():
+    state = settled(old=["worker", "gpu"])
+    assert "would move and reboot it" in plan(state, "", nodes=("new",)).refusals[0]
+    agreed = plan(state, "", nodes=("new",), move_existing_nodes=True)
+    assert (actions(agreed), agreed.refusals) == ({"old": "reboot"}, [])
+
+
+def test_a_new_pool_puts_no_node_in_two_pools():
+    state = settled(new_pool("infra"), old=["worker", "infra", "gpu"])
+    assert "two custom pools" in plan(state, "", nodes=("new",), move_existing_nodes=True).refusals[0]
+
+
 def test_an_existing_gpu_pool_is_adopted_with_its_own_labels():
     theirs = new_pool("worker-gpu")
     theirs["spec"]["machineConfigSelector"]["matchExpressions"][0]["values"] = ["worker", "accelerated"]
