@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterable, Mapping
 
 from ..kube.kinds import Object
@@ -11,6 +12,7 @@ from ..kube.selectors import label_selector
 PREFIX = "machineconfiguration.openshift.io/"
 ROLE = f"{PREFIX}role"
 MASTER, WORKER = "master", "worker"
+LONGEST_REBOOT_SECONDS = 3600
 
 
 def note(node: Object, key: str) -> str:
@@ -82,6 +84,14 @@ def why_unavailable(node: Object) -> str:
     return "cordoned" if dig(node, "spec", "unschedulable") else ""
 
 
+def _has_not_come_back(node: Object) -> bool:
+    """The operator goes on calling such a node `Working`, and nothing degrades."""
+    overdue = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() - LONGEST_REBOOT_SECONDS))
+    ready = (condition for condition in dig(node, "status", "conditions", default=()) if condition["type"] == "Ready")
+    return not is_ready(node) and any((condition.get("lastTransitionTime") or overdue) < overdue for condition in ready)
+
+
 def idle_unavailable(members: Iterable[Object]) -> list[str]:
     """In words, the nodes that the operator waits for and will do nothing about."""
-    return [f"{name_of(n)} is {why_unavailable(n)}" for n in members if why_unavailable(n) and not is_updating(n)]
+    idle = (node for node in members if not is_updating(node) or _has_not_come_back(node))
+    return [f"{name_of(node)} is {why_unavailable(node)}" for node in idle if why_unavailable(node)]

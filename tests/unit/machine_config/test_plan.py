@@ -82,6 +82,16 @@ def test_a_degraded_pool_is_refused_unless_allowed():
     assert plan(state, allow=frozenset(["degraded"])).refusals == []
 
 
+@pytest.mark.parametrize(
+    ("since", "refused"), [(timestamp(), False), ("2020-01-01T00:00:00Z", True)], ids=["now", "old"]
+)
+def test_a_node_that_never_came_back_from_its_update_stalls_the_pool(since, refused):
+    state = settled()
+    state.nodes["w1"]["metadata"]["annotations"] |= {f"{PREFIX}state": "Working", f"{PREFIX}desiredConfig": "next"}
+    state.nodes["w1"]["status"]["conditions"] = [{"type": "Ready", "status": "Unknown", "lastTransitionTime": since}]
+    assert ["is stalled: w1 is not Ready" in refusal for refusal in plan(state).refusals] == [True] * refused
+
+
 def test_what_is_already_rolled_out_minds_no_pause_or_cordon():
     state = settled(file_config("99-x", "worker", "/etc/x", b"x"))
     state.pools["worker"]["spec"]["paused"] = state.nodes["w1"]["spec"]["unschedulable"] = True
