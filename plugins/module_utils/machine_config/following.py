@@ -5,21 +5,23 @@ from __future__ import annotations
 import time
 from collections.abc import Sequence
 
+from .. import progress
 from ..drain.findings import listing
 from ..drain.forecast import Lane, Plan, summary
 from ..drain.request import forecast_plans
 from ..errors import GpuFleetError
-from ..kube.client import Cluster
+from ..kube.client import ApiError, Cluster
 from ..kube.kinds import MACHINE_CONFIG, MACHINE_CONFIG_POOL, NODE, Object
 from ..kube.objects import dig, is_ready, name_of, true_condition
 from ..kube.waiter import Pending, WaitTimeout, Watch, wait_for
 from .pausing import is_paused
 from .plan import PoolPlan
-from .pools import idle_unavailable, is_degraded, is_updating, members_by_pool, note, target_of
+from .pools import MASTER, idle_unavailable, is_degraded, is_updating, members_by_pool, note, target_of
 from .state import State
 
 # Seconds: how long a drain may run before it is examined, and how long that finding is reused.
 EXAMINE_AFTER, EXAMINE_EVERY = 5.0, 25.0
+ASK_AGAIN_AFTER = 10.0
 
 
 class RenderFailure(GpuFleetError):
@@ -59,15 +61,28 @@ class Follower:
 
     def until_updated(self) -> dict[str, Object]:
         """Returns the nodes as they then are."""
-        watches = [Watch(MACHINE_CONFIG_POOL), Watch(NODE)]
         try:
-            wait_for(self._cluster, "the rollout", watches, self._judge_rollout, self._time_left())
+            self._follow()
         except WaitTimeout as timeout:
             unexamined = [node for node in self._nodes if _is_draining(node) and not self._findings.get(name_of(node))]
             found = [self._examine(node) for node in unexamined if any(name_of(node) in p.actions for p in self._plans)]
             outlook = "The operator carries on; run this again to follow it."
             raise GpuFleetError(" ".join(filter(None, [f"{str(timeout).rstrip('.')}.", *found, outlook]))) from None
         return {name_of(node): node for node in self._nodes}
+
+    def _follow(self) -> None:
+        watches = [Watch(MACHINE_CONFIG_POOL), Watch(NODE)]
+        reboots_control_plane = any(plan.name == MASTER for plan in self._plans)
+        while True:
+            try:
+                wait_for(self._cluster, "the rollout", watches, self._judge_rollout, self._time_left())
+                return
+            except ApiError as error:
+                # After a reboot the API is back minutes before the OAuth server that vouches for a token.
+                if error.status not in (401, 403) or not reboots_control_plane or not self._time_left():
+                    raise
+                progress.report(f"waiting for the control plane to accept the credentials again: {error}")
+                time.sleep(ASK_AGAIN_AFTER)
 
     def _judge_rollout(self, pools: list[Object], nodes: list[Object]) -> bool | Pending:
         self._nodes = nodes
@@ -112,8 +127,8 @@ class Follower:
             if is_current and is_settled and not true_condition(pool, "Degraded"):
                 return ""
             details = ["its status does not yet say so"]
-        progress = f"the pool {plan.name} has {len(members) - len(behind)} of {len(members)} nodes updated"
-        return f"{progress}, {listing(details)}" if details else progress
+        count = f"the pool {plan.name} has {len(members) - len(behind)} of {len(members)} nodes updated"
+        return f"{count}, {listing(details)}" if details else count
 
     def _has_newly_failed(self, node: Object) -> bool:
         before = self._before.nodes.get(name_of(node))

@@ -19,7 +19,7 @@ from . import pausing
 from .disruption import NONE, REBOOT
 from .following import Follower, RenderFailure
 from .plan import Plan, PoolPlan, make_plan
-from .pools import note
+from .pools import WORKER, note
 from .request import Config, Options, refuse_oversize
 from .state import State
 from .writes import Write, is_ours, outline
@@ -104,7 +104,9 @@ def _change(cluster: Cluster, plan: Plan, state: State, names: Sequence[str], fo
     undo: list[Write] = []
     try:
         for pool in plan.active:
-            if pool.writes > 1 and not pool.is_new and not pausing.is_paused(pool.pool):
+            # A node that is about to leave the workers must not start on their new config.
+            has_steps = pool.writes > 1 or (pool.name == WORKER and pool.writes and plan.labels)
+            if has_steps and not pool.is_new and not pausing.is_paused(pool.pool):
                 paused.append(pool)
                 pausing.pause(cluster, pool.pool, names)
         for write in sorted(plan.writes, key=lambda write: write.after is None):
@@ -117,11 +119,12 @@ def _change(cluster: Cluster, plan: Plan, state: State, names: Sequence[str], fo
         for write in undo:
             _write(cluster, write)
         raise GpuFleetError(f"{failure} The MachineConfigs are back as they were." if undo else str(failure)) from None
+    else:
+        for name, labels in plan.labels.items():
+            cluster.patch(NODE, state.nodes[name], {"metadata": {"labels": labels}})
     finally:
         for pool in paused:
             pausing.resume(cluster, pool.pool)
-    for name, labels in plan.labels.items():
-        cluster.patch(NODE, state.nodes[name], {"metadata": {"labels": labels}})
 
 
 def _timeout(plan: Plan, options: Options) -> float:
@@ -145,7 +148,15 @@ def _rebooted(expected: Collection[str], plan: Plan, before: dict[str, Object], 
 
 def _refuse(cluster: Cluster, plan: Plan, refusals: list[str], check_mode: bool) -> tuple[str, bool]:
     """The message, and whether anything had to change: a pause of ours is lifted even now."""
-    ours = [] if check_mode else [pool for pool in plan.pools if pausing.paused_by_us_for(pool.pool)]
+    ours = [pool for pool in plan.pools if pausing.paused_by_us_for(pool.pool)]
+    if check_mode:
+        # A preflight that refuses is followed by no real run.
+        waiting = [
+            f"The pool {pool.name} is still paused by an interrupted run. Clear the above and run this again, or use "
+            f"`oc patch mcp {pool.name} --type merge -p '{json.dumps({'spec': {'paused': False}})}'`."
+            for pool in ours
+        ]
+        return "\n".join([*refusals, *waiting, "Nothing was changed."]), False
     for pool in ours:
         pausing.resume(cluster, pool.pool)
     resumed = [f"The pool {pool.name}, which an interrupted run had paused, is resumed." for pool in ours]
