@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from ..errors import GpuFleetError
@@ -12,7 +12,7 @@ from ..kube.objects import labels_of, name_of
 from ..machine_config import gpu_pool
 from ..machine_config.ignition import WORKER_FIRST, File, entries_of, files_of, kernel_arguments, other_parts, winners
 from ..machine_config.pausing import paused_by_us_for
-from ..machine_config.pools import ROLE, WORKER, selects_config, sources
+from ..machine_config.pools import ROLE, WORKER, pools_selecting, selects_config, sources
 from ..machine_config.request import Config
 from ..machine_config.state import State
 from ..machine_config.writes import is_ours
@@ -136,3 +136,13 @@ def plan_install(state: State, entitlement: Entitlement, pool_name: str, remove_
     rhsm_is_provided = any(RHSM_PATH in entries_of(config) and name_of(config) not in leaving for config in selected)
     change.configs.insert(0, Config(name, pool_name, _files(entitlement, in_place, rhsm_is_provided)))
     return change
+
+
+def losing_theirs(state: State, change: Change, names: Collection[str]) -> list[str]:
+    """Those of the nodes whose pool is left with none of the entitlement configs that it has now."""
+    removed = {config.name for config in change.configs if not config.present}
+    bare = set()
+    for name, pool in state.pools.items():
+        has = {name_of(config) for config in state.configs_of(pool) if entitlement_paths(config)}
+        bare |= {name} if has and has <= removed else set()
+    return [name for name in names if bare.intersection(pools_selecting(state.nodes[name], state.pools.values()))]

@@ -19,7 +19,7 @@ from ..machine_config.rollout import roll_out
 from ..machine_config.state import State, read_state
 from ..machine_config.writes import is_ours
 from .certificate import check_dates
-from .configs import entitlement_configs, entitlement_in, entitlement_paths, plan_install, plan_removal
+from .configs import entitlement_configs, entitlement_in, entitlement_paths, losing_theirs, plan_install, plan_removal
 from .sources import given_entitlement
 from .toolkit import FIRST_UNSUPPORTED, UNSUPPORTED, Toolkit, assess, builds_nvidia_driver
 
@@ -101,6 +101,8 @@ def cluster_entitlement(cluster: Cluster, params: Mapping[str, Any], check_mode:
     # Only a pool named for GPUs is created, so that a mistyped `worker` does not become one.
     options = replace(options, gpu_pool=pool if pool not in (MASTER, WORKER) and "gpu" in pool else "")
     others = [] if toolkit.serves else [name for name, node in state.nodes.items() if builds_nvidia_driver(node)]
+    # These would reboot without any entitlement, and then fail to build their driver.
+    options = replace(options, nodes=tuple(dict.fromkeys((*options.nodes, *losing_theirs(state, change, others)))))
     result = roll_out(cluster, state, change.configs, options, check_mode, also_needed_on=others)
     return result | {
         "warnings": warnings + change.warnings + result["warnings"],

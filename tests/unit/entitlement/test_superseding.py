@@ -1,7 +1,11 @@
+from collections import defaultdict
+from unittest.mock import Mock
+
 import pytest
 
 from lab.legacy_workloads import OLD_CONFIGS, entitlement_pem
 from lab.standins.rendering import file_config
+from plugins.module_utils.entitlement import tasks
 from plugins.module_utils.entitlement.certificate import blocks_in, parse_entitlement
 from plugins.module_utils.entitlement.configs import PEM_PATHS, RHSM_PATH, plan_install, plan_removal
 from plugins.module_utils.entitlement.toolkit import OS_BUILD, assess
@@ -69,6 +73,22 @@ def test_a_custom_pools_config_cannot_be_beaten_from_the_worker_pool():
     with pytest.raises(GpuFleetError, match="always overrides"):
         install(state)
     assert install(state, remove_old=True)[0].superseded == []
+
+
+def test_the_old_configs_are_not_taken_from_a_gpu_node_that_stays_behind(monkeypatch):
+    state = settled(*old_configs(), version=(4, 8, 17))
+    state.nodes["w1"]["metadata"]["labels"]["nvidia.com/gpu.present"] = "true"
+    monkeypatch.setattr(tasks, "read_state", lambda cluster: state)
+
+    def plan(**more):
+        given = {"content": PEM.decode(), "nodes": ["new"], "warn_days": 30, "drain_check": False, **more}
+        return tasks.cluster_entitlement(Mock(), defaultdict(lambda: None, given), check_mode=True)
+
+    assert plan()["rebooted"] == ["new"]
+    with pytest.raises(GpuFleetError, match="w1 is an existing node that needs the config too"):
+        plan(remove_old=True)
+    assert [pool["joining"] for pool in plan(remove_old=True, move_existing_nodes=True)["pools"]] == [[], ["w1"]]
+    assert "w1" in plan(remove_old=True, pool="worker")["rebooted"]
 
 
 def test_removal_takes_ours_and_the_others_only_when_asked():
