@@ -197,7 +197,7 @@ class Snapshot:
     nodes: dict[str, Node]
     pods: list[Pod]
     budgets: list[Budget]
-    controllers: dict[str, Controller] = field(default_factory=dict)  # by uid; only those of pods with a budget
+    controllers: dict[str, Controller] = field(default_factory=dict)  # by uid; Jobs, and those of pods with a budget
     volumes: dict[str, Volume] = field(default_factory=dict)  # by claim
     quotas: dict[str, list[Quota]] = field(default_factory=dict)  # by namespace
     ceph_health: dict[str, str] = field(default_factory=dict)  # by namespace, where it is not HEALTH_OK

@@ -131,7 +131,8 @@ def read_snapshot(source: Source, nodes: Iterable[Object], targets: Collection[s
     snapshot = reader.snapshot
     moving = [pod for pod in snapshot.pods if not pod.stays and (pod.node in targets or not pod.node)]
     guarded = [pod for pod in moving if pod.budgets]
-    reader.read_controllers(guarded)
+    # A Job that an eviction ends is worth a warning, with or without a budget.
+    reader.read_controllers([pod for pod in moving if pod.budgets or (pod.owner and pod.owner.kind == "Job")])
     for budget in snapshot.budgets:
         budget.desired_next = _desired_next(budget, snapshot.controllers)
     reader.read_quotas(guarded)

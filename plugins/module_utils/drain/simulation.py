@@ -188,7 +188,7 @@ class Simulation:
         gap = Gap(successor, node)
         for budget in pod.budgets:
             self.gaps[budget][successor.pod] = gap
-        if node and self._fails_its_job(pod, successor.controller):
+        if node and pod.budgets and self._fails_its_job(pod, successor.controller):
             gap.cause = Cause("job-fails", "the eviction makes its Job fail", "Let the job finish first.")
         elif node and successor.unmade and (successor.unmade.certain or pod.budgets) and self.applies(successor.unmade):
             gap.cause = successor.unmade
@@ -274,7 +274,8 @@ class Simulation:
             return None
         node = self._pick(options)
         for victim in victims.get(node, ()):
-            self._remove(victim, node)
+            if victim in scheduler.pods_on(node):  # an earlier victim's Job may have taken it along
+                self._remove(victim, node)
             self.preempted.append((gap, victim))
             scheduler.relieved.append(node)
         return node

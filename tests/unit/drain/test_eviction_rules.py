@@ -230,3 +230,21 @@ def test_warnings(scene):
         ("gpu-job", "ns/train-0"),
         ("left-pending", "ns/train-0"),
     ]
+
+
+def test_a_job_without_retries_is_warned_of_also_where_no_budget_guards_it(scene):
+    scene.app("train", "ab", kind="Job")
+    scene.controller["spec"]["backoffLimit"] = 0
+    [found] = scene.forecasts("a")
+    assert (found.verdict, [warning.reason for warning in found.warnings]) == ("drainable", ["job-fails"])
+    assert scene.verdicts("abc", "rollout") == ["drainable"] * 3
+
+
+def test_two_pods_of_a_job_without_retries_are_preempted(scene):
+    scene.app("train", "bb", cpu="4", kind="Job")
+    scene.controller["spec"]["backoffLimit"] = 0
+    scene.budget("train", minAvailable=1)
+    scene.fill("c", priority=9)
+    scene.app("urgent", "a", cpu="7", priority=9)
+    [found] = scene.forecasts("a")
+    assert (found.verdict, [warning.reason for warning in found.warnings]) == ("drainable", ["preempted"] * 2)
