@@ -161,6 +161,7 @@ class Pod:
     trouble: str = ""  # why it is not Ready
     hold: Cause | None = None  # what keeps it on its node, budgets aside
     unmodelled: str = ""  # what takes part in its scheduling that the forecast knows nothing of
+    unstated: tuple[str, ...] = ()  # what a container lacks that a quota may demand, such as "limits.cpu"
     empty_dirs: tuple[str, ...] = ()
     claims: tuple[str, ...] = ()
     budgets: tuple[Budget, ...] = ()
@@ -200,6 +201,7 @@ class Snapshot:
     controllers: dict[str, Controller] = field(default_factory=dict)  # by uid; Jobs, and those of pods with a budget
     volumes: dict[str, Volume] = field(default_factory=dict)  # by claim
     quotas: dict[str, list[Quota]] = field(default_factory=dict)  # by namespace
+    demands: dict[tuple[str, str], str] = field(default_factory=dict)  # namespace and resource: the quota
     ceph_health: dict[str, str] = field(default_factory=dict)  # by namespace, where it is not HEALTH_OK
     unreadable: dict[str, str] = field(default_factory=dict)  # kind: the error
 

@@ -7,7 +7,7 @@ from ..kube.objects import dig, full_name, is_ready, labels_of, name_of, true_co
 from ..kube.quantities import amounts
 from ..kube.selectors import NODE_NAME, NOTHING, Requirement, Selector, label_selector, node_selector_terms
 from .model import CORDON, NOT_READY, Budget, Cause, Controller, Node, Quota, Taint, Volume
-from .pod_parser import PodParser
+from .pod_parser import STATABLE, PodParser
 
 ZONE_LABELS = {
     f"{prefix}/{part}": f"topology.kubernetes.io/{part}"
@@ -125,3 +125,12 @@ def parse_quota(item: Object) -> Quota | None:
     scoped = dig(item, "spec", "scopes") or dig(item, "spec", "scopeSelector")
     judgeable = not scoped and not any(name.startswith("limits.") for name in excess)
     return Quota(full_name(item), excess, judgeable) if excess else None
+
+
+def quota_demands(item: Object) -> list[str]:
+    """What each container of a new pod must state. Pods that are older than the quota did not have to."""
+    scopes = set(dig(item, "spec", "scopes", default=())) - {"NotTerminating"}
+    if scopes or dig(item, "spec", "scopeSelector"):
+        return []
+    names = (name if "." in name else f"requests.{name}" for name in dig(item, "status", "hard", default=()))
+    return [name for name in names if name in STATABLE]

@@ -29,6 +29,7 @@ REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 BUILT_IN_GROUPS = {"", "apps", "batch"}
 PROMPT_FINALIZERS = {"batch.kubernetes.io/job-tracking", "foregroundDeletion", "orphan"}
 OVERDUE_SECONDS = 300
+STATABLE = {f"{part}.{name}": (part, name) for part in ("requests", "limits") for name in ("cpu", "memory")}
 
 # Gives each namespace's labels, or None if they cannot be read. Called only for a pod that selects namespaces.
 NamespaceLabels = Callable[[], "Mapping[str, Mapping[str, str]] | None"]
@@ -78,6 +79,14 @@ def _unmodelled(spec: Object) -> str:
     return "scheduling gates" if spec.get("schedulingGates") else ""
 
 
+def _unstated(spec: Object) -> tuple[str, ...]:
+    containers = (*spec.get("containers", ()), *(spec.get("initContainers") or ()))
+    stated = [container.get("resources") or {} for container in containers]
+    return tuple(
+        {key: None for own in stated for key, (part, name) in STATABLE.items() if name not in own.get(part, ())}
+    )
+
+
 class PodParser:
     def __init__(self, namespace_labels: NamespaceLabels, now: float) -> None:
         self._namespace_labels = namespace_labels
@@ -123,6 +132,7 @@ class PodParser:
             may_preempt=spec.get("preemptionPolicy") != "Never",
             stays=stays,
             unmodelled=_unmodelled(spec),
+            unstated=() if stays else _unstated(spec),
             empty_dirs=tuple(volume["name"] for volume in volumes if "emptyDir" in volume),
             claims=tuple(
                 f"{namespace}/{volume['persistentVolumeClaim']['claimName']}"

@@ -14,7 +14,7 @@ from ..kube.kinds import NAMESPACE, POD, Kind, Object
 from ..kube.objects import dig, full_name, labels_of, name_of
 from .ceph import apply_rook, is_osd
 from .model import Budget, Controller, Pod, Snapshot, by_namespace
-from .parsing import parse_budget, parse_controller, parse_node, parse_quota, parse_volume
+from .parsing import parse_budget, parse_controller, parse_node, parse_quota, parse_volume, quota_demands
 from .pod_parser import PodParser
 
 BUDGET = Kind("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", True)
@@ -86,6 +86,8 @@ class _Reader:
 
     def read_quotas(self, pods: list[Pod]) -> None:
         for item in self.items(QUOTA, {pod.namespace for pod in pods}):
+            for resource in quota_demands(item):
+                self.snapshot.demands[item["metadata"]["namespace"], resource] = full_name(item)
             if quota := parse_quota(item):
                 self.snapshot.quotas.setdefault(item["metadata"]["namespace"], []).append(quota)
 

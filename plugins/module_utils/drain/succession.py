@@ -132,6 +132,10 @@ class Succession:
         for quota in self._snapshot.quotas.get(pod.namespace, ()):
             if not quota.judgeable:
                 yield _doubt("quota", f"the quota {quota.name} is exceeded and may refuse it", "Raise the quota.")
+        for resource in pod.unstated:
+            if demanding := self._snapshot.demands.get((pod.namespace, resource)):
+                text = f"it does not state {resource}, which the quota {demanding} demands of a new pod"
+                yield _doubt("quota", text, "Set it in the template, or as a default in a LimitRange.")
         if pod.owner and controller and template:
             yield from self._template_doubts(pod, pod.owner.uid, controller)
 

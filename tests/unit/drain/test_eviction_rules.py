@@ -248,3 +248,20 @@ def test_two_pods_of_a_job_without_retries_are_preempted(scene):
     scene.app("urgent", "a", cpu="7", priority=9)
     [found] = scene.forecasts("a")
     assert (found.verdict, [warning.reason for warning in found.warnings]) == ("drainable", ["preempted"] * 2)
+
+
+@pytest.mark.parametrize(
+    ("resource", "scopes", "outcome"),
+    [
+        ("cpu", [], DRAINABLE),
+        ("pods", [], DRAINABLE),
+        ("memory", [], ("unknown", "quota")),
+        ("limits.cpu", ["NotTerminating"], ("unknown", "quota")),
+        ("limits.cpu", ["Terminating"], DRAINABLE),
+    ],
+)
+def test_a_younger_quota_may_demand_what_the_pods_do_not_state(scene, resource, scopes, outcome):
+    scene.app("web", "aab")
+    scene.budget("web")
+    scene.add(manifest("ResourceQuota", "q", "ns", spec={"scopes": scopes}, status={"hard": {resource: "100"}}))
+    assert scene.outcome() == outcome
