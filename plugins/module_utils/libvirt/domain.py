@@ -80,7 +80,9 @@ class Domain:
 
     @property
     def disk(self) -> str | None:
-        return attribute(self.config, "devices/disk[@device='disk']/source", "file")
+        """The one that we made. An administrator may have put others before it, and those are not ours to delete."""
+        files = (source.get("file", "") for source in self.config.iterfind("devices/disk[@device='disk']/source"))
+        return next((file for file in files if file.endswith(f"/{self.name}.qcow2")), None)
 
     @property
     def ignition_file(self) -> str | None:

@@ -182,3 +182,12 @@ def test_no_two_vms_ever_share_an_iommu_group(grouped, requests):
     groups = [group for plan in accepted for group in {device.iommu_group for device in plan.devices}]
     assert len(groups) == len(set(groups))
     assert all(len(plan.devices) == plan.wish.gpus.count for plan in accepted)
+
+
+def test_a_data_disk_that_comes_first_is_not_taken_for_ours():
+    def disk_among(*files):
+        disks = "".join(f"<disk device='disk'><source file='{file}'/></disk>" for file in files)
+        return Domain(ET.fromstring(f"<domain><name>gpu-1</name><devices>{disks}</devices></domain>")).disk
+
+    assert disk_among("/data/models.qcow2", "/images/gpu-1.qcow2") == "/images/gpu-1.qcow2"
+    assert disk_among("/data/old-gpu-1.qcow2") is None
