@@ -6,17 +6,23 @@ module: gpu_smoke_test
 short_description: Run a CUDA or ROCm test on GPU nodes
 version_added: 0.1.0
 author: The gpufleet.openshift maintainers
+attributes:
+  check_mode:
+    description: Says which nodes would be tested, and starts no pod.
+    support: full
+  diff_mode:
+    description: The module reports no change, so it has no diff.
+    support: N/A
 extends_documentation_fragment:
   - kubernetes.core.k8s_auth_options
   - gpufleet.openshift.cluster
-  - gpufleet.openshift.attributes
 description:
   - Starts one pod on each node, all at once. It asks for one GPU, and restricted admission accepts it.
     The test has passed when the pod succeeds and its log holds C(Test PASSED) or, on AMD, a C(gfx) agent.
   - The pod asks for whichever GPU resource the node has free, a shared GPU or a MIG instance too.
   - Pods are deleted afterwards. One that ran and failed is kept until that node's next test.
   - A pass is recorded in the Node's annotation C(gpufleet.openshift/smoke-test), with the cards and the driver.
-    The task is changed only when that record changes.
+    Proof is not a change, so the task never reports one.
   - A node whose GPUs are all in use is V(busy) and does not fail. Check mode starts no pod.
 options:
   nodes:
@@ -54,6 +60,11 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
+recorded:
+  description: The nodes whose record was written or taken back or, in check mode, would be.
+  returned: success
+  type: list
+  elements: str
 nodes:
   description: The result for each node. The task itself does not fail when only nodes do.
   returned: success

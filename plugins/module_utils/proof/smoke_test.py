@@ -194,7 +194,6 @@ def smoke_test(cluster: Cluster, names: Sequence[str], test: SmokeTest, check_mo
         for name in names
     }
     return {
-        "changed": bool(recorded),
+        "recorded": recorded,
         "nodes": node_results(described),
-        "diff": {"before": "", "after": "".join(f"record the test's result on Node {name}\n" for name in recorded)},
     }

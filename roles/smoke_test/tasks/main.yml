@@ -8,8 +8,6 @@
     reuse_proof: "{{ not smoke_test_force | bool }}"
     wait_timeout: "{{ smoke_test_timeout }}"
   register: smoke_test_result
-  # A node that has no GPU yet cannot be tested, but will be.
-  changed_when: smoke_test_result is changed or (ansible_check_mode and smoke_test_result.nodes | default([]) | rejectattr('ok') | length > 0)
   run_once: true
   delegate_to: localhost
   become: false

@@ -83,18 +83,18 @@ def test_a_crashing_driver_ends_the_wait_with_its_log(cluster):
 def test_cuda_passes_in_a_restricted_namespace_and_leaves_only_its_record(cluster):
     wait(cluster, {"compute-0": 2, "compute-1": 1})
     writes = len(cluster.writes())
-    assert smoke(cluster, "compute-0", check=True)["changed"] and len(cluster.writes()) == writes
+    assert smoke(cluster, "compute-0", check=True)["recorded"] and len(cluster.writes()) == writes
     result = smoke(cluster, "compute-0", "compute-1", "compute-2")
     assert [(node["ok"], "Test PASSED" in node["log"]) for node in result["nodes"]] == [(True, True)] * 2 + [
         (False, False)
     ]
     labels = cluster.api.get("Namespace", "gpufleet")["metadata"]["labels"]
     assert labels["pod-security.kubernetes.io/enforce"] == "restricted"
-    assert cluster.api.list("Pod", "gpufleet") == []
+    assert cluster.api.list("Pod", "gpufleet") == [] and not result["changed"]
     assert proof(cluster, "compute-0")["proved"]["cards"] == 2
 
     again = smoke(cluster, "compute-0")
-    assert not again["changed"] and "Test PASSED" in again["nodes"][0]["log"]
+    assert not again["recorded"] and "Test PASSED" in again["nodes"][0]["log"]
     writes = len(cluster.writes())
     assert smoke(cluster, "compute-0", reuse_proof=True)["nodes"][0]["ok"] and len(cluster.writes()) == writes
 
@@ -105,7 +105,7 @@ def test_a_record_for_another_driver_is_no_proof(cluster):
     record["proved"]["driver"] = "570.0"
     cluster.api.patch(manifest("Node", "compute-1"), {"metadata": {"annotations": {PROOF: json.dumps(record)}}})
     result = smoke(cluster, "compute-1", reuse_proof=True)
-    assert result["changed"] and "Test PASSED" in result["nodes"][0]["log"]
+    assert result["recorded"] and "Test PASSED" in result["nodes"][0]["log"]
 
 
 def test_a_failure_keeps_its_pod_and_takes_the_record_back(cluster):
