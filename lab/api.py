@@ -16,6 +16,7 @@ Object = dict[str, Any]
 # kind: API version, and whether it is namespaced
 KINDS = {
     "APIService": ("apiregistration.k8s.io/v1", False),
+    "AcceleratorProfile": ("dashboard.opendatahub.io/v1", True),
     "CatalogSource": ("operators.coreos.com/v1alpha1", True),
     "CephCluster": ("ceph.rook.io/v1", True),
     "CertificateSigningRequest": ("certificates.k8s.io/v1", False),
@@ -32,6 +33,7 @@ KINDS = {
     "DeviceConfig": ("amd.com/v1alpha1", True),
     "Endpoints": ("v1", True),
     "Event": ("v1", True),
+    "HardwareProfile": ("infrastructure.opendatahub.io/v1", True),
     "ImageStream": ("image.openshift.io/v1", True),
     "Infrastructure": ("config.openshift.io/v1", False),
     "InstallPlan": ("operators.coreos.com/v1alpha1", True),
@@ -54,11 +56,14 @@ KINDS = {
     "ResourceQuota": ("v1", True),
     "Role": ("rbac.authorization.k8s.io/v1", True),
     "RoleBinding": ("rbac.authorization.k8s.io/v1", True),
+    "RuntimeClass": ("node.k8s.io/v1", False),
     "Secret": ("v1", True),
     "Service": ("v1", True),
     "ServiceAccount": ("v1", True),
     "StatefulSet": ("apps/v1", True),
     "Subscription": ("operators.coreos.com/v1alpha1", True),
+    "ValidatingAdmissionPolicy": ("admissionregistration.k8s.io/v1", False),
+    "ValidatingAdmissionPolicyBinding": ("admissionregistration.k8s.io/v1", False),
 }
 
 

@@ -96,7 +96,7 @@ def _nfd(legacy: bool) -> list[Package]:
 
 
 def _gpu_operator(legacy: bool) -> Package:
-    schema = _schema(REQUIRED_SECTIONS, "mig validator")
+    schema = _schema(REQUIRED_SECTIONS, "mig migManager validator" + ("" if legacy else " cdi gdrcopy gds"))
     spec: Object = {**{section: {} for section in REQUIRED_SECTIONS.split()}, "mig": {"strategy": "single"}}
     if legacy:
         policy = manifest("ClusterPolicy", "gpu-cluster-policy", spec=spec)

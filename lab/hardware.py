@@ -32,6 +32,7 @@ class Profile:
     mig: bool
     bar_mib: int
     devices: list[PciDevice]
+    architecture: str
 
 
 def _profile_of(model: Model) -> Profile:
@@ -41,7 +42,8 @@ def _profile_of(model: Model) -> Profile:
         devices.append(PciDevice(model.vendor_id, AUDIO_FUNCTIONS[model.name], "0403"))
     product = model.product or f"AMD_Instinct_{model.name}"
     bar_mib = model.bar_mib or 128 * 1024
-    return Profile(model.name, model.vendor, product, model.memory_mib, model.family, model.mig, bar_mib, devices)
+    host = "arm64" if model.form == "grace" else "amd64"
+    return Profile(model.name, model.vendor, product, model.memory_mib, model.family, model.mig, bar_mib, devices, host)
 
 
 def profile(model: str) -> Profile:

@@ -42,13 +42,19 @@ def ready_condition(ready: bool) -> Object:
 
 
 def node_manifest(
-    name: str, address: str, release: Release, roles: Sequence[str] = ("worker",), cpu: str = "8", ready: bool = True
+    name: str,
+    address: str,
+    release: Release,
+    roles: Sequence[str] = ("worker",),
+    cpu: str = "8",
+    ready: bool = True,
+    architecture: str = "amd64",
 ) -> Object:
     resources = {"cpu": cpu, "memory": "32Gi", "pods": "250", "ephemeral-storage": "100Gi"}
     labels = {
         "kubernetes.io/hostname": name,
         "kubernetes.io/os": "linux",
-        "kubernetes.io/arch": "amd64",
+        "kubernetes.io/arch": architecture,
         **{f"node-role.kubernetes.io/{role}": "" for role in roles},
     }
     taints = [{"key": "node-role.kubernetes.io/master", "effect": "NoSchedule"}] if "worker" not in roles else []
@@ -59,7 +65,7 @@ def node_manifest(
         "addresses": [{"type": "InternalIP", "address": address}, {"type": "Hostname", "address": name}],
         "daemonEndpoints": {"kubeletEndpoint": {"Port": KUBELET_PORT}},
         "nodeInfo": {
-            "architecture": "amd64",
+            "architecture": architecture,
             "operatingSystem": "linux",
             "kubeletVersion": release.kubelet,
             "osImage": f"Red Hat Enterprise Linux CoreOS {release.rhcos} (Plow)",

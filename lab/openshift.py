@@ -48,9 +48,11 @@ class OpenShift(ControlPlane):
     def release(self) -> Release:
         return Settings.load(self.sandbox.folder).release
 
-    def add_node(self, name: str, address: str, roles: Sequence[str] = ("worker",), cpu: str = "8") -> Object:
+    def add_node(
+        self, name: str, address: str, roles: Sequence[str] = ("worker",), cpu: str = "8", architecture: str = "amd64"
+    ) -> Object:
         """A Ready node that has been there all along."""
-        wanted = node_manifest(name, address, self.release, roles, cpu)
+        wanted = node_manifest(name, address, self.release, roles, cpu, architecture=architecture)
         # Admission taints each new node as not ready, for a controller that the lab does not run to undo.
         return self.api.patch(self.api.create(wanted), {"spec": wanted["spec"]})
 

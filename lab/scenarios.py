@@ -8,6 +8,7 @@ from typing import Any
 import yaml
 
 from lab import brownfield, crds, legacy_workloads, site
+from lab.api import manifest
 from lab.hardware import profile
 from lab.nodes import record_devices
 from lab.openshift import OpenShift
@@ -115,9 +116,24 @@ def _mixed(lab: Lab) -> NodesAndVariables:
     return nvidia | gpu_node(2, KVM_2, "", gpu_node_gpus=["0000:33:00.0"]), {}
 
 
+def _tenancy(lab: Lab) -> NodesAndVariables:
+    """A shared cluster with OpenShift AI, and four cards in compute-0. The inventory enforces the guard."""
+    lab.start_site("current")
+    record_devices(lab.sandbox.folder, "compute-0", profile("A30").devices * 4)
+    file = "infrastructure.opendatahub.io_hardwareprofiles.yaml"
+    crds.install(lab.cluster.api, [crds.crd_for("HardwareProfile", file)])
+    for name in ("redhat-ods-applications", "rhods-notebooks", "team-a"):
+        lab.cluster.api.create(manifest("Namespace", name))
+    lab.cluster.start_standins(*STANDINS)
+    quotas = [{"namespaces": ["team-a"], "gpus": 2}]
+    guard = {"gpu_tenancy_mode": "enforce", "gpu_tenancy_quotas": quotas, "gpu_tenancy_default_quota": 0}
+    return gpu_node(1, KVM_2, "T4"), guard
+
+
 SCENARIOS: dict[str, Callable[[Lab], NodesAndVariables]] = {
     "default": _default,
     "legacy": _legacy,
     "brownfield": _brownfield,
     "mixed": _mixed,
+    "tenancy": _tenancy,
 }

@@ -14,7 +14,11 @@ action_groups:
     - gpu_agent_sets
     - gpu_cluster_info
     - gpu_node_wait
+    - gpu_recipe_info
     - gpu_smoke_test
+    - gpu_tenancy_guard
+    - gpu_tenancy_info
+    - gpu_tenancy_test
     - machine_config_rollout
     - node_boot_info
     - node_csr
@@ -36,6 +40,10 @@ plugin_routing:
     gpu_node_wait:
       action_plugin: gpufleet.openshift.with_progress
     gpu_smoke_test:
+      action_plugin: gpufleet.openshift.with_progress
+    gpu_tenancy_guard:
+      action_plugin: gpufleet.openshift.with_progress
+    gpu_tenancy_test:
       action_plugin: gpufleet.openshift.with_progress
     machine_config_rollout:
       action_plugin: gpufleet.openshift.with_progress

@@ -63,6 +63,11 @@
             name: gpufleet.openshift.nfd
           tags: nfd
 
+        - name: The nodes have their recipes
+          ansible.builtin.import_role:
+            name: gpufleet.openshift.recipes
+          tags: recipes
+
         - name: The driver can be built
           ansible.builtin.import_role:
             name: gpufleet.openshift.entitlement
@@ -78,6 +83,13 @@
             name: gpufleet.openshift.amd_operator
           tags: amd_operator
 
+        - name: The drivers and the cards are what the recipes want
+          ansible.builtin.import_role:
+            name: gpufleet.openshift.recipes
+            tasks_from: verify
+          when: not ansible_check_mode
+          tags: recipes
+
         - name: The GPUs are shared as wanted
           ansible.builtin.import_role:
             name: gpufleet.openshift.gpu_sharing
@@ -87,6 +99,11 @@
           ansible.builtin.import_role:
             name: gpufleet.openshift.smoke_test
           tags: smoke_test
+
+        - name: No pod gets a GPU unasked, or it is known which could
+          ansible.builtin.import_role:
+            name: gpufleet.openshift.gpu_tenancy
+          tags: gpu_tenancy
       always:
         - name: The run is summed up
           ansible.builtin.import_role:

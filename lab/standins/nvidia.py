@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import yaml
 
-from lab.api import Object
+from lab.api import Object, manifest
 from lab.catalog import GPU_OPERATOR
 from lab.gpu_features import MigError, Sharing, describe, mig_layout
 from lab.hardware import Profile, gpus_among
@@ -18,16 +18,18 @@ from lab.standins.base import StandIn, condition, daemon_set, is_ready, labels_o
 from lab.standins.nfd import PREFIX
 from lab.standins.olm import operator_namespace
 from lab.standins.pods import BEHAVIOUR
-from lab.standins.workloads import DRIVER_VERSION, running_driver
+from lab.standins.workloads import DRIVER_VERSION, PLUGIN_APP, TOOLKIT_APP, running_driver
+from lab.toolkit import operand_env
 
 PCI_LABELS = [f"{PREFIX}pci-{device}.present" for device in ("10de", "0302_10de", "0300_10de")]
 PLUGIN, DISCOVERY, VALIDATOR = "device-plugin", "gpu-feature-discovery", "operator-validator"
 APPS = {
-    "container-toolkit": "nvidia-container-toolkit-daemonset",
-    PLUGIN: "nvidia-device-plugin-daemonset",
+    "container-toolkit": TOOLKIT_APP,
+    PLUGIN: PLUGIN_APP,
     DISCOVERY: "gpu-feature-discovery",
     VALIDATOR: "nvidia-operator-validator",
 }
+SECTIONS = {"container-toolkit": "toolkit", PLUGIN: "devicePlugin"}
 DEFAULT_TOLERATIONS = [{"key": "nvidia.com/gpu", "operator": "Exists", "effect": "NoSchedule"}]
 MIG_STATE, MIG_STEP_SECONDS = "nvidia.com/mig.config.state", 1
 
@@ -46,7 +48,7 @@ def tolerations_of(policy: Object) -> list[Object]:
 
 
 class Nvidia(StandIn):
-    kinds = ("ClusterPolicy", "ClusterServiceVersion", "ConfigMap", "DaemonSet", "Node", "Pod")
+    kinds = ("ClusterPolicy", "ClusterServiceVersion", "ConfigMap", "DaemonSet", "Node", "Pod", "RuntimeClass")
 
     def prepare(self) -> None:
         self._loaded: dict[str, tuple[object, Sharing]] = {}  # by node: what named the plugin's settings, and those
@@ -60,12 +62,18 @@ class Nvidia(StandIn):
             return
         nodes = [node for node in self.view.all("Node") if self._select(node)]
         pods = self.view.all("Pod", namespace)
+        cdi = policy["spec"].get("cdi", {}).get("enabled", self.settings.release.minor > (4, 8))
         for operand, app in APPS.items() if nodes else ():
             placement = {
                 "nodeSelector": {f"nvidia.com/gpu.deploy.{operand}": "true"},
                 "tolerations": tolerations_of(policy),
             }
-            self.keep(daemon_set(app, namespace, {BEHAVIOUR: "pending"}, **placement))
+            wanted = daemon_set(app, namespace, {BEHAVIOUR: "pending"}, **placement)
+            if operand in SECTIONS:
+                wanted["spec"]["template"]["spec"]["containers"][0]["env"] = operand_env(SECTIONS[operand], policy, cdi)
+            self.keep(wanted)
+        if not self.view.get("RuntimeClass", "nvidia"):
+            self.api.ensure(manifest("RuntimeClass", "nvidia", handler="nvidia"))
         for node in nodes:
             own = {labels_of(pod).get("app"): pod for pod in pods if pod["spec"].get("nodeName") == name_of(node)}
             self._run_operands(
@@ -90,7 +98,8 @@ class Nvidia(StandIn):
         name, cards, driver = name_of(node), nvidia_cards(self, node), running_driver(self, name_of(node))
         known = {key: count for key, count in node["status"]["allocatable"].items() if key.startswith("nvidia.com/")}
         for operand, pod in pods.items():
-            runs = driver and (operand != VALIDATOR or set(known.values()) - {"0"})
+            offers = set(known.values()) - {"0"} and any(map(is_ready, filter(None, [pods.get("container-toolkit")])))
+            runs = driver and (operand != VALIDATOR or offers)
             self.update(pod, {"metadata": {"annotations": {BEHAVIOUR: "run" if runs else "pending"}}})
         running = {operand for operand, pod in pods.items() if is_ready(pod)} if driver and cards else set()
         resources: dict[str, int] = {}

@@ -4,11 +4,15 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from lab import toolkit
 from lab.api import Object
-from lab.standins.base import StandIn, is_ready, name_of
+from lab.hardware import gpus_among
+from lab.nodes import devices_of
+from lab.standins.base import StandIn, is_ready, labels_of, name_of
 
 SIMULATED = "(simulated GPU: this is the gpufleet lab, and no GPU code ran)\n"
 VECTORADD_START = f"[Vector addition of 50000 elements]\n{SIMULATED}"
+TOOLKIT_APP, PLUGIN_APP = "nvidia-container-toolkit-daemonset", "nvidia-device-plugin-daemonset"
 DRIVER_VERSION = "lab/driver-version"
 
 
@@ -29,6 +33,19 @@ def running_driver(standin: StandIn, node: str) -> Object | None:
     return next((pod for pod in own if DRIVER_VERSION in pod["metadata"].get("annotations", {})), None)
 
 
+def _operand_env(standin: StandIn, node: str, app: str) -> dict[str, str] | None:
+    own = (pod for pod in standin.view.all("Pod") if pod["spec"].get("nodeName") == node and is_ready(pod))
+    return next((toolkit.env_of(pod["spec"]["containers"][0]) for pod in own if labels_of(pod).get("app") == app), None)
+
+
+def _visible_gpus(standin: StandIn, pod: Object, node: str) -> set[int]:
+    cards = [card for card in gpus_among(devices_of(standin.folder, node)) if card.vendor == "nvidia"]
+    runtime, plugin = (_operand_env(standin, node, app) for app in (TOOLKIT_APP, PLUGIN_APP))
+    if runtime is None or plugin is None:
+        return set()
+    return toolkit.visible_gpus(pod, pod["spec"]["containers"][0], len(cards), runtime, plugin)
+
+
 def _was_given(container: Object, domain: str) -> bool:
     limits = container.get("resources", {}).get("limits", {})
     return any(name.startswith(domain) and int(count) for name, count in limits.items())
@@ -40,8 +57,8 @@ def _rocminfo(container: Object) -> tuple[int, str]:
     return 0, f"ROCk module is loaded\n{SIMULATED}Agent 2\n  Name: gfx942\n*** Done ***\n"
 
 
-def _vectoradd(standin: StandIn, container: Object, node: Object) -> tuple[int, str]:
-    if not _was_given(container, "nvidia.com/"):
+def _vectoradd(standin: StandIn, pod: Object, node: Object) -> tuple[int, str]:
+    if not _visible_gpus(standin, pod, name_of(node)):
         cause = "no CUDA-capable device is detected"
     elif not running_driver(standin, name_of(node)):
         cause = "CUDA driver version is insufficient for CUDA runtime version"
@@ -55,8 +72,11 @@ def _vectoradd(standin: StandIn, container: Object, node: Object) -> tuple[int, 
 def run(standin: StandIn, pod: Object, node: Object) -> int | None:
     """Runs the pod's first container and returns its exit code, or None if it is one that keeps running."""
     container = pod["spec"]["containers"][0]
-    if "vectoradd" in container["image"]:
-        exit_code, log = _vectoradd(standin, container, node)
+    if container.get("command") == ["ls", "/dev"]:
+        gpus = [f"nvidia{card}" for card in sorted(_visible_gpus(standin, pod, name_of(node)))]
+        exit_code, log = 0, "\n".join(["null", *gpus, *(["nvidiactl"] if gpus else []), "zero", ""])
+    elif "vectoradd" in container["image"] or container.get("command") == ["vectorAdd"]:
+        exit_code, log = _vectoradd(standin, pod, node)
     elif container.get("command") == ["rocminfo"]:
         exit_code, log = _rocminfo(container)
     else:

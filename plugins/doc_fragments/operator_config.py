@@ -48,6 +48,10 @@ options:
         description: A name for the class.
         type: str
         required: true
+      spec:
+        description: Further settings of its NVIDIADriver, such as C(rdma) or C(gdrcopy).
+        type: dict
+        default: {}
       models:
         description: Its cards, such as V(V100).
         type: list

@@ -25,7 +25,7 @@ RETURN = r"""
 _list:
   description:
     - For each host C(host) (its inventory name), C(fqdn), C(name) (the Node's), C(ip), C(mac), C(provider),
-      C(hypervisor), C(gpus), C(gpu_count), C(vendor), C(model) and C(addresses) (what its
+      C(hypervisor), C(gpus), C(gpu_count), C(vendor), C(model), C(intent) and C(addresses) (what its
       certificate may name).
   type: list
   elements: dict

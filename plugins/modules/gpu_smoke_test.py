@@ -38,6 +38,24 @@ options:
     description: For AMD nodes, an image that has C(rocminfo).
     type: str
     default: docker.io/rocm/rocm-terminal:latest
+  node_images:
+    description: Images for single nodes, in place of those two.
+    type: list
+    elements: dict
+    default: []
+    suboptions:
+      node:
+        description: The name of the Node.
+        type: str
+        required: true
+      image:
+        description: The image.
+        type: str
+        required: true
+      command:
+        description: What runs the test in it. As for the vendor's usual image unless given.
+        type: list
+        elements: str
   namespace:
     description: Where the pods run. It is created if need be, and stays.
     type: str
@@ -95,11 +113,14 @@ from ..module_utils.proof.smoke_test import SmokeTest, smoke_test
 
 
 def main() -> None:
+    text = {"type": "str", "required": True}
+    node_image = {"node": text, "image": text, "command": {"type": "list", "elements": "str"}}
     module = ClusterModule(
         {
             "nodes": {"type": "list", "elements": "str", "required": True},
             "image": {"type": "str", "default": CUDA.image},
             "amd_image": {"type": "str", "default": ROCM.image},
+            "node_images": {"type": "list", "elements": "dict", "default": [], "options": node_image},
             "namespace": {"type": "str", "default": OWN_NAMESPACE},
             "reuse_proof": {"type": "bool", "default": False},
             "wait_timeout": {"type": "int", "default": 600},
@@ -113,7 +134,8 @@ def main() -> None:
             "nvidia": replace(CUDA, image=image or CUDA.image),
             "amd": replace(ROCM, image=amd_image or ROCM.image),
         }
-        test = SmokeTest(workloads, namespace or OWN_NAMESPACE, params["reuse_proof"], params["wait_timeout"])
+        own = {host_name(entry["node"]): entry for entry in params["node_images"] or ()}
+        test = SmokeTest(workloads, namespace or OWN_NAMESPACE, params["reuse_proof"], params["wait_timeout"], own)
         return smoke_test(cluster, list(dict.fromkeys(map(host_name, params["nodes"]))), test, module.check_mode)
 
     module.run_on_cluster(run)

@@ -16,9 +16,12 @@ from ..module_utils.hardware.catalogue import answers_to
 from ..module_utils.hardware.gpu_request import parse_gpu_request
 from ..module_utils.hardware.models import MODELS
 from ..module_utils.hardware.node_labels import VENDORS
+from ..module_utils.recipes.accelerators import intent_named
 
 PREFIX = "gpu_node_"
-VARIABLES = [f"{PREFIX}{name}" for name in ("ip", "mac", "name", "hypervisor", "gpus", "provider", "vendor", "model")]
+VARIABLES = [
+    PREFIX + name for name in ("ip", "mac", "name", "hypervisor", "gpus", "provider", "vendor", "model", "intent")
+]
 VM_PROVIDERS, METAL_PROVIDERS = ("libvirt", "ovirt"), ("redfish", "manual")
 PROVIDERS = (*VM_PROVIDERS, *METAL_PROVIDERS)
 # The name becomes the label kubernetes.io/hostname and the kernel's host name.
@@ -38,6 +41,7 @@ class NodeSpec:
     gpu_count: int
     vendor: str
     model: str | None
+    intent: str | None
 
     def as_data(self) -> dict[str, Any]:
         return {**asdict(self), "addresses": [self.ip, self.fqdn]}
@@ -125,6 +129,7 @@ def read_node(host: str, variables: Mapping[str, Any], inventory_hosts: Collecti
         )
     gpus = variable("gpus", parse_gpu_request, required=True)
     vendor = variable("vendor", lambda typed: _one_of(typed, VENDORS))
+    intent = variable("intent", intent_named)
     if provider in METAL_PROVIDERS and not str(variables.get(f"{PREFIX}mac") or "").strip():
         problems.append(f"{host}: {PREFIX}mac is not set; a machine that we do not make has a MAC of its own.")
     if problems:
@@ -132,7 +137,7 @@ def read_node(host: str, variables: Mapping[str, Any], inventory_hosts: Collecti
     model = gpus.model or variable("model", lambda typed: str(typed).strip())
     vendor = vendor or (_vendor(model) if model else None) or "nvidia"
     return NodeSpec(
-        str(host), fqdn, node_name, ip, mac, provider, hypervisor, gpus.as_data(), gpus.count, vendor, model
+        str(host), fqdn, node_name, ip, mac, provider, hypervisor, gpus.as_data(), gpus.count, vendor, model, intent
     )
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from ..kube.selectors import Selector
 
@@ -42,6 +42,10 @@ class Toleration(NamedTuple):
     any_value: bool
     value: str
     effect: str
+
+    @classmethod
+    def read(cls, raw: Mapping[str, Any]) -> Toleration:
+        return cls(raw.get("key", ""), raw.get("operator") == "Exists", raw.get("value", ""), raw.get("effect", ""))
 
     def covers(self, taint: Taint) -> bool:
         same_value = self.any_value or self.value == taint.value

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Mapping
 from typing import Any, Callable
 
 from ..kube.kinds import Object
-from ..kube.objects import dig, is_ready
+from ..kube.objects import dig, is_ready, timestamp
 from ..kube.pod_state import trouble_of
 from ..kube.quantities import has_finished, pod_requests
 from ..kube.selectors import NOTHING, Requirement, Selector, exact_labels, label_selector, node_selector_terms
@@ -90,7 +89,7 @@ def _unstated(spec: Object) -> tuple[str, ...]:
 class PodParser:
     def __init__(self, namespace_labels: NamespaceLabels, now: float) -> None:
         self._namespace_labels = namespace_labels
-        self._overdue = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(now - OVERDUE_SECONDS))
+        self._overdue = timestamp(now - OVERDUE_SECONDS)
         self._node_rules: dict[str, NodeRules] = {}
         self._pod_rules: dict[Any, PodRules] = {}
         self._texts: dict[str, str] = {}
@@ -163,10 +162,7 @@ class PodParser:
             required = [(exact_labels(labels),)] if labels else []
             self._node_rules[key] = NodeRules(
                 required=(*required, *([node_selector_terms(affinity)] if affinity else [])),
-                tolerations=tuple(
-                    Toleration(t.get("key", ""), t.get("operator") == "Exists", t.get("value", ""), t.get("effect", ""))
-                    for t in tolerations
-                ),
+                tolerations=tuple(map(Toleration.read, tolerations)),
             )
         return self._node_rules[key]
 

@@ -6,7 +6,7 @@ import contextlib
 import json
 import time
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Callable
 from urllib.parse import urlencode
 
 from ..errors import GpuFleetError
@@ -18,6 +18,7 @@ TRANSIENT_STATUSES = {429, 500, 502, 503, 504}
 # Seconds of retrying. An address that has never answered is more likely wrong than restarting.
 PATIENCE, FIRST_CONTACT_PATIENCE = 30.0, 2.0
 WATCH_SECONDS = 60
+UPDATE_ATTEMPTS = 10
 
 
 class ApiError(GpuFleetError):
@@ -84,6 +85,20 @@ class Cluster:
         """A JSON merge patch. With `metadata.resourceVersion` in it, a lost race is an ApiError with status 409."""
         path = _path_of(kind, item) + (f"/{subresource}" if subresource else "")
         return self.request("PATCH", path, changes, _write_query(dry_run))
+
+    def update(self, kind: Kind, name: str, namespace: str | None, patch_for: Callable[[Object], Object]) -> None:
+        """Reads the object and patches that very version, again if it changes meanwhile. One that is gone stays so."""
+        for attempts_left in reversed(range(UPDATE_ATTEMPTS)):
+            if (live := self.get(kind, name, namespace)) is None:
+                return
+            changes = patch_for(live)
+            metadata = {**changes.get("metadata", {}), "resourceVersion": live["metadata"]["resourceVersion"]}
+            try:
+                self.patch(kind, live, {**changes, "metadata": metadata})
+                return
+            except ApiError as error:
+                if error.status != 409 or not attempts_left:
+                    raise
 
     def delete(self, kind: Kind, item: Object) -> None:
         """Deletes this very object, never a later one of the same name."""

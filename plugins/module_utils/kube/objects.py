@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from typing import Any
 
 from .kinds import Object
@@ -44,3 +45,12 @@ def true_condition(item: Object, kind: str) -> Object | None:
 
 def is_ready(item: Object) -> bool:
     return true_condition(item, "Ready") is not None
+
+
+def is_ours(item: Object) -> bool:
+    return MANAGED_BY.items() <= labels_of(item).items()
+
+
+def timestamp(seconds: float | None = None) -> str:
+    """Now, unless given. As the API writes times, so that they compare as text."""
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))

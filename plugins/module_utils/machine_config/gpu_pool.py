@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from ..errors import GpuFleetError
 from ..kube.kinds import MACHINE_CONFIG_POOL, Object
-from ..kube.objects import MANAGED_BY, dig, labels_of, name_of
+from ..kube.objects import MANAGED_BY, dig, labels_of, name_of, timestamp
 from ..kube.selectors import label_selector
 from .pools import MASTER, ROLE, WORKER, pools_selecting, selects_config
 from .request import Options
@@ -78,7 +78,7 @@ def _is_new(node: Object, now: float) -> bool:
     offers_gpus = any(
         name.startswith(("nvidia.com/", "amd.com/")) and count != "0" for name, count in allocatable.items()
     )
-    since = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(now - NEW_FOR_SECONDS))
+    since = timestamp(now - NEW_FOR_SECONDS)
     return not offers_gpus and node["metadata"].get("creationTimestamp", "") >= since
 
 

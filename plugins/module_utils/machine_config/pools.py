@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterable, Mapping
 
 from ..kube.kinds import Object
-from ..kube.objects import annotations_of, dig, is_ready, labels_of, name_of
+from ..kube.objects import annotations_of, dig, is_ready, labels_of, name_of, timestamp
 from ..kube.selectors import label_selector
 
 PREFIX = "machineconfiguration.openshift.io/"
@@ -86,7 +86,7 @@ def why_unavailable(node: Object) -> str:
 
 def _has_not_come_back(node: Object) -> bool:
     """The operator goes on calling such a node `Working`, and nothing degrades."""
-    overdue = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() - LONGEST_REBOOT_SECONDS))
+    overdue = timestamp(time.time() - LONGEST_REBOOT_SECONDS)
     ready = (condition for condition in dig(node, "status", "conditions", default=()) if condition["type"] == "Ready")
     return not is_ready(node) and any((condition.get("lastTransitionTime") or overdue) < overdue for condition in ready)
 

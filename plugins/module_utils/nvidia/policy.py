@@ -22,6 +22,7 @@ UPGRADE_STATE = "nvidia.com/gpu-driver-upgrade-state"
 _CLASS_OPTIONS = {
     "name": {"type": "str", "required": True},
     "models": {"type": "list", "elements": "str", "required": True},
+    "spec": {"type": "dict", "default": {}},
     **DRIVER_OPTIONS,
 }
 DRIVER_ARGUMENTS = {
@@ -39,6 +40,7 @@ class DriverClass:
     name: str
     cards: Sequence[Model]
     wish: DriverWish
+    spec: Object
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,7 @@ def read_classes(entries: Iterable[Mapping[str, Any]]) -> list[DriverClass]:
         for other in classes:
             if shared := [card.name for card in cards if card in other.cards]:
                 raise GpuFleetError(f"The driver classes {other.name} and {name} both have the {shared[0]}.")
-        classes.append(DriverClass(name, cards, DriverWish.read(entry)))
+        classes.append(DriverClass(name, cards, DriverWish.read(entry), entry.get("spec") or {}))
     return classes
 
 
@@ -105,7 +107,7 @@ def _class_changes(
     changes = {}
     for entry in classes:
         name = f"gpufleet-{entry.name}"
-        settings = entry.wish.settings(dig(live.get(name, example), "spec", default={}))
+        settings = {**entry.spec, **entry.wish.settings(dig(live.get(name, example), "spec", default={}))}
         settings["nodeSelector"] = {CLASS_LABEL: entry.name}
         start = {**example, "metadata": {"name": name}}
         changes[entry.name] = plan_change(NVIDIA_DRIVER, schema, live.get(name), start, settings)
@@ -152,7 +154,7 @@ def plan_policy(cluster: Cluster, params: Mapping[str, Any], check_mode: bool) -
     changes, everyone = [policy], [node.name for node in nodes]
     restarts = everyone if live and _restarts_drivers(policy) else []
     if classes:
-        all_classes = [*classes, DriverClass(DEFAULT_CLASS, (), wish)]
+        all_classes = [*classes, DriverClass(DEFAULT_CLASS, (), wish, {})]
         by_class = _class_changes(cluster, all_classes, examples.get("NVIDIADriver") or {}, check_mode)
         membership = {node.name: _class_of(node, classes) for node in nodes}
         moves = {n.name: labelling(n.live, {CLASS_LABEL: membership[n.name]}) for n in nodes if n.live}
@@ -185,8 +187,8 @@ def refuse_misfits(plan: Plan, operator_version: str, concerned: Iterable[str]) 
         raise GpuFleetError("\n".join(problems))
 
 
-def is_upgrading(node: GpuNode) -> bool:
-    return node.live is not None and labels_of(node.live).get(UPGRADE_STATE, "") not in ("", "upgrade-done")
+def is_upgrading(node: Object | None) -> bool:
+    return node is not None and labels_of(node).get(UPGRADE_STATE, "") not in ("", "upgrade-done")
 
 
 def ensure_policy(cluster: Cluster, params: Mapping[str, Any], check_mode: bool) -> dict[str, Any]:
@@ -195,7 +197,7 @@ def ensure_policy(cluster: Cluster, params: Mapping[str, Any], check_mode: bool)
     refuse_misfits(plan, params["operator_version"] or "", [*named, *plan.restarts])
     # The owner's patch is more use than a request for consent.
     apply_changes(cluster, plan.changes, check_mode=True)
-    if plan.restarts and (upgrading := [node.name for node in plan.nodes if is_upgrading(node)]):
+    if plan.restarts and (upgrading := [node.name for node in plan.nodes if is_upgrading(node.live)]):
         raise GpuFleetError(
             f"A driver upgrade is under way on {', '.join(upgrading)}, and a change now could strand it. "
             f"See `oc get nodes -L {UPGRADE_STATE}`."

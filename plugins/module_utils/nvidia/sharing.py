@@ -14,6 +14,7 @@ from ..kube.node_wait import NodeState, Outcome, Waiting, judging_nodes, node_re
 from ..kube.objects import MANAGED_BY, dig, full_name, labels_of, name_of
 from ..kube.waiter import Watch
 from ..olm.config import Change, apply_changes, labelling, oldest, plan_change, schema_of
+from ..olm.installed import GPU_OPERATOR
 from ..olm.operator import find_subscription
 from ..olm.settings import merge
 from ..proof.node_gpus import card_of, cards_named, gpu_users_on, offering_of
@@ -62,7 +63,7 @@ class _Planner:
         spec = merge(dig(self._policy, "spec"), (params["planned_policy"] or {}) if check_mode else {})
         self._strategy = dig(spec, "mig", "strategy", default="single")
         self._plugin = dig(spec, "devicePlugin", "config", default={})
-        subscription = find_subscription(cluster, "gpu-operator-certified")
+        subscription = find_subscription(cluster, GPU_OPERATOR)
         self._namespace = dig(self._policy, "status", "namespace") or dig(
             subscription, "metadata", "namespace", default="nvidia-gpu-operator"
         )

@@ -16,6 +16,7 @@ from ..kube.waiter import Pending, Watch, wait_for
 from ..olm.catalog import examples_by_kind, pick_catalog, read_manifests
 from ..olm.config import Change, apply_changes, oldest
 from ..olm.install_state import version_in
+from ..olm.installed import GPU_OPERATOR
 from ..olm.operator import Operator, find_subscription
 from ..olm.wanted import Wanted, operator_version
 from ..proof.node_gpus import gpu_users_on
@@ -23,7 +24,6 @@ from .policy import Plan, plan_policy, refuse_misfits
 from .upgrade_path import channel_for
 from .upgrade_progress import default_driver_image, driver_pod_uids, wait_for_drivers
 
-PACKAGE = "gpu-operator-certified"
 SKIP_LABEL = "nvidia.com/gpu-driver-upgrade.skip"
 
 
@@ -37,7 +37,7 @@ def _installed_csv(cluster: Cluster, subscription: Object) -> Object:
 
 def _subscription_change(cluster: Cluster, subscription: Object, installed: str, target: str) -> Change:
     spec = subscription["spec"]
-    status = pick_catalog(PACKAGE, spec["source"], read_manifests(cluster, PACKAGE, spec["sourceNamespace"]))
+    status = pick_catalog(GPU_OPERATOR, spec["source"], read_manifests(cluster, GPU_OPERATOR, spec["sourceNamespace"]))
     channel = channel_for(installed, target, spec.get("channel") or status["defaultChannel"], status)
     # Manual, or OLM would go on past the named version.
     return Change(SUBSCRIPTION, subscription, {"channel": channel, "installPlanApproval": "Manual"}, exists=True)
@@ -88,7 +88,7 @@ def _next_version(cluster: Cluster, subscription: Object, installed: str, timeou
 
 def _upgrade_operator(cluster: Cluster, subscription: Object, installed: str, target: str, timeout: float) -> None:
     def bring_to(version: str) -> None:
-        wanted = Wanted(PACKAGE, subscription["metadata"]["namespace"], version=version, wait_timeout=timeout)
+        wanted = Wanted(GPU_OPERATOR, subscription["metadata"]["namespace"], version=version, wait_timeout=timeout)
         Operator(cluster, wanted, check_mode=False).ensure("present")
 
     # An earlier run may have been killed between approving this version and seeing it succeed.
@@ -112,7 +112,7 @@ def _served_nodes(plan: Plan) -> list[str]:
 
 
 def upgrade(cluster: Cluster, params: Mapping[str, Any], check_mode: bool) -> dict[str, Any]:
-    subscription = find_subscription(cluster, PACKAGE)
+    subscription = find_subscription(cluster, GPU_OPERATOR)
     if subscription is None or not oldest(cluster.items(CLUSTER_POLICY)):
         raise GpuFleetError("The GPU Operator is not installed through OLM, or has no ClusterPolicy. Run site.yml.")
     csv = _installed_csv(cluster, subscription)
@@ -143,7 +143,9 @@ def upgrade(cluster: Cluster, params: Mapping[str, Any], check_mode: bool) -> di
     apply_changes(cluster, [*(plan.changes if pins_first else ()), *moves], check_mode=False)
     _upgrade_operator(cluster, subscription, installed, target, timeout)
     apply_changes(cluster, () if pins_first else plan.changes, check_mode=False)
-    default_image = default_driver_image(_installed_csv(cluster, find_subscription(cluster, PACKAGE) or subscription))
+    default_image = default_driver_image(
+        _installed_csv(cluster, find_subscription(cluster, GPU_OPERATOR) or subscription)
+    )
     wanted = {name: plan.drivers[name].get("version") or default_image for name in nodes}
     outcomes = wait_for_drivers(cluster, wanted, namespace, timeout * max(1, len(nodes)), outgoing)
     return {**summary, "nodes": node_results(outcomes)}

@@ -4,19 +4,18 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ..errors import GpuFleetError
-from ..kube.client import ApiError, Cluster
+from ..kube.client import Cluster
 from ..kube.kinds import CRD, NODE, Kind, Object
 from ..kube.objects import MANAGED_BY, full_name, name_of, true_condition
 from ..kube.ownership import gitops_owner
 from ..kube.waiter import Pending, Watch, wait_for
 from .crds import served_versions
-from .settings import merge, merge_patch, spec_schema, unknown_keys, without_unknown_keys
+from .settings import merge, merge_patch, mistyped, spec_schema, unknown_keys, without_unknown_keys
 
-ATTEMPTS = 5
 CRD_TIMEOUT = 120
 ANY_SCHEMA = {"x-kubernetes-preserve-unknown-fields": True}
 
@@ -84,6 +83,8 @@ def plan_change(kind: Kind, schema: Object, live: Object | None, start: Object, 
     """A new object begins as `start`, usually the operator's own example."""
     if unknown := list(unknown_keys(settings, schema)):
         raise GpuFleetError(f"{kind.name} has no setting {', '.join(unknown)}. See `oc explain {kind.plural}.spec`.")
+    if wrong := list(mistyped(settings, schema)):
+        raise GpuFleetError(f"In the {kind.name}, {'; '.join(wrong)}.")
     if live:
         return Change(kind, live, settings, exists=True)
     if not start:
@@ -101,17 +102,9 @@ def _write(cluster: Cluster, change: Change) -> None:
     if not change.exists:
         cluster.create_if_absent(change.kind, {**change.item, change.part: change.after})
         return
-    for attempts_left in reversed(range(ATTEMPTS)):
-        # With the version, since a list that someone has just added to would be replaced whole.
-        metadata = {**change.patch.get("metadata", {}), "resourceVersion": change.item["metadata"]["resourceVersion"]}
-        try:
-            cluster.patch(change.kind, change.item, {**change.patch, "metadata": metadata})
-            return
-        except ApiError as error:
-            live = cluster.get(change.kind, name_of(change.item), change.item["metadata"].get("namespace"))
-            if error.status != 409 or not attempts_left or live is None:
-                raise
-            change = Change(change.kind, live, change.settings, True, change.part)
+    # Merged anew into what is there, since a list that someone has just added to would be replaced whole.
+    name, namespace = name_of(change.item), change.item["metadata"].get("namespace")
+    cluster.update(change.kind, name, namespace, lambda live: replace(change, item=live).patch)
 
 
 def apply_changes(cluster: Cluster, changes: Iterable[Change], check_mode: bool) -> dict[str, Any]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import json
-import re
 from collections.abc import Sequence
 from typing import Any, Callable
 
@@ -27,21 +26,16 @@ from .install_state import (
     version_in,
     version_of,
 )
+from .installed import ORIGINALS, is_release_of
 from .stale_crd import DATA_LOSS, Repair, apply_repair, plan_repair, versions_to_keep
 from .wanted import Wanted
 
-ORIGINALS = "!olm.copiedFrom"
 INSTALL_KINDS = (SUBSCRIPTION, INSTALL_PLAN, CSV, OPERATOR_GROUP)
 CSV_GOES_WITHIN = 60
 
 
 class _UnforeseenDataLoss(GpuFleetError):
     """OLM has met a stale CRD that the catalog did not tell of."""
-
-
-def is_release_of(csv: Object, package: str) -> bool:
-    own_label = f"operators.coreos.com/{package}.{csv['metadata']['namespace']}"
-    return own_label in labels_of(csv) or bool(re.match(rf"{re.escape(package)}\.v?\d", name_of(csv)))
 
 
 def find_subscription(cluster: Cluster, package: str, preferred_namespace: str | None = None) -> Object | None:

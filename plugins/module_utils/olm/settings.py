@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 import difflib
+import json
 from collections.abc import Iterator
 from typing import Any
 
 from ..kube.kinds import Object
+
+# Added to an entry of a list that merges by key, it takes that entry out.
+DELETE = {"$patch": "delete"}
+_TYPES: dict[str, type] = {"object": dict, "array": list, "string": str, "boolean": bool, "integer": int}
 
 
 def _identity(list_name: str) -> tuple[str, ...] | None:
@@ -23,9 +28,31 @@ def merge(live: Any, wanted: Any, name: str = "") -> Any:
         merged = {**live, **{key: merge(live.get(key), value, key) for key, value in wanted.items()}}
         return {key: value for key, value in merged.items() if value is not None}
     keys = _identity(name)
-    if keys and isinstance(live, list) and isinstance(wanted, list) and all(isinstance(e, dict) for e in wanted):
-        return list({tuple(str(entry.get(key)) for key in keys): entry for entry in [*live, *wanted]}.values())
+    live = live if isinstance(live, list) else None
+    if keys and isinstance(wanted, list) and all(isinstance(entry, dict) for entry in [*(live or ()), *wanted]):
+        entries = {tuple(str(entry.get(key)) for key in keys): entry for entry in [*(live or ()), *wanted]}
+        kept = [entry for entry in entries.values() if not DELETE.items() <= entry.items()]
+        return kept if kept or not wanted or live == [] else None
     return wanted
+
+
+def overlay(under: Any, over: Any, name: str = "") -> Any:
+    """Two sets of settings as one: like `merge`, but a null stays, to remove its key later."""
+    if isinstance(under, dict) and isinstance(over, dict):
+        return {**under, **{key: overlay(under.get(key), value, key) for key, value in over.items()}}
+    return over if isinstance(over, dict) else merge(under, over, name)
+
+
+def leaves(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+    """Each value that a merge takes or leaves as a whole, with its path, such as `toolkit.env[NAME]`."""
+    keys = _identity(path.rpartition(".")[2])
+    if isinstance(value, dict):
+        for key, entry in value.items():
+            yield from leaves(entry, f"{path}.{key}" if path else key)
+    elif keys and isinstance(value, list) and all(isinstance(entry, dict) for entry in value):
+        yield from ((f"{path}[{':'.join(str(entry.get(key, '')) for key in keys)}]", entry) for entry in value)
+    else:
+        yield path, value
 
 
 def merge_patch(before: Any, after: Any) -> Any:
@@ -64,6 +91,23 @@ def unknown_keys(value: Any, schema: Object, path: str = "spec") -> Iterator[str
         else:
             similar = difflib.get_close_matches(key, schema.get("properties", {}), 1)
             yield f"{path}.{key}" + (f" (did you mean {similar[0]}?)" if similar else "")
+
+
+def mistyped(value: Any, schema: Object, path: str = "spec") -> Iterator[str]:
+    """What the API server would refuse for its type or its value."""
+    expected = _TYPES.get(schema.get("type", ""))
+    if value is None:
+        return
+    if expected and (not isinstance(value, expected) or (expected is int and isinstance(value, bool))):
+        yield f"{path} is of type {schema['type']}, not {json.dumps(value)[:100]}"
+    elif "enum" in schema and value not in schema["enum"]:
+        yield f"{path} is one of {', '.join(map(str, schema['enum']))}, not {json.dumps(value)[:100]}"
+    elif isinstance(value, list):
+        for index, entry in enumerate(value):
+            yield from mistyped(entry, schema.get("items", {}), f"{path}[{index}]")
+    elif isinstance(value, dict):
+        for key, entry in value.items():
+            yield from mistyped(entry, _schema_of(key, schema) or {}, f"{path}.{key}")
 
 
 def without_unknown_keys(value: Any, schema: Object) -> Any:

@@ -20,6 +20,8 @@ class Workload:
     image: str
     success: str  # what its log holds when the GPU works
     command: tuple[str, ...] = ()
+    env: tuple[tuple[str, str], ...] = ()
+    runtime_class: str | None = None
 
 
 CUDA = Workload("CUDA", "nvcr.io/nvidia/k8s/cuda-sample:vectoradd-cuda12.5.0-ubi8", "Test PASSED")
@@ -40,7 +42,10 @@ def _security_context(openshift: tuple[int, ...], namespace: Object) -> Object:
     return {"runAsNonRoot": True, **({"runAsUser": int(first_uid)} if first_uid.isdecimal() else {})}
 
 
-def smoke_pod(node: Object, resource: str, workload: Workload, namespace: Object, openshift: tuple[int, ...]) -> Object:
+def smoke_pod(
+    node: Object, resource: str | None, workload: Workload, namespace: Object, openshift: tuple[int, ...]
+) -> Object:
+    """It asks for one unit of `resource`, if there is one."""
     name = name_of(node)
     own_taints = [t for t in dig(node, "spec", "taints", default=()) if not t["key"].startswith("node.kubernetes.io/")]
     # Through the scheduler rather than nodeName, since being schedulable is part of the proof.
@@ -49,7 +54,8 @@ def smoke_pod(node: Object, resource: str, workload: Workload, namespace: Object
         "name": "test",
         "image": workload.image,
         **({"command": list(workload.command)} if workload.command else {}),
-        "resources": {"limits": {resource: "1"}},
+        **({"env": [{"name": key, "value": value} for key, value in workload.env]} if workload.env else {}),
+        "resources": {"limits": {resource: "1"}} if resource else {},
         "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
     }
     spec = {
@@ -61,6 +67,7 @@ def smoke_pod(node: Object, resource: str, workload: Workload, namespace: Object
         "tolerations": [{"key": taint["key"], "operator": "Exists"} for taint in own_taints],
         "securityContext": _security_context(openshift, namespace),
         "containers": [container],
+        **({"runtimeClassName": workload.runtime_class} if workload.runtime_class else {}),
     }
     metadata = {
         "labels": {**MANAGED_BY, NODE_LABEL: node_label_value(name)},

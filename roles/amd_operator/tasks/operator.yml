@@ -29,7 +29,7 @@
   gpufleet.openshift.amd_config: &config
     example: "{{ __amd_operator_install.examples.DeviceConfig | default({}) }}"
     namespace: "{{ __amd_operator_install.namespace }}"
-    spec: "{{ amd_operator_device_config }}"
+    spec: "{{ recipes_result.amd.spec | default(amd_operator_device_config) }}"
     driver_version: "{{ amd_operator_driver_version }}"
     restart_drivers: "{{ amd_operator_restart_drivers }}"
   register: __amd_operator_plan

@@ -14,7 +14,7 @@
   gpufleet.openshift.nvidia_sharing:
     nodes: "{{ __gpu_sharing_nodes }}"
     disrupt_workloads: "{{ gpu_sharing_disrupt_workloads }}"
-    planned_policy: "{{ nvidia_operator_cluster_policy | default({}) }}"
+    planned_policy: "{{ recipes_result.nvidia.spec | default(nvidia_operator_cluster_policy | default({})) }}"
     wait_timeout: "{{ gpu_sharing_timeout }}"
   register: gpu_sharing_result
   changed_when: gpu_sharing_result is changed and not __gpu_sharing_looking | default(false)

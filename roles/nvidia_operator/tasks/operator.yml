@@ -19,9 +19,9 @@
     examples: "{{ __nvidia_operator_install.examples }}"
     operator_version: "{{ __nvidia_operator_install.version }}"
     nodes: "{{ __nvidia_operator_nodes | community.general.keep_keys(target=['name', 'model']) }}"
-    spec: "{{ nvidia_operator_cluster_policy }}"
-    driver: "{{ __nvidia_operator_driver }}"
-    driver_classes: "{{ nvidia_operator_driver_classes }}"
+    spec: "{{ recipes_result.nvidia.spec | default(nvidia_operator_cluster_policy) }}"
+    driver: "{{ recipes_result.nvidia.driver | default(__nvidia_operator_driver) }}"
+    driver_classes: "{{ recipes_result.nvidia.driver_classes | default(nvidia_operator_driver_classes) }}"
     restart_drivers: "{{ nvidia_operator_restart_drivers }}"
   register: __nvidia_operator_config
   changed_when: __nvidia_operator_config is changed and not __nvidia_operator_looking

@@ -50,6 +50,12 @@
     tasks_from: preflight
   tags: nfd
 
+- name: Nothing stands in the way of recipes
+  ansible.builtin.import_role:
+    name: gpufleet.openshift.recipes
+    tasks_from: preflight
+  tags: recipes
+
 - name: Nothing stands in the way of entitlement
   ansible.builtin.import_role:
     name: gpufleet.openshift.entitlement
@@ -73,3 +79,9 @@
     name: gpufleet.openshift.gpu_sharing
     tasks_from: preflight
   tags: gpu_sharing
+
+- name: Nothing stands in the way of gpu_tenancy
+  ansible.builtin.import_role:
+    name: gpufleet.openshift.gpu_tenancy
+    tasks_from: preflight
+  tags: gpu_tenancy

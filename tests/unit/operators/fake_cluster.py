@@ -18,6 +18,7 @@ class FakeCluster(Cluster):
     def add(self, *objects):
         for item in objects:
             item["metadata"].setdefault("uid", str(next(uids)))
+            item["metadata"].setdefault("resourceVersion", "1")
             self.objects.append(item)
 
     def _wrote(self, verb, item):

@@ -1,0 +1,10 @@
+---
+- name: The cluster runs with CDI off and no guard
+  hosts: localhost
+  gather_facts: false
+  tasks:
+    - name: The leak shows
+      ansible.builtin.command:
+        argv: ["{{ ansible_playbook_python }}", -m, pytest, molecule/tenancy/cdi_off.py]
+        chdir: "{{ playbook_dir }}/../.."
+      changed_when: true

@@ -1,0 +1,67 @@
+"""What a cluster and its nodes show of the things that recipes constrain. None is unmeasured."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from ..errors import GpuFleetError
+from ..hardware.catalogue import Catalogue
+from ..hardware.node_labels import read_node_gpus
+from ..kube.client import Cluster
+from ..kube.kinds import CLUSTER_VERSION, Object
+from ..kube.objects import dig, labels_of, true_condition
+from ..kube.version import running_version
+from ..olm.catalog import choose_offer, read_manifests
+from ..olm.installed import AMD_OPERATOR, GPU_OPERATOR, gpu_stack
+from ..olm.wanted import operator_version
+from ..proof.node_gpus import offering_of
+from .accelerators import accelerator_of
+from .recipe import ARCHITECTURE, ARCHITECTURES, MEMORY
+
+PACKAGES = {"gpu_operator": GPU_OPERATOR, "amd_operator": AMD_OPERATOR}
+
+
+def _on_offer(cluster: Cluster, package: str, wish: Mapping[str, Any]) -> str | None:
+    source, channel = ((wish.get(key) or "").strip() or None for key in ("source", "channel"))
+    try:
+        manifests = read_manifests(cluster, package, "openshift-marketplace")
+        return choose_offer(package, manifests, source, channel, operator_version(wish.get("version"))).version
+    except GpuFleetError:
+        return None  # the operator's own stage says why
+
+
+def cluster_facts(cluster: Cluster, wishes: Mapping[str, Mapping[str, Any]]) -> dict[str, object]:
+    """`wishes`: for the operators to measure, where one that is not installed would come from."""
+    version, stack = cluster.get(CLUSTER_VERSION, "version") or {}, gpu_stack(cluster)
+    facts: dict[str, object] = dict.fromkeys(PACKAGES)
+    for name, wish in wishes.items():
+        install = stack.get(PACKAGES[name])
+        facts[name] = install.version if install else _on_offer(cluster, PACKAGES[name], wish)
+    # A release for one architecture admits no node of another.
+    payload = re.search(r'architecture="(\w+)"', dig(true_condition(version, "ReleaseAccepted"), "message", default=""))
+    return {
+        **facts,
+        "openshift": running_version(version) or None,
+        "kubernetes": cluster.request("GET", "/version").get("gitVersion"),
+        ARCHITECTURE: ARCHITECTURES.get(payload[1]) if payload else None,
+    }
+
+
+def node_facts(node: Object | None, catalogue: Catalogue) -> dict[str, object]:
+    gpus = read_node_gpus(labels_of(node), offering_of(node).allocatable, catalogue) if node else None
+    card = catalogue.by_name(gpus.model) if gpus and gpus.model else None
+    return {
+        "accelerator": accelerator_of(card) if card else None,
+        "card": card,
+        "driver": gpus and gpus.driver_version,
+        "gpu_count": gpus and gpus.physical_count,
+        # Not `gpus.memory_mib` alone: that falls back on the catalogue, which is no measurement.
+        MEMORY: gpus.memory_mib if gpus and node and _reports_memory(node, gpus.sharing) else None,
+        ARCHITECTURE: dig(node, "status", "nodeInfo", "architecture") or None,
+    }
+
+
+def _reports_memory(node: Object, sharing: str) -> bool:
+    return sharing != "mig" and bool(labels_of(node).keys() & {"nvidia.com/gpu.memory", "amd.com/gpu.vram"})

@@ -1,0 +1,194 @@
+"""Picks each node's recipe, checks it against the cluster, and works out what the operators are to be given."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from ..addresses import host_name
+from ..errors import GpuFleetError
+from ..hardware.catalogue import Catalogue, answers_to
+from ..hardware.models import Model
+from ..kube.client import Cluster
+from ..kube.kinds import CLUSTER_POLICY, DEVICE_CONFIG, NODE, Kind, Object
+from ..kube.objects import dig, is_ours, name_of
+from ..kube.ownership import gitops_owner
+from ..olm.config import oldest, schema_of
+from ..olm.settings import leaves, mistyped, overlay, unknown_keys
+from ..proof.node_gpus import labelled_vendors
+from .accelerators import accelerator_of, intent_named
+from .checks import hardware_checks, recipe_checks
+from .fleet import DRIVER_KEYS, agreed, nvidia_settings, tuning_configs
+from .library import Library
+from .measure import cluster_facts, node_facts
+from .recipe import ARCHITECTURE
+from .resolve import Resolved, resolve
+
+OPERATORS = {"nvidia": "gpu_operator", "amd": "amd_operator"}
+
+
+@dataclass(frozen=True)
+class Member:
+    """A GPU node. `entry` is the inventory's word on it, and `expected` the accelerator that this names."""
+
+    name: str
+    vendor: str
+    entry: Mapping[str, Any]
+    expected: str | None
+    facts: Mapping[str, Any]
+    recipe: Resolved
+
+
+def _members(cluster: Cluster, library: Library, params: Mapping[str, Any]) -> dict[str, Member]:
+    """The named nodes, and all others that the operators serve."""
+    resolved = functools.cache(functools.partial(resolve, library))
+    live = {name_of(node): node for node in cluster.items(NODE)}
+    entries: dict[str, Mapping[str, Any]] = {
+        name: {"vendor": vendors[0]} for name, node in live.items() if (vendors := labelled_vendors(node))
+    }
+    entries |= {name: entry for entry in params["other_nodes"] or () if (name := host_name(entry["name"])) in entries}
+    entries |= {host_name(entry["name"]): entry for entry in params["nodes"]}
+    members = {}
+    for name, entry in entries.items():
+        facts = node_facts(live.get(name), library.catalogue)
+        cards: list[Model] = [card for card in library.catalogue.models if answers_to(card, entry.get("model") or "")]
+        chips = set(map(accelerator_of, cards))
+        expected = chips.pop() if len(chips) == 1 else None
+        recipe = resolved(facts["accelerator"] or expected, intent_named(entry.get("intent")))
+        vendor = recipe.models[0].vendor if recipe.models else entry.get("vendor") or "nvidia"
+        members[name] = Member(name, vendor, entry, expected, facts, recipe)
+    return members
+
+
+def _judge(member: Member, shared: Mapping[str, object], pinned_driver: str | None, installed: bool) -> dict[str, Any]:
+    facts = {**shared, **member.facts, ARCHITECTURE: member.facts[ARCHITECTURE] or shared[ARCHITECTURE]}
+    if not installed:
+        facts["driver"] = pinned_driver if pinned_driver and "." in pinned_driver else facts["driver"]
+        facts["gpu_count"] = facts["gpu_count"] or member.entry.get("gpu_count")
+    checks = list(recipe_checks(member.recipe, member.vendor, facts))
+    if installed:
+        size = member.facts["card"].memory_mib if member.facts["card"] else None
+        checks += hardware_checks(member.expected, member.entry.get("gpu_count"), size, facts)
+    failed, unknown = ([check for check in checks if check.verdict == verdict] for verdict in ("failed", "unknown"))
+    names, card = [recipe.name for recipe in member.recipe.recipes], member.recipe.accelerator
+    if failed:
+        reason = f"{'; '.join(map(str, failed))}."
+    elif any(recipe.accelerators for recipe in member.recipe.recipes):
+        reason = f"recipe {', '.join(names)}"
+    else:
+        plain = f"only the general recipes {', '.join(names)}" if names else "the plain defaults"
+        reason = f"{f'there is no recipe for the {card}' if card else 'its card is not known'}, so it gets {plain}"
+    if unknown and not failed:
+        reason += f"; unknown: {', '.join(dict.fromkeys(check.name for check in unknown))}"
+    return {
+        "name": member.name,
+        "ok": not failed,
+        "reason": reason,
+        "accelerator": card,
+        "intent": member.recipe.intent,
+        "recipes": names,
+        "checks": list(map(asdict, checks)),
+    }
+
+
+def _refuse_unread(cluster: Cluster, kind: Kind, section: str, recipes: Sequence[Resolved]) -> None:
+    """Before the operator is installed there is no schema; its own stage then checks the same."""
+    givers = {recipe.file: recipe.settings[section] for resolved in recipes for recipe in resolved.recipes}
+    schema = schema_of(cluster, kind, check_mode=True) if any(givers.values()) else {}
+    for file, settings in givers.items():
+        problems = [f"this cluster's {kind.name} has no setting {key}" for key in unknown_keys(settings, schema)]
+        if problems := problems or list(mistyped(settings, schema)):
+            raise GpuFleetError(f"Recipe {file}: {'; '.join(problems)}.")
+
+
+def _is_adopted(live: Object | None) -> bool:
+    return live is not None and (not is_ours(live) or gitops_owner(live) is not None)
+
+
+def _differences(kind: Kind, live: Object, wanted: Object, sources: Mapping[str, str], own: Object) -> list[Object]:
+    """Less what the user's own settings decide."""
+    present, decided = dict(leaves(live["spec"])), dict(leaves(own))
+    return [
+        {
+            "object": f"{kind.name} {name_of(live)}",
+            "path": path,
+            "found": present.get(path),
+            "wanted": value,
+            "source": sources.get(path, ""),
+        }
+        for path, value in leaves(wanted)
+        if present.get(path) != value and path not in decided
+    ]
+
+
+def _nvidia(cluster: Cluster, recipes: Sequence[Resolved], own: Mapping[str, Any], apply: bool) -> dict[str, Any]:
+    _refuse_unread(cluster, CLUSTER_POLICY, "cluster_policy", recipes)
+    live, own_spec, own_classes = (
+        oldest(cluster.items(CLUSTER_POLICY)),
+        own.get("spec") or {},
+        own.get("driver_classes"),
+    )
+    own_driver = {key: value for key, value in (own.get("driver") or {}).items() if value}
+    keep_drivers = bool(own_classes or own_driver.get("version") or dig(own_spec, "driver", "version"))
+    keep_drivers = keep_drivers or dig(own_spec, "driver", "enabled") is False
+    has_classes = bool(own_classes or dig(live, "spec", "driver", "useNvidiaDriverCRD"))
+    wanted = nvidia_settings(recipes, has_classes, keep_drivers)
+    if live is None or apply or not _is_adopted(live):
+        driver = {**wanted.driver, **own_driver}
+        classes = own_classes or wanted.driver_classes
+        return {"spec": overlay(wanted.spec, own_spec), "driver": driver, "driver_classes": classes, "differences": []}
+    driver = {key: wanted.driver[name] for key, name in DRIVER_KEYS.items() if name in wanted.driver}
+    files = {f"driver.{key}": recipes[0].source_of(f"driver.{name}") for key, name in DRIVER_KEYS.items()}
+    differences = _differences(
+        CLUSTER_POLICY, live, overlay(wanted.spec, {"driver": driver}), files | wanted.sources, own_spec
+    )
+    differences += [
+        {"object": "NVIDIADriver", "path": entry["name"], "found": None, "wanted": entry, "source": "the recipes"}
+        for entry in ([] if has_classes else wanted.driver_classes)
+    ]
+    return {"spec": own_spec, "driver": own_driver, "driver_classes": own_classes or [], "differences": differences}
+
+
+def _amd(cluster: Cluster, recipes: Sequence[Resolved], own: Mapping[str, Any], apply: bool) -> dict[str, Any]:
+    _refuse_unread(cluster, DEVICE_CONFIG, "device_config", recipes)
+    live, own_spec = oldest(cluster.items(DEVICE_CONFIG)), own.get("spec") or {}
+    spec, sources = agreed([(resolved, resolved.settings["device_config"]) for resolved in recipes], "device_config")
+    if live is None or apply or not _is_adopted(live):
+        return {"spec": overlay(spec, own_spec), "differences": []}
+    return {"spec": own_spec, "differences": _differences(DEVICE_CONFIG, live, spec, sources, own_spec)}
+
+
+def _pinned_driver(member: Member, nvidia: Mapping[str, Any]) -> str | None:
+    """The version that the operator's stage is about to give this node."""
+    if member.vendor != "nvidia":
+        return None
+    for entry in nvidia["driver_classes"]:
+        if any(answers_to(model, typed) for typed in entry.get("models") or () for model in member.recipe.models):
+            return str(entry.get("version") or "").strip()
+    return str(nvidia["driver"].get("version") or dig(nvidia["spec"], "driver", "version") or "").strip()
+
+
+def survey(cluster: Cluster, params: Mapping[str, Any]) -> dict[str, Any]:
+    members = _members(cluster, Library(params["recipes"], Catalogue(params["catalogue"])), params)
+    named = [members[name] for name in dict.fromkeys(host_name(entry["name"]) for entry in params["nodes"])]
+    own = {vendor: params[vendor] or {} for vendor in OPERATORS if any(member.vendor == vendor for member in named)}
+    result: dict[str, Any] = {"differences": []}
+    for vendor, settings_of in (("nvidia", _nvidia), ("amd", _amd)):
+        if vendor in own:
+            recipes = {id(member.recipe): member.recipe for member in members.values() if member.vendor == vendor}
+            result[vendor] = settings_of(cluster, list(recipes.values()), own[vendor], params["apply"])
+            result["differences"] += result[vendor].pop("differences")
+    shared = cluster_facts(cluster, {OPERATORS[vendor]: wish for vendor, wish in own.items()})
+    pools: dict[str, dict[str, Resolved]] = {}
+    for member in named if params["tuning"] else ():
+        pool = (member.entry.get("pool") or "").strip().lower() or f"tuned-{member.recipe.accelerator or 'gpu'}"
+        pools.setdefault(pool, {})[member.name] = member.recipe
+    tests = {member.name: dig(member.recipe.settings, "images", "smoke_test") for member in named}
+    return {
+        **result,
+        "nodes": [_judge(m, shared, _pinned_driver(m, result.get("nvidia", {})), params["installed"]) for m in named],
+        "smoke_tests": [{"node": name, "image": t["image"], "command": t["command"]} for name, t in tests.items() if t],
+        "rollouts": tuning_configs(pools),
+    }

@@ -1,0 +1,67 @@
+"""OpenShift AI's profiles, which give a workbench the GPU's resource name and the toleration."""
+
+from __future__ import annotations
+
+import re
+
+from ..errors import GpuFleetError
+from ..kube.client import Cluster
+from ..kube.kinds import ACCELERATOR_PROFILE, HARDWARE_PROFILE, NAMESPACE, Kind, Object
+from ..kube.objects import MANAGED_BY, dig, is_ours
+from .site import Site
+from .taints import TAINTS, tolerates, toleration_for
+
+KINDS = (HARDWARE_PROFILE, ACCELERATOR_PROFILE)
+DASHBOARD_NAMESPACES = ("redhat-ods-applications", "opendatahub")
+# The dashboard offers no CPU or memory for a profile that lists none.
+_BESIDE_THE_GPU = [
+    {"displayName": "CPU", "identifier": "cpu", "resourceType": "CPU", "minCount": 1, "defaultCount": 2},
+    {
+        "displayName": "Memory",
+        "identifier": "memory",
+        "resourceType": "Memory",
+        "minCount": "2Gi",
+        "defaultCount": "8Gi",
+    },
+]
+
+
+def _serves(profile: Object, resource: str) -> bool:
+    spec = profile.get("spec") or {}
+    identifiers = [spec.get("identifier"), *(entry.get("identifier") for entry in spec.get("identifiers") or ())]
+    tolerations = spec.get("tolerations") or dig(spec, "scheduling", "node", "tolerations")
+    return resource in identifiers and tolerates(tolerations, TAINTS[resource.partition(".")[0]])
+
+
+def _profile(kind: Kind, namespace: str, resource: str) -> Object:
+    tolerations, title = [toleration_for(resource.partition(".")[0])], f"GPU ({resource})"
+    metadata: Object = {"labels": MANAGED_BY}
+    if kind == HARDWARE_PROFILE:
+        gpu = {"displayName": "GPU", "identifier": resource, "resourceType": "Accelerator"}
+        spec: Object = {
+            "identifiers": [*_BESIDE_THE_GPU, {**gpu, "minCount": 1, "defaultCount": 1}],
+            "scheduling": {"type": "Node", "node": {"tolerations": tolerations}},
+        }
+        metadata["annotations"] = {"opendatahub.io/display-name": title, "opendatahub.io/disabled": "false"}
+    else:
+        spec = {"displayName": title, "enabled": True, "identifier": resource, "tolerations": tolerations}
+    name = "gpufleet-" + re.sub(r"[^a-z0-9]+", "-", resource.replace(".com/", "-"))
+    return kind.new(name, namespace, metadata=metadata, spec=spec)
+
+
+def manifests(cluster: Cluster, site: Site, namespace: str) -> list[tuple[Kind, Object]]:
+    """One for each GPU resource that no profile of the site's own serves."""
+    kind = next((kind for kind in KINDS if cluster.serves(kind)), None)
+    home = next(
+        (name for name in ([namespace] if namespace else DASHBOARD_NAMESPACES) if cluster.get(NAMESPACE, name)), ""
+    )
+    if kind and namespace and not home:
+        raise GpuFleetError(f"There is no namespace {namespace} for the {kind.name}.")
+    if kind is None or not home:
+        return []
+    theirs = [profile for profile in cluster.items(kind, home) if not is_ours(profile)]
+    return [
+        (kind, _profile(kind, home, resource))
+        for resource in site.resources
+        if not any(_serves(profile, resource) for profile in theirs)
+    ]

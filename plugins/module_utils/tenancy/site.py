@@ -1,0 +1,80 @@
+"""What the audit and the guard both need to know of a cluster."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ..kube.client import Cluster
+from ..kube.kinds import CLUSTER_POLICY, CRD, NODE, Object
+from ..kube.objects import dig, labels_of, name_of
+from ..kube.version import numbers_of
+from ..olm.config import oldest
+from ..olm.crds import served_versions
+from ..olm.installed import GPU_OPERATOR, USUAL_NAMESPACES, gpu_stack
+from ..olm.settings import spec_schema
+from ..proof.node_gpus import labelled_vendors, offering_of
+from .runtime import Runtime
+
+FIRST_WITH_CDI_BY_DEFAULT = (25, 10)
+# Where GPU Operator 1.8 and earlier put their operands.
+OLD_OPERAND_NAMESPACE = "gpu-operator-resources"
+# Only administrators can create these: OpenShift refuses such names in a project request.
+PLATFORM_PREFIXES = ("openshift-", "kube-")
+
+
+def is_platform(namespace: str) -> bool:
+    return namespace == "openshift" or namespace.startswith(PLATFORM_PREFIXES)
+
+
+def vendor_of(node: Object) -> str | None:
+    offered = [name.partition(".")[0] for name in offering_of(node).allocatable]
+    marked = ["nvidia"] if labels_of(node).get("nvidia.com/gpu.present") == "true" else []
+    return next(iter([*offered, *labelled_vendors(node), *marked]), None)
+
+
+def _cdi_by_default(cluster: Cluster, operator_version: str | None) -> bool:
+    if operator_version:
+        return numbers_of(operator_version) >= FIRST_WITH_CDI_BY_DEFAULT
+    crd = cluster.get(CRD, "clusterpolicies.nvidia.com")
+    version = served_versions(crd).get("v1") if crd else None
+    return dig(version and spec_schema(version), "properties", "cdi", "properties", "enabled", "default") is True
+
+
+@dataclass(frozen=True)
+class Site:
+    policy: Object | None
+    runtime: Runtime
+    nodes: dict[str, Object]
+    vendors: dict[str, str]  # of the nodes that have a GPU
+    operand_namespace: str
+    stack_namespaces: frozenset[str]
+
+    @classmethod
+    def read(cls, cluster: Cluster) -> Site:
+        stack, policy = gpu_stack(cluster), oldest(cluster.items(CLUSTER_POLICY))
+        nodes = {name_of(node): node for node in cluster.items(NODE)}
+        nvidia = stack.get(GPU_OPERATOR)
+        says_cdi = nvidia is None and dig(policy, "spec", "cdi", "enabled") is True
+        cdi_by_default = policy is not None and (
+            says_cdi or _cdi_by_default(cluster, nvidia.version if nvidia else None)
+        )
+        found = {package: install.namespace for package, install in stack.items()}
+        namespaces = {**USUAL_NAMESPACES, **found}
+        operands = dig(policy, "status", "namespace") or namespaces[GPU_OPERATOR]
+        old = [OLD_OPERAND_NAMESPACE] if nvidia and numbers_of(nvidia.version) < (1, 9) else []
+        return cls(
+            policy,
+            Runtime.read(policy, cdi_by_default),
+            nodes,
+            {name: vendor for name, node in nodes.items() if (vendor := vendor_of(node))},
+            operands,
+            frozenset({operands, *namespaces.values(), *old}),
+        )
+
+    def nodes_of(self, vendor: str) -> list[str]:
+        return sorted(name for name, own in self.vendors.items() if own == vendor)
+
+    @property
+    def resources(self) -> list[str]:
+        """The GPU resources on offer."""
+        return sorted({name for node in self.vendors for name in offering_of(self.nodes[node]).allocatable})

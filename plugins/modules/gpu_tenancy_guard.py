@@ -1,0 +1,136 @@
+#!/usr/bin/python
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: gpu_tenancy_guard
+short_description: Keep GPUs from pods that did not request them
+version_added: 0.1.0
+author: The gpufleet.openshift maintainers
+extends_documentation_fragment:
+  - kubernetes.core.k8s_auth_options
+  - gpufleet.openshift.cluster
+  - gpufleet.openshift.attributes
+description:
+  - Sets the container toolkit and the device plugin for the live CDI mode, taints the GPU nodes after their operands
+    tolerate it, and keeps an admission policy, ResourceQuotas and OpenShift AI profiles.
+  - What it replaces or adds is recorded in the ConfigMap C(gpufleet/gpu-tenancy), so that it can be taken back.
+options:
+  state:
+    description:
+      - V(present) enforces the guard, and V(absent) removes what it added.
+      - V(extended) gives O(nodes) the taint if the guard is enforced, and otherwise does nothing.
+    type: str
+    choices: [present, absent, extended]
+    default: present
+  nodes:
+    description: For V(extended), the new nodes.
+    type: list
+    elements: str
+    default: []
+  admission:
+    description: V(deny), V(warn) or V(none).
+    type: str
+    default: deny
+  exempt_namespaces:
+    description: Namespaces that neither the admission policy nor the default quota touches, beside the platform's.
+    type: list
+    elements: str
+    default: [gpu-agents]
+  taint:
+    description: Whether GPU nodes are tainted.
+    type: bool
+    default: true
+  quotas:
+    description: A name outranks a selector, and an earlier selector a later one. Quotas of earlier runs are replaced.
+    type: list
+    elements: dict
+    default: []
+    suboptions:
+      namespaces:
+        description: Names.
+        type: list
+        elements: str
+      selector:
+        description: A label selector for namespaces, such as V(tier=research).
+        type: str
+      gpus:
+        description: A number, which holds for each GPU resource, or a map from resource name to number.
+        type: raw
+        required: true
+  default_quota:
+    description: Like O(quotas[].gpus), for each resource that a namespace has no other quota for. It may be V(0).
+    type: raw
+  profiles:
+    description: Whether to make OpenShift AI's HardwareProfiles or AcceleratorProfiles, where it is installed.
+    type: bool
+    default: true
+  profile_namespace:
+    description: Where they go. The dashboard's usual namespace unless given.
+    type: str
+  disrupt_workloads:
+    description: Consent to go on although workloads would lose their GPUs or could not start again.
+    type: bool
+    default: false
+  restart_drivers:
+    description: Consent to restart drivers, where the operands' tolerations must change.
+    type: bool
+    default: false
+  wait_timeout:
+    description: Seconds to wait at most for each setting to reach the nodes.
+    type: int
+    default: 900
+"""
+
+EXAMPLES = r"""
+- name: Only team-a may have GPUs
+  gpufleet.openshift.gpu_tenancy_guard:
+    default_quota: 0
+    quotas:
+      - {namespaces: [team-a], gpus: 4}
+"""
+
+RETURN = r"""
+enforced:
+  description: Whether the guard is in force afterwards.
+  returned: success
+  type: bool
+affected:
+  description: Each C(pod) that the change affects, with its C(node) and the C(reason).
+  returned: on success, and when consent is lacking
+  type: list
+  elements: dict
+written:
+  description: What was changed or, in check mode, would be.
+  returned: success
+  type: list
+  elements: str
+"""
+
+from ..module_utils.kube.module import ClusterModule
+from ..module_utils.tenancy.guard import ensure_guard
+
+
+def main() -> None:
+    names = {"type": "list", "elements": "str"}
+    quota = {"namespaces": names, "selector": {"type": "str"}, "gpus": {"type": "raw", "required": True}}
+    module = ClusterModule(
+        {
+            "state": {"type": "str", "choices": ["present", "absent", "extended"], "default": "present"},
+            "nodes": {**names, "default": []},
+            "admission": {"type": "str", "default": "deny"},
+            "exempt_namespaces": {**names, "default": ["gpu-agents"]},
+            "taint": {"type": "bool", "default": True},
+            "quotas": {"type": "list", "elements": "dict", "default": [], "options": quota},
+            "default_quota": {"type": "raw"},
+            "profiles": {"type": "bool", "default": True},
+            "profile_namespace": {"type": "str"},
+            "disrupt_workloads": {"type": "bool", "default": False},
+            "restart_drivers": {"type": "bool", "default": False},
+            "wait_timeout": {"type": "int", "default": 900},
+        }
+    )
+    module.run_on_cluster(lambda cluster: ensure_guard(cluster, module.params, module.check_mode))
+
+
+if __name__ == "__main__":
+    main()

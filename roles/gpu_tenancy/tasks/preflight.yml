@@ -1,0 +1,11 @@
+---
+- name: The guard can be brought about
+  ansible.builtin.import_tasks: guard.yml
+  vars:
+    __gpu_tenancy_looking: true
+  check_mode: true
+  diff: false
+  run_once: true
+  delegate_to: localhost
+  become: false
+  when: __gpu_tenancy_goal != 'extended' or __gpu_tenancy_mode != 'audit' or __gpu_tenancy_state != 'present'

@@ -1,0 +1,30 @@
+---
+argument_specs:
+  main:
+    short_description: Picks each node's recipe, checks its constraints and applies its tuning on request.
+    options:
+      recipes_paths:
+        description: Folders of your own recipes.
+        type: raw
+        default: []
+      recipes_apply:
+        description: Also give the settings to an install that the collection did not make.
+        type: raw
+        default: false
+      recipes_check:
+        description: Whether a broken constraint fails its node. Otherwise it is only shown.
+        type: raw
+        default: true
+      recipes_tuning:
+        description: Apply the recipes' kernel arguments and sysctls, which reboots those nodes.
+        type: raw
+        default: false
+      recipes_pool:
+        description: 'For each node, the pool for its tuning: tuned- and the accelerator or, on AMD, that vendor""s pool,
+          unless given.'
+        type: str
+        default: ""
+      recipes_move_existing_nodes:
+        description: Consent to move nodes that already offer GPUs into that pool.
+        type: raw
+        default: false

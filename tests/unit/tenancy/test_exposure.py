@@ -1,0 +1,117 @@
+import itertools
+
+import pytest
+
+from lab import toolkit
+from plugins.module_utils.errors import GpuFleetError
+from plugins.module_utils.tenancy.exposure import GpuHost, exposures
+from plugins.module_utils.tenancy.runtime import Runtime
+from plugins.module_utils.tenancy.usage import Usage
+from plugins.module_utils.tenancy.wishes import read_limits
+from tests.support.tenants import container, pod
+
+MOUNT = {"volumeMounts": [{"name": "null", "mountPath": "/var/run/nvidia-container-devices/all"}]}
+SECURITY = [{}, {"privileged": True}, {"capabilities": {"add": ["SYS_ADMIN"]}}]
+
+
+def policy(cdi, variable=None, mounts=None, strategy=None):
+    def env(values):
+        return {"env": [{"name": name, "value": value} for name, value in values.items() if value]}
+
+    own = env({toolkit.ACCEPT_VARIABLE: variable, toolkit.ACCEPT_MOUNTS: mounts})
+    return {"spec": {"cdi": {"enabled": cdi}, "toolkit": own, "devicePlugin": env({toolkit.STRATEGY: strategy})}}
+
+
+POLICIES = list(
+    itertools.starmap(
+        policy, itertools.product([False, True], [None, "false"], [None, "true"], [None, "volume-mounts"])
+    )
+)
+
+
+def running(item):
+    return {**item, "status": {"phase": "Running"}}
+
+
+def seen(settings, item):
+    envs = (
+        toolkit.env_of({"env": toolkit.operand_env(part, settings, settings["spec"]["cdi"]["enabled"])})
+        for part in ("toolkit", "devicePlugin")
+    )
+    return len(toolkit.visible_gpus(item, item["spec"]["containers"][0], 4, *envs))
+
+
+@pytest.mark.parametrize("settings", POLICIES)
+def test_the_audit_agrees_with_the_labs_toolkit(settings):
+    runtime = Runtime.read(settings, cdi_by_default=True)
+    assert runtime.serves_requests == (seen(settings, pod("a", container(gpus=1))) == 1)
+    for gpus, variable, security, mount, runtime_class, annotation in itertools.product(
+        [None, 0, 1], [None, "all", "void", "none", ""], SECURITY, [{}, MOUNT], [None, "nvidia"], [False, True]
+    ):
+        item = pod(
+            "a",
+            container(gpus=gpus, variable=variable, securityContext=security, **mount),
+            metadata={"annotations": {"cdi.k8s.io/x": "nvidia.com/gpu=all"} if annotation else {}},
+            runtimeClassName=runtime_class,
+            volumes=[{"name": "null", "hostPath": {"path": "/dev/null"}}],
+        )
+        flagged, leaks = bool(list(exposures(running(item), GpuHost(4, runtime)))), seen(settings, item) > (gpus or 0)
+        assert flagged or not leaks, item
+        assert leaks or not flagged or gpus, item
+
+
+@pytest.mark.parametrize("settings", POLICIES)
+def test_a_pod_that_had_its_gpu_has_it_after_every_step(settings):
+    runtime = Runtime.read(settings, cdi_by_default=True)
+    settings = policy(settings["spec"]["cdi"]["enabled"]) | {"spec": {k: dict(v) for k, v in settings["spec"].items()}}
+    for (section, name), value in runtime.guard_steps():
+        kept = [entry for entry in settings["spec"][section]["env"] if entry["name"] != name]
+        settings["spec"][section]["env"] = kept + ([{"name": name, "value": value}] if value else [])
+        assert not runtime.serves_requests or seen(settings, pod("a", container(gpus=1))) == 1
+    assert Runtime.read(settings, cdi_by_default=True).is_guarded
+
+
+def test_only_running_containers_count_and_each_by_itself():
+    item = pod(
+        "a",
+        container(gpus=1),
+        container("ended"),
+        initContainers=[container("init"), container("sidecar", restartPolicy="Always")],
+        ephemeralContainers=[container("debug")],
+    )
+    item["status"] = {"phase": "Running", "containerStatuses": [{"name": "ended", "state": {"terminated": {}}}]}
+    host = GpuHost(4, Runtime.read(policy(False), True))
+    assert [found.container for found in exposures(item, host)] == ["sidecar", "debug"]
+    assert list(exposures({**item, "status": {"phase": "Pending"}}, host)) == []
+
+
+@pytest.mark.parametrize(
+    ("spec", "by_default", "cdi"), [({}, True, True), ({}, False, False), ({"cdi": {"enabled": False}}, True, False)]
+)
+def test_cdi_follows_the_stored_value_before_the_release(spec, by_default, cdi):
+    assert Runtime.read({"spec": spec}, by_default).cdi == cdi
+
+
+def test_the_lowest_quota_counts_and_one_that_limits_nothing_is_named():
+    def quota(hard, **spec):
+        return {"metadata": {"name": "q", "namespace": "a"}, "spec": {"hard": hard, **spec}}
+
+    key, mig = "requests.nvidia.com/gpu", "requests.nvidia.com/mig-1g.10gb"
+    quotas = [quota({key: "4", mig: "1k"}), quota({key: "2"}), quota({key: "0"}, scopes=["Terminating"])]
+    described = Usage([*quotas, quota({"limits.amd.com/gpu": "1"})]).describe("a", [])
+    assert described["free"] == {"nvidia.com/gpu": 2, "nvidia.com/mig-1g.10gb": 1000}
+    assert "only for some pods" in described["notes"][0] and "write requests.amd.com/gpu" in described["notes"][1]
+
+
+@pytest.mark.parametrize(
+    ("typed", "limits"),
+    [(0, {"*": 0}), (" 2", {"*": 2}), ("", {}), ({"Requests.AMD.com/gpu": "1"}, {"amd.com/gpu": 1})],
+)
+def test_quotas_as_typed(typed, limits):
+    assert read_limits("quota", typed) == limits
+
+
+@pytest.mark.parametrize("typed", [-1, 1.5, False, "two", {"cpu": 1}, [1]])
+def test_a_quota_that_is_no_count_is_refused(typed):
+    with pytest.raises(GpuFleetError, match="quota"):
+        read_limits("quota", typed)
