@@ -17,6 +17,8 @@ Object = dict[str, Any]
 KINDS = {
     "APIService": ("apiregistration.k8s.io/v1", False),
     "AcceleratorProfile": ("dashboard.opendatahub.io/v1", True),
+    "Application": ("argoproj.io/v1alpha1", True),
+    "BareMetalHost": ("metal3.io/v1alpha1", True),
     "CatalogSource": ("operators.coreos.com/v1alpha1", True),
     "CephCluster": ("ceph.rook.io/v1", True),
     "CertificateSigningRequest": ("certificates.k8s.io/v1", False),

@@ -7,15 +7,18 @@ action_groups:
         extend_group:
           - kubernetes.core.k8s
     - amd_config
+    - cluster_access_info
     - cluster_check
     - cluster_entitlement
     - drain_info
     - entitlement_info
     - gpu_agent_sets
     - gpu_cluster_info
+    - gpu_diagnosis_info
     - gpu_node_wait
     - gpu_recipe_info
     - gpu_smoke_test
+    - gpu_support_bundle
     - gpu_tenancy_guard
     - gpu_tenancy_info
     - gpu_tenancy_test

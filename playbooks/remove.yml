@@ -1,14 +1,6 @@
 ---
-- name: There are nodes to remove
-  hosts: localhost
-  gather_facts: false
-  tasks:
-    # Ansible itself would skip the plays below and report success.
-    - name: The inventory has GPU nodes
-      ansible.builtin.fail:
-        msg: The inventory has no hosts in the group gpu_nodes. A node stays in it until it has been removed.
-      when: groups.gpu_nodes | default([]) | length == 0
-      tags: always
+- name: The nodes are known
+  ansible.builtin.import_playbook: plays/nodes.yml
 
 - name: It is known which nodes go
   hosts: gpu_nodes

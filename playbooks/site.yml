@@ -1,17 +1,9 @@
 ---
-- name: There are nodes to add
-  hosts: localhost
-  gather_facts: false
-  tasks:
-    # Ansible itself would skip the plays below and report success.
-    - name: The inventory has GPU nodes
-      ansible.builtin.fail:
-        msg: The inventory has no hosts in the group gpu_nodes. Check it with `ansible-inventory -i INVENTORY --graph`.
-      when: groups.gpu_nodes | default([]) | length == 0
-      tags: always
+- name: The nodes are known
+  ansible.builtin.import_playbook: plays/nodes.yml
 
 - name: Nothing foreseeable stands in the way
-  hosts: gpu_nodes
+  hosts: "{{ 'gpu_nodes_surveyed' if survey_node_fqdn | default('', true) | trim else 'gpu_nodes' }}"
   gather_facts: false
   any_errors_fatal: true
   module_defaults: &connection
@@ -21,7 +13,7 @@
       tags: preflight
 
 - name: The GPU nodes are in the cluster and pass CUDA
-  hosts: gpu_nodes
+  hosts: "{{ 'gpu_nodes_surveyed' if survey_node_fqdn | default('', true) | trim else 'gpu_nodes' }}"
   gather_facts: false
   module_defaults: *connection
   tasks:
@@ -105,6 +97,12 @@
             name: gpufleet.openshift.gpu_tenancy
           tags: gpu_tenancy
       always:
+        - name: What failed is diagnosed
+          ansible.builtin.import_role:
+            name: gpufleet.openshift.diagnosis
+            tasks_from: failed_nodes
+          tags: [always, diagnosis]
+
         - name: The run is summed up
           ansible.builtin.import_role:
             name: gpufleet.openshift.report

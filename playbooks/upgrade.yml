@@ -1,13 +1,6 @@
 ---
-- name: There are nodes to tell the cluster by
-  hosts: localhost
-  gather_facts: false
-  tasks:
-    # Ansible itself would skip the play below and report success.
-    - name: The inventory has GPU nodes
-      ansible.builtin.fail:
-        msg: Nothing was upgraded, since the inventory has no hosts in the group gpu_nodes.
-      when: groups.gpu_nodes | default([]) | length == 0
+- name: The nodes are known
+  ansible.builtin.import_playbook: plays/nodes.yml
 
 - name: The GPU Operator and the drivers have the named versions
   hosts: gpu_nodes

@@ -14,7 +14,7 @@ def link_collection() -> None:
     # The parts are linked one by one: a link to the checkout, inside the checkout, would be a loop.
     collection = paths.COLLECTIONS / "ansible_collections/gpufleet/openshift"
     collection.mkdir(parents=True, exist_ok=True)
-    for part in ("galaxy.yml", "meta", "playbooks", "plugins", "recipes", "roles"):
+    for part in ("galaxy.yml", "meta", "playbooks", "plugins", "rbac", "recipes", "roles"):
         if not (collection / part).is_symlink() and (paths.CHECKOUT / part).exists():
             (collection / part).symlink_to(f"../../../../../{part}")
 

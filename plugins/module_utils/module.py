@@ -12,12 +12,14 @@ from .errors import GpuFleetError
 def run(module: AnsibleModule, work: Callable[[], dict[str, Any]]) -> None:
     """Ends the module with what `work` returns, or with the error that it raises.
 
-    A `warnings` key, a list of texts, becomes Ansible's warnings.
+    A `warnings` key, a list of texts, becomes Ansible's warnings. `predicted` tells a report a look from a deed.
     """
     try:
         result = {"changed": False, **work()}
     except GpuFleetError as error:
         result = {**error.result, "failed": True, "msg": str(error)}
+    if module.check_mode:
+        result["predicted"] = True
     for warning in result.pop("warnings", ()):
         module.warn(warning)
     if result.pop("failed", False):

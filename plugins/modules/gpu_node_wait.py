@@ -40,9 +40,8 @@ options:
     choices: [labelled, allocatable]
     default: allocatable
   operator_namespace:
-    description: The namespace of the vendor's operator.
+    description: The namespace of the vendor's operator. Wherever it is installed unless given.
     type: str
-    default: nvidia-gpu-operator
   wait_timeout:
     description: Seconds to wait at most. Building the driver alone may take 21 minutes.
     type: int
@@ -84,7 +83,7 @@ def main() -> None:
         {
             "nodes": {"type": "list", "elements": "dict", "required": True, "options": node},
             "state": {"type": "str", "choices": ["labelled", "allocatable"], "default": "allocatable"},
-            "operator_namespace": {"type": "str", "default": "nvidia-gpu-operator"},
+            "operator_namespace": {"type": "str"},
             "wait_timeout": {"type": "int", "default": 1800},
         }
     )

@@ -23,7 +23,7 @@ options:
     choices: [present, absent, extended]
     default: present
   nodes:
-    description: For V(extended), the new nodes.
+    description: The nodes being added. In check mode they need not exist yet.
     type: list
     elements: str
     default: []

@@ -92,6 +92,11 @@ pools:
       description: In the order of update, each node's C(name) and C(action) (V(reboot), V(drain) or V(none)).
       type: list
       elements: dict
+written:
+  description: What was changed or, in check mode, would be.
+  returned: unless the input is invalid
+  type: list
+  elements: str
 rebooted:
   description: The nodes that rebooted or, in check mode, would.
   returned: success

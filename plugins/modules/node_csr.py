@@ -78,6 +78,7 @@ nodes:
     name: {description: The name of the Node., type: str}
     ok: {description: Whether all is well with it., type: bool}
     reason: {description: What was seen and what to do next., type: str}
+    approved: {description: Whether this call approved a request of its., type: bool}
 """
 
 from ..module_utils.join.approver import EXPECTED_NODE_OPTIONS, join

@@ -8,14 +8,13 @@ from dataclasses import dataclass, field
 
 from ..errors import GpuFleetError
 from ..kube.kinds import Object
-from ..kube.objects import labels_of, name_of
+from ..kube.objects import is_ours, labels_of, name_of
 from ..machine_config import gpu_pool
 from ..machine_config.ignition import WORKER_FIRST, File, entries_of, files_of, kernel_arguments, other_parts, winners
 from ..machine_config.pausing import paused_by_us_for
 from ..machine_config.pools import ROLE, WORKER, pools_selecting, selects_config, sources
 from ..machine_config.request import Config
 from ..machine_config.state import State
-from ..machine_config.writes import is_ours
 from .certificate import Entitlement, blocks_in, parse_entitlement
 
 FOLDER = "/etc/pki/entitlement/"

@@ -10,14 +10,13 @@ from typing import Any
 from ..errors import GpuFleetError
 from ..kube.client import Cluster
 from ..kube.kinds import IMAGE_STREAM, Object
-from ..kube.objects import labels_of, name_of
+from ..kube.objects import is_ours, labels_of, name_of
 from ..machine_config.gpu_pool import gpu_pool_name
 from ..machine_config.ignition import files_of
 from ..machine_config.pools import MASTER, ROLE, WORKER, note, target_of
 from ..machine_config.request import object_name, read_options
 from ..machine_config.rollout import roll_out
 from ..machine_config.state import State, read_state
-from ..machine_config.writes import is_ours
 from .certificate import check_dates
 from .configs import entitlement_configs, entitlement_in, entitlement_paths, losing_theirs, plan_install, plan_removal
 from .sources import given_entitlement

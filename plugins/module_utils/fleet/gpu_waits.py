@@ -10,8 +10,10 @@ from ..amd import allocatable as amd
 from ..kube.client import Cluster
 from ..kube.node_wait import node_results
 from ..nvidia import allocatable as nvidia
+from ..olm.installed import AMD_OPERATOR, GPU_OPERATOR, namespace_of
 from ..proof.labelled import wait_until_labelled
 
+PACKAGES = {"nvidia": GPU_OPERATOR, "amd": AMD_OPERATOR}
 WAITS = {"nvidia": nvidia.wait_until_allocatable, "amd": amd.wait_until_allocatable}
 
 
@@ -24,5 +26,7 @@ def wait_for_gpus(cluster: Cluster, params: Mapping[str, Any], check_mode: bool)
         outcomes = {}
         for vendor, wait in WAITS.items():
             counts = {name: node["gpu_count"] for name, node in nodes.items() if (node["vendor"] or "nvidia") == vendor}
-            outcomes |= wait(cluster, counts, params["operator_namespace"], timeout) if counts else {}
+            if counts:
+                namespace = params["operator_namespace"] or namespace_of(cluster, PACKAGES[vendor])
+                outcomes |= wait(cluster, counts, namespace, timeout)
     return {"nodes": node_results({name: outcomes[name] for name in nodes})}

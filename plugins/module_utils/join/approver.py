@@ -59,6 +59,7 @@ class _Approver:
         self._probes: dict[str, tuple[float, bool | None]] = {}
         self._forbidden: dict[str | None, Outcome] = {}
         self.approved: dict[str, str] = {}  # uid: name
+        self.approved_for: set[str | None] = set()
         self.csrs: list[Csr] = []
 
     def judge(self, names: Sequence[str], csrs: list[Object], nodes: list[Object]) -> dict[str, NodeState]:
@@ -108,6 +109,7 @@ class _Approver:
         if request.node in self._forbidden:
             return "this user may not approve it"
         self.approved[csr["metadata"]["uid"]] = name_of(csr)
+        self.approved_for.add(request.node)
         return None
 
     def _probe(self, name: str) -> bool | None:
@@ -142,6 +144,6 @@ def join(cluster: Cluster, entries: Sequence[Mapping[str, Any]], timeout: float,
             for csr in approver.csrs
             if csr.objection
         ],
-        "nodes": node_results(outcomes),
+        "nodes": [{**node, "approved": node["name"] in approver.approved_for} for node in node_results(outcomes)],
         "diff": {"before": "", "after": "".join(f"approved {name}\n" for name in approved)},
     }

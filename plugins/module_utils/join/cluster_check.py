@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import base64
+import json
+import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -16,6 +19,7 @@ from ..kube.version import running_version
 from .approver import expected_nodes
 from .csr_rules import ExpectedNode, claimed_ips
 
+USUAL_RUN_SECONDS = 3000
 SWITCH = "Switch with `oc config use-context`, or correct the connection options."
 
 
@@ -61,6 +65,15 @@ def clashes(expected: Iterable[ExpectedNode], nodes: Iterable[Object]) -> list[s
     return problems
 
 
+def seconds_left(authorization: str | None) -> int | None:
+    """Only a service account's token tells when it expires."""
+    try:
+        claims = json.loads(base64.urlsafe_b64decode((authorization or "").split(".")[1] + "=="))
+        return int(claims["exp"] - time.time())
+    except (ValueError, LookupError, TypeError):
+        return None
+
+
 def check_cluster(
     cluster: Cluster, domain: str | None, cluster_id: str | None, entries: Sequence[Mapping[str, Any]]
 ) -> dict[str, Any]:
@@ -79,4 +92,9 @@ def check_cluster(
         raise GpuFleetError("\n".join(problems), cluster=asdict(found))
     upgrading = true_condition(version, "Progressing")
     warnings = [f"The cluster is upgrading: {upgrading.get('message')}. See `oc adm upgrade`."] if upgrading else []
+    left = seconds_left(cluster.connection.authorization())
+    if left is not None and left < USUAL_RUN_SECONDS:
+        warnings.append(
+            f"The token expires in {left // 60} minutes, and adding a node can take an hour. Get a new one."
+        )
     return {"cluster": asdict(found), "warnings": warnings}

@@ -48,6 +48,7 @@ CSR = Kind("certificates.k8s.io/v1", "CertificateSigningRequest", "certificatesi
 
 CLUSTER_VERSION = Kind("config.openshift.io/v1", "ClusterVersion", "clusterversions", False)
 INFRASTRUCTURE = Kind("config.openshift.io/v1", "Infrastructure", "infrastructures", False)
+PROXY = Kind("config.openshift.io/v1", "Proxy", "proxies", False)
 IMAGE_STREAM = Kind("image.openshift.io/v1", "ImageStream", "imagestreams", True)
 MACHINE_CONFIG = Kind("machineconfiguration.openshift.io/v1", "MachineConfig", "machineconfigs", False)
 MACHINE_CONFIG_POOL = Kind("machineconfiguration.openshift.io/v1", "MachineConfigPool", "machineconfigpools", False)

@@ -36,9 +36,12 @@ def trouble_of(pod: Object) -> Trouble | None:
     return Trouble(status["reason"], status.get("message", "")) if status.get("reason") else None
 
 
-def read_log(cluster: Cluster, pod: Object, container: str | None = None, lines: int = 200) -> str:
+def read_log(
+    cluster: Cluster, pod: Object, container: str | None = None, lines: int = 200, previous: bool = False
+) -> str:
     path = f"{POD.path(name_of(pod), pod['metadata']['namespace'])}/log"
-    return cluster.text(path, {"container": container, "tailLines": lines, "limitBytes": 1 << 18}, retry=False)
+    query = {"container": container, "tailLines": lines, "limitBytes": 1 << 18, "previous": previous or None}
+    return cluster.text(path, query, retry=False)
 
 
 def log_tail(cluster: Cluster, pod: Object, container: str | None) -> str:

@@ -13,7 +13,7 @@ from ..drain.request import forecast_plans
 from ..errors import GpuFleetError
 from ..kube.client import ApiError, Cluster
 from ..kube.kinds import MACHINE_CONFIG, MACHINE_CONFIG_POOL, NAMESPACE, NODE, SECRET, Object
-from ..kube.objects import MANAGED_BY, annotations_of, dig, labels_of
+from ..kube.objects import MANAGED_BY, annotations_of, dig, is_ours, labels_of
 from ..kube.own_namespace import OWN_NAMESPACE, own_namespace
 from . import pausing
 from .disruption import NONE, REBOOT
@@ -22,7 +22,7 @@ from .plan import Plan, PoolPlan, make_plan
 from .pools import WORKER, note
 from .request import Config, Options, refuse_oversize
 from .state import State
-from .writes import Write, is_ours, outline
+from .writes import Write, outline
 
 # The default limit, in seconds: a base, and more for each turn of reboots.
 BASE_TIMEOUT, TIMEOUT_PER_TURN = 600, 1200
@@ -64,6 +64,15 @@ def _diff(plan: Plan) -> dict[str, Any]:
     after |= {f"MachineConfigPool/{pool.name}": pool.pool["spec"] for pool in plan.pools if pool.is_new}
     after |= {f"Node/{name}": {"labels": labels} for name, labels in plan.labels.items()}
     return {"before": before, "after": after}
+
+
+def _written(plan: Plan) -> list[str]:
+    joining = {name: pool.name for pool in plan.pools for name in pool.joining}
+    return [
+        *(f"{'' if write.after else 'delete '}MachineConfig {write.name}" for write in plan.writes),
+        *(f"MachineConfigPool {pool.name}" for pool in plan.pools if pool.is_new),
+        *(f"move Node {name} into the pool {pool}" for name, pool in sorted(joining.items())),
+    ]
 
 
 def _fresh(config: Object) -> Object:
@@ -185,6 +194,7 @@ def roll_out(
         "changed": bool(
             plan.writes or plan.labels or any(p.is_new or pausing.paused_by_us_for(p.pool) for p in plan.pools)
         ),
+        "written": _written(plan),
         "pools": list(map(_pool_data, plan.pools)),
         "rebooted": [],
         "forecast": [node.as_data() for node in forecasts],

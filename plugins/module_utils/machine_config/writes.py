@@ -24,10 +24,6 @@ class Write:
     after: Object | None
 
 
-def is_ours(config: Object) -> bool:
-    return MANAGED_BY.items() <= labels_of(config).items()
-
-
 def _entry(file: File, in_place: Object | None) -> Object:
     """Keeps the encoding of a file that the nodes already have, since another would reboot them."""
     if in_place and read_entry(in_place) == file:

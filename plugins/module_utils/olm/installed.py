@@ -41,3 +41,8 @@ def gpu_stack(cluster: Cluster) -> dict[str, Install]:
         for package in USUAL_NAMESPACES
         if is_release_of(csv, package)
     }
+
+
+def namespace_of(cluster: Cluster, package: str) -> str:
+    install = gpu_stack(cluster).get(package)
+    return install.namespace if install else USUAL_NAMESPACES[package]

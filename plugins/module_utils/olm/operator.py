@@ -244,7 +244,11 @@ class Operator:
             self._create(OPERATOR_GROUP, OPERATOR_GROUP.new(namespace, namespace, spec=new_group))
         subscription = self._subscription(offer, namespace, failed)
         self._create(SUBSCRIPTION, subscription, f" for {offer.csv} from {offer.source}, channel {offer.channel}")
-        return _offered(offer, namespace) if self._check_mode else self._await(subscription)
+        if not self._check_mode:
+            return self._await(subscription)
+        if subscription["spec"].get("installPlanApproval") == "Manual":
+            self._steps.append(f"approve InstallPlan for {offer.csv}")
+        return _offered(offer, namespace)
 
     def _repair(self, repair: Repair) -> None:
         self._backups += apply_repair(self._cluster, repair, self._wanted.backup_dir, self._wanted.wait_timeout)

@@ -75,7 +75,7 @@ def nvidia_settings(recipes: Sequence[Resolved], has_classes: bool, keep_drivers
         first, other = classes.setdefault(resolved.accelerator, (resolved, {**driver, "spec": {}}))
         if {**driver, "spec": other["spec"]} != other:
             files = (", ".join(recipe.file for recipe in each.recipes) for each in (first, resolved))
-            raise GpuFleetError(f"All {resolved.accelerator} nodes share one driver, but not in {' and '.join(files)}.")
+            raise GpuFleetError(f"{resolved.accelerator} nodes share one driver, but not in {' and '.join(files)}.")
         other["spec"] = merge(other["spec"], extras)
     entries = [
         {"name": name, "models": [model.name for model in resolved.models], **entry}
@@ -95,7 +95,7 @@ def tuning_configs(pools: Mapping[str, Mapping[str, Resolved]]) -> list[Object]:
             if other.tuning != resolved.tuning:
                 files = (each.source_of("tuning") or "no recipe" for each in (resolved, other))
                 raise GpuFleetError(
-                    f"{first} and {name} would share the pool {pool}, but their tuning differs ({' and '.join(files)}). "
+                    f"{first} and {name} would share the pool {pool}, but their tuning differs: {' and '.join(files)}. "
                     "Give one another recipes_pool."
                 )
         if any(resolved.tuning.values()):

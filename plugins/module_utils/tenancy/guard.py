@@ -22,6 +22,7 @@ from ..kube.kinds import (
 )
 from ..kube.objects import annotations_of, dig, full_name, timestamp
 from ..kube.own_namespace import OWN_NAMESPACE
+from ..lifecycle.owners import is_control_plane
 from ..nvidia.policy import UPGRADE_STATE, is_upgrading
 from ..olm.config import Change, apply_changes, schema_of
 from ..olm.settings import DELETE
@@ -36,10 +37,8 @@ from .runtime import ACCEPT_MOUNTS, ACCEPT_VARIABLE, STRATEGY, Setting, entry_of
 from .site import Site
 from .taints import (
     MARK,
-    TAINTS,
     TolerationList,
     has_taint,
-    is_control_plane,
     refuse_tainting_every_worker,
     set_taint,
     shut_out,
@@ -60,6 +59,7 @@ class Plan:
     env: list[EnvStep] = field(default_factory=list)
     tolerations: list[TolerationList] = field(default_factory=list)
     taints: list[str] = field(default_factory=list)
+    newcomers: list[str] = field(default_factory=list)  # in a plan: will have the taint, once they show a GPU
     untaints: list[str] = field(default_factory=list)
     old_tolerations: list[TolerationList] = field(default_factory=list)
     own: OwnObjects = field(default_factory=OwnObjects)
@@ -87,7 +87,7 @@ class Plan:
             *self.own.changes,
         ]
         result = apply_changes(cluster, changes, check_mode=True)
-        others = [f"taint Node {name} with {TAINTS[self.site.vendors[name]]['key']}" for name in self.taints]
+        others = [f"taint Node {name}" for name in sorted([*self.taints, *self.newcomers])]
         others += [f"take the taint off Node {name}" for name in self.untaints]
         others += [f"delete {kind.name} {full_name(item)}" for kind, item in self.own.surplus]
         return {
@@ -184,12 +184,13 @@ def _env_steps(site: Site) -> list[EnvStep]:
     return [(setting, None if value is None else {"name": setting[1], "value": value}) for setting, value in steps]
 
 
-def enforce(cluster: Cluster, wishes: Wishes, check_mode: bool) -> dict[str, Any]:
+def enforce(cluster: Cluster, wishes: Wishes, names: Sequence[str], check_mode: bool) -> dict[str, Any]:
     site, stored = Site.read(cluster), Ledger.read(cluster)
     ledger = stored or Ledger()
     plan = Plan(site, _env_steps(site))
     if wishes.taint:
         _plan_taints(cluster, plan, site.vendors)
+        plan.newcomers = [name for name in names if check_mode and name not in site.nodes]
     else:
         _plan_untaints(cluster, plan, ledger)
     exempt = {*site.stack_namespaces, OWN_NAMESPACE, *wishes.exempt}
@@ -236,6 +237,7 @@ def extend(cluster: Cluster, wishes: Wishes, names: Sequence[str], check_mode: b
         return {"written": [], "enforced": ledger is not None, "affected": []}
     plan = Plan(Site.read(cluster))
     _plan_taints(cluster, plan, [name for name in names if name in plan.site.vendors])
+    plan.newcomers = [name for name in names if check_mode and name not in plan.site.nodes]
     result = plan.describe(cluster)
     _require_consent_to_restarts(plan, wishes, joining=plan.taints)
     if not check_mode and result["changed"]:
@@ -269,7 +271,7 @@ def remove(cluster: Cluster, wishes: Wishes, check_mode: bool) -> dict[str, Any]
 
 
 def ensure_guard(cluster: Cluster, params: Mapping[str, Any], check_mode: bool) -> dict[str, Any]:
-    wishes = Wishes.read(params)
-    if params["state"] == "extended":
-        return extend(cluster, wishes, [host_name(name) for name in params["nodes"] or ()], check_mode)
-    return (enforce if params["state"] == "present" else remove)(cluster, wishes, check_mode)
+    wishes, names = Wishes.read(params), [host_name(name) for name in params["nodes"] or ()]
+    if params["state"] == "absent":
+        return remove(cluster, wishes, check_mode)
+    return (enforce if params["state"] == "present" else extend)(cluster, wishes, names, check_mode)

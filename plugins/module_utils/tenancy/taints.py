@@ -20,7 +20,6 @@ TAINTS = {
 }
 # On a Node, the key of the taint that the guard put there.
 MARK = "gpufleet.openshift/tenancy-taint"
-CONTROL_PLANE = {"node-role.kubernetes.io/master", "node-role.kubernetes.io/control-plane"}
 AMD_FIELDS = (
     ("driver", "tolerations"),
     ("devicePlugin", "devicePluginTolerations"),
@@ -97,10 +96,6 @@ def _taints_of(node: Object) -> list[Object]:
 def has_taint(node: Object, vendor: str) -> bool:
     """With any value: a site's own taint serves as well."""
     return any(t["key"] == TAINTS[vendor]["key"] and t["effect"] != "PreferNoSchedule" for t in _taints_of(node))
-
-
-def is_control_plane(node: Object) -> bool:
-    return bool(labels_of(node).keys() & CONTROL_PLANE)
 
 
 def refuse_tainting_every_worker(site: Site, names: Sequence[str]) -> None:

@@ -55,4 +55,6 @@
 
 - name: The DeviceConfig has the wanted settings
   gpufleet.openshift.amd_config: *config
-  when: __amd_operator_plan.written | length > 0 and not __amd_operator_looking
+  register: __amd_operator_config
+  changed_when: __amd_operator_config is changed and not __amd_operator_looking
+  when: __amd_operator_plan.written | length > 0

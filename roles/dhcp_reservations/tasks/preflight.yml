@@ -3,4 +3,3 @@
   ansible.builtin.import_tasks: main.yml
   vars:
     __dhcp_reservations_only_look: true
-  diff: false

@@ -3,4 +3,3 @@
   ansible.builtin.import_tasks: main.yml
   vars:
     __dns_records_only_look: true
-  diff: false

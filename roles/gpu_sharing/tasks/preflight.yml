@@ -5,8 +5,3 @@
     __gpu_sharing_looking: true
   check_mode: true
   diff: false
-
-- name: The look is not taken for a result
-  ansible.builtin.set_fact:
-    gpu_sharing_result: {}
-  run_once: true

@@ -8,4 +8,3 @@
   run_once: true
   delegate_to: localhost
   become: false
-  when: __gpu_tenancy_goal != 'extended' or __gpu_tenancy_mode != 'audit' or __gpu_tenancy_state != 'present'

@@ -7,24 +7,11 @@
   when: inventory_hostname not in __node_remove_named.hosts
   tags: always
 
-- name: The inventory and the cluster are the intended ones # noqa: run-once[task]
-  run_once: true
+- name: The inventory and the cluster are the intended ones
+  ansible.builtin.import_role:
+    name: gpufleet.openshift.preflight
+    tasks_from: identity
   tags: always
-  block:
-    - name: The inventory is valid
-      vars:
-        __node_remove_problems: "{{ query('gpufleet.openshift.inventory_problems', *groups.gpu_nodes) }}"
-      ansible.builtin.fail:
-        msg: "{{ __node_remove_problems | join('\n') }}"
-      when: __node_remove_problems | length > 0
-
-    - name: The connection leads to the intended cluster
-      gpufleet.openshift.cluster_check:
-        domain: "{{ preflight_cluster_domain | default(omit, true) }}"
-        id: "{{ preflight_cluster_id | default(omit, true) }}"
-        nodes: "{{ query('gpufleet.openshift.node_specs') | community.general.keep_keys(target=['name', 'addresses']) }}"
-      delegate_to: localhost
-      become: false
 
 - name: The VMs can be removed
   ansible.builtin.import_role:

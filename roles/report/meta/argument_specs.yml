@@ -1,5 +1,13 @@
 ---
 argument_specs:
   main:
-    short_description: Prints how the run ended for each node.
-    options: {}
+    short_description: Sums up a plan, run, verification or diagnosis in the terminal, as JSON and as HTML.
+    options:
+      report_dir:
+        description: The controller's folder for the two files. None are written unless it is given.
+        type: str
+        default: ""
+      report_kind:
+        description: run, plan, verification or diagnosis. In check mode a run is a plan.
+        type: str
+        default: run

@@ -1,6 +1,6 @@
 ---
 galaxy_info:
   author: The gpufleet.openshift maintainers
-  description: Prints how the run ended for each node.
+  description: Sums up a plan, run, verification or diagnosis in the terminal, as JSON and as HTML.
   license: GPL-3.0-or-later
   min_ansible_version: "2.16"

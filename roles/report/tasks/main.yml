@@ -1,18 +1,45 @@
 ---
-- name: The result for each node is shown
-  vars:
-    __report_stages:
-      node_join: "{{ node_join_result.nodes | default([]) }}"
-      nfd: "{{ nfd_result.nodes | default([]) }}"
-      recipes: "{{ recipes_result.nodes | default([]) }}"
-      nvidia_operator: "{{ nvidia_operator_result.nodes | default([]) }}"
-      amd_operator: "{{ amd_operator_result.nodes | default([]) }}"
-      gpu_sharing: "{{ gpu_sharing_result.nodes | default([]) }}"
-      smoke_test: "{{ smoke_test_result.nodes | default([]) }}"
-      gpu_tenancy: "{{ gpu_tenancy_result.nodes | default([]) }}"
-    __report_rows: >-
-      {{ query('gpufleet.openshift.node_specs', *ansible_play_hosts_all)
-         | gpufleet.openshift.run_summary(__report_stages, ansible_play_hosts, ansible_check_mode) }}
-  ansible.builtin.debug:
-    msg: "{{ __report_rows | gpufleet.openshift.table(['node', 'address', 'gpus', 'driver', 'result']) }}"
+- name: The play is summed up
   run_once: true
+  delegate_to: localhost
+  become: false
+  block:
+    # The report of a run that lost its cluster matters most.
+    - name: The cluster's GPUs and their use are known
+      gpufleet.openshift.gpu_cluster_info:
+        catalogue: "{{ gpu_catalogue | default(omit, true) }}"
+      register: __report_gpus
+      failed_when: false
+
+    - name: The report is put together
+      ansible.builtin.set_fact:
+        report_result: "{{ lookup('gpufleet.openshift.run_report', __report_kind) }}"
+
+    - name: AWX has the summary
+      ansible.builtin.set_stats:
+        data:
+          gpufleet: "{{ report_result | combine({'file_diffs': []}) }}"
+        aggregate: false
+
+    - name: The report's files are written
+      when: report_dir | default('', true) | trim | length > 0
+      check_mode: false
+      diff: false
+      block:
+        - name: Their folder exists # noqa: risky-file-permissions
+          ansible.builtin.file:
+            path: "{{ __report_dir }}"
+            state: directory
+          changed_when: false
+
+        - name: The JSON and the page are there
+          ansible.builtin.copy:
+            dest: "{{ __report_dir }}/gpufleet-{{ report_result.kind }}.{{ item }}"
+            content: "{{ report_result | to_nice_json ~ '\n' if item == 'json' else report_result | gpufleet.openshift.report_html }}"
+            mode: "0640"
+          loop: [json, html]
+          changed_when: false
+
+    - name: The result is shown
+      ansible.builtin.debug:
+        msg: "{{ report_result | gpufleet.openshift.report_summary }}"

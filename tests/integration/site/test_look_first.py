@@ -1,11 +1,15 @@
 """What site.yml must find before its first change. The lab stays untouched throughout."""
 
+import json
+
 import pytest
 
 from lab import paths
+from lab.hardware import Sysfs, profile
 from lab.scenarios import KVM_1, KVM_2, gpu_node
 from lab.servers.dhcpd import existing_mac
 from tests.support.access import expired_token
+from tests.support.field_failures import BY_PLAN
 from tests.support.running import run_playbook
 from tests.support.servers import snapshot
 
@@ -98,3 +102,28 @@ def test_an_unreachable_server_stops_only_the_nodes_that_need_it(lab):
     dns, hypervisor = run.failed_tasks.values()
     assert run.returncode and "ns-away is unreachable" in dns and "kvm-away" in hypervisor
     assert f"{FIRST} 192.0.2.31 - - planned" in run.folded and run.folded.count("FAILED early") == 2
+
+
+def test_the_plan_gathers_the_problems_of_every_stage_and_node(lab, tmp_path):
+    hosts = {}
+    for number in BY_PLAN:
+        sysfs = Sysfs(tmp_path / f"sys-{number}")
+        sysfs.add_server([], iommu=number != 6)
+        group = {5: 2, 6: None, 8: 20}[number]  # the NIC's, none, and one of its own
+        sysfs.add("0000:31:00.0", profile("T4").devices[0], group, "vfio-pci", [16], boot_vga=number == 8)
+        hosts[f"kvm-{number}.example.com"] = lab.hypervisors[KVM_2].host_vars() | {
+            "passthrough_vm_sysfs_root": str(sysfs.root)
+        }
+    wanted = {name: own for n in BY_PLAN for name, own in gpu_node(n, f"kvm-{n}.example.com", "T4").items()}
+    wanted["gpu-5.ocp4.example.com"]["gpu_node_ip"] = "203.0.113.9"
+    inventory = lab.inventory_with(wanted, {"nvidia_operator_channel": "v99", "report_dir": str(tmp_path)})
+    inventory["all"]["hosts"] |= hosts
+
+    run = run_playbook(paths.CHECKOUT / "playbooks/plan.yml", inventory)
+    findings = json.loads((tmp_path / "gpufleet-plan.json").read_text())["findings"]
+    said = {(finding["id"], finding["object"][:5]): finding["evidence"] for finding in findings}
+    assert run.returncode and "no channel v99" in said["nvidia_operator", "gpu-5"], run.output
+    assert "outside every zone" in said["dns_records", "gpu-5"]
+    assert [
+        number for number, words in BY_PLAN.items() if words not in said["passthrough_vm", f"gpu-{number}"]
+    ] == [], said

@@ -88,7 +88,7 @@ def test_without_consent_and_in_check_mode_nothing_is_written(cluster):
     assert "rhods-notebooks/nb: container proxy would lose" in refusal and "team/job: a new pod like it" in refusal
     assert "may restart the driver on compute-0" in failure_of(guard(cluster, disrupt_workloads=True))
     plan = succeeds(guard(cluster, check=True, **CONSENT))
-    assert plan["changed"] and "taint Node compute-0 with nvidia.com/gpu" in plan["written"]
+    assert plan["changed"] and "taint Node compute-0" in plan["written"]
     assert "DaemonSets default/storage" in str(plan["warnings"])
     assert len(cluster.writes()) == before
 

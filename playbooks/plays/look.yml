@@ -1,0 +1,26 @@
+---
+# A play for each stage: after a rescued run_once task, Ansible drops the other hosts from ansible_play_hosts.
+- name: "Look at {{ stage }}"
+  hosts: "{{ 'gpu_nodes_surveyed' if survey_node_fqdn | default('', true) | trim else 'gpu_nodes' }}"
+  gather_facts: false
+  check_mode: true
+  diff: true
+  tags: "{{ stage }}"
+  module_defaults:
+    group/gpufleet.openshift.cluster: "{{ gpu_cluster_connection | default({}) }}"
+  tasks:
+    - name: The stage is looked at, unless this is the wrong cluster
+      when: stage == 'preflight' or (preflight_result.cluster is defined and 'Wrong cluster' not in preflight_result.msg | default(''))
+      block:
+        - name: Nothing stands in its way
+          ansible.builtin.include_role:
+            name: "gpufleet.openshift.{{ stage }}"
+            tasks_from: "{{ entry | default('preflight') }}"
+      rescue:
+        - name: The problem is kept for the report
+          vars:
+            # Only the host that ran a run_once task is told why it failed.
+            problem: "{{ ansible_failed_result.msg | default('') or (ansible_failed_result.results | default([]) | map(attribute='msg', default='') | join(' ')) }}"
+          ansible.builtin.set_fact:
+            plan_problems: "{{ plan_problems | default({}) | combine({stage: problem} if problem else {}) }}"
+            ansible_failed_result: {}

@@ -1,0 +1,213 @@
+"""From the operands' pods to allocatable GPUs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ..hardware.node_labels import NFD, is_gpu_resource
+from ..kube.kinds import DEVICE_CONFIG, NVIDIA_DRIVER, POD
+from ..kube.objects import dig, full_name, labels_of, name_of
+from ..kube.pod_state import trouble_of
+from ..kube.quantities import amounts
+from ..machine_config.pools import note
+from ..nvidia.allocatable import is_driver
+from ..nvidia.driver_rules import incomplete_image, misfits
+from ..nvidia.policy import DEFAULT_TOLERATION, UPGRADE_STATE
+from ..olm.installed import GPU_OPERATOR, gpu_stack
+from ..proof.node_gpus import card_of, offering_of
+from ..tenancy.taints import tolerates
+from .rule import Sign, rule, saying
+from .scene import Scene
+
+
+@rule("scheduling", "Add a toleration to the ClusterPolicy's daemonsets.tolerations, which replace the default one.")
+def taint_not_tolerated(scene: Scene) -> Iterator[Sign]:
+    tolerations = dig(scene.site.policy, "spec", "daemonsets", "tolerations") or [DEFAULT_TOLERATION]
+    for node in scene.nodes_of("nvidia") if scene.site.policy else ():
+        for taint in dig(node, "spec", "taints", default=()):
+            lasting = taint["effect"] != "PreferNoSchedule" and not taint["key"].startswith("node.kubernetes.io/")
+            if lasting and not tolerates(tolerations, taint):
+                yield Sign(
+                    f"Node {name_of(node)}", f"the operands do not tolerate its taint {taint['key']}", name_of(node)
+                )
+
+
+@rule("scheduling", "Remove the label: `oc label node NODE nvidia.com/gpu.deploy.operands-`.")
+def node_opts_out(scene: Scene) -> Iterator[Sign]:
+    for node in scene.nodes:
+        if labels_of(node).get("nvidia.com/gpu.deploy.operands") == "false":
+            yield Sign(f"Node {name_of(node)}", "it has nvidia.com/gpu.deploy.operands=false", name_of(node))
+
+
+@rule("driver", "Set the driver's repository, image and version together.")
+def driver_image_incomplete(scene: Scene) -> Iterator[Sign]:
+    if (policy := scene.site.policy) and incomplete_image(dig(policy, "spec", "driver", default={})):
+        yield Sign(f"ClusterPolicy {name_of(policy)}", "under OLM the driver's repository and image have no defaults")
+
+
+@rule("driver", "Give these cards a driver of their own, with nvidia_operator_driver_classes or a recipe.")
+def driver_does_not_fit(scene: Scene) -> Iterator[Sign]:
+    driver, install = dig(scene.site.policy, "spec", "driver", default={}), gpu_stack(scene.cluster).get(GPU_OPERATOR)
+    for node in scene.nodes_of("nvidia") if driver.get("enabled", True) and scene.site.policy else ():
+        specs = [item["spec"] for item in scene.all(NVIDIA_DRIVER)] if driver.get("useNvidiaDriverCRD") else [driver]
+        own = next(
+            (spec for spec in specs if (spec.get("nodeSelector") or {}).items() <= labels_of(node).items()), None
+        )
+        if own is not None and (card := card_of(node)):
+            for problem in misfits(card, own, install.version if install else ""):
+                yield Sign(f"Node {name_of(node)}", problem, name_of(node))
+
+
+@rule("driver", "Turn driver.rdma on only for the cards that have such a NIC, in a driver class's `spec`.")
+def rdma_without_nic(scene: Scene) -> Iterator[Sign]:
+    driver = dig(scene.site.policy, "spec", "driver", default={})
+    for node in (
+        scene.nodes_of("nvidia") if dig(driver, "rdma", "enabled") and not driver.get("useNvidiaDriverCRD") else ()
+    ):
+        has_nic = any(label.startswith(f"{NFD}pci-") and "15b3" in label for label in labels_of(node))
+        if not has_nic and scene.lacks_driver(name_of(node)):
+            yield Sign(f"Node {name_of(node)}", "the policy has RDMA on, and NFD shows no Mellanox NIC", name_of(node))
+
+
+@rule("driver", "Drain and reboot one such node at a time. Change no policy or NFD setting meanwhile.")
+def driver_upgrade_stuck(scene: Scene) -> Iterator[Sign]:
+    states = {labels_of(node).get(UPGRADE_STATE) for node in scene.site.nodes.values()}
+    is_idle = states <= {None, "upgrade-done", "upgrade-required"}
+    for node in scene.nodes:
+        state = labels_of(node).get(UPGRADE_STATE)
+        if state == "upgrade-failed" or (is_idle and state == "upgrade-required"):
+            yield Sign(f"Node {name_of(node)}", f"it is {state}, and no upgrade is at work on it", name_of(node))
+        elif is_idle and "paused-for-driver-upgrade" in labels_of(node).values():
+            yield Sign(f"Node {name_of(node)}", "its operands are left paused-for-driver-upgrade", name_of(node))
+
+
+@rule("driver", "Take driver.blacklist out, and give the MachineConfig's file another name, as site.yml does.")
+def amd_blacklist_conflict(scene: Scene) -> Iterator[Sign]:
+    for config in scene.all(DEVICE_CONFIG):
+        if dig(config, "spec", "driver", "blacklist"):
+            yield Sign(f"DeviceConfig {full_name(config)}", "driver.blacklist does not work on OpenShift")
+    for node in (node for node in scene.nodes if "blacklist-amdgpu.conf" in note(node, "reason")):
+        yield Sign(f"Node {name_of(node)}", note(node, "reason"), name_of(node))
+
+
+@rule(
+    "driver", "Set amd_operator_driver_version: the operator's own default no longer builds. Check the image registry."
+)
+def amd_build_failed(scene: Scene) -> Iterator[Sign]:
+    lacking = [name_of(node) for node in scene.nodes_of("amd") if scene.lacks_driver(name_of(node))]
+    for pod in scene.in_stack(POD) if lacking else ():
+        is_build = "openshift.io/build.name" in labels_of(pod) or "build" in name_of(pod).split("-")
+        if is_build and dig(pod, "status", "phase") == "Failed":
+            yield from (
+                Sign(f"Pod {full_name(pod)}", next(scene.words_of(pod), "the build failed"), n) for n in lacking
+            )
+
+
+@rule("allocatable", "Cordon the node, note the card's UUID, reset or replace it, and restart the device plugin.")
+def card_unhealthy(scene: Scene) -> Iterator[Sign]:
+    for node in scene.nodes:
+        capacity, offered = (amounts(dig(node, "status", key)) for key in ("capacity", "allocatable"))
+        gpus, name = offering_of(node), name_of(node)
+        short = [
+            f"{offered.get(r, 0)} of {n} {r}"
+            for r, n in capacity.items()
+            if is_gpu_resource(r) and offered.get(r, 0) < n
+        ]
+        if not gpus.divided and 0 < sum(gpus.allocatable.values()) < (gpus.cards or 0):
+            short = [f"{sum(gpus.allocatable.values())} of {gpus.cards} cards"]
+        if short:
+            yield Sign(f"Node {name}", f"only {', '.join(short)} are allocatable", name)
+
+
+@rule("runtime", "Read that pod's log and `oc describe` it. A driver may take 20 minutes to build.", vague=True)
+def operand_not_ready(scene: Scene) -> Iterator[Sign]:
+    for name in scene.names:
+        own = [pod for pod in scene.troubled_pods if pod["spec"]["nodeName"] == name]
+        # The others all wait for the driver.
+        if pod := min(own, key=lambda pod: (not is_driver(pod), not trouble_of(pod), name_of(pod)), default=None):
+            yield Sign(f"Pod {full_name(pod)}", " | ".join(list(scene.words_of(pod))[:3]) or "it is not ready", name)
+
+
+@rule("allocatable", "Read the logs of the vendor's operator, and of the device plugin on that node.", vague=True)
+def no_gpu_allocatable(scene: Scene) -> Iterator[Sign]:
+    return (
+        Sign(f"Node {name}", "it offers no GPU", name) for name in map(name_of, scene.nodes) if scene.lacks_driver(name)
+    )
+
+
+RULES = (
+    taint_not_tolerated,
+    node_opts_out,
+    driver_image_incomplete,
+    saying(
+        "image-name-invalid", "driver", r"InvalidImageName", "Set that part's repository, image and version together."
+    ),
+    saying(
+        "no-driver-image-for-okd",
+        "driver",
+        r"(pull|manifest unknown).*-(scos|centos|fcos)[0-9]|-(scos|centos|fcos)[0-9].*manifest unknown",
+        "NVIDIA publishes no driver image for OKD. Build your own, and name it by its digest.",
+    ),
+    saying(
+        "image-not-pulled",
+        "driver",
+        r"^(ImagePullBackOff|ErrImagePull)(?!.*-(scos|centos|fcos)[0-9])",
+        "Check the image's name, the pull secret, the proxy and, on a disconnected cluster, the mirror.",
+    ),
+    saying(
+        "module-unsigned",
+        "driver",
+        r"Key was rejected by service|not signed by a key that is trusted",
+        "Turn Secure Boot off for that machine, or use signed modules. The advice about nouveau in the log misleads.",
+    ),
+    saying(
+        "mmio-window-too-small",
+        "driver",
+        r"PCI I/O region assigned to your NVIDIA device is invalid|BAR[0-9] is 0M @ 0x0",
+        "Give the VM UEFI and a 64-bit MMIO window larger than all its cards' BARs, as site.yml does for its own.",
+    ),
+    driver_does_not_fit,
+    saying(
+        "card-needs-legacy-driver",
+        "driver",
+        r"supported through the NVIDIA \S+ Legacy drivers",
+        "Pin a driver of that branch for these cards, with nvidia_operator_driver_classes.",
+    ),
+    rdma_without_nic,
+    driver_upgrade_stuck,
+    saying(
+        "driver-in-use",
+        "driver",
+        r"Could not unload NVIDIA driver kernel modules",
+        "Something still holds the old driver. Drain and reboot the node.",
+    ),
+    amd_blacklist_conflict,
+    amd_build_failed,
+    saying(
+        "runtime-hook-fails",
+        "runtime",
+        r"error executing hook.*nvidia-container-runtime-hook",
+        "Known for crun in OpenShift 4.18.22. Update to 4.18.24 or later, or use runc on the GPU nodes.",
+    ),
+    saying(
+        "mig-without-instances",
+        "runtime",
+        r"no MIG devices|invalid MIG configuration",
+        "The card is in MIG mode with no instances. Set gpu_sharing_mode to mig with a profile, or to none.",
+    ),
+    saying(
+        "fabric-manager-missing",
+        "runtime",
+        r"system not yet initialized",
+        "An HGX board needs Fabric Manager, of the driver's version. In a VM, pass its NVSwitches through too.",
+    ),
+    saying(
+        "card-lost",
+        "runtime",
+        r"GPU is lost|fallen off the bus|Xid\W+(\(.*\): )?(79|94)\b",
+        "Cordon the node, and reset or replace the card.",
+    ),
+    operand_not_ready,
+    card_unhealthy,
+    no_gpu_allocatable,
+)

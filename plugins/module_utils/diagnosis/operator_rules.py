@@ -1,0 +1,173 @@
+"""The operators' installs, and the labels that they go by."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from ..entitlement.toolkit import OS_BUILD
+from ..hardware.models import VENDOR_IDS
+from ..hardware.node_labels import NFD
+from ..kube.kinds import CLUSTER_POLICY, CSV, DEVICE_CONFIG, INSTALL_PLAN, OPERATOR_GROUP, SUBSCRIPTION, Kind, Object
+from ..kube.objects import dig, full_name, labels_of, name_of
+from ..olm.install_state import Failed, Installed, NeedsApproval, install_state
+from ..olm.installed import GPU_OPERATOR, USUAL_NAMESPACES
+from ..proof.node_gpus import labelled_vendors
+from .rule import WARNING, Sign, rule
+from .scene import Scene
+
+APPLICATION = Kind("argoproj.io/v1alpha1", "Application", "applications", True)
+GPU_CLUSTER = Kind("nvidia.com/v1alpha1", "GPUCluster", "gpuclusters", False)
+OUR_KINDS = ("ClusterPolicy", "NVIDIADriver", "NodeFeatureDiscovery", "DeviceConfig")
+_CAUSES = {
+    "stale-crd": "risk of data loss",
+    "groups": "OperatorGroups",
+    "orphan": "is not referenced by a subscription",
+}
+
+
+def _subscriptions(scene: Scene) -> list[Object]:
+    return [item for item in scene.all(SUBSCRIPTION) if item["spec"]["name"] in USUAL_NAMESPACES]
+
+
+def _unfinished(scene: Scene, cause: str | None) -> Iterator[Sign]:
+    """The installs that have not succeeded, for one of `_CAUSES` or, with None, for any other."""
+    for subscription in _subscriptions(scene):
+        namespace = subscription["metadata"]["namespace"]
+        neighbours = [item for item in scene.all(SUBSCRIPTION, namespace) if name_of(item) != name_of(subscription)]
+        lists = (scene.all(kind, namespace) for kind in (INSTALL_PLAN, CSV, OPERATOR_GROUP))
+        state = install_state(subscription, None, neighbours, *lists)
+        if isinstance(state, Installed):
+            continue
+        if isinstance(state, NeedsApproval):
+            said = f"InstallPlan {full_name(state.plan)} waits for approval"
+        else:
+            said = state.cause if isinstance(state, Failed) else state.seen
+        if cause == next((name for name, words in _CAUSES.items() if words in said), None):
+            yield Sign(f"Subscription {full_name(subscription)}", said)
+
+
+@rule("operators", "Run site.yml, which migrates the CRD or deletes an empty one; or use the module stale_crd.")
+def stale_crd(scene: Scene) -> Iterator[Sign]:
+    return _unfinished(scene, "stale-crd")
+
+
+@rule("operators", "Leave exactly one OperatorGroup in that namespace.")
+def operator_groups(scene: Scene) -> Iterator[Sign]:
+    return _unfinished(scene, "groups")
+
+
+@rule("operators", "Run site.yml, which subscribes afresh; or delete that CSV.")
+def orphaned_csv(scene: Scene) -> Iterator[Sign]:
+    return _unfinished(scene, "orphan")
+
+
+@rule("operators", "See `oc get subscriptions,installplans,csv` in that namespace, and `oc get catalogsources -A`.")
+def operator_not_installed(scene: Scene) -> Iterator[Sign]:
+    return _unfinished(scene, None)
+
+
+@rule("operators", "The operator's schema may have moved. Start again from the installed CSV's example.", WARNING)
+def argo_out_of_sync(scene: Scene) -> Iterator[Sign]:
+    for application in scene.all(APPLICATION):
+        for resource in dig(application, "status", "resources", default=()):
+            if resource.get("kind") in OUR_KINDS and resource.get("status") == "OutOfSync":
+                said = dig(application, "status", "operationState", "message", default="")
+                yield Sign(
+                    f"Application {full_name(application)}",
+                    f"{resource['kind']} {resource.get('name')} is out of sync. {said}",
+                )
+
+
+@rule(
+    "operators", "Use a channel of one release with manual approval, or pin the driver. Keep autoUpgrade on.", WARNING
+)
+def unattended_driver_upgrades(scene: Scene) -> Iterator[Sign]:
+    driver = dig(scene.site.policy, "spec", "driver", default={})
+    follows = dig(driver, "upgradePolicy", "autoUpgrade") and not (
+        driver.get("version") or driver.get("useNvidiaDriverCRD")
+    )
+    for item in _subscriptions(scene) if follows and driver.get("enabled", True) else ():
+        if item["spec"]["name"] == GPU_OPERATOR and item["spec"].get("installPlanApproval", "Automatic") == "Automatic":
+            yield Sign(
+                f"Subscription {full_name(item)}", "each automatic update changes the driver, which ends GPU pods"
+            )
+
+
+@rule("operators", "Run site.yml, which installs the vendor's operator and makes it.")
+def operator_not_configured(scene: Scene) -> Iterator[Sign]:
+    for vendor, kind in (("nvidia", CLUSTER_POLICY), ("amd", DEVICE_CONFIG)):
+        for node in () if scene.all(kind) else scene.nodes_of(vendor):
+            if scene.lacks_driver(name_of(node)):
+                yield Sign(
+                    f"Node {name_of(node)}", f"there is no {kind.name}, so nothing installs its driver", name_of(node)
+                )
+
+
+@rule(
+    "operators", "Delete it. The operator obeys only the oldest ClusterPolicy, and none beside a GPUCluster.", WARNING
+)
+def rival_policy(scene: Scene) -> Iterator[Sign]:
+    policy = scene.site.policy
+    for kind in (CLUSTER_POLICY, GPU_CLUSTER) if policy else ():
+        for item in (item for item in scene.all(kind) if item["metadata"]["uid"] != dig(policy, "metadata", "uid")):
+            yield Sign(
+                f"{kind.name} {name_of(item)}", f"it exists beside ClusterPolicy {dig(policy, 'metadata', 'name')}"
+            )
+
+
+def _unlabelled(scene: Scene) -> Iterator[tuple[str, list[str]]]:
+    """The nodes that no operator will take, each with its labels from NFD."""
+    for node in (node for node in scene.nodes if not labelled_vendors(node) and scene.lacks_driver(name_of(node))):
+        yield name_of(node), sorted(label.removeprefix(NFD) for label in labels_of(node) if label.startswith(NFD))
+
+
+def _misspelt(features: list[str]) -> list[str]:
+    marks = (VENDOR_IDS["nvidia"], VENDOR_IDS["amd"], "pci-0302.")
+    return [label for label in features if label.startswith("pci-") and any(mark in label for mark in marks)]
+
+
+@rule("labels", "Run site.yml with the tag nfd. If NFD is installed, see why no nfd-worker pod runs on the node.")
+def nfd_absent(scene: Scene) -> Iterator[Sign]:
+    return (Sign(f"Node {name}", "it has no label from NFD", name) for name, found in _unlabelled(scene) if not found)
+
+
+@rule("labels", "NFD's deviceLabelFields hide the card. Run site.yml with the tag nfd, which adds a NodeFeatureRule.")
+def nfd_label_unusable(scene: Scene) -> Iterator[Sign]:
+    for name, features in _unlabelled(scene):
+        if labels := _misspelt(features):
+            yield Sign(
+                f"Node {name}", f"its card is labelled only as {', '.join(labels)}, which no operator reads", name
+            )
+
+
+@rule("labels", "Check the VM's host devices, and `oc debug node/NODE -- chroot /host lspci -nn`.")
+def card_absent(scene: Scene) -> Iterator[Sign]:
+    for name, features in _unlabelled(scene):
+        if features and not _misspelt(features):
+            yield Sign(f"Node {name}", "NFD finds no NVIDIA or AMD card on it", name)
+
+
+@rule("labels", "Restart NFD's worker there, and leave the NodeFeatureDiscovery's operand image unset.")
+def nfd_stale(scene: Scene) -> Iterator[Sign]:
+    for node in scene.nodes:
+        running = re.search(r"CoreOS (\S+)", dig(node, "status", "nodeInfo", "osImage", default=""))
+        if running and labels_of(node).get(OS_BUILD, running[1]) != running[1]:
+            said = f"it runs {running[1]}, and NFD's label says {labels_of(node)[OS_BUILD]}"
+            yield Sign(f"Node {name_of(node)}", said, name_of(node))
+
+
+RULES = (
+    stale_crd,
+    operator_groups,
+    orphaned_csv,
+    operator_not_installed,
+    argo_out_of_sync,
+    unattended_driver_upgrades,
+    operator_not_configured,
+    rival_policy,
+    nfd_absent,
+    nfd_label_unusable,
+    card_absent,
+    nfd_stale,
+)

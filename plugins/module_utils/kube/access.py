@@ -1,0 +1,53 @@
+"""Which of some RBAC roles' rights the present user lacks."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+from .client import Cluster
+from .kinds import Kind, Object
+
+REVIEW = Kind("authorization.k8s.io/v1", "SelfSubjectAccessReview", "selfsubjectaccessreviews", False)
+
+
+def _rights(manifests: Iterable[Object]) -> Iterator[Object]:
+    for manifest in manifests:
+        namespace = manifest.get("metadata", {}).get("namespace", "")
+        for rule in manifest.get("rules") or ():
+            parts = (
+                rule.get("apiGroups", ()),
+                rule.get("resources", ()),
+                rule["verbs"],
+                rule.get("resourceNames", [""]),
+            )
+            for group, resource, verb, name in itertools.product(*parts):
+                plural, _, part = resource.partition("/")
+                yield {
+                    "verb": verb,
+                    "group": group,
+                    "resource": plural,
+                    "subresource": part,
+                    "name": name,
+                    "namespace": namespace,
+                }
+
+
+def missing_rights(cluster: Cluster, manifests: Iterable[Object]) -> list[str]:
+    def is_allowed(right: Object) -> bool:
+        # A review is never stored. As a dry run, an audit log shows that too.
+        review = REVIEW.new("", spec={"resourceAttributes": right})
+        return bool(cluster.create(REVIEW, review, dry_run=True)["status"]["allowed"])
+
+    if is_allowed({"verb": "*", "group": "*", "resource": "*"}):
+        return []
+    rights = list(_rights(manifests))
+    with ThreadPoolExecutor(8) as threads:
+        lacking = [right for right, allowed in zip(rights, threads.map(is_allowed, rights)) if not allowed]
+    verbs: dict[str, list[str]] = {}
+    for right in lacking:
+        what = ".".join(filter(None, (right["resource"], right["group"]))) + f"/{right['subresource']}".rstrip("/")
+        where = f" in {right['namespace']}" if right["namespace"] else ""
+        verbs.setdefault(f"{what} {right['name']}".strip() + where, []).append(right["verb"])
+    return [f"{', '.join(dict.fromkeys(own))} {what}" for what, own in verbs.items()]

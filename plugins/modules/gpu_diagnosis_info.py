@@ -1,0 +1,62 @@
+#!/usr/bin/python
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: gpu_diagnosis_info
+short_description: Find why a node offers no GPU
+version_added: 0.1.0
+author: The gpufleet.openshift maintainers
+extends_documentation_fragment:
+  - kubernetes.core.k8s_auth_options
+  - gpufleet.openshift.cluster
+  - gpufleet.openshift.attributes.info
+description:
+  - Walks the chain from the node's certificate requests to who gets its GPUs, by the cluster's API and pod logs.
+  - What it may not read gives the finding V(unknown). Secrets are taken out of the evidence.
+options:
+  nodes:
+    description: The names of the Nodes, which need not exist. All that show a GPU unless given.
+    type: list
+    elements: str
+    default: []
+"""
+
+EXAMPLES = r"""
+- name: It is known what is wrong with the node
+  gpufleet.openshift.gpu_diagnosis_info:
+    nodes: [gpu-1.ocp4.example.com]
+  register: diagnosis
+"""
+
+RETURN = r"""
+findings:
+  description: Errors before warnings, and each in the order of the chain. A healthy cluster has none.
+  returned: success
+  type: list
+  elements: dict
+  contains:
+    id: {description: The rule., type: str}
+    severity: {description: V(error) or V(warning)., type: str}
+    link: {description: Its place in the chain., type: str}
+    node: {description: The node that it concerns or null for all., type: str}
+    object: {description: Where it shows., type: str}
+    evidence: {description: What was seen., type: str}
+    remedy: {description: What to do., type: str}
+nodes:
+  description: For each node C(name), C(ok), and its first broken link as C(finding) and in words as C(reason).
+  returned: success
+  type: list
+  elements: dict
+"""
+
+from ..module_utils.diagnosis.walk import scene_for, walk
+from ..module_utils.kube.module import ClusterModule
+
+
+def main() -> None:
+    module = ClusterModule({"nodes": {"type": "list", "elements": "str", "default": []}})
+    module.run_on_cluster(lambda cluster: walk(scene_for(cluster, module.params)))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,119 @@
+---
+# What site.yml, verify.yml, upgrade.yml and remove.yml write. Apply it after plan.yml, which has what they read.
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: gpufleet-run, namespace: gpufleet}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: gpufleet-run}
+rules:
+  # The join.
+  - apiGroups: [certificates.k8s.io]
+    resources: [certificatesigningrequests/approval]
+    verbs: [patch]
+  - apiGroups: [certificates.k8s.io]
+    resources: [signers]
+    resourceNames: [kubernetes.io/kube-apiserver-client-kubelet, kubernetes.io/kubelet-serving]
+    verbs: [approve]
+  - apiGroups: [""]
+    resources: [nodes/proxy]
+    verbs: [get]
+  # Labels, taints, proofs, drains and removal.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [patch, delete]
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
+  # The operators.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [create]
+  - apiGroups: [operators.coreos.com]
+    resources: [operatorgroups]
+    verbs: [create]
+  - apiGroups: [operators.coreos.com]
+    resources: [subscriptions]
+    verbs: [create, patch, delete]
+  - apiGroups: [operators.coreos.com]
+    resources: [installplans]
+    verbs: [patch]
+  - apiGroups: [operators.coreos.com]
+    resources: [clusterserviceversions]
+    verbs: [delete]
+  - apiGroups: [nfd.openshift.io]
+    resources: [nodefeaturediscoveries, nodefeaturerules]
+    verbs: [create, patch]
+  - apiGroups: [nvidia.com]
+    resources: [clusterpolicies, nvidiadrivers]
+    verbs: [create, patch]
+  - apiGroups: [amd.com]
+    resources: [deviceconfigs]
+    verbs: [create, patch]
+  # Repairs of their stale CRDs, and of no others.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions, customresourcedefinitions/status]
+    resourceNames: [nodefeaturediscoveries.nfd.openshift.io, nodefeaturerules.nfd.openshift.io, clusterpolicies.nvidia.com, deviceconfigs.amd.com]
+    verbs: [patch, delete]
+  # Entitlements, tuning and AMD's blacklist.
+  - apiGroups: [machineconfiguration.openshift.io]
+    resources: [machineconfigs]
+    verbs: [create, update, delete]
+  - apiGroups: [machineconfiguration.openshift.io]
+    resources: [machineconfigpools]
+    verbs: [create, patch]
+  # The guard.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
+    verbs: [create, patch, delete]
+  - apiGroups: [""]
+    resources: [resourcequotas]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [resourcequotas]
+    resourceNames: [gpufleet-gpus]
+    verbs: [patch, delete]
+  - apiGroups: [infrastructure.opendatahub.io]
+    resources: [hardwareprofiles]
+    verbs: [create, patch, delete]
+  - apiGroups: [dashboard.opendatahub.io]
+    resources: [acceleratorprofiles]
+    verbs: [create, patch, delete]
+  # Sharing. Add the device plugin's ConfigMap if it has one already.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [gpufleet-sharing]
+    verbs: [patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: gpufleet-run}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: gpufleet-run}
+subjects:
+  - {kind: ServiceAccount, name: gpufleet-run, namespace: gpufleet}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: gpufleet-run, namespace: gpufleet}
+rules:
+  # Test pods, backups, and the guard's ledger.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [create, delete]
+  - apiGroups: [""]
+    resources: [secrets, serviceaccounts]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [patch, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: gpufleet-run, namespace: gpufleet}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: gpufleet-run}
+subjects:
+  - {kind: ServiceAccount, name: gpufleet-run, namespace: gpufleet}

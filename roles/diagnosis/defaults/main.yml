@@ -1,0 +1,2 @@
+---
+diagnosis_bundle: ""

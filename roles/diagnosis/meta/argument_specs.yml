@@ -1,0 +1,9 @@
+---
+argument_specs:
+  main:
+    short_description: Finds each node's first broken link, and writes a support bundle on request.
+    options:
+      diagnosis_bundle:
+        description: Where on the controller to write a support bundle, a .tar.gz file.
+        type: str
+        default: ""

@@ -1,0 +1,8 @@
+---
+- name: It is known which nodes are still to join
+  gpufleet.openshift.node_presence_info:
+    nodes: "{{ query('gpufleet.openshift.node_specs') | community.general.keep_keys(target=['name', 'mac']) }}"
+  register: node_join_presence
+  run_once: true
+  delegate_to: localhost
+  become: false

@@ -1,0 +1,12 @@
+---
+- name: The connection leads to the intended cluster
+  gpufleet.openshift.cluster_check:
+    domain: "{{ preflight_cluster_domain }}"
+    id: "{{ preflight_cluster_id }}"
+    nodes: >-
+      {{ query('gpufleet.openshift.node_specs') | community.general.keep_keys(target=['name', 'addresses'])
+         if 'gpu_nodes' in group_names else [] }}
+  register: preflight_result
+  run_once: true
+  delegate_to: localhost
+  become: false

@@ -1,0 +1,3 @@
+---
+report_dir: ""
+report_kind: run

@@ -1,0 +1,2 @@
+---
+verify_entitlement_warn_days: 30

@@ -1,0 +1,9 @@
+---
+argument_specs:
+  main:
+    short_description: 'Checks GPU nodes that are already there: count, recipe, smoke test, tenancy and entitlement.'
+    options:
+      verify_entitlement_warn_days:
+        description: Warn of an entitlement that is needed and expires within so many days.
+        type: raw
+        default: 30
