@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,6 +36,7 @@ class Profile:
     architecture: str
 
 
+@functools.cache
 def _profile_of(model: Model) -> Profile:
     assert model.device_id and model.memory_mib and model.family
     devices = [PciDevice(model.vendor_id, model.device_id, model.pci_class, model.subsystem_id or "0000")]

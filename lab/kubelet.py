@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import base64
 import secrets
+from collections.abc import Callable
 from pathlib import Path
 
 from lab import pki
-from lab.api import Api, manifest
+from lab.api import Api, Object, manifest
 from lab.nodes import node_manifest, ready_condition
 from lab.openshift import MCO_NAMESPACE, OpenShift
 
@@ -34,18 +35,19 @@ class Kubelet:
         self._api: Api | None = None
         self.serving_identity: Path | None = None
 
-    def step(self) -> None:
-        """Does what it can without waiting."""
+    def step(self, seen: Callable[[str, str], Object | None]) -> None:
+        """Does what it can without waiting. `seen` gives an object by kind and name."""
+        request = seen("CertificateSigningRequest", self._request or "") or {}
         if self._request is None:
             self._ask(bootstrapper(self._cluster), CLIENT_SIGNER, "client auth", [])
         elif self._api is None:
-            if identity := self._issued("client"):
+            if identity := self._issued(request, "client"):
                 api = Api(self._cluster.url, self._cluster.authority.certificate, identity)
                 self._register(api)
                 self._ask(api, SERVING_SIGNER, "server auth", [self.name, self.address])
                 self._api = api
         elif self.serving_identity is None:
-            self.serving_identity = self._issued("serving")
+            self.serving_identity = self._issued(request, "serving")
 
     def restart(self) -> None:
         """With the certificates that it has, it registers again."""
@@ -58,8 +60,7 @@ class Kubelet:
         encipherment = ["key encipherment"] if self._cluster.release.minor < (4, 14) else []
         self._request = file_request(api, pem, signer, ["digital signature", *encipherment, purpose])
 
-    def _issued(self, purpose: str) -> Path | None:
-        request = self._cluster.api.get("CertificateSigningRequest", self._request or "") or {}
+    def _issued(self, request: Object, purpose: str) -> Path | None:
         if not (certificate := request.get("status", {}).get("certificate")):
             return None
         file = self._cluster.folder / f"{self._request}-{purpose}.pem"

@@ -30,11 +30,11 @@ KVM_1, KVM_2 = HYPERVISORS
 class Lab:
     """Starts a scenario in an open sandbox, or attaches to one that runs."""
 
-    def __init__(self, sandbox: Sandbox) -> None:
-        self.sandbox = sandbox
+    def __init__(self, sandbox: Sandbox, cards: dict[str, list[str]] = HYPERVISORS) -> None:
+        self.sandbox, self._cards = sandbox, cards
         self.cluster = OpenShift(sandbox)
         self.dns, self.dhcp = Bind(sandbox), Dhcpd(sandbox)
-        self.hypervisors = {name: Hypervisor(sandbox, name) for name in HYPERVISORS}
+        self.hypervisors = {name: Hypervisor(sandbox, name) for name in cards}
         self.inventory = sandbox.folder / "inventory.yml"
 
     def start(self, scenario: str = "default") -> None:
@@ -45,7 +45,7 @@ class Lab:
         self.dns.start()
         self.dhcp.start()
         for name, hypervisor in self.hypervisors.items():
-            hypervisor.start(HYPERVISORS[name])
+            hypervisor.start(self._cards[name])
         self.cluster.install(release)
         ImageMirror(self.sandbox).start(self.cluster)
 

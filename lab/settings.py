@@ -14,6 +14,8 @@ class Settings:
     release_name: str = "current"
     # Each stand-in's docstring lists the faults it knows.
     faults: list[str] = field(default_factory=list)
+    # How much longer each operator takes to start.
+    operator_start_seconds: float = 0
 
     @property
     def release(self) -> Release:

@@ -36,29 +36,29 @@ action_groups:
 
 plugin_routing:
   modules:
-    gpu_agent_sets:
-      action_plugin: gpufleet.openshift.with_progress
-    cluster_entitlement:
-      action_plugin: gpufleet.openshift.with_progress
-    gpu_node_wait:
-      action_plugin: gpufleet.openshift.with_progress
-    gpu_smoke_test:
-      action_plugin: gpufleet.openshift.with_progress
-    gpu_tenancy_guard:
-      action_plugin: gpufleet.openshift.with_progress
-    gpu_tenancy_test:
-      action_plugin: gpufleet.openshift.with_progress
-    machine_config_rollout:
-      action_plugin: gpufleet.openshift.with_progress
-    node_drain:
-      action_plugin: gpufleet.openshift.with_progress
-    node_csr:
-      action_plugin: gpufleet.openshift.with_progress
-    olm_operator:
-      action_plugin: gpufleet.openshift.with_progress
-    nvidia_sharing:
-      action_plugin: gpufleet.openshift.with_progress
-    nvidia_upgrade:
-      action_plugin: gpufleet.openshift.with_progress
-    stale_crd:
-      action_plugin: gpufleet.openshift.with_progress
+    amd_config: {action_plugin: gpufleet.openshift.on_controller}
+    cluster_access_info: {action_plugin: gpufleet.openshift.on_controller}
+    cluster_entitlement: {action_plugin: gpufleet.openshift.on_controller}
+    drain_info: {action_plugin: gpufleet.openshift.on_controller}
+    entitlement_info: {action_plugin: gpufleet.openshift.on_controller}
+    gpu_agent_sets: {action_plugin: gpufleet.openshift.on_controller}
+    gpu_cluster_info: {action_plugin: gpufleet.openshift.on_controller}
+    gpu_diagnosis_info: {action_plugin: gpufleet.openshift.on_controller}
+    gpu_node_wait: {action_plugin: gpufleet.openshift.on_controller}
+    gpu_recipe_info: {action_plugin: gpufleet.openshift.on_controller}
+    gpu_smoke_test: {action_plugin: gpufleet.openshift.on_controller}
+    gpu_support_bundle: {action_plugin: gpufleet.openshift.on_controller}
+    gpu_tenancy_guard: {action_plugin: gpufleet.openshift.on_controller}
+    gpu_tenancy_info: {action_plugin: gpufleet.openshift.on_controller}
+    gpu_tenancy_test: {action_plugin: gpufleet.openshift.on_controller}
+    machine_config_rollout: {action_plugin: gpufleet.openshift.on_controller}
+    nfd_config: {action_plugin: gpufleet.openshift.on_controller}
+    node_boot_info: {action_plugin: gpufleet.openshift.on_controller}
+    node_csr: {action_plugin: gpufleet.openshift.on_controller}
+    node_drain: {action_plugin: gpufleet.openshift.on_controller}
+    node_presence_info: {action_plugin: gpufleet.openshift.on_controller}
+    nvidia_config: {action_plugin: gpufleet.openshift.on_controller}
+    nvidia_sharing: {action_plugin: gpufleet.openshift.on_controller}
+    nvidia_upgrade: {action_plugin: gpufleet.openshift.on_controller}
+    olm_operator: {action_plugin: gpufleet.openshift.on_controller}
+    stale_crd: {action_plugin: gpufleet.openshift.on_controller}

@@ -8,10 +8,14 @@
   any_errors_fatal: true
   module_defaults: &connection
     group/gpufleet.openshift.cluster: "{{ gpu_cluster_connection | default({}) }}"
-  roles:
-    - role: gpufleet.openshift.preflight
+  tasks:
+    - name: Each stage has been looked at
+      ansible.builtin.import_role:
+        name: gpufleet.openshift.preflight
+        rolespec_validate: false
       tags: preflight
 
+# Preflight has handed the same values to the same modules. Validating each role's would cost a process for each host.
 - name: The GPU nodes are in the cluster and pass CUDA
   hosts: "{{ 'gpu_nodes_surveyed' if survey_node_fqdn | default('', true) | trim else 'gpu_nodes' }}"
   gather_facts: false
@@ -22,57 +26,68 @@
         - name: The nodes have their DNS records
           ansible.builtin.import_role:
             name: gpufleet.openshift.dns_records
+            rolespec_validate: false
           tags: dns_records
 
         - name: The nodes have their DHCP reservations
           ansible.builtin.import_role:
             name: gpufleet.openshift.dhcp_reservations
+            rolespec_validate: false
           tags: dhcp_reservations
 
         - name: The nodes' VMs run, with their cards
           ansible.builtin.import_role:
             name: gpufleet.openshift.passthrough_vm
+            rolespec_validate: false
           tags: passthrough_vm
 
         - name: The physical machines run, or are being installed
           ansible.builtin.import_role:
             name: gpufleet.openshift.bare_metal
+            rolespec_validate: false
           tags: bare_metal
 
         - name: The nodes have joined
           ansible.builtin.import_role:
             name: gpufleet.openshift.node_join
+            rolespec_validate: false
           tags: node_join
 
         - name: The physical machines no longer hold the ISO
           ansible.builtin.import_role:
             name: gpufleet.openshift.bare_metal
             tasks_from: eject
+            rolespec_validate: false
           tags: bare_metal
 
         - name: The nodes' cards are labelled
           ansible.builtin.import_role:
             name: gpufleet.openshift.nfd
+            rolespec_validate: false
           tags: nfd
 
         - name: The nodes have their recipes
           ansible.builtin.import_role:
             name: gpufleet.openshift.recipes
+            rolespec_validate: false
           tags: recipes
 
         - name: The driver can be built
           ansible.builtin.import_role:
             name: gpufleet.openshift.entitlement
+            rolespec_validate: false
           tags: entitlement
 
         - name: The NVIDIA nodes offer their GPUs
           ansible.builtin.import_role:
             name: gpufleet.openshift.nvidia_operator
+            rolespec_validate: false
           tags: nvidia_operator
 
         - name: The AMD nodes offer their GPUs
           ansible.builtin.import_role:
             name: gpufleet.openshift.amd_operator
+            rolespec_validate: false
           tags: amd_operator
 
         - name: The drivers and the cards are what the recipes want
@@ -85,16 +100,19 @@
         - name: The GPUs are shared as wanted
           ansible.builtin.import_role:
             name: gpufleet.openshift.gpu_sharing
+            rolespec_validate: false
           tags: gpu_sharing
 
         - name: The GPUs pass their test
           ansible.builtin.import_role:
             name: gpufleet.openshift.smoke_test
+            rolespec_validate: false
           tags: smoke_test
 
         - name: No pod gets a GPU unasked, or it is known which could
           ansible.builtin.import_role:
             name: gpufleet.openshift.gpu_tenancy
+            rolespec_validate: false
           tags: gpu_tenancy
       always:
         - name: What failed is diagnosed
@@ -106,4 +124,5 @@
         - name: The run is summed up
           ansible.builtin.import_role:
             name: gpufleet.openshift.report
+            rolespec_validate: false
           tags: [always, report]

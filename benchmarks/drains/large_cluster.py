@@ -2,6 +2,7 @@
 
 It is meant to be hard. Pods under a budget sit in pairs on their nodes, so that most drains have to wait for a
 replacement; some have anti-affinity or spread constraints, some fit nowhere else, and some are sick.
+Every node has GPUs and no guard, so nearly every container is exposed.
 """
 
 from __future__ import annotations
@@ -53,6 +54,8 @@ def objects(scale: int = 1) -> Iterator[Object]:
     for number, name in enumerate(names):
         node = node_manifest(name, "192.0.2.50", RELEASES["current"], cpu="16")
         node["metadata"]["labels"][ZONE] = f"zone-{number % 3}"
+        node["metadata"]["labels"] |= {"nvidia.com/gpu.product": "NVIDIA-L40S", "nvidia.com/gpu.count": "8"}
+        node["status"]["allocatable"]["nvidia.com/gpu"] = "8"
         yield node
     next_node = itertools.cycle(names)
     for number in range(GUARDED_APPS * scale):
@@ -72,7 +75,9 @@ def objects(scale: int = 1) -> Iterator[Object]:
         spec = {"maxUnavailable": 1, "selector": {"matchLabels": {"group": name}}}
         yield manifest("PodDisruptionBudget", name, namespace, spec=spec, status=status)
     for number in range(PLAIN_APPS * scale):
-        homes, spec = list(itertools.islice(next_node, PLAIN_REPLICAS)), _pod_spec(chance.randrange(100, 800), {})
-        yield from _app(f"plain-{number}", f"team-{number % (GUARDED_APPS * scale)}", "ReplicaSet", homes, spec)
+        homes, plain = list(itertools.islice(next_node, PLAIN_REPLICAS)), _pod_spec(chance.randrange(100, 800), {})
+        if number % 10 == 0:
+            plain["containers"][0]["resources"]["limits"] = {"nvidia.com/gpu": "1"}
+        yield from _app(f"plain-{number}", f"team-{number % (GUARDED_APPS * scale)}", "ReplicaSet", homes, plain)
     for number in range(DAEMON_SETS):
         yield from _app(f"agent-{number}", "team-0", "DaemonSet", names, _pod_spec(50, {}))

@@ -6,7 +6,7 @@ import contextlib
 import threading
 import time
 import traceback
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
 from typing import Any, ClassVar
 
@@ -64,6 +64,8 @@ class View:
         self._api = api
         self._objects: dict[str, dict[tuple[str, str], Object]] = {}
         self._listeners: dict[str, list[threading.Event]] = defaultdict(list)
+        self._changes: Counter[str] = Counter()
+        self._indexed: tuple[int, dict[str, list[Object]]] = (-1, {})
 
     def follow(self, kind: str, listener: threading.Event) -> None:
         self._listeners[kind].append(listener)
@@ -76,6 +78,14 @@ class View:
     def all(self, kind: str, namespace: str = "") -> list[Object]:
         return [item for (space, _), item in self._objects[kind].copy().items() if namespace in ("", space)]
 
+    def pods_on(self, node: str) -> list[Object]:
+        if self._indexed[0] != (changes := self._changes["Pod"]):
+            by_node = defaultdict(list)
+            for pod in self.all("Pod"):
+                by_node[pod["spec"].get("nodeName")].append(pod)
+            self._indexed = (changes, by_node)
+        return self._indexed[1].get(node, [])
+
     def get(self, kind: str, name: str, namespace: str = "") -> Object | None:
         return self._objects[kind].get((namespace, name))
 
@@ -87,6 +97,7 @@ class View:
             try:
                 listing = self._api.request("GET", path_of(kind))
                 self._objects[kind] = {key(item): {"kind": kind, **item} for item in listing["items"]}
+                self._changes[kind] += 1
                 for event in self._api.watch(kind, listing["metadata"]["resourceVersion"]):
                     if event["type"] == "ERROR":
                         break
@@ -94,6 +105,7 @@ class View:
                         self._objects[kind].pop(key(event["object"]), None)
                     else:
                         self._objects[kind][key(event["object"])] = event["object"]
+                    self._changes[kind] += 1
                     for listener in self._listeners[kind]:
                         listener.set()
             except (ApiFailure, urllib3.exceptions.HTTPError, ValueError) as failure:
@@ -126,14 +138,15 @@ class StandIn:
     def run(self) -> None:
         while True:
             self._changed.clear()
-            self.settings = Settings.load(self.folder)
+            self.settings, started = Settings.load(self.folder), time.thread_time()
             try:
                 with self.tolerating_races():
                     self.reconcile()
             except Exception:
                 traceback.print_exc()
                 time.sleep(1)
-            time.sleep(0.02)
+            # In a large lab a round is dear, and the cores are the collection's too.
+            time.sleep(min(0.05 + 10 * (time.thread_time() - started), 2 * TICK))
             self._changed.wait(TICK)
 
     def after(self, seconds: float, key: Hashable) -> bool:

@@ -11,11 +11,12 @@ from __future__ import annotations
 import base64
 import json
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from lab.api import Object
 from lab.kubelet import Kubelet
-from lab.nodes import KUBELET_PORT, ready_condition, record_devices
+from lab.nodes import KUBELET_PORT, devices_of, ready_condition, record_devices
 from lab.openshift import IGNITION_SOURCE
 from lab.servers.bind import ask
 from lab.servers.dhcp_client import request_lease
@@ -25,7 +26,7 @@ from lab.standins import https
 from lab.standins.base import StandIn, is_ready, name_of
 from lab.standins.workloads import log_file
 
-SECONDS_BETWEEN_LOOKS = 0.5
+SECONDS_BETWEEN_LOOKS, BOOTS_AT_ONCE = 1, 8
 
 
 class BootFailure(Exception):
@@ -54,7 +55,7 @@ class Machines(StandIn):
             self._look_at_hypervisors()
             self._looked_at = time.monotonic()
         for mac in self._running & self._kubelets.keys():
-            self._kubelets[mac].step()
+            self._kubelets[mac].step(self.view.get)
         self._plug_in_established_nodes()
 
     def _plug_in(self, address: str) -> None:
@@ -70,11 +71,14 @@ class Machines(StandIn):
     def _look_at_hypervisors(self) -> None:
         guests = {g.mac: g for hypervisor in Hypervisor.all(self.cluster.sandbox) for g in hypervisor.running_guests()}
         guests |= {guest.mac: guest for guest in posted(self.folder)}
+        with ThreadPoolExecutor(BOOTS_AT_ONCE) as pool:
+            boots = {mac: pool.submit(self._boot, guest) for mac, guest in guests.items() if mac not in self._running}
         for mac, guest in guests.items():
             try:
-                if mac not in self._running:
-                    self._kubelets[mac] = self._boot(guest)
-                record_devices(self.folder, self._kubelets[mac].name, guest.devices)
+                if mac in boots:
+                    self._kubelets[mac] = boots[mac].result()
+                if devices_of(self.folder, self._kubelets[mac].name) != guest.devices:
+                    record_devices(self.folder, self._kubelets[mac].name, guest.devices)
                 if mac not in self._running:
                     self._set_power(mac, True)
             except BootFailure as failure:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 import yaml
 
 from lab.api import Object
@@ -26,8 +28,13 @@ def _matches(rule: Object, devices: list[PciDevice]) -> bool:
     return any(all(map(holds, option["matchFeatures"])) for option in rule.get("matchAny") or [rule])
 
 
+@functools.cache
+def _pci_settings(worker_config: str) -> Object:
+    return dict((yaml.safe_load(worker_config) or {}).get("sources", {}).get("pci", {}))
+
+
 def pci_labels(devices: list[PciDevice], worker_config: str) -> list[str]:
-    settings = (yaml.safe_load(worker_config) or {}).get("sources", {}).get("pci", {})
+    settings = _pci_settings(worker_config)
     classes = tuple(settings.get("deviceClassWhitelist", ["03", "0b40", "12"]))
     chosen = settings.get("deviceLabelFields", ["class", "vendor"])
     labels = []

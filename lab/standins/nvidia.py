@@ -75,7 +75,7 @@ class Nvidia(StandIn):
         if not self.view.get("RuntimeClass", "nvidia"):
             self.api.ensure(manifest("RuntimeClass", "nvidia", handler="nvidia"))
         for node in nodes:
-            own = {labels_of(pod).get("app"): pod for pod in pods if pod["spec"].get("nodeName") == name_of(node)}
+            own = {labels_of(pod).get("app"): pod for pod in self.view.pods_on(name_of(node))}
             self._run_operands(
                 node, {operand: own[app] for operand, app in APPS.items() if app in own}, policy, namespace
             )

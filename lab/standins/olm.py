@@ -180,7 +180,10 @@ class Olm(StandIn):
         elif phase == "Succeeded":
             self._retire_predecessors(csv, package)
             return
-        elif self.after(STEP_SECONDS, (csv["metadata"]["uid"], phase)):
+        elif self.after(
+            STEP_SECONDS + (phase == "Installing") * self.settings.operator_start_seconds,
+            (csv["metadata"]["uid"], phase),
+        ):
             following = NEXT_PHASE.get(phase, "Pending")
             status = (following, REASONS[following], "waiting for install components to report healthy")
         else:

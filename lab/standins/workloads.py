@@ -29,12 +29,12 @@ def write_log(folder: Path, pod: Object, text: str) -> None:
 
 def running_driver(standin: StandIn, node: str) -> Object | None:
     """The NVIDIA driver's pod, if it is up."""
-    own = [pod for pod in standin.view.all("Pod") if pod["spec"].get("nodeName") == node and is_ready(pod)]
+    own = filter(is_ready, standin.view.pods_on(node))
     return next((pod for pod in own if DRIVER_VERSION in pod["metadata"].get("annotations", {})), None)
 
 
 def _operand_env(standin: StandIn, node: str, app: str) -> dict[str, str] | None:
-    own = (pod for pod in standin.view.all("Pod") if pod["spec"].get("nodeName") == node and is_ready(pod))
+    own = filter(is_ready, standin.view.pods_on(node))
     return next((toolkit.env_of(pod["spec"]["containers"][0]) for pod in own if labels_of(pod).get("app") == app), None)
 
 

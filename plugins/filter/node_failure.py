@@ -8,6 +8,7 @@ author: The gpufleet.openshift maintainers
 description:
   - A failed C(run_once) task fails every host, so batch modules return a result for each node instead. This gives a
     per-host task the reason to fail with, or an empty text if the node did well or was not in the batch.
+  - While no node has failed, that task can be C(run_once), which saves a process for each host.
 positional: name
 options:
   _input:
@@ -15,9 +16,8 @@ options:
     type: dict
     required: true
   name:
-    description: The name of the Node.
+    description: The name of the Node. Any node unless given.
     type: str
-    required: true
 """
 
 EXAMPLES = r"""
@@ -25,6 +25,7 @@ EXAMPLES = r"""
   ansible.builtin.fail:
     msg: "{{ join | gpufleet.openshift.node_failure(inventory_hostname) }}"
   when: join | gpufleet.openshift.node_failure(inventory_hostname) is truthy
+  run_once: "{{ join | gpufleet.openshift.node_failure is falsy }}"
 """
 
 RETURN = r"""
@@ -37,8 +38,9 @@ from collections.abc import Mapping
 from typing import Any, Callable
 
 
-def node_failure(result: Mapping[str, Any], name: str) -> str:
-    return next((node["reason"] for node in result.get("nodes", ()) if node["name"] == name and not node["ok"]), "")
+def node_failure(result: Mapping[str, Any], name: str | None = None) -> str:
+    failed = (node for node in result.get("nodes", ()) if not node["ok"] and name in (None, node["name"]))
+    return next((node["reason"] for node in failed), "")
 
 
 class FilterModule:

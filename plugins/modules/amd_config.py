@@ -64,8 +64,8 @@ from ..module_utils.amd.device_config import ensure_device_config
 from ..module_utils.kube.module import ClusterModule
 
 
-def main() -> None:
-    module = ClusterModule(
+def main(module_type: type[ClusterModule] = ClusterModule) -> None:
+    module = module_type(
         {
             "example": {"type": "dict", "default": {}},
             "namespace": {"type": "str", "default": "openshift-amd-gpu"},

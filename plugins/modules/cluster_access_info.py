@@ -41,8 +41,8 @@ from ..module_utils.kube.access import missing_rights
 from ..module_utils.kube.module import ClusterModule
 
 
-def main() -> None:
-    module = ClusterModule({"manifests": {"type": "list", "elements": "dict", "required": True}})
+def main(module_type: type[ClusterModule] = ClusterModule) -> None:
+    module = module_type({"manifests": {"type": "list", "elements": "dict", "required": True}})
     module.run_on_cluster(lambda cluster: {"missing": missing_rights(cluster, module.params["manifests"])})
 
 

@@ -62,8 +62,8 @@ from ..module_utils.join.cluster_check import check_cluster
 from ..module_utils.kube.module import ClusterModule
 
 
-def main() -> None:
-    module = ClusterModule(
+def main(module_type: type[ClusterModule] = ClusterModule) -> None:
+    module = module_type(
         {
             "domain": {"type": "str"},
             "id": {"type": "str"},

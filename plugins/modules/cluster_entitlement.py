@@ -94,14 +94,21 @@ backups:
   elements: str
 """
 
-from ..module_utils.entitlement.sources import SOURCE_OPTIONS, EntitlementModule
+from ..module_utils.entitlement.sources import SOURCE_OPTIONS, pasted_keys
 from ..module_utils.entitlement.tasks import cluster_entitlement
+from ..module_utils.kube.module import ClusterModule
 from ..module_utils.machine_config.request import ROLLOUT_OPTIONS
 
 
-def main() -> None:
-    module = EntitlementModule(
-        {"pool": {"type": "str"}, "remove_old": {"type": "bool", "default": False}, **SOURCE_OPTIONS, **ROLLOUT_OPTIONS}
+def main(module_type: type[ClusterModule] = ClusterModule) -> None:
+    module = module_type(
+        {
+            "pool": {"type": "str"},
+            "remove_old": {"type": "bool", "default": False},
+            **SOURCE_OPTIONS,
+            **ROLLOUT_OPTIONS,
+        },
+        pasted_keys,
     )
     module.run_on_cluster(lambda cluster: cluster_entitlement(cluster, module.params, module.check_mode))
 

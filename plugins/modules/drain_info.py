@@ -89,8 +89,8 @@ from ..module_utils.drain.request import DRAIN, REMOVAL, ROLLOUT, drain_info
 from ..module_utils.kube.module import ClusterModule
 
 
-def main() -> None:
-    module = ClusterModule(
+def main(module_type: type[ClusterModule] = ClusterModule) -> None:
+    module = module_type(
         {
             "nodes": {"type": "list", "elements": "str"},
             "label_selector": {"type": "str"},

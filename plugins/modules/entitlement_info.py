@@ -58,12 +58,13 @@ nodes:
   elements: dict
 """
 
-from ..module_utils.entitlement.sources import SOURCE_OPTIONS, EntitlementModule
+from ..module_utils.entitlement.sources import SOURCE_OPTIONS, pasted_keys
 from ..module_utils.entitlement.tasks import entitlement_info
+from ..module_utils.kube.module import ClusterModule
 
 
-def main() -> None:
-    module = EntitlementModule({"nodes": {"type": "list", "elements": "str", "default": []}, **SOURCE_OPTIONS})
+def main(module_type: type[ClusterModule] = ClusterModule) -> None:
+    module = module_type({"nodes": {"type": "list", "elements": "str", "default": []}, **SOURCE_OPTIONS}, pasted_keys)
     module.run_on_cluster(lambda cluster: entitlement_info(cluster, module.params))
 
 

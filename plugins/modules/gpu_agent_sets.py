@@ -117,8 +117,8 @@ OPTIONS = {
 }
 
 
-def main() -> None:
-    module = ClusterModule(OPTIONS)
+def main(module_type: type[ClusterModule] = ClusterModule) -> None:
+    module = module_type(OPTIONS)
     module.run_on_cluster(lambda cluster: converge(cluster, module.params, module.check_mode, module._diff))
 
 

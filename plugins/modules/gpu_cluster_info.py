@@ -75,8 +75,8 @@ from ..module_utils.hardware.catalogue import CATALOGUE_OPTION
 from ..module_utils.kube.module import ClusterModule
 
 
-def main() -> None:
-    module = ClusterModule(
+def main(module_type: type[ClusterModule] = ClusterModule) -> None:
+    module = module_type(
         {
             "label_selector": {"type": "str"},
             "systems": {"type": "dict", "default": {}},

@@ -53,8 +53,8 @@ from ..module_utils.diagnosis.walk import scene_for, walk
 from ..module_utils.kube.module import ClusterModule
 
 
-def main() -> None:
-    module = ClusterModule({"nodes": {"type": "list", "elements": "str", "default": []}})
+def main(module_type: type[ClusterModule] = ClusterModule) -> None:
+    module = module_type({"nodes": {"type": "list", "elements": "str", "default": []}})
     module.run_on_cluster(lambda cluster: walk(scene_for(cluster, module.params)))
 
 

@@ -73,13 +73,13 @@ from ..module_utils.fleet.gpu_waits import wait_for_gpus
 from ..module_utils.kube.module import ClusterModule
 
 
-def main() -> None:
+def main(module_type: type[ClusterModule] = ClusterModule) -> None:
     node = {
         "name": {"type": "str", "required": True},
         "gpu_count": {"type": "int"},
         "vendor": {"type": "str", "choices": ["nvidia", "amd"]},
     }
-    module = ClusterModule(
+    module = module_type(
         {
             "nodes": {"type": "list", "elements": "dict", "required": True, "options": node},
             "state": {"type": "str", "choices": ["labelled", "allocatable"], "default": "allocatable"},

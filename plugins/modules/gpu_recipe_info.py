@@ -103,9 +103,9 @@ from ..module_utils.kube.module import ClusterModule
 from ..module_utils.recipes.survey import survey
 
 
-def main() -> None:
+def main(module_type: type[ClusterModule] = ClusterModule) -> None:
     maps = {"type": "list", "elements": "dict"}
-    module = ClusterModule(
+    module = module_type(
         {
             "recipes": {**maps, "required": True},
             "nodes": {**maps, "required": True},

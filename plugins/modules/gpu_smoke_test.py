@@ -112,10 +112,10 @@ from ..module_utils.proof.smoke_pod import CUDA, ROCM
 from ..module_utils.proof.smoke_test import SmokeTest, smoke_test
 
 
-def main() -> None:
+def main(module_type: type[ClusterModule] = ClusterModule) -> None:
     text = {"type": "str", "required": True}
     node_image = {"node": text, "image": text, "command": {"type": "list", "elements": "str"}}
-    module = ClusterModule(
+    module = module_type(
         {
             "nodes": {"type": "list", "elements": "str", "required": True},
             "image": {"type": "str", "default": CUDA.image},

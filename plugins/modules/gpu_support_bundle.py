@@ -54,8 +54,8 @@ from ..module_utils.diagnosis.walk import scene_for
 from ..module_utils.kube.module import ClusterModule
 
 
-def main() -> None:
-    module = ClusterModule(
+def main(module_type: type[ClusterModule] = ClusterModule) -> None:
+    module = module_type(
         {"dest": {"type": "path", "required": True}, "nodes": {"type": "list", "elements": "str", "default": []}}
     )
     params = module.params

@@ -110,10 +110,10 @@ from ..module_utils.kube.module import ClusterModule
 from ..module_utils.tenancy.guard import ensure_guard
 
 
-def main() -> None:
+def main(module_type: type[ClusterModule] = ClusterModule) -> None:
     names = {"type": "list", "elements": "str"}
     quota = {"namespaces": names, "selector": {"type": "str"}, "gpus": {"type": "raw", "required": True}}
-    module = ClusterModule(
+    module = module_type(
         {
             "state": {"type": "str", "choices": ["present", "absent", "extended"], "default": "present"},
             "nodes": {**names, "default": []},

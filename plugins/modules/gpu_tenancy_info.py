@@ -121,8 +121,8 @@ from ..module_utils.kube.module import ClusterModule
 from ..module_utils.tenancy.audit import audit
 
 
-def main() -> None:
-    module = ClusterModule(
+def main(module_type: type[ClusterModule] = ClusterModule) -> None:
+    module = module_type(
         {
             "namespaces": {"type": "list", "elements": "str", "default": []},
             "shared_namespaces": {"type": "list", "elements": "str", "default": ["rhods-notebooks"]},

@@ -70,8 +70,8 @@ from ..module_utils.kube.module import ClusterModule
 from ..module_utils.tenancy.probe import probe
 
 
-def main() -> None:
-    module = ClusterModule(
+def main(module_type: type[ClusterModule] = ClusterModule) -> None:
+    module = module_type(
         {
             "nodes": {"type": "list", "elements": "str", "default": []},
             "image": {"type": "str"},

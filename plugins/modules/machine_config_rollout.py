@@ -134,8 +134,8 @@ from ..module_utils.machine_config.rollout import roll_out
 from ..module_utils.machine_config.state import read_state
 
 
-def main() -> None:
-    module = ClusterModule(
+def main(module_type: type[ClusterModule] = ClusterModule) -> None:
+    module = module_type(
         {
             "configs": {"type": "list", "elements": "dict", "required": True, "options": CONFIG_OPTIONS},
             "gpu_pool": {"type": "str"},

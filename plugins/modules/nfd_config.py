@@ -60,8 +60,8 @@ from ..module_utils.kube.module import ClusterModule
 from ..module_utils.nfd.instance import ensure_instance
 
 
-def main() -> None:
-    module = ClusterModule(
+def main(module_type: type[ClusterModule] = ClusterModule) -> None:
+    module = module_type(
         {
             "example": {"type": "dict", "default": {}},
             "namespace": {"type": "str", "default": "openshift-nfd"},

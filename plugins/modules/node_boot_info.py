@@ -57,8 +57,8 @@ from ..module_utils.fleet.boot_source import read_ignition, read_images
 from ..module_utils.kube.module import ClusterModule
 
 
-def main() -> None:
-    module = ClusterModule(
+def main(module_type: type[ClusterModule] = ClusterModule) -> None:
+    module = module_type(
         {
             "artifact": {"type": "str", "choices": ["qemu", "openstack"], "default": "qemu"},
             "user_data_name": {"type": "str"},

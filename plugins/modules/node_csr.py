@@ -85,8 +85,8 @@ from ..module_utils.join.approver import EXPECTED_NODE_OPTIONS, join
 from ..module_utils.kube.module import ClusterModule
 
 
-def main() -> None:
-    module = ClusterModule(
+def main(module_type: type[ClusterModule] = ClusterModule) -> None:
+    module = module_type(
         {
             "nodes": {"type": "list", "elements": "dict", "required": True, "options": EXPECTED_NODE_OPTIONS},
             "wait": {"type": "bool", "default": True},

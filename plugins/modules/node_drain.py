@@ -90,8 +90,8 @@ from ..module_utils.lifecycle.departure import node_drain
 from ..module_utils.lifecycle.targets import TARGETS_OPTION
 
 
-def main() -> None:
-    module = ClusterModule(
+def main(module_type: type[ClusterModule] = ClusterModule) -> None:
+    module = module_type(
         {
             "nodes": TARGETS_OPTION,
             "state": {"type": "str", "choices": ["drained", "restored", "deleted"], "default": "drained"},

@@ -49,8 +49,8 @@ from ..module_utils.lifecycle.presence import presence
 from ..module_utils.lifecycle.targets import TARGETS_OPTION
 
 
-def main() -> None:
-    module = ClusterModule({"nodes": TARGETS_OPTION})
+def main(module_type: type[ClusterModule] = ClusterModule) -> None:
+    module = module_type({"nodes": TARGETS_OPTION})
     module.run_on_cluster(lambda cluster: presence(cluster, module.params["nodes"]))
 
 

@@ -68,9 +68,9 @@ from ..module_utils.kube.module import ClusterModule
 from ..module_utils.nvidia.policy import DRIVER_ARGUMENTS, ensure_policy
 
 
-def main() -> None:
+def main(module_type: type[ClusterModule] = ClusterModule) -> None:
     node = {"name": {"type": "str", "required": True}, "model": {"type": "str"}}
-    module = ClusterModule(
+    module = module_type(
         {
             "examples": {"type": "dict", "default": {}},
             "operator_version": {"type": "str"},

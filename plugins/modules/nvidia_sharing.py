@@ -90,14 +90,14 @@ from ..module_utils.kube.module import ClusterModule
 from ..module_utils.nvidia.sharing import share
 
 
-def main() -> None:
+def main(module_type: type[ClusterModule] = ClusterModule) -> None:
     node = {
         **{key: {"type": "str", "required": True} for key in ("name", "mode")},
         **{key: {"type": "str"} for key in ("profile", "model")},
         "replicas": {"type": "raw"},
         "gpu_count": {"type": "int"},
     }
-    module = ClusterModule(
+    module = module_type(
         {
             "nodes": {"type": "list", "elements": "dict", "required": True, "options": node},
             "disrupt_workloads": {"type": "bool", "default": False},

@@ -70,8 +70,8 @@ from ..module_utils.nvidia.policy import DRIVER_ARGUMENTS
 from ..module_utils.nvidia.upgrade import upgrade
 
 
-def main() -> None:
-    module = ClusterModule(
+def main(module_type: type[ClusterModule] = ClusterModule) -> None:
+    module = module_type(
         {
             "version": {"type": "str"},
             "drain_check": {"type": "bool", "default": True},

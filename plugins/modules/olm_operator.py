@@ -113,8 +113,8 @@ from ..module_utils.olm.operator import Operator
 from ..module_utils.olm.wanted import read_wanted
 
 
-def main() -> None:
-    module = ClusterModule(
+def main(module_type: type[ClusterModule] = ClusterModule) -> None:
+    module = module_type(
         {
             "package": {"type": "str", "required": True},
             "namespace": {"type": "str"},

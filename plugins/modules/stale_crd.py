@@ -68,8 +68,8 @@ from ..module_utils.kube.module import ClusterModule
 from ..module_utils.olm.stale_crd import clear_stale_versions
 
 
-def main() -> None:
-    module = ClusterModule(
+def main(module_type: type[ClusterModule] = ClusterModule) -> None:
+    module = module_type(
         {
             "name": {"type": "str", "required": True},
             "keep_versions": {"type": "list", "elements": "str", "required": True},

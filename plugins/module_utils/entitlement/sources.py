@@ -13,7 +13,6 @@ from typing import Any
 from ..errors import GpuFleetError
 from ..kube.client import Cluster
 from ..kube.kinds import SECRET
-from ..kube.module import ClusterModule
 from .certificate import Block, Entitlement, blocks_in, parse_entitlement
 
 SOURCE_OPTIONS: dict[str, dict[str, Any]] = {
@@ -105,12 +104,9 @@ def _path(params: Mapping[str, Any], option: str) -> Path | None:
     return Path(text).expanduser() if text else None
 
 
-class EntitlementModule(ClusterModule):
-    """Also hides key text that was pasted into an option meant for a path."""
-
-    def _log_invocation(self) -> None:
-        self.no_log_values.update(filter(_is_no_path, (self.params.get(name) or "" for name in ("certificate", "key"))))
-        super()._log_invocation()
+def pasted_keys(params: Mapping[str, Any]) -> set[str]:
+    """Key text in an option that is meant for a path, and so is not hidden."""
+    return set(filter(_is_no_path, (params.get(name) or "" for name in ("certificate", "key"))))
 
 
 def given_entitlement(cluster: Cluster, params: Mapping[str, Any]) -> Entitlement | None:

@@ -12,11 +12,14 @@ from urllib.parse import urlencode
 from ..errors import GpuFleetError
 from .connection import Connection
 from .kinds import Kind, Object
+from .objects import dig
 
 PAGE_SIZE = 500
 TRANSIENT_STATUSES = {429, 500, 502, 503, 504}
 # Seconds of retrying. An address that has never answered is more likely wrong than restarting.
-PATIENCE, FIRST_CONTACT_PATIENCE = 30.0, 2.0
+PATIENCE, FIRST_CONTACT_PATIENCE = 60.0, 12.0
+# A write of one version that conflicts has most likely lost a race, which no retry wins.
+CONFLICT_PATIENCE = 0.7
 WATCH_SECONDS = 60
 UPDATE_ATTEMPTS = 10
 
@@ -24,8 +27,9 @@ UPDATE_ATTEMPTS = 10
 class ApiError(GpuFleetError):
     """A request failed. `status` is the HTTP status, or 0 when no answer came."""
 
-    def __init__(self, message: str, status: int = 0, transient: bool = False) -> None:
+    def __init__(self, message: str, status: int = 0, transient: bool = False, reason: str = "") -> None:
         super().__init__(message)
+        self.reason = reason
         self.status = status
         self.transient = transient
 
@@ -42,9 +46,11 @@ class Cluster:
     def serves(self, kind: Kind) -> bool:
         return self._unless_absent("GET", kind.path(), query={"limit": 1}) is not None
 
-    def pages(self, kind: Kind, namespace: str | None = None, **selectors: str | None) -> Iterator[Object]:
+    def pages(
+        self, kind: Kind, namespace: str | None = None, whole: bool = False, **selectors: str | None
+    ) -> Iterator[Object]:
         """The pages of a list, none if the kind does not exist. Selectors: `labelSelector`, `fieldSelector`."""
-        query: dict[str, Any] = {**selectors, "limit": PAGE_SIZE}
+        query: dict[str, Any] = {**selectors, "limit": None if whole else PAGE_SIZE}
         while page := self._unless_absent("GET", kind.path(None, namespace), query=query):
             query["continue"] = (page.get("metadata") or {}).get("continue")
             yield page
@@ -52,11 +58,11 @@ class Cluster:
                 return
 
     def items(self, kind: Kind, namespace: str | None = None, **selectors: str | None) -> Iterator[Object]:
-        """Each object once, a page in memory at a time. Starts over, skipping those seen, if the list expires."""
+        """Each object once, a page in memory at a time. If the list expires it starts over, at last unpaged."""
         seen: set[str] = set()
         for attempts_left in (2, 1, 0):
             try:
-                for page in self.pages(kind, namespace, **selectors):
+                for page in self.pages(kind, namespace, not attempts_left, **selectors):
                     for item in page.get("items") or ():
                         uid = item["metadata"].get("uid")
                         if not uid or uid not in seen:
@@ -76,7 +82,7 @@ class Cluster:
         try:
             self.create(kind, item)
         except ApiError as error:
-            if error.status != 409:
+            if error.reason != "AlreadyExists":
                 raise
             return False
         return True
@@ -150,7 +156,10 @@ class Cluster:
                 return bytes(self._send(method, path, body, query).data)
             except ApiError as error:
                 patience = PATIENCE if self._has_answered else FIRST_CONTACT_PATIENCE
-                if not (retry and error.transient) or time.monotonic() + pause - started > patience:
+                conflicts = error.status == 409 and error.reason != "AlreadyExists"
+                if conflicts and (dig(body, "metadata", "resourceVersion") or dig(body, "preconditions")):
+                    patience = CONFLICT_PATIENCE
+                if not (retry and (error.transient or conflicts)) or time.monotonic() + pause - started > patience:
                     raise
             time.sleep(pause)
             pause = min(pause * 2, 5)
@@ -179,9 +188,10 @@ class Cluster:
 
     def _refusal(self, method: str, path: str, status: int, data: bytes) -> ApiError:
         try:
-            said = json.loads(data)["message"]
+            refusal = json.loads(data)
+            said, reason = refusal["message"], refusal.get("reason", "")
         except (ValueError, KeyError, TypeError):
-            said = data[:200].decode("utf-8", "replace").strip()
+            said, reason = data[:200].decode("utf-8", "replace").strip(), ""
         if status == 401:
             message = (
                 f"{self.connection.host} rejected the credentials (401): the token has expired, was revoked or "
@@ -191,7 +201,7 @@ class Cluster:
             message = f"The cluster refused {method} {path} (403): {said}. Check with `oc auth can-i --list`."
         else:
             message = f"The cluster answered {method} {path} with {status}: {said}"
-        return ApiError(message, status, transient=status in TRANSIENT_STATUSES)
+        return ApiError(message, status, status in TRANSIENT_STATUSES, reason)
 
     @contextlib.contextmanager
     def _network_errors(self) -> Iterator[None]:

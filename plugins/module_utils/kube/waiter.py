@@ -19,6 +19,8 @@ T = TypeVar("T")
 # Seconds. Judges also run on the clock, for what no event announces.
 JUDGE_AT_LEAST_EVERY, REPORT_AT_MOST_EVERY, REPORT_AT_LEAST_EVERY = 2.0, 1.0, 30.0
 
+LONGEST_BREATH = 0.4
+
 
 @dataclass(frozen=True)
 class Watch:
@@ -69,7 +71,8 @@ class _Mirror(threading.Thread):
     def _follow(self) -> None:
         """Returns at once while the kind does not exist, since an operator may be about to bring it."""
         watch, objects, version = self._watch, {}, None
-        for page in self._cluster.pages(watch.kind, watch.namespace, **watch.selectors):
+        whole = isinstance(self.error, ApiError) and self.error.status == 410
+        for page in self._cluster.pages(watch.kind, watch.namespace, whole, **watch.selectors):
             objects.update({full_name(item): item for item in page.get("items") or ()})
             version = page["metadata"]["resourceVersion"]
         self.objects, self.error = objects, None
@@ -122,7 +125,9 @@ def wait_for(
     try:
         while True:
             changed.clear()
+            judged_at = time.process_time()
             verdict = _judge_once(mirrors, judge)
+            effort = time.process_time() - judged_at
             if isinstance(verdict, Pending):
                 seen = verdict.seen
             elif verdict is not None:
@@ -135,6 +140,7 @@ def wait_for(
                 progress.report(f"[{now - started:.0f} s] waiting for {what}: {seen}")
                 reported, reported_at = seen, now
             changed.wait(max(0.05, min(JUDGE_AT_LEAST_EVERY, started + timeout - now)))
-            time.sleep(0.02)  # lets a burst of events be judged once
+            # Lets a burst of events be judged once, and keeps a large fleet's judge from taking a whole core.
+            time.sleep(min(0.02 + 10 * effort, LONGEST_BREATH))
     finally:
         stop.set()

@@ -17,3 +17,5 @@ __bare_metal_looks: "{{ (bare_metal_power_timeout | default(300, true) | int) //
 __bare_metal_power_now: >-
   {{ __bare_metal_power.redfish_facts.system.entries | default([]) | map('last')
      | selectattr('Id', 'eq', __bare_metal_steps.machine.system) | map(attribute='PowerState', default='') | list }}
+__bare_metal_has_none: >-
+  {{ query('gpufleet.openshift.node_specs') | selectattr('provider', 'in', __bare_metal_providers) | list | length == 0 }}

@@ -1,12 +1,4 @@
 ---
-- name: The DHCP provider and its server are named
-  ansible.builtin.fail:
-    msg: >-
-      Set dhcp_reservations_provider (now {{ __dhcp_reservations_provider }}) to one of
-      {{ __dhcp_reservations_providers | join(', ') }}. With isc, kea or dnsmasq, set dhcp_reservations_host
-      to the DHCP server's name in the inventory.
-  when: __dhcp_reservations_provider not in __dhcp_reservations_providers or __dhcp_reservations_host | length == 0
-
 - name: Each node's DHCP settings are known
   ansible.builtin.set_fact:
     __dhcp_reservations_settings:
@@ -23,6 +15,21 @@
       {{ ansible_play_batch | gpufleet.openshift.batches(ansible_play_batch | map('extract', hostvars, '__dhcp_reservations_settings')) }}
   run_once: true
 
+# The following tasks then need no process for each host.
+- name: It is known whether all nodes have one DHCP server
+  ansible.builtin.set_fact:
+    __dhcp_reservations_alike: "{{ __dhcp_reservations_batch | length == ansible_play_batch | length }}"
+  run_once: true
+
+- name: The DHCP provider and its server are named
+  ansible.builtin.fail:
+    msg: >-
+      Set dhcp_reservations_provider (now {{ __dhcp_reservations_provider }}) to one of
+      {{ __dhcp_reservations_providers | join(', ') }}. With isc, kea or dnsmasq, set dhcp_reservations_host
+      to the DHCP server's name in the inventory.
+  when: __dhcp_reservations_provider not in __dhcp_reservations_providers or __dhcp_reservations_host | length == 0
+  run_once: "{{ __dhcp_reservations_alike }}"
+
 - name: Each DHCP server is dealt with once
   ansible.builtin.include_tasks:
     file: "{{ __dhcp_reservations_usual.tasks }}"
@@ -33,6 +40,7 @@
       ignore_unreachable: true
       any_errors_fatal: false # which would take even an ignored one for fatal
   when: inventory_hostname == __dhcp_reservations_batch[0]
+  run_once: "{{ __dhcp_reservations_alike }}"
 
 # Even in preflight, a server that cannot be reached stops every node that needs it, and only those.
 - name: The node's DHCP server answers
@@ -42,6 +50,7 @@
     msg: "The DHCP server {{ __dhcp_reservations_host }} is unreachable: {{ __dhcp_reservations_outcome.msg }}"
   any_errors_fatal: false
   when: __dhcp_reservations_outcome is unreachable
+  run_once: "{{ __dhcp_reservations_alike }}"
 
 - name: DHCP takes the node's reservation
   vars:
@@ -52,3 +61,4 @@
   ansible.builtin.fail:
     msg: "DHCP for {{ __dhcp_reservations_node.fqdn }}, on {{ __dhcp_reservations_host }}: {{ __dhcp_reservations_problems | join(' ') }}"
   when: __dhcp_reservations_provider != 'external' and __dhcp_reservations_problems | length > 0
+  run_once: "{{ __dhcp_reservations_alike and hostvars[__dhcp_reservations_batch[0]].dhcp_reservations_result.refused | default([]) | length == 0 }}"

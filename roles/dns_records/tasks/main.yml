@@ -1,12 +1,4 @@
 ---
-- name: The DNS provider and its server are named
-  ansible.builtin.fail:
-    msg: >-
-      Set dns_records_provider (now {{ __dns_records_provider }}) to one of {{ __dns_records_providers | join(', ') }}.
-      With bind or dnsmasq, set dns_records_host to the DNS server's name in the inventory;
-      with nsupdate, dns_records_server; with freeipa, dns_records_ipa_host.
-  when: __dns_records_provider not in __dns_records_providers or __dns_records_providers[__dns_records_provider] | length == 0
-
 - name: Each node's DNS settings are known
   ansible.builtin.set_fact:
     __dns_records_settings:
@@ -25,6 +17,21 @@
       {{ ansible_play_batch | gpufleet.openshift.batches(ansible_play_batch | map('extract', hostvars, '__dns_records_settings')) }}
   run_once: true
 
+# The following tasks then need no process for each host.
+- name: It is known whether all nodes have one DNS server
+  ansible.builtin.set_fact:
+    __dns_records_alike: "{{ __dns_records_batch | length == ansible_play_batch | length }}"
+  run_once: true
+
+- name: The DNS provider and its server are named
+  ansible.builtin.fail:
+    msg: >-
+      Set dns_records_provider (now {{ __dns_records_provider }}) to one of {{ __dns_records_providers | join(', ') }}.
+      With bind or dnsmasq, set dns_records_host to the DNS server's name in the inventory;
+      with nsupdate, dns_records_server; with freeipa, dns_records_ipa_host.
+  when: __dns_records_provider not in __dns_records_providers or __dns_records_providers[__dns_records_provider] | length == 0
+  run_once: "{{ __dns_records_alike }}"
+
 - name: Each DNS server is dealt with once
   ansible.builtin.include_tasks:
     file: "{{ __dns_records_provider if __dns_records_edits_files | bool else 'live' }}.yml"
@@ -35,6 +42,7 @@
       ignore_unreachable: true
       any_errors_fatal: false # which would take even an ignored one for fatal
   when: inventory_hostname == __dns_records_batch[0]
+  run_once: "{{ __dns_records_alike }}"
 
 # Even in preflight, a server that cannot be reached stops every node that needs it, and only those.
 - name: The node's DNS server answers
@@ -44,6 +52,7 @@
     msg: "The DNS server {{ __dns_records_host }} is unreachable: {{ __dns_records_outcome.msg }}"
   any_errors_fatal: false
   when: __dns_records_outcome is unreachable
+  run_once: "{{ __dns_records_alike }}"
 
 - name: DNS takes the node's records
   vars:
@@ -55,3 +64,4 @@
   ansible.builtin.fail:
     msg: "DNS for {{ __dns_records_fqdn }}, on {{ __dns_records_host }}: {{ __dns_records_problems | join(' ') }}"
   when: __dns_records_problems | length > 0
+  run_once: "{{ __dns_records_alike and hostvars[__dns_records_batch[0]].dns_records_result.refused | default([]) | length == 0 }}"

@@ -24,3 +24,4 @@
   when:
     - not ansible_check_mode and __entitlement_state == 'present'
     - __entitlement_node in entitlement_result.missing_nodes | default([])
+  run_once: "{{ entitlement_result.missing_nodes | default([]) | length == 0 }}"

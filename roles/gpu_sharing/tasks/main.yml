@@ -9,6 +9,11 @@
       mode: "{{ gpu_sharing_mode | default('', true) | trim if __gpu_sharing_spec.vendor == 'nvidia' else '' }}"
       replicas: "{{ gpu_sharing_replicas }}"
       profile: "{{ gpu_sharing_profile }}"
+  # A variable would be looked up anew at each mention; an item is looked up once.
+  loop: "{{ query('gpufleet.openshift.node_specs', inventory_hostname) }}"
+  loop_control:
+    loop_var: __gpu_sharing_spec
+    label: "{{ inventory_hostname }}"
 
 - name: The nodes' GPUs are shared as wanted
   gpufleet.openshift.nvidia_sharing:
@@ -27,3 +32,4 @@
   ansible.builtin.fail:
     msg: "{{ __gpu_sharing_failure }}"
   when: __gpu_sharing_failure is truthy
+  run_once: "{{ gpu_sharing_result | gpufleet.openshift.node_failure is falsy }}"

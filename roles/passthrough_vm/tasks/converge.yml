@@ -3,29 +3,43 @@
   ansible.builtin.set_fact:
     __passthrough_vm_node:
       host: "{{ inventory_hostname }}"
-      provider: "{{ __passthrough_vm_spec.provider }}"
-      hypervisor: "{{ __passthrough_vm_spec.hypervisor }}"
+      provider: "{{ __passthrough_vm_own.provider }}"
+      hypervisor: "{{ __passthrough_vm_own.hypervisor }}"
+      model: "{{ __passthrough_vm_own.model }}"
+      applies_drift: "{{ passthrough_vm_apply_drift | default(false, true) | bool }}"
       vm: &vm
-        name: "{{ __passthrough_vm_spec.fqdn }}"
+        name: "{{ __passthrough_vm_own.fqdn }}"
         state: "{{ __passthrough_vm_state }}"
         delete_disk: "{{ __passthrough_vm_delete_disk | default(false, true) }}"
-        mac: "{{ __passthrough_vm_spec.mac }}"
-        gpus: "{{ __passthrough_vm_spec.gpus }}"
+        mac: "{{ __passthrough_vm_own.mac }}"
+        gpus: "{{ __passthrough_vm_own.gpus }}"
         cpus: "{{ passthrough_vm_cpus }}"
         memory_mib: "{{ passthrough_vm_memory_mib }}"
         disk_gib: "{{ passthrough_vm_disk_gib }}"
       ovirt_vm:
         <<: *vm
-        host: "{{ __passthrough_vm_spec.hypervisor }}"
+        host: "{{ __passthrough_vm_own.hypervisor }}"
         template: "{{ passthrough_vm_ovirt_template | default('rhcos', true) }}"
         vnic_profile: "{{ passthrough_vm_ovirt_vnic_profile | default('ovirtmgmt', true) }}"
         storage_domain: "{{ passthrough_vm_ovirt_storage_domain }}"
+  # A variable would be looked up anew at each mention; an item is looked up once.
+  loop: "{{ query('gpufleet.openshift.node_specs', inventory_hostname) }}"
+  loop_control:
+    loop_var: __passthrough_vm_own
+    label: "{{ inventory_hostname }}"
 
 - name: The batch of VMs is known # noqa: run-once[task]
   ansible.builtin.set_fact:
     __passthrough_vm_batch: >-
       {{ __passthrough_vm_hosts | map('extract', hostvars, '__passthrough_vm_node')
          | selectattr('provider', 'in', __passthrough_vm_providers) | list }}
+  run_once: true
+
+- name: The node that calls for each libvirt hypervisor is known # noqa: run-once[task]
+  ansible.builtin.set_fact:
+    __passthrough_vm_callers: >-
+      {{ __passthrough_vm_batch | selectattr('provider', 'eq', 'libvirt') | unique(case_sensitive=true, attribute='hypervisor')
+         | map(attribute='host') | list }}
   run_once: true
 
 # no_log would also hide an error, so the next task shows it.
@@ -46,6 +60,7 @@
   when:
     - __passthrough_vm_node.provider in __passthrough_vm_providers and __passthrough_vm_boots | bool
     - __passthrough_vm_boot.ignition is undefined
+  run_once: "{{ __passthrough_vm_boot.ignition is defined or __passthrough_vm_boot is skipped }}"
 
 - name: The node's libvirt VM is seen to
   when: __passthrough_vm_node.provider == 'libvirt'
@@ -57,6 +72,7 @@
       ansible.builtin.fail:
         msg: "{{ __passthrough_vm_boot.images_problem }} Set passthrough_vm_image and passthrough_vm_image_sha256."
       when: __passthrough_vm_boots | bool and __passthrough_vm_boot.images | length == 0 and __passthrough_vm_settings.image is undefined
+      run_once: "{{ __passthrough_vm_boot.images | default([]) | length > 0 or __passthrough_vm_boot is skipped }}"
 
     - name: "{{ __passthrough_vm_goal }}"
       gpufleet.openshift.gpu_vms:
@@ -75,7 +91,7 @@
         allow_boot_console: "{{ __passthrough_vm_settings.allow_boot_console | default(omit) }}"
         sysfs_root: "{{ __passthrough_vm_settings.sysfs_root | default(omit) }}"
       environment: "{{ __passthrough_vm_settings.environment | default({}) }}"
-      when: inventory_hostname == __passthrough_vm_caller
+      when: inventory_hostname in __passthrough_vm_callers
       delegate_to: "{{ __passthrough_vm_node.hypervisor | default('localhost', true) }}"
       become: true
       check_mode: "{{ __passthrough_vm_look_only or ansible_check_mode }}"
@@ -86,17 +102,32 @@
       ignore_unreachable: true
       any_errors_fatal: false # which would take even an ignored one for fatal
 
+- name: It is known whether every libvirt VM is well # noqa: run-once[task]
+  vars:
+    __passthrough_vm_asked: "{{ __passthrough_vm_batch | selectattr('provider', 'eq', 'libvirt') | list }}"
+    __passthrough_vm_answers: "{{ __passthrough_vm_callers | map('extract', hostvars, '__passthrough_vm_called') | list }}"
+  ansible.builtin.set_fact:
+    __passthrough_vm_all_well: >-
+      {{ __passthrough_vm_answers | map(attribute='vms', default=[]) | flatten | selectattr('ok') | list | length
+         == __passthrough_vm_asked | length }}
+  run_once: true
+
+- name: The node's libvirt VM is well
+  when: __passthrough_vm_node.provider == 'libvirt'
+  block:
     # No mistake of the inventory's, so even in preflight it stops only the nodes that need this hypervisor.
     - name: The node's hypervisor answers
       ansible.builtin.fail:
         msg: "{{ __passthrough_vm_failure }}"
       any_errors_fatal: false
       when: __passthrough_vm_answer is unreachable
+      run_once: "{{ __passthrough_vm_all_well }}"
 
     - name: Nothing stands in the way of the node's VM
       ansible.builtin.fail:
         msg: "{{ __passthrough_vm_failure }}"
       when: __passthrough_vm_answer.vms is undefined or not __passthrough_vm_outcome.ok
+      run_once: "{{ __passthrough_vm_all_well }}"
 
     - name: The later stages know the cards that were given by address
       vars:
@@ -106,7 +137,9 @@
         gpu_node_vendor: "{{ __passthrough_vm_card.vendor if __passthrough_vm_card.vendor == 'amd' else '' }}"
         gpu_node_model: "{{ __passthrough_vm_card.model }}"
       when: not __passthrough_vm_spec.model and __passthrough_vm_outcome.gpus | length > 0
+      run_once: "{{ __passthrough_vm_batch | rejectattr('model') | list | length == 0 }}"
 
 - name: The node's oVirt VM is seen to
   ansible.builtin.include_tasks: ovirt.yml
   when: __passthrough_vm_node.provider == 'ovirt'
+  run_once: "{{ 'ovirt' not in __passthrough_vm_batch | map(attribute='provider') | list }}"

@@ -8,6 +8,7 @@
   when:
     - passthrough_vm_apply_drift | default(false, true) | bool
     - __passthrough_vm_node.provider in __passthrough_vm_providers
+  run_once: "{{ __passthrough_vm_batch | selectattr('applies_drift') | list | length == 0 }}"
   block:
     - name: The VM's drift is known
       ansible.builtin.set_fact:

@@ -20,68 +20,80 @@
       nodes_with_a_gpu: "{{ __preflight_table if __preflight_gpus.nodes else 'none that the labels show' }}"
   run_once: true
 
+# The modules check these values. Validating each role's as well would cost a process for each host.
 - name: Nothing stands in the way of dns_records
   ansible.builtin.import_role:
     name: gpufleet.openshift.dns_records
     tasks_from: preflight
+    rolespec_validate: false
   tags: dns_records
 
 - name: Nothing stands in the way of dhcp_reservations
   ansible.builtin.import_role:
     name: gpufleet.openshift.dhcp_reservations
     tasks_from: preflight
+    rolespec_validate: false
   tags: dhcp_reservations
 
 - name: Nothing stands in the way of passthrough_vm
   ansible.builtin.import_role:
     name: gpufleet.openshift.passthrough_vm
     tasks_from: preflight
+    rolespec_validate: false
   tags: passthrough_vm
 
 - name: Nothing stands in the way of bare_metal
   ansible.builtin.import_role:
     name: gpufleet.openshift.bare_metal
     tasks_from: preflight
+    rolespec_validate: false
   tags: bare_metal
 
 - name: Nothing stands in the way of nfd
   ansible.builtin.import_role:
     name: gpufleet.openshift.nfd
     tasks_from: preflight
+    rolespec_validate: false
   tags: nfd
 
 - name: Nothing stands in the way of recipes
   ansible.builtin.import_role:
     name: gpufleet.openshift.recipes
     tasks_from: preflight
+    rolespec_validate: false
   tags: recipes
 
 - name: Nothing stands in the way of entitlement
   ansible.builtin.import_role:
     name: gpufleet.openshift.entitlement
     tasks_from: preflight
+    rolespec_validate: false
   tags: entitlement
 
 - name: Nothing stands in the way of nvidia_operator
   ansible.builtin.import_role:
     name: gpufleet.openshift.nvidia_operator
     tasks_from: preflight
+    rolespec_validate: false
   tags: nvidia_operator
 
 - name: Nothing stands in the way of amd_operator
   ansible.builtin.import_role:
     name: gpufleet.openshift.amd_operator
     tasks_from: preflight
+    rolespec_validate: false
   tags: amd_operator
 
 - name: Nothing stands in the way of gpu_sharing
   ansible.builtin.import_role:
     name: gpufleet.openshift.gpu_sharing
     tasks_from: preflight
+    rolespec_validate: false
   tags: gpu_sharing
 
 - name: Nothing stands in the way of gpu_tenancy
   ansible.builtin.import_role:
     name: gpufleet.openshift.gpu_tenancy
     tasks_from: preflight
+    rolespec_validate: false
   tags: gpu_tenancy

@@ -6,6 +6,7 @@
   ansible.builtin.set_fact:
     __recipes_node: "{{ __recipes_spec | combine({'pool': recipes_pool or __recipes_vendors_pool}) }}"
   when: __recipes_tunes | bool
+  run_once: "{{ not __recipes_tunes | bool }}"
 
 - name: Each node's recipe is known, and how it fits
   gpufleet.openshift.gpu_recipe_info:
@@ -45,3 +46,4 @@
   when:
     - recipes_check in ['', none] or recipes_check | bool
     - __recipes_failure is truthy
+  run_once: "{{ recipes_result | gpufleet.openshift.node_failure is falsy }}"

@@ -66,8 +66,10 @@ def test_what_may_not_be_read_is_unknown(cluster):
 def test_the_bundle_holds_the_evidence_and_no_secret(cluster, tmp_path):
     secrets = ["s3cr3t/in+env", "proxy-pa55word", "sha256~" + "t0ken" * 8, "MIIEvQIBADANBgkq", "innocent-value"]
     log = (
-        f"Key was rejected by service via http://me:{secrets[1]}@proxy:3128 {quote(secrets[0], safe='')}\n{secrets[2]}\n"
-        f"{base64.b64encode(secrets[0].encode()).decode()}\n-----BEGIN PRIVATE KEY-----\n{secrets[3]}\n-----END PRIVATE KEY-----"
+        f"Key was rejected by service via http://me:{secrets[1]}@proxy:3128 {quote(secrets[0], safe='')}\n"
+        f"{secrets[2]}\n"
+        f"{base64.b64encode(secrets[0].encode()).decode()}\n"
+        f"-----BEGIN PRIVATE KEY-----\n{secrets[3]}\n-----END PRIVATE KEY-----"
     )
     env = [{"name": "NGC_API_KEY", "value": secrets[0]}, {"name": "LICENCE", "value": secrets[4]}]
     with Tampering(cluster) as lab:

@@ -25,7 +25,7 @@ class FakeCluster(Cluster):
         self.writes.append(f"{verb} {item['kind']}")
         self._on_write(verb, item)
 
-    def pages(self, kind, namespace=None, **_selectors):
+    def pages(self, kind, namespace=None, whole=False, **_selectors):
         found = [item for item in self.objects if item["kind"] == kind.name]
         found = [item for item in found if namespace in (None, item["metadata"].get("namespace"))]
         yield {"metadata": {"resourceVersion": ""}, "items": found}

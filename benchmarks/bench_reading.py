@@ -1,27 +1,30 @@
-"""`drain_info` on 250 nodes, 7,500 pods and 150 budgets in a real API server, beside merely reading them."""
+"""The modules that read a whole cluster, on 250 nodes, 7,500 pods and 150 budgets, beside merely reading those."""
 
 from __future__ import annotations
 
+import functools
 import json
 import os
 import statistics
 import subprocess
 import sys
-import time
-from collections import Counter
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 from benchmarks.drains import large_cluster
+from benchmarks.measuring import finish, seconds, within
 from lab import paths
 from lab.api import Api, Object, manifest
 from lab.control_plane import ControlPlane
 from lab.sandbox import Sandbox
 from plugins.module_utils.drain.reading import BUDGET
 from plugins.module_utils.drain.request import drain_info
+from plugins.module_utils.fleet import cluster_gpus
 from plugins.module_utils.kube.client import Cluster
 from plugins.module_utils.kube.connection import Connection
 from plugins.module_utils.kube.kinds import NODE, POD
+from plugins.module_utils.tenancy.audit import audit
 
 ROUNDS, MOST_TIMES_THE_READ, MOST_MEGABYTES = 5, 3, 200
 
@@ -45,13 +48,7 @@ def load(api: Api) -> None:
         list(threads.map(api.create, later))
 
 
-def seconds(work: Callable[[], object]) -> float:
-    started = time.perf_counter()
-    work()
-    return time.perf_counter() - started
-
-
-def peak_megabytes(plane: ControlPlane, arguments: Object) -> float:
+def peak_megabytes(plane: ControlPlane, module: str, arguments: Object) -> float:
     """Of the module's own process, as Ansible would start it."""
     file = plane.folder / "arguments.json"
     file.write_text(json.dumps({"ANSIBLE_MODULE_ARGS": {"kubeconfig": str(plane.kubeconfig), **arguments}}))
@@ -60,27 +57,36 @@ def peak_megabytes(plane: ControlPlane, arguments: Object) -> float:
         "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL); "
         "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
     )
-    command = [sys.executable, "-c", measure, sys.executable, "-m", "plugins.modules.drain_info", str(file)]
+    command = [sys.executable, "-c", measure, sys.executable, "-m", f"plugins.modules.{module}", str(file)]
     return int(subprocess.check_output(command, env={**os.environ, "PYTHONPATH": str(paths.CHECKOUT)})) * 1024 / 1e6
 
 
-def measure(plane: ControlPlane, purpose: str) -> bool:
+def measure(plane: ControlPlane) -> Iterator[bool]:
     cluster = Cluster(Connection({"kubeconfig": str(plane.kubeconfig)}))
-    params = {"nodes": None, "pools": None, "label_selector": None, "concurrent": None, "purpose": purpose}
-    verdicts = Counter(node["verdict"] for node in drain_info(cluster, params)["nodes"])
-    assert verdicts["drainable"] > verdicts["blocked"] > 0, f"the cluster is not the intended one: {verdicts}"
+    unset: Object = defaultdict(lambda: None)
 
-    def read() -> int:
-        return sum(len(page["items"]) for kind in (NODE, POD, BUDGET) for page in cluster.pages(kind))
+    def read() -> None:
+        for kind in (NODE, POD, BUDGET):
+            page: Object = {"metadata": {"continue": None}}
+            while "continue" in page["metadata"]:
+                page = cluster.request(
+                    "GET", kind.path(), query={"limit": 500, "continue": page["metadata"]["continue"]}
+                )
 
-    rounds = [(seconds(read), seconds(lambda: drain_info(cluster, params))) for _ in range(ROUNDS)]
-    reading, forecasting = (statistics.median(times) for times in zip(*rounds, strict=True))
-    megabytes = peak_megabytes(plane, {"purpose": purpose})
-    print(
-        f"drain_info, purpose {purpose}: {forecasting:.2f} s, read {reading:.2f} s, ratio {forecasting / reading:.2f} "
-        f"(at most {MOST_TIMES_THE_READ}), {megabytes:.0f} MB (at most {MOST_MEGABYTES}); {dict(verdicts)}"
-    )
-    return forecasting <= MOST_TIMES_THE_READ * reading and megabytes <= MOST_MEGABYTES
+    rows: list[tuple[str, Object, Callable[[Cluster, Object], Object], str]] = [
+        ("drain_info", {"purpose": "drain"}, drain_info, "nodes"),
+        ("drain_info", {"purpose": "rollout"}, drain_info, "nodes"),
+        ("gpu_cluster_info", {}, cluster_gpus.report, "nodes"),
+        ("gpu_tenancy_info", {}, audit, "exposed"),
+    ]
+    for module, arguments, function, listed in rows:
+        work = functools.partial(function, cluster, unset | arguments)
+        title = f"{module} {' '.join(arguments.values())}".strip()
+        assert len(work()[listed]) >= large_cluster.NODES, "the cluster is not the intended one"
+        rounds = [(seconds(work), seconds(read)) for _ in range(ROUNDS)]
+        ours, reading = map(statistics.median, zip(*rounds, strict=True))
+        yield within(f"{title}, beside the bare read", ours, reading, MOST_TIMES_THE_READ)
+        yield within(f"{title}, memory", peak_megabytes(plane, module, arguments), MOST_MEGABYTES, 1, "MB")
 
 
 def main() -> None:
@@ -88,8 +94,7 @@ def main() -> None:
         plane = ControlPlane(sandbox)
         plane.start(controllers=False)
         load(plane.api)
-        met = [measure(plane, purpose) for purpose in ("drain", "rollout")]
-    sys.exit(0 if all(met) else "A target was missed.")
+        finish(measure(plane))
 
 
 if __name__ == "__main__":

@@ -1,0 +1,69 @@
+"""SIGKILL after each changing task and at random moments. FAULT_MATRIX=all runs every scenario, not only a sample."""
+
+import contextlib
+import functools
+import itertools
+import os
+import random
+
+import pytest
+
+from lab import legacy_workloads
+from lab.sandbox import Sandbox
+from lab.scenarios import Lab
+from tests.support.killing import final_state, run_and_kill
+
+pytestmark = pytest.mark.deep
+
+PLAYS = {
+    "gpufleet.openshift.site": (),
+    "gpufleet.openshift.remove": ("-e", "node_remove_nodes=gpu-1.ocp4.example.com node_remove_delete_disk=true"),
+}
+SAMPLE = [("default", "each change")]
+MATRIX = list(itertools.product(["default", "legacy", "mixed", "tenancy"], ["each change", "seed 1"]))
+RANDOM_KILLS = 6
+
+
+@contextlib.contextmanager
+def started(scenario):
+    with Sandbox.temporary() as sandbox:
+        lab = Lab(sandbox)
+        lab.start(scenario)
+        if scenario == "legacy":
+            legacy_workloads.heal_osd(lab.cluster)
+        yield lab
+
+
+@functools.cache
+def undisturbed(scenario):
+    with started(scenario) as lab:
+        states = {}
+        for playbook, options in PLAYS.items():
+            run, _ = run_and_kill(playbook, lab.inventory, *options)
+            assert run.returncode == 0, run.output
+            states[playbook] = final_state(lab)
+        return states
+
+
+def moments(way):
+    """Each run takes up where the last was killed, so its first change is the next changing task."""
+    if way == "each change":
+        return itertools.repeat({"after_changes": 1}, 40)
+    chance = random.Random(way)
+    return [*({"after_seconds": chance.uniform(3, 8 + 3 * turn)} for turn in range(RANDOM_KILLS)), {}]
+
+
+@pytest.mark.parametrize(("scenario", "way"), MATRIX if os.getenv("FAULT_MATRIX") == "all" else SAMPLE)
+def test_the_next_run_reaches_the_state_of_an_undisturbed_one(scenario, way):
+    expected = undisturbed(scenario)
+    with started(scenario) as lab:
+        for playbook, options in PLAYS.items():
+            kills = []
+            for moment in moments(way):
+                run, killed_at = run_and_kill(playbook, lab.inventory, *options, **moment)
+                if not killed_at:
+                    break
+                kills.append(killed_at)
+            print(f"{scenario}, {way}, {playbook}: {len(kills)} kills: {kills}")
+            assert kills and run.returncode == 0, (kills, run.output[-6000:])
+            assert final_state(lab) == expected[playbook], kills
