@@ -57,7 +57,7 @@ def join(cluster, kubelet, addresses, timeout=60):
     arguments = {"nodes": [{"name": kubelet.name, "addresses": addresses}], "wait_timeout": timeout}
     with ThreadPoolExecutor() as pool:
         running = pool.submit(run_module, "node_csr", arguments, cluster=cluster)
-        wait_until(lambda: kubelet.step() or running.done(), "the module", timeout + 60)
+        wait_until(lambda: kubelet.step(cluster.api.get) or running.done(), "the module", timeout + 60)
     return succeeds(running.result())
 
 
