@@ -35,7 +35,9 @@ test: setup
 
 test-deep: setup
 	@$(BIN)/python -m lab.install.guest_image
-	$(BIN)/pytest -m deep
+	$(BIN)/pytest -m deep -n 2 --dist loadfile
 
 bench: setup
-	@set -e; for file in benchmarks/bench_*.py; do $(BIN)/python -m benchmarks.$$(basename $$file .py); done
+	@missed=0; for file in benchmarks/bench_*.py; do \
+	  $(BIN)/python -m benchmarks.$$(basename $$file .py) || missed=1; \
+	done; exit $$missed

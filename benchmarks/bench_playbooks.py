@@ -98,6 +98,16 @@ def idle() -> bool:
     return within(f"site.yml with nothing to change, beside {PLAIN_TASKS} k8s tasks", ours, baseline, 1)
 
 
+def _own_cpu_seconds() -> float:
+    return os.times().children_user + os.times().children_system
+
+
+def _lab_cpu_seconds(sandbox: Sandbox) -> float:
+    pids = filter(None, (sandbox.pid(record.stem) for record in sandbox.folder.glob("services/*.json")))
+    ticks = (Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:15] for pid in pids)
+    return sum(int(count) for counts in ticks for count in counts) / os.sysconf("SC_CLK_TCK")
+
+
 def _adding_seconds(count: int) -> float:
     cards = {f"kvm-{number}.{site.ZONE}": ["T4"] * (FLEET // HYPERVISORS) for number in range(HYPERVISORS)}
     with Sandbox.temporary("bench") as sandbox:
@@ -106,7 +116,11 @@ def _adding_seconds(count: int) -> float:
         lab.cluster.start_standins(*STANDINS)
         entries = (gpu_node(number + 1, list(cards)[number % HYPERVISORS], "T4") for number in range(count))
         _write(lab.inventory, lab.inventory_with({name: own for entry in entries for name, own in entry.items()}))
-        return playbook_seconds(SITE, lab.inventory, lab.cluster.kubeconfig)
+        own, theirs = _own_cpu_seconds(), _lab_cpu_seconds(sandbox)
+        wall = playbook_seconds(SITE, lab.inventory, lab.cluster.kubeconfig)
+        own, theirs = _own_cpu_seconds() - own, _lab_cpu_seconds(sandbox) - theirs
+        print(f"  {count} nodes: {own:.0f} CPU s for Ansible and the modules, {theirs:.0f} for the lab")
+        return wall
 
 
 def fleet() -> bool:

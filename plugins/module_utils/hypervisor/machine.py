@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import GpuFleetError
-from .programs import is_installed, run_program
+from ..programs import find_program
+from .programs import run_program
 
 _QEMU = re.compile(r"qemu-kvm|qemu-system-\w+|kvm")
 # Intel's, AMD's and Arm's. The firmware publishes one only while its IOMMU is turned on.
@@ -76,4 +77,4 @@ class Machine:
             raise GpuFleetError(f"{self.root / 'etc'} cannot be written to. Run the task with become.")
 
     def has(self, program: str, path: str = "") -> bool:
-        return is_installed(program) and (self.root / path).exists()
+        return find_program(program) is not None and (self.root / path).exists()

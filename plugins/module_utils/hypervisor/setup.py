@@ -12,7 +12,7 @@ from ..errors import GpuFleetError
 from ..hardware.cards import is_vfio
 from ..hardware.catalogue import Catalogue
 from ..hardware.pci import PciFunction, read_bus
-from ..libvirt.locks import locked
+from ..locks import locked
 from . import kernel_arguments
 from .boot_loader import BootLoader, find_boot_loader
 from .changes import Change, File

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ..errors import GpuFleetError
+from ..locks import locked
 from .boot_image import DOWNLOAD_SECONDS, BootImage, digest, fetch
-from .locks import locked
 from .virsh import START_TIMEOUT, run_program
 
 

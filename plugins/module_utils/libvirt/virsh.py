@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import os
-import shutil
 import subprocess
 import tempfile
 import xml.etree.ElementTree as ET
 from urllib.parse import urlsplit
 
 from ..errors import GpuFleetError
+from ..programs import execute, find_program
 from .domain import Domain, Platform, read_platform
 
 TIMEOUT = 120
@@ -23,23 +22,12 @@ class ProgramError(GpuFleetError):
 
 
 def run_program(command: list[str], what: str, timeout: float = TIMEOUT) -> subprocess.CompletedProcess[str]:
-    if not shutil.which(command[0]):
+    if not find_program(command[0]):
         raise GpuFleetError(
             f"{command[0]} is not installed on the hypervisor. Install libvirt-client and qemu-img "
             "(on Debian libvirt-clients and qemu-utils)."
         )
-    try:
-        done = subprocess.run(
-            command,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-            timeout=timeout,
-            env={**os.environ, "LC_ALL": "C.UTF-8", "LANGUAGE": ""},
-        )
-    except subprocess.TimeoutExpired:
-        raise GpuFleetError(f"`{what}` gave no answer in {timeout:g} s.") from None
+    done = execute(command, what, timeout)
     if done.returncode:
         said = "; ".join(line.removeprefix("error: ").rstrip(".") for line in done.stderr.splitlines() if line.strip())
         raise ProgramError(f"`{what}` failed: {said}.")

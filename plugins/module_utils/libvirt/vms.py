@@ -15,9 +15,9 @@ from ..errors import GpuFleetError
 from ..hardware.cards import find_cards
 from ..hardware.catalogue import Catalogue
 from ..hardware.pci import host_memory_mib, read_bus
+from ..locks import locked
 from .allocation import Pool
 from .boot_image import choose_image
-from .locks import locked
 from .plan import Plan, Planner
 from .steps import Phase, Step, Steps
 from .storage import Storage, default_folder

@@ -10,8 +10,9 @@ from dataclasses import dataclass
 from typing import Any, Callable
 
 from ..errors import GpuFleetError
+from ..programs import find_program
 from .options import Options, given
-from .programs import find_program, run_program
+from .programs import run_tool
 from .storage import Reminder, restore, save
 from .workspace import BOM, Workspace
 
@@ -43,7 +44,7 @@ class Service:
         if not self.unit:
             return
         try:
-            run_program(["systemctl", "is-active", self.unit])
+            run_tool(["systemctl", "is-active", self.unit])
         except GpuFleetError as error:
             raise GpuFleetError(
                 f"The service {self.unit} is not running ({error}). See `journalctl -u {self.unit}`, "
@@ -51,7 +52,7 @@ class Service:
             ) from None
 
     def restart(self) -> None:
-        run_program(self.restart_command or ["systemctl", "restart", str(self.unit)])
+        run_tool(self.restart_command or ["systemctl", "restart", str(self.unit)])
         if self.unit:
             time.sleep(SETTLING_SECONDS)
             self.require_running()
@@ -105,7 +106,7 @@ class Deployment:
 
     def _check(self) -> None:
         if self.checker:
-            run_program(self.checker, os.path.dirname(self.main_file))
+            run_tool(self.checker, os.path.dirname(self.main_file))
 
     def _deploy(self, unfinished: Reminder, resuming: bool) -> list[str]:
         if self.service:

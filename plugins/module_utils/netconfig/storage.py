@@ -7,13 +7,12 @@ from __future__ import annotations
 
 import contextlib
 import errno
-import fcntl
 import os
 import stat
-import time
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime, timezone
 
+from .. import locks
 from ..errors import GpuFleetError
 from .workspace import Workspace, read_bytes, real_path
 
@@ -21,30 +20,13 @@ from .workspace import Workspace, read_bytes, real_path
 @contextlib.contextmanager
 def locked(paths: Iterable[str], timeout: float) -> Iterator[None]:
     """Locks the files' folders: a file itself is replaced, and the kernel frees this lock when its holder dies."""
-    deadline = time.monotonic() + timeout
     with contextlib.ExitStack() as held:
         for folder in sorted({os.path.dirname(real_path(path)) for path in paths}):
             try:
-                descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-                held.callback(os.close, descriptor)
-                while not _try_lock(descriptor):
-                    if time.monotonic() > deadline:
-                        raise GpuFleetError(
-                            f"Another program has held the lock on {folder} for {timeout:g} s. "
-                            "See which with `lslocks`, or raise lock_timeout."
-                        )
-                    time.sleep(0.05)
+                held.enter_context(locks.locked(folder, timeout))
             except OSError as error:
                 raise GpuFleetError(f"Cannot lock the folder {folder}: {error.strerror}.") from None
         yield
-
-
-def _try_lock(descriptor: int) -> bool:
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
 
 
 def _beside(path: str, purpose: str) -> str:

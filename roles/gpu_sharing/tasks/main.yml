@@ -2,18 +2,9 @@
 - name: The node's way of sharing is known
   ansible.builtin.set_fact:
     __gpu_sharing_wish:
-      name: "{{ __gpu_sharing_spec.name }}"
-      model: "{{ __gpu_sharing_spec.model }}"
-      gpu_count: "{{ __gpu_sharing_spec.gpu_count }}"
-      # AMD nodes may inherit a mode from a group.
-      mode: "{{ gpu_sharing_mode | default('', true) | trim if __gpu_sharing_spec.vendor == 'nvidia' else '' }}"
+      mode: "{{ gpu_sharing_mode | default('', true) | trim }}"
       replicas: "{{ gpu_sharing_replicas }}"
       profile: "{{ gpu_sharing_profile }}"
-  # A variable would be looked up anew at each mention; an item is looked up once.
-  loop: "{{ query('gpufleet.openshift.node_specs', inventory_hostname) }}"
-  loop_control:
-    loop_var: __gpu_sharing_spec
-    label: "{{ inventory_hostname }}"
 
 - name: The nodes' GPUs are shared as wanted
   gpufleet.openshift.nvidia_sharing:

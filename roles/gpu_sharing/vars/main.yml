@@ -1,4 +1,9 @@
 ---
-__gpu_sharing_nodes: "{{ ansible_play_hosts | map('extract', hostvars, '__gpu_sharing_wish') | selectattr('mode') }}"
+__gpu_sharing_wishes: "{{ ansible_play_hosts | map('extract', hostvars, '__gpu_sharing_wish') | list }}"
+__gpu_sharing_all: "{{ query('gpufleet.openshift.node_specs') | zip(__gpu_sharing_wishes) | map('list') | map('combine') | list }}"
+# AMD nodes may inherit a mode from a group.
+__gpu_sharing_nodes: >-
+  {{ __gpu_sharing_all | selectattr('mode') | selectattr('vendor', 'eq', 'nvidia') | list
+     | community.general.keep_keys(target=['name', 'model', 'gpu_count', 'mode', 'replicas', 'profile']) }}
 __gpu_sharing_failure: >-
   {{ gpu_sharing_result | gpufleet.openshift.node_failure(lookup('gpufleet.openshift.node_specs', inventory_hostname).name) }}

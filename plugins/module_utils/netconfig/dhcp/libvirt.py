@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from ...errors import GpuFleetError
 from ..options import Options
-from ..programs import run_program
+from ..programs import run_tool
 from .plan import (
     Holdings,
     Plan,
@@ -104,7 +104,7 @@ class _Network:
         self.uri, self.name = uri.strip(), name.strip()
 
     def _virsh(self, command: str, *arguments: str) -> str:
-        return run_program(["virsh", "--quiet", f"--connect={self.uri}", command, f"--network={self.name}", *arguments])
+        return run_tool(["virsh", "--quiet", f"--connect={self.uri}", command, f"--network={self.name}", *arguments])
 
     def definitions(self) -> list[_Definition]:
         facts = dict(line.split()[:2] for line in self._virsh("net-info").splitlines() if line.split()[1:])

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ...errors import GpuFleetError
-from ..programs import run_program
+from ..programs import run_tool
 from ..storage import Reminder
 from ..workspace import Workspace
 from .named_conf import ZoneFile
@@ -24,7 +24,7 @@ def dump(file: ZoneFile, directory: str | None, with_journal: bool = False) -> s
     journal = ["-J", file.journal_path] if with_journal else []
     where = ["-w", directory or os.path.dirname(file.path)]
     # The full integrity check would look up other zones' names.
-    text = run_program([CHECKER, "-i", "local", *where, *journal, "-D", "-o", "-", file.origin, file.path])
+    text = run_tool([CHECKER, "-i", "local", *where, *journal, "-D", "-o", "-", file.origin, file.path])
     return "".join(line for line in text.splitlines(True) if line.split(None, 3)[2:3] == ["IN"])
 
 
@@ -42,7 +42,7 @@ class BindServer:
     name_server: NameServer
 
     def _rndc(self, verb: str, file: ZoneFile) -> str:
-        return run_program([*self.rndc_command, verb, file.origin, *(["IN", file.view] if file.view else [])])
+        return run_tool([*self.rndc_command, verb, file.origin, *(["IN", file.view] if file.view else [])])
 
     def status(self, file: ZoneFile) -> ZoneStatus:
         try:

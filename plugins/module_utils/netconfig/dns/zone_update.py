@@ -10,8 +10,8 @@ from datetime import datetime
 from typing import Any
 
 from ...errors import GpuFleetError
+from ...programs import find_program
 from ..options import Options, given
-from ..programs import find_program
 from ..service import already_broken
 from ..source import Edit
 from ..storage import locked, replace_files, restore

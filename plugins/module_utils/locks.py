@@ -1,4 +1,4 @@
-"""Locks between runs on one hypervisor. They are held on a folder, leave no file and end with their process."""
+"""Locks between runs on one host. They are held on a folder, leave no file and end with their process."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..errors import GpuFleetError
+from .errors import GpuFleetError
 
 
 def _take(descriptor: int) -> bool:
@@ -21,7 +21,7 @@ def _take(descriptor: int) -> bool:
 
 
 @contextlib.contextmanager
-def locked(folder: Path, timeout: float) -> Iterator[None]:
+def locked(folder: str | Path, timeout: float) -> Iterator[None]:
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         deadline = time.monotonic() + timeout

@@ -1,0 +1,44 @@
+"""Starts the programs of a managed host. What a failure means is the caller's to say."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import subprocess
+from collections.abc import Sequence
+
+from .errors import GpuFleetError
+
+
+def _search_path() -> str:
+    """With sbin, which the PATH of sudo or of an ordinary user may lack."""
+    return os.pathsep.join([os.environ.get("PATH", os.defpath), "/usr/local/sbin", "/usr/sbin", "/sbin"])
+
+
+def find_program(name: str) -> str | None:
+    return shutil.which(name, path=_search_path())
+
+
+def execute(
+    command: Sequence[str], what: str, timeout: float, folder: str | None = None, encoding: str = "utf-8"
+) -> subprocess.CompletedProcess[str]:
+    """`what` names it in errors. Its messages are in English, since callers read them."""
+    if not (program := find_program(command[0])):
+        raise GpuFleetError(f"`{what}` cannot run: {command[0]} is not installed.")
+    locale = "C.UTF-8" if encoding == "utf-8" else "C"
+    try:
+        done = subprocess.run(
+            [program, *command[1:]],
+            cwd=folder,
+            env={**os.environ, "PATH": _search_path(), "LC_ALL": locale, "LANGUAGE": ""},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=timeout,
+            check=False,
+        )
+    except subprocess.TimeoutExpired:
+        raise GpuFleetError(f"`{what}` gave no answer in {timeout:g} s.") from None
+    except OSError as error:
+        raise GpuFleetError(f"`{what}` cannot run: {error.strerror}.") from None
+    output, errors = (data.decode(encoding, "replace") for data in (done.stdout, done.stderr))
+    return subprocess.CompletedProcess(done.args, done.returncode, output, errors)
