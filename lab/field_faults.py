@@ -154,7 +154,7 @@ def _subscription_says(kind: str, message: str) -> Fault:
 
 def _plan_fails(message: str) -> Fault:
     def plant(lab: Tampering) -> None:
-        lab.set_status(lab.one("Subscription", "nfd"), installedCSV=None)
+        lab.set_status(lab.one("ClusterServiceVersion", "nfd"), phase="Pending")
         lab.set_status(lab.one("InstallPlan", "", "openshift-nfd"), phase="Failed", message=message)
 
     return plant
@@ -169,6 +169,11 @@ def _argo(lab: Tampering) -> None:
     crds.install(lab.api, [crds.own_crd("Application")])
     resources = [{"kind": "NodeFeatureDiscovery", "name": "nfd-instance", "status": "OutOfSync"}]
     lab.add(manifest("Application", "nfd", "default", status={"resources": resources}))
+
+
+def _reconcile_fails(lab: Tampering) -> None:
+    error = condition("Error", True, "ReconcileFailed", "no VERSION_ID label on the node")
+    lab.set_status(lab.one("ClusterPolicy"), state="notReady", conditions=[error])
 
 
 def _second_policy(lab: Tampering) -> None:
@@ -225,6 +230,7 @@ FAULTS: dict[str, tuple[str, Fault]] = {
         GPU_NODE,
         lambda lab: lab.patch(lab.one("Subscription", "gpu"), spec={"installPlanApproval": "Automatic"}),
     ),
+    "reconcile": (GPU_NODE, _reconcile_fails),
     "no policy": (GPU_NODE, _all(lambda lab: lab.remove(lab.one("ClusterPolicy")), NO_GPU)),
     "second policy": (GPU_NODE, _second_policy),
     "no NFD": (PLAIN_NODE, _no_nfd_labels),

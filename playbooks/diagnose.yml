@@ -52,6 +52,7 @@
       ansible.builtin.import_role:
         name: gpufleet.openshift.diagnosis
       when: "'Wrong cluster' not in preflight_result.msg | default('')"
+      ignore_errors: true # noqa: ignore-errors
 
     - name: The diagnosis is summed up
       ansible.builtin.import_role:

@@ -20,7 +20,9 @@
         - name: The problem is kept for the report
           vars:
             # Only the host that ran a run_once task is told why it failed.
-            problem: "{{ ansible_failed_result.msg | default('') or (ansible_failed_result.results | default([]) | map(attribute='msg', default='') | join(' ')) }}"
+            problem: >-
+              {{ ansible_failed_result.results | default([]) | select('failed') | map(attribute='msg') | join(' ')
+                 or ansible_failed_result.msg | default('') }}
           ansible.builtin.set_fact:
             plan_problems: "{{ plan_problems | default({}) | combine({stage: problem} if problem else {}) }}"
             ansible_failed_result: {}

@@ -46,6 +46,7 @@ class LookupModule(LookupBase):
         of_host = {host: variables["hostvars"][host] for host in hosts}
         nodes = [read_node(host, own, groups["all"]).as_data() for host, own in of_host.items()]
         # A play on localhost is about every GPU node of the cluster.
-        found = () if hosts else (variables.get("__report_gpus") or {}).get("nodes", ())
-        nodes += [{"host": "", "name": node["name"], "vendor": node["vendor"]} for node in found]
+        results = (variables.get(name) or {} for name in ("__verify_found", "diagnosis_result", "__report_gpus"))
+        found = () if hosts else next((result["nodes"] for result in results if "nodes" in result), ())
+        nodes += [{"host": "", "name": node["name"], "vendor": node.get("vendor")} for node in found]
         return [document(kind, nodes, variables, of_host, variables["ansible_play_hosts"])]

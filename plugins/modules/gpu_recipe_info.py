@@ -46,6 +46,10 @@ options:
     description: Whether recipes' settings also go to an install that the collection did not make.
     type: bool
     default: false
+  check:
+    description: Whether a broken constraint fails its node. Otherwise it is a warning.
+    type: bool
+    default: true
   tuning:
     description: Whether to return RV(rollouts).
     type: bool
@@ -110,6 +114,7 @@ def main(module_type: type[ClusterModule] = ClusterModule) -> None:
             "recipes": {**maps, "required": True},
             "nodes": {**maps, "required": True},
             "other_nodes": {**maps, "default": []},
+            "check": {"type": "bool", "default": True},
             "catalogue": CATALOGUE_OPTION,
             **{vendor: {"type": "dict", "default": {}} for vendor in ("nvidia", "amd")},
             **{switch: {"type": "bool", "default": False} for switch in ("apply", "tuning", "installed")},

@@ -22,7 +22,8 @@ description:
   - A pass is recorded in the Node's annotation C(gpufleet.openshift/tenancy-test). Proof is not a change.
 options:
   nodes:
-    description: The names of the Nodes. All that have an NVIDIA card unless given. AMD nodes are left out.
+    description:
+      The names of the Nodes. Unless given, all with an NVIDIA card that can run a pod. AMD nodes are left out.
     type: list
     elements: str
     default: []
@@ -61,7 +62,7 @@ nodes:
     name: {description: The name of the Node., type: str}
     ok: {description: Whether all is well with it., type: bool}
     reason: {description: What was seen., type: str}
-    result: {description: "V(passed), V(failed), V(busy) or, in check mode, V(planned).", type: str}
+    result: {description: "V(passed), V(failed), V(busy), V(untested) or, in check mode, V(planned).", type: str}
     seen_without_request: {description: The GPUs that the first pod saw if it ran., type: int}
     seen_with_request: {description: The GPUs that the second pod saw if it ran., type: int}
 """

@@ -11,12 +11,14 @@ from typing import Any
 import yaml
 
 from ..module_utils.errors import GpuFleetError
+from ..module_utils.recipes.recipe import SETTINGS
 
 SHIPPED = Path(__file__).parent.parent.parent / "recipes"
 MOST_FILES, MOST_BYTES, MOST_VALUES, DEEPEST = 1000, 1 << 18, 20_000, 30
 # Under these the operators' schemas decide the types. Everywhere else a value is text.
 TYPED_SECTIONS = ("cluster_policy", "device_config")
 _ALWAYS_TEXT, _SWITCHES = ("value", "version"), ("enabled", "enable")
+_SECTIONS = [*((name,) for name in SETTINGS), ("tuning", "sysctls"), ("tuning", "kernel_arguments")]
 _TAG = "tag:yaml.org,2002:"
 
 
@@ -51,7 +53,8 @@ class _Reader:
 def _scalar(node: yaml.ScalarNode, path: tuple[str, ...]) -> Any:
     kind, text = node.tag.removeprefix(_TAG), str(node.value)
     if kind == "null":
-        return None
+        # A section that is merely left blank takes nothing out.
+        return {} if not text and path in _SECTIONS else None
     if not path or path[0] not in TYPED_SECTIONS:
         return text.strip()
     if path[-1] in _ALWAYS_TEXT:
@@ -95,6 +98,8 @@ def _files_in(path: Path) -> Iterator[Path]:
 def read_documents(paths: Iterable[str] | str | None) -> list[dict[str, Any]]:
     """The shipped recipes, then the user's. Each has its `file`, its `content` and its folder's `rank`."""
     typed = [paths] if isinstance(paths, str) else paths or ()
+    if not isinstance(typed, (list, tuple)):
+        raise GpuFleetError(f"paths is a list of folders, not {str(paths)[:100]}.")
     folders = [SHIPPED, *(Path(str(path).strip()).expanduser().absolute() for path in typed if str(path or "").strip())]
     documents: dict[Path, dict[str, Any]] = {}
     for rank, folder in enumerate(folders):

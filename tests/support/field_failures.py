@@ -65,6 +65,7 @@ OTHER_FAULTS = [
     ("degraded", "node-degraded", "on-disk"),
     ("cordoned", "node-cordoned", "cordoned"),
     ("no catalog", "operator-not-installed", "no operators found"),
+    ("reconcile", "policy-not-reconciled", "VERSION_ID"),
     ("no policy", "operator-not-configured", "ClusterPolicy"),
     ("second policy", "rival-policy", "second"),
     ("no NFD", "nfd-absent", "no label"),

@@ -13,7 +13,7 @@ from ..machine_config.pools import note
 from ..nvidia.allocatable import is_driver
 from ..nvidia.driver_rules import incomplete_image, misfits
 from ..nvidia.policy import DEFAULT_TOLERATION, UPGRADE_STATE
-from ..olm.installed import GPU_OPERATOR, gpu_stack
+from ..olm.installed import GPU_OPERATOR
 from ..proof.node_gpus import card_of, offering_of
 from ..tenancy.taints import tolerates
 from .rule import Sign, rule, saying
@@ -41,15 +41,24 @@ def node_opts_out(scene: Scene) -> Iterator[Sign]:
 
 @rule("driver", "Set the driver's repository, image and version together.")
 def driver_image_incomplete(scene: Scene) -> Iterator[Sign]:
-    if (policy := scene.site.policy) and incomplete_image(dig(policy, "spec", "driver", default={})):
-        yield Sign(f"ClusterPolicy {name_of(policy)}", "under OLM the driver's repository and image have no defaults")
+    driver = dig(policy := scene.site.policy, "spec", "driver", default={})
+    if policy and driver.get("enabled", True) and not driver.get("useNvidiaDriverCRD") and incomplete_image(driver):
+        yield Sign(
+            f"ClusterPolicy {name_of(policy)}",
+            "under OLM the driver's repository and image have no defaults",
+            vendor="nvidia",
+        )
 
 
 @rule("driver", "Give these cards a driver of their own, with nvidia_operator_driver_classes or a recipe.")
 def driver_does_not_fit(scene: Scene) -> Iterator[Sign]:
-    driver, install = dig(scene.site.policy, "spec", "driver", default={}), gpu_stack(scene.cluster).get(GPU_OPERATOR)
+    driver, install = dig(scene.site.policy, "spec", "driver", default={}), scene.site.stack.get(GPU_OPERATOR)
     for node in scene.nodes_of("nvidia") if driver.get("enabled", True) and scene.site.policy else ():
-        specs = [item["spec"] for item in scene.all(NVIDIA_DRIVER)] if driver.get("useNvidiaDriverCRD") else [driver]
+        specs = (
+            [item.get("spec") or {} for item in scene.all(NVIDIA_DRIVER)]
+            if driver.get("useNvidiaDriverCRD")
+            else [driver]
+        )
         own = next(
             (spec for spec in specs if (spec.get("nodeSelector") or {}).items() <= labels_of(node).items()), None
         )
@@ -85,7 +94,7 @@ def driver_upgrade_stuck(scene: Scene) -> Iterator[Sign]:
 def amd_blacklist_conflict(scene: Scene) -> Iterator[Sign]:
     for config in scene.all(DEVICE_CONFIG):
         if dig(config, "spec", "driver", "blacklist"):
-            yield Sign(f"DeviceConfig {full_name(config)}", "driver.blacklist does not work on OpenShift")
+            yield Sign(f"DeviceConfig {full_name(config)}", "driver.blacklist does not work on OpenShift", vendor="amd")
     for node in (node for node in scene.nodes if "blacklist-amdgpu.conf" in note(node, "reason")):
         yield Sign(f"Node {name_of(node)}", note(node, "reason"), name_of(node))
 

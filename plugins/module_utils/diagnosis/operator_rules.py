@@ -9,9 +9,9 @@ from ..entitlement.toolkit import OS_BUILD
 from ..hardware.models import VENDOR_IDS
 from ..hardware.node_labels import NFD
 from ..kube.kinds import CLUSTER_POLICY, CSV, DEVICE_CONFIG, INSTALL_PLAN, OPERATOR_GROUP, SUBSCRIPTION, Kind, Object
-from ..kube.objects import dig, full_name, labels_of, name_of
-from ..olm.install_state import Failed, Installed, NeedsApproval, install_state
-from ..olm.installed import GPU_OPERATOR, USUAL_NAMESPACES
+from ..kube.objects import dig, full_name, labels_of, name_of, true_condition
+from ..olm.install_state import Failed, Installed, NeedsApproval, install_state, succeeded
+from ..olm.installed import AMD_OPERATOR, GPU_OPERATOR, KMM, USUAL_NAMESPACES
 from ..proof.node_gpus import labelled_vendors
 from .rule import WARNING, Sign, rule
 from .scene import Scene
@@ -19,52 +19,76 @@ from .scene import Scene
 APPLICATION = Kind("argoproj.io/v1alpha1", "Application", "applications", True)
 GPU_CLUSTER = Kind("nvidia.com/v1alpha1", "GPUCluster", "gpuclusters", False)
 OUR_KINDS = ("ClusterPolicy", "NVIDIADriver", "NodeFeatureDiscovery", "DeviceConfig")
-_CAUSES = {
-    "stale-crd": "risk of data loss",
-    "groups": "OperatorGroups",
-    "orphan": "is not referenced by a subscription",
-}
+VENDORS = {GPU_OPERATOR: "nvidia", AMD_OPERATOR: "amd", KMM: "amd"}
+DATA_LOSS, ORPHAN = "risk of data loss", "is not referenced by a subscription"
 
 
 def _subscriptions(scene: Scene) -> list[Object]:
     return [item for item in scene.all(SUBSCRIPTION) if item["spec"]["name"] in USUAL_NAMESPACES]
 
 
-def _unfinished(scene: Scene, cause: str | None) -> Iterator[Sign]:
-    """The installs that have not succeeded, for one of `_CAUSES` or, with None, for any other."""
+def _installs(scene: Scene) -> dict[str, str]:
+    """The namespace of each package that is subscribed to or has a CSV."""
+    found = {package: install.namespace for package, install in scene.site.stack.items()}
+    return found | {item["spec"]["name"]: item["metadata"]["namespace"] for item in _subscriptions(scene)}
+
+
+def _saying(kind: Kind, item: Object, words: str, package: str) -> Iterator[Sign]:
+    status = item.get("status") or {}
+    messages = [status.get("message", ""), *(c.get("message", "") for c in status.get("conditions") or ())]
+    for message in [message for message in messages if words in message][:1]:
+        yield Sign(f"{kind.name} {full_name(item)}", message, vendor=VENDORS.get(package))
+
+
+@rule("operators", "Run site.yml, which migrates the CRD or deletes an empty one; or use the module stale_crd.")
+def stale_crd(scene: Scene) -> Iterator[Sign]:
+    for package, namespace in _installs(scene).items():
+        running = [name_of(csv) for csv in scene.all(CSV, namespace) if succeeded(csv)]
+        for plan in scene.all(INSTALL_PLAN, namespace):
+            names = dig(plan, "spec", "clusterServiceVersionNames", default=())
+            if any(name.startswith(f"{package}.") and name not in running for name in names):
+                yield from _saying(INSTALL_PLAN, plan, DATA_LOSS, package)
+    for item in _subscriptions(scene):
+        yield from _saying(SUBSCRIPTION, item, DATA_LOSS, item["spec"]["name"])
+
+
+@rule("operators", "Run site.yml, which subscribes afresh; or delete that CSV.")
+def orphaned_csv(scene: Scene) -> Iterator[Sign]:
+    for item in _subscriptions(scene):
+        yield from _saying(SUBSCRIPTION, item, ORPHAN, item["spec"]["name"])
+
+
+@rule("operators", "Leave exactly one OperatorGroup in that namespace.")
+def operator_groups(scene: Scene) -> Iterator[Sign]:
+    for package, namespace in _installs(scene).items():
+        names = list(map(name_of, scene.all(OPERATOR_GROUP, namespace)))
+        if len(names) > 1 or not (names or any(map(succeeded, scene.all(CSV, namespace)))):
+            said = f"it has {len(names)} OperatorGroups {', '.join(names)}"
+            yield Sign(f"Namespace {namespace}", said, vendor=VENDORS.get(package))
+
+
+@rule("operators", "See `oc get subscriptions,installplans,csv` in that namespace, and `oc get catalogsources -A`.")
+def operator_not_installed(scene: Scene) -> Iterator[Sign]:
+    explained = {sign.vendor for other in (stale_crd, orphaned_csv, operator_groups) for sign in other.look(scene)}
     for subscription in _subscriptions(scene):
-        namespace = subscription["metadata"]["namespace"]
+        namespace, vendor = subscription["metadata"]["namespace"], VENDORS.get(subscription["spec"]["name"])
         neighbours = [item for item in scene.all(SUBSCRIPTION, namespace) if name_of(item) != name_of(subscription)]
         lists = (scene.all(kind, namespace) for kind in (INSTALL_PLAN, CSV, OPERATOR_GROUP))
         state = install_state(subscription, None, neighbours, *lists)
-        if isinstance(state, Installed):
+        if isinstance(state, Installed) or vendor in explained:
             continue
         if isinstance(state, NeedsApproval):
             said = f"InstallPlan {full_name(state.plan)} waits for approval"
         else:
             said = state.cause if isinstance(state, Failed) else state.seen
-        if cause == next((name for name, words in _CAUSES.items() if words in said), None):
-            yield Sign(f"Subscription {full_name(subscription)}", said)
+        yield Sign(f"Subscription {full_name(subscription)}", said, vendor=vendor)
 
 
-@rule("operators", "Run site.yml, which migrates the CRD or deletes an empty one; or use the module stale_crd.")
-def stale_crd(scene: Scene) -> Iterator[Sign]:
-    return _unfinished(scene, "stale-crd")
-
-
-@rule("operators", "Leave exactly one OperatorGroup in that namespace.")
-def operator_groups(scene: Scene) -> Iterator[Sign]:
-    return _unfinished(scene, "groups")
-
-
-@rule("operators", "Run site.yml, which subscribes afresh; or delete that CSV.")
-def orphaned_csv(scene: Scene) -> Iterator[Sign]:
-    return _unfinished(scene, "orphan")
-
-
-@rule("operators", "See `oc get subscriptions,installplans,csv` in that namespace, and `oc get catalogsources -A`.")
-def operator_not_installed(scene: Scene) -> Iterator[Sign]:
-    return _unfinished(scene, None)
+@rule("operators", "Correct what it names, and read the log of the gpu-operator Deployment.")
+def policy_not_reconciled(scene: Scene) -> Iterator[Sign]:
+    policy = scene.site.policy
+    if policy and dig(error := true_condition(policy, "Error"), "reason") == "ReconcileFailed":
+        yield Sign(f"ClusterPolicy {name_of(policy)}", dig(error, "message", default=""), vendor="nvidia")
 
 
 @rule("operators", "The operator's schema may have moved. Start again from the installed CSV's example.", WARNING)
@@ -129,7 +153,15 @@ def _misspelt(features: list[str]) -> list[str]:
 
 @rule("labels", "Run site.yml with the tag nfd. If NFD is installed, see why no nfd-worker pod runs on the node.")
 def nfd_absent(scene: Scene) -> Iterator[Sign]:
-    return (Sign(f"Node {name}", "it has no label from NFD", name) for name, found in _unlabelled(scene) if not found)
+    yield from (
+        Sign(f"Node {name}", "it has no label from NFD", name) for name, found in _unlabelled(scene) if not found
+    )
+    if (
+        not scene.names
+        and (policy := scene.site.policy)
+        and dig(true_condition(policy, "Ready"), "reason") == "NFDLabelsMissing"
+    ):
+        yield Sign(f"ClusterPolicy {name_of(policy)}", "it is ready only because no node has a label from NFD")
 
 
 @rule("labels", "NFD's deviceLabelFields hide the card. Run site.yml with the tag nfd, which adds a NodeFeatureRule.")
@@ -159,9 +191,10 @@ def nfd_stale(scene: Scene) -> Iterator[Sign]:
 
 RULES = (
     stale_crd,
-    operator_groups,
     orphaned_csv,
+    operator_groups,
     operator_not_installed,
+    policy_not_reconciled,
     argo_out_of_sync,
     unattended_driver_upgrades,
     operator_not_configured,

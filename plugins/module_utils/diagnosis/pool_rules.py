@@ -8,7 +8,7 @@ from ..drain.request import drain_info
 from ..entitlement.tasks import entitlement_info
 from ..entitlement.toolkit import OS_BUILD, builds_nvidia_driver
 from ..kube.kinds import DAEMON_SET, IMAGE_STREAM, MACHINE_CONFIG_POOL
-from ..kube.objects import dig, full_name, labels_of, name_of
+from ..kube.objects import dig, full_name, labels_of, name_of, true_condition
 from ..machine_config.pools import MASTER, ROLE, WORKER, is_degraded, note, pools_selecting, selects_config
 from .rule import WARNING, Sign, rule, saying
 from .scene import Scene
@@ -18,17 +18,18 @@ LINK = "machine-config"
 
 @rule(LINK, "Heal what spends the budget, and the operator goes on by itself. Never delete or edit the budget.")
 def drain_blocked(scene: Scene) -> Iterator[Sign]:
-    for name, node in scene.site.nodes.items():
-        if "failed to drain" in note(node, "reason"):
-            question = {
-                "nodes": [name],
-                "pools": None,
-                "label_selector": None,
-                "purpose": "rollout",
-                "concurrent": None,
-            }
-            causes = [blocker["message"] for blocker in drain_info(scene.cluster, question)["nodes"][0]["blockers"]]
-            yield Sign(f"Node {name}", " ".join([*causes[:3], note(node, "reason")]))
+    stuck = {
+        name: note(node, "reason")
+        for name, node in scene.site.nodes.items()
+        if "failed to drain" in note(node, "reason")
+    }
+    for name, reason in stuck.items():
+        question = {"nodes": [name], "pools": None, "label_selector": None, "purpose": "rollout", "concurrent": None}
+        causes = [blocker["message"] for blocker in drain_info(scene.cluster, question)["nodes"][0]["blockers"]]
+        yield Sign(f"Node {name}", " ".join([*causes[:3], reason]))
+    for pool in () if stuck else scene.all(MACHINE_CONFIG_POOL):
+        if "failed to drain" in (said := dig(true_condition(pool, "NodeDegraded"), "message", default="")):
+            yield Sign(f"MachineConfigPool {name_of(pool)}", said)
 
 
 @rule(LINK, "Leave the node one custom role at most, and none on a control-plane node.")
@@ -68,7 +69,11 @@ def node_cordoned(scene: Scene) -> Iterator[Sign]:
 def driver_toolkit_tag_missing(scene: Scene) -> Iterator[Sign]:
     for item in scene.all(DAEMON_SET, scene.site.operand_namespace):
         if labels_of(item).get("openshift.driver-toolkit.rhcos-image-missing") == "true":
-            yield Sign(f"DaemonSet {full_name(item)}", "it has no Driver Toolkit image, and tries an entitled build")
+            yield Sign(
+                f"DaemonSet {full_name(item)}",
+                "it has no Driver Toolkit image, and tries an entitled build",
+                vendor="nvidia",
+            )
     stream = scene.cluster.get(IMAGE_STREAM, "driver-toolkit", "openshift")
     tags = [tag["tag"] for tag in dig(stream, "status", "tags", default=()) if tag.get("items")]
     for node in filter(builds_nvidia_driver, scene.nodes if stream else ()):

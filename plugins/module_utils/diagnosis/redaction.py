@@ -11,19 +11,22 @@ from urllib.parse import quote
 HIDDEN = "[removed]"
 SHORTEST_SECRET = 6
 _SECRET_NAME = (
-    r"pass(?:word|wd|phrase)?(?![a-z])|secret|token|credential|api[_-]?key|private[_-]?key|[_-]key\b|auth(?![a-z])"
+    r"pass(?:word|wd|phrase)?(?![a-z])|pwd|secret|token|credential|auth(?:orization)?(?![a-z])"
+    r"|(?:api|private|activation|access)[_-]?key|[_-]key(?:-data)?\b"
 )
+_VALUE = r"""(?:\\?"[^"\n]*"|'[^'\n]*'|(?:(?:bearer|basic|token) )?[^\s,;&]+)"""
+_KEY_BLOCK = r"[A-Z ]{0,40}(?:KEY|ENTITLEMENT DATA)-----"
 _PATTERNS = [
     (re.compile(pattern, re.IGNORECASE), replacement)
     for pattern, replacement in (
-        (r"-----BEGIN [A-Z ]{0,40}(?:KEY|ENTITLEMENT DATA)-----[\s\S]*?(?:-----END [A-Z ]{1,60}-----|\Z)", HIDDEN),
+        (rf"-----BEGIN {_KEY_BLOCK}[\s\S]*?(?:-----END [A-Z ]{{1,60}}-----|\Z)", HIDDEN),
+        # The tail of a log can begin inside a key.
+        (rf"\A[\s\S]*?-----END {_KEY_BLOCK}", HIDDEN),
         (r"(?<=://)[^\s/]{1,500}@", f"{HIDDEN}@"),
         (r"\b(bearer|basic)\s+[\w.~+/=-]{8,}", rf"\1 {HIDDEN}"),
-        (r"\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*|\bsha256~[\w-]{20,}", HIDDEN),
-        (
-            rf"((?:{_SECRET_NAME})\w{{0,40}}[\"']?\s?[=:]\s?|--(?:password|token)\s)(\"[^\"\n]*\"|'[^'\n]*'|[^\s,;&]+)",
-            rf"\1{HIDDEN}",
-        ),
+        (r"(?<![\w-])eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*|\bsha256~[\w-]{20,}", HIDDEN),
+        (rf"""((?:{_SECRET_NAME})\w{{0,40}}\\?["']?[ \t]{{0,20}}[=:][ \t]{{0,20}}){_VALUE}""", rf"\1{HIDDEN}"),
+        (rf"(--[a-z-]{{0,30}}(?:{_SECRET_NAME}) |\s(?:-u|--user) [^\s:]{{1,100}}:){_VALUE}", rf"\1{HIDDEN}"),
     )
 ]
 _is_secret_name = re.compile(_SECRET_NAME, re.IGNORECASE).search
@@ -77,7 +80,10 @@ class Redactor:
 
     def data(self, value: Any) -> Any:
         if isinstance(value, list):
-            return list(map(self.data, value))
+            after_flag = [
+                isinstance(flag, str) and re.fullmatch(r"-[\w-]+", flag) and _is_secret_name(flag) for flag in value
+            ]
+            return [HIDDEN if hidden else self.data(entry) for hidden, entry in zip([False, *after_flag], value)]
         if not isinstance(value, dict):
             return self.text(value) if isinstance(value, str) else value
         if value.keys() == {"name", "value"}:

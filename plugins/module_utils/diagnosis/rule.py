@@ -15,11 +15,12 @@ ERROR, WARNING = "error", "warning"
 
 
 class Sign(NamedTuple):
-    """`node` is None for what concerns every node."""
+    """`node` is None for what concerns every node or, with a `vendor`, every node that has such cards."""
 
     object: str
     evidence: str
     node: str | None = None
+    vendor: str | None = None
 
 
 Look = Callable[[Scene], Iterable[Sign]]

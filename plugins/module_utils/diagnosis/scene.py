@@ -2,19 +2,32 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
+from ..hardware.models import MODELS
+from ..hardware.node_labels import NFD
 from ..kube.client import ApiError, Cluster
 from ..kube.kinds import CSV, POD, Kind, Object
-from ..kube.objects import dig, full_name, is_ready, name_of
+from ..kube.objects import dig, full_name, is_ready, labels_of, name_of
 from ..kube.pod_state import read_log
 from ..olm.installed import ORIGINALS
 from ..proof.node_gpus import offering_of
-from ..tenancy.site import Site
+from ..tenancy.site import Site, serves_vms
+from .redaction import Redactor
 
 # Enough of an error's text for any rule, and little enough for every pattern to be quick.
 LONGEST_LINE = 2000
+SHARED_NAMESPACE, STACK_PREFIXES = "openshift-operators", ("nfd", "nvidia", "gpu-", "amd", "kmm")
+
+
+def _gpu_labels(node: Object) -> list[str]:
+    """NFD's labels that show a GPU. A Radeon on the board is none, so AMD's count only in a GPU's class or by id."""
+    instinct = [f"1002_{model.device_id}" for model in MODELS if model.vendor == "amd"]
+    marks = ("10de", "pci-0302.", "0380_1002", "1200_1002", *instinct)
+    pci = (label.removeprefix(NFD) for label in labels_of(node) if label.startswith(f"{NFD}pci-"))
+    return sorted(label for label in pci if any(mark in label for mark in marks))
 
 
 def container_statuses(pod: Object) -> list[Object]:
@@ -28,11 +41,16 @@ class Scene:
     def __init__(self, cluster: Cluster, names: Sequence[str]) -> None:
         """Without names, all nodes that show a GPU are meant."""
         self.cluster, self.site = cluster, Site.read(cluster)
-        self.names = list(names or self.site.vendors)
+        self.names = list(names or filter(self._should_offer_gpus, self.site.nodes))
         self.nodes = [self.site.nodes[name] for name in self.names if name in self.site.nodes]
         self.unread_logs: dict[str, str] = {}
         self._lists: dict[tuple[Kind, str | None], list[Object]] = {}
         self._logs: dict[tuple[str, str], str] = {}
+
+    def _should_offer_gpus(self, name: str) -> bool:
+        node = self.site.nodes[name]
+        is_meant_otherwise = serves_vms(node) or labels_of(node).get("nvidia.com/gpu.deploy.operands") == "false"
+        return not is_meant_otherwise and (name in self.site.vendors or bool(_gpu_labels(node)))
 
     def all(self, kind: Kind, namespace: str | None = None) -> list[Object]:
         if (kind, namespace) not in self._lists:
@@ -46,12 +64,8 @@ class Scene:
     def nodes_of(self, vendor: str) -> list[Object]:
         return [node for node in self.nodes if self.site.vendors.get(name_of(node)) == vendor]
 
-    def pods_on(self, node: str) -> list[Object]:
-        """Those of the GPU stack."""
-        return [pod for pod in self.in_stack(POD) if pod["spec"].get("nodeName") == node]
-
     def lacks_driver(self, node: str) -> bool:
-        return not offering_of(self.site.nodes[node]).allocatable
+        return node not in self.site.nodes or not offering_of(self.site.nodes[node]).allocatable
 
     @cached_property
     def tenant_pods(self) -> list[Object]:
@@ -65,10 +79,22 @@ class Scene:
     @cached_property
     def troubled_pods(self) -> list[Object]:
         own = (pod for pod in self.in_stack(POD) if pod["spec"].get("nodeName") in self.names)
-        return [pod for pod in own if not is_ready(pod) and dig(pod, "status", "phase") != "Succeeded"]
+        return [pod for pod in own if self._is_troubled(pod)]
+
+    def _is_troubled(self, pod: Object) -> bool:
+        phase, containers = dig(pod, "status", "phase"), dig(pod, "status", "containerStatuses", default=())
+        if is_ready(pod) or phase == "Succeeded" or (containers and all(status.get("ready") for status in containers)):
+            return False
+        # A pod that failed long ago lingers, and every cluster-wide operator shares this namespace.
+        if pod["metadata"]["namespace"] == SHARED_NAMESPACE and not name_of(pod).startswith(STACK_PREFIXES):
+            return False
+        return phase != "Failed" or self.lacks_driver(pod["spec"]["nodeName"])
 
     def log(self, pod: Object, container: str) -> str:
-        """Between two restarts the present log can be empty, so the previous one comes first."""
+        """Between two restarts the present log can be empty, so the previous one comes first.
+
+        Keys are taken out while the log is whole: a single line of one looks like nothing.
+        """
         key = (full_name(pod), container)
         if key not in self._logs:
             restarted = any(s["name"] == container and s.get("restartCount") for s in container_statuses(pod))
@@ -80,15 +106,21 @@ class Scene:
                     # 400: the container has not started, so there is no log.
                     if error.status not in (400, 404) and not previous:
                         self.unread_logs[full_name(pod)] = str(error)
-            self._logs[key] = "\n".join(dict.fromkeys(parts))
+            self._logs[key] = "\n".join(map(Redactor().text, dict.fromkeys(parts)))
         return self._logs[key]
 
     def words_of(self, pod: Object) -> Iterator[str]:
         """What its status says, and then its unready containers' logs, the latest lines first."""
         unready = [status for status in container_statuses(pod) if not status.get("ready")]
-        states = [pod.get("status") or {}, *(state for s in unready for state in (s.get("state") or {}).values())]
-        for state in states:
-            if said := ": ".join(filter(None, (state.get("reason"), state.get("message")))):
-                yield said[:LONGEST_LINE]
+        images = {
+            c["name"]: c.get("image", "") for c in [*pod["spec"].get("initContainers", ()), *pod["spec"]["containers"]]
+        }
+        states = [(pod.get("status") or {}, "")]
+        for status, key in itertools.product(unready, ("state", "lastState")):
+            states += [(state, images.get(status["name"], "")) for state in (status.get(key) or {}).values()]
+        for state, image in states:
+            said = ": ".join(filter(None, (state.get("reason"), state.get("message"))))
+            said += f" ({image})" if "Image" in state.get("reason", "") and image not in said else ""
+            yield from (line[:LONGEST_LINE] for line in Redactor().text(said).splitlines())
         for name in [status["name"] for status in unready] or [c["name"] for c in pod["spec"]["containers"]]:
             yield from (line[:LONGEST_LINE] for line in reversed(self.log(pod, name).splitlines()))

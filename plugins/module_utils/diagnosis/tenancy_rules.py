@@ -32,7 +32,7 @@ def gpu_without_request(scene: Scene) -> Iterator[Sign]:
 @rule("tenancy", "Run site.yml with the tag gpu_tenancy and gpu_tenancy_mode=enforce, which corrects the mix.")
 def guard_settings_mixed_up(scene: Scene) -> Iterator[Sign]:
     if (policy := scene.site.policy) and scene.site.runtime.managed and not scene.site.runtime.serves_requests:
-        yield Sign(f"ClusterPolicy {name_of(policy)}", scene.site.runtime.problems()[-1])
+        yield Sign(f"ClusterPolicy {name_of(policy)}", scene.site.runtime.problems()[-1], vendor="nvidia")
 
 
 @rule("tenancy", "Have the pod request its GPU, or set NVIDIA_VISIBLE_DEVICES=void in it.", WARNING)

@@ -23,22 +23,32 @@ _UNKNOWN = Rule(
 )
 
 
+def _concerns(scene: Scene, sign: Sign, name: str | None) -> bool:
+    return sign.node == name if sign.node else sign.vendor in (None, scene.site.vendors.get(name or "", sign.vendor))
+
+
+def _is_unknown(error: ApiError) -> bool:
+    """Without the credentials or the server, no other rule can do better."""
+    return error.status not in (0, 401)
+
+
 def _signs(scene: Scene) -> Iterator[tuple[Rule, Sign]]:
-    broken: set[str | None] = set()
+    errors: list[tuple[Rule, Sign]] = []
     unread: dict[str, list[str]] = {}
     for rule in RULES:
         try:
             signs = list(rule.look(scene))
         except ApiError as error:
-            if error.status != 403:
+            if not _is_unknown(error):
                 raise
             unread.setdefault(str(error), []).append(rule.id)
             continue
         for sign in signs:
-            # What is wrong with the cluster explains why a node lacks its GPUs, but not why it has not joined.
-            if not (rule.vague and (sign.node in broken or (None in broken and rule.link != "join"))):
+            # What is wrong with the cluster explains no missing Node, and another node's drain explains nothing.
+            causes = (s for r, s in errors if s.node or (rule.link != "join" and r.link != "machine-config"))
+            if not (rule.vague and any(_concerns(scene, cause, sign.node) for cause in causes)):
                 yield rule, sign
-        broken |= {sign.node for sign in signs if rule.severity == ERROR}
+        errors += [(rule, sign) for sign in signs if rule.severity == ERROR]
     yield from ((_UNKNOWN, Sign(f"the rules {', '.join(ids)}", error)) for error, ids in unread.items())
     yield from ((_UNKNOWN, Sign(f"the log of Pod {pod}", error)) for pod, error in scene.unread_logs.items())
 
@@ -49,7 +59,7 @@ def redactor_for(scene: Scene) -> Redactor:
     try:
         redactor.study(scene.in_stack(POD))
     except ApiError as error:
-        if error.status != 403:  # then no log is read either
+        if not _is_unknown(error):  # then no log is read either
             raise
     return redactor
 
@@ -71,10 +81,11 @@ def walk(scene: Scene) -> dict[str, Any]:
     ]
     nodes = []
     for name in scene.names:
-        first = next((f for f in findings if f["node"] in (None, name) and f["severity"] == ERROR), None)
-        unknown = any(finding["id"] == _UNKNOWN.id for finding in findings)
-        sound = "no broken link was found" + (", but not all could be read" if unknown else "")
-        reason = "{object}: {evidence}. {remedy}".format(**first) if first else sound
+        own = [(not sign.node, finding) for (_, sign), finding in zip(found, findings) if _concerns(scene, sign, name)]
+        # Its own errors before the cluster's, and both before what is unknown.
+        broken = [finding for _, finding in sorted(own, key=lambda pair: pair[0]) if finding["severity"] == ERROR]
+        first = next(iter(broken or [finding for _, finding in own if finding["id"] == _UNKNOWN.id]), None)
+        reason = "{object}: {evidence}. {remedy}".format(**first) if first else "no broken link was found"
         nodes.append({"name": name, "ok": not first, "finding": first and first["id"], "reason": reason})
     return {"findings": findings, "nodes": nodes}
 

@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Protocol
 
 from ..kube.client import ApiError
-from ..kube.kinds import NAMESPACE, POD, Kind, Object
+from ..kube.kinds import NAMESPACE, POD, RESOURCE_QUOTA, Kind, Object
 from ..kube.objects import dig, full_name, labels_of, name_of
 from .ceph import apply_rook, is_osd
 from .model import Budget, Controller, Pod, Snapshot, by_namespace
@@ -20,7 +20,6 @@ from .pod_parser import PodParser
 BUDGET = Kind("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets", True)
 OLD_BUDGET = Kind("policy/v1beta1", "PodDisruptionBudget", "poddisruptionbudgets", True)
 CEPH_CLUSTER = Kind("ceph.rook.io/v1", "CephCluster", "cephclusters", True)
-QUOTA = Kind("v1", "ResourceQuota", "resourcequotas", True)
 VOLUME = Kind("v1", "PersistentVolume", "persistentvolumes", False)
 CONTROLLERS = {
     "ReplicaSet": Kind("apps/v1", "ReplicaSet", "replicasets", True),
@@ -85,7 +84,7 @@ class _Reader:
                     self.snapshot.controllers[item["metadata"]["uid"]] = parse_controller(kind, item, self._parser)
 
     def read_quotas(self, pods: list[Pod]) -> None:
-        for item in self.items(QUOTA, {pod.namespace for pod in pods}):
+        for item in self.items(RESOURCE_QUOTA, {pod.namespace for pod in pods}):
             for resource in quota_demands(item):
                 self.snapshot.demands[item["metadata"]["namespace"], resource] = full_name(item)
             if quota := parse_quota(item):

@@ -12,7 +12,7 @@ from typing import Any
 from ..errors import GpuFleetError
 from ..hardware.affinity import NODE_KINDS
 from ..kube.client import ApiError, Cluster
-from ..kube.kinds import DAEMON_SET, NAMESPACE, NODE, POD, SECRET, SERVICE_ACCOUNT, Kind, Object
+from ..kube.kinds import DAEMON_SET, NAMESPACE, NODE, POD, RUNTIME_CLASS, SECRET, SERVICE_ACCOUNT, Kind, Object
 from ..kube.objects import MANAGED_BY, annotations_of, dig, full_name, labels_of, name_of
 from ..kube.ownership import gitops_owner
 from ..kube.waiter import Watch, wait_for
@@ -20,7 +20,6 @@ from ..olm.settings import merge_patch
 from .agent_manifests import OLD_RESTRICTED, RESTRICTED, ROLE_BINDING, Agent
 from .agent_rollout import judge_rollout
 
-RUNTIME_CLASS = Kind("node.k8s.io/v1", "RuntimeClass", "runtimeclasses", False)
 RESTARTED_AT = "kubectl.kubernetes.io/restartedAt"
 ENFORCED_LEVEL = "pod-security.kubernetes.io/enforce"
 LABEL_SYNCER = "pod-security-admission-label-synchronization-controller"

@@ -22,6 +22,7 @@ _RESOURCES = {
     "nvidia": re.compile(r"nvidia\.com/(gpu(\.shared)?|mig-.+)"),
     "amd": re.compile(r"amd\.com/(gpu|[a-z]px_nps\d+)"),
 }
+GPU_RESOURCE_PATTERN = "|".join(pattern.pattern for pattern in _RESOURCES.values())
 _PCI_LABEL = re.compile(re.escape(NFD) + r"pci-([0-9a-f]{4}(?:_[0-9a-f]{4})*)\.present")
 _PRODUCT = re.compile(r"(?P<card>.*?)(?:-MIG-(?P<profile>.+?))?(?P<shared>-SHARED)?")
 _MIG_COUNT = re.compile(r"nvidia\.com/mig-(.+)\.count")

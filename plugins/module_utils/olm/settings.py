@@ -9,8 +9,8 @@ from typing import Any
 
 from ..kube.kinds import Object
 
-# Added to an entry of a list that merges by key, it takes that entry out.
-DELETE = {"$patch": "delete"}
+# Marks for an entry of a list that merges by key: take out those that have its fields, or add it beside its namesakes.
+DELETE, APPEND = {"$patch": "delete"}, {"$patch": "append"}
 _TYPES: dict[str, type] = {"object": dict, "array": list, "string": str, "boolean": bool, "integer": int}
 
 
@@ -19,6 +19,30 @@ def _identity(list_name: str) -> tuple[str, ...] | None:
     if list_name.lower().endswith("tolerations"):
         return ("key", "effect")
     return ("name",) if list_name == "env" or list_name.endswith("Envs") else None
+
+
+def _by_identity(entries: list[Object], keys: tuple[str, ...]) -> dict[str, list[Object]]:
+    """Tolerations may share a key and differ in their values."""
+    groups: dict[str, list[Object]] = {}
+    for entry in entries:
+        groups.setdefault(":".join(str(entry.get(key, "")) for key in keys), []).append(entry)
+    return groups
+
+
+def _merge_entries(live: list[Object], wanted: list[Object], keys: tuple[str, ...]) -> list[Object]:
+    groups = _by_identity([entry for entry in wanted if "$patch" not in entry], keys)
+    merged, placed = [], set()
+    for entry in [*live, *(group[0] for group in groups.values())]:
+        [identity] = _by_identity([entry], keys)
+        merged += [entry] if identity not in groups else [] if identity in placed else groups[identity]
+        placed.add(identity)
+    for marked in (entry for entry in wanted if "$patch" in entry):
+        fields = {key: value for key, value in marked.items() if key != "$patch"}
+        if marked["$patch"] == DELETE["$patch"]:
+            merged = [entry for entry in merged if not fields.items() <= entry.items()]
+        elif fields not in merged:
+            merged.append(fields)
+    return merged
 
 
 def merge(live: Any, wanted: Any, name: str = "") -> Any:
@@ -30,8 +54,7 @@ def merge(live: Any, wanted: Any, name: str = "") -> Any:
     keys = _identity(name)
     live = live if isinstance(live, list) else None
     if keys and isinstance(wanted, list) and all(isinstance(entry, dict) for entry in [*(live or ()), *wanted]):
-        entries = {tuple(str(entry.get(key)) for key in keys): entry for entry in [*(live or ()), *wanted]}
-        kept = [entry for entry in entries.values() if not DELETE.items() <= entry.items()]
+        kept = _merge_entries(live or [], wanted, keys)
         return kept if kept or not wanted or live == [] else None
     return wanted
 
@@ -50,7 +73,8 @@ def leaves(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
         for key, entry in value.items():
             yield from leaves(entry, f"{path}.{key}" if path else key)
     elif keys and isinstance(value, list) and all(isinstance(entry, dict) for entry in value):
-        yield from ((f"{path}[{':'.join(str(entry.get(key, '')) for key in keys)}]", entry) for entry in value)
+        for identity, group in _by_identity(value, keys).items():
+            yield f"{path}[{identity}]", group if group[1:] else group[0]
     else:
         yield path, value
 

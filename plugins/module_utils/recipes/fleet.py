@@ -9,6 +9,7 @@ from typing import Any
 
 from ..errors import GpuFleetError
 from ..kube.kinds import Object
+from ..kube.objects import dig
 from ..olm.settings import leaves, merge
 from .resolve import WITH_THE_DRIVER, Resolved
 
@@ -50,8 +51,26 @@ def _split_driver(resolved: Resolved) -> tuple[Object, Object]:
     """The driver, which may differ between cards, and the rest of the ClusterPolicy's settings."""
     spec = copy.deepcopy(resolved.settings["cluster_policy"])
     section = spec["driver"] if isinstance(spec.get("driver"), dict) else {}
-    driver = {own: section.pop(key) for key, own in DRIVER_KEYS.items() if key in section}
-    return {**driver, **resolved.settings["driver"]}, {key: value for key, value in spec.items() if value != {}}
+    driver, order = dict(resolved.settings["driver"]), [recipe.file for recipe in resolved.recipes]
+    for key, own in DRIVER_KEYS.items():
+        # Of two spellings of one setting, the later recipe's counts.
+        files = [resolved.source_of(path) for path in (f"driver.{own}", f"cluster_policy.driver.{key}")]
+        if key in section and (own not in driver or order.index(files[0]) < order.index(files[1])):
+            driver[own] = section[key]
+        section.pop(key, None)
+    return driver, {key: value for key, value in spec.items() if value != {}}
+
+
+def _refuse_unread_drivers(parts: Sequence[tuple[Resolved, Object, Object]]) -> None:
+    """One card's recipe disables the driver for all."""
+    disabling = [resolved for resolved, _driver, spec in parts if dig(spec, "driver", "enabled") is False]
+    for resolved, driver, spec in parts if disabling else ():
+        dead = [f"cluster_policy.{name}" for name in WITH_THE_DRIVER if dig(spec, name, "enabled")]
+        for path in [*dead, *(["driver"] if driver else [])]:
+            raise GpuFleetError(
+                f"Nothing reads {path} of {resolved.source_of(path) or resolved.source_of('cluster_policy.driver')}, "
+                f"since {disabling[0].source_of('cluster_policy.driver.enabled')} disables the whole cluster's driver."
+            )
 
 
 def _take_driver_extras(spec: Object) -> Object:
@@ -65,6 +84,8 @@ def _take_driver_extras(spec: Object) -> Object:
 def nvidia_settings(recipes: Sequence[Resolved], has_classes: bool, keep_drivers: bool) -> NvidiaSettings:
     """`has_classes`: the cluster's drivers are NVIDIADriver resources. `keep_drivers`: the user names the drivers."""
     parts = [(resolved, *_split_driver(resolved)) for resolved in recipes]
+    _refuse_unread_drivers(parts)
+    extras_of: dict[str, list[tuple[Resolved, Object]]] = {}
     drivers = [{} if keep_drivers else driver for _resolved, driver, _spec in parts]
     classes: dict[str, tuple[Resolved, Object]] = {}
     needs_classes = has_classes or any(driver != drivers[0] for driver in drivers)
@@ -76,11 +97,12 @@ def nvidia_settings(recipes: Sequence[Resolved], has_classes: bool, keep_drivers
         if {**driver, "spec": other["spec"]} != other:
             files = (", ".join(recipe.file for recipe in each.recipes) for each in (first, resolved))
             raise GpuFleetError(f"{resolved.accelerator} nodes share one driver, but not in {' and '.join(files)}.")
-        other["spec"] = merge(other["spec"], extras)
+        extras_of.setdefault(resolved.accelerator, []).append((resolved, extras))
+        other["spec"] = agreed(extras_of[resolved.accelerator], "cluster_policy")[0]
     entries = [
         {"name": name, "models": [model.name for model in resolved.models], **entry}
         for name, (resolved, entry) in classes.items()
-        if any(entry.values()) and not keep_drivers
+        if any(entry.values())
     ]
     spec, sources = agreed([(resolved, spec) for resolved, _driver, spec in parts], "cluster_policy")
     return NvidiaSettings(spec, {} if needs_classes or not drivers else drivers[0], entries, sources)

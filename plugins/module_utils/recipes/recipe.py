@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import re
+from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -91,7 +92,9 @@ def _image(name: str, typed: Any) -> Object:
     image = _map(what, typed, ("image", "command", "architectures") if name == "smoke_test" else ("architectures",))
     read: Object = {"architectures": _architectures(f"{what}.architectures", image.get("architectures"))}
     if name == "smoke_test":
-        read |= {"image": _text(f"{what}.image", image.get("image")), "command": _texts(what, image.get("command"))}
+        read |= {"image": _text(f"{what}.image", image.get("image"))}
+        # Without one, an earlier recipe's stays, as it should for a mirror of that image.
+        read |= {"command": _texts(what, image["command"])} if "command" in image else {}
         if not re.fullmatch(r"\S+", read["image"]):
             raise GpuFleetError(f"{what} needs the name of an image")
     return read
@@ -101,33 +104,38 @@ def _tuning(typed: Any) -> Object:
     """Both as maps, so that a later recipe replaces one argument and keeps the others."""
     tuning = _map("tuning", typed, ("kernel_arguments", "sysctls"))
     arguments = [word for entry in _texts("kernel_arguments", tuning.get("kernel_arguments")) for word in entry.split()]
+    names = [argument.partition("=")[0] for argument in arguments]
+    # Those that repeat, such as hugepagesz and hugepages, mean something only together and in their order.
+    repeated = " ".join(sorted(name for name, count in Counter(names).items() if count > 1))
     by_name: dict[str, str] = {}
-    for argument in arguments:
+    for name, argument in zip(names, arguments):
         if not re.fullmatch(r"[\w.-]+(=[!#-&(-~]*)?", argument, re.ASCII):
             raise GpuFleetError(f"{argument[:100]!r} is not a kernel argument")
-        name = argument.partition("=")[0]
-        by_name[name] = f"{by_name.get(name, '')} {argument}".strip()
+        key = repeated if name in repeated.split() else name
+        by_name[key] = f"{by_name.get(key, '')} {argument}".strip()
     sysctls = _map("tuning.sysctls", tuning.get("sysctls"))
     for name, value in sysctls.items():
         if not re.fullmatch(r"\w+([./][\w-]+)+", name, re.ASCII) or not _text(name, value).isprintable():
             raise GpuFleetError(f"the sysctl {name[:100]!r} needs a name like vm.swappiness and a value on one line")
-    # Pairs such as hugepagesz and hugepages mean something only in their order.
-    is_ordered = len(by_name) < len(arguments)
-    return {"kernel_arguments": {" ".join(by_name): " ".join(arguments)} if is_ordered else by_name, "sysctls": sysctls}
+    return _keeping_nulls({"kernel_arguments": by_name, "sysctls": sysctls}, tuning)
+
+
+def _keeping_nulls(read: Object, typed: Object) -> Object:
+    return {key: None if typed.get(key, ()) is None else value for key, value in read.items()}
 
 
 def _settings(content: Object) -> Object:
     driver = _map("driver", content.get("driver"), list(DRIVER_OPTIONS))
     wish = vars(DriverWish.read({key: _text(f"driver.{key}", value) for key, value in driver.items()}))
-    return {
+    images = _map("images", content.get("images"))
+    read = {
         "cluster_policy": _map("cluster_policy", content.get("cluster_policy")),
         "device_config": _map("device_config", content.get("device_config")),
         "driver": {key: wish[key] or None for key in driver},
-        "images": {
-            name: image and _image(name, image) for name, image in _map("images", content.get("images")).items()
-        },
+        "images": {name: None if image is None else _image(name, image) for name, image in images.items()},
         "tuning": _tuning(content.get("tuning")),
     }
+    return _keeping_nulls(read, content)
 
 
 def _read(document: Mapping[str, Any], catalogue: Catalogue) -> Recipe:
@@ -138,6 +146,8 @@ def _read(document: Mapping[str, Any], catalogue: Catalogue) -> Recipe:
     aliases = _words("aliases", content.get("aliases"))
     if not name:
         raise GpuFleetError("it has no name")
+    if blank := [key for key, value in criteria.items() if not value]:
+        raise GpuFleetError(f"criteria.{blank[0]} is blank. Leave it out to match all")
     if aliases and not accelerator:
         raise GpuFleetError("aliases are further accelerators, so criteria.accelerator must name the first")
     has_architecture = ARCHITECTURE in constraints

@@ -77,7 +77,8 @@ def _intersection(name: str, given: Sequence[tuple[Recipe, Any]]) -> Any:
 
 
 def _merged(library: Library, recipes: Sequence[Recipe]) -> tuple[Object, dict[str, str]]:
-    settings: Object = {key: {} for key in SETTINGS} | {"tuning": {"kernel_arguments": {}, "sysctls": {}}}
+    blank: Object = {key: {} for key in SETTINGS} | {"tuning": {"kernel_arguments": {}, "sysctls": {}}}
+    settings = blank
     givers: dict[str, tuple[Recipe, Any]] = {}
     for recipe in recipes:
         for path, value in leaves(recipe.settings):
@@ -88,7 +89,7 @@ def _merged(library: Library, recipes: Sequence[Recipe]) -> tuple[Object, dict[s
                     f"{theirs!r} and {value!r}. Make one the other's base."
                 )
             givers[path] = (recipe, value)
-        settings = merge(settings, recipe.settings)
+        settings = merge(blank, merge(settings, recipe.settings))
     return settings, {path: givers[path][0].file for path, _value in leaves(settings)}
 
 
@@ -112,6 +113,11 @@ def _inert(resolved: Resolved) -> Iterator[tuple[str, str, str]]:
             dead += [f"cluster_policy.{other}" for other in WITH_THE_DRIVER if dig(policy, other, "enabled")]
             dead += [f"driver.{key}" for key in resolved.settings["driver"]]
         yield from ((path, f"{name} is disabled", f"cluster_policy.{name}.enabled") for path in dead)
+    for name, section in resolved.settings["device_config"].items():
+        # The blacklist and the tolerations also bear on the kernel's own driver.
+        for key in section if dig(section, "enable") is False else ():
+            if key not in ("enable", "blacklist", "tolerations"):
+                yield f"device_config.{name}.{key}", f"{name} is disabled", f"device_config.{name}.enable"
     if dig(policy, "driver", "rdma", "useHostMofed") and dig(policy, "driver", "rdma", "enabled") is False:
         yield "cluster_policy.driver.rdma.useHostMofed", "rdma is disabled", "cluster_policy.driver.rdma.enabled"
     for name in resolved.settings["images"].keys() - named_images(resolved):

@@ -17,7 +17,7 @@ from ..kube.objects import dig, is_ours, name_of
 from ..kube.ownership import gitops_owner
 from ..olm.config import oldest, schema_of
 from ..olm.settings import leaves, mistyped, overlay, unknown_keys
-from ..proof.node_gpus import labelled_vendors
+from ..proof.node_gpus import cards_named, labelled_vendors
 from .accelerators import accelerator_of, intent_named
 from .checks import hardware_checks, recipe_checks
 from .fleet import DRIVER_KEYS, agreed, nvidia_settings, tuning_configs
@@ -123,6 +123,34 @@ def _differences(kind: Kind, live: Object, wanted: Object, sources: Mapping[str,
     ]
 
 
+def _with_own(classes: Sequence[Object], own_classes: Sequence[Object], own_driver: Object) -> list[Object]:
+    """A class of the user's takes the further settings of the recipes' classes that it covers."""
+    merged = [dict(entry) for entry in own_classes]
+    for entry in classes:
+        cards = {card for name in entry["models"] for card in cards_named(name)}
+        covering = [
+            own for own in merged if any(cards.intersection(cards_named(name)) for name in own.get("models") or ())
+        ]
+        for own in covering:
+            own["spec"] = overlay(entry["spec"], own.get("spec") or {})
+        merged += [] if covering else [{**entry, **own_driver}]
+    return merged
+
+
+def _refuse_foreign_images(members: Sequence[Member]) -> None:
+    """An image in an operator's settings runs on all that vendor's nodes, whichever recipe named it."""
+    for giver in {id(member.recipe): member for member in members}.values():
+        for name, image in giver.recipe.settings["images"].items():
+            for other in members if name not in ("smoke_test", "driver") else ():
+                found = {other.facts[ARCHITECTURE]} if other.facts[ARCHITECTURE] else other.recipe.architectures
+                if other.vendor == giver.vendor and found and found.isdisjoint(image["architectures"]):
+                    raise GpuFleetError(
+                        f"The image {name} of {giver.recipe.source_of(f'images.{name}')} would also run on "
+                        f"{other.name}, which is {', '.join(sorted(found))}, "
+                        f"but is for {', '.join(image['architectures'])} only."
+                    )
+
+
 def _nvidia(cluster: Cluster, recipes: Sequence[Resolved], own: Mapping[str, Any], apply: bool) -> dict[str, Any]:
     _refuse_unread(cluster, CLUSTER_POLICY, "cluster_policy", recipes)
     live, own_spec, own_classes = (
@@ -137,7 +165,7 @@ def _nvidia(cluster: Cluster, recipes: Sequence[Resolved], own: Mapping[str, Any
     wanted = nvidia_settings(recipes, has_classes, keep_drivers)
     if live is None or apply or not _is_adopted(live):
         driver = {**wanted.driver, **own_driver}
-        classes = own_classes or wanted.driver_classes
+        classes = _with_own(wanted.driver_classes, own_classes or [], own_driver)
         return {"spec": overlay(wanted.spec, own_spec), "driver": driver, "driver_classes": classes, "differences": []}
     driver = {key: wanted.driver[name] for key, name in DRIVER_KEYS.items() if name in wanted.driver}
     files = {f"driver.{key}": recipes[0].source_of(f"driver.{name}") for key, name in DRIVER_KEYS.items()}
@@ -172,6 +200,7 @@ def _pinned_driver(member: Member, nvidia: Mapping[str, Any]) -> str | None:
 
 def survey(cluster: Cluster, params: Mapping[str, Any]) -> dict[str, Any]:
     members = _members(cluster, Library(params["recipes"], Catalogue(params["catalogue"])), params)
+    _refuse_foreign_images(list(members.values()))
     named = [members[name] for name in dict.fromkeys(host_name(entry["name"]) for entry in params["nodes"])]
     own = {vendor: params[vendor] or {} for vendor in OPERATORS if any(member.vendor == vendor for member in named)}
     result: dict[str, Any] = {"differences": []}
@@ -186,9 +215,14 @@ def survey(cluster: Cluster, params: Mapping[str, Any]) -> dict[str, Any]:
         pool = (member.entry.get("pool") or "").strip().lower() or f"tuned-{member.recipe.accelerator or 'gpu'}"
         pools.setdefault(pool, {})[member.name] = member.recipe
     tests = {member.name: dig(member.recipe.settings, "images", "smoke_test") for member in named}
+    nodes = [_judge(m, shared, _pinned_driver(m, result.get("nvidia", {})), params["installed"]) for m in named]
+    excused = [] if params["check"] else [node for node in nodes if not node["ok"]]
     return {
         **result,
-        "nodes": [_judge(m, shared, _pinned_driver(m, result.get("nvidia", {})), params["installed"]) for m in named],
-        "smoke_tests": [{"node": name, "image": t["image"], "command": t["command"]} for name, t in tests.items() if t],
+        "nodes": [{**node, "ok": node["ok"] or not params["check"]} for node in nodes],
+        "warnings": [f"{node['name']}: {node['reason']}" for node in excused],
+        "smoke_tests": [
+            {"node": name, "image": t["image"], "command": t.get("command", [])} for name, t in tests.items() if t
+        ],
         "rollouts": tuning_configs(pools),
     }

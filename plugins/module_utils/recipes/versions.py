@@ -96,11 +96,12 @@ def _clause(operator: str, version: Version) -> Span:
 
 
 def _alternative(text: str, whole: str) -> Span:
-    span = Span()
-    for part in map(str.strip, text.split(",")):
+    span, parts = Span(), text.split(",")
+    for part in map(str.strip, parts):
         clauses = list(_CLAUSE.finditer(part))
         complete = clauses and "".join(clause[0] for clause in clauses) == part
-        if not complete or not all(clause[1] for clause in clauses[1:]):
+        # Only alone may a version go without its operator, or `>= 4,20` would be two clauses.
+        if not complete or not (len(parts) == len(clauses) == 1 or all(clause[1] for clause in clauses)):
             raise GpuFleetError(f"{whole!r} is not a range such as '>= 4.14, < 4.20 || >= 4.21.3'.")
         for clause in clauses:
             span &= _clause(clause[1], Version.parse(clause[2]))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Collection
 
+from ..hardware.node_labels import GPU_RESOURCE_PATTERN
 from ..kube.client import Cluster
 from ..kube.kinds import ADMISSION_BINDING, ADMISSION_POLICY, Kind, Object
 from ..kube.objects import MANAGED_BY, dig
@@ -28,7 +29,7 @@ def _containers(pod: str) -> str:
 
 def _requests(container: str) -> str:
     limits = f"{container}.resources.limits"
-    is_gpu = "(r.startsWith('nvidia.com/') || r.startsWith('amd.com/'))"
+    is_gpu = f"r.matches({json.dumps(f'^({GPU_RESOURCE_PATTERN})$')})"
     return (
         f"(has({container}.resources) && has({limits}) && {limits}.exists(r, {is_gpu} && string({limits}[r]) != '0'))"
     )

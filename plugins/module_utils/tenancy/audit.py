@@ -10,7 +10,7 @@ from ..errors import GpuFleetError
 from ..fleet.cluster_gpus import UNFINISHED
 from ..hardware.node_labels import is_gpu_resource
 from ..kube.client import Cluster
-from ..kube.kinds import NAMESPACE, POD, RESOURCE_QUOTA, Object
+from ..kube.kinds import NAMESPACE, POD, RESOURCE_QUOTA, Kind, Object
 from ..kube.objects import dig, full_name, is_ready
 from ..proof.node_gpus import offering_of
 from . import admission
@@ -21,6 +21,8 @@ from .runtime import ACCEPT_VARIABLE, MOUNT_ROOT, VARIABLE, Runtime, entry_of
 from .site import Site, is_platform
 from .usage import Usage, fit
 from .wishes import namespace_names
+
+CLUSTER_QUOTA = Kind("quota.openshift.io/v1", "ClusterResourceQuota", "clusterresourcequotas", False)
 
 
 def open_routes(runtime: Runtime, admission_denies: bool) -> list[dict[str, str]]:
@@ -72,7 +74,7 @@ def scan(
     cluster: Cluster, site: Site, hosts: Mapping[str, GpuHost], only: Collection[str] = ()
 ) -> tuple[list[dict[str, Any]], Usage]:
     """One pass over the pods, a page in memory at a time."""
-    usage, exposed = Usage(cluster.items(RESOURCE_QUOTA)), []
+    usage, exposed = Usage(cluster.items(RESOURCE_QUOTA), cluster.items(CLUSTER_QUOTA)), []
     for pod in cluster.items(POD, fieldSelector=UNFINISHED):
         usage.add(pod)
         namespace, node = pod["metadata"]["namespace"], pod["spec"].get("nodeName")

@@ -2,37 +2,42 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from ..fleet.cluster_gpus import UNFINISHED
+from ..hardware.node_labels import is_gpu_resource
 from ..kube.client import Cluster
 from ..kube.kinds import POD
 from ..kube.objects import full_name
+from ..kube.quantities import pod_requests
 from ..proof.node_gpus import gpu_users
 from .admission import refusal_of
 from .audit import gpu_hosts
 from .exposure import BY_VARIABLE, exposures
 from .site import Site, is_platform
 from .taints import TAINTS, tolerates
+from .usage import Usage
 
 SHOWN = 30
 
 
 class News(NamedTuple):
-    """What is about to begin: the toolkit's refusal, the admission policy's, and the taint on these nodes."""
+    """What is about to begin: the toolkit's refusal, the admission policy's, these nodes' taint, these quotas."""
 
     settings: bool
     admission: bool
     taints: Collection[str]
+    quotas: Mapping[str, Mapping[str, int]]
 
 
 def casualties(
     cluster: Cluster, site: Site, news: News, exempt: Collection[str], with_taint: bool
 ) -> Iterator[dict[str, Any]]:
-    settings, admission, taints = news
+    settings, admission, taints, quotas = news
+    usage, users = Usage(()), []
     hosts = gpu_hosts(cluster, site, None) if settings else {}
-    for pod in cluster.items(POD, fieldSelector=UNFINISHED) if settings or admission or taints else ():
+    for pod in cluster.items(POD, fieldSelector=UNFINISHED) if any(news) else ():
         namespace, node = pod["metadata"]["namespace"], pod["spec"].get("nodeName", "")
         if namespace in site.stack_namespaces:
             continue
@@ -44,11 +49,21 @@ def casualties(
         judged = admission and not is_platform(namespace) and namespace not in exempt
         if judged and (refusal := refusal_of(pod, site.runtime.runtime_classes, with_taint)):
             reasons.append(f"a new pod like it would be refused: {refusal}")
-        if node in taints and gpu_users([pod]):
-            taint = TAINTS[site.vendors[node]]
-            if not tolerates(pod["spec"].get("tolerations"), taint):
+        if (node in taints or (taints and not node) or namespace in quotas) and gpu_users([pod]):
+            usage.add(pod)
+            requested = [name for name, count in pod_requests(pod).items() if count and is_gpu_resource(name)]
+            users.append((pod, requested))
+            taint = TAINTS[requested[0].partition(".")[0]]
+            meets_taint = node in taints or (not node and any(TAINTS[site.vendors[name]] == taint for name in taints))
+            if meets_taint and not tolerates(pod["spec"].get("tolerations"), taint):
                 reasons.append(f"a new pod like it would find no GPU node: it does not tolerate {taint['key']}")
         yield from ({"pod": full_name(pod), "node": node, "reason": reason} for reason in reasons)
+    for pod, requested in users:
+        namespace = pod["metadata"]["namespace"]
+        for name, limit in quotas.get(namespace, {}).items():
+            if name in requested and (used := usage.by_namespace[namespace][name]) > limit:
+                reason = f"a new pod like it would be over quota: its namespace uses {used} {name}, and gets {limit}"
+                yield {"pod": full_name(pod), "node": pod["spec"].get("nodeName", ""), "reason": reason}
 
 
 def listing(found: list[dict[str, Any]]) -> str:

@@ -45,6 +45,13 @@ def gpus_requested(container: Object) -> int:
     return sum(amounts({name: count for name, count in asked.items() if is_gpu_resource(name)}).values())
 
 
+def _restarts(pod: Object, kind: str, state: Object) -> bool:
+    policy = "Always" if kind == "initContainers" else pod["spec"].get("restartPolicy", "Always")
+    return kind != "ephemeralContainers" and (
+        policy == "Always" or (policy == "OnFailure" and state["terminated"].get("exitCode"))
+    )
+
+
 def running_containers(pod: Object) -> Iterator[tuple[Object, str]]:
     """Each with the time of its start. One that is between two restarts counts."""
     status = pod.get("status") or {}
@@ -58,7 +65,11 @@ def running_containers(pod: Object) -> Iterator[tuple[Object, str]]:
             runs_once = kind == "initContainers" and container.get("restartPolicy") != "Always"
             if "running" in state:
                 yield container, dig(state, "running", "startedAt") or pod_start
-            elif status.get("phase") == "Running" and not runs_once and "terminated" not in state:
+            elif (
+                status.get("phase") == "Running"
+                and not runs_once
+                and ("terminated" not in state or _restarts(pod, kind, state))
+            ):
                 yield container, "" if state else pod_start
 
 

@@ -33,8 +33,8 @@ from .ledger import Ledger
 from .operands import is_operand, wait_for_setting, wait_for_tolerations
 from .own_objects import OwnObjects
 from .probe import PROOF_ANNOTATION
-from .runtime import ACCEPT_MOUNTS, ACCEPT_VARIABLE, STRATEGY, Setting, entry_of
-from .site import Site
+from .runtime import ACCEPT_VARIABLE, STRATEGY, WITHOUT_CDI, Runtime, Setting, entry_of
+from .site import Site, serves_vms
 from .taints import (
     MARK,
     TolerationList,
@@ -45,6 +45,7 @@ from .taints import (
     toleration_changes,
     toleration_lists,
 )
+from .usage import gpu_limits
 from .wishes import Wishes
 
 OWN_KINDS = (ADMISSION_BINDING, ADMISSION_POLICY, RESOURCE_QUOTA, *profiles.KINDS)
@@ -105,9 +106,11 @@ def _lists(cluster: Cluster, site: Site) -> list[TolerationList]:
 def _plan_taints(cluster: Cluster, plan: Plan, names: Collection[str]) -> None:
     site = plan.site
     bare = [name for name in names if not has_taint(site.nodes[name], site.vendors[name])]
-    if control := [name for name in bare if is_control_plane(site.nodes[name])]:
-        plan.warnings.append(f"{', '.join(control)}: a control-plane node gets no taint.")
-    plan.taints = sorted(set(bare) - set(control))
+    # A VM's pod requests its card under a name of the site's choosing, and brings no toleration.
+    spared = [name for name in bare if is_control_plane(site.nodes[name]) or serves_vms(site.nodes[name])]
+    if spared:
+        plan.warnings.append(f"{', '.join(spared)}: a control-plane node, or one whose cards go to VMs, gets no taint.")
+    plan.taints = sorted(set(bare) - set(spared))
     refuse_tainting_every_worker(site, plan.taints)
     vendors = {site.vendors[name] for name in plan.taints}
     plan.tolerations = [each for each in _lists(cluster, site) if each.vendor in vendors and each.is_lacking]
@@ -204,7 +207,12 @@ def enforce(cluster: Cluster, wishes: Wishes, names: Sequence[str], check_mode: 
 
     result = plan.describe(cluster)
     begins_to_deny = wishes.admission == "deny" and any(c.kind in OWN_KINDS[:2] for c in plan.own.changes)
-    news = News(site.runtime.accepts_variable and bool(plan.env), begins_to_deny, plan.taints)
+    new_quotas = {
+        change.item["metadata"]["namespace"]: gpu_limits({"spec": change.after})
+        for change in plan.own.changes
+        if change.kind == RESOURCE_QUOTA
+    }
+    news = News(site.runtime.accepts_variable and bool(plan.env), begins_to_deny, plan.taints, new_quotas)
     affected = list(casualties(cluster, site, news, exempt, wishes.taint))
     if affected and not wishes.disrupt_workloads:
         raise GpuFleetError(
@@ -240,23 +248,34 @@ def extend(cluster: Cluster, wishes: Wishes, names: Sequence[str], check_mode: b
     plan.newcomers = [name for name in names if check_mode and name not in plan.site.nodes]
     result = plan.describe(cluster)
     _require_consent_to_restarts(plan, wishes, joining=plan.taints)
+    # Pods that were waiting for a GPU take a new node's within moments, and must not keep its taint off.
+    affected = list(casualties(cluster, plan.site, News(False, False, plan.taints, {}), (), with_taint=True))
+    plan.warnings += [f"The taint affects these workloads:\n{listing(affected)}"] if affected else []
     if not check_mode and result["changed"]:
         _note_tolerations_and_save(cluster, ledger, plan)
         _carry_out(cluster, plan, ledger, wishes.timeout)
-    return {**result, "enforced": True, "affected": []}
+    return {**result, "enforced": True, "affected": affected}
 
 
 def remove(cluster: Cluster, wishes: Wishes, check_mode: bool) -> dict[str, Any]:
     site, stored = Site.read(cluster), Ledger.read(cluster)
     ledger = stored or Ledger()
-    plan, ours = Plan(site), dict(_env_steps(site) if site.runtime.managed else ())
-    for setting in (ACCEPT_VARIABLE, STRATEGY, ACCEPT_MOUNTS) if site.policy else ():
+    plan = Plan(site)
+    # The guard's values of either CDI mode, which may have been switched since.
+    for setting, value in reversed(WITHOUT_CDI) if site.policy else ():
         if (key := "/".join(setting)) not in ledger.replaced:
             continue
-        if entry_of(dig(site.policy, "spec"), setting) in (ours.get(setting), ledger.replaced[key]):
+        if entry_of(dig(site.policy, "spec"), setting) in (
+            None,
+            {"name": setting[1], "value": value},
+            ledger.replaced[key],
+        ):
             plan.env.append((setting, ledger.replaced[key]))
         else:
             plan.warnings.append(f"Someone has changed {setting[1]} since the guard set it, so it stays.")
+    for change in plan.env_change(plan.env):
+        if not Runtime.read({"spec": change.after}, site.runtime.cdi).serves_requests:
+            plan.warnings.append("With the settings from before the guard, pods that request a GPU get none.")
     _plan_untaints(cluster, plan, ledger)
     plan.own = OwnObjects.plan(cluster, OWN_KINDS, [])
     result = plan.describe(cluster)

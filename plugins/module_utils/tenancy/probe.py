@@ -65,7 +65,7 @@ def probe(cluster: Cluster, params: Mapping[str, Any], check_mode: bool) -> dict
         if node and params["reuse_proof"] and is_proved(node, PROOF_ANNOTATION, _subject(site, node)):
             outcomes[name] = outcome_of("passed", "passed earlier, with the same settings, cards and driver")
         elif outcome := unfit(name, node) or cordoned(site.nodes[name]):
-            outcomes[name] = outcome
+            outcomes[name] = outcome if named else outcome_of("untested", f"not tested: {outcome.reason}")
         elif check_mode:
             outcomes[name] = outcome_of("planned", "would be tested")
     nodes = {name: site.nodes[name] for name in names if name not in outcomes}
@@ -87,4 +87,5 @@ def probe(cluster: Cluster, params: Mapping[str, Any], check_mode: bool) -> dict
     for name, node in nodes.items():
         outcomes[name] = verdict(unpaid[name], paid.get(name))
         record(cluster, node, PROOF_ANNOTATION, _subject(site, node), outcomes[name])
-    return {"nodes": node_results({name: outcomes[name] for name in names})}
+    warnings = [outcome.reason for outcome in outcomes.values() if outcome.details["result"] == "untested"]
+    return {"nodes": node_results({name: outcomes[name] for name in names}), "warnings": warnings}

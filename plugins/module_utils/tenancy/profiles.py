@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from ..errors import GpuFleetError
+from ..hardware.node_labels import is_gpu_resource
 from ..kube.client import Cluster
 from ..kube.kinds import ACCELERATOR_PROFILE, HARDWARE_PROFILE, NAMESPACE, Kind, Object
 from ..kube.objects import MANAGED_BY, dig, is_ours
@@ -26,11 +27,15 @@ _BESIDE_THE_GPU = [
 ]
 
 
+def _identifiers(profile: Object) -> list[str]:
+    spec = profile.get("spec") or {}
+    return [entry.get("identifier", "") for entry in (spec, *(spec.get("identifiers") or ()))]
+
+
 def _serves(profile: Object, resource: str) -> bool:
     spec = profile.get("spec") or {}
-    identifiers = [spec.get("identifier"), *(entry.get("identifier") for entry in spec.get("identifiers") or ())]
     tolerations = spec.get("tolerations") or dig(spec, "scheduling", "node", "tolerations")
-    return resource in identifiers and tolerates(tolerations, TAINTS[resource.partition(".")[0]])
+    return resource in _identifiers(profile) and tolerates(tolerations, TAINTS[resource.partition(".")[0]])
 
 
 def _profile(kind: Kind, namespace: str, resource: str) -> Object:
@@ -59,9 +64,12 @@ def manifests(cluster: Cluster, site: Site, namespace: str) -> list[tuple[Kind, 
         raise GpuFleetError(f"There is no namespace {namespace} for the {kind.name}.")
     if kind is None or not home:
         return []
-    theirs = [profile for profile in cluster.items(kind, home) if not is_ours(profile)]
+    live = list(cluster.items(kind, home))
+    theirs = [profile for profile in live if not is_ours(profile)]
+    # A resource that is off offer for a moment, as while its plugin restarts, keeps its profile.
+    ours = [name for profile in live if is_ours(profile) for name in _identifiers(profile)]
     return [
         (kind, _profile(kind, home, resource))
-        for resource in site.resources
+        for resource in sorted({*site.resources, *filter(is_gpu_resource, ours)})
         if not any(_serves(profile, resource) for profile in theirs)
     ]

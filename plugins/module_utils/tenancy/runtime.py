@@ -22,6 +22,7 @@ ACCEPT_VARIABLE = ("toolkit", "ACCEPT_NVIDIA_VISIBLE_DEVICES_ENVVAR_WHEN_UNPRIVI
 ACCEPT_MOUNTS = ("toolkit", "ACCEPT_NVIDIA_VISIBLE_DEVICES_AS_VOLUME_MOUNTS")
 AS_DEFAULT = ("toolkit", "NVIDIA_RUNTIME_SET_AS_DEFAULT")
 STRATEGY = ("devicePlugin", "DEVICE_LIST_STRATEGY")
+WITHOUT_CDI = ((ACCEPT_MOUNTS, "true"), (STRATEGY, "volume-mounts"), (ACCEPT_VARIABLE, "false"))
 
 _GO_TRUE, _GO_FALSE = ("1", "t", "T", "TRUE", "true", "True"), ("0", "f", "F", "FALSE", "false", "False")
 
@@ -114,6 +115,6 @@ class Runtime:
     def guard_steps(self) -> list[tuple[Setting, str | None]]:
         """In an order in which a pod that requests a GPU gets one at every moment. None takes a setting out."""
         if not self.cdi:
-            return [(ACCEPT_MOUNTS, "true"), (STRATEGY, "volume-mounts"), (ACCEPT_VARIABLE, "false")]
+            return list(WITHOUT_CDI)
         keeps_strategy = self.strategies <= {"cdi-annotations", "cdi-cri"}
         return [*([] if keeps_strategy else [(STRATEGY, None)]), (ACCEPT_MOUNTS, None), (ACCEPT_VARIABLE, "false")]

@@ -10,7 +10,7 @@ from ..kube.objects import dig, labels_of, name_of
 from ..kube.version import numbers_of
 from ..olm.config import oldest
 from ..olm.crds import served_versions
-from ..olm.installed import GPU_OPERATOR, USUAL_NAMESPACES, gpu_stack
+from ..olm.installed import GPU_OPERATOR, USUAL_NAMESPACES, Install, gpu_stack
 from ..olm.settings import spec_schema
 from ..proof.node_gpus import labelled_vendors, offering_of
 from .runtime import Runtime
@@ -24,6 +24,10 @@ PLATFORM_PREFIXES = ("openshift-", "kube-")
 
 def is_platform(namespace: str) -> bool:
     return namespace == "openshift" or namespace.startswith(PLATFORM_PREFIXES)
+
+
+def serves_vms(node: Object) -> bool:
+    return labels_of(node).get("nvidia.com/gpu.workload.config", "").startswith("vm-")
 
 
 def vendor_of(node: Object) -> str | None:
@@ -48,6 +52,7 @@ class Site:
     vendors: dict[str, str]  # of the nodes that have a GPU
     operand_namespace: str
     stack_namespaces: frozenset[str]
+    stack: dict[str, Install]
 
     @classmethod
     def read(cls, cluster: Cluster) -> Site:
@@ -69,6 +74,7 @@ class Site:
             {name: vendor for name, node in nodes.items() if (vendor := vendor_of(node))},
             operands,
             frozenset({operands, *namespaces.values(), *old}),
+            stack,
         )
 
     def nodes_of(self, vendor: str) -> list[str]:

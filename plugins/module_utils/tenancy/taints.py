@@ -9,10 +9,10 @@ from ..drain.model import Taint, Toleration
 from ..errors import GpuFleetError
 from ..kube.client import Cluster
 from ..kube.kinds import CLUSTER_POLICY, DEVICE_CONFIG, NODE, Kind, Object
-from ..kube.objects import annotations_of, dig, labels_of, name_of
+from ..kube.objects import annotations_of, dig, is_ready, labels_of, name_of
 from ..kube.selectors import NODE_NAME, exact_labels, node_selector_terms
 from ..olm.config import Change
-from ..olm.settings import DELETE
+from ..olm.settings import APPEND, DELETE
 from .site import Site
 
 TAINTS = {
@@ -84,7 +84,7 @@ def toleration_changes(lists: Sequence[TolerationList], remove: bool = False) ->
     changes: dict[str, Change] = {}
     for each in lists:
         change = changes.setdefault(each.item["metadata"]["uid"], Change(each.kind, each.item, {}, exists=True))
-        entry = {**toleration_for(each.vendor), **(DELETE if remove else {})}
+        entry = {**toleration_for(each.vendor), **(DELETE if remove else APPEND)}
         change.settings.setdefault(each.section, {})[each.field] = [entry]
     return list(changes.values())
 
@@ -101,7 +101,8 @@ def has_taint(node: Object, vendor: str) -> bool:
 def refuse_tainting_every_worker(site: Site, names: Sequence[str]) -> None:
     def takes_any_pod(node: Object) -> bool:
         lasting = [taint for taint in _taints_of(node) if not taint["key"].startswith("node.kubernetes.io/")]
-        return all(taint["effect"] == "PreferNoSchedule" for taint in lasting)
+        is_open = is_ready(node) and not dig(node, "spec", "unschedulable")
+        return is_open and all(taint["effect"] == "PreferNoSchedule" for taint in lasting)
 
     if names and not any(takes_any_pod(node) for name, node in site.nodes.items() if name not in names):
         raise GpuFleetError(

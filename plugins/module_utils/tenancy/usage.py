@@ -35,7 +35,7 @@ def _names_a_gpu(pod: Object) -> bool:
 class Usage:
     """Takes the unfinished pods one at a time. Those that wait for a node count against quota too."""
 
-    def __init__(self, quotas: Iterable[Object]) -> None:
+    def __init__(self, quotas: Iterable[Object], cluster_quotas: Iterable[Object] = ()) -> None:
         self.by_namespace: dict[str, Counter[str]] = defaultdict(Counter)
         self.by_node: dict[str, Counter[str]] = defaultdict(Counter)
         self.quota: dict[str, dict[str, int]] = defaultdict(dict)
@@ -43,6 +43,15 @@ class Usage:
         self._users: dict[str, set[str]] = defaultdict(set)
         for quota in quotas:
             self._add_quota(quota)
+        # OpenShift's ClusterResourceQuotas: each has limits, and the namespaces that share them.
+        self._pooled = [
+            (
+                gpu_limits({"spec": spec}),
+                [entry["namespace"] for entry in dig(quota, "status", "namespaces", default=())],
+            )
+            for quota in cluster_quotas
+            if not is_scoped({"spec": (spec := quota["spec"]["quota"])})
+        ]
 
     def _add_quota(self, quota: Object) -> None:
         namespace, limits = quota["metadata"]["namespace"], gpu_limits(quota)
@@ -65,10 +74,20 @@ class Usage:
             self.by_node[pod["spec"].get("nodeName", "")].update(gpus)
 
     def namespaces(self) -> set[str]:
-        return {*self.by_namespace, *self.quota, *self.notes}
+        return {
+            *self.by_namespace,
+            *self.quota,
+            *self.notes,
+            *(name for limits, names in self._pooled if limits for name in names),
+        }
 
     def describe(self, namespace: str, shared_names: Collection[str]) -> dict[str, Any]:
-        quota, used = self.quota.get(namespace, {}), self.by_namespace.get(namespace, Counter())
+        quota, used = dict(self.quota.get(namespace, {})), self.by_namespace.get(namespace, Counter())
+        left = {name: count - used[name] for name, count in quota.items()}
+        for limits, members in self._pooled:
+            for name, count in limits.items() if namespace in members else ():
+                pooled = count - sum(self.by_namespace.get(member, Counter())[name] for member in members)
+                quota[name], left[name] = min(count, quota.get(name, count)), min(pooled, left.get(name, pooled))
         unlimited = sorted(used.keys() - quota.keys())
         shared = namespace in shared_names or len(self._users.get(namespace, ())) > 1
         notes = [f"it uses {used[name]} {name} with no quota" for name in unlimited]
@@ -78,7 +97,7 @@ class Usage:
             "name": namespace,
             "quota": quota,
             "used": {**dict.fromkeys(quota, 0), **used},
-            "free": {name: max(0, count - used[name]) for name, count in quota.items()},
+            "free": {name: max(0, count) for name, count in left.items()},
             "without_quota": unlimited,
             "shared": shared,
             "notes": [*notes, *self.notes.get(namespace, ())],

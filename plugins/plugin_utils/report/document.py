@@ -9,6 +9,13 @@ from ...module_utils.kube.objects import timestamp
 from .stages import ORDER, Cell, Evidence, Result, Variables
 
 FORMAT = 1
+_READS = {
+    "__verify_found": "the GPU nodes",
+    "gpu_tenancy_audit": "tenancy",
+    "verify_entitlement_result": "the entitlement",
+    "diagnosis_result": "the diagnosis",
+    "__report_gpus": "the use of the GPUs",
+}
 KINDS = ("plan", "run", "verification", "diagnosis")
 
 
@@ -69,6 +76,9 @@ def _findings(variables: Variables, evidence: Evidence, kind: str) -> Iterator[M
         remedy = "Run site.yml with an account that has rbac/run.yml."
         yield _finding("permissions", "warning", "this account", f"the run may need: {'; '.join(missing)}", remedy)
     entitlement = variables.get("verify_entitlement_result") or {}
+    for name, subject in _READS.items():
+        if "msg" in (result := variables.get(name) or {}) and (result.get("failed") or name == "__report_gpus"):
+            yield _finding("unknown", "warning" if name == "__report_gpus" else "error", subject, result["msg"])
     if entitlement.get("missing"):
         yield _finding("entitlement", "error", "the cluster", entitlement["reason"], "Set entitlement_certificate.")
     yield from _tenancy_findings(variables.get("gpu_tenancy_audit") or {}, kind == "verification")
@@ -111,7 +121,7 @@ def document(
     of_host: Mapping[str, Variables],
     survivors: Collection[str],
 ) -> dict[str, Any]:
-    evidence = Evidence(variables, of_host, with_predictions=kind in ("plan", "diagnosis"))
+    evidence = Evidence(variables, of_host, kind)
     cells = {node["name"]: evidence.cells(node) for node in nodes}
     for node in nodes:
         own = cells[node["name"]]
@@ -141,8 +151,9 @@ def document(
         "format": FORMAT,
         "kind": kind,
         "time": timestamp(),
-        "ok": not any(row["result"].startswith("FAILED") for row in rows)
-        and all(f["severity"] != "error" for f in findings),
+        "ok": bool(survivors)
+        and not any(row["result"].startswith("FAILED") for row in rows)
+        and all(f["severity"] != "error" and (kind, f["id"]) != ("diagnosis", "unknown") for f in findings),
         "cluster": dict((variables.get("preflight_result") or {}).get("cluster") or {}),
         "stages": [stage for stage in ORDER if any(stage in own for own in cells.values())],
         "nodes": rows,

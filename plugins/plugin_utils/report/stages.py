@@ -47,8 +47,8 @@ class Cell:
 class Evidence:
     """The results of a play. Preflight registers the same names as the stages, so a run passes over predictions."""
 
-    def __init__(self, variables: Variables, of_host: Mapping[str, Variables], with_predictions: bool) -> None:
-        self._of_host, self._with_predictions = of_host, with_predictions
+    def __init__(self, variables: Variables, of_host: Mapping[str, Variables], kind: str) -> None:
+        self._of_host, self._with_predictions, self._is_plan = of_host, kind != "run", kind == "plan"
         self.steps = {
             stage: [result for name in names for result in self._counting(variables.get(name))]
             for stage, names in CLUSTER_STAGES.items()
@@ -94,7 +94,12 @@ class Evidence:
         callers = [
             vm["host"] for vm in batch if (vm["provider"], vm["hypervisor"]) == (node["provider"], node["hypervisor"])
         ]
-        results = self._counting(self._of_host[callers[0]].get("__passthrough_vm_called")) if callers else []
+        # A node whose drift was applied has made a call of its own since.
+        answers = (self._of_host[host].get("__passthrough_vm_called") for host in (node["host"], *callers[:1]))
+        results = [result for answer in answers for result in self._counting(answer)]
+        results = results or [
+            r for r in self.server_results() if node["fqdn"] in (vm["name"] for vm in r.get("vms", ()))
+        ]
         if not results or "vms" not in results[0]:
             return Cell(str(results[0].get("msg"))) if results else None
         vm = next((vm for vm in results[0]["vms"] if vm["name"] == node["fqdn"]), None)
@@ -117,7 +122,7 @@ class Evidence:
         if own is None or "ok" not in own:
             return Cell() if steps and not any("nodes" in step for step in steps) and stage != "gpu_tenancy" else None
         # In a plan, a node that is still to come has not failed.
-        is_early = steps[-1].get("predicted") and stage not in ("recipes", "gpu_sharing", "diagnosis")
+        is_early = self._is_plan and stage not in ("recipes", "gpu_sharing", "diagnosis")
         cell = Cell("" if own["ok"] or is_early else own["reason"], "" if is_early else own["reason"], details=own)
         if stage == "smoke_test" and (
             name in steps[-1]["recorded"] if not is_early else own["result"] in ("planned", "failed")

@@ -18,4 +18,5 @@ __bare_metal_power_now: >-
   {{ __bare_metal_power.redfish_facts.system.entries | default([]) | map('last')
      | selectattr('Id', 'eq', __bare_metal_steps.machine.system) | map(attribute='PowerState', default='') | list }}
 __bare_metal_has_none: >-
-  {{ query('gpufleet.openshift.node_specs') | selectattr('provider', 'in', __bare_metal_providers) | list | length == 0 }}
+  {{ ansible_play_hosts | map('extract', hostvars) | map(attribute='gpu_node_provider', default='')
+     | map('trim') | map('lower') | intersect(__bare_metal_providers) | length == 0 }}

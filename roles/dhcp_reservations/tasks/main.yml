@@ -28,7 +28,7 @@
       {{ __dhcp_reservations_providers | join(', ') }}. With isc, kea or dnsmasq, set dhcp_reservations_host
       to the DHCP server's name in the inventory.
   when: __dhcp_reservations_provider not in __dhcp_reservations_providers or __dhcp_reservations_host | length == 0
-  run_once: "{{ __dhcp_reservations_alike }}"
+  run_once: "{{ __dhcp_reservations_alike | default(false) }}"
 
 - name: Each DHCP server is dealt with once
   ansible.builtin.include_tasks:
@@ -40,7 +40,7 @@
       ignore_unreachable: true
       any_errors_fatal: false # which would take even an ignored one for fatal
   when: inventory_hostname == __dhcp_reservations_batch[0]
-  run_once: "{{ __dhcp_reservations_alike }}"
+  run_once: "{{ __dhcp_reservations_alike | default(false) }}"
 
 # Even in preflight, a server that cannot be reached stops every node that needs it, and only those.
 - name: The node's DHCP server answers
@@ -50,7 +50,7 @@
     msg: "The DHCP server {{ __dhcp_reservations_host }} is unreachable: {{ __dhcp_reservations_outcome.msg }}"
   any_errors_fatal: false
   when: __dhcp_reservations_outcome is unreachable
-  run_once: "{{ __dhcp_reservations_alike }}"
+  run_once: "{{ __dhcp_reservations_alike | default(false) }}"
 
 - name: DHCP takes the node's reservation
   vars:
@@ -61,4 +61,4 @@
   ansible.builtin.fail:
     msg: "DHCP for {{ __dhcp_reservations_node.fqdn }}, on {{ __dhcp_reservations_host }}: {{ __dhcp_reservations_problems | join(' ') }}"
   when: __dhcp_reservations_provider != 'external' and __dhcp_reservations_problems | length > 0
-  run_once: "{{ __dhcp_reservations_alike and hostvars[__dhcp_reservations_batch[0]].dhcp_reservations_result.refused | default([]) | length == 0 }}"
+  run_once: "{{ __dhcp_reservations_alike | default(false) and not hostvars[__dhcp_reservations_batch[0]].dhcp_reservations_result.refused | default([]) }}"

@@ -30,7 +30,7 @@
       With bind or dnsmasq, set dns_records_host to the DNS server's name in the inventory;
       with nsupdate, dns_records_server; with freeipa, dns_records_ipa_host.
   when: __dns_records_provider not in __dns_records_providers or __dns_records_providers[__dns_records_provider] | length == 0
-  run_once: "{{ __dns_records_alike }}"
+  run_once: "{{ __dns_records_alike | default(false) }}"
 
 - name: Each DNS server is dealt with once
   ansible.builtin.include_tasks:
@@ -42,7 +42,7 @@
       ignore_unreachable: true
       any_errors_fatal: false # which would take even an ignored one for fatal
   when: inventory_hostname == __dns_records_batch[0]
-  run_once: "{{ __dns_records_alike }}"
+  run_once: "{{ __dns_records_alike | default(false) }}"
 
 # Even in preflight, a server that cannot be reached stops every node that needs it, and only those.
 - name: The node's DNS server answers
@@ -52,7 +52,7 @@
     msg: "The DNS server {{ __dns_records_host }} is unreachable: {{ __dns_records_outcome.msg }}"
   any_errors_fatal: false
   when: __dns_records_outcome is unreachable
-  run_once: "{{ __dns_records_alike }}"
+  run_once: "{{ __dns_records_alike | default(false) }}"
 
 - name: DNS takes the node's records
   vars:
@@ -64,4 +64,4 @@
   ansible.builtin.fail:
     msg: "DNS for {{ __dns_records_fqdn }}, on {{ __dns_records_host }}: {{ __dns_records_problems | join(' ') }}"
   when: __dns_records_problems | length > 0
-  run_once: "{{ __dns_records_alike and hostvars[__dns_records_batch[0]].dns_records_result.refused | default([]) | length == 0 }}"
+  run_once: "{{ __dns_records_alike | default(false) and not hostvars[__dns_records_batch[0]].dns_records_result.refused | default([]) }}"

@@ -23,4 +23,4 @@
   ansible.builtin.fail:
     msg: "{{ __gpu_sharing_failure }}"
   when: __gpu_sharing_failure is truthy
-  run_once: "{{ gpu_sharing_result | gpufleet.openshift.node_failure is falsy }}"
+  run_once: "{{ gpu_sharing_result | default({}) | gpufleet.openshift.node_failure is falsy }}"

@@ -41,4 +41,4 @@
   ansible.builtin.fail:
     msg: "{{ __gpu_tenancy_failure }}"
   when: not ansible_check_mode and 'gpu_nodes' in group_names and __gpu_tenancy_failure is truthy
-  run_once: "{{ gpu_tenancy_result | gpufleet.openshift.node_failure is falsy }}"
+  run_once: "{{ gpu_tenancy_result | default({}) | gpufleet.openshift.node_failure is falsy }}"

@@ -22,4 +22,4 @@
   ansible.builtin.fail:
     msg: "{{ __nfd_failure }}"
   when: not ansible_check_mode and __nfd_failure is truthy
-  run_once: "{{ nfd_result | gpufleet.openshift.node_failure is falsy }}"
+  run_once: "{{ nfd_result | default({}) | gpufleet.openshift.node_failure is falsy }}"

@@ -20,4 +20,4 @@
   ansible.builtin.fail:
     msg: "{{ __node_join_failure }}"
   when: not ansible_check_mode and __node_join_failure is truthy
-  run_once: "{{ node_join_result | gpufleet.openshift.node_failure is falsy }}"
+  run_once: "{{ node_join_result | default({}) | gpufleet.openshift.node_failure is falsy }}"

@@ -23,4 +23,4 @@
   ansible.builtin.fail:
     msg: "{{ __nvidia_operator_failure }}"
   when: not ansible_check_mode and __nvidia_operator_failure is truthy
-  run_once: "{{ nvidia_operator_result | gpufleet.openshift.node_failure is falsy }}"
+  run_once: "{{ nvidia_operator_result | default({}) | gpufleet.openshift.node_failure is falsy }}"

@@ -60,7 +60,7 @@
   when:
     - __passthrough_vm_node.provider in __passthrough_vm_providers and __passthrough_vm_boots | bool
     - __passthrough_vm_boot.ignition is undefined
-  run_once: "{{ __passthrough_vm_boot.ignition is defined or __passthrough_vm_boot is skipped }}"
+  run_once: "{{ __passthrough_vm_boot.ignition is defined or __passthrough_vm_boot | default({}) is skipped }}"
 
 - name: The node's libvirt VM is seen to
   when: __passthrough_vm_node.provider == 'libvirt'
@@ -72,7 +72,7 @@
       ansible.builtin.fail:
         msg: "{{ __passthrough_vm_boot.images_problem }} Set passthrough_vm_image and passthrough_vm_image_sha256."
       when: __passthrough_vm_boots | bool and __passthrough_vm_boot.images | length == 0 and __passthrough_vm_settings.image is undefined
-      run_once: "{{ __passthrough_vm_boot.images | default([]) | length > 0 or __passthrough_vm_boot is skipped }}"
+      run_once: "{{ __passthrough_vm_boot.images | default([]) | length > 0 or __passthrough_vm_boot | default({}) is skipped }}"
 
     - name: "{{ __passthrough_vm_goal }}"
       gpufleet.openshift.gpu_vms:
@@ -121,13 +121,13 @@
         msg: "{{ __passthrough_vm_failure }}"
       any_errors_fatal: false
       when: __passthrough_vm_answer is unreachable
-      run_once: "{{ __passthrough_vm_all_well }}"
+      run_once: "{{ __passthrough_vm_all_well | default(false) }}"
 
     - name: Nothing stands in the way of the node's VM
       ansible.builtin.fail:
         msg: "{{ __passthrough_vm_failure }}"
       when: __passthrough_vm_answer.vms is undefined or not __passthrough_vm_outcome.ok
-      run_once: "{{ __passthrough_vm_all_well }}"
+      run_once: "{{ __passthrough_vm_all_well | default(false) }}"
 
     - name: The later stages know the cards that were given by address
       vars:
@@ -137,9 +137,9 @@
         gpu_node_vendor: "{{ __passthrough_vm_card.vendor if __passthrough_vm_card.vendor == 'amd' else '' }}"
         gpu_node_model: "{{ __passthrough_vm_card.model }}"
       when: not __passthrough_vm_spec.model and __passthrough_vm_outcome.gpus | length > 0
-      run_once: "{{ __passthrough_vm_batch | rejectattr('model') | list | length == 0 }}"
+      run_once: "{{ __passthrough_vm_batch | default([]) | rejectattr('model') | list | length == 0 }}"
 
 - name: The node's oVirt VM is seen to
   ansible.builtin.include_tasks: ovirt.yml
   when: __passthrough_vm_node.provider == 'ovirt'
-  run_once: "{{ 'ovirt' not in __passthrough_vm_batch | map(attribute='provider') | list }}"
+  run_once: "{{ 'ovirt' not in __passthrough_vm_batch | default([]) | map(attribute='provider') | list }}"

@@ -8,11 +8,11 @@
   when:
     - passthrough_vm_apply_drift | default(false, true) | bool
     - __passthrough_vm_node.provider in __passthrough_vm_providers
-  run_once: "{{ __passthrough_vm_batch | selectattr('applies_drift') | list | length == 0 }}"
   block:
     - name: The VM's drift is known
       ansible.builtin.set_fact:
         __passthrough_vm_drift: "{{ __passthrough_vm_outcome.drift }}"
+      run_once: "{{ __passthrough_vm_nobody_drifts }}"
 
     # An include with an item of each host's own runs for one host after the other.
     - name: One node at a time is drained and changed
@@ -20,3 +20,4 @@
       loop: ["{{ inventory_hostname }}"]
       loop_control:
         loop_var: __passthrough_vm_turn
+      run_once: "{{ __passthrough_vm_nobody_drifts }}"

@@ -27,3 +27,4 @@ __passthrough_vm_part_errors: >-
 __passthrough_vm_call_errors: >-
   {{ __passthrough_vm_part_errors
      + __passthrough_vm_vm_calls.results | selectattr('msg', 'defined') | map(attribute='msg') | list }}
+__passthrough_vm_nobody_drifts: "{{ __passthrough_vm_batch | default([]) | selectattr('applies_drift') | list | length == 0 }}"

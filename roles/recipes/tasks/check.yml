@@ -33,6 +33,7 @@
       version: "{{ amd_operator_version | default('') }}"
       spec: "{{ amd_operator_device_config | default({}) }}"
     apply: "{{ recipes_apply or omit }}"
+    check: "{{ omit if recipes_check in ['', none] else recipes_check }}"
     tuning: "{{ __recipes_tunes }}"
     installed: "{{ __recipes_installed }}"
   register: recipes_result
@@ -43,7 +44,5 @@
 - name: The node meets its recipe's constraints
   ansible.builtin.fail:
     msg: "{{ inventory_hostname }}: {{ __recipes_failure }}"
-  when:
-    - recipes_check in ['', none] or recipes_check | bool
-    - __recipes_failure is truthy
-  run_once: "{{ recipes_result | gpufleet.openshift.node_failure is falsy }}"
+  when: __recipes_failure is truthy
+  run_once: "{{ recipes_result | default({}) | gpufleet.openshift.node_failure is falsy }}"

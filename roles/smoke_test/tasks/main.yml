@@ -17,4 +17,4 @@
   ansible.builtin.fail:
     msg: "{{ __smoke_test_failure }}"
   when: not ansible_check_mode and __smoke_test_failure is truthy
-  run_once: "{{ smoke_test_result | gpufleet.openshift.node_failure is falsy }}"
+  run_once: "{{ smoke_test_result | default({}) | gpufleet.openshift.node_failure is falsy }}"

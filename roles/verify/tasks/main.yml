@@ -30,6 +30,7 @@
         nodes: "{{ __verify_nodes }}"
         catalogue: "{{ gpu_catalogue | default(omit, true) }}"
         installed: true
+        check: "{{ omit if recipes_check | default('') in ['', none] else recipes_check }}"
       register: recipes_result
 
     - name: The GPUs have been tried
@@ -46,7 +47,6 @@
       gpufleet.openshift.gpu_tenancy_info:
         shared_namespaces: "{{ gpu_tenancy_shared_namespaces | default(omit) }}"
       register: gpu_tenancy_audit
-      ignore_errors: false
 
     - name: The guard has been tried, if there is one
       gpufleet.openshift.gpu_tenancy_test:
@@ -54,7 +54,7 @@
         image: "{{ gpu_tenancy_image | default('') or smoke_test_image | default('') }}"
         node_images: "{{ [] if gpu_tenancy_image | default('') else __verify_images }}"
       register: gpu_tenancy_result
-      when: __verify_nvidia | length > 0 and (gpu_tenancy_audit.enforced or gpu_tenancy_audit.guarded)
+      when: __verify_nvidia | length > 0 and (gpu_tenancy_audit.enforced | default(false) or gpu_tenancy_audit.guarded | default(false))
 
     - name: It is known when an entitlement that is needed expires
       gpufleet.openshift.entitlement_info:
@@ -62,4 +62,3 @@
         warn_days: "{{ verify_entitlement_warn_days or omit }}"
       register: verify_entitlement_result
       when: __verify_nvidia | length > 0 and not entitlement_driver_is_prebuilt | default(false, true) | bool
-      ignore_errors: false

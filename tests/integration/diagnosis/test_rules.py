@@ -60,7 +60,7 @@ def test_what_may_not_be_read_is_unknown(cluster):
     token = token_with(cluster, [{"apiGroups": groups, "resources": ["*"], "verbs": ["get", "list"]}])
     access = {"host": cluster.url, "api_key": token, "ca_cert": cluster.authority.certificate}
     found = succeeds(run_module("gpu_diagnosis_info", access))
-    assert {finding["id"] for finding in found["findings"]} == {"unknown"} and "not all" in found["nodes"][0]["reason"]
+    assert {finding["id"] for finding in found["findings"]} == {"unknown"} and not found["nodes"][0]["ok"]
 
 
 def test_the_bundle_holds_the_evidence_and_no_secret(cluster, tmp_path):

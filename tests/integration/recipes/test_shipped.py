@@ -123,3 +123,8 @@ def test_an_adopted_install_gets_differences_and_settings_only_when_asked(cluste
     assert succeeds(survey(cluster, [{"name": "t4"}], own, apply="true"))["nvidia"]["spec"] == {
         "mig": {"strategy": "mixed"}
     }
+
+
+def test_an_image_for_the_whole_cluster_must_fit_the_other_cards_nodes_too(cluster, tmp_path):
+    text = "base: h100\ncluster_policy: {toolkit: {image: mine}}\nimages: {toolkit: {architectures: amd64}}"
+    assert "which is arm64" in failure_of(survey(cluster, [{"name": "h100"}], write(tmp_path, a=text)))

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+import yaml
 
 from lab import paths
 from lab.hardware import Sysfs, profile
@@ -127,3 +128,10 @@ def test_the_plan_gathers_the_problems_of_every_stage_and_node(lab, tmp_path):
     assert [
         number for number, words in BY_PLAN.items() if words not in said["passthrough_vm", f"gpu-{number}"]
     ] == [], said
+
+
+def test_roles_that_a_condition_skips_do_nothing(lab):
+    stages = yaml.safe_load((paths.CHECKOUT / "playbooks/site.yml").read_text())[-1]["tasks"][0]["block"]
+    roles = [{"role": stage["ansible.builtin.import_role"]["name"], "when": False} for stage in stages]
+    run = run_playbook([{"hosts": "gpu_nodes", "gather_facts": False, "roles": roles}], lab.inventory_with(nodes()))
+    assert (run.returncode, run.changed) == (0, 0), run.output

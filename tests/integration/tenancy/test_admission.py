@@ -25,6 +25,10 @@ DENIED = {
     "variable": (pod("paid", container(variable="all")), "sets NVIDIA_VISIBLE_DEVICES"),
     "variable beside a zero": (pod("paid", container(gpus=0, variable="0")), "sets NVIDIA_VISIBLE_DEVICES"),
     "variable from elsewhere": (pod("paid", container(env=FROM_ELSEWHERE)), "sets NVIDIA_VISIBLE_DEVICES"),
+    "variable beside a NIC": (
+        pod("paid", container(variable="all", resources={"limits": {"nvidia.com/hostdev": "1"}})),
+        "sets",
+    ),
     "sidecar": (pod("paid", container(gpus=1), container("side", variable="all")), "sets NVIDIA_VISIBLE_DEVICES"),
     "init": (pod("paid", initContainers=[container("init", variable="all")]), "sets NVIDIA_VISIBLE_DEVICES"),
     "runtime class": (pod("paid", runtimeClassName="nvidia"), "Remove runtimeClassName"),

@@ -86,6 +86,7 @@ def test_without_consent_and_in_check_mode_nothing_is_written(cluster):
     before = len(cluster.writes())
     refusal = failure_of(guard(cluster))
     assert "rhods-notebooks/nb: container proxy would lose" in refusal and "team/job: a new pod like it" in refusal
+    assert "its namespace uses 1 nvidia.com/gpu, and gets 0" in failure_of(guard(cluster, default_quota=0))
     assert "may restart the driver on compute-0" in failure_of(guard(cluster, disrupt_workloads=True))
     plan = succeeds(guard(cluster, check=True, **CONSENT))
     assert plan["changed"] and "taint Node compute-0" in plan["written"]

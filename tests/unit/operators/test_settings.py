@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from plugins.module_utils.olm.settings import merge, merge_patch, unknown_keys, without_unknown_keys
+from plugins.module_utils.olm.settings import APPEND, DELETE, merge, merge_patch, unknown_keys, without_unknown_keys
 
 keys = st.sampled_from("abc")
 specs = st.dictionaries(
@@ -39,3 +39,12 @@ def test_unknown_keys_are_found_at_any_depth():
     assert list(unknown_keys(value, SCHEMA)) == ["spec.driver.env[0].nme (did you mean name?)", "spec.old"]
     pruned = without_unknown_keys(value, SCHEMA)
     assert pruned == {"driver": {"env": [{"name": "A"}]}, "labels": value["labels"], "free": value["free"]}
+
+
+def test_tolerations_that_share_a_key_all_stay():
+    theirs = [{"key": "team", "value": value, "effect": "NoSchedule"} for value in "ab"]
+    ours = {"key": "team", "operator": "Exists", "effect": "NoSchedule"}
+    assert merge(theirs, [{"key": "other"}], "tolerations") == [*theirs, {"key": "other"}]
+    assert merge([ours], theirs, "tolerations") == theirs
+    added = merge(theirs, [ours | APPEND], "tolerations")
+    assert added == [*theirs, ours] and merge(added, [ours | DELETE], "tolerations") == theirs

@@ -52,6 +52,9 @@ MISTAKES = {
     "constraint": ({"a": "constraints: {gpu_operatr: '>= 1'}"}, "did you mean gpu_operator"),
     "base": ({"a": "base: gb300-tuning"}, "no base named gb300-tuning"),
     "cycle": ({"a": "base: b", "b": "base: a"}, "cycle", "a.yml", "b.yml"),
+    "blank criterion": ({"a": "criteria:\n  accelerator:"}, "is blank"),
+    "blank image": ({"a": "images: {smoke_test: ''}"}, "must be a map"),
+    "AMD's version": ({"a": "device_config: {driver: {enable: false, version: 30.20.1}}"}, "Nothing reads"),
     "twin": ({"a": b"name: H100"}, "both named h100"),
     "gdrcopy": (
         {"a": "cluster_policy: {gdrcopy: {enabled: true}}", "b": GB300 + NO_DRIVER},
@@ -173,3 +176,22 @@ def test_two_cards_that_disagree_on_the_whole_cluster_are_both_named(tmp_path):
         nvidia_settings([resolved(documents), resolved(documents, "gb300")], False, False)
     with pytest.raises(GpuFleetError, match="their tuning differs"):
         tuning_configs({"gpu": {"a": resolved(OURS), "b": resolved(OURS, "gb300")}})
+
+
+def test_a_later_recipe_outranks_in_either_spelling_and_null_takes_out(tmp_path):
+    v100 = "criteria: {accelerator: v100}\n"
+    documents = write(tmp_path, a=v100 + "driver:\ncluster_policy: {driver: {version: 570.172.08}}")
+    assert nvidia_settings([resolved(documents, "v100")], False, False).driver == {"version": "570.172.08"}
+    assert resolved(write(tmp_path, a=v100 + "driver: null"), "v100").settings["driver"] == {}
+    pages = "hugepagesz=1G hugepages=2 hugepagesz=2M hugepages=9"
+    mine = resolved(write(tmp_path, a=GB300 + f"tuning: {{kernel_arguments: init_on_alloc=1 {pages}}}"), "gb300")
+    assert " ".join(mine.tuning["kernel_arguments"]) == f"init_on_alloc=1 numa_balancing=disable {pages}"
+    mirror = write(tmp_path, a=GB300 + "images: {smoke_test: {image: mirror/x, architectures: arm64}}")
+    assert resolved(mirror, "gb300").settings["images"]["smoke_test"]["command"] == ["vectorAdd"]
+
+
+def test_one_cards_recipe_may_not_disable_the_driver_that_anothers_builds_on(tmp_path):
+    documents = write(tmp_path, a="criteria: {accelerator: t4}\n" + NO_DRIVER)
+    for other in (resolved(documents, "h100", "training"), resolved(documents, "v100")):
+        with pytest.raises(GpuFleetError, match=r"Nothing reads.*a.yml disables"):
+            nvidia_settings([resolved(documents, "t4"), other], False, False)

@@ -46,7 +46,7 @@ def test_what_is_no_version_is_an_error(version):
 
 
 @pytest.mark.parametrize(
-    "wanted", ["", ">=", "=> 4", "~4.1", ">= 1 ||", ">= 1,", ">= 1 || x", "4 5", ">= 1 | < 2", 4.2]
+    "wanted", ["", ">=", "=> 4", "~4.1", ">= 1 ||", ">= 1,", ">= 1 || x", "4 5", ">= 4,20", ">= 1 | < 2", 4.2]
 )
 def test_what_is_no_range_is_an_error_even_after_a_match(wanted):
     with pytest.raises(GpuFleetError):

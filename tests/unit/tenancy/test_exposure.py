@@ -78,6 +78,7 @@ def test_only_running_containers_count_and_each_by_itself():
         container("ended"),
         initContainers=[container("init"), container("sidecar", restartPolicy="Always")],
         ephemeralContainers=[container("debug")],
+        restartPolicy="Never",
     )
     item["status"] = {"phase": "Running", "containerStatuses": [{"name": "ended", "state": {"terminated": {}}}]}
     host = GpuHost(4, Runtime.read(policy(False), True))
@@ -115,3 +116,10 @@ def test_quotas_as_typed(typed, limits):
 def test_a_quota_that_is_no_count_is_refused(typed):
     with pytest.raises(GpuFleetError, match="quota"):
         read_limits("quota", typed)
+
+
+def test_a_cluster_quota_is_shared_by_its_namespaces():
+    members = {"namespaces": [{"namespace": name} for name in "ab"]}
+    usage = Usage([], [{"spec": {"quota": {"hard": {"requests.nvidia.com/gpu": "3"}}}, "status": members}])
+    usage.add(pod("b", container(gpus=2)))
+    assert [usage.describe("a", [])[key] for key in ("quota", "free")] == [{"nvidia.com/gpu": 3}, {"nvidia.com/gpu": 1}]
