@@ -14,7 +14,7 @@ extends_documentation_fragment:
   - constructed
   - inventory_cache
   - gpufleet.openshift.catalogue
-  - kubernetes.core.k8s_auth_options
+  - gpufleet.openshift.connection
 options:
   plugin:
     description: Marks the file as this plugin's.

@@ -7,7 +7,7 @@ short_description: Put a Red Hat entitlement on the GPU nodes, or take it off
 version_added: 0.1.0
 author: The gpufleet.openshift maintainers
 extends_documentation_fragment:
-  - kubernetes.core.k8s_auth_options
+  - gpufleet.openshift.connection
   - gpufleet.openshift.cluster
   - gpufleet.openshift.attributes
   - gpufleet.openshift.rollout

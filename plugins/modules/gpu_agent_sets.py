@@ -13,7 +13,7 @@ description:
 extends_documentation_fragment:
   - gpufleet.openshift.attributes
   - gpufleet.openshift.cluster
-  - kubernetes.core.k8s_auth_options
+  - gpufleet.openshift.connection
 options:
   name:
     description: The agent's name, and that of its service account.

@@ -15,7 +15,7 @@ extends_documentation_fragment:
   - gpufleet.openshift.attributes.info
   - gpufleet.openshift.catalogue
   - gpufleet.openshift.cluster
-  - kubernetes.core.k8s_auth_options
+  - gpufleet.openshift.connection
 options:
   label_selector:
     description: Only nodes that match, written as for C(oc get nodes -l).

@@ -14,7 +14,7 @@ attributes:
     description: The module reports no change, so it has no diff.
     support: N/A
 extends_documentation_fragment:
-  - kubernetes.core.k8s_auth_options
+  - gpufleet.openshift.connection
   - gpufleet.openshift.cluster
 description:
   - Starts one pod on each node, all at once. It asks for one GPU, and restricted admission accepts it.

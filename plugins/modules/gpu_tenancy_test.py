@@ -7,7 +7,7 @@ short_description: Prove on each node that only a request gives a pod a GPU
 version_added: 0.1.0
 author: The gpufleet.openshift maintainers
 extends_documentation_fragment:
-  - kubernetes.core.k8s_auth_options
+  - gpufleet.openshift.connection
   - gpufleet.openshift.cluster
 attributes:
   check_mode:

@@ -12,7 +12,7 @@ description:
 extends_documentation_fragment:
   - gpufleet.openshift.attributes.info
   - gpufleet.openshift.cluster
-  - kubernetes.core.k8s_auth_options
+  - gpufleet.openshift.connection
 options:
   artifact:
     description: The platform that the image is built for.
