@@ -28,6 +28,8 @@ build_ignore:
   - "*.tar.gz"
   - Makefile
   - benchmarks
+  - context
+  - execution-environment.yml
   - lab
   - molecule
   - pyproject.toml

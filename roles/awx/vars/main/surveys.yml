@@ -1,0 +1,89 @@
+---
+__awx_node_questions:
+  - variable: survey_node_fqdn
+    question_name: Node
+    question_description: Its FQDN. Empty means all GPU nodes. A node in the inventory needs no further answer.
+    <<: &text {type: text, required: false, default: "", min: 0, max: 1024}
+  - variable: survey_node_ip
+    question_name: IP address
+    <<: *text
+  - variable: survey_node_provider
+    question_name: Provider
+    question_description: libvirt, unless the inventory says otherwise.
+    choices: [libvirt, ovirt, redfish, manual]
+    <<: &choice {type: multiplechoice, required: false}
+  - variable: survey_node_hypervisor
+    question_name: Hypervisor
+    question_description: The host that runs its VM.
+    <<: *text
+  - variable: survey_node_gpu_model
+    question_name: GPU model
+    question_description: Such as L40S.
+    <<: *text
+  - variable: survey_node_gpu_count
+    question_name: Number of GPUs
+    <<: &number {type: integer, required: false, min: 1, max: 64}
+  - variable: survey_node_gpu_addresses
+    question_name: PCI addresses
+    question_description: With commas between them, in place of a model and a number.
+    <<: *text
+  - variable: survey_node_mac
+    question_name: MAC address
+    question_description: Required for bare metal. A VM's is otherwise derived from its FQDN.
+    <<: *text
+  - variable: survey_node_name
+    question_name: Name in the cluster
+    question_description: The FQDN, unless the site uses short names.
+    <<: *text
+  - variable: survey_node_intent
+    question_name: Intent
+    question_description: Picks the node's recipe.
+    choices: [inference, training]
+    <<: *choice
+
+# None has a default: AWX would send it as an extra variable, which beats the inventory.
+__awx_setting_questions:
+  - variable: gpu_sharing_mode
+    question_name: GPU sharing
+    question_description: Unanswered, the inventory decides.
+    choices: [none, time-slicing, mps, mig]
+    <<: *choice
+  - variable: gpu_sharing_replicas
+    question_name: Pods for each GPU
+    question_description: For time-slicing and mps.
+    <<: *number
+  - variable: gpu_sharing_profile
+    question_name: MIG profile
+    question_description: For mig, such as 1g.10gb.
+    type: text
+    required: false
+  - variable: gpu_tenancy_mode
+    question_name: Tenancy
+    question_description: For the whole cluster. Unanswered, the inventory decides.
+    choices: [audit, enforce]
+    <<: *choice
+  - variable: recipes_tuning
+    question_name: Apply the recipe's kernel tuning
+    question_description: It reboots the nodes concerned. Unanswered, the inventory decides.
+    choices: ["false", "true"]
+    <<: *choice
+
+__awx_diagnosis_questions:
+  - variable: diagnosis_bundle
+    question_name: Support bundle
+    question_description: A path on a volume that is mounted into the job. Any other file vanishes with the job.
+    <<: *text
+
+__awx_removal_questions:
+  - variable: node_remove_nodes
+    question_name: Nodes to remove
+    question_description: With commas between them. Describe a node below only if the inventory lacks it.
+    type: text
+    required: true
+    min: 1
+    max: 4096
+  - variable: node_remove_delete_disk
+    question_name: Delete the VMs' disks
+    choices: ["false", "true"]
+    default: "false"
+    <<: *choice

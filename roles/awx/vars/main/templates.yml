@@ -1,0 +1,28 @@
+---
+__awx_templates:
+  plan:
+    playbook: plan.yml
+    description: Shows what adding the nodes would change, and changes nothing.
+    questions: "{{ __awx_node_questions + __awx_setting_questions }}"
+  add:
+    playbook: site.yml
+    description: Takes the nodes to a passed GPU test.
+    questions: "{{ __awx_node_questions + __awx_setting_questions }}"
+  verify:
+    playbook: verify.yml
+    description: Tests the GPU nodes again.
+    questions: "{{ __awx_node_questions }}"
+  diagnose:
+    playbook: diagnose.yml
+    description: Finds the first broken link, with evidence and remedy.
+    questions: "{{ __awx_node_questions + __awx_diagnosis_questions }}"
+  remove:
+    playbook: remove.yml
+    description: Drains the named nodes and takes them out of the cluster, DHCP and DNS.
+    questions: "{{ __awx_removal_questions + __awx_node_questions }}"
+
+__awx_workflow: "{{ awx_name }}: plan, approve, add, verify"
+
+# In check mode nothing was created, so awx.awx cannot find what a later object refers to.
+__awx_not_found: returned 0 items|was not found|Could not find
+__awx_comes_later: "{{ ansible_check_mode and __awx_result.msg | default('') is search(__awx_not_found) }}"
