@@ -7,7 +7,7 @@ short_description: Find which rights of some RBAC roles the user lacks
 version_added: 0.1.0
 author: The gpufleet.openshift maintainers
 extends_documentation_fragment:
-  - kubernetes.core.k8s_auth_options
+  - gpufleet.openshift.connection
   - gpufleet.openshift.cluster
   - gpufleet.openshift.attributes.info
 description:
