@@ -30,5 +30,6 @@ additional_build_files:
   - {src: meta, dest: gpufleet/meta}
   - {src: playbooks, dest: gpufleet/playbooks}
   - {src: plugins, dest: gpufleet/plugins}
+  - {src: rbac, dest: gpufleet/rbac}
   - {src: recipes, dest: gpufleet/recipes}
   - {src: roles, dest: gpufleet/roles}

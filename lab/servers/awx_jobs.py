@@ -76,10 +76,10 @@ class Jobs:
     def _inventory(self, inventory: int, folder: Path) -> Path:
         [source] = self.objects.find("inventory_sources", inventory=inventory)
         path = self.objects.checkout(source["source_project"]) / source["source_path"]
-        command = ["ansible-inventory", "--list", "--export", "-i", str(path)]
-        listing = subprocess.check_output(command, env=self.environment, stdin=subprocess.DEVNULL, text=True)
-        script = folder / "hosts"
-        script.write_text(f"#!/bin/sh\nprintf %s {shlex.quote(listing)}\n")
+        listing, script = folder / "inventory.json", folder / "hosts"
+        command = ["ansible-inventory", "--list", "--export", "-i", str(path), "--output", str(listing)]
+        subprocess.run(command, env=self.environment, stdin=subprocess.DEVNULL, capture_output=True, check=True)
+        script.write_text(f"#!/bin/sh\ncat {shlex.quote(str(listing))}\n")
         script.chmod(0o700)
         return script
 

@@ -36,7 +36,7 @@ def test_the_tarball_holds_the_product_and_nothing_else(tarball):
     with tarfile.open(tarball) as archive:
         names = set(archive.getnames())
     recipes = {f"recipes/{file.name}" for file in (paths.CHECKOUT / "recipes").iterdir()}
-    assert recipes | {"recipes/t4.yml", "requirements.txt", "meta/execution-environment.yml"} <= names
+    assert recipes | {"recipes/t4.yml", "rbac/run.yml", "requirements.txt", "meta/execution-environment.yml"} <= names
     assert [name for name in names if name.startswith(".") or NOT_SHIPPED & set(name.split("/"))] == []
 
 

@@ -39,7 +39,7 @@ def test_the_execution_environment_holds_the_collection_and_its_libraries(tmp_pa
 
     # The image's own steps, as far as they go without a container.
     collection = install(tmp_path / "image", "-r", "requirements.yml", cwd=tmp_path / "context/_build")
-    for part in ("meta", "playbooks", "plugins", "recipes", "roles"):
+    for part in ("meta", "playbooks", "plugins", "rbac", "recipes", "roles"):
         own = (paths.CHECKOUT / part).rglob("*")
         wanted = {file.relative_to(paths.CHECKOUT) for file in own if file.suffix not in ("", ".pyc")}
         assert wanted and [file for file in wanted if not (collection / file).is_file()] == []
