@@ -2,6 +2,7 @@
 argument_specs:
   main:
     short_description: Installs the AMD GPU Operator and waits until the new nodes' GPUs are allocatable.
+    description: See the README of the role amd_operator.
     options:
       amd_operator_namespace:
         description: The namespace for a new install. An existing one is found wherever it is.

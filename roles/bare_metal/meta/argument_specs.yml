@@ -3,6 +3,7 @@
 argument_specs:
   main:
     short_description: Boot each physical GPU node from an ISO, or say that someone else must
+    description: See the README of the role bare_metal.
     options: &options
       bare_metal_bmc:
         description: The BMC's name or address, with its HTTPS port if that is not 443.
@@ -52,4 +53,5 @@ argument_specs:
         default: 300
   preflight:
     short_description: Check that the machines can be booted, and change nothing
+    description: See the README of the role bare_metal.
     options: *options

@@ -2,6 +2,7 @@
 argument_specs:
   main:
     short_description: Finds each node's first broken link, and writes a support bundle on request.
+    description: See the README of the role diagnosis.
     options:
       diagnosis_bundle:
         description: Where on the controller to write a support bundle, a .tar.gz file.

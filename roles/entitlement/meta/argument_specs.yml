@@ -2,6 +2,7 @@
 argument_specs:
   main:
     short_description: Puts a Red Hat entitlement on the GPU nodes, where the Driver Toolkit cannot build the driver.
+    description: See the README of the role entitlement.
     options:
       entitlement_certificate:
         description: Path, on the controller, of a PEM file or of the Red Hat portal's zip export.

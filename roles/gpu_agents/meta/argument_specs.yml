@@ -3,6 +3,7 @@
 argument_specs:
   main:
     short_description: Run a per-node agent as one DaemonSet for each kind of node
+    description: See the README of the role gpu_agents.
     options:
       gpu_agents_name:
         description: The agent's name, and that of its service account.

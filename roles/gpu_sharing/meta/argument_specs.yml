@@ -2,6 +2,7 @@
 argument_specs:
   main:
     short_description: Shares each node's NVIDIA GPUs by time-slicing, MPS or MIG.
+    description: See the README of the role gpu_sharing.
     options:
       gpu_sharing_mode:
         description: For each node, none, time-slicing, mps or mig.

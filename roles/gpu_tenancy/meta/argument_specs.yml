@@ -2,6 +2,7 @@
 argument_specs:
   main:
     short_description: Audits who could use GPUs without a request, and enforces the guard against it.
+    description: See the README of the role gpu_tenancy.
     options:
       gpu_tenancy_mode:
         description: audit or enforce.

@@ -2,6 +2,7 @@
 argument_specs:
   main:
     short_description: Installs Node Feature Discovery and waits until it labels the new nodes' cards.
+    description: See the README of the role nfd.
     options:
       nfd_verify_only:
         description: The labels are managed elsewhere. Install nothing, and only wait for them.

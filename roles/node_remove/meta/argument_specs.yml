@@ -3,6 +3,7 @@
 argument_specs:
   main:
     short_description: Drain GPU nodes, switch them off, and remove their Nodes, VMs, reservations and records
+    description: See the README of the role node_remove.
     options: &options
       node_remove_nodes:
         description: The nodes, by inventory name or Node name, as a list or with commas between them.
@@ -29,4 +30,5 @@ argument_specs:
         default: 600
   preflight:
     short_description: Check that the nodes can be removed, and change nothing
+    description: See the README of the role node_remove.
     options: *options

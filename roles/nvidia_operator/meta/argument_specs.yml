@@ -2,6 +2,7 @@
 argument_specs:
   main:
     short_description: Installs the NVIDIA GPU Operator and waits until the new nodes' GPUs are allocatable.
+    description: See the README of the role nvidia_operator.
     options:
       nvidia_operator_namespace:
         description: The namespace for a new install. An existing one is found wherever it is.

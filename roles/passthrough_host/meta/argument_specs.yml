@@ -3,6 +3,7 @@
 argument_specs:
   main:
     short_description: Set a hypervisor's GPUs aside for VMs, lastingly and by address
+    description: See the README of the role passthrough_host.
     options: &options
       passthrough_host_gpus:
         description: A list of PCI addresses, or C(model) and C(count). Empty means every GPU but the boot console.
@@ -39,10 +40,13 @@ argument_specs:
         default: 1800
   prepare:
     short_description: Do all but the reboot
+    description: See the README of the role passthrough_host.
     options: *options
   reboot:
     short_description: After prepare, reboot where that is needed and consented to
+    description: See the README of the role passthrough_host.
     options: *options
   preflight:
     short_description: Check that the cards can be set aside, and change nothing
+    description: See the README of the role passthrough_host.
     options: *options

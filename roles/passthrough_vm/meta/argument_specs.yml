@@ -3,6 +3,7 @@
 argument_specs:
   main:
     short_description: Run each GPU node as a libvirt or oVirt VM with its cards passed through
+    description: See the README of the role passthrough_vm.
     options: &options
       passthrough_vm_cpus:
         description: The node's virtual CPUs. Empty gives a new VM 8 and leaves an existing one as it is.
@@ -87,4 +88,5 @@ argument_specs:
         type: str
   preflight:
     short_description: Check that the VMs can be made, and change nothing
+    description: See the README of the role passthrough_vm.
     options: *options

@@ -2,6 +2,7 @@
 argument_specs:
   main:
     short_description: Looks for everything that can be foreseen, before the first change.
+    description: See the README of the role preflight.
     options:
       preflight_cluster_domain:
         description: The intended cluster's domain, such as ocp4.example.com.

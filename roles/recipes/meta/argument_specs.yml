@@ -2,6 +2,7 @@
 argument_specs:
   main:
     short_description: Picks each node's recipe, checks its constraints and applies its tuning on request.
+    description: See the README of the role recipes.
     options:
       recipes_paths:
         description: Folders of your own recipes.

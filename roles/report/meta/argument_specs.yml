@@ -2,6 +2,7 @@
 argument_specs:
   main:
     short_description: Sums up a plan, run, verification or diagnosis in the terminal, as JSON and as HTML.
+    description: See the README of the role report.
     options:
       report_dir:
         description: The controller's folder for the two files. None are written unless it is given.

@@ -2,6 +2,7 @@
 argument_specs:
   main:
     short_description: Runs CUDA vectoradd, or rocminfo, on the new nodes.
+    description: See the README of the role smoke_test.
     options:
       smoke_test_image:
         description: The image for NVIDIA nodes. NVIDIA's CUDA 12.5 sample unless given. For a mirror, give a digest.
