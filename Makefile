@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
+# A file shares its lab. Unsorted, the slow files do not all come last.
+IN_PARALLEL := -n 2 --dist loadfile --no-loadscope-reorder
 
 export PATH := $(BIN):$(PATH)
 export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/.lab/collections
@@ -31,11 +33,11 @@ lint: setup
 	$(BIN)/ansible-lint
 
 test: setup
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest $(IN_PARALLEL)
 
 test-deep: setup
 	@$(BIN)/python -m lab.install.guest_image
-	$(BIN)/pytest -m deep -n 2 --dist loadfile
+	$(BIN)/pytest $(IN_PARALLEL) -m deep
 
 bench: setup
 	@missed=0; for file in benchmarks/bench_*.py; do \

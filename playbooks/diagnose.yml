@@ -42,8 +42,9 @@
   module_defaults:
     group/gpufleet.openshift.cluster: "{{ gpu_cluster_connection | default({}) }}"
   tasks:
+    # Included, since a skipped import would overwrite what the look at the cluster has registered.
     - name: The cluster is the intended one
-      ansible.builtin.import_role:
+      ansible.builtin.include_role:
         name: gpufleet.openshift.preflight
         tasks_from: cluster
       when: "'gpu_nodes' not in group_names"

@@ -1,11 +1,11 @@
 ---
 # A play for each stage: after a rescued run_once task, Ansible drops the other hosts from ansible_play_hosts.
-- name: "Look at {{ stage }}"
+- name: "Look at {{ stage | default('a stage') }}"
   hosts: "{{ 'gpu_nodes_surveyed' if survey_node_fqdn | default('', true) | trim else 'gpu_nodes' }}"
   gather_facts: false
   check_mode: true
   diff: true
-  tags: "{{ stage }}"
+  tags: "{{ stage | default('never') }}"
   module_defaults:
     group/gpufleet.openshift.cluster: "{{ gpu_cluster_connection | default({}) }}"
   tasks:

@@ -38,6 +38,7 @@ class Cluster:
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
         self._has_answered = False
+        self.last_error = ""
 
     def get(self, kind: Kind, name: str, namespace: str | None = None) -> Object | None:
         """The object, or None if it or its kind does not exist."""
@@ -155,6 +156,7 @@ class Cluster:
             try:
                 return bytes(self._send(method, path, body, query).data)
             except ApiError as error:
+                self.last_error = str(error)
                 patience = PATIENCE if self._has_answered else FIRST_CONTACT_PATIENCE
                 conflicts = error.status == 409 and error.reason != "AlreadyExists"
                 if conflicts and (dig(body, "metadata", "resourceVersion") or dig(body, "preconditions")):

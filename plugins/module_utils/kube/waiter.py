@@ -135,7 +135,7 @@ def wait_for(
             now = time.monotonic()
             # Even the shortest wait gets one look at the cluster.
             if now - started >= (timeout if seen else max(timeout, 30)):
-                raise WaitTimeout(what, timeout, seen or "no answer from the cluster")
+                raise WaitTimeout(what, timeout, seen or cluster.last_error or "no answer from the cluster")
             if seen and now - reported_at >= (REPORT_AT_LEAST_EVERY if seen == reported else REPORT_AT_MOST_EVERY):
                 progress.report(f"[{now - started:.0f} s] waiting for {what}: {seen}")
                 reported, reported_at = seen, now

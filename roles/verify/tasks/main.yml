@@ -31,7 +31,7 @@
         catalogue: "{{ gpu_catalogue | default(omit, true) }}"
         installed: true
         check: "{{ omit if recipes_check | default('') in ['', none] else recipes_check }}"
-      register: recipes_result
+      register: recipes_result # noqa: var-naming[no-role-prefix]
 
     - name: The GPUs have been tried
       gpufleet.openshift.gpu_smoke_test:
@@ -41,19 +41,19 @@
         node_images: "{{ __verify_images }}"
         namespace: "{{ smoke_test_namespace | default(omit) }}"
         wait_timeout: "{{ smoke_test_timeout | default(omit, true) }}"
-      register: smoke_test_result
+      register: smoke_test_result # noqa: var-naming[no-role-prefix]
 
     - name: It is known who could use GPUs without a request
       gpufleet.openshift.gpu_tenancy_info:
         shared_namespaces: "{{ gpu_tenancy_shared_namespaces | default(omit) }}"
-      register: gpu_tenancy_audit
+      register: gpu_tenancy_audit # noqa: var-naming[no-role-prefix]
 
     - name: The guard has been tried, if there is one
       gpufleet.openshift.gpu_tenancy_test:
         nodes: "{{ __verify_nvidia }}"
         image: "{{ gpu_tenancy_image | default('') or smoke_test_image | default('') }}"
         node_images: "{{ [] if gpu_tenancy_image | default('') else __verify_images }}"
-      register: gpu_tenancy_result
+      register: gpu_tenancy_result # noqa: var-naming[no-role-prefix]
       when: __verify_nvidia | length > 0 and (gpu_tenancy_audit.enforced | default(false) or gpu_tenancy_audit.guarded | default(false))
 
     - name: It is known when an entitlement that is needed expires

@@ -103,6 +103,7 @@ def test_verification_tests_again_and_sees_a_missing_card(operator):
 
 def test_diagnosis_finds_nothing_and_then_the_first_broken_link(operator, tmp_path):
     report, run = operator.play("diagnose", "plan", "diagnosis")
+    assert report["cluster"]["domain"] == "ocp4.example.com"
     assert report["ok"] and [f for f in report["findings"] if f["id"] != "warning"] == [], run.output
 
     lab = operator.lab
