@@ -192,8 +192,8 @@ def standing_warnings(snapshot: Snapshot, pods: Sequence[Pod]) -> Iterator[Findi
 def course_warnings(simulation: Simulation, node: Node, returns: bool) -> Iterator[Finding]:
     """What the node's drain has done to other pods in this course."""
     until = " until the node is back" if returns else ""
-    for gap in simulation.waiting:
-        if gap.left is node and not is_guard(gap.successor.pod):
+    for gap in simulation.left_pending(node):
+        if not is_guard(gap.successor.pod):
             cause = gap.cause or why_unplaced(simulation.scheduler, gap)
             yield _warning("left-pending", gap.successor.pod, f"has no room elsewhere{until}: {cause.text}")
     for gap, victim in simulation.preempted:

@@ -53,7 +53,9 @@ class Simulation:
         self.scheduler = Scheduler(known.layout)
         self.to_evict: dict[Node, list[Pod]] = {}
         self.gaps: dict[Budget, dict[Pod, Gap]] = defaultdict(dict)
-        self.waiting: list[Gap] = []
+        self._waiting: list[Gap] = []
+        # By the node that they left, those that no node admits. Trying them again after each drain would be quadratic.
+        self._placeless: dict[Node | None, list[Gap]] = defaultdict(list)
         self.preempted: list[tuple[Gap, Pod]] = []
         self.gone: set[Pod] = set()
         # Whether another course might end otherwise.
@@ -93,6 +95,9 @@ class Simulation:
         if evicted:
             self._place_waiting()
         return evicted
+
+    def left_pending(self, node: Node) -> list[Gap]:
+        return [*(gap for gap in self._waiting if gap.left is node), *self._placeless.get(node, ())]
 
     def is_ready(self, pod: Pod) -> bool:
         return pod in self._started or (pod.ready and pod not in self.gone)
@@ -193,7 +198,7 @@ class Simulation:
         elif node and successor.unmade and (successor.unmade.certain or pod.budgets) and self.applies(successor.unmade):
             gap.cause = successor.unmade
         else:
-            self.waiting.append(gap)
+            self._waiting.append(gap)
         return gap
 
     def _fails_its_job(self, pod: Pod, controller: Controller | None) -> bool:
@@ -209,10 +214,12 @@ class Simulation:
 
     def _place_waiting(self) -> None:
         progress = True
-        while progress and self.waiting:
-            gaps, self.waiting = {gap.successor.pod: gap for gap in self.waiting}, []
+        while progress and self._waiting:
+            gaps, self._waiting = {gap.successor.pod: gap for gap in self._waiting}, []
             unplaced = [gaps[pod] for pod in self._in_order(gaps) if not self._place(gaps[pod])]
-            self.waiting += unplaced
+            for gap in unplaced:
+                is_placeless = gap.is_made and not self._known.layout.reach(gap.successor.pod.node_rules).admitted
+                (self._placeless[gap.left] if is_placeless else self._waiting).append(gap)
             progress = len(unplaced) < len(gaps)
 
     def _make(self, gap: Gap) -> bool:
