@@ -66,4 +66,5 @@ def test_the_next_run_reaches_the_state_of_an_undisturbed_one(scenario, way):
                 kills.append(killed_at)
             print(f"{scenario}, {way}, {playbook}: {len(kills)} kills: {kills}")
             assert kills and run.returncode == 0, (kills, run.output[-6000:])
-            assert final_state(lab) == expected[playbook], kills
+            state, wanted = final_state(lab), expected[playbook]
+            assert {key: (state[key], wanted[key]) for key in state if state[key] != wanted[key]} == {}, kills

@@ -67,7 +67,7 @@ def final_state(lab):
     zones = re.findall(r'zone "([^"]+)"', lab.dns.config.read_text())
     return {
         "files": {file.name: text_of(file) for file in files},
-        "beside them": sorted(name for name in beside if "leases" not in name and "backup" not in name),
+        "beside them": sorted(name for name in beside if "leases" not in name and not name.endswith("Z~")),
         "served": [lab.dns.query(f"gpu-{number}.ocp4.example.com", "A") for number in (1, 2)],
         "frozen": [zone for zone in zones if "frozen: yes" in lab.dns.rndc("zonestatus", zone, check=False)],
         "guests": [
