@@ -102,7 +102,8 @@ def test_an_unreachable_server_stops_only_the_nodes_that_need_it(lab):
     assert len(run.failed_tasks) == 2, run.output
     dns, hypervisor = run.failed_tasks.values()
     assert run.returncode and "ns-away is unreachable" in dns and "kvm-away" in hypervisor
-    assert f"{FIRST} 192.0.2.31 - - planned" in run.folded and run.folded.count("FAILED early") == 2
+    assert f"{FIRST} 192.0.2.31 - - planned" in run.folded
+    assert "192.0.2.32 - - FAILED at passthrough_vm" in run.folded and "192.0.2.33 - - FAILED" in run.folded
 
 
 def test_the_plan_gathers_the_problems_of_every_stage_and_node(lab, tmp_path):
