@@ -9,10 +9,12 @@ from collections.abc import Sequence
 
 from .errors import GpuFleetError
 
+# The PATH of sudo or of an ordinary user may lack these.
+SBIN = ["/usr/local/sbin", "/usr/sbin", "/sbin"]
+
 
 def _search_path() -> str:
-    """With sbin, which the PATH of sudo or of an ordinary user may lack."""
-    return os.pathsep.join([os.environ.get("PATH", os.defpath), "/usr/local/sbin", "/usr/sbin", "/sbin"])
+    return os.pathsep.join([os.environ.get("PATH", os.defpath), *SBIN])
 
 
 def find_program(name: str) -> str | None:

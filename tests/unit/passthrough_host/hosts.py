@@ -42,7 +42,7 @@ class Host:
         for name in ("env", "sh", "cat"):
             (self.tools / name).symlink_to(shutil.which(name))
         monkeypatch.setenv("PATH", str(self.tools))
-        monkeypatch.setattr("plugins.module_utils.hypervisor.programs.SBIN", [])
+        monkeypatch.setattr("plugins.module_utils.programs.SBIN", [])
         self.write("etc/hostname", "kvm\n")
         self.write("proc/cpuinfo", f"vendor_id\t: {cpu}\n")
         self.write("proc/cmdline", "ro quiet\n")
