@@ -136,10 +136,20 @@ class MachineConfigOperator(StandIn):
             return
         self._render_errors.pop(name_of(pool), None)
         name = f"rendered-{name_of(pool)}-{rendering.digest(spec)}"
+        if name != _target(pool) and self._have_changed(configs):
+            return
         if not any(name_of(config) == name for config in configs):
             self.api.ensure(manifest("MachineConfig", name, spec=spec))
         source = [{"apiVersion": PREFIX + "v1", "kind": "MachineConfig", "name": name_of(c)} for c in selected]
         self.update(pool, {"spec": {"configuration": {"name": name, "source": source}}})
+
+    def _have_changed(self, configs: list[Object]) -> bool:
+        """A copy that lags would start a rollout that nobody asked for."""
+
+        def versions(items: list[Object]) -> set[str]:
+            return {item["metadata"]["resourceVersion"] for item in items if not name_of(item).startswith("rendered-")}
+
+        return versions(configs) != versions(self.api.list("MachineConfig"))
 
     def _report_render_failure(self, pool: Object) -> None:
         if not _target(pool):

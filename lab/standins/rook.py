@@ -6,6 +6,8 @@ which lets none go, until the OSDs are back and the data has recovered.
 
 from __future__ import annotations
 
+import uuid
+
 from lab.api import Object, manifest
 from lab.standins.base import StandIn, is_ready, labels_of, name_of
 
@@ -62,6 +64,10 @@ class Rook(StandIn):
         for budget in wanted:
             if not self.view.get("PodDisruptionBudget", name_of(budget), namespace):
                 self.api.ensure(budget)
-        for budget in self.view.all("PodDisruptionBudget", namespace):
-            if name_of(budget).startswith(OSD) and name_of(budget) not in map(name_of, wanted):
-                self.api.delete(budget)
+        ours = [item for item in self.view.all("PodDisruptionBudget", namespace) if name_of(item).startswith(OSD)]
+        replaced = [budget for budget in ours if name_of(budget) not in map(name_of, wanted)]
+        for budget in replaced:
+            self.api.delete(budget)
+        # When a pod of two budgets changes, Kubernetes recounts only one of them. A write has the other recounted.
+        for budget in wanted if replaced else ():
+            self.api.patch(budget, {"metadata": {"annotations": {"lab/recount": str(uuid.uuid4())}}})
