@@ -18,7 +18,7 @@ from lab.control_plane import ControlPlane
 
 # `lost`: the write is made, and its answer is a 500. `expired`: a 410 for a list token or a watch's version.
 KINDS = ("429", "500", "409", "lost", "expired", "cut")
-SMALL_PAGE = "3"
+SMALL_PAGE, WRITES_FAIL_MORE = "3", 2
 
 
 class FaultyApi(ThreadingHTTPServer):
@@ -50,11 +50,13 @@ class FaultyApi(ThreadingHTTPServer):
             self.shutdown()
             self.server_close()
 
-    def pick(self, possible: Sequence[str]) -> str | None:
+    def pick(self, possible: Sequence[str], is_write: bool) -> str | None:
+        """Writes are few, so they fail more often, and a kind that has been met less is likelier."""
         kinds = [kind for kind in possible if kind in self._kinds]
-        if not kinds or self._chance.random() >= self.rate:
+        if not kinds or self._chance.random() >= self.rate * (WRITES_FAIL_MORE if is_write else 1):
             return None
-        self.injected[kind := self._chance.choice(kinds)] += 1
+        [kind] = self._chance.choices(kinds, [1 / (1 + self.injected[kind]) ** 2 for kind in kinds])
+        self.injected[kind] += 1
         return kind
 
     def handle_error(self, request: Any, client_address: Any) -> None:
@@ -85,12 +87,12 @@ class _Handler(BaseHTTPRequestHandler):
     def _relay(self) -> None:
         url, body = urlsplit(self.path), self.rfile.read(int(self.headers.get("Content-Length") or 0))
         query = dict(parse_qsl(url.query))
-        is_watch = "watch" in query
-        possible = ["429", "500", *(["409", "lost"] if self.command != "GET" else [])]
-        possible += ["cut", "expired"] * 2 if is_watch else ["expired"] if "continue" in query else []
+        is_watch, is_write = "watch" in query, self.command != "GET"
+        possible = ["429", "500", *(["409", "lost"] if is_write else [])]
+        possible += ["cut", "expired"] if is_watch else ["expired"] if "continue" in query else []
         if self.server.token_has_expired:
             return self._refuse(401, "Unauthorized")
-        fault = self.server.pick(possible)
+        fault = self.server.pick(possible, is_write)
         if fault in ("429", "500", "409") or (fault == "expired" and not is_watch):
             codes = {"429": (429, "TooManyRequests"), "500": (500, "InternalError"), "409": (409, "Conflict")}
             return self._refuse(*codes.get(fault, (410, "Expired")))

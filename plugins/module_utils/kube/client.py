@@ -12,8 +12,9 @@ from urllib.parse import urlencode
 from ..errors import GpuFleetError
 from .connection import Connection
 from .kinds import Kind, Object
-from .objects import dig
+from .objects import dig, name_of
 
+FIELD_MANAGER = "gpufleet"
 PAGE_SIZE = 500
 TRANSIENT_STATUSES = {429, 500, 502, 503, 504}
 # Seconds of retrying. An address that has never answered is more likely wrong than restarting.
@@ -32,6 +33,8 @@ class ApiError(GpuFleetError):
         self.reason = reason
         self.status = status
         self.transient = transient
+        # An earlier attempt at this request failed in a way that leaves open whether it was carried out.
+        self.may_be_done = False
 
 
 class Cluster:
@@ -76,7 +79,23 @@ class Cluster:
 
     def create(self, kind: Kind, item: Object, dry_run: bool = False) -> Object:
         path = kind.path(None, item["metadata"].get("namespace"))
-        return self.request("POST", path, item, _write_query(dry_run))
+        return self._write_once(kind, item, lambda: self.request("POST", path, item, _write_query(dry_run)))
+
+    def replace(self, kind: Kind, item: Object) -> Object:
+        """Fails if the object is no longer at the item's resource version."""
+        query = {"fieldManager": FIELD_MANAGER}
+        return self._write_once(kind, item, lambda: self.request("PUT", _path_of(kind, item), item, query))
+
+    def _write_once(self, kind: Kind, item: Object, write: Callable[[], Object]) -> Object:
+        """A write whose answer was lost conflicts with itself when it is sent again."""
+        try:
+            return write()
+        except ApiError as error:
+            if error.status == 409 and error.may_be_done and "name" in item["metadata"]:
+                live = self.get(kind, name_of(item), item["metadata"].get("namespace"))
+                if live and all(_holds(live.get(part), item.get(part)) for part in ("spec", "data")):
+                    return live
+            raise
 
     def create_if_absent(self, kind: Kind, item: Object) -> bool:
         """Whether this call made it; another run may have been quicker."""
@@ -151,12 +170,13 @@ class Cluster:
             return None
 
     def _data(self, method: str, path: str, body: Object | None, query: Object | None, retry: bool) -> bytes:
-        started, pause = time.monotonic(), 0.2
+        started, pause, may_be_done = time.monotonic(), 0.2, False
         while True:
             try:
                 return bytes(self._send(method, path, body, query).data)
             except ApiError as error:
-                self.last_error = str(error)
+                self.last_error, error.may_be_done = str(error), may_be_done
+                may_be_done |= error.transient and error.status != 429
                 patience = PATIENCE if self._has_answered else FIRST_CONTACT_PATIENCE
                 conflicts = error.status == 409 and error.reason != "AlreadyExists"
                 if conflicts and (dig(body, "metadata", "resourceVersion") or dig(body, "preconditions")):
@@ -222,9 +242,18 @@ class Cluster:
             raise ApiError(f"Cannot reach the cluster's API at {host}: {error}. {advice}", transient=True) from None
 
 
+def _holds(live: Any, written: Any) -> bool:
+    """Whether it is what was written, but for the defaults that the server adds."""
+    if isinstance(written, dict):
+        return all(_holds(dig(live, key), value) for key, value in written.items())
+    if isinstance(written, list):
+        return len(live or ()) == len(written) and all(map(_holds, live or (), written))
+    return bool(written is None or live == written)
+
+
 def _path_of(kind: Kind, item: Object) -> str:
     return kind.path(item["metadata"]["name"], item["metadata"].get("namespace"))
 
 
 def _write_query(dry_run: bool) -> Object:
-    return {"fieldManager": "gpufleet", "fieldValidation": "Strict", "dryRun": "All" if dry_run else None}
+    return {"fieldManager": FIELD_MANAGER, "fieldValidation": "Strict", "dryRun": "All" if dry_run else None}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from .client import Cluster
 from .kinds import NAMESPACE, Object
 from .objects import MANAGED_BY
 
@@ -15,3 +16,8 @@ def own_namespace(name: str = OWN_NAMESPACE) -> Object:
         "annotations": {"openshift.io/node-selector": ""},
     }
     return NAMESPACE.new(name, metadata=metadata)
+
+
+def ensure_own_namespace(cluster: Cluster, name: str = OWN_NAMESPACE) -> None:
+    if cluster.get(NAMESPACE, name) is None:
+        cluster.create_if_absent(NAMESPACE, own_namespace(name))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from ..kube.client import Cluster
+from ..kube.client import FIELD_MANAGER, Cluster
 from ..kube.kinds import MACHINE_CONFIG_POOL, Object
 from ..kube.objects import annotations_of, dig
 
@@ -24,7 +24,7 @@ def paused_by_us_for(pool: Object) -> set[str]:
         if dig(entry, "fieldsV1", "f:spec", "f:paused") is not None
     }
     mark = annotations_of(pool).get(MARK, "")
-    return set(mark.split(",")) if mark and is_paused(pool) and managers <= {"gpufleet"} else set()
+    return set(mark.split(",")) if mark and is_paused(pool) and managers <= {FIELD_MANAGER} else set()
 
 
 def pause(cluster: Cluster, pool: Object, configs: Iterable[str]) -> None:

@@ -12,9 +12,9 @@ from ..drain import forecast as drains
 from ..drain.request import forecast_plans
 from ..errors import GpuFleetError
 from ..kube.client import ApiError, Cluster
-from ..kube.kinds import MACHINE_CONFIG, MACHINE_CONFIG_POOL, NAMESPACE, NODE, SECRET, Object
+from ..kube.kinds import MACHINE_CONFIG, MACHINE_CONFIG_POOL, NODE, SECRET, Object
 from ..kube.objects import MANAGED_BY, annotations_of, dig, is_ours, labels_of
-from ..kube.own_namespace import OWN_NAMESPACE, own_namespace
+from ..kube.own_namespace import OWN_NAMESPACE, ensure_own_namespace
 from . import pausing
 from .disruption import NONE, REBOOT
 from .following import Follower, RenderFailure
@@ -86,8 +86,7 @@ def _back_up(cluster: Cluster, config: Object) -> str:
     metadata = config["metadata"]
     name = f"machineconfig-{metadata['name'][:200]}-{metadata['uid'][:8]}-{metadata['generation']}"
     data = {"machineconfig.json": base64.b64encode(json.dumps(_fresh(config)).encode()).decode()}
-    if not cluster.get(NAMESPACE, OWN_NAMESPACE):
-        cluster.create_if_absent(NAMESPACE, own_namespace())
+    ensure_own_namespace(cluster)
     cluster.create_if_absent(SECRET, SECRET.new(name, OWN_NAMESPACE, metadata={"labels": MANAGED_BY}, data=data))
     return f"{OWN_NAMESPACE}/{name}"
 
@@ -103,7 +102,7 @@ def _write(cluster: Cluster, write: Write) -> Write:
         # A replacement, as a merge would keep the keys of an older Ignition spec. It fails if another wrote meanwhile.
         body = _fresh(write.after)
         body["metadata"] = {**write.before["metadata"], **body["metadata"]}
-        made = cluster.request("PUT", MACHINE_CONFIG.path(write.name), body, {"fieldManager": "gpufleet"})
+        made = cluster.replace(MACHINE_CONFIG, body)
     return Write(write.name, made, write.before)
 
 

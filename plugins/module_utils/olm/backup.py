@@ -12,9 +12,9 @@ from collections.abc import Sequence
 
 from ..errors import GpuFleetError
 from ..kube.client import Cluster
-from ..kube.kinds import NAMESPACE, SECRET, Object
+from ..kube.kinds import SECRET, Object
 from ..kube.objects import MANAGED_BY, name_of
-from ..kube.own_namespace import OWN_NAMESPACE, own_namespace
+from ..kube.own_namespace import OWN_NAMESPACE, ensure_own_namespace
 
 LARGEST_SECRET = 1_000_000
 
@@ -47,8 +47,7 @@ def back_up(cluster: Cluster, crd: Object, objects: Sequence[Object], folder: st
     places = [_write_file(folder, f"{name}.json", content)] if folder else []
     packed = gzip.compress(content)
     if len(packed) <= LARGEST_SECRET:
-        if cluster.get(NAMESPACE, OWN_NAMESPACE) is None:
-            cluster.create_if_absent(NAMESPACE, own_namespace())
+        ensure_own_namespace(cluster)
         data = {"backup.json.gz": base64.b64encode(packed).decode()}
         cluster.create_if_absent(SECRET, SECRET.new(name, OWN_NAMESPACE, metadata={"labels": MANAGED_BY}, data=data))
         places.append(f"secret/{name} in namespace {OWN_NAMESPACE}")

@@ -11,9 +11,10 @@ from typing import Any, Callable
 from ..errors import GpuFleetError
 from ..kube.client import Cluster
 from ..kube.kinds import CSV, INSTALL_PLAN, NAMESPACE, OPERATOR_GROUP, SUBSCRIPTION, Kind, Object
-from ..kube.objects import MANAGED_BY, annotations_of, dig, full_name, labels_of, name_of
+from ..kube.objects import MANAGED_BY, annotations_of, dig, full_name, name_of
 from ..kube.ownership import gitops_owner
 from ..kube.waiter import Pending, WaitTimeout, Watch, wait_for
+from . import replaced
 from .catalog import Offer, choose_offer, examples_by_kind, owned_crds, read_manifests
 from .extension import adopted_extension, find_extension
 from .install_state import (
@@ -116,7 +117,7 @@ class Operator:
             return uids.isdisjoint(csv["metadata"]["uid"] for csv in live) or Pending("it is terminating")
 
         what, timeout = f"{name_of(csvs[0])} to go", min(CSV_GOES_WITHIN, self._wanted.wait_timeout)
-        # Stopping here would lose the settings of a Subscription that is being made anew.
+        # Stopping here would leave the operator without a Subscription.
         with contextlib.suppress(WaitTimeout):
             wait_for(self._cluster, what, [Watch(CSV, label_selector=ORIGINALS)], gone, timeout)
 
@@ -144,7 +145,10 @@ class Operator:
         subscription = find_subscription(self._cluster, self._wanted.package, self._wanted.namespace)
         if subscription is None:
             extension = find_extension(self._cluster, self._wanted.package)
-            return adopted_extension(extension, self._wanted.version) if extension else self._subscribe(None)
+            if extension:
+                return adopted_extension(extension, self._wanted.version)
+            return self._subscribe(replaced.recall(self._cluster, self._wanted.package))
+        self._forget_replaced()
         namespace = subscription["metadata"]["namespace"]
         if self._wanted.channel not in (None, subscription["spec"].get("channel")):
             self._warnings.append(
@@ -238,17 +242,25 @@ class Operator:
             self._create(NAMESPACE, NAMESPACE.new(namespace))
         for repair in repairs:
             self._step(str(repair), functools.partial(self._repair, repair))
-        self._delete(SUBSCRIPTION, [failed] if failed else [])
+        if failed and "uid" in failed["metadata"]:  # else an interrupted run has deleted it
+            if not self._check_mode:
+                replaced.remember(cluster, failed)
+            self._delete(SUBSCRIPTION, [failed])
         self._delete_csvs(leftovers)
         if new_group is not None:
             self._create(OPERATOR_GROUP, OPERATOR_GROUP.new(namespace, namespace, spec=new_group))
         subscription = self._subscription(offer, namespace, failed)
         self._create(SUBSCRIPTION, subscription, f" for {offer.csv} from {offer.source}, channel {offer.channel}")
+        self._forget_replaced()
         if not self._check_mode:
             return self._await(subscription)
         if subscription["spec"].get("installPlanApproval") == "Manual":
             self._steps.append(f"approve InstallPlan for {offer.csv}")
         return _offered(offer, namespace)
+
+    def _forget_replaced(self) -> None:
+        if not self._check_mode:
+            replaced.forget(self._cluster, self._wanted.package)
 
     def _repair(self, repair: Repair) -> None:
         self._backups += apply_repair(self._cluster, repair, self._wanted.backup_dir, self._wanted.wait_timeout)
@@ -257,8 +269,7 @@ class Operator:
         wanted = self._wanted
         pin = {"startingCSV": offer.csv, "installPlanApproval": wanted.approval} if wanted.version else {}
         if failed:
-            metadata = {"labels": labels_of(failed), "annotations": annotations_of(failed)}
-            return SUBSCRIPTION.new(name_of(failed), namespace, metadata=metadata, spec={**failed["spec"], **pin})
+            return {**replaced.renewed(failed), "spec": {**failed["spec"], **pin}}
         spec = {
             "name": wanted.package,
             "channel": offer.channel,
@@ -308,6 +319,7 @@ class Operator:
             for csv in self._cluster.items(CSV, namespace, labelSelector=ORIGINALS)
             if is_release_of(csv, self._wanted.package) or name_of(csv) == dig(subscription, "status", "installedCSV")
         ]
+        self._forget_replaced()
         self._delete(SUBSCRIPTION, [subscription] if subscription else [])
         self._delete_csvs(csvs)
         return {"csv": None, "version": None, "namespace": namespace or self._wanted.namespace, "examples": {}}

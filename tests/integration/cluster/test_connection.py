@@ -1,5 +1,6 @@
 """The connection, the client and the waiter against the real API server."""
 
+import itertools
 import json
 import threading
 
@@ -7,6 +8,7 @@ import pytest
 
 from lab import site
 from lab.api import manifest
+from lab.faulty_api import FaultyApi
 from lab.sandbox import wait_until
 from plugins.module_utils.kube import client
 from plugins.module_utils.kube.connection import Connection
@@ -109,3 +111,16 @@ def test_a_wait_outlasts_a_restart_of_the_api_server(openshift, cluster):
     threading.Thread(target=restart_then_create).start()
     watch = Watch(CONFIG_MAP, "default", field_selector="metadata.name=late")
     assert wait_for(cluster, "a ConfigMap", [watch], judge, 180) == {"said": "hello"}
+
+
+def test_a_write_whose_answer_is_lost_counts_as_made(openshift, monkeypatch):
+    door = FaultyApi(openshift, 0, 0)
+    faults = itertools.cycle(["lost", None])
+    monkeypatch.setattr(door, "pick", lambda possible, is_write: next(faults) if is_write else None)
+    with door.serving() as connection:
+        cluster = client.Cluster(Connection(connection))
+        made = cluster.create(CONFIG_MAP, CONFIG_MAP.new("once", "default", data={"said": "hello"}))
+        assert made["metadata"]["uid"] == openshift.api.get("ConfigMap", "once", "default")["metadata"]["uid"]
+        assert cluster.replace(CONFIG_MAP, {**made, "data": {"said": "again"}})["data"] == {"said": "again"}
+        with pytest.raises(client.ApiError, match="already exists"):
+            cluster.create(CONFIG_MAP, CONFIG_MAP.new("once", "default", data={"said": "something else"}))

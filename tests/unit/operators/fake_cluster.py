@@ -12,7 +12,7 @@ class FakeCluster(Cluster):
     """`on_write` plays the controllers. Selectors are ignored."""
 
     def __init__(self, *objects, on_write=lambda verb, item: None):
-        self.objects, self.writes, self._on_write = [], [], on_write
+        self.objects, self.writes, self.on_write = [], [], on_write
         self.add(*objects)
 
     def add(self, *objects):
@@ -23,7 +23,7 @@ class FakeCluster(Cluster):
 
     def _wrote(self, verb, item):
         self.writes.append(f"{verb} {item['kind']}")
-        self._on_write(verb, item)
+        self.on_write(verb, item)
 
     def pages(self, kind, namespace=None, whole=False, **_selectors):
         found = [item for item in self.objects if item["kind"] == kind.name]

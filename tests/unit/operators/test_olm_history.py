@@ -3,7 +3,15 @@
 import pytest
 
 from plugins.module_utils.errors import GpuFleetError
-from plugins.module_utils.kube.kinds import CRD, CSV, INSTALL_PLAN, OPERATOR_GROUP, PACKAGE_MANIFEST, SUBSCRIPTION
+from plugins.module_utils.kube.kinds import (
+    CONFIG_MAP,
+    CRD,
+    CSV,
+    INSTALL_PLAN,
+    OPERATOR_GROUP,
+    PACKAGE_MANIFEST,
+    SUBSCRIPTION,
+)
 from plugins.module_utils.kube.ownership import gitops_owner
 from plugins.module_utils.kube.waiter import Pending
 from plugins.module_utils.olm.extension import EXTENSION
@@ -164,3 +172,35 @@ def test_a_deletion_that_hangs_reports_the_change_and_the_backup():
 )
 def test_acm_is_known_by_its_policies_and_its_manifest_works(metadata):
     assert gitops_owner({"metadata": metadata}) == "ACM"
+
+
+class Killed(BaseException):
+    pass
+
+
+def run_until(cluster, last_write):
+    def kill(verb, item):
+        if f"{verb} {item['kind']}" == last_write:
+            raise Killed
+
+    cluster.on_write = kill
+    with pytest.raises(Killed):
+        ensure(cluster)
+    cluster.on_write = lambda verb, item: None
+
+
+@pytest.mark.parametrize(
+    "last_write", ["create ConfigMap", "delete Subscription", "delete ClusterServiceVersion", "create Subscription"]
+)
+def test_a_kill_while_a_subscription_is_made_anew_loses_none_of_its_settings(last_write):
+    theirs = subscription(NEW, "b", {"labels": {"team": "gpu"}}, conditions=PLAN_FAILED)
+    theirs["metadata"]["name"] = "theirs"
+    theirs["spec"] |= {"channel": "stable", "config": {"nodeSelector": {"infra": ""}}}
+    cluster = FakeCluster(catalog(), group("b"), theirs, csv(NEW, "Pending", "b"))
+    run_until(cluster, last_write)
+    with pytest.raises(GpuFleetError, match="OLM has made no InstallPlan yet"):
+        ensure(cluster)
+    [made] = cluster.items(SUBSCRIPTION)
+    assert (made["metadata"]["namespace"], made["metadata"]["name"]) == ("b", "theirs")
+    assert (made["metadata"]["labels"], made["spec"]) == ({"team": "gpu"}, theirs["spec"])
+    assert made is not theirs and list(cluster.items(CONFIG_MAP)) == []
