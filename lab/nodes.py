@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from lab.api import Object, manifest, timestamp
+from lab.files import write_whole
 from lab.releases import Release
 
 KUBELET_PORT = 10250
@@ -25,10 +26,7 @@ class PciDevice:
 
 def record_devices(folder: Path, node: str, devices: Sequence[PciDevice]) -> None:
     """What the node's kernel sees on its PCI bus; NFD and the driver read it."""
-    (folder / "machines").mkdir(exist_ok=True)
-    draft = folder / "machines" / f"{node}.new"
-    draft.write_text(json.dumps([asdict(device) for device in devices]))
-    draft.replace(folder / "machines" / f"{node}.json")
+    write_whole(folder / "machines" / f"{node}.json", json.dumps([asdict(device) for device in devices]))
 
 
 def devices_of(folder: Path, node: str) -> list[PciDevice]:

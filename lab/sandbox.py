@@ -22,6 +22,7 @@ from typing import Any, TypeVar
 
 from lab import paths, site
 from lab.errors import LabError
+from lab.files import write_whole
 
 T = TypeVar("T")
 Command = Sequence[str | Path]
@@ -195,6 +196,5 @@ class Sandbox:
                 pass_fds=pass_fds,
             )
         self._children.append(child)
-        draft = self.folder / "services" / f"{service}.new"
-        draft.write_text(json.dumps({"pid": child.pid, "started": _started_at(child.pid), "command": command}))
-        draft.replace(draft.with_suffix(".json"))
+        record = {"pid": child.pid, "started": _started_at(child.pid), "command": command}
+        write_whole(self.folder / "services" / f"{service}.json", json.dumps(record))

@@ -91,7 +91,7 @@ def _legacy(lab: Lab) -> NodesAndVariables:
     record_devices(lab.sandbox.folder, "compute-0", profile("T4").devices)
     # The old NFD is gone, but not its label.
     old_label = {"feature.node.kubernetes.io/pci-10de.present": "true"}
-    lab.cluster.api.patch({"kind": "Node", "metadata": {"name": "compute-0"}}, {"metadata": {"labels": old_label}})
+    lab.cluster.api.patch(manifest("Node", "compute-0"), {"metadata": {"labels": old_label}})
     legacy_workloads.install(lab.cluster)
     lab.cluster.start_standins(*STANDINS, "rook")
     legacy_workloads.wait_until_sick(lab.cluster)

@@ -6,6 +6,7 @@ import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
+from lab.files import write_whole
 from lab.releases import RELEASES, Release
 
 
@@ -26,6 +27,4 @@ class Settings:
         return cls(**json.loads((folder / "settings.json").read_text()))
 
     def save(self, folder: Path) -> None:
-        draft = folder / "settings.new"
-        draft.write_text(json.dumps(asdict(self)))
-        draft.replace(folder / "settings.json")
+        write_whole(folder / "settings.json", json.dumps(asdict(self)))

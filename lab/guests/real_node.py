@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from lab import site
+from lab.control_plane import INTERNAL_URL
 from lab.openshift import MCO_NAMESPACE, OpenShift
 from lab.sandbox import Sandbox
 from lab.standins import https
@@ -35,7 +36,7 @@ _NETWORK = {"cniVersion": "0.4.0", "name": "lab", "plugins": [{"type": "loopback
 
 def worker_config(cluster: OpenShift) -> dict[str, Any]:
     authority = cluster.authority.certificate.read_text()
-    server = {"server": f"https://{site.API}:6443", "certificate-authority": "/etc/kubernetes/kubelet-ca.crt"}
+    server = {"server": INTERNAL_URL, "certificate-authority": "/etc/kubernetes/kubelet-ca.crt"}
     kubeconfig = {
         "apiVersion": "v1",
         "kind": "Config",

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import asyncio
 import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-import rattler
-
 from lab import paths
+from lab.install import conda
 
 
 @dataclass(frozen=True)
@@ -29,7 +27,7 @@ class Environment:
         stamp, wanted = folder / "installed", f"{self}\n{requirements.read_text()}"
         if not stamp.exists() or stamp.read_text() != wanted:
             print(f"Installing into .lab/: {' '.join(self.packages + self.bare_packages)}", flush=True)
-            python = asyncio.run(_conda_python(self.python, tools)) if self.python else Path(sys.executable)
+            python = _conda_python(self.python, tools) if self.python else Path(sys.executable)
             subprocess.run([python, "-m", "venv", "--clear", folder], check=True)
             pip = [str(folder / "bin/pip"), "install", "--quiet"]
             subprocess.run([*pip, "-r", requirements, *self.packages], check=True)
@@ -39,15 +37,9 @@ class Environment:
         return folder / "bin"
 
 
-async def _conda_python(version: str, tools: Path) -> Path:
-    prefix, cache = tools / f"python-{version}", tools / "cache"
-    records = await rattler.solve(
-        ["conda-forge"],
-        [f"python={version}"],
-        gateway=rattler.Gateway(cache_dir=cache / "index"),
-        virtual_packages=rattler.VirtualPackage.detect(),
-    )
-    await rattler.install(records, prefix, cache_dir=cache, show_progress=False)
+def _conda_python(version: str, tools: Path) -> Path:
+    prefix = tools / f"python-{version}"
+    conda.install([f"python={version}"], prefix)
     return prefix / "bin/python"
 
 

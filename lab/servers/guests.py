@@ -7,16 +7,14 @@ from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
 
+from lab.files import write_whole
 from lab.nodes import PciDevice
 from lab.servers.libvirt import Guest
 
 
 def post(folder: Path, owner: str, guests: Iterable[Guest]) -> None:
     """Replaces the owner's earlier list."""
-    (folder / "guests").mkdir(exist_ok=True)
-    draft = folder / "guests" / f"{owner}.new"
-    draft.write_text(json.dumps([asdict(guest) for guest in guests], default=str))
-    draft.replace(folder / "guests" / f"{owner}.json")
+    write_whole(folder / "guests" / f"{owner}.json", json.dumps([asdict(guest) for guest in guests], default=str))
 
 
 def posted(folder: Path) -> list[Guest]:
