@@ -33,8 +33,6 @@ KINDS = {
     "DaemonSet": ("apps/v1", True),
     "Deployment": ("apps/v1", True),
     "DeviceConfig": ("amd.com/v1alpha1", True),
-    "Endpoints": ("v1", True),
-    "Event": ("v1", True),
     "HardwareProfile": ("infrastructure.opendatahub.io/v1", True),
     "ImageStream": ("image.openshift.io/v1", True),
     "Infrastructure": ("config.openshift.io/v1", False),
@@ -49,7 +47,6 @@ KINDS = {
     "NodeFeatureRule": ("nfd.openshift.io/v1alpha1", True),
     "OperatorGroup": ("operators.coreos.com/v1", True),
     "PersistentVolume": ("v1", False),
-    "PersistentVolumeClaim": ("v1", True),
     "Pod": ("v1", True),
     "PodDisruptionBudget": ("policy/v1", True),
     "PriorityClass": ("scheduling.k8s.io/v1", False),
@@ -81,8 +78,6 @@ def timestamp() -> str:
 
 def plural(kind: str) -> str:
     name = kind.lower()
-    if name == "endpoints":
-        return name
     return name[:-1] + "ies" if name.endswith("y") else name + ("es" if name.endswith("s") else "s")
 
 

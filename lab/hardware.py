@@ -30,7 +30,6 @@ class Profile:
     product: str
     memory_mib: int
     family: str
-    mig: bool
     bar_mib: int
     devices: list[PciDevice]
     architecture: str
@@ -45,7 +44,7 @@ def _profile_of(model: Model) -> Profile:
     product = model.product or f"AMD_Instinct_{model.name}"
     bar_mib = model.bar_mib or 128 * 1024
     host = "arm64" if model.form == "grace" else "amd64"
-    return Profile(model.name, model.vendor, product, model.memory_mib, model.family, model.mig, bar_mib, devices, host)
+    return Profile(model.name, model.vendor, product, model.memory_mib, model.family, bar_mib, devices, host)
 
 
 def profile(model: str) -> Profile:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import signal
 import sys
 import time
 from pathlib import Path
@@ -23,9 +21,6 @@ def main(folder: str, *arguments: str) -> int:
     if verb == "restart":
         sandbox.restart(service)
         time.sleep(0.5)  # long enough for a server to refuse its configuration
-    elif verb == "reload":
-        if pid := sandbox.pid(service):
-            os.kill(pid, signal.SIGHUP)
     elif verb != "is-active":
         print(f"Unknown command verb {verb}.", file=sys.stderr)
         return 1

@@ -15,7 +15,7 @@ def link_collection() -> None:
     collection = paths.COLLECTIONS / "ansible_collections/gpufleet/openshift"
     collection.mkdir(parents=True, exist_ok=True)
     for part in ("galaxy.yml", "meta", "playbooks", "plugins", "rbac", "recipes", "roles"):
-        if not (collection / part).is_symlink() and (paths.CHECKOUT / part).exists():
+        if not (collection / part).is_symlink():
             (collection / part).symlink_to(f"../../../../../{part}")
 
 

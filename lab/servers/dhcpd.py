@@ -59,9 +59,6 @@ class Dhcpd:
         self.sandbox.start(SERVICE, ["dhcpd", "-4", "-d", "--no-pid", "-cf", self.config, "-lf", leases, site.BRIDGE])
         self.sandbox.wait_until(SERVICE, lambda: "Server starting service" in self.sandbox.log(SERVICE))
 
-    def host_vars(self) -> dict[str, Any]:
-        return self.sandbox.host_vars()
-
     def role_vars(self) -> dict[str, Any]:
         return {"dhcp_reservations_provider": "isc", "dhcp_reservations_config": str(self.config)}
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from lab import site
-from lab.sandbox import Sandbox
+from lab.sandbox import HOLDER, Sandbox
 from lab.servers.dhcpd import existing_mac
 
 SERVICE = "kea-dhcp4"
@@ -56,13 +56,10 @@ class Kea:
         self.sandbox.ip("link add kea0 up type veth peer name kea1", f"link set kea1 master {site.BRIDGE} up")
         self.sandbox.run(["mkdir", "-p", "/run/kea", "/run/lock/kea"])
         self.sandbox.wait_until(
-            "namespaces", lambda: "state UP" in self.sandbox.run(["ip", "link", "show", site.BRIDGE]).stdout
+            HOLDER, lambda: "state UP" in self.sandbox.run(["ip", "link", "show", site.BRIDGE]).stdout
         )
         self.sandbox.start(SERVICE, ["kea-dhcp4", "-c", self.config])
         self.sandbox.wait_until(SERVICE, lambda: "DHCP4_STARTED" in self.sandbox.log(SERVICE))
-
-    def host_vars(self) -> dict[str, Any]:
-        return self.sandbox.host_vars()
 
     def role_vars(self) -> dict[str, Any]:
         return {"dhcp_reservations_provider": "kea", "dhcp_reservations_config": str(self.config)}

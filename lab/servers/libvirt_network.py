@@ -67,16 +67,13 @@ class LibvirtNetwork:
         command = [*OWN_NAMESPACES, "sh", "-c", script, "sh", str(self.folder)]
         self.sandbox.start(SERVICE, command, {"LIBVIRT_DRIVER_DIR": str(self.folder / "drivers")})
         self.sandbox.wait_until(
-            SERVICE, lambda: not self.sandbox.run(["virsh", "-c", URI, "net-list"], False).returncode, 30
+            SERVICE, lambda: not self.sandbox.run(["virsh", "-c", URI, "net-list"], False).returncode
         )
         self.virsh("net-define", str(self.folder / "network.xml"))
         self.virsh("net-start", NAME)
 
     def virsh(self, *arguments: str) -> str:
         return self.sandbox.run(["virsh", "--quiet", "--connect", URI, *arguments]).stdout
-
-    def host_vars(self) -> dict[str, Any]:
-        return self.sandbox.host_vars()
 
     def role_vars(self) -> dict[str, Any]:
         return {

@@ -2,7 +2,7 @@
 
 It keeps the awkward rules: host devices need a VM pinned to one host and bring their IOMMU group as placeholders, two
 VMs may hold one device but not both run, a removed VM takes its disks along, a new VM is locked at first, and only an
-RHCOS VM gets its stored script as Ignition. Faults: `ignores-shutdown`, `refuses-detach`, `refuses-start`.
+RHCOS VM gets its stored script as Ignition. Faults: `ignores-shutdown`, `refuses-detach`.
 """
 
 from __future__ import annotations
@@ -247,7 +247,7 @@ class Engine:
         running = [other for other in self._all["vms"] if id_of(other) in self._running] if devices else []
         neighbours = [o for o in running if self._parts(o, "hostdevices") and self._host_of(o) == self._host_of(vm)]
         in_use = {id_of(device) for other in neighbours for device in self._parts(other, "hostdevices")}
-        if in_use & set(map(id_of, devices)) or self._has_fault("refuses-start"):
+        if in_use & set(map(id_of, devices)):
             raise Fault(409, "Cannot run VM. There is no host that satisfies current scheduling constraints.")
         disks = [id_of(a) for a in self._parts(vm, "diskattachments") if a.findtext("bootable") == "true"]
         if not disks:
