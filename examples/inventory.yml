@@ -2,6 +2,9 @@
 all:
   hosts:
     ns1.example.com:
+
+hypervisors:
+  hosts:
     kvm-1.example.com:
       passthrough_vm_bridge: br0
 
