@@ -38,7 +38,7 @@ argument_specs:
         type: raw
         default: true
       entitlement_allow:
-        description: What not to refuse, of paused, degraded, stalled, no_nodes and unknown_drain.
+        description: The rollout's refusals to waive, of paused, degraded, stalled, no_nodes and unknown_drain.
         type: raw
         default: []
       entitlement_timeout:

@@ -33,11 +33,11 @@ argument_specs:
         type: raw
         default: true
       gpu_tenancy_quotas:
-        description: Each has gpus, and namespaces or a selector.
+        description: The GPU quotas. Each has gpus, and namespaces or a selector.
         type: raw
         default: []
       gpu_tenancy_default_quota:
-        description: The GPUs of every other namespace. It may be 0.
+        description: The quota of every other namespace. It may be 0.
         type: raw
         default: ""
       gpu_tenancy_shared_namespaces:

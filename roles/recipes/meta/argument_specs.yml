@@ -21,8 +21,7 @@ argument_specs:
         type: raw
         default: false
       recipes_pool:
-        description: 'For each node, the pool for its tuning: tuned- and the accelerator or, on AMD, that vendor""s pool,
-          unless given.'
+        description: For each node, the pool for its tuning. Unless given, tuned-ACCELERATOR or, on AMD, amd_operator_pool.
         type: str
         default: ""
       recipes_move_existing_nodes:

@@ -5,7 +5,8 @@ argument_specs:
     description: See the README of the role smoke_test.
     options:
       smoke_test_image:
-        description: The image for NVIDIA nodes. NVIDIA's CUDA 12.5 sample unless given. For a mirror, give a digest.
+        description: The image for NVIDIA nodes. The recipe's, or NVIDIA's CUDA 12.5 sample, unless given. For a mirror,
+          give a digest.
         type: str
         default: ""
       smoke_test_amd_image:
