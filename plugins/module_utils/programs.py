@@ -1,11 +1,13 @@
-"""Starts the programs of a managed host. What a failure means is the caller's to say."""
+"""Starts the programs of a managed host."""
 
 from __future__ import annotations
 
 import os
+import shlex
 import shutil
 import subprocess
 from collections.abc import Sequence
+from typing import Callable
 
 from .errors import GpuFleetError
 
@@ -24,7 +26,7 @@ def find_program(name: str) -> str | None:
 def execute(
     command: Sequence[str], what: str, timeout: float, folder: str | None = None, encoding: str = "utf-8"
 ) -> subprocess.CompletedProcess[str]:
-    """`what` names it in errors. Its messages are in English, since callers read them."""
+    """`what` names it in errors. Its messages are in English, and its exit status is the caller's to judge."""
     if not (program := find_program(command[0])):
         raise GpuFleetError(f"`{what}` cannot run: {command[0]} is not installed.")
     locale = "C.UTF-8" if encoding == "utf-8" else "C"
@@ -44,3 +46,19 @@ def execute(
         raise GpuFleetError(f"`{what}` cannot run: {error.strerror}.") from None
     output, errors = (data.decode(encoding, "replace") for data in (done.stdout, done.stderr))
     return subprocess.CompletedProcess(done.args, done.returncode, output, errors)
+
+
+def output_of(
+    command: Sequence[str],
+    timeout: float,
+    folder: str | None = None,
+    encoding: str = "utf-8",
+    censor: Callable[[str], str] = str,
+) -> str:
+    """Unless it succeeds, raises with the end of what it printed, as `censor` leaves that."""
+    line = shlex.join(command)
+    done = execute(command, line, timeout, folder, encoding)
+    if done.returncode:
+        said = censor((done.stdout + done.stderr).encode(encoding).decode("utf-8", "replace"))
+        raise GpuFleetError(f"`{line}` failed with status {done.returncode}: {' '.join(said.split())[-800:]}")
+    return done.stdout

@@ -61,7 +61,7 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.module import run
 from ..module_utils.netconfig.dhcp.libvirt import update_network
-from ..module_utils.netconfig.dhcp.plan import HOSTS_ARGUMENT
+from ..module_utils.netconfig.dhcp.request import HOSTS_ARGUMENT
 from ..module_utils.netconfig.options import CONFLICT_ARGUMENTS, Options
 
 

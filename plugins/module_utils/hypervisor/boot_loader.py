@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from ..errors import GpuFleetError
+from ..programs import output_of
 from .changes import HEADER, Change, File
 from .kernel_arguments import key_of, lacking
-from .machine import Machine
-from .programs import run_program
+from .machine import TIMEOUT, Machine
 
 
 class BootLoader(Protocol):
@@ -33,7 +33,8 @@ class Grubby:
 
     @staticmethod
     def _read() -> list[list[str]]:
-        entries = [line.split() for line in re.findall(r'^args="(.*)"$', run_program(["grubby", "--info=ALL"]), re.M)]
+        listing = output_of(["grubby", "--info=ALL"], TIMEOUT)
+        entries = [line.split() for line in re.findall(r'^args="(.*)"$', listing, re.M)]
         if not entries:
             raise GpuFleetError("`grubby --info=ALL` lists no kernel. Is /boot mounted?")
         return entries
@@ -70,7 +71,7 @@ class UpdateGrub:
         others = [folder / "grub", *sorted(set(folder.glob("grub.d/[!.]*.cfg")) - {self._drop_in})]
         # They are shell, and update-grub reads them in the same way.
         read = 'for f; do [ ! -f "$f" ] || . "$f" >&2; done; echo "$GRUB_CMDLINE_LINUX $GRUB_CMDLINE_LINUX_DEFAULT"'
-        self.configured = run_program(["sh", "-c", read, "sh", *map(str, others)]).split()
+        self.configured = output_of(["sh", "-c", read, "sh", *map(str, others)], TIMEOUT).split()
 
     def _lacking_in_menu(self, wanted: Sequence[str]) -> list[str]:
         first_kernel = re.search(r"^\s*linux\s.*", self._machine.text(self.MENU), re.M)

@@ -6,8 +6,8 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .machine import read_text
-from .programs import run_program
+from ..programs import output_of
+from .machine import TIMEOUT, read_text
 
 HEADER = "# Written by gpufleet.openshift.passthrough_host, which overwrites any change.\n"
 
@@ -62,4 +62,4 @@ class Change:
         for file in self.files:
             file.save()
         if self.command:
-            run_program(self.command)
+            output_of(self.command, TIMEOUT)

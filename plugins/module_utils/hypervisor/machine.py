@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import GpuFleetError
-from ..programs import find_program
-from .programs import run_program
+from ..programs import find_program, output_of
 
+# Enough to build an initramfs for each of many kernels.
+TIMEOUT = 1800
 _QEMU = re.compile(r"qemu-kvm|qemu-system-\w+|kvm")
 # Intel's, AMD's and Arm's. The firmware publishes one only while its IOMMU is turned on.
 _IOMMU_TABLES = ("DMAR", "IVRS", "IORT")
@@ -66,7 +67,7 @@ class Machine:
         """For a device that has no driver."""
         bus = self.root / "sys/bus/pci"
         if not (bus / "drivers/vfio-pci").exists():
-            run_program(["modprobe", "vfio-pci"])
+            output_of(["modprobe", "vfio-pci"], TIMEOUT)
         (bus / "devices" / address / "driver_override").write_text("vfio-pci\n")
         (bus / "drivers_probe").write_text(address)
 

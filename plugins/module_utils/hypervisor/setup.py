@@ -17,8 +17,7 @@ from . import kernel_arguments
 from .boot_loader import BootLoader, find_boot_loader
 from .changes import Change, File
 from .initramfs import reserving
-from .machine import Machine, read_text
-from .programs import TIMEOUT
+from .machine import TIMEOUT, Machine, read_text
 from .selection import Selection, has_iommu, select
 
 # Holds UNFINISHED while the boot setup is being changed, and afterwards the id of the boot in which that was done.

@@ -5,12 +5,12 @@ from __future__ import annotations
 import contextlib
 import json
 import os
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
 from ..errors import GpuFleetError
 from ..locks import locked
+from ..programs import find_program
 from .boot_image import DOWNLOAD_SECONDS, BootImage, digest, fetch
 from .virsh import START_TIMEOUT, run_program
 
@@ -49,7 +49,7 @@ class Storage:
             raise GpuFleetError(
                 f"Disks go in {self.folder}, but {nearest} is not a folder that this user can write to."
             )
-        if not shutil.which("qemu-img"):
+        if not find_program("qemu-img"):
             raise GpuFleetError("qemu-img is not installed on the hypervisor (on Debian it is in qemu-utils).")
         if image and not (image.sha256 and self._cached(image).exists()):
             image.check_available()

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Callable, TypeVar
 
 from ansible.module_utils.basic import AnsibleModule
 
 from ..errors import GpuFleetError
 from .storage import hard_link_warnings
 from .workspace import Workspace
+
+W = TypeVar("W")
 
 CONFLICT_ARGUMENTS: dict[str, Any] = {
     "replace": {"type": "bool", "default": False},
@@ -37,8 +39,8 @@ class Options:
 
     @classmethod
     def of(cls, module: AnsibleModule) -> Options:
-        given = {name: module.params[name] for name in FILE_ARGUMENTS if module.params.get(name) is not None}
-        return cls(**given, check_mode=module.check_mode, diff=module._diff)
+        chosen = {name: module.params[name] for name in FILE_ARGUMENTS if module.params.get(name) is not None}
+        return cls(**chosen, check_mode=module.check_mode, diff=module._diff)
 
     def refusals(self, refused: Mapping[str, str]) -> list[dict[str, str]]:
         """The return value `refused`. Raises instead, unless the other hosts shall go ahead."""
@@ -62,6 +64,17 @@ class Options:
             "warnings": warnings + hard_link_warnings(workspace),
             **({"diff": workspace.diff()} if self.diff else {}),
         }
+
+
+def read_each(entries: Iterable[Mapping[str, Any]], noun: str, read: Callable[[Mapping[str, Any]], W]) -> list[W]:
+    """The wishes in a list option, each once. An error says which entry is wrong."""
+    wishes = []
+    for number, entry in enumerate(entries, 1):
+        try:
+            wishes.append(read(entry))
+        except GpuFleetError as error:
+            raise GpuFleetError(f"{noun} {number} ({str(entry['name'])[:100]!r}): {error}.") from None
+    return list(dict.fromkeys(wishes))
 
 
 def is_present(state: Any) -> bool:

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Callable
 
 from ..errors import GpuFleetError
 from ..programs import find_program
 from .options import Options, given
-from .programs import run_tool
 from .storage import Reminder, restore, save
+from .tools import run_tool
 from .workspace import BOM, Workspace
 
 SERVICE_ARGUMENTS: dict[str, Any] = {
@@ -62,6 +63,16 @@ def already_broken(error: GpuFleetError, workspace: Workspace) -> GpuFleetError:
     marked = [path for path, content in workspace.originals.items() if content.startswith(BOM.encode("latin-1"))]
     hint = "".join(f" {path} starts with a byte order mark: save it without one." for path in marked)
     return GpuFleetError(f"The server's checker rejects the files as they are, so nothing was changed. {error}{hint}")
+
+
+@contextlib.contextmanager
+def undone_if_rejected(workspace: Workspace) -> Iterator[None]:
+    """Around the check of files that were just saved."""
+    try:
+        yield
+    except GpuFleetError as error:
+        restore(workspace)
+        raise GpuFleetError(f"The server's checker rejected the edit, which was undone. {error}") from None
 
 
 @dataclass
@@ -128,11 +139,8 @@ class Deployment:
 
     def _save_checked(self) -> list[str]:
         backups = save(self.workspace, self.options.backup)
-        try:
+        with undone_if_rejected(self.workspace):
             self._check()
-        except GpuFleetError as error:
-            restore(self.workspace)
-            raise GpuFleetError(f"The server's checker rejected the edit, which was undone. {error}") from None
         return backups
 
     def _undo(self, service: Service, unfinished: Reminder) -> str:

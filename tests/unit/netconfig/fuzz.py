@@ -18,6 +18,7 @@ import traceback
 from pathlib import Path
 
 from plugins.module_utils.errors import GpuFleetError
+from plugins.module_utils.netconfig.dhcp import model as dhcp_model
 from plugins.module_utils.netconfig.dhcp import plan as dhcp_plan
 from plugins.module_utils.netconfig.dhcp.update import FORMATS, carry_out
 from plugins.module_utils.netconfig.dns import plan as dns_plan
@@ -115,7 +116,7 @@ def edit_hosts(file_format, path, wish):
 
 def try_dhcp(file_format, path, ask_vendor):
     is_valid = ask_vendor and is_accepted(file_format, path)
-    before, wish = contents(path.parent), dhcp_plan.Wish(NODE, NODE_MAC, NODE_IP, NODE)
+    before, wish = contents(path.parent), dhcp_model.Wish(NODE, NODE_MAC, NODE_IP, NODE)
     try:
         plan = edit_hosts(file_format, path, wish)
     except GpuFleetError as error:
@@ -125,7 +126,7 @@ def try_dhcp(file_format, path, ask_vendor):
         assert not is_valid or is_accepted(file_format, path)
         assert edit_hosts(file_format, path, wish._replace(present=False)).remove
         assert contents(path.parent) == before
-    peer = dhcp_plan.Wish("compute-0.ocp4.example.com", NODE_MAC, "192.0.2.77", "compute-0.ocp4.example.com")
+    peer = dhcp_model.Wish("compute-0.ocp4.example.com", NODE_MAC, "192.0.2.77", "compute-0.ocp4.example.com")
     for wish in (peer, peer._replace(present=False)):
         try:
             edit_hosts(file_format, path, wish)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from ..source import Edit
 from ..workspace import Workspace
-from .plan import Holdings, Reservation, Wish
+from .model import Holdings, Reservation, Wish
 
 
 class DhcpConfig(ABC):

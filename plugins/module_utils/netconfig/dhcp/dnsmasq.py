@@ -18,7 +18,7 @@ from ..dnsmasq_files import DnsmasqFiles, Line
 from ..source import Edit
 from ..workspace import Workspace
 from .config import DhcpConfig, spelled_like
-from .plan import Pool, Reservation, Subnet, Wish, known_addresses, known_mac, known_names
+from .model import Pool, Reservation, Subnet, Wish, known_addresses, known_mac, known_names
 
 _LEASE_TIME = re.compile(r"[0-9]+[smhdw]?|infinite", re.IGNORECASE)
 _NAME = re.compile(r"[\w.-]+", re.ASCII)

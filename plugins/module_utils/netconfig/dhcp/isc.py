@@ -11,7 +11,7 @@ from ..braces import DHCPD, Statement, parse
 from ..source import Edit
 from ..workspace import Includes, Workspace
 from .config import DhcpConfig, spelled_like
-from .plan import Pool, Reservation, Subnet, Wish, known_addresses, known_mac, known_names
+from .model import Pool, Reservation, Subnet, Wish, known_addresses, known_mac, known_names
 
 _MAC, _ADDRESS, _HOST_NAME = ("hardware",), ("fixed-address",), ("option", "host-name")
 

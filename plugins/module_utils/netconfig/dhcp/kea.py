@@ -14,7 +14,7 @@ from ..source import Edit, shown
 from ..workspace import Includes, Workspace
 from .config import DhcpConfig, spelled_like
 from .kea_json import Node, insert_after, insert_into_empty, parse, remove_items
-from .plan import Pool, Reservation, Subnet, Wish, known_addresses, known_mac, known_names
+from .model import Pool, Reservation, Subnet, Wish, known_addresses, known_mac, known_names
 
 _LIST, _MAC, _ADDRESS, _HOST_NAME = "reservations", "hw-address", "ip-address", "hostname"
 _OTHER_IDENTIFIERS = ("client-id", "duid", "circuit-id", "flex-id")
@@ -50,17 +50,14 @@ def _suffix(scopes: Scopes) -> str:
 
 
 def _pools(scopes: Scopes) -> list[Pool]:
-    is_unsafe = "true" in _setting(scopes, "reservations-out-of-pool") or "out-of" in _setting(
-        scopes, "reservation-mode"
-    )
+    mode, out_of_pool = _setting(scopes, "reservation-mode"), _setting(scopes, "reservations-out-of-pool")
+    is_unsafe = "true" in out_of_pool or "out-of" in mode
     pools = []
     for pool in scopes[0].objects("pools"):
         with contextlib.suppress(ValueError):
             first, dash, last = "".join(pool.text("pool").split()).partition("-")
-            low, high = (
-                ipaddress.IPv4Network(first, strict=False),
-                ipaddress.IPv4Network(last if dash else first, False),
-            )
+            low = ipaddress.IPv4Network(first, strict=False)
+            high = ipaddress.IPv4Network(last, strict=False) if dash else low
             pools.append(Pool(low.network_address, high.broadcast_address, is_unsafe))
     return pools
 

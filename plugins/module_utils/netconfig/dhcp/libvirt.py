@@ -14,20 +14,10 @@ from typing import Any, NamedTuple
 
 from ...errors import GpuFleetError
 from ..options import Options
-from ..programs import run_tool
-from .plan import (
-    Holdings,
-    Plan,
-    Pool,
-    Reservation,
-    Subnet,
-    Wish,
-    known_addresses,
-    known_mac,
-    known_names,
-    make_plan,
-    read_wishes,
-)
+from ..tools import run_tool
+from .model import Holdings, Pool, Reservation, Subnet, Wish, known_addresses, known_mac, known_names
+from .plan import Plan, make_plan
+from .request import read_wishes
 
 
 class _Step(NamedTuple):

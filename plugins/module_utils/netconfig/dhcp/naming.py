@@ -8,7 +8,7 @@ from ...errors import GpuFleetError
 from ..dns.names import reverse_name
 from ..dns.query import NameServer
 from ..options import Options
-from .plan import Holdings, Wish
+from .model import Holdings, Wish
 
 
 def ask_resolvers(wishes: Sequence[Wish], holdings: Holdings, options: Options) -> tuple[dict[str, str], list[str]]:

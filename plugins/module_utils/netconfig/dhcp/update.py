@@ -15,8 +15,10 @@ from .config import DhcpConfig
 from .dnsmasq import DnsmasqConfig
 from .isc import IscConfig
 from .kea import KeaConfig
+from .model import Reservation, Wish
 from .naming import ask_resolvers
-from .plan import Plan, Reservation, Wish, make_plan, read_wishes
+from .plan import Plan, make_plan
+from .request import read_wishes
 
 FORMATS: dict[str, Callable[[Workspace, str], DhcpConfig]] = {
     "isc": IscConfig,

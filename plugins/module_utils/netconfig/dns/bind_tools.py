@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ...errors import GpuFleetError
-from ..programs import run_tool
 from ..storage import Reminder
+from ..tools import run_tool
 from ..workspace import Workspace
 from .named_conf import ZoneFile
 from .query import NameServer

@@ -17,8 +17,9 @@ from ..source import Edit
 from ..storage import locked
 from ..workspace import Workspace
 from .names import parent, reverse_name
-from .plan import ADDRESS_TYPES, Plan, Wish, address_type, make_plan, read_wishes
+from .plan import ADDRESS_TYPES, Plan, Wish, address_type, make_plan
 from .query import NameServer
+from .request import read_wishes
 
 
 class LineRecord(NamedTuple):

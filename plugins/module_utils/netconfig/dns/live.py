@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 from ...errors import GpuFleetError
 from ..options import Options, given
 from ..workspace import read_bytes
-from .names import is_within, lineage, parent, relative, reverse_name
-from .plan import ADDRESS_TYPES, Plan, Wish, make_plan, read_wishes
+from .names import lineage, parent, relative, reverse_name
+from .plan import ADDRESS_TYPES, Plan, Wish, make_plan
 from .query import NameServer, Reply
+from .request import read_wishes
 
 
 class Answered(NamedTuple):
@@ -107,7 +108,7 @@ class LiveDirectory:
                 {
                     "host": host,
                     "zone": zone,
-                    "record": relative(name, zone) if is_within(name, zone) else f"{name}.",
+                    "record": relative(name, zone),
                     "type": kind,
                     "data": [f"{value}." if kind == "PTR" else value for value in values or old],
                     "state": "present" if values else "absent",

@@ -3,30 +3,19 @@
 from __future__ import annotations
 
 import ipaddress
-import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
-from ...addresses import host_address, host_name
 from ...errors import GpuFleetError
-from ..options import given, is_present
 from .names import reverse_name
 
 ADDRESS_TYPES = ("A", "AAAA")
-RECORDS_ARGUMENT: dict[str, Any] = {
-    "type": "list",
-    "elements": "dict",
-    "required": True,
-    "options": {
-        "name": {"type": "str", "required": True},
-        "type": {"type": "str", "required": True},
-        "value": {"type": "str"},
-        "state": {"type": "str", "default": "present"},
-    },
-}
-_DOMAIN = re.compile(r"[a-z0-9_][a-z0-9_/-]{0,62}(\.[a-z0-9_][a-z0-9_/-]{0,62})*")
+
+
+def address_type(address: str) -> str:
+    return "A" if ipaddress.ip_address(address).version == 4 else "AAAA"
 
 
 class Wish(NamedTuple):
@@ -87,58 +76,6 @@ class Plan(Generic[H]):
             key: [{"name": record.name, "type": record.type, "value": record.value} for record in records]
             for key, records in changes.items()
         }
-
-
-def domain_name(typed: Any) -> str:
-    text = str(typed).strip()
-    name = text.lower().removesuffix(".")
-    if not text.isascii() or len(name) > 253 or not _DOMAIN.fullmatch(name):
-        raise GpuFleetError(f"{text[:300]!r} is not a domain name")
-    return name
-
-
-def _pointer_name(typed: Any) -> str:
-    try:
-        return reverse_name(str(typed).strip())
-    except ValueError:
-        name = domain_name(typed)
-    if re.fullmatch(r"([0-9]+\.)+in-addr\.arpa", name):
-        octets = name.split(".")[:-2]
-        # An RFC 2317 zone adds a fifth label.
-        if len(octets) < 4 or any(int(octet) > 255 or octet != str(int(octet)) for octet in octets):
-            raise GpuFleetError(f"{name} is not the reverse name of an address")
-    return name
-
-
-def _wish(record: Mapping[str, Any]) -> Wish:
-    kind, value, present = str(record["type"]).strip().upper(), record.get("value"), is_present(record.get("state"))
-    if present and not given(value):
-        raise GpuFleetError("it has no value")
-    if kind == "PTR":
-        target = host_name(value) if given(value) else ""
-        if target and ("." not in target or target.rpartition(".")[2].isdigit()):
-            raise GpuFleetError(f"a PTR's value is a fully qualified host name, not {target}")
-        return Wish(_pointer_name(record["name"]), kind, target, present)
-    if kind not in ADDRESS_TYPES:
-        raise GpuFleetError(f"the type is A, AAAA or PTR, not {kind[:20]!r}")
-    address = host_address(value) if given(value) else ""
-    if address and address_type(address) != kind:
-        raise GpuFleetError(f"{address} needs a record of type {address_type(address)}, not {kind}")
-    return Wish(host_name(record["name"]), kind, address, present)
-
-
-def address_type(address: str) -> str:
-    return "A" if ipaddress.ip_address(address).version == 4 else "AAAA"
-
-
-def read_wishes(records: Iterable[Mapping[str, Any]]) -> list[Wish]:
-    wishes = []
-    for number, record in enumerate(records, 1):
-        try:
-            wishes.append(_wish(record))
-        except GpuFleetError as error:
-            raise GpuFleetError(f"Record {number} ({str(record['name'])[:100]!r}): {error}.") from None
-    return list(dict.fromkeys(wishes))
 
 
 def _contradictions(wishes: Sequence[Wish]) -> dict[str, str]:
@@ -208,9 +145,10 @@ class _HostPlanner(Generic[H]):
                 f"the {what} is taken by {_described(others[0])}. Choose another, or set replace to change that record."
             )
         if is_new and wish.type in ADDRESS_TYPES:
-            for holder in self._remaining(self.directory.records_with_address(wish)):
+            holders = self._remaining(self.directory.records_with_address(wish))
+            if holders:
                 raise GpuFleetError(
-                    f"the address is taken by {_described(holder)}. Choose another, or remove that record first."
+                    f"the address is taken by {_described(holders[0])}. Choose another, or remove that record first."
                 )
         for record in others:
             if self.replace:

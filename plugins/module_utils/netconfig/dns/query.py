@@ -41,7 +41,6 @@ class Reply:
     status: str
     is_authoritative: bool
     answers: list[Answer]
-    authority: list[Answer]
 
     def values(self, record_type: str) -> list[str]:
         return sorted(answer.value for answer in self.answers if answer.type == record_type)
@@ -71,21 +70,20 @@ def _data_at(message: bytes, offset: int, length: int, kind: str) -> str:
 
 def decode_reply(message: bytes) -> Reply:
     try:
-        _, flags, questions, *counts = struct.unpack_from("!5H", message)
+        _, flags, question_count, answer_count = struct.unpack_from("!4H", message)
         offset = 12
-        for _ in range(questions):
+        for _ in range(question_count):
             offset = _name_at(message, offset)[1] + 4
-        sections: list[list[Answer]] = [[], []]
-        for section, count in zip(sections, counts):
-            for _ in range(count):
-                name, offset = _name_at(message, offset)
-                number, _, _, length = struct.unpack_from("!HHIH", message, offset)
-                if kind := _TYPE_NAMES.get(number):
-                    section.append(Answer(name, kind, _data_at(message, offset + 10, length, kind)))
-                offset += 10 + length
+        answers = []
+        for _ in range(answer_count):
+            name, offset = _name_at(message, offset)
+            number, _, _, length = struct.unpack_from("!HHIH", message, offset)
+            if kind := _TYPE_NAMES.get(number):
+                answers.append(Answer(name, kind, _data_at(message, offset + 10, length, kind)))
+            offset += 10 + length
     except (IndexError, ValueError, struct.error):
         raise GpuFleetError("the reply is not a DNS message") from None
-    return Reply(_STATUSES.get(flags & 15, f"status {flags & 15}"), bool(flags & _AUTHORITATIVE), *sections)
+    return Reply(_STATUSES.get(flags & 15, f"status {flags & 15}"), bool(flags & _AUTHORITATIVE), answers)
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,11 @@ class Layout(NamedTuple):
     type: Token
     data: list[Token]
 
+    @property
+    def type_name(self) -> str:
+        written = self.type.text.upper()
+        return _NUMBERED_TYPES.get(written, written)
+
 
 def layout(fields: list[Token], has_owner: bool) -> Layout:
     """Raises ValueError if the fields name no type."""
@@ -201,8 +206,7 @@ class Zone:
             context.owner = absolute(unquoted(parts.owner.text), context.origin)
         if context.owner is None:
             raise source.error(entry.start, "the first record has no name")
-        kind = parts.type.text.upper()
-        kind = _NUMBERED_TYPES.get(kind, kind)
+        kind = parts.type_name
         if kind == "SOA" and len(parts.data) != _MINIMUM_FIELD + 1:
             raise source.error(entry.start, f"an SOA has seven fields, and this one has {len(parts.data)}")
         value = _value(kind, [token.text for token in parts.data], context.origin)
@@ -216,8 +220,7 @@ class Zone:
         if self._generated > MOST_GENERATED:
             raise source.error(entry.start, f"$GENERATE makes more records than the limit of {MOST_GENERATED:,}")
         parts = layout(entry.fields[2:], True)
-        kind = parts.type.text.upper()
-        kind = _NUMBERED_TYPES.get(kind, kind)
+        kind = parts.type_name
         if len(parts.data) != 1 or kind == "SOA":
             raise ValueError(" ".join(token.text for token in entry.fields))
         owner, data = template(unquoted(entry.fields[2].text)), template(unquoted(parts.data[0].text))

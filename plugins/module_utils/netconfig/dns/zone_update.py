@@ -4,48 +4,27 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any
 
 from ...errors import GpuFleetError
 from ...programs import find_program
 from ..options import Options, given
-from ..service import already_broken
+from ..service import already_broken, undone_if_rejected
 from ..source import Edit
-from ..storage import locked, replace_files, restore
+from ..storage import locked, replace_files
 from ..workspace import Workspace, read_bytes, real_path
 from .bind_tools import CHECKER, BindServer, ZoneStatus, dump
 from .catalog import Catalog, load_file, template_warning, wildcard_warnings
 from .named_conf import NamedConf, ZoneFile
-from .plan import Plan, Wish, domain_name, make_plan, read_wishes
+from .plan import Wish, make_plan
 from .query import NameServer
-from .serial import is_later, next_serial
-from .zone import Record, Zone
-from .zone_edit import edit_zone, serial_edit
-
-
-@dataclass
-class _Draft:
-    """An edit that exists in memory."""
-
-    catalog: Catalog
-    plan: Plan[Record]
-    edited: list[ZoneFile]
-    # The new serial of each zone that reads an edited file.
-    serials: dict[ZoneFile, int]
-    pristine: Workspace
-
-    def changes_in(self, file: ZoneFile) -> tuple[list[Wish], list[Record]]:
-        return (
-            [wish for wish in self.plan.add if self.catalog.file_of(wish.name) == file],
-            [record for record in self.plan.remove if self.catalog.file_of(record.name) == file],
-        )
-
-    def serial_edits(self, serials: Mapping[ZoneFile, int]) -> list[Edit]:
-        edits = [serial_edit(self.catalog.zone(file), serial) for file, serial in serials.items()]
-        return list({(edit.path, edit.start): edit for edit in edits}.values())
+from .request import domain_name, read_wishes
+from .serial import next_serial
+from .zone import Zone
+from .zone_draft import Draft
+from .zone_edit import edit_zone
 
 
 class ZoneUpdate:
@@ -104,7 +83,7 @@ class ZoneUpdate:
             result["changed"] = self._catch_up(draft, self.server)
         return {**result, **self._describe(draft)}
 
-    def _describe(self, draft: _Draft) -> dict[str, Any]:
+    def _describe(self, draft: Draft) -> dict[str, Any]:
         files = [*(draft.catalog.file_of(wish.name) for wish in draft.plan.expected), *draft.serials]
         if not files and len(self.files) == 1 and not draft.plan.refused:
             files = list(self.files)
@@ -148,7 +127,7 @@ class ZoneUpdate:
                 f"{file.path} is signed, and new records would not be. Edit the unsigned file and sign it."
             )
 
-    def _draft(self, wishes: Sequence[Wish]) -> _Draft:
+    def _draft(self, wishes: Sequence[Wish]) -> Draft:
         catalog = Catalog(self.files, self.all_files, self._load)
         plan = make_plan(wishes, catalog, self.options.replace)
         self.options.refusals(plan.refused)
@@ -156,65 +135,30 @@ class ZoneUpdate:
             if self.server and (status := self._status(file)):
                 self.server.require_answers(file, status)
         names = [wish.name for wish in plan.add] + [record.name for record in plan.remove]
-        draft = _Draft(catalog, plan, list(dict.fromkeys(map(catalog.file_of, names))), {}, catalog.workspace)
+        draft = Draft(catalog, plan, list(dict.fromkeys(map(catalog.file_of, names))), {}, catalog.workspace)
         edits: list[Edit] = []
         for file in draft.edited:
             zone = catalog.zone(file)
             self._require_editable(file, zone)
             edits += edit_zone(catalog.workspace, zone, *draft.changes_in(file), catalog.writable(file))
             plan.warnings += filter(None, [template_warning(zone), *wildcard_warnings(zone, draft.changes_in(file)[0])])
-        draft.serials = self._next_serials(draft, {edit.path for edit in edits})
+        draft.serials = draft.next_serials({edit.path for edit in edits}, self._status)
         draft.pristine = catalog.workspace.copy()
         catalog.workspace.apply([*draft.serial_edits(draft.serials), *dict.fromkeys(edits)])
         if not self.options.edit_generated:
             catalog.workspace.refuse_generated()
         return draft
 
-    def _next_serials(self, draft: _Draft, edited_paths: set[str]) -> dict[ZoneFile, int]:
-        catalog, affected = draft.catalog, list(draft.edited)
-        for path in sorted(edited_paths):
-            for other in catalog.readers_of(path):
-                if other not in affected:
-                    affected.append(other)
-                    view = f" in view {other.view}" if other.view else ""
-                    draft.plan.warnings.append(
-                        f"{path} is also part of the zone {other.origin}{view}, which changes too."
-                    )
-        for file in list(affected):
-            soa = catalog.zone(file).soa
-            sharers = [other for other in catalog.readers_of(soa.source.path) if other not in affected]
-            affected += [other for other in sharers if catalog.zone(other).soa.source is soa.source]
-        latest: dict[str, int] = {}
-        for file in affected:
-            zone, status = catalog.zone(file), self._status(file)
-            serial = latest.get(zone.soa.source.path, zone.serial)
-            latest[zone.soa.source.path] = status.serial if status and is_later(status.serial, serial) else serial
-        now = datetime.now()
-        return {file: next_serial(latest[catalog.zone(file).soa.source.path], now) for file in affected}
-
-    def _dumps(self, draft: _Draft) -> dict[ZoneFile, set[str]]:
-        return {file: set(dump(file, draft.catalog.zone(file).directory).splitlines()) for file in draft.serials}
-
-    def _dumps_before(self, draft: _Draft, warnings: list[str]) -> dict[ZoneFile, set[str]]:
+    def _dumps_before(self, draft: Draft, warnings: list[str]) -> dict[ZoneFile, set[str]]:
         if not find_program(CHECKER):
             warnings.append(f"{CHECKER} is not installed, so it has not checked the zone.")
             return {}
         try:
-            return self._dumps(draft)
+            return draft.dumps()
         except GpuFleetError as error:
             raise already_broken(error, draft.pristine) from None
 
-    def _compare_dumps(self, draft: _Draft, before: dict[ZoneFile, set[str]]) -> None:
-        after = self._dumps(draft)
-        for file in draft.edited:
-            add, remove = draft.changes_in(file)
-            intended = {(file.origin, "SOA"), *(wish[:2] for wish in add), *(record[:2] for record in remove)}
-            for line in before[file] ^ after[file]:
-                name, _, _, kind = line.split()[:4]
-                if (name.lower().removesuffix("."), kind) not in intended:
-                    raise GpuFleetError(f"BIND reads {name} {kind} differently, which was not intended.")
-
-    def _deploy(self, draft: _Draft, before: dict[ZoneFile, set[str]]) -> list[str]:
+    def _deploy(self, draft: Draft, before: dict[ZoneFile, set[str]]) -> list[str]:
         workspace = draft.catalog.workspace
         # Serials go first: were this run killed between two files, the next would still see records to add.
         with_serial = {draft.catalog.zone(file).soa.source.path for file in draft.serials}
@@ -222,12 +166,9 @@ class ZoneUpdate:
         backups = replace_files(
             {path: workspace.content(path) for path in paths}, workspace.originals, self.options.backup
         )
-        try:
-            if before:
-                self._compare_dumps(draft, before)
-        except GpuFleetError as error:
-            restore(workspace)
-            raise GpuFleetError(f"The server's checker rejected the edit, which was undone. {error}") from None
+        if before:
+            with undone_if_rejected(workspace):
+                draft.require_only_intended(before)
         if self.server:
             try:
                 self._load_into_server(draft.serials, self.server)
@@ -242,7 +183,7 @@ class ZoneUpdate:
             if not self._is_dynamic(file):
                 server.reload(file)
 
-    def _catch_up(self, draft: _Draft, server: BindServer) -> bool:
+    def _catch_up(self, draft: Draft, server: BindServer) -> bool:
         """Reloads zones whose files are right but not served, as after a run that was killed."""
         self._thaw(self._frozen)
         stale = [wish for wish in draft.plan.expected if server.name_server.mismatch(wish, authoritative=True)]
@@ -253,7 +194,7 @@ class ZoneUpdate:
             server.name_server.confirm(stale, authoritative=True)
         return bool(stale)
 
-    def _undo(self, draft: _Draft, server: BindServer) -> str:
+    def _undo(self, draft: Draft, server: BindServer) -> str:
         """Secondaries may have the edited zone already, so the old records return under a higher serial."""
         edited, old = draft.catalog.workspace, draft.pristine.copy()
         old.apply(draft.serial_edits({f: next_serial(serial, datetime.now()) for f, serial in draft.serials.items()}))
@@ -263,7 +204,7 @@ class ZoneUpdate:
             for file in self._frozen:
                 server.freeze(file)
                 if file.path in expected and read_bytes(file.path) != expected[file.path]:
-                    expected[file.path], contents[file.path] = _reversed_after_updates(draft, file)
+                    expected[file.path], contents[file.path] = draft.reversed_after_updates(file)
             replace_files(contents, expected)
         except GpuFleetError as error:
             return f"The edit could not be undone: {error}"
@@ -271,18 +212,6 @@ class ZoneUpdate:
             self._load_into_server(draft.serials, server)
             return "The edit was undone, with a higher serial."
         return "The edit was undone in the files, with a higher serial, but BIND has not reloaded them."
-
-
-def _reversed_after_updates(draft: _Draft, file: ZoneFile) -> tuple[bytes, bytes]:
-    """A dynamic zone's file as it is now, and without our edit but with the updates that came after it."""
-    workspace = Workspace()
-    zone = load_file(workspace, file)
-    added, removed = draft.changes_in(file)
-    remove = [record for wish in added for record in zone.records_at(wish.name) if record[:3] == wish[:3]]
-    add = [Wish(*old[:3]) for old in removed if all(record[:3] != old[:3] for record in zone.records_at(old.name))]
-    edits = edit_zone(workspace, zone, add, remove, [file.path])
-    workspace.apply([*edits, serial_edit(zone, next_serial(zone.serial, datetime.now()))])
-    return workspace.originals[file.path], workspace.content(file.path)
 
 
 def update_zones(params: dict[str, Any], options: Options) -> dict[str, Any]:
