@@ -1,4 +1,4 @@
-"""The PCI bus as sysfs shows it. Needs no driver, no lspci and no privileges."""
+"""The PCI bus and the size of memory, as sysfs shows them. Needs no driver, no lspci and no privileges."""
 
 from __future__ import annotations
 
