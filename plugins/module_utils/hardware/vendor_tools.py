@@ -7,7 +7,6 @@ import csv
 import json
 import os
 import re
-import shutil
 import signal
 import subprocess
 import tempfile
@@ -15,6 +14,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from ..errors import GpuFleetError
+from ..programs import find_program
 from .gpu_request import pci_address
 
 UNKNOWN_DETAILS = dict.fromkeys(("uuid", "memory_mib", "driver_version", "mig_mode"))
@@ -41,7 +41,7 @@ def _mib(value: Any) -> int | None:
     return (int(match[1]) * (1024 if match[2] == "G" else 1) or None) if match else None
 
 
-def parse_nvidia(output: str) -> tuple[Details, list[str]]:
+def _parse_nvidia(output: str) -> tuple[Details, list[str]]:
     """The details, and the lines that are not data: nvidia-smi prints a failed card's error among the rows."""
     details: Details = {}
     complaints = []
@@ -70,14 +70,14 @@ def _amd_entries(output: str) -> list[dict[str, Any]]:
     return [entry for entry in entries if isinstance(entry, dict)]
 
 
-def parse_amd(listing: str, static: str) -> Details:
+def _parse_amd(listing: list[dict[str, Any]], static: list[dict[str, Any]]) -> Details:
     def field(entry: dict[str, Any], section: str, name: str) -> Any:
         part = entry.get(section)
         return part.get(name, part.get(f"{section}_{name}")) if isinstance(part, dict) else None
 
-    uuids = {entry.get("bdf"): entry.get("uuid") for entry in _amd_entries(listing)}
+    uuids = {str(entry.get("bdf")): entry.get("uuid") for entry in listing}
     details: Details = {}
-    for entry in _amd_entries(static):
+    for entry in static:
         with contextlib.suppress(GpuFleetError):
             details.setdefault(
                 pci_address(field(entry, "bus", "bdf")),
@@ -90,9 +90,12 @@ def parse_amd(listing: str, static: str) -> Details:
     return details
 
 
-def _run(command: list[str], timeout: float) -> tuple[str, str | None]:
-    """What it printed and, if it failed, how."""
-    # Files, not pipes, and no second wait: a process stuck in a GPU driver survives even SIGKILL.
+def _run_abandonable(command: list[str], timeout: float) -> tuple[str, str | None]:
+    """What it printed and, if it failed, how.
+
+    A process stuck in a GPU driver survives even SIGKILL, and programs.execute would wait for it without end.
+    Hence files in place of pipes, and no wait after the kill.
+    """
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
         try:
             tool = subprocess.Popen(
@@ -112,35 +115,34 @@ def _run(command: list[str], timeout: float) -> tuple[str, str | None]:
 
 
 def _ask_nvidia(program: str, timeout: float) -> tuple[Details, str | None]:
-    output, failure = _run([program, *NVIDIA_QUERY], timeout)
-    details, complaints = parse_nvidia(output)
+    output, failure = _run_abandonable([program, *NVIDIA_QUERY], timeout)
+    details, complaints = _parse_nvidia(output)
     if complaints:
         return details, f"said: {' '.join(complaints)[:300]}"
     return details, failure or (None if details else "listed no GPU")
 
 
 def _ask_amd(program: str, timeout: float) -> tuple[Details, str | None]:
-    outputs = []
+    answers = []
     for command in ("list", "static"):
-        output, failure = _run([program, command, "--json"], timeout)
+        output, failure = _run_abandonable([program, command, "--json"], timeout)
         if failure:
             return {}, failure
-        outputs.append(output)
-    try:
-        details = parse_amd(*outputs)
-    except (ValueError, TypeError):
-        return {}, f"did not answer with a list of GPUs in JSON: {' '.join(outputs[1].split())[:200]}"
+        try:
+            answers.append(_amd_entries(output))
+        except ValueError:
+            return {}, f"did not answer with a list of GPUs in JSON: {' '.join(output.split())[:200]}"
+    details = _parse_amd(*answers)
     return details, None if details else "listed no GPU"
 
 
 def ask_vendor_tools(vendors: Iterable[str], timeout: float) -> tuple[Details, list[str]]:
     """The details from each installed tool of these vendors, and warnings."""
     tools = {"nvidia": ("nvidia-smi", _ask_nvidia), "amd": ("amd-smi", _ask_amd)}
-    path = os.pathsep.join([os.environ.get("PATH", os.defpath), "/opt/rocm/bin"])
     details: Details = {}
     warnings = []
     for name, ask in (tools[vendor] for vendor in sorted(tools.keys() & set(vendors))):
-        if program := shutil.which(name, path=path):
+        if program := find_program(name) or find_program(f"/opt/rocm/bin/{name}"):
             found, failure = ask(program, timeout)
             details.update(found)
             if failure:

@@ -27,6 +27,11 @@ STALL_SECONDS, DOWNLOAD_SECONDS = 60, 2 * 3600
 RETRY_PAUSES = (0.5, 2.0)
 
 
+def _without_query(url: str) -> str:
+    """In a signed URL, the query is a credential."""
+    return url.partition("?")[0]
+
+
 @dataclass(frozen=True)
 class BootImage:
     """`sha256` is that of the file as it is served. With `either`, it may be that of the unpacked image instead."""
@@ -43,8 +48,7 @@ class BootImage:
 
     @property
     def shown(self) -> str:
-        """Without the query, which in a signed URL is a credential."""
-        return self.location if self.is_local else self.location.partition("?")[0]
+        return self.location if self.is_local else _without_query(self.location)
 
     def cache_name(self) -> str:
         if checksum := self.uncompressed_sha256 or self.sha256:
@@ -82,7 +86,9 @@ def _location(typed: str) -> str:
             "The boot image's URL holds a login, which logs would show. Copy the file to the hypervisor."
         )
     if not usable:
-        raise GpuFleetError(f"The boot image {typed[:200]!r} is neither an http(s) URL nor an absolute path.")
+        raise GpuFleetError(
+            f"The boot image {_without_query(typed)[:200]!r} is neither an http(s) URL nor an absolute path."
+        )
     return typed
 
 

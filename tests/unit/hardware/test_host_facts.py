@@ -157,6 +157,7 @@ def test_amd_smi_adds_what_it_knows(sysfs, tool, wrap):
     [
         ("echo no driver >&2; exit 9", 60, "no driver"),
         ("echo '{oops'", 60, "oops"),
+        ("[ $1 = static ] && echo '[]' || echo oops", 60, "oops"),
         ("[ $1 = list -o $1 = static ] && echo '[]'; exit 0", 60, "listed no GPU"),
         ("sleep 600 & wait", 0.2, "timed out"),
     ],

@@ -32,6 +32,7 @@ def test_a_lock_that_stays_held_ends_the_wait(tmp_path):
     [
         ("rhcos.qcow2", None, "nor an absolute path"),
         ("ftp://mirror.example.com/rhcos.qcow2", "0" * 64, "nor an absolute path"),
+        ("https://mirror.example.com/my rhcos.qcow2?signature=hunter2", "0" * 64, "nor an absolute path"),
         ("https://mirror.example.com:http/rhcos.qcow2", "0" * 64, "not valid"),
         ("https://me:hunter2@mirror.example.com/rhcos.qcow2", "0" * 64, "holds a login"),
         ("/rhcos.qcow2", "md5:d41d8cd9", "not a SHA-256"),
