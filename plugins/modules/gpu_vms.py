@@ -154,15 +154,9 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.hardware.catalogue import CATALOGUE_OPTION
 from ..module_utils.libvirt.vms import converge
+from ..module_utils.libvirt.wishes import VM_OPTIONS
 from ..module_utils.module import run
 
-VM_OPTIONS = {
-    "name": {"type": "str", "required": True},
-    "state": {"type": "str", "default": "present"},
-    # Checked later, so that one VM's mistake fails that VM alone.
-    **{option: {"type": "raw"} for option in ("mac", "gpus", "cpus", "memory_mib", "disk_gib")},
-    "delete_disk": {"type": "bool", "default": False},
-}
 IMAGE_OPTIONS = {
     "architecture": {"type": "str", "required": True},
     "location": {"type": "str", "required": True},

@@ -97,21 +97,15 @@ vms:
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.hardware.catalogue import CATALOGUE_OPTION
+from ..module_utils.libvirt.wishes import VM_OPTIONS
 from ..module_utils.module import run
 from ..module_utils.ovirt.engine import AUTH_OPTION
 from ..module_utils.ovirt.request import plan_vms
 
-VM_OPTIONS = {
-    "name": {"type": "str", "required": True},
-    "state": {"type": "str", "default": "present"},
-    **{option: {"type": "str"} for option in ("host", "template", "vnic_profile", "storage_domain")},
-    # Checked later, so that one VM's mistake fails that VM alone.
-    **{option: {"type": "raw"} for option in ("mac", "gpus", "cpus", "memory_mib", "disk_gib")},
-    "delete_disk": {"type": "bool", "default": False},
-}
+ENGINE_OPTIONS = {option: {"type": "str"} for option in ("host", "template", "vnic_profile", "storage_domain")}
 OPTIONS = {
     "auth": AUTH_OPTION,
-    "vms": {"type": "list", "elements": "dict", "required": True, "options": VM_OPTIONS},
+    "vms": {"type": "list", "elements": "dict", "required": True, "options": {**VM_OPTIONS, **ENGINE_OPTIONS}},
     "catalogue": CATALOGUE_OPTION,
 }
 

@@ -38,6 +38,9 @@ class Card:
     def address(self) -> str:
         return self.pci.address
 
+    def __str__(self) -> str:
+        return f"{self.model.name} at {self.address}"
+
     def as_facts(self) -> dict[str, Any]:
         return {
             "address": self.address,

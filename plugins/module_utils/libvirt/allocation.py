@@ -74,7 +74,7 @@ class Pool:
         names = {name for function in tied for name in (function.address, *function.mediated_devices)}
         return [vm for vm, (_, held) in self._holdings.items() if held & names]
 
-    def held_by_others(self, functions: Sequence[PciFunction], vm: str) -> list[str]:
+    def _held_by_others(self, functions: Sequence[PciFunction], vm: str) -> list[str]:
         return [f"it is held by {self._holdings[holder][0]}" for holder in self.holders(functions) if holder != vm]
 
     def cards_at(self, addresses: Iterable[str]) -> list[Card]:
@@ -84,7 +84,7 @@ class Pool:
     def _together_with(self, card: Card) -> list[Card]:
         return self.cards_at(function.address for function in card.functions)
 
-    def obstacles(self, card: Card, vm: str) -> list[str]:
+    def _obstacles(self, card: Card, vm: str) -> list[str]:
         problems = [problem for problem in card.problems if problem not in self._tolerated]
         problems += [
             f"it shares an IOMMU group with {other.address}, of which this is true: {problem}"
@@ -92,10 +92,16 @@ class Pool:
             for problem in other.problems
             if problem not in (*card.problems, *self._tolerated)
         ]
-        return self.held_by_others(card.functions, vm) + problems
+        return self._held_by_others(card.functions, vm) + problems
+
+    def require_free(self, cards: Iterable[Card], vm: str) -> None:
+        """For the cards of a VM that is about to start."""
+        for card in cards:
+            if obstacles := self._obstacles(card, vm):
+                raise GpuFleetError(f"Its {card} is not free: {'; '.join(obstacles)}.")
 
     def _on_offer(self) -> str:
-        cards = ", ".join(f"{card.model.name} at {card.address}" for card in self.cards)
+        cards = ", ".join(map(str, self.cards))
         return f"This hypervisor has {cards}." if cards else "This hypervisor has no GPU; see `lspci -nn`."
 
     def _at_addresses(self, addresses: Sequence[str], vm: str) -> list[Card]:
@@ -103,13 +109,13 @@ class Pool:
         if strangers := sorted(set(addresses) - {card.address for card in cards}):
             raise GpuFleetError(f"There is no GPU at {', '.join(strangers)}. {self._on_offer()}")
         for card in cards:
-            obstacles = self.obstacles(card, vm) + [
+            obstacles = self._obstacles(card, vm) + [
                 f"it shares an IOMMU group with the GPU {other.address}, so a VM must take both"
                 for other in self._together_with(card)
                 if other not in cards
             ]
             if obstacles:
-                raise GpuFleetError(f"The {card.model.name} at {card.address} is not free: {'; '.join(obstacles)}.")
+                raise GpuFleetError(f"The {card} is not free: {'; '.join(obstacles)}.")
         return cards
 
     def _of_model(self, model: str) -> list[Card]:
@@ -123,7 +129,7 @@ class Pool:
 
     def _by_model(self, model: str, count: int, vm: str) -> list[Card]:
         candidates = self._of_model(model)
-        obstacles = {card.address: self.obstacles(card, vm) for card in candidates}
+        obstacles = {card.address: self._obstacles(card, vm) for card in candidates}
         free = [card for card in candidates if not obstacles[card.address]]
         # First the VM's own, then those that the host has set aside, last those that a host driver is using.
         free.sort(key=lambda c: (vm not in self.holders(c.functions), not is_vfio(c.pci.driver), bool(c.pci.driver)))
@@ -168,7 +174,7 @@ class Pool:
         if not self.board() or any(card not in cards for card in self.board()):
             return []
         switches = nvswitches(self.bus)
-        obstacles = self.held_by_others(switches, vm) + group_problems([*switches, *functions_of(cards)], self.bus)
+        obstacles = self._held_by_others(switches, vm) + group_problems([*switches, *functions_of(cards)], self.bus)
         if obstacles:
             raise GpuFleetError(f"A whole HGX board needs its NVSwitches, and one is not free: {'; '.join(obstacles)}.")
         return switches

@@ -117,7 +117,7 @@ class Planner:
         ours = {*domain.our_devices, *(card.address for card in plan.cards)}
         plan.devices = [f for f in self._pool.bus if f.address in ours and f.address in attached]
         other_cards = wish.gpus is not None and not satisfies(plan.cards, wish.gpus)
-        has = ", ".join(f"{card.model.name} at {card.address}" for card in plan.cards) or "none"
+        has = ", ".join(map(str, plan.cards)) or "none"
         on_bus = {function.address for function in self._pool.bus}
         hardware = [
             *([f"its GPUs are {has}, not {wish.gpus.as_data()}"] if other_cards and wish.gpus else []),
@@ -166,9 +166,7 @@ class Planner:
             if other != wish.name and wish.mac in macs:
                 raise GpuFleetError(f"The domain {other} has the same MAC, {wish.mac}. Give one of them another.")
         if plan.starts:
-            for card in plan.cards:
-                if obstacles := self._pool.obstacles(card, wish.name):
-                    raise GpuFleetError(f"Its {card.model.name} at {card.address} is not free: {'; '.join(obstacles)}.")
+            self._pool.require_free(plan.cards, wish.name)
             memory = wish.memory_mib or (memory_mib(plan.domain.config) if plan.domain else DEFAULT_MEMORY_MIB)
             pinned = sum(self._pinned_mib.values())
             if self._host_memory_mib and pinned + memory >= self._host_memory_mib:

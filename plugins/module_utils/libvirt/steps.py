@@ -146,7 +146,7 @@ class Steps:
         ignition_file = str(self.storage.ignition_file(name)) if self.ignition else None
         base = plan.domain or new_domain(name, self.platform, str(self.disk_of(plan)), ignition_file)
         xml = definition(base, plan.wish, plan.devices, plan.given_up, self.platform)
-        cards = ", ".join(f"{card.model.name} at {card.address}" for card in plan.cards)
+        cards = ", ".join(map(str, plan.cards))
         hardware = (
             f"{cards} ({len(plan.devices)} PCI functions) and a 64-bit MMIO window of "
             f"{mmio_window_mib(plan.devices) // 1024} GiB"

@@ -12,6 +12,13 @@ from ..addresses import mac_address
 from ..errors import GpuFleetError
 from ..hardware.gpu_request import GpuRequest, parse_gpu_request
 
+VM_OPTIONS: dict[str, Any] = {
+    "name": {"type": "str", "required": True},
+    "state": {"type": "str", "default": "present"},
+    # Checked later, so that one VM's mistake fails that VM alone.
+    **{option: {"type": "raw"} for option in ("mac", "gpus", "cpus", "memory_mib", "disk_gib")},
+    "delete_disk": {"type": "bool", "default": False},
+}
 STATES = ("present", "stopped", "halted", "absent")
 MOST_VMS = 1000
 # option: least and most

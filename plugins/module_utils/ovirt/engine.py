@@ -103,7 +103,7 @@ def _disk(disk: Any, bootable: bool = False) -> Disk:
 
 
 class Engine:
-    """Names are compared here and never searched for, since the engine's search has wildcards and keywords."""
+    """Names are always compared here, since the engine's search has wildcards and keywords."""
 
     def __init__(self, system: Any, catalogue: Catalogue) -> None:
         self._system, self._catalogue = system, catalogue

@@ -10,9 +10,10 @@ from ..hardware.cards import find_cards
 from ..hardware.catalogue import Catalogue
 from ..libvirt.allocation import Pool
 from ..libvirt.wishes import Wish, read_wishes
+from .builder import Builder, Source
 from .engine import Engine, connected
 from .model import Host
-from .plan import Builder, Plan, Source, check_ours, disk_name, halt, remove, system_disk
+from .plan import Plan, check_ours, disk_name, halt, remove, system_disk
 
 LONGEST_NAME = 64
 
