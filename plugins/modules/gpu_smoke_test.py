@@ -23,7 +23,7 @@ description:
   - Pods are deleted afterwards. One that ran and failed is kept until that node's next test.
   - A pass is recorded in the Node's annotation C(gpufleet.openshift/smoke-test), with the cards and the driver.
     Proof is not a change, so the task never reports one.
-  - A node whose GPUs are all in use is V(busy) and does not fail. Check mode starts no pod.
+  - A node whose GPUs are all in use is V(busy) and does not fail.
 options:
   nodes:
     description: The names of the Nodes.
@@ -101,11 +101,8 @@ nodes:
     allocatable: {description: Its GPU resources by name., type: dict}
 """
 
-from dataclasses import replace
-from typing import Any
 
 from ..module_utils.addresses import host_name
-from ..module_utils.kube.client import Cluster
 from ..module_utils.kube.module import ClusterModule
 from ..module_utils.kube.own_namespace import OWN_NAMESPACE
 from ..module_utils.proof.smoke_pod import CUDA, ROCM
@@ -126,19 +123,8 @@ def main(module_type: type[ClusterModule] = ClusterModule) -> None:
             "wait_timeout": {"type": "int", "default": 600},
         }
     )
-    params = module.params
-
-    def run(cluster: Cluster) -> dict[str, Any]:
-        image, amd_image, namespace = ((params[name] or "").strip() for name in ("image", "amd_image", "namespace"))
-        workloads = {
-            "nvidia": replace(CUDA, image=image or CUDA.image),
-            "amd": replace(ROCM, image=amd_image or ROCM.image),
-        }
-        own = {host_name(entry["node"]): entry for entry in params["node_images"] or ()}
-        test = SmokeTest(workloads, namespace or OWN_NAMESPACE, params["reuse_proof"], params["wait_timeout"], own)
-        return smoke_test(cluster, list(dict.fromkeys(map(host_name, params["nodes"]))), test, module.check_mode)
-
-    module.run_on_cluster(run)
+    names, test = list(dict.fromkeys(map(host_name, module.params["nodes"]))), SmokeTest.read(module.params)
+    module.run_on_cluster(lambda cluster: smoke_test(cluster, names, test, module.check_mode))
 
 
 if __name__ == "__main__":

@@ -4,39 +4,38 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ..hardware.node_labels import NFD, is_gpu_resource
+from ..hardware.node_labels import is_gpu_resource
 from ..kube.kinds import DEVICE_CONFIG, NVIDIA_DRIVER, POD
-from ..kube.objects import dig, full_name, labels_of, name_of
+from ..kube.objects import dig, full_name, labels_of, lasting_taints, name_of
 from ..kube.pod_state import trouble_of
 from ..kube.quantities import amounts
 from ..machine_config.pools import note
 from ..nvidia.allocatable import is_driver
-from ..nvidia.driver_rules import incomplete_image, misfits
-from ..nvidia.policy import DEFAULT_TOLERATION, UPGRADE_STATE
+from ..nvidia.driver_rules import incomplete_image, misfits, selected_driver
+from ..nvidia.labels import DEPLOY_OPERANDS, UPGRADE_DONE, UPGRADE_FAILED, UPGRADE_QUEUED, opts_out, upgrade_state
+from ..nvidia.policy import DEFAULT_TOLERATION
 from ..olm.installed import GPU_OPERATOR
-from ..proof.node_gpus import card_of, offering_of
+from ..proof.node_gpus import card_of, nfd_features, offering_of
 from ..tenancy.taints import tolerates
 from .rule import Sign, rule, saying
 from .scene import Scene
+
+MELLANOX_ID = "15b3"
 
 
 @rule("scheduling", "Add a toleration to the ClusterPolicy's daemonsets.tolerations, which replace the default one.")
 def taint_not_tolerated(scene: Scene) -> Iterator[Sign]:
     tolerations = dig(scene.site.policy, "spec", "daemonsets", "tolerations") or [DEFAULT_TOLERATION]
     for node in scene.nodes_of("nvidia") if scene.site.policy else ():
-        for taint in dig(node, "spec", "taints", default=()):
-            lasting = taint["effect"] != "PreferNoSchedule" and not taint["key"].startswith("node.kubernetes.io/")
-            if lasting and not tolerates(tolerations, taint):
-                yield Sign(
-                    f"Node {name_of(node)}", f"the operands do not tolerate its taint {taint['key']}", name_of(node)
-                )
+        for taint in lasting_taints(node):
+            if not tolerates(tolerations, taint):
+                yield Sign.on(node, f"the operands do not tolerate its taint {taint['key']}")
 
 
-@rule("scheduling", "Remove the label: `oc label node NODE nvidia.com/gpu.deploy.operands-`.")
+@rule("scheduling", f"Remove the label: `oc label node NODE {DEPLOY_OPERANDS}-`.")
 def node_opts_out(scene: Scene) -> Iterator[Sign]:
-    for node in scene.nodes:
-        if labels_of(node).get("nvidia.com/gpu.deploy.operands") == "false":
-            yield Sign(f"Node {name_of(node)}", "it has nvidia.com/gpu.deploy.operands=false", name_of(node))
+    for node in filter(opts_out, scene.nodes):
+        yield Sign.on(node, f"it has {DEPLOY_OPERANDS}=false")
 
 
 @rule("driver", "Set the driver's repository, image and version together.")
@@ -59,12 +58,10 @@ def driver_does_not_fit(scene: Scene) -> Iterator[Sign]:
             if driver.get("useNvidiaDriverCRD")
             else [driver]
         )
-        own = next(
-            (spec for spec in specs if (spec.get("nodeSelector") or {}).items() <= labels_of(node).items()), None
-        )
+        own = selected_driver(specs, labels_of(node))
         if own is not None and (card := card_of(node)):
             for problem in misfits(card, own, install.version if install else ""):
-                yield Sign(f"Node {name_of(node)}", problem, name_of(node))
+                yield Sign.on(node, problem)
 
 
 @rule("driver", "Turn driver.rdma on only for the cards that have such a NIC, in a driver class's `spec`.")
@@ -73,21 +70,20 @@ def rdma_without_nic(scene: Scene) -> Iterator[Sign]:
     for node in (
         scene.nodes_of("nvidia") if dig(driver, "rdma", "enabled") and not driver.get("useNvidiaDriverCRD") else ()
     ):
-        has_nic = any(label.startswith(f"{NFD}pci-") and "15b3" in label for label in labels_of(node))
-        if not has_nic and scene.lacks_driver(name_of(node)):
-            yield Sign(f"Node {name_of(node)}", "the policy has RDMA on, and NFD shows no Mellanox NIC", name_of(node))
+        has_nic = any(label.startswith("pci-") and MELLANOX_ID in label for label in nfd_features(node))
+        if not has_nic and scene.offers_no_gpu(name_of(node)):
+            yield Sign.on(node, "the policy has RDMA on, and NFD shows no Mellanox NIC")
 
 
 @rule("driver", "Drain and reboot one such node at a time. Change no policy or NFD setting meanwhile.")
 def driver_upgrade_stuck(scene: Scene) -> Iterator[Sign]:
-    states = {labels_of(node).get(UPGRADE_STATE) for node in scene.site.nodes.values()}
-    is_idle = states <= {None, "upgrade-done", "upgrade-required"}
+    is_idle = all(upgrade_state(node) in (UPGRADE_DONE, UPGRADE_QUEUED) for node in scene.site.nodes.values())
     for node in scene.nodes:
-        state = labels_of(node).get(UPGRADE_STATE)
-        if state == "upgrade-failed" or (is_idle and state == "upgrade-required"):
-            yield Sign(f"Node {name_of(node)}", f"it is {state}, and no upgrade is at work on it", name_of(node))
+        state = upgrade_state(node)
+        if state == UPGRADE_FAILED or (is_idle and state == UPGRADE_QUEUED):
+            yield Sign.on(node, f"it is {state}, and no upgrade is at work on it")
         elif is_idle and "paused-for-driver-upgrade" in labels_of(node).values():
-            yield Sign(f"Node {name_of(node)}", "its operands are left paused-for-driver-upgrade", name_of(node))
+            yield Sign.on(node, "its operands are left paused-for-driver-upgrade")
 
 
 @rule("driver", "Take driver.blacklist out, and give the MachineConfig's file another name, as site.yml does.")
@@ -96,14 +92,14 @@ def amd_blacklist_conflict(scene: Scene) -> Iterator[Sign]:
         if dig(config, "spec", "driver", "blacklist"):
             yield Sign(f"DeviceConfig {full_name(config)}", "driver.blacklist does not work on OpenShift", vendor="amd")
     for node in (node for node in scene.nodes if "blacklist-amdgpu.conf" in note(node, "reason")):
-        yield Sign(f"Node {name_of(node)}", note(node, "reason"), name_of(node))
+        yield Sign.on(node, note(node, "reason"))
 
 
 @rule(
     "driver", "Set amd_operator_driver_version: the operator's own default no longer builds. Check the image registry."
 )
 def amd_build_failed(scene: Scene) -> Iterator[Sign]:
-    lacking = [name_of(node) for node in scene.nodes_of("amd") if scene.lacks_driver(name_of(node))]
+    lacking = [name_of(node) for node in scene.nodes_of("amd") if scene.offers_no_gpu(name_of(node))]
     for pod in scene.in_stack(POD) if lacking else ():
         is_build = "openshift.io/build.name" in labels_of(pod) or "build" in name_of(pod).split("-")
         if is_build and dig(pod, "status", "phase") == "Failed":
@@ -140,7 +136,9 @@ def operand_not_ready(scene: Scene) -> Iterator[Sign]:
 @rule("allocatable", "Read the logs of the vendor's operator, and of the device plugin on that node.", vague=True)
 def no_gpu_allocatable(scene: Scene) -> Iterator[Sign]:
     return (
-        Sign(f"Node {name}", "it offers no GPU", name) for name in map(name_of, scene.nodes) if scene.lacks_driver(name)
+        Sign(f"Node {name}", "it offers no GPU", name)
+        for name in map(name_of, scene.nodes)
+        if scene.offers_no_gpu(name)
     )
 
 

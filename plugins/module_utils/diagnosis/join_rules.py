@@ -73,11 +73,7 @@ def node_absent(scene: Scene) -> Iterator[Sign]:
 def node_not_ready(scene: Scene) -> Iterator[Sign]:
     for node in (node for node in scene.nodes if not is_ready(node)):
         said: Object = next((c for c in dig(node, "status", "conditions", default=()) if c["type"] == "Ready"), {})
-        yield Sign(
-            f"Node {name_of(node)}",
-            f"not Ready: {said.get('message') or said.get('reason') or 'no reason is given'}",
-            name_of(node),
-        )
+        yield Sign.on(node, f"not Ready: {said.get('message') or said.get('reason') or 'no reason is given'}")
 
 
 @rule("join", "Restore access to its BMC, so that it can be powered off. Do not strip the finalizer.", WARNING)

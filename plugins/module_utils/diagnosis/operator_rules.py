@@ -6,20 +6,17 @@ import re
 from collections.abc import Iterator
 
 from ..entitlement.toolkit import OS_BUILD
-from ..hardware.models import VENDOR_IDS
-from ..hardware.node_labels import NFD
 from ..kube.kinds import CLUSTER_POLICY, CSV, DEVICE_CONFIG, INSTALL_PLAN, OPERATOR_GROUP, SUBSCRIPTION, Kind, Object
 from ..kube.objects import dig, full_name, labels_of, name_of, true_condition
 from ..olm.install_state import Failed, Installed, NeedsApproval, install_state, succeeded
-from ..olm.installed import AMD_OPERATOR, GPU_OPERATOR, KMM, USUAL_NAMESPACES
-from ..proof.node_gpus import labelled_vendors
+from ..olm.installed import GPU_OPERATOR, USUAL_NAMESPACES, VENDOR_OF_PACKAGE
+from ..proof.node_gpus import labelled_vendors, nfd_features
 from .rule import WARNING, Sign, rule
-from .scene import Scene
+from .scene import Scene, gpu_features
 
 APPLICATION = Kind("argoproj.io/v1alpha1", "Application", "applications", True)
 GPU_CLUSTER = Kind("nvidia.com/v1alpha1", "GPUCluster", "gpuclusters", False)
 OUR_KINDS = ("ClusterPolicy", "NVIDIADriver", "NodeFeatureDiscovery", "DeviceConfig")
-VENDORS = {GPU_OPERATOR: "nvidia", AMD_OPERATOR: "amd", KMM: "amd"}
 DATA_LOSS, ORPHAN = "risk of data loss", "is not referenced by a subscription"
 
 
@@ -33,11 +30,11 @@ def _installs(scene: Scene) -> dict[str, str]:
     return found | {item["spec"]["name"]: item["metadata"]["namespace"] for item in _subscriptions(scene)}
 
 
-def _saying(kind: Kind, item: Object, words: str, package: str) -> Iterator[Sign]:
+def _in_status(kind: Kind, item: Object, words: str, package: str) -> Iterator[Sign]:
     status = item.get("status") or {}
     messages = [status.get("message", ""), *(c.get("message", "") for c in status.get("conditions") or ())]
     for message in [message for message in messages if words in message][:1]:
-        yield Sign(f"{kind.name} {full_name(item)}", message, vendor=VENDORS.get(package))
+        yield Sign(f"{kind.name} {full_name(item)}", message, vendor=VENDOR_OF_PACKAGE.get(package))
 
 
 @rule("operators", "Run site.yml, which migrates the CRD or deletes an empty one; or use the module stale_crd.")
@@ -47,15 +44,15 @@ def stale_crd(scene: Scene) -> Iterator[Sign]:
         for plan in scene.all(INSTALL_PLAN, namespace):
             names = dig(plan, "spec", "clusterServiceVersionNames", default=())
             if any(name.startswith(f"{package}.") and name not in running for name in names):
-                yield from _saying(INSTALL_PLAN, plan, DATA_LOSS, package)
+                yield from _in_status(INSTALL_PLAN, plan, DATA_LOSS, package)
     for item in _subscriptions(scene):
-        yield from _saying(SUBSCRIPTION, item, DATA_LOSS, item["spec"]["name"])
+        yield from _in_status(SUBSCRIPTION, item, DATA_LOSS, item["spec"]["name"])
 
 
 @rule("operators", "Run site.yml, which subscribes afresh; or delete that CSV.")
 def orphaned_csv(scene: Scene) -> Iterator[Sign]:
     for item in _subscriptions(scene):
-        yield from _saying(SUBSCRIPTION, item, ORPHAN, item["spec"]["name"])
+        yield from _in_status(SUBSCRIPTION, item, ORPHAN, item["spec"]["name"])
 
 
 @rule("operators", "Leave exactly one OperatorGroup in that namespace.")
@@ -64,14 +61,14 @@ def operator_groups(scene: Scene) -> Iterator[Sign]:
         names = list(map(name_of, scene.all(OPERATOR_GROUP, namespace)))
         if len(names) > 1 or not (names or any(map(succeeded, scene.all(CSV, namespace)))):
             said = f"it has {len(names)} OperatorGroups {', '.join(names)}"
-            yield Sign(f"Namespace {namespace}", said, vendor=VENDORS.get(package))
+            yield Sign(f"Namespace {namespace}", said, vendor=VENDOR_OF_PACKAGE.get(package))
 
 
 @rule("operators", "See `oc get subscriptions,installplans,csv` in that namespace, and `oc get catalogsources -A`.")
 def operator_not_installed(scene: Scene) -> Iterator[Sign]:
     explained = {sign.vendor for other in (stale_crd, orphaned_csv, operator_groups) for sign in other.look(scene)}
     for subscription in _subscriptions(scene):
-        namespace, vendor = subscription["metadata"]["namespace"], VENDORS.get(subscription["spec"]["name"])
+        namespace, vendor = subscription["metadata"]["namespace"], VENDOR_OF_PACKAGE.get(subscription["spec"]["name"])
         neighbours = [item for item in scene.all(SUBSCRIPTION, namespace) if name_of(item) != name_of(subscription)]
         lists = (scene.all(kind, namespace) for kind in (INSTALL_PLAN, CSV, OPERATOR_GROUP))
         state = install_state(subscription, None, neighbours, *lists)
@@ -122,10 +119,8 @@ def unattended_driver_upgrades(scene: Scene) -> Iterator[Sign]:
 def operator_not_configured(scene: Scene) -> Iterator[Sign]:
     for vendor, kind in (("nvidia", CLUSTER_POLICY), ("amd", DEVICE_CONFIG)):
         for node in () if scene.all(kind) else scene.nodes_of(vendor):
-            if scene.lacks_driver(name_of(node)):
-                yield Sign(
-                    f"Node {name_of(node)}", f"there is no {kind.name}, so nothing installs its driver", name_of(node)
-                )
+            if scene.offers_no_gpu(name_of(node)):
+                yield Sign.on(node, f"there is no {kind.name}, so nothing installs its driver")
 
 
 @rule(
@@ -140,22 +135,16 @@ def rival_policy(scene: Scene) -> Iterator[Sign]:
             )
 
 
-def _unlabelled(scene: Scene) -> Iterator[tuple[str, list[str]]]:
-    """The nodes that no operator will take, each with its labels from NFD."""
-    for node in (node for node in scene.nodes if not labelled_vendors(node) and scene.lacks_driver(name_of(node))):
-        yield name_of(node), sorted(label.removeprefix(NFD) for label in labels_of(node) if label.startswith(NFD))
-
-
-def _misspelt(features: list[str]) -> list[str]:
-    marks = (VENDOR_IDS["nvidia"], VENDOR_IDS["amd"], "pci-0302.")
-    return [label for label in features if label.startswith("pci-") and any(mark in label for mark in marks)]
+def _unlabelled(scene: Scene) -> list[Object]:
+    """The nodes that no operator will take."""
+    return [node for node in scene.nodes if not labelled_vendors(node) and scene.offers_no_gpu(name_of(node))]
 
 
 @rule("labels", "Run site.yml with the tag nfd. If NFD is installed, see why no nfd-worker pod runs on the node.")
 def nfd_absent(scene: Scene) -> Iterator[Sign]:
-    yield from (
-        Sign(f"Node {name}", "it has no label from NFD", name) for name, found in _unlabelled(scene) if not found
-    )
+    for node in _unlabelled(scene):
+        if not nfd_features(node):
+            yield Sign.on(node, "it has no label from NFD")
     if (
         not scene.names
         and (policy := scene.site.policy)
@@ -166,18 +155,16 @@ def nfd_absent(scene: Scene) -> Iterator[Sign]:
 
 @rule("labels", "NFD's deviceLabelFields hide the card. Run site.yml with the tag nfd, which adds a NodeFeatureRule.")
 def nfd_label_unusable(scene: Scene) -> Iterator[Sign]:
-    for name, features in _unlabelled(scene):
-        if labels := _misspelt(features):
-            yield Sign(
-                f"Node {name}", f"its card is labelled only as {', '.join(labels)}, which no operator reads", name
-            )
+    for node in _unlabelled(scene):
+        if labels := gpu_features(node, is_expected=True):
+            yield Sign.on(node, f"its card is labelled only as {', '.join(labels)}, which no operator reads")
 
 
 @rule("labels", "Check the VM's host devices, and `oc debug node/NODE -- chroot /host lspci -nn`.")
 def card_absent(scene: Scene) -> Iterator[Sign]:
-    for name, features in _unlabelled(scene):
-        if features and not _misspelt(features):
-            yield Sign(f"Node {name}", "NFD finds no NVIDIA or AMD card on it", name)
+    for node in _unlabelled(scene):
+        if nfd_features(node) and not gpu_features(node, is_expected=True):
+            yield Sign.on(node, "NFD finds no NVIDIA or AMD card on it")
 
 
 @rule("labels", "Restart NFD's worker there, and leave the NodeFeatureDiscovery's operand image unset.")
@@ -186,7 +173,7 @@ def nfd_stale(scene: Scene) -> Iterator[Sign]:
         running = re.search(r"CoreOS (\S+)", dig(node, "status", "nodeInfo", "osImage", default=""))
         if running and labels_of(node).get(OS_BUILD, running[1]) != running[1]:
             said = f"it runs {running[1]}, and NFD's label says {labels_of(node)[OS_BUILD]}"
-            yield Sign(f"Node {name_of(node)}", said, name_of(node))
+            yield Sign.on(node, said)
 
 
 RULES = (

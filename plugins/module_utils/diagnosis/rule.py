@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Callable, NamedTuple
 
-from ..kube.objects import full_name
+from ..kube.kinds import Object
+from ..kube.objects import full_name, name_of
 from .scene import Scene
 
 LINKS = ("join", "machine-config", "operators", "labels", "scheduling", "driver", "runtime", "allocatable", "tenancy")
@@ -21,6 +22,11 @@ class Sign(NamedTuple):
     evidence: str
     node: str | None = None
     vendor: str | None = None
+
+    @classmethod
+    def on(cls, node: Object, evidence: str) -> Sign:
+        """One that shows on a Node, and concerns that node alone."""
+        return cls(f"Node {name_of(node)}", evidence, name_of(node))
 
 
 Look = Callable[[Scene], Iterable[Sign]]

@@ -6,14 +6,13 @@ import itertools
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
-from ..hardware.models import MODELS
-from ..hardware.node_labels import NFD
+from ..hardware.models import MODELS, VENDOR_IDS
 from ..kube.client import ApiError, Cluster
 from ..kube.kinds import CSV, POD, Kind, Object
-from ..kube.objects import dig, full_name, is_ready, labels_of, name_of
+from ..kube.objects import containers_of, dig, full_name, is_ready, name_of
 from ..kube.pod_state import read_log
-from ..olm.installed import ORIGINALS
-from ..proof.node_gpus import offering_of
+from ..nvidia.labels import opts_out
+from ..proof.node_gpus import nfd_features, offering_of
 from ..tenancy.site import Site, serves_vms
 from .redaction import Redactor
 
@@ -22,15 +21,18 @@ LONGEST_LINE = 2000
 SHARED_NAMESPACE, STACK_PREFIXES = "openshift-operators", ("nfd", "nvidia", "gpu-", "amd", "kmm")
 
 
-def _gpu_labels(node: Object) -> list[str]:
-    """NFD's labels that show a GPU. A Radeon on the board is none, so AMD's count only in a GPU's class or by id."""
-    instinct = [f"1002_{model.device_id}" for model in MODELS if model.vendor == "amd"]
-    marks = ("10de", "pci-0302.", "0380_1002", "1200_1002", *instinct)
-    pci = (label.removeprefix(NFD) for label in labels_of(node) if label.startswith(f"{NFD}pci-"))
-    return sorted(label for label in pci if any(mark in label for mark in marks))
+def gpu_features(node: Object, is_expected: bool) -> list[str]:
+    """NFD's PCI labels that show a GPU, however they are spelt.
+
+    AMD's may be a Radeon on the board, so unless a GPU is expected there they count only in a GPU's class or by id.
+    """
+    nvidia, amd = VENDOR_IDS["nvidia"], VENDOR_IDS["amd"]
+    instinct = [f"0380_{amd}", f"1200_{amd}", *(f"{amd}_{m.device_id}" for m in MODELS if m.vendor == "amd")]
+    marks = (nvidia, "pci-0302.", *([amd] if is_expected else instinct))
+    return [label for label in nfd_features(node) if label.startswith("pci-") and any(mark in label for mark in marks)]
 
 
-def container_statuses(pod: Object) -> list[Object]:
+def _container_statuses(pod: Object) -> list[Object]:
     return [
         *dig(pod, "status", "initContainerStatuses", default=()),
         *dig(pod, "status", "containerStatuses", default=()),
@@ -49,13 +51,14 @@ class Scene:
 
     def _should_offer_gpus(self, name: str) -> bool:
         node = self.site.nodes[name]
-        is_meant_otherwise = serves_vms(node) or labels_of(node).get("nvidia.com/gpu.deploy.operands") == "false"
-        return not is_meant_otherwise and (name in self.site.vendors or bool(_gpu_labels(node)))
+        shows_gpu = name in self.site.vendors or bool(gpu_features(node, is_expected=False))
+        return shows_gpu and not (serves_vms(node) or opts_out(node))
 
     def all(self, kind: Kind, namespace: str | None = None) -> list[Object]:
+        if kind == CSV:
+            return [csv for csv in self.site.csvs if namespace in (None, csv["metadata"]["namespace"])]
         if (kind, namespace) not in self._lists:
-            selector = ORIGINALS if kind == CSV else None
-            self._lists[kind, namespace] = list(self.cluster.items(kind, namespace, labelSelector=selector))
+            self._lists[kind, namespace] = list(self.cluster.items(kind, namespace))
         return self._lists[kind, namespace]
 
     def in_stack(self, kind: Kind) -> list[Object]:
@@ -64,7 +67,7 @@ class Scene:
     def nodes_of(self, vendor: str) -> list[Object]:
         return [node for node in self.nodes if self.site.vendors.get(name_of(node)) == vendor]
 
-    def lacks_driver(self, node: str) -> bool:
+    def offers_no_gpu(self, node: str) -> bool:
         return node not in self.site.nodes or not offering_of(self.site.nodes[node]).allocatable
 
     @cached_property
@@ -88,7 +91,7 @@ class Scene:
         # A pod that failed long ago lingers, and every cluster-wide operator shares this namespace.
         if pod["metadata"]["namespace"] == SHARED_NAMESPACE and not name_of(pod).startswith(STACK_PREFIXES):
             return False
-        return phase != "Failed" or self.lacks_driver(pod["spec"]["nodeName"])
+        return phase != "Failed" or self.offers_no_gpu(pod["spec"]["nodeName"])
 
     def log(self, pod: Object, container: str) -> str:
         """Between two restarts the present log can be empty, so the previous one comes first.
@@ -97,7 +100,7 @@ class Scene:
         """
         key = (full_name(pod), container)
         if key not in self._logs:
-            restarted = any(s["name"] == container and s.get("restartCount") for s in container_statuses(pod))
+            restarted = any(s["name"] == container and s.get("restartCount") for s in _container_statuses(pod))
             parts = []
             for previous in (True, False) if restarted else (False,):
                 try:
@@ -111,10 +114,8 @@ class Scene:
 
     def words_of(self, pod: Object) -> Iterator[str]:
         """What its status says, and then its unready containers' logs, the latest lines first."""
-        unready = [status for status in container_statuses(pod) if not status.get("ready")]
-        images = {
-            c["name"]: c.get("image", "") for c in [*pod["spec"].get("initContainers", ()), *pod["spec"]["containers"]]
-        }
+        unready = [status for status in _container_statuses(pod) if not status.get("ready")]
+        images = {c["name"]: c.get("image", "") for c in containers_of(pod)}
         states = [(pod.get("status") or {}, "")]
         for status, key in itertools.product(unready, ("state", "lastState")):
             states += [(state, images.get(status["name"], "")) for state in (status.get(key) or {}).values()]

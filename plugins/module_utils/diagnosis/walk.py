@@ -8,13 +8,14 @@ from typing import Any
 from ..addresses import host_name
 from ..kube.client import ApiError, Cluster
 from ..kube.kinds import POD
-from . import driver_rules, join_rules, operator_rules, pool_rules, tenancy_rules
+from . import build_rules, driver_rules, join_rules, operator_rules, pool_rules, tenancy_rules
 from .redaction import Redactor
 from .rule import ERROR, LINKS, WARNING, Rule, Sign
 from .scene import Scene
 
+_GROUPS = (join_rules, pool_rules, operator_rules, build_rules, driver_rules, tenancy_rules)
 RULES: Sequence[Rule] = sorted(
-    (rule for group in (join_rules, pool_rules, operator_rules, driver_rules, tenancy_rules) for rule in group.RULES),
+    (rule for group in _GROUPS for rule in group.RULES),
     key=lambda rule: (rule.vague, LINKS.index(rule.link)),
 )
 LONGEST_EVIDENCE = 1000

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -15,6 +14,7 @@ from ..kube.client import ApiError, Cluster
 from ..kube.kinds import DAEMON_SET, NAMESPACE, NODE, POD, RUNTIME_CLASS, SECRET, SERVICE_ACCOUNT, Kind, Object
 from ..kube.objects import MANAGED_BY, annotations_of, dig, full_name, labels_of, name_of
 from ..kube.ownership import gitops_owner
+from ..kube.version import numbers_of
 from ..kube.waiter import Watch, wait_for
 from ..olm.settings import merge_patch
 from .agent_manifests import OLD_RESTRICTED, RESTRICTED, ROLE_BINDING, Agent
@@ -63,7 +63,7 @@ def _content(item: Object) -> Object:
 
 
 def restricted_context(kubernetes_version: str) -> Object:
-    release = tuple(map(int, re.findall("[0-9]+", kubernetes_version)[:2]))
+    release = numbers_of(kubernetes_version)
     return OLD_RESTRICTED if release and release < FIRST_WITH_SECCOMP else RESTRICTED
 
 
@@ -84,7 +84,7 @@ def _refuse_unadmitted(namespace: Object, daemon_sets: Sequence[Object]) -> None
         )
 
 
-class Deployment:
+class _Planner:
     def __init__(self, cluster: Cluster, agent: Agent) -> None:
         self._cluster = cluster
         self._agent = agent
@@ -200,10 +200,10 @@ def converge(cluster: Cluster, params: Mapping[str, Any], check_mode: bool, diff
     agent, present = Agent.from_params(params), params["state"] == "present"
     if present and not agent.images:
         raise GpuFleetError(f"Give an image for at least one of {', '.join(NODE_KINDS)} (gpu_agents_images).")
-    deployment = Deployment(cluster, agent)
-    wanted = deployment.daemon_sets() if present else []
-    first = [*(deployment.writes(wanted) if present else ()), *deployment.removals([*agent.images] if present else [])]
-    last = list(deployment.retirements(params["retire"]))
+    planner = _Planner(cluster, agent)
+    wanted = planner.daemon_sets() if present else []
+    first = [*(planner.writes(wanted) if present else ()), *planner.removals([*agent.images] if present else [])]
+    last = list(planner.retirements(params["retire"]))
     if params["retire_first"]:
         first, last = [*last, *first], []
     changes = [*first, *last]

@@ -12,11 +12,12 @@ from ..hardware.node_labels import is_gpu_resource, read_node_gpus
 from ..kube.client import Cluster
 from ..kube.kinds import NODE, POD, Object
 from ..kube.objects import dig, is_ready, labels_of, name_of
-from ..kube.quantities import amounts, pod_requests
+from ..kube.quantities import amounts
+from ..kube.selectors import UNFINISHED
+from ..proof.node_gpus import gpu_requests
 
 # Up to this many, a list of each node's pods is less to read than a list of all pods.
 FEW_NODES = 10
-UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 
 
 def describe(node: Object, catalogue: Catalogue, systems: Mapping[str, str]) -> dict[str, Any] | None:
@@ -46,7 +47,7 @@ def add_usage(cluster: Cluster, nodes: Sequence[dict[str, Any]]) -> None:
     requested: dict[str, Counter[str]] = {node["name"]: Counter() for node in nodes}
     for pod in _pods_on(cluster, list(requested)):
         if (on_node := requested.get(pod["spec"]["nodeName"])) is not None:
-            on_node.update({name: n for name, n in pod_requests(pod).items() if n and is_gpu_resource(name)})
+            on_node.update(gpu_requests(pod))
     for node in nodes:
         node["requested"] = {**dict.fromkeys(node["allocatable"], 0), **requested[node["name"]]}
         # A pod keeps its GPU while the device plugin restarts and the node offers none.

@@ -10,10 +10,9 @@ from ..amd import allocatable as amd
 from ..kube.client import Cluster
 from ..kube.node_wait import node_results
 from ..nvidia import allocatable as nvidia
-from ..olm.installed import AMD_OPERATOR, GPU_OPERATOR, namespace_of
+from ..olm.installed import OPERATOR_OF_VENDOR, namespace_of
 from ..proof.labelled import wait_until_labelled
 
-PACKAGES = {"nvidia": GPU_OPERATOR, "amd": AMD_OPERATOR}
 WAITS = {"nvidia": nvidia.wait_until_allocatable, "amd": amd.wait_until_allocatable}
 
 
@@ -27,6 +26,6 @@ def wait_for_gpus(cluster: Cluster, params: Mapping[str, Any], check_mode: bool)
         for vendor, wait in WAITS.items():
             counts = {name: node["gpu_count"] for name, node in nodes.items() if (node["vendor"] or "nvidia") == vendor}
             if counts:
-                namespace = params["operator_namespace"] or namespace_of(cluster, PACKAGES[vendor])
+                namespace = params["operator_namespace"] or namespace_of(cluster, OPERATOR_OF_VENDOR[vendor])
                 outcomes |= wait(cluster, counts, namespace, timeout)
     return {"nodes": node_results({name: outcomes[name] for name in nodes})}

@@ -35,6 +35,24 @@ def annotations_of(item: Object) -> dict[str, str]:
     return item["metadata"].get("annotations") or {}
 
 
+def containers_of(pod: Object) -> list[Object]:
+    """Of a pod or a template, in the order of their start."""
+    return [*dig(pod, "spec", "initContainers", default=()), *dig(pod, "spec", "containers", default=())]
+
+
+def taints_of(node: Object) -> list[Object]:
+    return list(dig(node, "spec", "taints", default=()))
+
+
+def lasting_taints(node: Object) -> list[Object]:
+    """Those that keep a pod off the node, less the ones that Kubernetes sets for a passing state such as a cordon."""
+    return [
+        taint
+        for taint in taints_of(node)
+        if not taint["key"].startswith("node.kubernetes.io/") and taint["effect"] != "PreferNoSchedule"
+    ]
+
+
 def true_condition(item: Object, kind: str) -> Object | None:
     """The status condition of that type, if it holds."""
     for condition in dig(item, "status", "conditions", default=()):
@@ -49,6 +67,14 @@ def is_ready(item: Object) -> bool:
 
 def is_ours(item: Object) -> bool:
     return MANAGED_BY.items() <= labels_of(item).items()
+
+
+def last_written(item: Object, *keys: str) -> str:
+    """The field at this path was written no later. A manager's time is that of its last write to any field."""
+    fields = [f"f:{key}" for key in keys]
+    writes = dig(item, "metadata", "managedFields", default=())
+    times = [entry.get("time", "") for entry in writes if dig(entry, "fieldsV1", *fields) is not None]
+    return str(max(times, default=item["metadata"]["creationTimestamp"]))
 
 
 def timestamp(seconds: float | None = None) -> str:

@@ -9,6 +9,8 @@ from .kinds import Object
 
 # Stands for `matchFields` among a node's labels. No real label has a colon.
 NODE_NAME = "field:metadata.name"
+# A field selector for the pods that hold resources, or are waiting to.
+UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 
 
 class Requirement(NamedTuple):

@@ -9,12 +9,13 @@ from typing import Callable
 from ..kube.client import Cluster
 from ..kube.kinds import CLUSTER_POLICY, NODE, POD, Object
 from ..kube.node_wait import NodeState, Outcome, Waiting, judging_nodes, wait_for_nodes
-from ..kube.objects import dig, full_name, is_ready, labels_of, name_of, true_condition
+from ..kube.objects import dig, full_name, is_ready, labels_of, name_of, taints_of, true_condition
 from ..kube.pod_state import log_tail, trouble_of
 from ..kube.quantities import has_finished
 from ..kube.waiter import Watch
 from ..olm.config import oldest
 from ..proof.node_gpus import labelled_vendors, offering_of
+from .labels import DEPLOY_OPERANDS, opts_out
 from .sharing_rules import WHOLE_GPU
 
 VALIDATOR, FEATURE_DISCOVERY = "nvidia-operator-validator", "gpu-feature-discovery"
@@ -40,15 +41,13 @@ def _no_operands(node: Object, policy: Object | None) -> NodeState:
     name = name_of(node)
     if policy is None:
         return Outcome(False, "There is no ClusterPolicy, so nothing installs the driver. See `oc get clusterpolicy`.")
-    if labels_of(node).get("nvidia.com/gpu.deploy.operands") == "false":
-        return Outcome(False, f"Node {name} opts out with the label nvidia.com/gpu.deploy.operands=false.")
+    if opts_out(node):
+        return Outcome(False, f"Node {name} opts out with the label {DEPLOY_OPERANDS}=false.")
     said = true_condition(policy, "Error") or true_condition(policy, "Ready") or {}
     state = " ".join(
         [dig(policy, "status", "state", default="new"), *filter(None, map(said.get, ("reason", "message")))]
     )
-    taints = [
-        taint["key"] for taint in dig(node, "spec", "taints", default=()) if taint["effect"] != "PreferNoSchedule"
-    ]
+    taints = [taint["key"] for taint in taints_of(node) if taint["effect"] != "PreferNoSchedule"]
     if "nvidia" not in labelled_vendors(node):
         advice = "The node has no NVIDIA PCI label from NFD, so the operator ignores it."
     elif taints:

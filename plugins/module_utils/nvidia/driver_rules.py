@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -67,6 +67,12 @@ def _is_below(version: tuple[int, ...], floor: tuple[int, ...]) -> bool:
 def incomplete_image(driver: Object) -> bool:
     given = [bool(driver.get(key)) for key in ("repository", "image", "version")]
     return any(given) and not all(given) and "/" not in driver.get("image", "")
+
+
+def selected_driver(specs: Iterable[Object], labels: Mapping[str, str]) -> Object | None:
+    """Of the NVIDIADriver specs that select a node with these labels, the narrowest."""
+    selecting = (spec for spec in specs if (spec.get("nodeSelector") or {}).items() <= labels.items())
+    return max(selecting, key=lambda spec: len(spec.get("nodeSelector") or ()), default=None)
 
 
 def misfits(card: Model, driver: Object, operator_version: str) -> Iterator[str]:

@@ -15,10 +15,10 @@ from ..kube.objects import dig, labels_of, name_of
 from ..olm.config import Change, apply_changes, labelling, oldest, plan_change, schema_of
 from ..olm.settings import merge
 from ..proof.node_gpus import card_of, cards_named, labelled_vendors, offering_of
-from .driver_rules import DRIVER_OPTIONS, DriverWish, incomplete_image, misfits
+from .driver_rules import DRIVER_OPTIONS, DriverWish, incomplete_image, misfits, selected_driver
+from .labels import refuse_during_upgrade
 
 CLASS_LABEL, DEFAULT_CLASS = "gpufleet.openshift/driver-class", "default"
-UPGRADE_STATE = "nvidia.com/gpu-driver-upgrade-state"
 _CLASS_OPTIONS = {
     "name": {"type": "str", "required": True},
     "models": {"type": "list", "elements": "str", "required": True},
@@ -117,12 +117,8 @@ def _class_changes(
 def _selected_drivers(cluster: Cluster, nodes: Sequence[GpuNode]) -> dict[str, Object]:
     """By the site's own NVIDIADriver resources."""
     specs = [item["spec"] for item in cluster.items(NVIDIA_DRIVER)]
-    return {
-        node.name: spec
-        for spec in sorted(specs, key=lambda spec: len(spec.get("nodeSelector") or ()))
-        for node in nodes
-        if (spec.get("nodeSelector") or {}).items() <= (labels_of(node.live) if node.live else {}).items()
-    }
+    selected = {node.name: selected_driver(specs, labels_of(node.live) if node.live else {}) for node in nodes}
+    return {name: spec for name, spec in selected.items() if spec is not None}
 
 
 def _restarts_drivers(policy: Change) -> bool:
@@ -187,21 +183,14 @@ def refuse_misfits(plan: Plan, operator_version: str, concerned: Iterable[str]) 
         raise GpuFleetError("\n".join(problems))
 
 
-def is_upgrading(node: Object | None) -> bool:
-    return node is not None and labels_of(node).get(UPGRADE_STATE, "") not in ("", "upgrade-done")
-
-
 def ensure_policy(cluster: Cluster, params: Mapping[str, Any], check_mode: bool) -> dict[str, Any]:
     plan = plan_policy(cluster, params, check_mode)
     named = [host_name(entry["name"]) for entry in params["nodes"] or ()]
     refuse_misfits(plan, params["operator_version"] or "", [*named, *plan.restarts])
     # The owner's patch is more use than a request for consent.
     apply_changes(cluster, plan.changes, check_mode=True)
-    if plan.restarts and (upgrading := [node.name for node in plan.nodes if is_upgrading(node.live)]):
-        raise GpuFleetError(
-            f"A driver upgrade is under way on {', '.join(upgrading)}, and a change now could strand it. "
-            f"See `oc get nodes -L {UPGRADE_STATE}`."
-        )
+    if plan.restarts:
+        refuse_during_upgrade(node.live for node in plan.nodes if node.live)
     if plan.restarts and not params["restart_drivers"]:
         raise GpuFleetError(
             f"This restarts the driver on {', '.join(plan.restarts)}, which ends the GPU pods there. "

@@ -14,7 +14,7 @@ from ..kube.node_wait import NodeState, Outcome, Waiting, judging_nodes, node_re
 from ..kube.objects import MANAGED_BY, dig, full_name, labels_of, name_of
 from ..kube.waiter import Watch
 from ..olm.config import Change, apply_changes, labelling, oldest, plan_change, schema_of
-from ..olm.installed import GPU_OPERATOR
+from ..olm.installed import GPU_OPERATOR, USUAL_NAMESPACES
 from ..olm.operator import find_subscription
 from ..olm.settings import merge
 from ..proof.node_gpus import card_of, cards_named, gpu_users_on, offering_of
@@ -65,7 +65,7 @@ class _Planner:
         self._plugin = dig(spec, "devicePlugin", "config", default={})
         subscription = find_subscription(cluster, GPU_OPERATOR)
         self._namespace = dig(self._policy, "status", "namespace") or dig(
-            subscription, "metadata", "namespace", default="nvidia-gpu-operator"
+            subscription, "metadata", "namespace", default=USUAL_NAMESPACES[GPU_OPERATOR]
         )
         self._map_name = self._plugin.get("name") or OWN_CONFIG_MAP
         self._map = cluster.get(CONFIG_MAP, self._map_name, self._namespace)

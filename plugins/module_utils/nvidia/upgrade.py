@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..drain.request import drain_info
+from ..drain.forecast import Lane, Plan
+from ..drain.request import forecast_plans
 from ..errors import GpuFleetError
 from ..kube.client import Cluster
-from ..kube.kinds import CLUSTER_POLICY, CSV, SUBSCRIPTION, Object
+from ..kube.kinds import CLUSTER_POLICY, CSV, NODE, SUBSCRIPTION, Object
 from ..kube.node_wait import node_results
-from ..kube.objects import annotations_of, dig, full_name, labels_of, name_of
+from ..kube.objects import annotations_of, dig, full_name, name_of
 from ..kube.version import numbers_of
 from ..kube.waiter import Pending, Watch, wait_for
 from ..olm.catalog import examples_by_kind, pick_catalog, read_manifests
@@ -20,11 +21,10 @@ from ..olm.installed import GPU_OPERATOR
 from ..olm.operator import Operator, find_subscription
 from ..olm.wanted import Wanted, operator_version
 from ..proof.node_gpus import gpu_users_on
-from .policy import Plan, plan_policy, refuse_misfits
+from .labels import takes_upgrades
+from .policy import plan_policy, refuse_misfits
 from .upgrade_path import channel_for
 from .upgrade_progress import default_driver_image, driver_pod_uids, wait_for_drivers
-
-SKIP_LABEL = "nvidia.com/gpu-driver-upgrade.skip"
 
 
 def _installed_csv(cluster: Cluster, subscription: Object) -> Object:
@@ -45,12 +45,12 @@ def _subscription_change(cluster: Cluster, subscription: Object, installed: str,
 
 def _refuse_blocked(cluster: Cluster, nodes: Sequence[str], gpu_pods: Sequence[str], drains: bool) -> None:
     """Unless the policy has the operator drain, only the GPU pods have to go."""
-    question = {"nodes": nodes, "pools": None, "label_selector": None, "purpose": "rollout", "concurrent": None}
+    plan = Plan([Lane(nodes)], nodes_return=True)
     blockers = [
-        f"{node['name']}: {blocker['message']} {blocker['remedy']}".strip()
-        for node in drain_info(cluster, question)["nodes"]
-        for blocker in node["blockers"]
-        if drains or blocker["pod"] in (None, *gpu_pods)
+        f"{node.name}: {blocker.message} {blocker.remedy}".strip()
+        for node in forecast_plans(cluster, list(cluster.items(NODE)), [plan])
+        for blocker in node.blockers
+        if drains or blocker.pod in (None, *gpu_pods)
     ]
     if blockers:
         raise GpuFleetError("\n".join(["The upgrade would hang, or may:", *blockers]))
@@ -101,16 +101,6 @@ def _upgrade_operator(cluster: Cluster, subscription: Object, installed: str, ta
         installed = coming
 
 
-def _served_nodes(plan: Plan) -> list[str]:
-    live = {node.name: labels_of(node.live) for node in plan.nodes if node.live and node.name in plan.drivers}
-    opted_out = (
-        (SKIP_LABEL, "true"),
-        ("nvidia.com/gpu.deploy.operands", "false"),
-        ("nvidia.com/gpu.deploy.driver", "false"),
-    )
-    return [name for name, labels in live.items() if labels.items().isdisjoint(opted_out)]
-
-
 def upgrade(cluster: Cluster, params: Mapping[str, Any], check_mode: bool) -> dict[str, Any]:
     subscription = find_subscription(cluster, GPU_OPERATOR)
     if subscription is None or not oldest(cluster.items(CLUSTER_POLICY)):
@@ -120,7 +110,7 @@ def upgrade(cluster: Cluster, params: Mapping[str, Any], check_mode: bool) -> di
     target = operator_version(params["version"]) or installed
     examples = examples_by_kind(annotations_of(csv))
     plan = plan_policy(cluster, {**params, "examples": examples, "spec": {}, "nodes": []}, check_mode=True)
-    nodes = _served_nodes(plan)
+    nodes = [node.name for node in plan.nodes if node.live and node.name in plan.drivers and takes_upgrades(node.live)]
     refuse_misfits(plan, target, nodes)
     moves = [_subscription_change(cluster, subscription, installed, target)] if target != installed else []
     result = apply_changes(cluster, [*moves, *plan.changes], check_mode=True)

@@ -9,16 +9,15 @@ from collections.abc import Collection, Mapping, Sequence
 from ..kube.client import Cluster
 from ..kube.kinds import CLUSTER_POLICY, NODE, POD, Object
 from ..kube.node_wait import NodeState, Outcome, Waiting, judging_nodes, wait_for_nodes
-from ..kube.objects import dig, labels_of, name_of
+from ..kube.objects import dig, name_of
 from ..kube.pod_state import log_tail
 from ..kube.waiter import Watch
 from ..olm.config import oldest
 from ..proof.node_gpus import offering_of
 from .allocatable import gpu_state, is_driver, operands_on
 from .driver_rules import version_numbers
-from .policy import UPGRADE_STATE
+from .labels import UPGRADE_DONE, UPGRADE_FAILED, UPGRADE_QUEUED, UPGRADE_STATE, upgrade_state
 
-QUEUED = "upgrade-required"
 # Seconds in which a new operator takes the lead and marks the nodes whose driver pods it will replace.
 OPERATOR_ACTS_WITHIN = 120
 
@@ -49,24 +48,25 @@ def wait_for_drivers(
     left_alone_from = time.monotonic() + min(OPERATOR_ACTS_WITHIN, timeout / 2)
 
     def state_of(node: Object, all_pods: Sequence[Object], policies: Sequence[Object]) -> NodeState:
-        name, stage = name_of(node), labels_of(node).get(UPGRADE_STATE, "upgrade-done")
+        name, stage = name_of(node), upgrade_state(node)
         pods = operands_on(name, all_pods)
         health = gpu_state(node, None, pods, oldest(policies), functools.partial(log_tail, cluster))
-        if stage == "upgrade-failed":
+        if stage == UPGRADE_FAILED:
             cause = health.reason if isinstance(health, Outcome) and not health.ok else "Read its driver pod's log."
             return Outcome(False, f"The driver upgrade failed on {name}, which stays cordoned. {cause}")
         is_due = time.monotonic() < left_alone_from and any(pod["metadata"]["uid"] in outgoing for pod in pods)
-        if stage != "upgrade-done" or is_due or not _runs(node, pods, wanted[name]):
-            seen = stage if stage != "upgrade-done" else "its upgrade has not begun"
+        if stage != UPGRADE_DONE or is_due or not _runs(node, pods, wanted[name]):
+            seen = stage if stage != UPGRADE_DONE else "its upgrade has not begun"
             return Waiting(seen, f"See `oc get nodes -L {UPGRADE_STATE}` and the gpu-operator's log.")
         return health
 
     def judge(names: Sequence[str], nodes: list[Object], *lists: list[Object]) -> dict[str, NodeState]:
         states = judging_nodes(state_of)(names, nodes, *lists)
         # A failed node takes up the room for unavailable ones, so those in the queue would wait for ever.
-        failed = [name_of(node) for node in nodes if labels_of(node).get(UPGRADE_STATE) == "upgrade-failed"]
+        failed = [name_of(node) for node in nodes if upgrade_state(node) == UPGRADE_FAILED]
         held = Outcome(False, f"Not upgraded, since the upgrade failed on {', '.join(failed)}.")
-        return {n: held if failed and isinstance(s, Waiting) and s.seen == QUEUED else s for n, s in states.items()}
+        queued = [name for name, state in states.items() if isinstance(state, Waiting) and state.seen == UPGRADE_QUEUED]
+        return states | dict.fromkeys(queued, held) if failed else states
 
     watches = [Watch(NODE), Watch(POD, namespace), Watch(CLUSTER_POLICY)]
     return wait_for_nodes(cluster, "the driver upgrade", list(wanted), watches, judge, timeout)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ..kube.client import Cluster
@@ -19,6 +20,9 @@ USUAL_NAMESPACES = {
     KMM: "openshift-kmm",
     NFD: "openshift-nfd",
 }
+OPERATOR_OF_VENDOR = {"nvidia": GPU_OPERATOR, "amd": AMD_OPERATOR}
+# NFD serves both vendors.
+VENDOR_OF_PACKAGE = {**{package: vendor for vendor, package in OPERATOR_OF_VENDOR.items()}, KMM: "amd"}
 
 
 @dataclass(frozen=True)
@@ -32,17 +36,20 @@ def is_release_of(csv: Object, package: str) -> bool:
     return own_label in labels_of(csv) or bool(re.match(rf"{re.escape(package)}\.v?\d", name_of(csv)))
 
 
-def gpu_stack(cluster: Cluster) -> dict[str, Install]:
+def original_csvs(cluster: Cluster) -> list[Object]:
+    return list(cluster.items(CSV, labelSelector=ORIGINALS))
+
+
+def gpu_stack(csvs: Iterable[Object]) -> dict[str, Install]:
     """By package. During an upgrade the release that works counts."""
-    csvs = sorted(cluster.items(CSV, labelSelector=ORIGINALS), key=succeeded)
     return {
         package: Install(csv["metadata"]["namespace"], version_of(csv))
-        for csv in csvs
+        for csv in sorted(csvs, key=succeeded)
         for package in USUAL_NAMESPACES
         if is_release_of(csv, package)
     }
 
 
 def namespace_of(cluster: Cluster, package: str) -> str:
-    install = gpu_stack(cluster).get(package)
+    install = gpu_stack(original_csvs(cluster)).get(package)
     return install.namespace if install else USUAL_NAMESPACES[package]

@@ -10,9 +10,9 @@ from ..hardware.node_labels import NFD
 from ..kube.client import Cluster
 from ..kube.kinds import NODE, Object
 from ..kube.node_wait import NodeState, Outcome, Waiting, judging_nodes, wait_for_nodes
-from ..kube.objects import labels_of, name_of
+from ..kube.objects import name_of
 from ..kube.waiter import Watch
-from .node_gpus import OPERATOR_LABELS, labelled_vendors
+from .node_gpus import OPERATOR_LABELS, labelled_vendors, nfd_features
 
 # Seconds. NFD writes what a node's worker found all at once; labels from rules follow within moments.
 SETTLES_WITHIN = 10
@@ -24,10 +24,10 @@ def label_state(node: Object, vendor: str | None, has_settled: bool) -> NodeStat
     name, wanted = name_of(node), [vendor] if vendor else list(OPERATOR_LABELS)
     if found := [seen for seen in labelled_vendors(node) if seen in wanted]:
         return Outcome(True, f"its {NAMES[found[0]]} card is labelled", {"vendor": found[0]})
-    features = [label.removeprefix(NFD) for label in labels_of(node) if label.startswith(NFD)]
+    features = nfd_features(node)
     if not features:
         return Waiting("NFD has not labelled it", f"See `oc get pods -A -o wide | grep nfd-worker | grep {name}`.")
-    pci, card = sorted(label for label in features if label.startswith("pci-")), " or ".join(NAMES[v] for v in wanted)
+    pci, card = [label for label in features if label.startswith("pci-")], " or ".join(NAMES[v] for v in wanted)
     known = ", ".join(label.removeprefix(NFD) for each in wanted for label in OPERATOR_LABELS[each])
     if unusable := [label for label in pci if any(VENDOR_IDS[each] in label for each in wanted)]:
         advice = f"The operator knows only {known}. A NodeFeatureRule must set one for this card."
@@ -47,7 +47,7 @@ def wait_until_labelled(cluster: Cluster, vendors: Mapping[str, str | None], tim
 
     def state_of(node: Object) -> NodeState:
         name, now = name_of(node), time.monotonic()
-        if any(label.startswith(NFD) for label in labels_of(node)):
+        if nfd_features(node):
             labelled_since.setdefault(name, now)
         return label_state(node, vendors[name], now - labelled_since.get(name, now) >= SETTLES_WITHIN)
 

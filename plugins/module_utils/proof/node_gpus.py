@@ -1,13 +1,12 @@
-"""What a Node says about its GPUs, as far as a proof needs it."""
+"""What a Node says about its GPUs, and which pods use them."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 
 from ..hardware.catalogue import Catalogue, answers_to
 from ..hardware.models import Model
-from ..hardware.node_labels import NFD, is_gpu_resource, read_node_gpus
+from ..hardware.node_labels import AMD_RULE_LABELS, NFD, is_gpu_resource, read_node_gpus
 from ..kube.client import Cluster
 from ..kube.kinds import POD, Object
 from ..kube.objects import dig, labels_of
@@ -16,7 +15,7 @@ from ..kube.quantities import amounts, has_finished, pod_requests
 # The vendors' operators know no other spellings.
 OPERATOR_LABELS = {
     "nvidia": tuple(f"{NFD}pci-{device}.present" for device in ("10de", "0302_10de", "0300_10de")),
-    "amd": (f"{NFD}amd-gpu", f"{NFD}amd-vgpu"),
+    "amd": AMD_RULE_LABELS,
 }
 CATALOGUE = Catalogue()
 
@@ -34,6 +33,11 @@ class Offering:
 
     def as_data(self) -> dict[str, object]:
         return {key: value for key, value in asdict(self).items() if key != "divided"}
+
+
+def nfd_features(node: Object) -> list[str]:
+    """Its labels from NFD, without their prefix."""
+    return sorted(label.removeprefix(NFD) for label in labels_of(node) if label.startswith(NFD))
 
 
 def labelled_vendors(node: Object) -> list[str]:
@@ -64,13 +68,14 @@ def cards_named(typed: str) -> list[Model]:
     return [exact] if exact else [model for model in CATALOGUE.models if answers_to(model, typed)]
 
 
-def gpu_users(pods: Iterable[Object]) -> list[Object]:
-    return [
-        pod
-        for pod in pods
-        if not has_finished(pod) and any(count and is_gpu_resource(name) for name, count in pod_requests(pod).items())
-    ]
+def vendor_of_resource(resource: str) -> str:
+    return resource.partition(".")[0]
+
+
+def gpu_requests(pod: Object) -> dict[str, int]:
+    return {name: count for name, count in pod_requests(pod).items() if count and is_gpu_resource(name)}
 
 
 def gpu_users_on(cluster: Cluster, node: str) -> list[Object]:
-    return gpu_users(cluster.items(POD, fieldSelector=f"spec.nodeName={node}"))
+    pods = cluster.items(POD, fieldSelector=f"spec.nodeName={node}")
+    return [pod for pod in pods if not has_finished(pod) and gpu_requests(pod)]

@@ -7,7 +7,7 @@ import secrets
 from dataclasses import dataclass
 
 from ..kube.kinds import POD, Object
-from ..kube.objects import MANAGED_BY, annotations_of, dig, name_of
+from ..kube.objects import MANAGED_BY, annotations_of, lasting_taints, name_of
 
 NODE_LABEL = "gpufleet.openshift/smoke-test"
 UID_RANGE = "openshift.io/sa.scc.uid-range"
@@ -47,7 +47,6 @@ def smoke_pod(
 ) -> Object:
     """It asks for one unit of `resource`, if there is one."""
     name = name_of(node)
-    own_taints = [t for t in dig(node, "spec", "taints", default=()) if not t["key"].startswith("node.kubernetes.io/")]
     # Through the scheduler rather than nodeName, since being schedulable is part of the proof.
     only_there = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [name]}]}
     container = {
@@ -64,7 +63,7 @@ def smoke_pod(
         "affinity": {
             "nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [only_there]}}
         },
-        "tolerations": [{"key": taint["key"], "operator": "Exists"} for taint in own_taints],
+        "tolerations": [{"key": taint["key"], "operator": "Exists"} for taint in lasting_taints(node)],
         "securityContext": _security_context(openshift, namespace),
         "containers": [container],
         **({"runtimeClassName": workload.runtime_class} if workload.runtime_class else {}),

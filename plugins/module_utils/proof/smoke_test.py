@@ -6,13 +6,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from ..addresses import host_name
 from ..kube.client import Cluster
 from ..kube.kinds import NODE, Object
 from ..kube.node_wait import Outcome, node_results
 from ..kube.objects import name_of
-from .node_gpus import gpu_users_on, offering_of
+from ..kube.own_namespace import OWN_NAMESPACE
+from .node_gpus import gpu_users_on, offering_of, vendor_of_resource
 from .record import is_proved, record
-from .smoke_pod import Workload
+from .smoke_pod import CUDA, ROCM, Workload
 from .trials import BUSY, Trial, cordoned, free_resource, outcome_of, run_trials, sweep, unfit
 
 PROOF_ANNOTATION = "gpufleet.openshift/smoke-test"
@@ -25,6 +27,16 @@ class SmokeTest:
     reuse_proof: bool
     wait_timeout: float
     node_images: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # by node
+
+    @classmethod
+    def read(cls, params: Mapping[str, Any]) -> SmokeTest:
+        image, amd_image, namespace = ((params[name] or "").strip() for name in ("image", "amd_image", "namespace"))
+        workloads = {
+            "nvidia": replace(CUDA, image=image or CUDA.image),
+            "amd": replace(ROCM, image=amd_image or ROCM.image),
+        }
+        node_images = {host_name(entry["node"]): entry for entry in params["node_images"] or ()}
+        return cls(workloads, namespace or OWN_NAMESPACE, params["reuse_proof"], params["wait_timeout"], node_images)
 
 
 def _is_proved(node: Object) -> bool:
@@ -42,7 +54,7 @@ def _trial_or_outcome(cluster: Cluster, name: str, node: Object | None, test: Sm
     resource = free_resource(node, gpu_users_on(cluster, name))
     if resource is None:
         return BUSY
-    workload = test.workloads[resource.partition(".")[0]]
+    workload = test.workloads[vendor_of_resource(resource)]
     if own := test.node_images.get(name):
         workload = replace(workload, image=own["image"].strip(), command=tuple(own["command"] or workload.command))
     return Trial(node, resource, workload)

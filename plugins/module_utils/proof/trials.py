@@ -10,7 +10,7 @@ from ..kube.client import ApiError, Cluster
 from ..kube.kinds import NAMESPACE, POD, SERVICE_ACCOUNT, Object
 from ..kube.node_wait import NodeState, Outcome, Waiting, wait_for_nodes
 from ..kube.objects import dig, full_name, is_ready, labels_of, name_of
-from ..kube.own_namespace import own_namespace
+from ..kube.own_namespace import ensure_own_namespace
 from ..kube.pod_state import read_log, trouble_of
 from ..kube.quantities import has_finished, pod_requests
 from ..kube.version import release_of
@@ -59,6 +59,12 @@ def free_resource(node: Object, pods: Iterable[Object]) -> str | None:
     return next((name for name, count in offered if count > sum(pod.get(name, 0) for pod in held)), None)
 
 
+def _earlier_pods(cluster: Cluster, namespace: str, names: Iterable[str]) -> list[Object]:
+    values = set(map(node_label_value, names))
+    pods = cluster.items(POD, namespace, labelSelector=NODE_LABEL) if values else ()
+    return [pod for pod in pods if labels_of(pod)[NODE_LABEL] in values]
+
+
 class _Run:
     def __init__(self, cluster: Cluster, namespace: str, trials: Mapping[str, Trial]) -> None:
         self._cluster, self._namespace, self._trials = cluster, namespace, trials
@@ -68,10 +74,8 @@ class _Run:
         cluster = self._cluster
         namespace = self._ready_namespace()
         release = release_of(cluster)
-        ours = set(map(node_label_value, self._trials))
-        for earlier in list(cluster.items(POD, self._namespace, labelSelector=NODE_LABEL)):
-            if labels_of(earlier)[NODE_LABEL] in ours:
-                cluster.delete(POD, earlier)
+        for earlier in _earlier_pods(cluster, self._namespace, self._trials):
+            cluster.delete(POD, earlier)
         for name, trial in self._trials.items():
             self._pods[name] = smoke_pod(trial.node, trial.resource, trial.workload, namespace, release)
             cluster.create_if_absent(POD, self._pods[name])
@@ -93,8 +97,7 @@ class _Run:
 
     def _ready_namespace(self) -> Object:
         cluster, name = self._cluster, self._namespace
-        if cluster.get(NAMESPACE, name) is None:
-            cluster.create_if_absent(NAMESPACE, own_namespace(name))
+        ensure_own_namespace(cluster, name)
         watch = Watch(SERVICE_ACCOUNT, name, field_selector="metadata.name=default")
         missing = Pending("it has no service account `default`")
         try:
@@ -151,7 +154,6 @@ def run_trials(cluster: Cluster, namespace: str, trials: Mapping[str, Trial], ti
 
 def sweep(cluster: Cluster, namespace: str, names: Iterable[str]) -> None:
     """Deletes what a killed run left on nodes that need no new test."""
-    ours = set(map(node_label_value, names))
-    for pod in list(cluster.items(POD, namespace, labelSelector=NODE_LABEL)) if ours else ():
-        if labels_of(pod)[NODE_LABEL] in ours and dig(pod, "status", "phase") != "Failed":
+    for pod in _earlier_pods(cluster, namespace, names):
+        if dig(pod, "status", "phase") != "Failed":
             cluster.delete(POD, pod)

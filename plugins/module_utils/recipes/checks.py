@@ -6,13 +6,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from ..errors import GpuFleetError
-from .recipe import ARCHITECTURE, MEMORY
+from .recipe import ARCHITECTURE, MEMORY, OPERATOR_CONSTRAINTS
 from .resolve import Resolved, named_images
 from .versions import Range, Version
 
 # A card's size varies with the driver and with ECC.
 MEMORY_TOLERANCE = 0.1
-OTHER_VENDORS = {"nvidia": "amd_operator", "amd": "gpu_operator"}
 
 
 @dataclass(frozen=True)
@@ -41,8 +40,9 @@ def _within(found: object, allowed: Range) -> bool | None:
 
 def recipe_checks(resolved: Resolved, vendor: str, facts: Mapping[str, object]) -> Iterator[Check]:
     """`facts` are by constraint name; None is unmeasured."""
+    foreign = [name for owner, name in OPERATOR_CONSTRAINTS.items() if owner != vendor]
     for name, allowed in resolved.ranges.items():
-        if name != OTHER_VENDORS[vendor]:
+        if name not in foreign:
             yield _check(
                 name, allowed, facts[name], _within(facts[name], allowed), " and ".join(resolved.files_of(name))
             )

@@ -14,31 +14,30 @@ from ..kube.kinds import CLUSTER_VERSION, Object
 from ..kube.objects import dig, labels_of, true_condition
 from ..kube.version import running_version
 from ..olm.catalog import choose_offer, read_manifests
-from ..olm.installed import AMD_OPERATOR, GPU_OPERATOR, gpu_stack
-from ..olm.wanted import operator_version
+from ..olm.installed import OPERATOR_OF_VENDOR, gpu_stack, original_csvs
+from ..olm.wanted import MARKETPLACE, operator_version
 from ..proof.node_gpus import offering_of
 from .accelerators import accelerator_of
-from .recipe import ARCHITECTURE, ARCHITECTURES, MEMORY
-
-PACKAGES = {"gpu_operator": GPU_OPERATOR, "amd_operator": AMD_OPERATOR}
+from .recipe import ARCHITECTURE, ARCHITECTURES, MEMORY, OPERATOR_CONSTRAINTS
 
 
 def _on_offer(cluster: Cluster, package: str, wish: Mapping[str, Any]) -> str | None:
     source, channel = ((wish.get(key) or "").strip() or None for key in ("source", "channel"))
     try:
-        manifests = read_manifests(cluster, package, "openshift-marketplace")
+        manifests = read_manifests(cluster, package, MARKETPLACE)
         return choose_offer(package, manifests, source, channel, operator_version(wish.get("version"))).version
     except GpuFleetError:
         return None  # the operator's own stage says why
 
 
 def cluster_facts(cluster: Cluster, wishes: Mapping[str, Mapping[str, Any]]) -> dict[str, object]:
-    """`wishes`: for the operators to measure, where one that is not installed would come from."""
-    version, stack = cluster.get(CLUSTER_VERSION, "version") or {}, gpu_stack(cluster)
-    facts: dict[str, object] = dict.fromkeys(PACKAGES)
-    for name, wish in wishes.items():
-        install = stack.get(PACKAGES[name])
-        facts[name] = install.version if install else _on_offer(cluster, PACKAGES[name], wish)
+    """`wishes`: for each vendor to measure, where its operator would come from if it is not installed."""
+    version, stack = cluster.get(CLUSTER_VERSION, "version") or {}, gpu_stack(original_csvs(cluster))
+    facts: dict[str, object] = dict.fromkeys(OPERATOR_CONSTRAINTS.values())
+    for vendor, wish in wishes.items():
+        package = OPERATOR_OF_VENDOR[vendor]
+        install = stack.get(package)
+        facts[OPERATOR_CONSTRAINTS[vendor]] = install.version if install else _on_offer(cluster, package, wish)
     # A release for one architecture admits no node of another.
     payload = re.search(r'architecture="(\w+)"', dig(true_condition(version, "ReleaseAccepted"), "message", default=""))
     return {

@@ -17,7 +17,9 @@ from .accelerators import accelerator_named, intent_named
 from .versions import Range
 
 ARCHITECTURE, MEMORY = "architecture", "gpu_memory_mib"
-RANGES = ("openshift", "kubernetes", "gpu_operator", "amd_operator", "driver", "gpu_count", MEMORY)
+# By vendor, the constraint on its operator's version.
+OPERATOR_CONSTRAINTS = {"nvidia": "gpu_operator", "amd": "amd_operator"}
+RANGES = ("openshift", "kubernetes", *OPERATOR_CONSTRAINTS.values(), "driver", "gpu_count", MEMORY)
 SETTINGS = ("cluster_policy", "driver", "device_config", "images", "tuning")
 KEYS = ("name", "description", "base", "criteria", "aliases", "constraints", *SETTINGS)
 ARCHITECTURES = {"amd64": "amd64", "x86_64": "amd64", "arm64": "arm64", "aarch64": "arm64"}

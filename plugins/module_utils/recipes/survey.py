@@ -1,4 +1,4 @@
-"""Picks each node's recipe, checks it against the cluster, and works out what the operators are to be given."""
+"""Picks each node's recipe, and judges the node and its cluster by it."""
 
 from __future__ import annotations
 
@@ -11,22 +11,19 @@ from ..addresses import host_name
 from ..errors import GpuFleetError
 from ..hardware.catalogue import Catalogue, answers_to
 from ..hardware.models import Model
+from ..hardware.node_labels import VENDORS
 from ..kube.client import Cluster
-from ..kube.kinds import CLUSTER_POLICY, DEVICE_CONFIG, NODE, Kind, Object
-from ..kube.objects import dig, is_ours, name_of
-from ..kube.ownership import gitops_owner
-from ..olm.config import oldest, schema_of
-from ..olm.settings import leaves, mistyped, overlay, unknown_keys
-from ..proof.node_gpus import cards_named, labelled_vendors
+from ..kube.kinds import NODE
+from ..kube.objects import dig, name_of
+from ..proof.node_gpus import labelled_vendors
 from .accelerators import accelerator_of, intent_named
+from .arguments import amd_arguments, nvidia_arguments
 from .checks import hardware_checks, recipe_checks
-from .fleet import DRIVER_KEYS, agreed, nvidia_settings, tuning_configs
 from .library import Library
 from .measure import cluster_facts, node_facts
 from .recipe import ARCHITECTURE
 from .resolve import Resolved, resolve
-
-OPERATORS = {"nvidia": "gpu_operator", "amd": "amd_operator"}
+from .tuning import tuning_configs
 
 
 @dataclass(frozen=True)
@@ -93,50 +90,6 @@ def _judge(member: Member, shared: Mapping[str, object], pinned_driver: str | No
     }
 
 
-def _refuse_unread(cluster: Cluster, kind: Kind, section: str, recipes: Sequence[Resolved]) -> None:
-    """Before the operator is installed there is no schema; its own stage then checks the same."""
-    givers = {recipe.file: recipe.settings[section] for resolved in recipes for recipe in resolved.recipes}
-    schema = schema_of(cluster, kind, check_mode=True) if any(givers.values()) else {}
-    for file, settings in givers.items():
-        problems = [f"this cluster's {kind.name} has no setting {key}" for key in unknown_keys(settings, schema)]
-        if problems := problems or list(mistyped(settings, schema)):
-            raise GpuFleetError(f"Recipe {file}: {'; '.join(problems)}.")
-
-
-def _is_adopted(live: Object | None) -> bool:
-    return live is not None and (not is_ours(live) or gitops_owner(live) is not None)
-
-
-def _differences(kind: Kind, live: Object, wanted: Object, sources: Mapping[str, str], own: Object) -> list[Object]:
-    """Less what the user's own settings decide."""
-    present, decided = dict(leaves(live["spec"])), dict(leaves(own))
-    return [
-        {
-            "object": f"{kind.name} {name_of(live)}",
-            "path": path,
-            "found": present.get(path),
-            "wanted": value,
-            "source": sources.get(path, ""),
-        }
-        for path, value in leaves(wanted)
-        if present.get(path) != value and path not in decided
-    ]
-
-
-def _with_own(classes: Sequence[Object], own_classes: Sequence[Object], own_driver: Object) -> list[Object]:
-    """A class of the user's takes the further settings of the recipes' classes that it covers."""
-    merged = [dict(entry) for entry in own_classes]
-    for entry in classes:
-        cards = {card for name in entry["models"] for card in cards_named(name)}
-        covering = [
-            own for own in merged if any(cards.intersection(cards_named(name)) for name in own.get("models") or ())
-        ]
-        for own in covering:
-            own["spec"] = overlay(entry["spec"], own.get("spec") or {})
-        merged += [] if covering else [{**entry, **own_driver}]
-    return merged
-
-
 def _refuse_foreign_images(members: Sequence[Member]) -> None:
     """An image in an operator's settings runs on all that vendor's nodes, whichever recipe named it."""
     for giver in {id(member.recipe): member for member in members}.values():
@@ -149,43 +102,6 @@ def _refuse_foreign_images(members: Sequence[Member]) -> None:
                         f"{other.name}, which is {', '.join(sorted(found))}, "
                         f"but is for {', '.join(image['architectures'])} only."
                     )
-
-
-def _nvidia(cluster: Cluster, recipes: Sequence[Resolved], own: Mapping[str, Any], apply: bool) -> dict[str, Any]:
-    _refuse_unread(cluster, CLUSTER_POLICY, "cluster_policy", recipes)
-    live, own_spec, own_classes = (
-        oldest(cluster.items(CLUSTER_POLICY)),
-        own.get("spec") or {},
-        own.get("driver_classes"),
-    )
-    own_driver = {key: value for key, value in (own.get("driver") or {}).items() if value}
-    keep_drivers = bool(own_classes or own_driver.get("version") or dig(own_spec, "driver", "version"))
-    keep_drivers = keep_drivers or dig(own_spec, "driver", "enabled") is False
-    has_classes = bool(own_classes or dig(live, "spec", "driver", "useNvidiaDriverCRD"))
-    wanted = nvidia_settings(recipes, has_classes, keep_drivers)
-    if live is None or apply or not _is_adopted(live):
-        driver = {**wanted.driver, **own_driver}
-        classes = _with_own(wanted.driver_classes, own_classes or [], own_driver)
-        return {"spec": overlay(wanted.spec, own_spec), "driver": driver, "driver_classes": classes, "differences": []}
-    driver = {key: wanted.driver[name] for key, name in DRIVER_KEYS.items() if name in wanted.driver}
-    files = {f"driver.{key}": recipes[0].source_of(f"driver.{name}") for key, name in DRIVER_KEYS.items()}
-    differences = _differences(
-        CLUSTER_POLICY, live, overlay(wanted.spec, {"driver": driver}), files | wanted.sources, own_spec
-    )
-    differences += [
-        {"object": "NVIDIADriver", "path": entry["name"], "found": None, "wanted": entry, "source": "the recipes"}
-        for entry in ([] if has_classes else wanted.driver_classes)
-    ]
-    return {"spec": own_spec, "driver": own_driver, "driver_classes": own_classes or [], "differences": differences}
-
-
-def _amd(cluster: Cluster, recipes: Sequence[Resolved], own: Mapping[str, Any], apply: bool) -> dict[str, Any]:
-    _refuse_unread(cluster, DEVICE_CONFIG, "device_config", recipes)
-    live, own_spec = oldest(cluster.items(DEVICE_CONFIG)), own.get("spec") or {}
-    spec, sources = agreed([(resolved, resolved.settings["device_config"]) for resolved in recipes], "device_config")
-    if live is None or apply or not _is_adopted(live):
-        return {"spec": overlay(spec, own_spec), "differences": []}
-    return {"spec": own_spec, "differences": _differences(DEVICE_CONFIG, live, spec, sources, own_spec)}
 
 
 def _pinned_driver(member: Member, nvidia: Mapping[str, Any]) -> str | None:
@@ -202,14 +118,14 @@ def survey(cluster: Cluster, params: Mapping[str, Any]) -> dict[str, Any]:
     members = _members(cluster, Library(params["recipes"], Catalogue(params["catalogue"])), params)
     _refuse_foreign_images(list(members.values()))
     named = [members[name] for name in dict.fromkeys(host_name(entry["name"]) for entry in params["nodes"])]
-    own = {vendor: params[vendor] or {} for vendor in OPERATORS if any(member.vendor == vendor for member in named)}
+    own = {vendor: params[vendor] or {} for vendor in VENDORS if any(member.vendor == vendor for member in named)}
     result: dict[str, Any] = {"differences": []}
-    for vendor, settings_of in (("nvidia", _nvidia), ("amd", _amd)):
+    for vendor, arguments_of in (("nvidia", nvidia_arguments), ("amd", amd_arguments)):
         if vendor in own:
             recipes = {id(member.recipe): member.recipe for member in members.values() if member.vendor == vendor}
-            result[vendor] = settings_of(cluster, list(recipes.values()), own[vendor], params["apply"])
+            result[vendor] = arguments_of(cluster, list(recipes.values()), own[vendor], params["apply"])
             result["differences"] += result[vendor].pop("differences")
-    shared = cluster_facts(cluster, {OPERATORS[vendor]: wish for vendor, wish in own.items()})
+    shared = cluster_facts(cluster, own)
     pools: dict[str, dict[str, Resolved]] = {}
     for member in named if params["tuning"] else ():
         pool = (member.entry.get("pool") or "").strip().lower() or f"tuned-{member.recipe.accelerator or 'gpu'}"

@@ -8,7 +8,7 @@ from collections.abc import Collection
 from ..hardware.node_labels import GPU_RESOURCE_PATTERN
 from ..kube.client import Cluster
 from ..kube.kinds import ADMISSION_BINDING, ADMISSION_POLICY, Kind, Object
-from ..kube.objects import MANAGED_BY, dig
+from ..kube.objects import MANAGED_BY, containers_of, dig
 from .exposure import gpus_requested
 from .runtime import CDI_PREFIX, MOUNT_ROOT, NO_DEVICES, NRI_PREFIX, VARIABLE, last_entry
 from .site import PLATFORM_PREFIXES
@@ -16,6 +16,10 @@ from .taints import TAINTS
 
 NAME = "gpufleet-gpu-tenancy"
 ACTIONS = {"deny": ["Deny"], "warn": ["Warn", "Audit"]}
+# A toleration with no key covers every taint.
+_GPU_TOLERATION_KEYS = ("", *(taint["key"] for taint in TAINTS.values()))
+# A mount is judged by the folder's name alone, since the toolkit cleans the path before it compares.
+_MOUNT_FOLDER = MOUNT_ROOT.rpartition("/")[2]
 _HOW = "To use a GPU, request it in that container: resources.limits {nvidia.com/gpu: 1}."
 
 
@@ -52,7 +56,7 @@ def _validations(runtime_classes: Collection[str], taint: bool) -> list[tuple[st
     harmless = f"!has(e.valueFrom) && (!has(e.value) || e.value in {json.dumps(NO_DEVICES)})"
     changed = "!(k in variables.oldAnnotations) || variables.oldAnnotations[k] != variables.annotations[k]"
     names_gpu = "variables.annotations[k].contains('nvidia.com/') || variables.annotations[k].contains('amd.com/')"
-    keys = json.dumps(["", *(taint["key"] for taint in TAINTS.values())])
+    keys = json.dumps(_GPU_TOLERATION_KEYS)
     for_gpu_taint = f"(!has(t.key) || t.key in {keys}) && (!has(t.effect) || t.effect in ['', 'NoSchedule'])"
     rules = [
         (
@@ -71,9 +75,8 @@ def _validations(runtime_classes: Collection[str], taint: bool) -> list[tuple[st
             f"The pod names devices in a {CDI_PREFIX} or {NRI_PREFIX} annotation. Remove the annotation. {_HOW}",
         ),
         (
-            # By the folder's name alone, since the toolkit cleans the path before it compares.
             f"variables.newContainers.all(c, {_list('c', 'volumeMounts')}"
-            f".all(m, !m.mountPath.contains('{MOUNT_ROOT.rpartition('/')[2]}')))",
+            f".all(m, !m.mountPath.contains('{_MOUNT_FOLDER}')))",
             f"A container mounts a volume under {MOUNT_ROOT}. Remove the mount. {_HOW}",
         ),
     ]
@@ -119,8 +122,8 @@ def mode_of(cluster: Cluster) -> str:
 def refusal_of(template: Object, runtime_classes: Collection[str], taint: bool) -> str | None:
     """Why the policy would refuse a new pod like this one."""
     spec = template.get("spec") or {}
-    containers = [*(spec.get("containers") or ()), *(spec.get("initContainers") or ())]
-    pays = any(map(gpus_requested, containers))
+    containers = containers_of(template)
+    requests_gpu = any(map(gpus_requested, containers))
     for container in containers:
         entry = last_entry(container.get("env"), VARIABLE)
         if (
@@ -129,16 +132,19 @@ def refusal_of(template: Object, runtime_classes: Collection[str], taint: bool) 
             and ("valueFrom" in entry or entry.get("value", "") not in NO_DEVICES)
         ):
             return f"it sets {VARIABLE} and requests no GPU"
-        if any(MOUNT_ROOT.rpartition("/")[2] in mount["mountPath"] for mount in container.get("volumeMounts") or ()):
+        if any(_MOUNT_FOLDER in mount["mountPath"] for mount in container.get("volumeMounts") or ()):
             return f"it mounts a volume under {MOUNT_ROOT}"
     for key, value in dig(template, "metadata", "annotations", default={}).items():
         names_gpu = "nvidia.com/" in value or "amd.com/" in value
-        if key.startswith(NRI_PREFIX) or (key.startswith(CDI_PREFIX) and (names_gpu or not pays)):
+        if key.startswith(NRI_PREFIX) or (key.startswith(CDI_PREFIX) and (names_gpu or not requests_gpu)):
             return f"it has the annotation {key}"
-    if not pays and spec.get("runtimeClassName") in runtime_classes:
+    if not requests_gpu and spec.get("runtimeClassName") in runtime_classes:
         return "it has an NVIDIA runtime class and requests no GPU"
-    keys = {"", *(each["key"] for each in TAINTS.values())}
     tolerations = [t for t in spec.get("tolerations") or () if t.get("effect", "") in ("", "NoSchedule")]
-    if taint and not pays and any(toleration.get("key", "") in keys for toleration in tolerations):
+    if (
+        taint
+        and not requests_gpu
+        and any(toleration.get("key", "") in _GPU_TOLERATION_KEYS for toleration in tolerations)
+    ):
         return "it tolerates the GPU taint and requests no GPU"
     return None

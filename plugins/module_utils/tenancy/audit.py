@@ -7,11 +7,11 @@ from dataclasses import replace
 from typing import Any
 
 from ..errors import GpuFleetError
-from ..fleet.cluster_gpus import UNFINISHED
 from ..hardware.node_labels import is_gpu_resource
 from ..kube.client import Cluster
-from ..kube.kinds import NAMESPACE, POD, RESOURCE_QUOTA, Kind, Object
-from ..kube.objects import dig, full_name, is_ready
+from ..kube.kinds import NAMESPACE, POD, RESOURCE_QUOTA, Kind
+from ..kube.objects import dig, full_name, is_ready, last_written
+from ..kube.selectors import UNFINISHED
 from ..proof.node_gpus import offering_of
 from . import admission
 from .exposure import GpuHost, exposures
@@ -40,13 +40,6 @@ def open_routes(runtime: Runtime, admission_denies: bool) -> list[dict[str, str]
     return [{"id": name, "description": description} for name, description in routes.items()]
 
 
-def _toolkit_env_written(policy: Object) -> str:
-    """No later than this. A manager's time is that of its last write to any field."""
-    writes = dig(policy, "metadata", "managedFields", default=())
-    times = [entry.get("time", "") for entry in writes if dig(entry, "fieldsV1", "f:spec", "f:toolkit", "f:env") == {}]
-    return str(max(times, default=policy["metadata"]["creationTimestamp"]))
-
-
 def gpu_hosts(cluster: Cluster, site: Site, ledger: Ledger | None) -> dict[str, GpuHost]:
     toolkits = cluster.items(POD, site.operand_namespace, labelSelector=f"app={TOOLKIT_APP}")
     toolkit_on = {pod["spec"].get("nodeName"): pod for pod in toolkits}
@@ -63,15 +56,15 @@ def gpu_hosts(cluster: Cluster, site: Site, ledger: Ledger | None) -> dict[str, 
             hosts[name] = GpuHost(units, replace(site.runtime, accepts_variable=True))
         else:
             times = [
-                _toolkit_env_written(site.policy),
+                last_written(site.policy, "spec", "toolkit", "env"),
                 *([toolkit["metadata"]["creationTimestamp"]] if toolkit else []),
             ]
             hosts[name] = GpuHost(units, site.runtime, (ledger and ledger.since) or min(times))
     return hosts
 
 
-def scan(
-    cluster: Cluster, site: Site, hosts: Mapping[str, GpuHost], only: Collection[str] = ()
+def _scan(
+    cluster: Cluster, site: Site, hosts: Mapping[str, GpuHost], only: Collection[str]
 ) -> tuple[list[dict[str, Any]], Usage]:
     """One pass over the pods, a page in memory at a time."""
     usage, exposed = Usage(cluster.items(RESOURCE_QUOTA), cluster.items(CLUSTER_QUOTA)), []
@@ -104,7 +97,7 @@ def audit(cluster: Cluster, params: Mapping[str, Any]) -> dict[str, Any]:
 
     site, ledger = Site.read(cluster), Ledger.read(cluster)
     hosts = gpu_hosts(cluster, site, ledger)
-    exposed, usage = scan(cluster, site, hosts, only)
+    exposed, usage = _scan(cluster, site, hosts, only)
     present = {name for name in shared if not only and cluster.get(NAMESPACE, name)}
     namespaces = [usage.describe(name, shared) for name in only or sorted(usage.namespaces() | present)]
     lagging = [name for name, host in hosts.items() if host.runtime not in (None, site.runtime)]

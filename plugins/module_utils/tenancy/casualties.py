@@ -5,13 +5,11 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from ..fleet.cluster_gpus import UNFINISHED
-from ..hardware.node_labels import is_gpu_resource
 from ..kube.client import Cluster
 from ..kube.kinds import POD
 from ..kube.objects import full_name
-from ..kube.quantities import pod_requests
-from ..proof.node_gpus import gpu_users
+from ..kube.selectors import UNFINISHED
+from ..proof.node_gpus import gpu_requests, vendor_of_resource
 from .admission import refusal_of
 from .audit import gpu_hosts
 from .exposure import BY_VARIABLE, exposures
@@ -22,7 +20,7 @@ from .usage import Usage
 SHOWN = 30
 
 
-class News(NamedTuple):
+class NewRules(NamedTuple):
     """What is about to begin: the toolkit's refusal, the admission policy's, these nodes' taint, these quotas."""
 
     settings: bool
@@ -32,12 +30,12 @@ class News(NamedTuple):
 
 
 def casualties(
-    cluster: Cluster, site: Site, news: News, exempt: Collection[str], with_taint: bool
+    cluster: Cluster, site: Site, rules: NewRules, exempt: Collection[str], with_taint: bool
 ) -> Iterator[dict[str, Any]]:
-    settings, admission, taints, quotas = news
+    settings, admission, taints, quotas = rules
     usage, users = Usage(()), []
     hosts = gpu_hosts(cluster, site, None) if settings else {}
-    for pod in cluster.items(POD, fieldSelector=UNFINISHED) if any(news) else ():
+    for pod in cluster.items(POD, fieldSelector=UNFINISHED) if any(rules) else ():
         namespace, node = pod["metadata"]["namespace"], pod["spec"].get("nodeName", "")
         if namespace in site.stack_namespaces:
             continue
@@ -49,11 +47,10 @@ def casualties(
         judged = admission and not is_platform(namespace) and namespace not in exempt
         if judged and (refusal := refusal_of(pod, site.runtime.runtime_classes, with_taint)):
             reasons.append(f"a new pod like it would be refused: {refusal}")
-        if (node in taints or (taints and not node) or namespace in quotas) and gpu_users([pod]):
+        if (node in taints or (taints and not node) or namespace in quotas) and (requested := gpu_requests(pod)):
             usage.add(pod)
-            requested = [name for name, count in pod_requests(pod).items() if count and is_gpu_resource(name)]
             users.append((pod, requested))
-            taint = TAINTS[requested[0].partition(".")[0]]
+            taint = TAINTS[vendor_of_resource(next(iter(requested)))]
             meets_taint = node in taints or (not node and any(TAINTS[site.vendors[name]] == taint for name in taints))
             if meets_taint and not tolerates(pod["spec"].get("tolerations"), taint):
                 reasons.append(f"a new pod like it would find no GPU node: it does not tolerate {taint['key']}")

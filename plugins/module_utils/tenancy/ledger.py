@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 
 from ..errors import GpuFleetError
 from ..kube.client import Cluster
-from ..kube.kinds import CONFIG_MAP, NAMESPACE, Object
+from ..kube.kinds import CONFIG_MAP, Object
 from ..kube.objects import MANAGED_BY, dig
-from ..kube.own_namespace import OWN_NAMESPACE, own_namespace
+from ..kube.own_namespace import OWN_NAMESPACE, ensure_own_namespace
 
 NAME, KEY, FORMAT = "gpu-tenancy", "ledger.json", 1
 
@@ -19,7 +20,7 @@ class Ledger:
     taint: bool = False
     # When the toolkit began to refuse the variable. Empty until that has been seen.
     since: str = ""
-    # `section/NAME`: the entry that the ClusterPolicy had before, or null.
+    # By `Setting.id`: the entry that the ClusterPolicy had before, or null.
     replaced: dict[str, Object | None] = field(default_factory=dict)
     # Each is `kind/namespace/name/section/field`.
     tolerations: list[str] = field(default_factory=list)
@@ -41,6 +42,9 @@ class Ledger:
             f"See `oc get configmap {NAME} -n {OWN_NAMESPACE} -o yaml`."
         )
 
+    def note_tolerations(self, ids: Iterable[str]) -> None:
+        self.tolerations = sorted({*self.tolerations, *ids})
+
     def save(self, cluster: Cluster) -> None:
         data = {KEY: json.dumps({"format": FORMAT, **asdict(self)}, sort_keys=True)}
         item = CONFIG_MAP.new(NAME, OWN_NAMESPACE, metadata={"labels": MANAGED_BY}, data=data)
@@ -48,8 +52,7 @@ class Ledger:
             if stored.get("data") != data:
                 cluster.patch(CONFIG_MAP, item, {"data": data})
             return
-        if cluster.get(NAMESPACE, OWN_NAMESPACE) is None:
-            cluster.create_if_absent(NAMESPACE, own_namespace())
+        ensure_own_namespace(cluster)
         cluster.create_if_absent(CONFIG_MAP, item)
 
     @staticmethod

@@ -19,7 +19,7 @@ APPS = {"toolkit": TOOLKIT_APP, "devicePlugin": "nvidia-device-plugin-daemonset"
 
 
 def has_setting(pod_spec: Object, setting: Setting, entry: Object | None) -> bool:
-    found = (last_entry(container.get("env"), setting[1]) for container in pod_spec["containers"])
+    found = (last_entry(container.get("env"), setting.name) for container in pod_spec["containers"])
     return entry is not None and any(seen and seen.get("value") == entry.get("value") for seen in found)
 
 
@@ -27,7 +27,7 @@ def wait_for_setting(
     cluster: Cluster, site: Site, setting: Setting, entry: Object | None, earlier: Object | None, timeout: float
 ) -> str:
     """Until the working nodes run with `entry` or, if that is None, without `earlier`. Returns since when."""
-    app = APPS[setting[0]]
+    app = APPS[setting.section]
     working = {name for name in site.nodes_of("nvidia") if offering_of(site.nodes[name]).allocatable}
 
     def has_arrived(pod: Object) -> bool:
@@ -48,7 +48,7 @@ def wait_for_setting(
         return times
 
     watches = [Watch(NODE), Watch(POD, site.operand_namespace, f"app={app}")]
-    return max(wait_for(cluster, f"the setting {setting[1]}", watches, judge, timeout), default="")
+    return max(wait_for(cluster, f"the setting {setting.name}", watches, judge, timeout), default="")
 
 
 def wait_for_tolerations(cluster: Cluster, site: Site, names: Sequence[str], timeout: float) -> None:

@@ -11,13 +11,12 @@ from ..addresses import host_name
 from ..kube.client import Cluster
 from ..kube.kinds import RUNTIME_CLASS, Object
 from ..kube.node_wait import Outcome, node_results
-from ..kube.objects import dig
 from ..kube.own_namespace import OWN_NAMESPACE
 from ..proof.node_gpus import gpu_users_on, offering_of
 from ..proof.record import is_proved, record
 from ..proof.smoke_pod import CUDA, Workload
 from ..proof.trials import Trial, cordoned, free_resource, outcome_of, run_trials, sweep, unfit
-from .runtime import VARIABLE
+from .runtime import VARIABLE, own_runtime_class
 from .site import Site
 
 PROOF_ANNOTATION = "gpufleet.openshift/tenancy-test"
@@ -74,7 +73,7 @@ def probe(cluster: Cluster, params: Mapping[str, Any], check_mode: bool) -> dict
     looks = {
         name: replace(LOOK, image=(images.get(name) or params["image"] or "").strip() or LOOK.image) for name in nodes
     }
-    own_class = dig(site.policy, "spec", "operator", "runtimeClass") or "nvidia"
+    own_class = own_runtime_class(site.policy)
     # With CDI only this class reaches the toolkit, so the pod tries its hardest.
     runtime_class = own_class if nodes and site.runtime.cdi and cluster.get(RUNTIME_CLASS, own_class) else None
     greedy = {

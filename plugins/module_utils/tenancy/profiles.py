@@ -9,6 +9,8 @@ from ..hardware.node_labels import is_gpu_resource
 from ..kube.client import Cluster
 from ..kube.kinds import ACCELERATOR_PROFILE, HARDWARE_PROFILE, NAMESPACE, Kind, Object
 from ..kube.objects import MANAGED_BY, dig, is_ours
+from ..proof.node_gpus import vendor_of_resource
+from .own_objects import NAME_PREFIX
 from .site import Site
 from .taints import TAINTS, tolerates, toleration_for
 
@@ -35,11 +37,11 @@ def _identifiers(profile: Object) -> list[str]:
 def _serves(profile: Object, resource: str) -> bool:
     spec = profile.get("spec") or {}
     tolerations = spec.get("tolerations") or dig(spec, "scheduling", "node", "tolerations")
-    return resource in _identifiers(profile) and tolerates(tolerations, TAINTS[resource.partition(".")[0]])
+    return resource in _identifiers(profile) and tolerates(tolerations, TAINTS[vendor_of_resource(resource)])
 
 
 def _profile(kind: Kind, namespace: str, resource: str) -> Object:
-    tolerations, title = [toleration_for(resource.partition(".")[0])], f"GPU ({resource})"
+    tolerations, title = [toleration_for(vendor_of_resource(resource))], f"GPU ({resource})"
     metadata: Object = {"labels": MANAGED_BY}
     if kind == HARDWARE_PROFILE:
         gpu = {"displayName": "GPU", "identifier": resource, "resourceType": "Accelerator"}
@@ -50,7 +52,7 @@ def _profile(kind: Kind, namespace: str, resource: str) -> Object:
         metadata["annotations"] = {"opendatahub.io/display-name": title, "opendatahub.io/disabled": "false"}
     else:
         spec = {"displayName": title, "enabled": True, "identifier": resource, "tolerations": tolerations}
-    name = "gpufleet-" + re.sub(r"[^a-z0-9]+", "-", resource.replace(".com/", "-"))
+    name = NAME_PREFIX + re.sub(r"[^a-z0-9]+", "-", resource.replace(".com/", "-"))
     return kind.new(name, namespace, metadata=metadata, spec=spec)
 
 

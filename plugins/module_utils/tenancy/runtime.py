@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from ..kube.kinds import Object
 from ..kube.objects import dig
@@ -16,12 +17,26 @@ NO_DEVICES = ("", "void", "none")
 MOUNT_ROOT = "/var/run/nvidia-container-devices"
 CDI_PREFIX, NRI_PREFIX = "cdi.k8s.io/", "nvidia.cdi.k8s.io/"
 
-# A section of the ClusterPolicy, and a name in its `env`.
-Setting = tuple[str, str]
-ACCEPT_VARIABLE = ("toolkit", "ACCEPT_NVIDIA_VISIBLE_DEVICES_ENVVAR_WHEN_UNPRIVILEGED")
-ACCEPT_MOUNTS = ("toolkit", "ACCEPT_NVIDIA_VISIBLE_DEVICES_AS_VOLUME_MOUNTS")
-AS_DEFAULT = ("toolkit", "NVIDIA_RUNTIME_SET_AS_DEFAULT")
-STRATEGY = ("devicePlugin", "DEVICE_LIST_STRATEGY")
+
+class Setting(NamedTuple):
+    """A section of the ClusterPolicy, and a name in its `env`."""
+
+    section: str
+    name: str
+
+    @property
+    def id(self) -> str:
+        return f"{self.section}/{self.name}"
+
+    def entry(self, value: str) -> Object:
+        return {"name": self.name, "value": value}
+
+
+ACCEPT_VARIABLE = Setting("toolkit", "ACCEPT_NVIDIA_VISIBLE_DEVICES_ENVVAR_WHEN_UNPRIVILEGED")
+ACCEPT_MOUNTS = Setting("toolkit", "ACCEPT_NVIDIA_VISIBLE_DEVICES_AS_VOLUME_MOUNTS")
+AS_DEFAULT = Setting("toolkit", "NVIDIA_RUNTIME_SET_AS_DEFAULT")
+STRATEGY = Setting("devicePlugin", "DEVICE_LIST_STRATEGY")
+CDI_STRATEGIES = frozenset({"cdi-annotations", "cdi-cri"})
 WITHOUT_CDI = ((ACCEPT_MOUNTS, "true"), (STRATEGY, "volume-mounts"), (ACCEPT_VARIABLE, "false"))
 
 _GO_TRUE, _GO_FALSE = ("1", "t", "T", "TRUE", "true", "True"), ("0", "f", "F", "FALSE", "false", "False")
@@ -33,11 +48,15 @@ def last_entry(env: Iterable[Object] | None, name: str) -> Object | None:
 
 
 def entry_of(spec: Object, setting: Setting) -> Object | None:
-    return last_entry(dig(spec, setting[0], "env"), setting[1])
+    return last_entry(dig(spec, setting.section, "env"), setting.name)
 
 
 def _value(spec: Object, setting: Setting) -> str:
     return str((entry_of(spec, setting) or {}).get("value") or "")
+
+
+def own_runtime_class(policy: Object | None) -> str:
+    return str(dig(policy, "spec", "operator", "runtimeClass") or "nvidia")
 
 
 @dataclass(frozen=True)
@@ -61,13 +80,12 @@ class Runtime:
         # Before CDI was the default, it only added to the old way: the plugin kept the variable and the hook stayed.
         cdi_alone = cdi and cdi_by_default
         usual_strategy = "cdi-annotations,cdi-cri" if cdi_alone else "envvar"
-        own_class = dig(spec, "operator", "runtimeClass") or "nvidia"
         return cls(
             managed=managed,
             cdi=cdi_alone,
             nri=cdi and dig(spec, "cdi", "nriPluginEnabled", default=False),
             is_default=not cdi_alone or _value(spec, AS_DEFAULT) in _GO_TRUE,
-            runtime_classes=frozenset({own_class, "nvidia", "nvidia-cdi", "nvidia-legacy"}),
+            runtime_classes=frozenset({own_runtime_class(policy), "nvidia", "nvidia-cdi", "nvidia-legacy"}),
             accepts_variable=not managed or _value(spec, ACCEPT_VARIABLE) not in _GO_FALSE,
             accepts_mounts=managed and _value(spec, ACCEPT_MOUNTS) in _GO_TRUE,
             strategies=frozenset(part.strip() for part in (_value(spec, STRATEGY) or usual_strategy).split(",")),
@@ -79,7 +97,7 @@ class Runtime:
 
     @property
     def hands_over_by_cdi(self) -> bool:
-        return self.cdi and bool(self.strategies & {"cdi-annotations", "cdi-cri"})
+        return self.cdi and bool(self.strategies & CDI_STRATEGIES)
 
     @property
     def serves_requests(self) -> bool:
@@ -103,11 +121,11 @@ class Runtime:
         problems = []
         if self.accepts_variable:
             who = "any pod" if self.is_default else "a pod with the runtime class nvidia"
-            problems.append(f"The toolkit obeys {VARIABLE} in {who}: toolkit.env lacks {ACCEPT_VARIABLE[1]}=false.")
+            problems.append(f"The toolkit obeys {VARIABLE} in {who}: toolkit.env lacks {ACCEPT_VARIABLE.name}=false.")
         if not self.serves_requests:
             mode, mounts = "on" if self.cdi else "off", "accepts" if self.accepts_mounts else "ignores"
             problems.append(
-                f"Pods that request a GPU get none: CDI is {mode}, the device plugin's {STRATEGY[1]} is "
+                f"Pods that request a GPU get none: CDI is {mode}, the device plugin's {STRATEGY.name} is "
                 f"{','.join(sorted(self.strategies))}, and the toolkit {mounts} volume mounts."
             )
         return problems
@@ -116,5 +134,5 @@ class Runtime:
         """In an order in which a pod that requests a GPU gets one at every moment. None takes a setting out."""
         if not self.cdi:
             return list(WITHOUT_CDI)
-        keeps_strategy = self.strategies <= {"cdi-annotations", "cdi-cri"}
+        keeps_strategy = self.strategies <= CDI_STRATEGIES
         return [*([] if keeps_strategy else [(STRATEGY, None)]), (ACCEPT_MOUNTS, None), (ACCEPT_VARIABLE, "false")]

@@ -1,18 +1,19 @@
-"""What the audit and the guard both need to know of a cluster."""
+"""What the audit, the guard and the diagnosis all need to know of a cluster."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
+from ..hardware.node_labels import NVIDIA_PRESENT
 from ..kube.client import Cluster
 from ..kube.kinds import CLUSTER_POLICY, CRD, NODE, Object
 from ..kube.objects import dig, labels_of, name_of
 from ..kube.version import numbers_of
 from ..olm.config import oldest
 from ..olm.crds import served_versions
-from ..olm.installed import GPU_OPERATOR, USUAL_NAMESPACES, Install, gpu_stack
+from ..olm.installed import GPU_OPERATOR, USUAL_NAMESPACES, Install, gpu_stack, original_csvs
 from ..olm.settings import spec_schema
-from ..proof.node_gpus import labelled_vendors, offering_of
+from ..proof.node_gpus import labelled_vendors, offering_of, vendor_of_resource
 from .runtime import Runtime
 
 FIRST_WITH_CDI_BY_DEFAULT = (25, 10)
@@ -31,8 +32,8 @@ def serves_vms(node: Object) -> bool:
 
 
 def vendor_of(node: Object) -> str | None:
-    offered = [name.partition(".")[0] for name in offering_of(node).allocatable]
-    marked = ["nvidia"] if labels_of(node).get("nvidia.com/gpu.present") == "true" else []
+    offered = map(vendor_of_resource, offering_of(node).allocatable)
+    marked = ["nvidia"] if labels_of(node).get(NVIDIA_PRESENT) == "true" else []
     return next(iter([*offered, *labelled_vendors(node), *marked]), None)
 
 
@@ -53,10 +54,12 @@ class Site:
     operand_namespace: str
     stack_namespaces: frozenset[str]
     stack: dict[str, Install]
+    csvs: list[Object]  # of every operator, without OLM's copies
 
     @classmethod
     def read(cls, cluster: Cluster) -> Site:
-        stack, policy = gpu_stack(cluster), oldest(cluster.items(CLUSTER_POLICY))
+        csvs = original_csvs(cluster)
+        stack, policy = gpu_stack(csvs), oldest(cluster.items(CLUSTER_POLICY))
         nodes = {name_of(node): node for node in cluster.items(NODE)}
         nvidia = stack.get(GPU_OPERATOR)
         says_cdi = nvidia is None and dig(policy, "spec", "cdi", "enabled") is True
@@ -75,6 +78,7 @@ class Site:
             operands,
             frozenset({operands, *namespaces.values(), *old}),
             stack,
+            csvs,
         )
 
     def nodes_of(self, vendor: str) -> list[str]:

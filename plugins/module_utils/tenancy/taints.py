@@ -9,7 +9,7 @@ from ..drain.model import Taint, Toleration
 from ..errors import GpuFleetError
 from ..kube.client import Cluster
 from ..kube.kinds import CLUSTER_POLICY, DEVICE_CONFIG, NODE, Kind, Object
-from ..kube.objects import annotations_of, dig, is_ready, labels_of, name_of
+from ..kube.objects import annotations_of, dig, is_ready, labels_of, lasting_taints, name_of, taints_of
 from ..kube.selectors import NODE_NAME, exact_labels, node_selector_terms
 from ..olm.config import Change
 from ..olm.settings import APPEND, DELETE
@@ -89,20 +89,14 @@ def toleration_changes(lists: Sequence[TolerationList], remove: bool = False) ->
     return list(changes.values())
 
 
-def _taints_of(node: Object) -> list[Object]:
-    return list(dig(node, "spec", "taints", default=()))
-
-
 def has_taint(node: Object, vendor: str) -> bool:
     """With any value: a site's own taint serves as well."""
-    return any(t["key"] == TAINTS[vendor]["key"] and t["effect"] != "PreferNoSchedule" for t in _taints_of(node))
+    return any(t["key"] == TAINTS[vendor]["key"] and t["effect"] != "PreferNoSchedule" for t in taints_of(node))
 
 
 def refuse_tainting_every_worker(site: Site, names: Sequence[str]) -> None:
     def takes_any_pod(node: Object) -> bool:
-        lasting = [taint for taint in _taints_of(node) if not taint["key"].startswith("node.kubernetes.io/")]
-        is_open = is_ready(node) and not dig(node, "spec", "unschedulable")
-        return is_open and all(taint["effect"] == "PreferNoSchedule" for taint in lasting)
+        return is_ready(node) and not dig(node, "spec", "unschedulable") and not lasting_taints(node)
 
     if names and not any(takes_any_pod(node) for name, node in site.nodes.items() if name not in names):
         raise GpuFleetError(
@@ -111,15 +105,14 @@ def refuse_tainting_every_worker(site: Site, names: Sequence[str]) -> None:
         )
 
 
-def runs_on(pod_spec: Object, node: Object) -> bool:
+def _runs_on(pod_spec: Object, node: Object) -> bool:
     """Whether a DaemonSet with this template has a pod on the node as it is now."""
     labels = {**labels_of(node), NODE_NAME: name_of(node)}
     required = dig(pod_spec, "affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution")
-    lasting = [t for t in _taints_of(node) if not t["key"].startswith("node.kubernetes.io/")]
     return (
         exact_labels(pod_spec.get("nodeSelector")).matches(labels)
         and (not required or any(term.matches(labels) for term in node_selector_terms(required)))
-        and all(t["effect"] == "PreferNoSchedule" or tolerates(pod_spec.get("tolerations"), t) for t in lasting)
+        and all(tolerates(pod_spec.get("tolerations"), taint) for taint in lasting_taints(node))
     )
 
 
@@ -130,7 +123,7 @@ def shut_out(daemon_sets: Iterable[Object], site: Site, names: Sequence[str]) ->
         for item in daemon_sets
         for spec in [item["spec"]["template"]["spec"]]
         if any(
-            not tolerates(spec.get("tolerations"), TAINTS[site.vendors[name]]) and runs_on(spec, site.nodes[name])
+            not tolerates(spec.get("tolerations"), TAINTS[site.vendors[name]]) and _runs_on(spec, site.nodes[name])
             for name in names
         )
     ]
@@ -141,7 +134,7 @@ def set_taint(cluster: Cluster, name: str, vendor: str | None) -> None:
 
     def patch_for(node: Object) -> Object:
         ours = (annotations_of(node).get(MARK), "present", "NoSchedule")
-        taints = [t for t in _taints_of(node) if (t["key"], t.get("value"), t["effect"]) != ours]
+        taints = [t for t in taints_of(node) if (t["key"], t.get("value"), t["effect"]) != ours]
         return {
             "metadata": {"annotations": {MARK: TAINTS[vendor]["key"] if vendor else None}},
             "spec": {"taints": [*taints, *([TAINTS[vendor]] if vendor else [])]},

@@ -9,11 +9,12 @@ from typing import Any
 from ..hardware.node_labels import is_gpu_resource
 from ..kube.kinds import Object
 from ..kube.objects import annotations_of, dig, full_name, labels_of
-from ..kube.quantities import amounts, pod_requests
+from ..kube.quantities import amounts
+from ..proof.node_gpus import gpu_requests
 
 QUOTA_PREFIX = "requests."
 # How OpenShift AI marks a workbench with its user.
-USER_MARKS = ("opendatahub.io/username", "opendatahub.io/user")
+USER_ANNOTATION, USER_LABEL = "opendatahub.io/username", "opendatahub.io/user"
 
 
 def is_scoped(quota: Object) -> bool:
@@ -67,9 +68,9 @@ class Usage:
 
     def add(self, pod: Object) -> None:
         namespace = pod["metadata"]["namespace"]
-        if user := annotations_of(pod).get(USER_MARKS[0]) or labels_of(pod).get(USER_MARKS[1]):
+        if user := annotations_of(pod).get(USER_ANNOTATION) or labels_of(pod).get(USER_LABEL):
             self._users[namespace].add(user)
-        if _names_a_gpu(pod) and (gpus := {n: c for n, c in pod_requests(pod).items() if c and is_gpu_resource(n)}):
+        if _names_a_gpu(pod) and (gpus := gpu_requests(pod)):
             self.by_namespace[namespace].update(gpus)
             self.by_node[pod["spec"].get("nodeName", "")].update(gpus)
 

@@ -27,6 +27,7 @@ CLUSTER_STAGES = {
     "gpu_count": ("verify_count_result",),
     "diagnosis": ("diagnosis_result",),
 }
+JOIN = "approve its certificate requests"
 VENDOR_STAGES = {"nvidia_operator": "nvidia", "entitlement": "nvidia", "amd_operator": "amd"}
 ORDER = (
     *("preflight", "dns_records", "dhcp_reservations", "passthrough_vm", "bare_metal", "node_join", "gpu_count"),
@@ -153,9 +154,6 @@ class Evidence:
 
     def gathered(self, key: str) -> Sequence[Any]:
         return [entry for steps in self.steps.values() for step in steps for entry in step.get(key) or ()]
-
-
-JOIN = "approve its certificate requests"
 
 
 def _refusal(result: Result, fqdn: str) -> str:

@@ -1,0 +1,146 @@
+"""The changes of one run of the guard: what they are, whether they need consent, and their order."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..errors import GpuFleetError
+from ..kube.client import Cluster
+from ..kube.kinds import CLUSTER_POLICY, DAEMON_SET, DEVICE_CONFIG, Object
+from ..kube.objects import annotations_of, dig, full_name, timestamp
+from ..lifecycle.owners import is_control_plane
+from ..nvidia.labels import refuse_during_upgrade
+from ..olm.config import Change, apply_changes, schema_of
+from ..olm.settings import DELETE
+from ..proof.node_gpus import offering_of
+from .ledger import Ledger
+from .operands import is_operand, wait_for_setting, wait_for_tolerations
+from .own_objects import OwnObjects
+from .runtime import ACCEPT_VARIABLE, Setting, entry_of
+from .site import Site, serves_vms
+from .taints import (
+    MARK,
+    TolerationList,
+    has_taint,
+    refuse_tainting_every_worker,
+    set_taint,
+    shut_out,
+    toleration_changes,
+    toleration_lists,
+)
+from .wishes import Wishes
+
+# The entry that a setting is to have, or None to take it out.
+EnvStep = tuple[Setting, "Object | None"]
+
+
+@dataclass
+class Plan:
+    """In the order of the work. `tolerations` go in before the taints, and `old_tolerations` out after them."""
+
+    site: Site
+    env: list[EnvStep] = field(default_factory=list)
+    tolerations: list[TolerationList] = field(default_factory=list)
+    taints: list[str] = field(default_factory=list)
+    newcomers: list[str] = field(default_factory=list)  # in check mode: will have the taint, once they show a GPU
+    untaints: list[str] = field(default_factory=list)
+    old_tolerations: list[TolerationList] = field(default_factory=list)
+    own: OwnObjects = field(default_factory=OwnObjects)
+    warnings: list[str] = field(default_factory=list)
+
+    def env_change(self, steps: Iterable[EnvStep]) -> list[Change]:
+        settings: Object = {}
+        for setting, entry in steps:
+            settings.setdefault(setting.section, {"env": []})["env"].append(entry or {"name": setting.name, **DELETE})
+        return (
+            [Change(CLUSTER_POLICY, self.site.policy, settings, exists=True)] if self.site.policy and settings else []
+        )
+
+    @property
+    def pending_env(self) -> list[EnvStep]:
+        spec = dig(self.site.policy, "spec", default={})
+        return [(setting, entry) for setting, entry in self.env if entry_of(spec, setting) != entry]
+
+    def describe(self, cluster: Cluster) -> dict[str, Any]:
+        """Fails, with the patch, if a GitOps tool owns something that would change."""
+        changes = [
+            *self.env_change(self.pending_env),
+            *toleration_changes(self.tolerations),
+            *toleration_changes(self.old_tolerations, remove=True),
+            *self.own.changes,
+        ]
+        result = apply_changes(cluster, changes, check_mode=True)
+        others = [f"taint Node {name}" for name in sorted([*self.taints, *self.newcomers])]
+        others += [f"take the taint off Node {name}" for name in self.untaints]
+        others += [f"delete {kind.name} {full_name(item)}" for kind, item in self.own.surplus]
+        return {
+            "changed": bool(result["written"] or others),
+            "written": [*dict.fromkeys(result["written"]), *others],
+            "diff": [*result["diff"], *({"before": "", "after": f"{line}\n"} for line in others)],
+            "warnings": self.warnings,
+        }
+
+    def _toleration_lists(self, cluster: Cluster) -> list[TolerationList]:
+        return list(toleration_lists(cluster, self.site, schema_of(cluster, DEVICE_CONFIG, check_mode=True)))
+
+    def add_taints(self, cluster: Cluster, names: Collection[str]) -> None:
+        site = self.site
+        bare = [name for name in names if not has_taint(site.nodes[name], site.vendors[name])]
+        # A VM's pod requests its card under a name of the site's choosing, and brings no toleration.
+        spared = [name for name in bare if is_control_plane(site.nodes[name]) or serves_vms(site.nodes[name])]
+        if spared:
+            self.warnings.append(
+                f"{', '.join(spared)}: a control-plane node, or one whose cards go to VMs, gets no taint."
+            )
+        self.taints = sorted(set(bare) - set(spared))
+        refuse_tainting_every_worker(site, self.taints)
+        vendors = {site.vendors[name] for name in self.taints}
+        self.tolerations = [
+            each for each in self._toleration_lists(cluster) if each.vendor in vendors and each.is_lacking
+        ]
+        others = (item for item in cluster.items(DAEMON_SET) if not is_operand(item, site)) if self.taints else ()
+        if lacking := shut_out(others, site, self.taints):
+            self.warnings.append(
+                f"The taint shuts out new pods of the DaemonSets {', '.join(map(full_name, lacking))}. "
+                "Give those that GPU nodes need the toleration, and exempt their namespaces."
+            )
+
+    def add_untaints(self, cluster: Cluster, ledger: Ledger) -> None:
+        self.untaints = [name for name, node in self.site.nodes.items() if MARK in annotations_of(node)]
+        self.old_tolerations = [each for each in self._toleration_lists(cluster) if each.id in ledger.tolerations]
+
+    def require_consent_to_restarts(self, wishes: Wishes, joining: Collection[str] = ()) -> None:
+        site, lists = self.site, [*self.tolerations, *self.old_tolerations]
+        if self.pending_env or lists:
+            refuse_during_upgrade(site.nodes.values())
+        vendors = {each.vendor for each in lists if each.restarts_drivers}
+        working = [
+            n for v in vendors for n in site.nodes_of(v) if n not in joining and offering_of(site.nodes[n]).allocatable
+        ]
+        if working and not wishes.restart_drivers:
+            raise GpuFleetError(
+                f"A change to the operands' tolerations may restart the driver on {', '.join(working)}, "
+                "which ends the GPU pods there. "
+                "Consent with restart_drivers (in the role: gpu_tenancy_restart_drivers)."
+            )
+
+    def carry_out(self, cluster: Cluster, ledger: Ledger, timeout: float) -> None:
+        """The settings go one at a time, each awaited on every node, since the next relies on it."""
+        site, spec = self.site, dig(self.site.policy, "spec", default={})
+        # A killed run may have written a setting and not seen it arrive.
+        for step in self.env if self.pending_env or not ledger.since else ():
+            setting, entry = step
+            apply_changes(cluster, self.env_change([step]), check_mode=False)
+            earlier = entry_of(spec, setting) or ledger.replaced.get(setting.id)
+            arrived = wait_for_setting(cluster, site, setting, entry, earlier, timeout)
+            if setting == ACCEPT_VARIABLE and (step in self.pending_env or not ledger.since):
+                ledger.since = arrived or timestamp()
+        apply_changes(cluster, toleration_changes(self.tolerations), check_mode=False)
+        if self.taints:
+            wait_for_tolerations(cluster, site, self.taints, timeout)
+        for name in [*self.taints, *self.untaints]:
+            set_taint(cluster, name, site.vendors[name] if name in self.taints else None)
+        apply_changes(cluster, toleration_changes(self.old_tolerations, remove=True), check_mode=False)
+        self.own.carry_out(cluster)
