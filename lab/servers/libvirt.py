@@ -30,6 +30,8 @@ class Guest:
     ignition: str | None
     devices: list[PciDevice]
     disk: Path | None
+    # Differs after each start, where the owner tells.
+    run: str = ""
 
 
 class Hypervisor:
@@ -112,6 +114,7 @@ class Hypervisor:
             ignition=ignition.read_text() if ignition.is_file() else None,
             devices=[self.sysfs.device(address) for address in addresses if self.sysfs.folder(address).exists()],
             disk=Path(disk) if disk else None,
+            run=domain.get("id", ""),
         )
 
 

@@ -79,12 +79,13 @@ class View:
         return [item for (space, _), item in self._objects[kind].copy().items() if namespace in ("", space)]
 
     def pods_on(self, node: str) -> list[Object]:
-        if self._indexed[0] != (changes := self._changes["Pod"]):
+        indexed_at, by_node = self._indexed
+        if indexed_at != (changes := self._changes["Pod"]):
             by_node = defaultdict(list)
             for pod in self.all("Pod"):
                 by_node[pod["spec"].get("nodeName")].append(pod)
             self._indexed = (changes, by_node)
-        return self._indexed[1].get(node, [])
+        return by_node.get(node, [])
 
     def get(self, kind: str, name: str, namespace: str = "") -> Object | None:
         return self._objects[kind].get((namespace, name))
@@ -152,6 +153,11 @@ class StandIn:
     def after(self, seconds: float, key: Hashable) -> bool:
         """Whether that long has passed since this was first asked about `key`."""
         return time.monotonic() - self._first_seen.setdefault(key, time.monotonic()) >= seconds
+
+    def is_current(self, item: Object) -> bool:
+        """Asks the server, for a step that must not be taken on an outdated copy."""
+        live = self.api.get(item["kind"], name_of(item), item["metadata"].get("namespace", ""))
+        return live is not None and live["metadata"]["resourceVersion"] == item["metadata"]["resourceVersion"]
 
     @contextlib.contextmanager
     def tolerating_races(self) -> Iterator[None]:

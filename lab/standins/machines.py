@@ -46,6 +46,7 @@ class Machines(StandIn):
         self._established: dict[str, Path] = {}  # serving identity by address
         self._complaints: dict[str, str] = {}
         self._running: set[str] = set()
+        self._runs: dict[str, str] = {}  # by MAC
         self._looked_at = 0.0
         https.serve(KUBELET_PORT, self._identity_at, self._answer)
         self._plug_in_established_nodes()
@@ -71,20 +72,22 @@ class Machines(StandIn):
     def _look_at_hypervisors(self) -> None:
         guests = {g.mac: g for hypervisor in Hypervisor.all(self.cluster.sandbox) for g in hypervisor.running_guests()}
         guests |= {guest.mac: guest for guest in posted(self.folder)}
+        # One that was stopped and started between two looks has rebooted all the same.
+        for mac in [mac for mac in self._running if mac not in guests or guests[mac].run != self._runs[mac]]:
+            self._set_power(mac, False)
+        self._runs = {mac: guest.run for mac, guest in guests.items()}
         with ThreadPoolExecutor(BOOTS_AT_ONCE) as pool:
             boots = {mac: pool.submit(self._boot, guest) for mac, guest in guests.items() if mac not in self._running}
         for mac, guest in guests.items():
             try:
                 if mac in boots:
-                    self._kubelets[mac] = boots[mac].result()
+                    boots[mac].result()
                 if devices_of(self.folder, self._kubelets[mac].name) != guest.devices:
                     record_devices(self.folder, self._kubelets[mac].name, guest.devices)
                 if mac not in self._running:
                     self._set_power(mac, True)
             except BootFailure as failure:
                 self._complain(guest, str(failure))
-        for mac in self._running - guests.keys():
-            self._set_power(mac, False)
 
     def _set_power(self, mac: str, on: bool) -> None:
         (self._running.add if on else self._running.remove)(mac)
@@ -100,7 +103,7 @@ class Machines(StandIn):
             with open(self.folder / "log/console.log", "a") as console:
                 print(f"{guest.name}: {text}", file=console)
 
-    def _boot(self, guest: Guest) -> Kubelet:
+    def _boot(self, guest: Guest) -> None:
         if not guest.disk or not guest.disk.is_file():
             raise BootFailure("no bootable device")
         lease = request_lease(self.cluster.sandbox, guest.mac, seconds=2)
@@ -110,15 +113,15 @@ class Machines(StandIn):
         if self._disks.get(guest.mac) == disk:
             if lease.ip != self._kubelets[guest.mac].address:
                 raise BootFailure(f"its certificates are not for {lease.ip}")
-            return self._kubelets[guest.mac]
+            return
         if not self._is_for_this_cluster(guest.ignition):
             raise BootFailure("its Ignition does not lead to this cluster")
         names = ask(self.cluster.sandbox, lease.ip, "PTR", lease.dns_servers[0])
         if lease.host_name and not names:
             raise BootFailure(f"DNS has no name for {lease.ip}")
         self._plug_in(lease.ip)
-        self._disks[guest.mac] = disk
-        return Kubelet(self.cluster, lease.host_name or [*names, "localhost.localdomain"][0], lease.ip)
+        name = lease.host_name or [*names, "localhost.localdomain"][0]
+        self._kubelets[guest.mac], self._disks[guest.mac] = Kubelet(self.cluster, name, lease.ip), disk
 
     def _is_for_this_cluster(self, text: str | None) -> bool:
         try:

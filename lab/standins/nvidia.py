@@ -145,6 +145,7 @@ class Nvidia(StandIn):
             except MigError:
                 state = "failed"
             self._mig[name], self._mig_rounds = (wanted, layout), self._mig_rounds + 1
-        if labels_of(node).get(MIG_STATE) != state:
+        # The last verdict is always written, since this copy of the node may not show `pending` yet.
+        if state != "pending" or labels_of(node).get(MIG_STATE) != state:
             self.api.patch(node, {"metadata": {"labels": {MIG_STATE: state}}})
         return layout

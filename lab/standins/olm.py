@@ -89,7 +89,7 @@ class Olm(StandIn):
         if not path or spec.get("startingCSV", path[-1]) not in path:
             return [], f"constraints not satisfiable: no operators found for subscription {name_of(subscription)}"
         for csv in self.view.all("ClusterServiceVersion", namespace):
-            if name_of(csv).startswith(f"{spec['name']}."):
+            if name_of(csv).startswith(f"{spec['name']}.") and self.api.get(csv["kind"], name_of(csv), namespace):
                 return [], f"clusterserviceversion {name_of(csv)} exists and is not referenced by a subscription"
         return path[path.index(spec.get("startingCSV", path[-1])) :], ""
 
@@ -129,7 +129,7 @@ class Olm(StandIn):
 
         phase, namespace = plan.get("status", {}).get("phase"), plan["metadata"]["namespace"]
         package, version = self._bundles[plan["spec"]["clusterServiceVersionNames"][0]]
-        if phase in ("Complete", "Failed"):
+        if phase in ("Complete", "Failed") or not self.is_current(plan):
             return
         if "bundle-lookup-fails" in self.settings.faults:
             failure = condition("BundleLookupFailed", True, "DeadlineExceeded", "Job was active longer than specified")

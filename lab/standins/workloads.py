@@ -6,6 +6,7 @@ from pathlib import Path
 
 from lab import toolkit
 from lab.api import Object
+from lab.files import write_whole
 from lab.hardware import gpus_among
 from lab.nodes import devices_of
 from lab.standins.base import StandIn, is_ready, labels_of, name_of
@@ -21,10 +22,7 @@ def log_file(folder: Path, pod: Object) -> Path:
 
 
 def write_log(folder: Path, pod: Object, text: str) -> None:
-    file = log_file(folder, pod)
-    file.parent.mkdir(exist_ok=True)
-    file.with_suffix(".new").write_text(text)
-    file.with_suffix(".new").replace(file)
+    write_whole(log_file(folder, pod), text)
 
 
 def running_driver(standin: StandIn, node: str) -> Object | None:

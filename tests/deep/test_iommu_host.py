@@ -15,7 +15,7 @@ from lab.servers.dhcpd import Dhcpd
 from lab.servers.image_mirror import ImageMirror
 from tests.support.running import run_playbook
 
-pytestmark = pytest.mark.deep
+pytestmark = [pytest.mark.deep, pytest.mark.usefixtures("guest_disk")]
 
 NODE = f"gpu-1.{site.CLUSTER_DOMAIN}"
 BOOT_ID = "cat /proc/sys/kernel/random/boot_id"

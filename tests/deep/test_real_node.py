@@ -15,7 +15,7 @@ from lab.scenarios import KVM_1, Lab, gpu_node
 from lab.servers.image_mirror import ImageMirror
 from tests.support.running import run_playbook
 
-pytestmark = pytest.mark.deep
+pytestmark = [pytest.mark.deep, pytest.mark.usefixtures("guest_disk")]
 
 NAME, ADDRESS = f"gpu-1.{site.CLUSTER_DOMAIN}", "192.0.2.31"
 STAGES = "dns_records,dhcp_reservations,passthrough_vm,node_join"

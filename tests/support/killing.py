@@ -6,6 +6,7 @@ import re
 import signal
 import subprocess
 import threading
+import time
 from pathlib import Path
 
 from lab.ansible_env import ansible_environment
@@ -18,6 +19,9 @@ def _stop_tree(pid):
         if b"lab.systemctl" in Path(f"/proc/{pid}/cmdline").read_bytes():
             return []
         os.kill(pid, signal.SIGSTOP)
+        # Until it has stopped it may still fork. D: it waits for a child of vfork, which is already listed.
+        while Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] not in "TtZD":
+            time.sleep(0.001)
         children = [int(n) for file in Path(f"/proc/{pid}/task").glob("*/children") for n in file.read_text().split()]
         return [pid, *(descendant for child in children for descendant in _stop_tree(child))]
     return [pid] if Path(f"/proc/{pid}").exists() else []
@@ -64,7 +68,7 @@ def final_state(lab):
 
     files = [*lab.dns.files(), *lab.dhcp.files()]
     beside = [other.name for folder in {file.parent for file in files} for other in folder.iterdir()]
-    zones = re.findall(r'zone "([^"]+)"', lab.dns.config.read_text())
+    zones = re.findall(r'zone "([^"]+)"', lab.dns.zone_list.read_text())
     return {
         "files": {file.name: text_of(file) for file in files},
         "beside them": sorted(name for name in beside if "leases" not in name and not name.endswith("Z~")),
