@@ -24,7 +24,7 @@ from ..proof.node_gpus import gpu_users_on
 from .labels import takes_upgrades
 from .policy import plan_policy, refuse_misfits
 from .upgrade_path import channel_for
-from .upgrade_progress import default_driver_image, driver_pod_uids, wait_for_drivers
+from .upgrade_progress import default_driver_image, driver_pod_uids, recently_outdated_pod_uids, wait_for_drivers
 
 
 def _installed_csv(cluster: Cluster, subscription: Object) -> Object:
@@ -127,15 +127,15 @@ def upgrade(cluster: Cluster, params: Mapping[str, Any], check_mode: bool) -> di
     if check_mode:
         return {**summary, "nodes": []}
     namespace = subscription["metadata"]["namespace"]
-    outgoing = driver_pod_uids(cluster, namespace) if moves else set()
+    outgoing = driver_pod_uids(cluster, namespace) if restarts else set()
     # A first pin goes before the operator, whose default driver would otherwise be rolled out in between.
     pins_first = not dig(oldest(cluster.items(CLUSTER_POLICY)), "spec", "driver", "version")
     apply_changes(cluster, [*(plan.changes if pins_first else ()), *moves], check_mode=False)
     _upgrade_operator(cluster, subscription, installed, target, timeout)
     apply_changes(cluster, () if pins_first else plan.changes, check_mode=False)
-    default_image = default_driver_image(
-        _installed_csv(cluster, find_subscription(cluster, GPU_OPERATOR) or subscription)
-    )
+    csv = _installed_csv(cluster, find_subscription(cluster, GPU_OPERATOR) or subscription)
+    outgoing |= recently_outdated_pod_uids(cluster, csv)
+    default_image = default_driver_image(csv)
     wanted = {name: plan.drivers[name].get("version") or default_image for name in nodes}
     outcomes = wait_for_drivers(cluster, wanted, namespace, timeout * max(1, len(nodes)), outgoing)
     return {**summary, "nodes": node_results(outcomes)}

@@ -7,9 +7,9 @@ import time
 from collections.abc import Collection, Mapping, Sequence
 
 from ..kube.client import Cluster
-from ..kube.kinds import CLUSTER_POLICY, NODE, POD, Object
+from ..kube.kinds import CLUSTER_POLICY, NODE, NVIDIA_DRIVER, POD, Object
 from ..kube.node_wait import NodeState, Outcome, Waiting, judging_nodes, wait_for_nodes
-from ..kube.objects import dig, name_of
+from ..kube.objects import dig, last_written, name_of, timestamp
 from ..kube.pod_state import log_tail
 from ..kube.waiter import Watch
 from ..olm.config import oldest
@@ -18,7 +18,7 @@ from .allocatable import gpu_state, is_driver, operands_on
 from .driver_rules import version_numbers
 from .labels import UPGRADE_DONE, UPGRADE_FAILED, UPGRADE_QUEUED, UPGRADE_STATE, upgrade_state
 
-# Seconds in which a new operator takes the lead and marks the nodes whose driver pods it will replace.
+# Seconds in which the operator, even a new one, marks the nodes whose driver pods it will replace.
 OPERATOR_ACTS_WITHIN = 120
 
 
@@ -41,10 +41,24 @@ def driver_pod_uids(cluster: Cluster, namespace: str) -> set[str]:
     return {pod["metadata"]["uid"] for pod in cluster.items(POD, namespace) if is_driver(pod)}
 
 
+def recently_outdated_pod_uids(cluster: Cluster, csv: Object) -> set[str]:
+    """The driver pods from before a change, to the operator or to a spec, on which it may not have acted yet.
+
+    This is how a rerun knows what a killed run had set in motion.
+    """
+    specs = [*cluster.items(CLUSTER_POLICY), *cluster.items(NVIDIA_DRIVER)]
+    operator_since = dig(csv, "status", "lastTransitionTime") or csv["metadata"]["creationTimestamp"]
+    changed = max([operator_since, *(last_written(item, "spec") for item in specs)])
+    if changed < timestamp(time.time() - OPERATOR_ACTS_WITHIN):
+        return set()
+    pods = filter(is_driver, cluster.items(POD, csv["metadata"]["namespace"]))
+    return {pod["metadata"]["uid"] for pod in pods if pod["metadata"]["creationTimestamp"] < changed}
+
+
 def wait_for_drivers(
     cluster: Cluster, wanted: Mapping[str, str], namespace: str, timeout: float, outgoing: Collection[str] = ()
 ) -> dict[str, Outcome]:
-    """`outgoing`: the earlier operator's driver pods, which have a pinned version already and will still restart."""
+    """`outgoing`: driver pods that may have the wanted version already, and will still restart."""
     left_alone_from = time.monotonic() + min(OPERATOR_ACTS_WITHIN, timeout / 2)
 
     def state_of(node: Object, all_pods: Sequence[Object], policies: Sequence[Object]) -> NodeState:
