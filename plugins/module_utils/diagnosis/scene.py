@@ -21,6 +21,11 @@ LONGEST_LINE = 2000
 SHARED_NAMESPACE, STACK_PREFIXES = "openshift-operators", ("nfd", "nvidia", "gpu-", "amd", "kmm")
 
 
+def is_fatal(error: ApiError) -> bool:
+    """Without the credentials or the server, no other read can do better."""
+    return error.status in (0, 401)
+
+
 def gpu_features(node: Object, is_expected: bool) -> list[str]:
     """NFD's PCI labels that show a GPU, however they are spelt.
 
@@ -71,6 +76,19 @@ class Scene:
         return node not in self.site.nodes or not offering_of(self.site.nodes[node]).allocatable
 
     @cached_property
+    def redactor(self) -> Redactor:
+        """It learns the secrets before any text is redacted, or a pattern could take half of one and leave the rest."""
+        redactor = Redactor([(self.cluster.connection.authorization() or "").rpartition(" ")[2]])
+        redactor.study(self.site.policy)
+        try:
+            redactor.study(self.in_stack(POD))
+        except ApiError as error:
+            # Where the pods cannot be listed, no log is read either.
+            if is_fatal(error):
+                raise
+        return redactor
+
+    @cached_property
     def tenant_pods(self) -> list[Object]:
         pods = (
             pod
@@ -109,7 +127,7 @@ class Scene:
                     # 400: the container has not started, so there is no log.
                     if error.status not in (400, 404) and not previous:
                         self.unread_logs[full_name(pod)] = str(error)
-            self._logs[key] = "\n".join(map(Redactor().text, dict.fromkeys(parts)))
+            self._logs[key] = "\n".join(map(self.redactor.text, dict.fromkeys(parts)))
         return self._logs[key]
 
     def words_of(self, pod: Object) -> Iterator[str]:
@@ -122,6 +140,6 @@ class Scene:
         for state, image in states:
             said = ": ".join(filter(None, (state.get("reason"), state.get("message"))))
             said += f" ({image})" if "Image" in state.get("reason", "") and image not in said else ""
-            yield from (line[:LONGEST_LINE] for line in Redactor().text(said).splitlines())
+            yield from (line[:LONGEST_LINE] for line in self.redactor.text(said).splitlines())
         for name in [status["name"] for status in unready] or [c["name"] for c in pod["spec"]["containers"]]:
             yield from (line[:LONGEST_LINE] for line in reversed(self.log(pod, name).splitlines()))

@@ -7,11 +7,9 @@ from typing import Any
 
 from ..addresses import host_name
 from ..kube.client import ApiError, Cluster
-from ..kube.kinds import POD
 from . import build_rules, driver_rules, join_rules, operator_rules, pool_rules, tenancy_rules
-from .redaction import Redactor
 from .rule import ERROR, LINKS, WARNING, Rule, Sign
-from .scene import Scene
+from .scene import Scene, is_fatal
 
 _GROUPS = (join_rules, pool_rules, operator_rules, build_rules, driver_rules, tenancy_rules)
 RULES: Sequence[Rule] = sorted(
@@ -28,11 +26,6 @@ def _concerns(scene: Scene, sign: Sign, name: str | None) -> bool:
     return sign.node == name if sign.node else sign.vendor in (None, scene.site.vendors.get(name or "", sign.vendor))
 
 
-def _is_unknown(error: ApiError) -> bool:
-    """Without the credentials or the server, no other rule can do better."""
-    return error.status not in (0, 401)
-
-
 def _signs(scene: Scene) -> Iterator[tuple[Rule, Sign]]:
     errors: list[tuple[Rule, Sign]] = []
     unread: dict[str, list[str]] = {}
@@ -40,7 +33,7 @@ def _signs(scene: Scene) -> Iterator[tuple[Rule, Sign]]:
         try:
             signs = list(rule.look(scene))
         except ApiError as error:
-            if not _is_unknown(error):
+            if is_fatal(error):
                 raise
             unread.setdefault(str(error), []).append(rule.id)
             continue
@@ -54,20 +47,8 @@ def _signs(scene: Scene) -> Iterator[tuple[Rule, Sign]]:
     yield from ((_UNKNOWN, Sign(f"the log of Pod {pod}", error)) for pod, error in scene.unread_logs.items())
 
 
-def redactor_for(scene: Scene) -> Redactor:
-    redactor = Redactor([(scene.cluster.connection.authorization() or "").rpartition(" ")[2]])
-    redactor.study(scene.site.policy)
-    try:
-        redactor.study(scene.in_stack(POD))
-    except ApiError as error:
-        if not _is_unknown(error):  # then no log is read either
-            raise
-    return redactor
-
-
 def walk(scene: Scene) -> dict[str, Any]:
     found = sorted(_signs(scene), key=lambda pair: (pair[0].severity != ERROR, LINKS.index(pair[0].link)))
-    redactor = redactor_for(scene)
     findings = [
         {
             "id": rule.id,
@@ -75,7 +56,7 @@ def walk(scene: Scene) -> dict[str, Any]:
             "link": rule.link,
             "node": sign.node,
             "object": sign.object,
-            "evidence": redactor.text(sign.evidence).strip()[:LONGEST_EVIDENCE],
+            "evidence": scene.redactor.text(sign.evidence).strip()[:LONGEST_EVIDENCE],
             "remedy": rule.remedy.replace("NODE", sign.node or "NODE"),
         }
         for rule, sign in found
