@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import difflib
+import gc
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from ..errors import GpuFleetError
@@ -12,17 +14,30 @@ from ..kube.client import ApiError, Cluster
 from ..kube.kinds import MACHINE_CONFIG_POOL, NODE, Object
 from ..kube.objects import name_of
 from ..machine_config.pools import idle_unavailable, max_unavailable, members_by_pool
-from .findings import listing
+from ..wording import listing
 from .forecast import DRAINABLE, Lane, NodeForecast, Plan, forecast, unjudged
 from .reading import read_snapshot
 
 DRAIN, ROLLOUT, REMOVAL = "drain", "rollout", "removal"
 
 
+@contextlib.contextmanager
+def _without_collector() -> Iterator[None]:
+    """A forecast leaves no cycles behind until it ends, and looking for some takes a fifth of a large one's time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def forecast_plans(cluster: Cluster, nodes: Sequence[Object], plans: Sequence[Plan]) -> list[NodeForecast]:
     """`nodes` are all of the cluster's."""
     targets = {name for plan in plans for name in plan.nodes}
-    return forecast(read_snapshot(cluster, nodes, targets), plans) if targets else []
+    with _without_collector():
+        return forecast(read_snapshot(cluster, nodes, targets), plans) if targets else []
 
 
 def _existing(wanted: Sequence[str], known: Collection[str], what: str) -> list[str]:
