@@ -25,11 +25,24 @@
       vars:
         upgrade_results: "{{ nvidia_operator_result.nodes | rejectattr('ok') + upgrade_test.nodes }}"
       block:
+        - name: The recipes' test images are known
+          gpufleet.openshift.gpu_recipe_info:
+            recipes: "{{ query('gpufleet.openshift.recipe_files', paths=recipes_paths | default([])) }}"
+            nodes: "{{ nvidia_operator_result.nodes | community.general.keep_keys(target=['name']) }}"
+            catalogue: "{{ gpu_catalogue | default(omit, true) }}"
+            installed: true
+            check: false
+          register: upgrade_recipes
+          delegate_to: localhost
+          become: false
+
         - name: CUDA has been tried on the upgraded nodes
           gpufleet.openshift.gpu_smoke_test:
             nodes: "{{ nvidia_operator_result.nodes | selectattr('ok') | map(attribute='name') }}"
             image: "{{ smoke_test_image | default(omit) }}"
+            node_images: "{{ upgrade_recipes.smoke_tests }}"
             namespace: "{{ smoke_test_namespace | default(omit) }}"
+            wait_timeout: "{{ smoke_test_timeout | default(omit, true) }}"
           register: upgrade_test
           delegate_to: localhost
           become: false

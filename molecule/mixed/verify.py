@@ -1,5 +1,6 @@
 from lab.scenarios import KVM_1, KVM_2
 from lab.standins.machine_config import files_on, reboots
+from tests.support.running import run_playbook
 from tests.support.servers import assert_gpu_node, molecule_lab, objects
 
 lab = molecule_lab("mixed")
@@ -25,3 +26,8 @@ def test_only_the_amd_node_got_the_blacklist_and_rebooted():
     path = "/etc/modprobe.d/amdgpu-blacklist.conf"
     assert [name for name in objects(lab, "v1", "Node") if path in files_on(lab.cluster.api, name)] == [AMD]
     assert {name: count for name, count in reboots(lab.cluster.api).items() if count} == {AMD: 1}
+
+
+def test_the_verification_knows_the_amd_node_without_asking_its_hypervisor():
+    run = run_playbook("gpufleet.openshift.verify", lab.inventory)
+    assert run.returncode == 0, run.output

@@ -8,12 +8,15 @@
     addresses: "{{ survey_node_gpu_addresses | default('', true) | replace(',', ' ') | split }}"
     model: "{{ survey_node_gpu_model | default('', true) | trim }}"
     count: "{{ survey_node_gpu_count | default('') }}"
+    described: >-
+      {{ [survey_node_ip | default(''), survey_node_mac | default(''), survey_node_name | default(''),
+          survey_node_hypervisor | default(''), model, addresses] | select | join | trim }}
   tasks:
     - name: A survey that describes a node names it, and its cards in one way
       ansible.builtin.fail:
         msg: >-
           Set survey_node_fqdn to the node's full name, and either survey_node_gpu_model or survey_node_gpu_addresses.
-      when: (survey_node_ip | default('', true) | trim | length > 0 and not fqdn) or (model | length > 0 and addresses | length > 0)
+      when: (described | length > 0 and not fqdn) or (model | length > 0 and addresses | length > 0)
 
     - name: The node of the survey is in the inventory
       ansible.builtin.add_host:

@@ -55,6 +55,10 @@ cluster:
     domain: {description: Its domain., type: str}
     id: {description: Its id., type: str}
     version: {description: The last OpenShift release that was completely installed., type: str}
+vendors:
+  description: For those of O(nodes) that have joined, the vendor of the GPUs that their labels show.
+  returned: success
+  type: dict
 """
 
 from ..module_utils.join.approver import EXPECTED_NODE_OPTIONS

@@ -31,15 +31,17 @@ options:
     elements: str
     required: true
   image:
-    description: For NVIDIA nodes, an image whose entry point runs the test.
+    description:
+      - For NVIDIA nodes, an image whose entry point runs the test.
+      - Unless given, the node's in O(node_images), or C(nvcr.io/nvidia/k8s/cuda-sample:vectoradd-cuda12.5.0-ubi8).
     type: str
-    default: nvcr.io/nvidia/k8s/cuda-sample:vectoradd-cuda12.5.0-ubi8
   amd_image:
-    description: For AMD nodes, an image that has C(rocminfo).
+    description:
+      - For AMD nodes, an image that has C(rocminfo).
+      - Unless given, the node's in O(node_images), or C(docker.io/rocm/rocm-terminal:latest).
     type: str
-    default: docker.io/rocm/rocm-terminal:latest
   node_images:
-    description: Images for single nodes, in place of those two.
+    description: Images for single nodes, as their recipes choose them.
     type: list
     elements: dict
     default: []
@@ -105,7 +107,6 @@ nodes:
 from ..module_utils.addresses import host_name
 from ..module_utils.kube.module import ClusterModule
 from ..module_utils.kube.own_namespace import OWN_NAMESPACE
-from ..module_utils.proof.smoke_pod import CUDA, ROCM
 from ..module_utils.proof.smoke_test import SmokeTest, smoke_test
 
 
@@ -115,8 +116,8 @@ def main(module_type: type[ClusterModule] = ClusterModule) -> None:
     module = module_type(
         {
             "nodes": {"type": "list", "elements": "str", "required": True},
-            "image": {"type": "str", "default": CUDA.image},
-            "amd_image": {"type": "str", "default": ROCM.image},
+            "image": {"type": "str"},
+            "amd_image": {"type": "str"},
             "node_images": {"type": "list", "elements": "dict", "default": [], "options": node_image},
             "namespace": {"type": "str", "default": OWN_NAMESPACE},
             "reuse_proof": {"type": "bool", "default": False},

@@ -31,7 +31,7 @@ options:
     description: Any image that has C(ls). That of M(gpufleet.openshift.gpu_smoke_test) unless given.
     type: str
   node_images:
-    description: Images for single nodes, each a C(node) and its C(image).
+    description: Images for single nodes, each a C(node) and its C(image). O(image) comes first.
     type: list
     elements: dict
     default: []

@@ -135,7 +135,8 @@ def read_node(host: str, variables: Mapping[str, Any], inventory_hosts: Collecti
     if problems:
         raise InventoryError(problems)
     model = gpus.model or variable("model", lambda typed: str(typed).strip())
-    vendor = vendor or (_vendor(model) if model else None) or "nvidia"
+    seen_in_cluster = (variables.get("preflight_result") or {}).get("vendors", {})
+    vendor = vendor or (_vendor(model) if model else None) or seen_in_cluster.get(node_name) or "nvidia"
     return NodeSpec(
         str(host), fqdn, node_name, ip, mac, provider, hypervisor, gpus.as_data(), gpus.count, vendor, model, intent
     )

@@ -14,8 +14,9 @@ from ..addresses import host_name
 from ..errors import GpuFleetError
 from ..kube.client import Cluster
 from ..kube.kinds import CLUSTER_VERSION, INFRASTRUCTURE, NODE, Object
-from ..kube.objects import dig, labels_of, name_of, true_condition
+from ..kube.objects import dig, is_control_plane, name_of, true_condition
 from ..kube.version import running_version
+from ..proof.node_gpus import labelled_vendors
 from .approver import expected_nodes
 from .csr_rules import ExpectedNode, claimed_ips
 
@@ -50,12 +51,12 @@ def wrong_cluster(found: Identity, domain: str | None, cluster_id: str | None, n
 def clashes(expected: Iterable[ExpectedNode], nodes: Iterable[Object]) -> list[str]:
     problems, wanted = [], list(expected)
     for node in nodes:
-        name, labels = name_of(node), labels_of(node)
+        name = name_of(node)
         ips = claimed_ips(node, "InternalIP", "ExternalIP")
         for new in wanted:
             if new.name != name:
                 problems += [f"{new.name}: its address {ip} belongs to Node {name}." for ip in ips & new.ips]
-            elif labels.keys() & {"node-role.kubernetes.io/master", "node-role.kubernetes.io/control-plane"}:
+            elif is_control_plane(node):
                 problems.append(f"{name} is a control-plane node.")
             elif ips and new.ips and ips.isdisjoint(new.ips):
                 problems.append(
@@ -88,7 +89,8 @@ def check_cluster(
     )
     if problem := wrong_cluster(found, (domain or "").strip(), (cluster_id or "").strip(), expected):
         raise GpuFleetError(problem, cluster=asdict(found))
-    if expected and (problems := clashes(expected, cluster.items(NODE))):
+    nodes = list(cluster.items(NODE)) if expected else []
+    if problems := clashes(expected, nodes):
         raise GpuFleetError("\n".join(problems), cluster=asdict(found))
     upgrading = true_condition(version, "Progressing")
     warnings = [f"The cluster is upgrading: {upgrading.get('message')}. See `oc adm upgrade`."] if upgrading else []
@@ -97,4 +99,6 @@ def check_cluster(
         warnings.append(
             f"The token expires in {left // 60} minutes, and adding a node can take an hour. Get a new one."
         )
-    return {"cluster": asdict(found), "warnings": warnings}
+    names = {node.name for node in expected}
+    vendors = {name_of(node): own[0] for node in nodes if name_of(node) in names and (own := labelled_vendors(node))}
+    return {"cluster": asdict(found), "vendors": vendors, "warnings": warnings}

@@ -44,6 +44,14 @@ def taints_of(node: Object) -> list[Object]:
     return list(dig(node, "spec", "taints", default=()))
 
 
+def is_cordoned(node: Object) -> bool:
+    return bool(dig(node, "spec", "unschedulable"))
+
+
+def is_control_plane(node: Object) -> bool:
+    return any(f"node-role.kubernetes.io/{role}" in labels_of(node) for role in ("master", "control-plane", "arbiter"))
+
+
 def lasting_taints(node: Object) -> list[Object]:
     """Those that keep a pod off the node, less the ones that Kubernetes sets for a passing state such as a cordon."""
     return [

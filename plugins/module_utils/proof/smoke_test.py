@@ -18,11 +18,12 @@ from .smoke_pod import CUDA, ROCM, Workload
 from .trials import BUSY, Trial, cordoned, free_resource, outcome_of, run_trials, sweep, unfit
 
 PROOF_ANNOTATION = "gpufleet.openshift/smoke-test"
+USUAL_WORKLOADS = {"nvidia": CUDA, "amd": ROCM}
 
 
 @dataclass(frozen=True)
 class SmokeTest:
-    workloads: Mapping[str, Workload]  # by vendor
+    images: Mapping[str, str]  # by vendor, where the user has named one
     namespace: str
     reuse_proof: bool
     wait_timeout: float
@@ -31,12 +32,18 @@ class SmokeTest:
     @classmethod
     def read(cls, params: Mapping[str, Any]) -> SmokeTest:
         image, amd_image, namespace = ((params[name] or "").strip() for name in ("image", "amd_image", "namespace"))
-        workloads = {
-            "nvidia": replace(CUDA, image=image or CUDA.image),
-            "amd": replace(ROCM, image=amd_image or ROCM.image),
-        }
+        images = {"nvidia": image, "amd": amd_image}
         node_images = {host_name(entry["node"]): entry for entry in params["node_images"] or ()}
-        return cls(workloads, namespace or OWN_NAMESPACE, params["reuse_proof"], params["wait_timeout"], node_images)
+        return cls(images, namespace or OWN_NAMESPACE, params["reuse_proof"], params["wait_timeout"], node_images)
+
+    def workload(self, node: str, vendor: str) -> Workload:
+        usual = USUAL_WORKLOADS[vendor]
+        if image := self.images.get(vendor):
+            return replace(usual, image=image)
+        own = self.node_images.get(node)
+        return (
+            replace(usual, image=own["image"].strip(), command=tuple(own["command"] or usual.command)) if own else usual
+        )
 
 
 def _is_proved(node: Object) -> bool:
@@ -54,10 +61,7 @@ def _trial_or_outcome(cluster: Cluster, name: str, node: Object | None, test: Sm
     resource = free_resource(node, gpu_users_on(cluster, name))
     if resource is None:
         return BUSY
-    workload = test.workloads[vendor_of_resource(resource)]
-    if own := test.node_images.get(name):
-        workload = replace(workload, image=own["image"].strip(), command=tuple(own["command"] or workload.command))
-    return Trial(node, resource, workload)
+    return Trial(node, resource, test.workload(name, vendor_of_resource(resource)))
 
 
 def smoke_test(cluster: Cluster, names: Sequence[str], test: SmokeTest, check_mode: bool) -> dict[str, Any]:

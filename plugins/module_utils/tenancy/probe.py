@@ -71,7 +71,8 @@ def probe(cluster: Cluster, params: Mapping[str, Any], check_mode: bool) -> dict
 
     images = {host_name(entry.get("node")): entry.get("image") for entry in params["node_images"] or ()}
     looks = {
-        name: replace(LOOK, image=(images.get(name) or params["image"] or "").strip() or LOOK.image) for name in nodes
+        name: replace(LOOK, image=(params["image"] or "").strip() or (images.get(name) or "").strip() or LOOK.image)
+        for name in nodes
     }
     own_class = own_runtime_class(site.policy)
     # With CDI only this class reaches the toolkit, so the pod tries its hardest.

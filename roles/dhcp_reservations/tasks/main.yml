@@ -8,6 +8,9 @@
       replace: "{{ dhcp_reservations_replace | default(false, true) | bool }}"
       config: "{{ dhcp_reservations_config }}"
       libvirt: ["{{ dhcp_reservations_libvirt_uri }}", "{{ dhcp_reservations_libvirt_network }}"]
+      others: >-
+        {{ [dhcp_reservations_edit_generated, dhcp_reservations_ask_dns, dhcp_reservations_become,
+            dhcp_reservations_service, dhcp_reservations_restart_command] }}
 
 - name: The nodes are grouped by DHCP server
   ansible.builtin.set_fact:

@@ -9,7 +9,11 @@
       replace: "{{ dns_records_replace | default(false, true) | bool }}"
       files: ["{{ dns_records_config }}", "{{ dns_records_zones }}", "{{ dns_records_view }}"]
       servers: ["{{ dns_records_server }}", "{{ dns_records_port }}", "{{ dns_records_ipa_host }}"]
-      others: ["{{ dns_records_key_name }}", "{{ dns_records_ttl }}"]
+      # No secret is among these, since a fact is shown at -v.
+      others: >-
+        {{ [dns_records_key_name, dns_records_ipa_user, dns_records_ipa_validate_certs, dns_records_ttl,
+            dns_records_edit_generated, dns_records_become, dns_records_source_address,
+            dns_records_rndc_command, dns_records_service, dns_records_restart_command] }}
 
 - name: The nodes are grouped by DNS server
   ansible.builtin.set_fact:

@@ -11,7 +11,7 @@
       gpufleet.openshift.gpu_tenancy_test:
         nodes: "{{ [] if __gpu_tenancy_goal == 'present' else __gpu_tenancy_nodes }}"
         image: "{{ gpu_tenancy_image or smoke_test_image | default('') }}"
-        node_images: "{{ [] if gpu_tenancy_image or smoke_test_image | default('') else recipes_result.smoke_tests | default([]) }}"
+        node_images: "{{ recipes_result.smoke_tests | default([]) }}"
         reuse_proof: "{{ not gpu_tenancy_force_test | default(false, true) | bool }}"
         wait_timeout: "{{ gpu_tenancy_timeout or omit }}"
       register: gpu_tenancy_result

@@ -4,7 +4,7 @@
     nodes: "{{ query('gpufleet.openshift.node_specs') | map(attribute='name') }}"
     image: "{{ smoke_test_image }}"
     amd_image: "{{ smoke_test_amd_image }}"
-    node_images: "{{ [] if smoke_test_image or smoke_test_amd_image else recipes_result.smoke_tests | default([]) }}"
+    node_images: "{{ recipes_result.smoke_tests | default([]) }}"
     namespace: "{{ smoke_test_namespace }}"
     reuse_proof: "{{ not smoke_test_force | bool }}"
     wait_timeout: "{{ smoke_test_timeout }}"

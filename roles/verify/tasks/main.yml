@@ -38,7 +38,7 @@
         nodes: "{{ __verify_names }}"
         image: "{{ smoke_test_image | default(omit) }}"
         amd_image: "{{ smoke_test_amd_image | default(omit) }}"
-        node_images: "{{ __verify_images }}"
+        node_images: "{{ recipes_result.smoke_tests | default([]) }}"
         namespace: "{{ smoke_test_namespace | default(omit) }}"
         wait_timeout: "{{ smoke_test_timeout | default(omit, true) }}"
       register: smoke_test_result # noqa: var-naming[no-role-prefix]
@@ -52,7 +52,7 @@
       gpufleet.openshift.gpu_tenancy_test:
         nodes: "{{ __verify_nvidia }}"
         image: "{{ gpu_tenancy_image | default('') or smoke_test_image | default('') }}"
-        node_images: "{{ [] if gpu_tenancy_image | default('') else __verify_images }}"
+        node_images: "{{ recipes_result.smoke_tests | default([]) }}"
       register: gpu_tenancy_result # noqa: var-naming[no-role-prefix]
       when: __verify_nvidia | length > 0 and (gpu_tenancy_audit.enforced | default(false) or gpu_tenancy_audit.guarded | default(false))
 

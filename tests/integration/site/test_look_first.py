@@ -136,3 +136,9 @@ def test_roles_that_a_condition_skips_do_nothing(lab):
     roles = [{"role": stage["ansible.builtin.import_role"]["name"], "when": False} for stage in stages]
     run = run_playbook([{"hosts": "gpu_nodes", "gather_facts": False, "roles": roles}], lab.inventory_with(nodes()))
     assert (run.returncode, run.changed) == (0, 0), run.output
+
+
+@pytest.mark.parametrize("answer", ["survey_node_ip=192.0.2.31", "survey_node_gpu_model=T4", "survey_node_name=gpu-1"])
+def test_a_survey_that_describes_a_node_without_naming_it_runs_on_none(site, answer):
+    run = site(gpu_node(1, KVM_1, "L40S"), "-e", answer)
+    assert list(run.failed_tasks) == ["A survey that describes a node names it, and its cards in one way"], run.output

@@ -24,6 +24,16 @@ def test_three_lines_describe_a_node():
     )
 
 
+def test_the_vendor_of_a_card_given_by_address_is_the_one_that_its_node_shows():
+    seen = {"preflight_result": {"vendors": {HOST: "amd"}}}
+    by_address = CLEAN | {"gpu_node_gpus": ["0000:33:00.0"]}
+    assert [read_node(HOST, own, HOSTS).vendor for own in (by_address, by_address | seen, CLEAN | seen)] == [
+        "nvidia",
+        "amd",
+        "nvidia",
+    ]
+
+
 def test_the_derived_mac_never_changes():
     assert derived_mac("gpu-1.a.com") == "52:09:16:61:07:1e"
 

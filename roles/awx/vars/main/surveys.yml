@@ -52,6 +52,7 @@ __awx_setting_questions:
     question_name: Pods for each GPU
     question_description: For time-slicing and mps.
     <<: *number
+    max: 1024
   - variable: gpu_sharing_profile
     question_name: MIG profile
     question_description: For mig, such as 1g.10gb.
