@@ -7,7 +7,7 @@ import json
 import random
 import threading
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
@@ -39,6 +39,8 @@ class FaultyApi(ThreadingHTTPServer):
         self._chance, self.rate, self._kinds = random.Random(seed), rate, kinds
         self.injected: Counter[str] = Counter()
         self.token_has_expired = False
+        # Told the method, path and body of each write that has been made, before its sender is.
+        self.after_write: Callable[[str, str, bytes], None] = lambda *_write: None
 
     @contextlib.contextmanager
     def serving(self) -> Iterator[dict[str, str]]:
@@ -105,6 +107,8 @@ class _Handler(BaseHTTPRequestHandler):
             headers={key: self.headers[key] for key in ("Content-Type", "Accept") if key in self.headers},
             preload_content=not is_watch,
         )
+        if is_write and answer.status < 300 and "dryRun" not in query:
+            self.server.after_write(self.command, url.path, body)
         if is_watch and answer.status == 200:
             return self._stream(answer, fault)
         return self._refuse(500, "InternalError") if fault == "lost" else self._answer(answer.status, answer.data)

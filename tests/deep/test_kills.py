@@ -1,17 +1,19 @@
-"""SIGKILL after each changing task and at random moments. FAULT_MATRIX=all runs every scenario, not only a sample."""
+"""SIGKILL after each changing task, after each write and at random moments. FAULT_MATRIX=all runs them all."""
 
 import contextlib
 import functools
 import itertools
+import json
 import os
 import random
 
 import pytest
 
 from lab import legacy_workloads
+from lab.faulty_api import FaultyApi
 from lab.sandbox import Sandbox
 from lab.scenarios import Lab
-from tests.support.killing import final_state, run_and_kill
+from tests.support.killing import WriteKiller, final_state, run_and_kill
 
 pytestmark = pytest.mark.deep
 
@@ -21,6 +23,8 @@ PLAYS = {
 }
 SAMPLE = [("default", "each change")]
 MATRIX = list(itertools.product(["default", "legacy", "mixed", "tenancy"], ["each change", "seed 1"]))
+# What these two write includes all that `default` does.
+MATRIX += [("legacy", "each write"), ("tenancy", "each write")]
 RANDOM_KILLS = 6
 
 
@@ -45,10 +49,12 @@ def undisturbed(scenario):
         return states
 
 
-def moments(way):
+def moments(way, door):
     """Each run takes up where the last was killed, so its first change is the next changing task."""
     if way == "each change":
         return itertools.repeat({"after_changes": 1}, 40)
+    if way == "each write":
+        return itertools.repeat({"killer": WriteKiller(door)}, 80)
     chance = random.Random(way)
     return [*({"after_seconds": chance.uniform(3, 8 + 3 * turn)} for turn in range(RANDOM_KILLS)), {}]
 
@@ -56,11 +62,12 @@ def moments(way):
 @pytest.mark.parametrize(("scenario", "way"), MATRIX if os.getenv("FAULT_MATRIX") == "all" else SAMPLE)
 def test_the_next_run_reaches_the_state_of_an_undisturbed_one(scenario, way):
     expected = undisturbed(scenario)
-    with started(scenario) as lab:
+    with started(scenario) as lab, (door := FaultyApi(lab.cluster, 0, 0)).serving() as connection:
+        through_door = ("-e", json.dumps({"gpu_cluster_connection": connection})) if way == "each write" else ()
         for playbook, options in PLAYS.items():
             kills = []
-            for moment in moments(way):
-                run, killed_at = run_and_kill(playbook, lab.inventory, *options, **moment)
+            for moment in moments(way, door):
+                run, killed_at = run_and_kill(playbook, lab.inventory, *options, *through_door, **moment)
                 if not killed_at:
                     break
                 kills.append(killed_at)

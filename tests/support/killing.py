@@ -1,6 +1,7 @@
 """Kills a playbook as a power cut would, and describes what a lab has come to."""
 
 import contextlib
+import json
 import os
 import re
 import signal
@@ -27,7 +28,31 @@ def _stop_tree(pid):
     return [pid] if Path(f"/proc/{pid}").exists() else []
 
 
-def run_and_kill(playbook, inventory, *options, after_changes=None, after_seconds=None):
+def _shape(value):
+    return {key: _shape(inner) for key, inner in value.items()} if isinstance(value, dict) else value is None
+
+
+class WriteKiller:
+    """Kills inside a module: when the cluster has made a write, and before the module hears of it.
+
+    Each sort of write does so once, since a rerun rightly repeats some, such as making a test pod.
+    """
+
+    def __init__(self, door):
+        self.kill, self._seen = None, set()
+        door.after_write = self._after_write
+
+    def _after_write(self, method, path, body):
+        sent = json.loads(body or "{}")
+        is_pod = "/pods" in path
+        sort = (method, re.sub("/pods/[^/]+", "/pods", path), is_pod or str(_shape(sent)))
+        sort += () if is_pod else (sent.get("metadata", {}).get("name"),)
+        if sort not in self._seen:
+            self._seen.add(sort)
+            self.kill()
+
+
+def run_and_kill(playbook, inventory, *options, after_changes=None, after_seconds=None, killer=None):
     """Returns the run, and the task during which it was killed or None if it came to its end."""
     command = ["ansible-playbook", "-i", str(inventory), playbook, *options]
     environment = ansible_environment() | {"ANSIBLE_NOCOLOR": "1", "PYTHONUNBUFFERED": "1"}
@@ -39,6 +64,8 @@ def run_and_kill(playbook, inventory, *options, after_changes=None, after_second
                 with contextlib.suppress(ProcessLookupError):
                     os.kill(pid, signal.SIGKILL)
 
+        if killer:
+            killer.kill = kill
         timer = threading.Timer(after_seconds or 1800, kill)
         timer.start()
         output, changed = "", set()
@@ -94,6 +121,11 @@ def final_state(lab):
         "pools": {pool["metadata"]["name"]: bool(pool["spec"].get("paused")) for pool in api.list("MachineConfigPool")},
         "configs": [name for _, name in names("MachineConfig") if not name.startswith("rendered-")],
         "pods": names("Pod", "gpufleet"),
+        "notes": {
+            item["metadata"]["name"]: item.get("data")
+            for item in api.list("ConfigMap", "gpufleet")
+            if item["metadata"]["name"] != "kube-root-ca.crt"
+        },
         "policy": [item["spec"] for item in api.list("ClusterPolicy")],
         **{kind: names(kind) for kind in ("Subscription", "ClusterServiceVersion", "OperatorGroup", "ResourceQuota")},
     }
