@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from ..drain.forecast import Lane, Plan
 from ..drain.request import forecast_plans
 from ..kube.kinds import MACHINE_CONFIG_POOL
-from ..kube.objects import dig, name_of, true_condition
+from ..kube.objects import dig, is_cordoned, name_of, true_condition
 from ..machine_config.pools import MASTER, ROLE, WORKER, is_degraded, note, pools_selecting, selects_config
 from .rule import WARNING, Sign, rule
 from .scene import Scene
@@ -58,7 +58,7 @@ def node_degraded(scene: Scene) -> Iterator[Sign]:
 
 @rule(LINK, "When it may take pods: `oc adm uncordon NODE`.", WARNING)
 def node_cordoned(scene: Scene) -> Iterator[Sign]:
-    for node in (node for node in scene.nodes if dig(node, "spec", "unschedulable")):
+    for node in (node for node in scene.nodes if is_cordoned(node)):
         yield Sign.on(node, "it is cordoned")
 
 

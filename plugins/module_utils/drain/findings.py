@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from ..wording import listing
 from .ceph import is_osd
 from .model import OUTDATED_BUDGET, Amounts, Budget, Cause, Node, Pod, Snapshot
 from .scheduler import Scheduler
@@ -13,7 +14,7 @@ from .simulation import Gap, Simulation
 from .succession import is_guard, repair
 
 GPU_RESOURCES = ("nvidia.com/gpu", "nvidia.com/mig-", "amd.com/gpu", "gpu.intel.com/")
-NODES_EXAMINED, NAMES_SHOWN = 30, 3
+NODES_EXAMINED = 30
 # reason: what is wrong with a node, and the remedy. The later, the closer the pod came to running there.
 OBSTACLES = {
     "anti-affinity": (
@@ -37,10 +38,6 @@ class Finding:
     remedy: str = ""
     because_of: tuple[str, ...] = ()  # the other pods behind it
     certain: bool = True
-
-
-def listing(names: Sequence[str], shown: int = NAMES_SHOWN) -> str:
-    return ", ".join(names[:shown]) + (f" and {len(names) - shown} more" if len(names) > shown else "")
 
 
 def _amount(resource: str, amount: int) -> str:

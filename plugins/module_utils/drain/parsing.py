@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..kube.kinds import Object
-from ..kube.objects import dig, full_name, is_ready, labels_of, name_of, true_condition
+from ..kube.objects import dig, full_name, is_cordoned, is_ready, labels_of, name_of, true_condition
 from ..kube.quantities import amounts
 from ..kube.selectors import NODE_NAME, NOTHING, Requirement, Selector, label_selector, node_selector_terms
 from .model import CORDON, NOT_READY, Budget, Cause, Controller, Node, Quota, Taint, Volume
@@ -28,7 +28,7 @@ def parse_node(item: Object) -> Node:
         taints=tuple(
             t for t in (*taints, *([] if ready else [NOT_READY])) if t.effect != "PreferNoSchedule" and t != CORDON
         ),
-        cordoned=bool(dig(item, "spec", "unschedulable")),
+        cordoned=is_cordoned(item),
         ready=ready,
     )
 

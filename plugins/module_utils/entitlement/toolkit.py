@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
+from ..hardware.node_labels import NFD, NVIDIA_PRESENT
 from ..kube.kinds import Object
 from ..kube.objects import dig, labels_of, name_of
+from ..nvidia.labels import takes_driver
+from ..proof.node_gpus import labelled_vendors
 
 FIRST_RELIABLE, FIRST_UNSUPPORTED = (4, 9, 9), (4, 10)
 BROKEN = {(4, 8, 19), (4, 8, 21), (4, 9, 8), (4, 11, 12)}
-NFD = "feature.node.kubernetes.io/"
 OS_BUILD = f"{NFD}system-os_release.OSTREE_VERSION"
-NVIDIA_LABELS = ("nvidia.com/gpu.present", *(f"{NFD}pci-{kind}10de.present" for kind in ("", "0300_", "0302_")))
 UNSUPPORTED = "NVIDIA no longer supports entitled driver builds, from OpenShift 4.10 on."
 
 
@@ -22,9 +23,8 @@ class Toolkit(NamedTuple):
 
 
 def builds_nvidia_driver(node: Object) -> bool:
-    labels = labels_of(node)
-    opted_out = "false" in (labels.get("nvidia.com/gpu.deploy.operands"), labels.get("nvidia.com/gpu.deploy.driver"))
-    return not opted_out and any(labels.get(label) == "true" for label in NVIDIA_LABELS)
+    has_card = "nvidia" in labelled_vendors(node) or labels_of(node).get(NVIDIA_PRESENT) == "true"
+    return has_card and takes_driver(node)
 
 
 def assess(version: tuple[int, ...], stream: Object | None, nodes: Iterable[Object], named: Collection[str]) -> Toolkit:

@@ -11,7 +11,7 @@ from ..hardware.catalogue import Catalogue, words
 from ..hardware.node_labels import is_gpu_resource, read_node_gpus
 from ..kube.client import Cluster
 from ..kube.kinds import NODE, POD, Object
-from ..kube.objects import dig, is_ready, labels_of, name_of
+from ..kube.objects import dig, is_cordoned, is_ready, labels_of, name_of
 from ..kube.quantities import amounts
 from ..kube.selectors import UNFINISHED
 from ..proof.node_gpus import gpu_requests
@@ -33,7 +33,7 @@ def describe(node: Object, catalogue: Catalogue, systems: Mapping[str, str]) -> 
         "name": name_of(node),
         **asdict(gpus),
         "ready": is_ready(node),
-        "schedulable": not dig(node, "spec", "unschedulable"),
+        "schedulable": not is_cordoned(node),
         "allocatable": allocatable,
     }
 

@@ -112,19 +112,25 @@ class Cluster:
         path = _path_of(kind, item) + (f"/{subresource}" if subresource else "")
         return self.request("PATCH", path, changes, _write_query(dry_run))
 
-    def update(self, kind: Kind, name: str, namespace: str | None, patch_for: Callable[[Object], Object]) -> None:
-        """Reads the object and patches that very version, again if it changes meanwhile. One that is gone stays so."""
+    def update(self, kind: Kind, name: str, namespace: str | None, patch_for: Callable[[Object], Object]) -> bool:
+        """Reads the object and patches that very version, again if it changes meanwhile.
+
+        Returns whether a patch was called for: not if `patch_for` gives an empty one, or the object is gone.
+        """
+        has_tried = False
         for attempts_left in reversed(range(UPDATE_ATTEMPTS)):
-            if (live := self.get(kind, name, namespace)) is None:
-                return
-            changes = patch_for(live)
+            live = self.get(kind, name, namespace)
+            if live is None or not (changes := patch_for(live)):
+                break
+            has_tried = True
             metadata = {**changes.get("metadata", {}), "resourceVersion": live["metadata"]["resourceVersion"]}
             try:
                 self.patch(kind, live, {**changes, "metadata": metadata})
-                return
+                break
             except ApiError as error:
-                if error.status != 409 or not attempts_left:
+                if error.status not in (404, 409) or not attempts_left:
                     raise
+        return has_tried
 
     def delete(self, kind: Kind, item: Object) -> None:
         """Deletes this very object, never a later one of the same name."""

@@ -6,15 +6,12 @@ import json
 from dataclasses import asdict, dataclass, replace
 from typing import Callable
 
-from ..errors import GpuFleetError
-from ..kube.client import ApiError, Cluster
+from ..kube.client import FIELD_MANAGER, Cluster
 from ..kube.kinds import NODE, Object
-from ..kube.objects import annotations_of, dig, name_of
+from ..kube.objects import annotations_of, dig, is_cordoned, name_of
 
 ANNOTATION = "gpufleet.openshift/drain"
 REMOVAL, MAINTENANCE = "removal", "maintenance"
-FIELD_MANAGER = "gpufleet"
-ATTEMPTS = 10
 
 
 @dataclass(frozen=True)
@@ -25,10 +22,6 @@ class Note:
     was_cordoned: bool
     drained: bool = False
     boot_id: str = ""
-
-
-def is_cordoned(node: Object) -> bool:
-    return bool(dig(node, "spec", "unschedulable"))
 
 
 def boot_id(node: Object) -> str:
@@ -54,23 +47,15 @@ def note_of(node: Object) -> Note | None:
 
 def _write(cluster: Cluster, node: Object, decide: Callable[[Object], tuple[bool, Note | None]]) -> bool:
     """Whether it changed the Node. `decide` gives the cordon and the note for the Node as it is at that moment."""
-    name = name_of(node)
-    for _ in range(ATTEMPTS):
-        cordoned, note = decide(node)
+
+    def patch_for(live: Object) -> Object:
+        cordoned, note = decide(live)
         text = note and json.dumps(asdict(note))
-        if (cordoned, text) == (is_cordoned(node), annotations_of(node).get(ANNOTATION)):
-            return False
-        metadata = {"resourceVersion": node["metadata"]["resourceVersion"], "annotations": {ANNOTATION: text}}
-        try:
-            cluster.patch(NODE, node, {"metadata": metadata, "spec": {"unschedulable": cordoned or None}})
-            return True
-        except ApiError as error:
-            if error.status not in (404, 409):
-                raise
-        if (current := cluster.get(NODE, name)) is None:
-            return False
-        node = current
-    raise GpuFleetError(f"Node {name} changed {ATTEMPTS} times while its cordon was being set. Run this again.")
+        if (cordoned, text) == (is_cordoned(live), annotations_of(live).get(ANNOTATION)):
+            return {}
+        return {"metadata": {"annotations": {ANNOTATION: text}}, "spec": {"unschedulable": cordoned or None}}
+
+    return cluster.update(NODE, name_of(node), None, patch_for)
 
 
 def _own_note(node: Object, purpose: str) -> Note:

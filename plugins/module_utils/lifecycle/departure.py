@@ -7,19 +7,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, Callable
 
-from ..drain.findings import listing
 from ..drain.forecast import BLOCKED, NodeForecast
 from ..drain.reading import read_snapshot
 from ..errors import GpuFleetError
 from ..kube.client import Cluster
 from ..kube.kinds import NODE, Object
 from ..kube.node_wait import NodeState, Outcome, Waiting, wait_for_nodes
-from ..kube.objects import full_name, is_ready, name_of
+from ..kube.objects import full_name, is_control_plane, is_ready, name_of
 from ..kube.waiter import Watch
+from ..wording import listing
 from . import cordon
 from .eviction import Evictor, holding_up, pods_on
 from .outlook import joint_forecast, losses, read_volumes
-from .owners import Owners, is_control_plane
+from .owners import Owners
 from .targets import read_targets
 
 BLOCKERS_SHOWN = 5

@@ -6,12 +6,12 @@ import time
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 
-from ..drain.findings import listing
 from ..kube.client import ApiError, Cluster
 from ..kube.kinds import POD, Object
 from ..kube.node_wait import NodeState, Outcome, Waiting, wait_for_nodes
 from ..kube.objects import annotations_of, dig, full_name, name_of
 from ..kube.waiter import Watch
+from ..wording import listing
 
 SECONDS_BETWEEN_TRIES = 3
 # How often one controller may put a new pod on the cordoned node. The scheduler may pick another node next time.

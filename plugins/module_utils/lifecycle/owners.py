@@ -7,16 +7,11 @@ from dataclasses import dataclass, field
 
 from ..kube.client import ApiError, Cluster
 from ..kube.kinds import Kind, Object
-from ..kube.objects import annotations_of, dig, full_name, labels_of, name_of
+from ..kube.objects import annotations_of, dig, full_name, name_of
 
 MACHINE = Kind("machine.openshift.io/v1beta1", "Machine", "machines", True)
 BARE_METAL_HOST = Kind("metal3.io/v1alpha1", "BareMetalHost", "baremetalhosts", True)
 MACHINE_ANNOTATIONS = ("machine.openshift.io/machine", "cluster.x-k8s.io/machine")
-CONTROL_PLANE_LABELS = {f"node-role.kubernetes.io/{role}" for role in ("master", "control-plane", "arbiter")}
-
-
-def is_control_plane(node: Object) -> bool:
-    return not CONTROL_PLANE_LABELS.isdisjoint(labels_of(node))
 
 
 def _macs_of(host: Object) -> set[str]:

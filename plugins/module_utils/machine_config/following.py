@@ -6,14 +6,14 @@ import time
 from collections.abc import Sequence
 
 from .. import progress
-from ..drain.findings import listing
 from ..drain.forecast import Lane, Plan, summary
 from ..drain.request import forecast_plans
 from ..errors import GpuFleetError
 from ..kube.client import ApiError, Cluster
 from ..kube.kinds import MACHINE_CONFIG, MACHINE_CONFIG_POOL, NODE, Object
-from ..kube.objects import dig, is_ready, name_of, true_condition
+from ..kube.objects import dig, is_cordoned, is_ready, name_of, true_condition
 from ..kube.waiter import Pending, WaitTimeout, Watch, wait_for
+from ..wording import listing
 from .pausing import is_paused
 from .plan import PoolPlan
 from .pools import MASTER, idle_unavailable, is_degraded, is_updating, members_by_pool, note, target_of
@@ -36,7 +36,7 @@ def _render_error(pool: Object) -> str | None:
 def _is_draining(node: Object) -> bool:
     # From 4.11 these two differ exactly while a drain is outstanding; earlier releases have neither.
     outstanding = not note(node, "desiredDrain") or note(node, "desiredDrain") != note(node, "lastAppliedDrain")
-    return is_updating(node) and is_ready(node) and bool(dig(node, "spec", "unschedulable")) and outstanding
+    return is_updating(node) and is_ready(node) and is_cordoned(node) and outstanding
 
 
 class Follower:

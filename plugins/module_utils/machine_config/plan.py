@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from ..drain.findings import listing
 from ..errors import GpuFleetError
 from ..kube.kinds import Object
 from ..kube.objects import name_of, true_condition
+from ..wording import listing
 from . import gpu_pool, pools
 from .disruption import NONE, Content, disruption
 from .ignition import File, entries_of, in_merge_order, kernel_arguments, read_entry, winners

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterable, Mapping
 
 from ..kube.kinds import Object
-from ..kube.objects import annotations_of, dig, is_ready, labels_of, name_of, timestamp
+from ..kube.objects import annotations_of, dig, is_cordoned, is_ready, labels_of, name_of, timestamp
 from ..kube.selectors import label_selector
 
 PREFIX = "machineconfiguration.openshift.io/"
@@ -81,7 +81,7 @@ def why_unavailable(node: Object) -> str:
     for condition in dig(node, "status", "conditions", default=()):
         if condition["type"] in ("DiskPressure", "NetworkUnavailable") and condition["status"] != "False":
             return f"reporting {condition['type']}"
-    return "cordoned" if dig(node, "spec", "unschedulable") else ""
+    return "cordoned" if is_cordoned(node) else ""
 
 
 def _has_not_come_back(node: Object) -> bool:

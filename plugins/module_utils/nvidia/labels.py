@@ -17,10 +17,12 @@ def opts_out(node: Object) -> bool:
     return labels_of(node).get(DEPLOY_OPERANDS) == "false"
 
 
+def takes_driver(node: Object) -> bool:
+    return not opts_out(node) and labels_of(node).get("nvidia.com/gpu.deploy.driver") != "false"
+
+
 def takes_upgrades(node: Object) -> bool:
-    labels = labels_of(node)
-    is_skipped = labels.get("nvidia.com/gpu-driver-upgrade.skip") == "true"
-    return not (opts_out(node) or is_skipped or labels.get("nvidia.com/gpu.deploy.driver") == "false")
+    return takes_driver(node) and labels_of(node).get("nvidia.com/gpu-driver-upgrade.skip") != "true"
 
 
 def upgrade_state(node: Object) -> str:

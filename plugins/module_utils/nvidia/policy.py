@@ -141,7 +141,9 @@ def plan_policy(cluster: Cluster, params: Mapping[str, Any], check_mode: bool) -
     settings = keeping_default_toleration(params["spec"] or {}, live or examples.get("ClusterPolicy"))
     base = merge(dig(live or examples.get("ClusterPolicy"), "spec", "driver"), settings.get("driver") or {})
     if not classes and base.get("useNvidiaDriverCRD") and wish != DriverWish():
-        raise GpuFleetError("NVIDIADriver resources decide this cluster's drivers, so set the driver in those.")
+        raise GpuFleetError(
+            "NVIDIADriver resources decide this cluster's drivers, so set the driver in those (driver_classes)."
+        )
     if own := {"useNvidiaDriverCRD": True} if classes else wish.settings(base):
         settings = {**settings, "driver": {**(settings.get("driver") or {}), **own}}
     schema = schema_of(cluster, CLUSTER_POLICY, check_mode)

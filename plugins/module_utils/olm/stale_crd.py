@@ -15,6 +15,7 @@ from ..kube.kinds import CRD, Object
 from ..kube.objects import dig, full_name, name_of
 from ..kube.ownership import gitops_owner
 from ..kube.waiter import Pending, Watch, wait_for
+from ..wording import listing
 from .backup import back_up
 from .crds import kind_of, served_versions
 
@@ -77,8 +78,8 @@ def plan_repair(cluster: Cluster, name: str, keep_versions: Sequence[str], delet
     if objects and not delete_objects:
         names = sorted(map(full_name, objects))
         raise GpuFleetError(
-            f"{blocks}, and deleting it would delete its {len(names)} objects: {', '.join(names[:20])}"
-            f"{' and more' if len(names) > 20 else ''}. Review them with `oc get {name} -A`, then delete them, "
+            f"{blocks}, and deleting it would delete its {len(names)} objects: {listing(names, 20)}. "
+            f"Review them with `oc get {name} -A`, then delete them, "
             "or run the module stale_crd with delete_objects.",
             objects=names,
         )

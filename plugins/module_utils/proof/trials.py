@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from ..kube.client import ApiError, Cluster
 from ..kube.kinds import NAMESPACE, POD, SERVICE_ACCOUNT, Object
 from ..kube.node_wait import NodeState, Outcome, Waiting, wait_for_nodes
-from ..kube.objects import dig, full_name, is_ready, labels_of, name_of
+from ..kube.objects import dig, full_name, is_cordoned, is_ready, labels_of, name_of
 from ..kube.own_namespace import ensure_own_namespace
 from ..kube.pod_state import read_log, trouble_of
 from ..kube.quantities import has_finished, pod_requests
@@ -50,7 +50,7 @@ def unfit(name: str, node: Object | None) -> Outcome | None:
 def cordoned(node: Object) -> Outcome | None:
     name = name_of(node)
     said = f"Node {name} is cordoned. When it may take pods: `oc adm uncordon {name}`."
-    return outcome_of("failed", said) if dig(node, "spec", "unschedulable") else None
+    return outcome_of("failed", said) if is_cordoned(node) else None
 
 
 def free_resource(node: Object, pods: Iterable[Object]) -> str | None:

@@ -10,7 +10,7 @@ from ..errors import GpuFleetError
 from ..hardware.node_labels import is_gpu_resource
 from ..kube.client import Cluster
 from ..kube.kinds import NAMESPACE, POD, RESOURCE_QUOTA, Kind
-from ..kube.objects import dig, full_name, is_ready, last_written
+from ..kube.objects import full_name, is_cordoned, is_ready, last_written
 from ..kube.selectors import UNFINISHED
 from ..proof.node_gpus import offering_of
 from . import admission
@@ -81,7 +81,7 @@ def _free_by_node(site: Site, usage: Usage, resource: str) -> dict[str, int]:
     return {
         name: max(0, offering_of(node).allocatable.get(resource, 0) - usage.by_node[name][resource])
         for name in site.vendors
-        if is_ready(node := site.nodes[name]) and not dig(node, "spec", "unschedulable")
+        if is_ready(node := site.nodes[name]) and not is_cordoned(node)
     }
 
 

@@ -63,6 +63,6 @@ def casualties(
                 yield {"pod": full_name(pod), "node": pod["spec"].get("nodeName", ""), "reason": reason}
 
 
-def listing(found: list[dict[str, Any]]) -> str:
+def casualty_lines(found: list[dict[str, Any]]) -> str:
     more = [f"... and {len(found) - SHOWN} more, in `affected`."] if len(found) > SHOWN else []
     return "\n".join([*(f"{entry['pod']}: {entry['reason']}." for entry in found[:SHOWN]), *more])

@@ -12,7 +12,7 @@ from ..kube.kinds import ADMISSION_BINDING, ADMISSION_POLICY, NODE, RESOURCE_QUO
 from ..kube.objects import annotations_of, dig
 from ..kube.own_namespace import OWN_NAMESPACE
 from . import admission, profiles, quotas
-from .casualties import NewRules, casualties, listing
+from .casualties import NewRules, casualties, casualty_lines
 from .ledger import Ledger
 from .own_objects import OwnObjects
 from .plan import EnvStep, Plan
@@ -77,7 +77,8 @@ def enforce(cluster: Cluster, wishes: Wishes, names: Sequence[str], check_mode: 
     affected = list(casualties(cluster, site, rules, exempt, wishes.taint))
     if affected and not wishes.disrupt_workloads:
         raise GpuFleetError(
-            f"The guard would affect these workloads:\n{listing(affected)}\nHave them request their GPUs, or consent "
+            f"The guard would affect these workloads:\n{casualty_lines(affected)}\n"
+            "Have them request their GPUs, or consent "
             "with disrupt_workloads (in the role: gpu_tenancy_disrupt_workloads).",
             affected=affected,
         )
@@ -108,7 +109,7 @@ def extend(cluster: Cluster, wishes: Wishes, names: Sequence[str], check_mode: b
     # Pods that were waiting for a GPU take a new node's within moments, and must not keep its taint off.
     rules = NewRules(settings=False, admission=False, taints=plan.taints, quotas={})
     affected = list(casualties(cluster, plan.site, rules, (), with_taint=True))
-    plan.warnings += [f"The taint affects these workloads:\n{listing(affected)}"] if affected else []
+    plan.warnings += [f"The taint affects these workloads:\n{casualty_lines(affected)}"] if affected else []
     if not check_mode and result["changed"]:
         ledger.note_tolerations(each.id for each in plan.tolerations)
         ledger.save(cluster)

@@ -9,8 +9,7 @@ from typing import Any
 from ..errors import GpuFleetError
 from ..kube.client import Cluster
 from ..kube.kinds import CLUSTER_POLICY, DAEMON_SET, DEVICE_CONFIG, Object
-from ..kube.objects import annotations_of, dig, full_name, timestamp
-from ..lifecycle.owners import is_control_plane
+from ..kube.objects import annotations_of, dig, full_name, is_control_plane, timestamp
 from ..nvidia.labels import refuse_during_upgrade
 from ..olm.config import Change, apply_changes, schema_of
 from ..olm.settings import DELETE

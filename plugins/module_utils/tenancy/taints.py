@@ -9,7 +9,7 @@ from ..drain.model import Taint, Toleration
 from ..errors import GpuFleetError
 from ..kube.client import Cluster
 from ..kube.kinds import CLUSTER_POLICY, DEVICE_CONFIG, NODE, Kind, Object
-from ..kube.objects import annotations_of, dig, is_ready, labels_of, lasting_taints, name_of, taints_of
+from ..kube.objects import annotations_of, dig, is_cordoned, is_ready, labels_of, lasting_taints, name_of, taints_of
 from ..kube.selectors import NODE_NAME, exact_labels, node_selector_terms
 from ..olm.config import Change
 from ..olm.settings import APPEND, DELETE
@@ -96,7 +96,7 @@ def has_taint(node: Object, vendor: str) -> bool:
 
 def refuse_tainting_every_worker(site: Site, names: Sequence[str]) -> None:
     def takes_any_pod(node: Object) -> bool:
-        return is_ready(node) and not dig(node, "spec", "unschedulable") and not lasting_taints(node)
+        return is_ready(node) and not is_cordoned(node) and not lasting_taints(node)
 
     if names and not any(takes_any_pod(node) for name, node in site.nodes.items() if name not in names):
         raise GpuFleetError(
