@@ -31,7 +31,7 @@ def test_nodes_are_added_and_removed_through_random_faults(sandbox, scenario, se
     with door.serving() as connection:
         inventory["gpu_nodes"]["vars"]["gpu_cluster_connection"] = connection
         run = run_playbook("gpufleet.openshift.site", inventory)
-        assert run.returncode == 0 and "CUDA passed" in run.output, run.output[-8000:]
+        assert run.returncode == 0 and "CUDA passed" in run.folded, run.output[-8000:]
         again = run_playbook("gpufleet.openshift.site", lab.inventory)
         assert (again.returncode, again.changed) == (0, 0), again.output[-8000:]
         run = run_playbook("gpufleet.openshift.remove", inventory, "-e", "node_remove_nodes=gpu-1.ocp4.example.com")

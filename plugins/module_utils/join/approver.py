@@ -19,6 +19,7 @@ from ..kube.waiter import Watch
 from .csr_rules import ExpectedNode, Request, objection, plain_ip, read_request
 from .progress import Csr, join_state
 
+APPROVAL_REASON = "GpuFleetNodeJoin"
 SECONDS_BETWEEN_PROBES = 5
 EXPECTED_NODE_OPTIONS = {
     "name": {"type": "str", "required": True},
@@ -88,7 +89,7 @@ class _Approver:
         approval = {
             "type": "Approved",
             "status": "True",
-            "reason": "GpuFleetNodeJoin",
+            "reason": APPROVAL_REASON,
             "message": f"gpufleet.openshift checked that this request is from the expected node {request.node}.",
         }
         # The version makes sure that the request we approve is the one we read.
@@ -100,17 +101,22 @@ class _Approver:
             if not self._check_mode and request.node not in self._forbidden:
                 self._cluster.patch(CSR, csr, changes, "approval")
         except ApiError as error:
-            if error.status in (404, 409):
-                return "it changed or was deleted while it was being approved"
-            if error.status != 403:
+            if error.status == 403:
+                valid = f"Request {name_of(csr)} for signer {request.signer} is valid"
+                self._forbidden[request.node] = Outcome(False, f"{valid} but could not be approved. {error}")
+            elif error.status not in (404, 409):
                 raise
-            problem = f"Request {name_of(csr)} for signer {request.signer} is valid but could not be approved. {error}"
-            self._forbidden[request.node] = Outcome(False, problem)
+            elif not (error.may_be_done and self._has_our_approval(csr)):
+                return "it changed or was deleted while it was being approved"
         if request.node in self._forbidden:
             return "this user may not approve it"
         self.approved[csr["metadata"]["uid"]] = name_of(csr)
         self.approved_for.add(request.node)
         return None
+
+    def _has_our_approval(self, csr: Object) -> bool:
+        live = self._cluster.get(CSR, name_of(csr)) or {}
+        return dig(true_condition(live, "Approved"), "reason") == APPROVAL_REASON
 
     def _probe(self, name: str) -> bool | None:
         asked_at, answer = self._probes.get(name, (None, None))

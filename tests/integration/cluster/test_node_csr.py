@@ -8,6 +8,7 @@ from cryptography import x509
 
 from lab import pki
 from lab.api import Api, manifest
+from lab.faulty_api import FaultyApi
 from lab.kubelet import CLIENT_SIGNER, SERVING_SIGNER, Kubelet, bootstrapper, file_request
 from lab.nodes import ready_condition
 from lab.sandbox import wait_until
@@ -179,3 +180,12 @@ def test_once_its_requests_are_collected_the_kubelet_itself_is_asked(openshift):
     openshift.set_faults()
     wait_until(lambda: one_pass(openshift, established)["nodes"][0]["ok"], "the kubelet's answer")
     assert conditions(openshift) == {}
+
+
+def test_an_approval_whose_answer_is_lost_is_reported_as_made(openshift):
+    name = file_request(bootstrapper(openshift), pem(), CLIENT_SIGNER, CLIENT_USAGES)
+    door, faults = FaultyApi(openshift, 0, 0), iter(["lost"])
+    door.pick = lambda possible, is_write: next(faults, None) if is_write else None
+    with door.serving() as connection:
+        result = succeeds(run_module("node_csr", {"nodes": [OURS], "wait": False, **connection}))
+    assert (result["changed"], result["approved"], result["refused"]) == (True, [name], [])
