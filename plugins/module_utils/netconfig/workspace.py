@@ -54,8 +54,8 @@ class Workspace:
     def __init__(self) -> None:
         self.originals: dict[str, bytes] = {}
         self._sources: dict[str, Source] = {}
-        # The byte order mark that parsers are spared, and the last line end that they are lent.
-        self._wrapping: dict[str, tuple[str, str]] = {}
+        # The byte order mark and the final CRs that parsers are spared, and the last line end that they are lent.
+        self._wrapping: dict[str, tuple[str, str, str]] = {}
         self._edited: dict[str, None] = {}
 
     def read(self, path: str) -> Source:
@@ -73,12 +73,13 @@ class Workspace:
             raise GpuFleetError(f"{path} is saved as UTF-16, which the server cannot read. Save it as UTF-8.")
         text = content.decode("latin-1")
         mark = BOM if text.startswith(BOM) else ""
-        text = text[len(mark) :]
+        end = len(text.rstrip("\r"))
+        text, tail = text[len(mark) : end], text[end:]
         lent = ""
         if text and not text.endswith("\n"):
             lent = "\r\n" if text.endswith("\r\n", 0, text.rfind("\n") + 1) else "\n"
         self.originals[path] = content
-        self._wrapping[path] = (mark, lent)
+        self._wrapping[path] = (mark, tail, lent)
         self._sources[path] = Source(path, text + lent)
 
     def copy(self) -> Workspace:
@@ -101,8 +102,8 @@ class Workspace:
             self._edited[path] = None
 
     def content(self, path: str) -> bytes:
-        mark, lent = self._wrapping[path]
-        return (mark + self._sources[path].text.removesuffix(lent)).encode("latin-1")
+        mark, tail, lent = self._wrapping[path]
+        return (mark + self._sources[path].text.removesuffix(lent) + tail).encode("latin-1")
 
     def changed(self) -> list[str]:
         """In the order in which they were first edited."""

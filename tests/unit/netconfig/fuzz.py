@@ -10,6 +10,7 @@ import argparse
 import contextlib
 import itertools
 import random
+import re
 import shutil
 import sys
 import tempfile
@@ -37,6 +38,8 @@ PIECES = [
 ]
 SLOW_SECONDS = 5
 REFUSED_ON_PURPOSE = ("netmask without gaps", "with CR alone")
+# BIND reads the numbers at the start of a $GENERATE range and ignores the rest; we refuse to guess what was meant.
+RANGE_WITH_RUBBISH = re.compile(r"cannot make sense of '\d+-\d+(?!(/\d+)?')(?!\d)")
 
 
 def mutated(text, others, rng):
@@ -83,8 +86,8 @@ def try_zone(path, ask_vendor):
     theirs = ask_vendor and as_bind_reads(path)
     try:
         zone = Zone(Workspace(), str(path), "example.com")
-    except GpuFleetError:
-        assert not theirs, "BIND loads it"
+    except GpuFleetError as error:
+        assert not theirs or RANGE_WITH_RUBBISH.search(str(error)), "BIND loads it"
         return
     if theirs:
         assert hosts_of(r[:3] for r in zone.records) == hosts_of((absolute(r[0], ""), *r[2:]) for r in theirs[0])

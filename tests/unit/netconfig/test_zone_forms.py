@@ -141,3 +141,9 @@ def test_the_serial_moves_forward_in_its_style(old, new):
 def test_a_zone_of_100_000_records(tmp_path):
     files = {"db": zone_of(100_000).replace(" admin 1 ", " admin 700001 ")}
     assert round_trip(tmp_path, files, "example.com", record()) == [(f"{NODE}.", "A", NODE_IP)]
+
+
+@pytest.mark.parametrize(("line_end", "last"), [("\n", "\r"), ("\r\n", "\r"), ("\n", "\r\r"), ("\r\n", "\r\n\r")])
+def test_a_file_that_ends_in_half_a_line_end_is_restored(tmp_path, line_end, last):
+    text = f"{TOP}{NS}{PEER}".rstrip().replace("\n", line_end) + last
+    assert round_trip(tmp_path, {"db": text}, "example.com", record()) == [(f"{NODE}.", "A", NODE_IP)]

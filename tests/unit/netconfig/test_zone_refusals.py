@@ -34,6 +34,7 @@ def refusal(folder, files, records, origin="example.com", **settings):
         ("$INCLUDE gone\n", "db, line 5: Cannot read gone"),
         ("$INCLUDE /dev/zero\n", "is not a plain file"),
         ("$GENERATE 0-2000000000 h$ A 192.0.2.9\n", "more records than the limit of 300,000"),
+        ("$GENERATE 100-120:/2 h$ A 192.0.2.$\n", "cannot make sense of '100-120:/2'"),  # BIND would ignore the step
         ('t TXT "open\n', 'db, line 5: the " here is never closed'),
         ("t TXT ( a\n", "db, line 5: the ( of this entry is never closed"),
         ("t A 192.0.2.300\n", "db, line 5: cannot make sense of '192.0.2.300'"),
