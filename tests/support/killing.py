@@ -122,7 +122,7 @@ def final_state(lab):
         "configs": [name for _, name in names("MachineConfig") if not name.startswith("rendered-")],
         "pods": names("Pod", "gpufleet"),
         "notes": {
-            item["metadata"]["name"]: item.get("data")
+            item["metadata"]["name"]: re.sub(r"[\d-]+T[\d:]+Z", "a time", json.dumps(item.get("data"), sort_keys=True))
             for item in api.list("ConfigMap", "gpufleet")
             if item["metadata"]["name"] != "kube-root-ca.crt"
         },
