@@ -151,6 +151,10 @@ class Batch:
             for job in self.api.list("Job")
         )
 
+    def _a_budget_is_about_to_recover(self) -> bool:
+        """A budget that missed an eviction leaves out the successor of the same name, for two minutes."""
+        return any(budget["status"].get("disruptedPods") for budget in self.api.list("PodDisruptionBudget"))
+
     def _wait_until_quiet(self, seconds: float) -> None:
         """Quiet means that nothing changed in that time, between two proofs that the control plane keeps up."""
 
@@ -162,7 +166,7 @@ class Batch:
                 if self._state() != state:
                     return False
             self._canary_passes()
-            return self._state() == state and not self._a_job_is_backing_off()
+            return self._state() == state and not (self._a_job_is_backing_off() or self._a_budget_is_about_to_recover())
 
         wait_until(stays_the_same, "the cluster to come to rest", PATIENCE)
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from ..wording import listing
 from .ceph import is_osd
-from .model import OUTDATED_BUDGET, Amounts, Budget, Cause, Node, Pod, Snapshot
+from .model import OUTDATED_BUDGET, RECENT_EVICTION, Amounts, Budget, Cause, Node, Pod, Snapshot
 from .scheduler import Scheduler
 from .simulation import Gap, Simulation
 from .succession import is_guard, repair
@@ -111,6 +111,8 @@ def _budget_cause(simulation: Simulation, budget: Budget) -> tuple[Cause, list[P
         return budget.fault, []
     if budget.desired_next and simulation.healthy(budget) > budget.desired:
         return OUTDATED_BUDGET, []
+    if budget.uncounted and simulation.healthy(budget) + budget.uncounted > budget.desired:
+        return RECENT_EVICTION, []
     if budget.waits_for:
         cause = _sickness(budget.waits_for)
         return cause._replace(text=f"Rook guards the healthy Ceph OSDs while {cause.text}"), budget.waits_for

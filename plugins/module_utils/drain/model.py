@@ -33,6 +33,12 @@ OUTDATED_BUDGET = Cause(
     "Find out why the new pods have not been made.",
     certain=False,
 )
+RECENT_EVICTION = Cause(
+    "budget-stale",
+    "it counts a Ready pod as evicted, as it may for two minutes when a new pod takes an evicted one's name",
+    "Ask again in two minutes.",
+    certain=False,
+)
 CORDON = Taint("node.kubernetes.io/unschedulable", "", "NoSchedule")
 NOT_READY = Taint("node.kubernetes.io/not-ready", "", "NoSchedule")
 
@@ -138,6 +144,9 @@ class Budget:
     fault: Cause | None = None  # why its status cannot be relied on
     # What `desired` becomes when the status is next computed, if that is more: scaling alone does not refresh it.
     desired_next: int | None = None
+    # The names that its status lists as just evicted, and how many Ready pods `healthy` leaves out for that reason.
+    disrupted: frozenset[str] = frozenset()
+    uncounted: int = 0
     members: list[Pod] = field(default_factory=list)
     # Rook replaces this budget so that a host's other OSDs can follow the first. None: perhaps.
     swaps: bool | None = False

@@ -47,10 +47,10 @@ def _budget_fault(item: Object) -> Cause | None:
 def parse_budget(item: Object, empty_selects_all: bool) -> Budget:
     spec, status = item.get("spec") or {}, item.get("status") or {}
     selector = label_selector(spec.get("selector"))
-    owners = item["metadata"].get("ownerReferences") or ()
+    namespace, owners = item["metadata"]["namespace"], item["metadata"].get("ownerReferences") or ()
     return Budget(
         name=full_name(item),
-        namespace=item["metadata"]["namespace"],
+        namespace=namespace,
         selector=selector if selector.requirements or empty_selects_all else NOTHING,
         limit=next(
             (f"{key}: {spec[key]}" for key in ("maxUnavailable", "minAvailable") if key in spec), "no limit set"
@@ -61,6 +61,7 @@ def parse_budget(item: Object, empty_selects_all: bool) -> Budget:
         always_allows_unhealthy=spec.get("unhealthyPodEvictionPolicy") == "AlwaysAllow",
         operator=next((owner["kind"] for owner in owners if owner.get("controller")), ""),
         fault=_budget_fault(item),
+        disrupted=frozenset(f"{namespace}/{name}" for name in status.get("disruptedPods") or ()),
     )
 
 

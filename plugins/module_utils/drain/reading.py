@@ -104,8 +104,10 @@ def _link(pods: list[Pod], budgets: list[Budget]) -> None:
     indexes = by_namespace(pods)
     for budget in budgets:
         budget.members = indexes[budget.namespace].select(budget.selector) if budget.namespace in indexes else []
+        ready = [pod.name for pod in budget.members if pod.ready]
         # The two lists are not of one instant, so the worse count holds.
-        budget.healthy = min(budget.healthy, sum(pod.ready for pod in budget.members))
+        budget.healthy = min(budget.healthy, len(ready))
+        budget.uncounted = min(len(budget.disrupted.intersection(ready)), len(ready) - budget.healthy)
         for pod in budget.members:
             pod.budgets += (budget,)
 

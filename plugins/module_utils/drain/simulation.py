@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from .layout import Layout
-from .model import CORDON, OUTDATED_BUDGET, Budget, Cause, Controller, Node, Pod, Quota, Snapshot
+from .model import CORDON, OUTDATED_BUDGET, RECENT_EVICTION, Budget, Cause, Controller, Node, Pod, Quota, Snapshot
 from .scheduler import Scheduler
 from .succession import Succession, Successor
 
@@ -145,6 +145,8 @@ class Simulation:
 
     def _budget_allows(self, pod: Pod, node: Node, budget: Budget) -> bool:
         healthy = self.healthy(budget)
+        if budget.uncounted and not self.applies(RECENT_EVICTION):
+            healthy += budget.uncounted
         desired = budget.desired_next if budget.desired_next and self.applies(OUTDATED_BUDGET) else budget.desired
         if self._is_unready(pod) and (budget.always_allows_unhealthy or healthy >= desired > 0):
             return True

@@ -3,7 +3,7 @@
 import pytest
 
 from lab import legacy_workloads
-from lab.api import manifest
+from lab.api import manifest, timestamp
 from lab.sandbox import wait_until
 from tests.support.access import token_with
 from tests.support.running import failure_of, run_module, succeeds
@@ -59,6 +59,31 @@ def test_nodes_are_judged_alone_unless_more_is_said(cluster):
     selector = "kubernetes.io/hostname in (compute-0, compute-1)"
     assert succeeds(info(cluster, label_selector=selector))["safe"]
     assert "blocked" in verdicts(info(cluster, label_selector=selector, concurrent="2")).values()
+
+
+def test_a_budget_that_counts_a_ready_pod_as_evicted_blocks_nothing_for_certain(cluster):
+    api, labels = cluster.api, {"app": "cache"}
+    api.create(manifest("Namespace", "cache"))
+    wait_until(lambda: api.get("ServiceAccount", "default", "cache"), "a service account")
+    for number in (1, 2):
+        spec = {"nodeName": f"compute-{number}", "containers": [{"name": "main", "image": "app"}]}
+        api.create(manifest("Pod", f"cache-{number}", "cache", {"labels": labels}, spec=spec))
+    spec = {"selector": {"matchLabels": labels}, "minAvailable": 1}
+    budget = manifest("PodDisruptionBudget", "cache", "cache", spec=spec)
+
+    def counts(healthy):
+        return api.get("PodDisruptionBudget", "cache", "cache")["status"]["currentHealthy"] == healthy
+
+    api.create(budget)
+    try:
+        wait_until(lambda: counts(2), "both pods")
+        assert verdicts(info(cluster, nodes=["compute-1"])) == {"compute-1": "drainable"}
+        api.set_status(budget, {"disruptedPods": {"cache-2": timestamp()}})
+        wait_until(lambda: counts(1), "the controller to leave the pod out")
+        [node] = succeeds(info(cluster, nodes=["compute-1"]))["nodes"]
+        assert (node["verdict"], node["blockers"][0]["reason"]) == ("unknown", "budget-stale")
+    finally:
+        api.delete(budget)
 
 
 def test_listing_is_enough_and_what_may_not_be_listed_is_unknown(cluster):

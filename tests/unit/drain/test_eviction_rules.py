@@ -106,6 +106,22 @@ def test_a_budget_that_has_not_noticed_a_new_replica(scene):
     assert scene.outcome() == ("unknown", "budget-stale")
 
 
+@pytest.mark.parametrize(
+    ("spare", "outcome"), [(0, ("blocked", "budget-allows-none")), (1, ("unknown", "budget-stale")), (2, DRAINABLE)]
+)
+def test_a_ready_pod_that_its_budget_still_counts_as_evicted(scene, spare, outcome):
+    scene.app("web", "abc", kind="StatefulSet")
+    status = scene.budget("web", maxUnavailable=spare)["status"]
+    status.update(currentHealthy=2, disruptedPods={"web-2": "2026-01-01T00:00:00Z"})
+    assert scene.outcome() == outcome
+
+
+def test_an_evicted_pod_whose_successor_is_sick_still_blocks(scene):
+    crash(scene.app("web", "abc", kind="StatefulSet")[2])
+    scene.budget("web")["status"]["disruptedPods"] = {"web-2": "2026-01-01T00:00:00Z"}
+    assert scene.outcome() == ("blocked", "unhealthy-pod")
+
+
 def test_budgets_that_the_controller_has_not_computed(scene):
     scene.app("web", "ab")
     budget = scene.budget("web")
