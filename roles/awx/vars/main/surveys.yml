@@ -22,7 +22,7 @@ __awx_node_questions:
     <<: *text
   - variable: survey_node_gpu_count
     question_name: Number of GPUs
-    <<: &number {type: integer, required: false, min: 1, max: 64}
+    <<: {type: integer, required: false, min: 1, max: 64}
   - variable: survey_node_gpu_addresses
     question_name: PCI addresses
     question_description: With commas between them, in place of a model and a number.
@@ -51,7 +51,9 @@ __awx_setting_questions:
   - variable: gpu_sharing_replicas
     question_name: Pods for each GPU
     question_description: For time-slicing and mps.
-    <<: *number
+    type: integer
+    required: false
+    min: 1
     max: 1024
   - variable: gpu_sharing_profile
     question_name: MIG profile
