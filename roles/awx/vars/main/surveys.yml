@@ -22,7 +22,10 @@ __awx_node_questions:
     <<: *text
   - variable: survey_node_gpu_count
     question_name: Number of GPUs
-    <<: {type: integer, required: false, min: 1, max: 64}
+    type: integer
+    required: false
+    min: 1
+    max: 64
   - variable: survey_node_gpu_addresses
     question_name: PCI addresses
     question_description: With commas between them, in place of a model and a number.
