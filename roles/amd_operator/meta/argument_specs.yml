@@ -5,66 +5,98 @@ argument_specs:
     description: See the README of the role amd_operator.
     options:
       amd_operator_namespace:
-        description: The namespace for a new install. An existing one is found wherever it is.
+        description:
+          - The namespace for a new install. An existing one is found wherever it is.
+          - "Scope: cluster."
         type: str
         default: openshift-amd-gpu
       amd_operator_source:
-        description: The CatalogSource, such as a mirror's. Found by the package unless given.
+        description:
+          - The CatalogSource, such as a mirror's. Found by the package unless given.
+          - "Scope: cluster."
         type: str
         default: ""
       amd_operator_channel:
-        description: The channel for a new install. The package's default unless given.
+        description:
+          - The channel for a new install. The package's default unless given.
+          - "Scope: cluster."
         type: str
         default: ""
       amd_operator_version:
-        description: Install this version of the operator and stay on it. Another installed version is an error.
+        description:
+          - Install this version of the operator and stay on it. Another installed version is an error.
+          - "Scope: cluster."
         type: str
         default: ""
       amd_operator_approval:
-        description: How upgrades of a new install are approved, Automatic or Manual.
+        description:
+          - How upgrades of a new install are approved, Automatic or Manual.
+          - "Scope: cluster."
         type: str
         default: Manual
       amd_operator_repair_crds:
-        description: Back up and clear a leftover CRD that blocks the install. Objects are never deleted.
+        description:
+          - Back up and clear a leftover CRD that blocks the install. Objects are never deleted.
+          - "Scope: cluster."
         type: bool
         default: true
       amd_operator_backup_dir:
-        description: A folder on the controller for a second copy of that backup.
+        description:
+          - A folder on the controller for a second copy of that backup.
+          - "Scope: cluster."
         type: str
         default: ""
       amd_operator_install_timeout:
-        description: Seconds to wait for the operator.
+        description:
+          - Seconds to wait for the operator.
+          - "Scope: cluster."
         type: int
         default: 900
       amd_operator_kmm_namespace:
-        description: The namespace for a new install of Kernel Module Management.
+        description:
+          - The namespace for a new install of Kernel Module Management.
+          - "Scope: cluster."
         type: str
         default: openshift-kmm
       amd_operator_kmm_source:
-        description: Its CatalogSource. Found by the package unless given.
+        description:
+          - Its CatalogSource. Found by the package unless given.
+          - "Scope: cluster."
         type: str
         default: ""
       amd_operator_driver_version:
-        description: The driver's version. For a new DeviceConfig, that of the operator's example unless given.
+        description:
+          - The driver's version. For a new DeviceConfig, that of the operator's example unless given.
+          - "Scope: cluster."
         type: str
         default: ""
       amd_operator_device_config:
-        description: Settings to merge into the DeviceConfig's spec.
+        description:
+          - Settings to merge into the DeviceConfig's spec.
+          - "Scope: cluster."
         type: dict
         default: {}
       amd_operator_restart_drivers:
-        description: Consent to change working nodes' drivers, which ends their GPU pods.
+        description:
+          - Consent to change working nodes' drivers, which ends their GPU pods.
+          - "Scope: node."
         type: bool
         default: false
       amd_operator_pool:
-        description: The MachineConfigPool of the AMD nodes. It is created if need be.
+        description:
+          - The MachineConfigPool of the AMD nodes. It is created if need be.
+          - "Scope: cluster."
         type: str
         default: amd
       amd_operator_move_existing_nodes:
-        description: Consent to reboot a node that offers GPUs already, to move it into that pool.
+        description:
+          - Consent to reboot a node that offers GPUs already, to move it into that pool.
+          - "Scope: node."
         type: bool
         default: false
       amd_operator_gpu_timeout:
-        description: Seconds to wait for the GPUs, whose driver is built first.
+        description:
+          - Seconds to wait for the GPUs, whose driver is built first.
+          - "Scope: cluster."
         type: int
         default: 2400

@@ -5,6 +5,8 @@ argument_specs:
     description: See the README of the role diagnosis.
     options:
       diagnosis_bundle:
-        description: Where on the controller to write a support bundle, a .tar.gz file.
+        description:
+          - Where on the controller to write a support bundle, a .tar.gz file.
+          - "Scope: cluster."
         type: str
         default: ""

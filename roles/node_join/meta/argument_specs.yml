@@ -5,6 +5,8 @@ argument_specs:
     description: See the README of the role node_join.
     options:
       node_join_timeout:
-        description: Seconds to wait for the nodes. RHCOS installs itself and reboots once before it asks.
+        description:
+          - Seconds to wait for the nodes. RHCOS installs itself and reboots once before it asks.
+          - "Scope: cluster."
         type: int
         default: 1800

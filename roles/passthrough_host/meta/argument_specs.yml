@@ -6,36 +6,54 @@ argument_specs:
     description: See the README of the role passthrough_host.
     options: &options
       passthrough_host_gpus:
-        description: A list of PCI addresses, or C(model) and C(count). Empty means every GPU but the boot console.
+        description:
+          - A list of PCI addresses, or C(model) and C(count). Empty means every GPU but the boot console.
+          - "Scope: server."
         type: raw
       passthrough_host_allow_boot_console:
-        description: Whether the card that the host booted its console on may be taken.
+        description:
+          - Whether the card that the host booted its console on may be taken.
+          - "Scope: server."
         type: raw
         default: false
       passthrough_host_kernel_arguments:
-        description: Kernel arguments to add besides those of the IOMMU.
+        description:
+          - Kernel arguments to add besides those of the IOMMU.
+          - "Scope: server."
         type: raw
       passthrough_host_state:
-        description: V(absent) gives all cards back to the host at its next boot.
+        description:
+          - V(absent) gives all cards back to the host at its next boot.
+          - "Scope: server."
         type: raw
         default: present
       passthrough_host_install_packages:
-        description: Whether to install libvirt, QEMU and the UEFI firmware.
+        description:
+          - Whether to install libvirt, QEMU and the UEFI firmware.
+          - "Scope: server."
         type: raw
         default: false
       passthrough_host_packages:
-        description: The packages to install in place of the usual ones.
+        description:
+          - The packages to install in place of the usual ones.
+          - "Scope: server."
         type: raw
       passthrough_host_reboot:
-        description: Consent to reboot a hypervisor that needs it and runs no VM.
+        description:
+          - Consent to reboot a hypervisor that needs it and runs no VM.
+          - "Scope: server."
         type: raw
         default: false
       passthrough_host_reboot_with_running_vms:
-        description: Together with O(passthrough_host_reboot), consent to that even while it runs VMs.
+        description:
+          - Together with O(passthrough_host_reboot), consent to that even while it runs VMs.
+          - "Scope: server."
         type: raw
         default: false
       passthrough_host_reboot_timeout:
-        description: Seconds that a hypervisor may take to come back.
+        description:
+          - Seconds that a hypervisor may take to come back.
+          - "Scope: server."
         type: raw
         default: 1800
   prepare:

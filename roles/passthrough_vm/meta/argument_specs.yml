@@ -6,85 +6,129 @@ argument_specs:
     description: See the README of the role passthrough_vm.
     options: &options
       passthrough_vm_cpus:
-        description: The node's virtual CPUs. Empty gives a new VM 8 and leaves an existing one as it is.
+        description:
+          - The node's virtual CPUs. Empty gives a new VM 8 and leaves an existing one as it is.
+          - "Scope: node."
         type: raw
       passthrough_vm_memory_mib:
-        description: The node's memory. Empty gives a new VM 32768 and leaves an existing one as it is.
+        description:
+          - The node's memory. Empty gives a new VM 32768 and leaves an existing one as it is.
+          - "Scope: node."
         type: raw
       passthrough_vm_disk_gib:
-        description: The size of a new disk. Empty gives 120.
+        description:
+          - The size of a new disk. Empty gives 120.
+          - "Scope: node."
         type: raw
       passthrough_vm_uri:
-        description: The libvirt connection, as seen on the hypervisor.
+        description:
+          - The libvirt connection, as seen on the hypervisor.
+          - "Scope: server."
         type: str
         default: qemu:///system
       passthrough_vm_bridge:
-        description: The hypervisor's bridge on the cluster's machine network.
+        description:
+          - The hypervisor's bridge on the cluster's machine network.
+          - "Scope: server."
         type: str
         default: br0
       passthrough_vm_network:
-        description: A libvirt network to use in place of the bridge.
+        description:
+          - A libvirt network to use in place of the bridge.
+          - "Scope: server."
         type: str
       passthrough_vm_storage_dir:
-        description: The hypervisor's folder of disks, Ignition files and boot images.
+        description:
+          - The hypervisor's folder of disks, Ignition files and boot images.
+          - "Scope: server."
         type: str
         default: /var/lib/libvirt/images/gpufleet
       passthrough_vm_image:
-        description: A URL, or a path on the hypervisor, to take the boot image from in place of the cluster's URL.
+        description:
+          - A URL, or a path on the hypervisor, to take the boot image from in place of the cluster's URL.
+          - "Scope: server."
         type: str
       passthrough_vm_image_sha256:
-        description: The checksum of that image, if it is not the one that the cluster names.
+        description:
+          - The checksum of that image, if it is not the one that the cluster names.
+          - "Scope: server."
         type: str
       passthrough_vm_image_validate_certs:
-        description: Whether the image server's certificate is checked.
+        description:
+          - Whether the image server's certificate is checked.
+          - "Scope: server."
         type: raw
         default: true
       passthrough_vm_autostart:
-        description: Whether the VMs start with the hypervisor.
+        description:
+          - Whether the VMs start with the hypervisor.
+          - "Scope: server."
         type: raw
         default: true
       passthrough_vm_allow_boot_console:
-        description: Whether the card that the hypervisor booted on may be taken.
+        description:
+          - Whether the card that the hypervisor booted on may be taken.
+          - "Scope: server."
         type: raw
         default: false
       passthrough_vm_sysfs_root:
-        description: Where the hypervisor's sysfs is mounted.
+        description:
+          - Where the hypervisor's sysfs is mounted.
+          - "Scope: server."
         type: str
         default: /sys
       passthrough_vm_environment:
-        description: Environment variables on the hypervisor, such as https_proxy for the download. No credentials.
+        description:
+          - Environment variables on the hypervisor, such as https_proxy for the download. No credentials.
+          - "Scope: server."
         type: raw
         default: {}
       passthrough_vm_ignition_secret:
-        description: A Secret in openshift-machine-api to take the Ignition from in place of the workers'.
+        description:
+          - A Secret in openshift-machine-api to take the Ignition from in place of the workers'.
+          - "Scope: cluster."
         type: str
       passthrough_vm_apply_drift:
-        description: Consent to drain a node and restart its VM, where the running VM differs from the inventory.
+        description:
+          - Consent to drain a node and restart its VM, where the running VM differs from the inventory.
+          - "Scope: node."
         type: raw
         default: false
       passthrough_vm_drain_timeout:
-        description: Seconds for that drain, and again for the node to come back.
+        description:
+          - Seconds for that drain, and again for the node to come back.
+          - "Scope: node."
         type: raw
         default: 900
       passthrough_vm_ovirt_auth:
-        description: The connection to the engine, as ovirt.ovirt's modules take it. Empty uses the OVIRT_* variables.
+        description:
+          - The connection to the engine, as ovirt.ovirt's modules take it. Empty uses the OVIRT_* variables.
+          - "Scope: server."
         type: raw
         default: {}
         no_log: true
       passthrough_vm_ovirt_delegate:
-        description: The inventory host that has oVirt's SDK and reaches the engine.
+        description:
+          - The inventory host that has oVirt's SDK and reaches the engine.
+          - "Scope: server."
         type: str
         default: localhost
       passthrough_vm_ovirt_template:
-        description: The template whose only disk is RHCOS's openstack image.
+        description:
+          - The template whose only disk is RHCOS's openstack image.
+          - "Scope: node."
         type: str
         default: rhcos
       passthrough_vm_ovirt_vnic_profile:
-        description: The vNIC profile of the cluster's machine network, unless the template has a network card.
+        description:
+          - The vNIC profile of the cluster's machine network, unless the template has a network card.
+          - "Scope: node."
         type: str
         default: ovirtmgmt
       passthrough_vm_ovirt_storage_domain:
-        description: Where the disk goes, if not beside the template's.
+        description:
+          - Where the disk goes, if not beside the template's.
+          - "Scope: node."
         type: str
   preflight:
     short_description: Check that the VMs can be made, and change nothing

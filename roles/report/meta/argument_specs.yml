@@ -5,10 +5,14 @@ argument_specs:
     description: See the README of the role report.
     options:
       report_dir:
-        description: The controller's folder for the two files. None are written unless it is given.
+        description:
+          - The controller's folder for the two files. None are written unless it is given.
+          - "Scope: cluster."
         type: str
         default: ""
       report_kind:
-        description: run, plan, verification or diagnosis. In check mode a run is a plan.
+        description:
+          - run, plan, verification or diagnosis. In check mode a run is a plan.
+          - "Scope: cluster."
         type: str
         default: run

@@ -5,6 +5,8 @@ argument_specs:
     description: See the README of the role verify.
     options:
       verify_entitlement_warn_days:
-        description: Warn of an entitlement that is needed and expires within so many days.
+        description:
+          - Warn of an entitlement that is needed and expires within so many days.
+          - "Scope: cluster."
         type: raw
         default: 30

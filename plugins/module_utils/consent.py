@@ -1,0 +1,46 @@
+"""Consent to a disruption: for the whole cluster, or for named nodes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from ansible.module_utils.parsing.convert_bool import boolean
+
+from .errors import GpuFleetError
+from .wording import listed
+
+CONSENT_OPTION = {"type": "raw", "default": False}
+
+
+@dataclass(frozen=True)
+class Consent:
+    everywhere: bool = False
+    nodes: frozenset[str] = frozenset()
+
+    @classmethod
+    def parse(cls, typed: Any, option: str) -> Consent:
+        """From true, false or a list of Node names. An empty value is no consent."""
+        if isinstance(typed, (list, tuple)):
+            return cls(nodes=frozenset(str(name).strip().lower() for name in typed))
+        try:
+            return cls(everywhere=boolean(str(typed or "").strip() or False))
+        except TypeError:
+            raise GpuFleetError(f"{option} is true, false or a list of Node names, not {typed!r:.100}.") from None
+
+    def covers(self, node: str) -> bool:
+        return self.everywhere or node in self.nodes
+
+    def lacking(self, nodes: Iterable[str]) -> list[str]:
+        return sorted({node for node in nodes if not self.covers(node)})
+
+
+def refuse_if_left_out(affected: Iterable[str], left_out: Iterable[str], change: str) -> None:
+    """No consent reaches a node that --limit or a survey leaves out."""
+    outsiders = sorted(set(affected) & set(left_out))
+    if outsiders:
+        raise GpuFleetError(
+            f"{change} That reaches {listed(outsiders)}, which this run leaves out. "
+            "Run it without --limit and without a survey's node."
+        )
