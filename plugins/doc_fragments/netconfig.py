@@ -7,6 +7,7 @@ options:
   replace:
     description:
       - Changes an entry that has the same name but other values. Without it, such an entry is a conflict.
+      - The refusal lists all that this would delete. The cluster's C(api), C(api-int) and C(*.apps) are never deleted.
       - An address or MAC that another name holds is never taken. Remove that entry first, in the same call if you like.
     type: bool
     default: false

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ...errors import GpuFleetError
+from ..dns.names import is_clusters_own
 from .model import Holdings, Reservation, Wish
 
 
@@ -93,14 +94,21 @@ class _Planner:
         else:
             self._withdraw(wish, own)
 
-    def _require_changeable(self, entry: Reservation, wish: Wish, verb: str) -> None:
-        if (differences := entry.differences(wish)) and not self.replace:
-            raise GpuFleetError(
-                f"the {'name' if entry.is_named(wish) else 'MAC'} is taken by {entry}, "
-                f"which lacks {' and '.join(differences)}. Set replace to {verb} that entry."
-            )
-        if entry.obstacle:
-            raise GpuFleetError(f"{entry} cannot be changed: {entry.obstacle}.")
+    def _require_changeable(self, entries: list[Reservation], wish: Wish, effect: str) -> None:
+        for entry in entries:
+            taken = f"the {'name' if entry.is_named(wish) else 'MAC'} is taken by {entry}"
+            if any(map(is_clusters_own, entry.names)):
+                raise GpuFleetError(f"{taken}. That is one of the cluster's own names, so edit it by hand.")
+            if entry.obstacle:
+                raise GpuFleetError(f"{taken}, which cannot be changed: {entry.obstacle}.")
+        differing = [
+            f"{entry}, which lacks {' and '.join(differences)}"
+            for entry in entries
+            if (differences := entry.differences(wish))
+        ]
+        if differing and not self.replace:
+            what = "name" if entries[0].is_named(wish) else "MAC"
+            raise GpuFleetError(f"the {what} is taken by {', and by '.join(differing)}. Set replace to {effect}.")
 
     def _require_no_doubt(self, wish: Wish) -> None:
         if wish.name in self.doubts:
@@ -108,8 +116,7 @@ class _Planner:
 
     def _withdraw(self, wish: Wish, own: list[Reservation]) -> None:
         doomed = [entry for entry in own if not entry.differences(wish)] or own
-        for entry in doomed:
-            self._require_changeable(entry, wish, "remove")
+        self._require_changeable(doomed, wish, "remove all of these" if doomed[1:] else "remove that entry")
         self._gone.update(doomed)
         self.plan.remove += [(entry, wish) for entry in doomed]
 
@@ -127,14 +134,16 @@ class _Planner:
             raise GpuFleetError(f"the {what} is taken by {holders[0]}. Choose another, or remove that entry first.")
         if len(own) > 1:
             raise GpuFleetError(f"the name is taken by both {own[0]} and {own[1]}. Remove one of them first.")
-        for entry in own:
-            self._require_changeable(entry, wish, "change")
+        subnet = self.holdings.subnet_of(wish.ip)
+        moves = any(self.holdings.subnet_of(ip) is not subnet for entry in own for ip in entry.addresses)
+        effect = "delete that entry, with all its options, and write a new one" if moves else "change that entry"
+        self._require_changeable(own, wish, effect)
         warnings = _check_address(wish, self.holdings)
         self._require_no_doubt(wish)
         self.plan.warnings += warnings
         if not own:
             self.plan.add.append(wish)
-        elif all(self.holdings.subnet_of(ip) is self.holdings.subnet_of(wish.ip) for ip in own[0].addresses):
+        elif not moves:
             self.plan.change.append((own[0], wish))
         else:
             self.plan.remove.append((own[0], wish))

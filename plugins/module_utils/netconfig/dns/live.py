@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from ...errors import GpuFleetError
 from ..options import Options, given
 from ..workspace import read_bytes
-from .names import lineage, parent, relative, reverse_name
+from .names import is_clusters_own, lineage, parent, relative, reverse_name
 from .plan import ADDRESS_TYPES, Plan, Wish, make_plan
 from .query import NameServer, Reply
 from .request import read_wishes
@@ -75,7 +75,8 @@ class LiveDirectory:
         """What a made-up sibling gets as well comes from a wildcard, and is no record of this name."""
         kinds = ("PTR",) if name in self._pointer_owners else ADDRESS_TYPES
         found = {answer for kind in kinds for answer in self._answers(name, kind)}
-        if found:
+        # An update would overwrite a record that merely equals the wildcard's.
+        if found and not is_clusters_own(name):
             sibling = f"probe-{secrets.token_hex(6)}.{parent(name)}"
             with contextlib.suppress(GpuFleetError):
                 if found == {answer for kind in kinds for answer in self._answers(sibling, kind)}:

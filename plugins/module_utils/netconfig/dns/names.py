@@ -70,6 +70,14 @@ def relative(name: str, origin: str) -> str:
     return name.removesuffix(f".{origin}") if is_within(name, origin) else f"{name}."
 
 
+def is_clusters_own(name: str) -> bool:
+    """By the form that OpenShift prescribes, so that no caller has to say which cluster it is.
+
+    dnsmasq spells the wildcard as plain apps.DOMAIN.
+    """
+    return name.partition(".")[0] in ("api", "api-int", "apps") or name.startswith("*.apps.")
+
+
 def reverse_name(address: str) -> str:
     return ipaddress.ip_address(address).reverse_pointer
 

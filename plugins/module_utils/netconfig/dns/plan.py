@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ipaddress
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -9,9 +10,10 @@ from dataclasses import dataclass, field
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from ...errors import GpuFleetError
-from .names import reverse_name
+from .names import is_clusters_own, parent, reverse_name
 
 ADDRESS_TYPES = ("A", "AAAA")
+CLUSTERS_OWN = "one of the cluster's own names"
 
 
 def address_type(address: str) -> str:
@@ -99,6 +101,18 @@ def _described(record: Held) -> str:
     return f"{record.name} {record.type} {record.value} ({record.place})"
 
 
+def _listed(records: Iterable[Held]) -> str:
+    return ", ".join(map(_described, records))
+
+
+def _host_of(record: Held) -> str:
+    return record.value if record.type == "PTR" else record.name
+
+
+class _NeedsReplace(GpuFleetError):
+    """A conflict that `replace` may settle."""
+
+
 class _HostPlanner(Generic[H]):
     """Plans one host's records on top of the removals that are settled."""
 
@@ -106,19 +120,40 @@ class _HostPlanner(Generic[H]):
         self.directory, self.replace, self.gone = directory, replace, gone
         self.plan: Plan[H] = Plan()
 
-    def take(self, wish: Wish) -> None:
-        wish = wish._replace(name=self.directory.owner_of(wish))
+    def take_all(self, wishes: Iterable[Wish]) -> Plan[H]:
+        for wish in wishes:
+            self._take(wish)
+        return self.plan
+
+    def _take(self, asked: Wish) -> None:
+        wish = asked._replace(name=self.directory.owner_of(asked))
         records = self._remaining(self.directory.records_at(wish.name))
         same_type = [record for record in records if record.type == wish.type]
         if wish.present:
-            self._provide(wish, same_type, [record for record in records if record.type == "CNAME"])
+            others = [record for record in same_type if record.value != wish.value]
+            staying = {record: why for record in others if (why := self._why_it_stays(record, asked))}
+            self._provide(wish, same_type, [record for record in records if record.type == "CNAME"], staying)
         else:
             self._withdraw(wish, same_type)
 
     def _remaining(self, records: Iterable[H]) -> list[H]:
         return [record for record in records if record not in self.gone and record not in self.plan.remove]
 
+    def _why_it_stays(self, record: H, asked: Wish) -> str:
+        """Empty for a record that is in the way of this wish and that `replace` may delete."""
+        host = _host_of(record)
+        if is_clusters_own(host) or (host != asked.host and parent(host).startswith("apps.")):
+            return f"{host} is {CLUSTERS_OWN}"
+        if record.type == "PTR" and host != asked.host.partition(".")[0]:
+            with contextlib.suppress(GpuFleetError):  # its forward zone is not among those of this call
+                forward = self._remaining(self.directory.records_at(host))
+                if any(r.type in ADDRESS_TYPES and reverse_name(r.value) == asked.name for r in forward):
+                    return f"{host} still has that address"
+        return ""
+
     def _remove(self, record: H) -> None:
+        if is_clusters_own(_host_of(record)):
+            raise GpuFleetError(f"{_described(record)} is {CLUSTERS_OWN}, and is never deleted. Edit it by hand.")
         if record.obstacle:
             raise GpuFleetError(f"{_described(record)} cannot be changed alone: {record.obstacle}.")
         self.plan.remove.append(record)
@@ -133,29 +168,34 @@ class _HostPlanner(Generic[H]):
             else:
                 self.plan.warnings.append(f"{_described(record)} stays, since its value is not {wish.value}.")
 
-    def _provide(self, wish: Wish, records: list[H], aliases: list[H]) -> None:
+    def _provide(self, wish: Wish, records: list[H], aliases: list[H], staying: dict[H, str]) -> None:
         self.plan.expected.append(wish)
         others = [record for record in records if record.value != wish.value]
         is_new = len(others) == len(records)
         if aliases:
             raise GpuFleetError(f"the name is taken by the alias {_described(aliases[0])}. Choose another name.")
-        if is_new and others and not self.replace:
-            what = "address" if wish.type == "PTR" else "name"
-            raise GpuFleetError(
-                f"the {what} is taken by {_described(others[0])}. Choose another, or set replace to change that record."
-            )
+        if is_new and others:
+            taken = f"the {'address' if wish.type == 'PTR' else 'name'} is taken by {_listed(others)}."
+            if staying:
+                why = "; ".join(dict.fromkeys(staying.values()))
+                raise GpuFleetError(f"{taken} Choose another: {why}, which replace never deletes.")
+            if not self.replace:
+                raise _NeedsReplace(taken)
         if is_new and wish.type in ADDRESS_TYPES:
             holders = self._remaining(self.directory.records_with_address(wish))
             if holders:
                 raise GpuFleetError(
-                    f"the address is taken by {_described(holders[0])}. Choose another, or remove that record first."
+                    f"the address is taken by {_listed(holders)}. Choose another, or remove that first."
                 )
         for record in others:
-            if self.replace:
+            if self.replace and record not in staying:
                 self._remove(record)
                 self._remove_pointer_to(record)
             else:
-                self.plan.warnings.append(f"Beside {wish} there is {_described(record)}; clients may get either.")
+                fate = f"It stays, since {staying[record]}." if record in staying else "replace would delete it."
+                self.plan.warnings.append(
+                    f"Beside {wish} there is {_described(record)}; clients may get either. {fate}"
+                )
         if is_new:
             self.plan.add.append(wish)
 
@@ -171,6 +211,18 @@ class _HostPlanner(Generic[H]):
                 self._remove(pointer)
 
 
+def _plan_host(wishes: Sequence[Wish], directory: Directory[H], replace: bool, gone: set[H]) -> Plan[H]:
+    """A refusal advises `replace` only after trying it, so it lists exactly what that would delete."""
+    try:
+        return _HostPlanner(directory, replace, gone).take_all(wishes)
+    except _NeedsReplace as conflict:
+        try:
+            doomed = _HostPlanner(directory, True, gone).take_all(wishes).remove
+        except GpuFleetError as error:
+            raise GpuFleetError(f"{conflict} replace would not help: {error}") from None
+        raise GpuFleetError(f"{conflict} Choose another, or set replace, which deletes {_listed(doomed)}.") from None
+
+
 def make_plan(wishes: Sequence[Wish], directory: Directory[H], replace: bool) -> Plan[H]:
     """Removals come first, so one call can hand an address from one host to another."""
     plan: Plan[H] = Plan(refused=_contradictions(wishes))
@@ -181,17 +233,15 @@ def make_plan(wishes: Sequence[Wish], directory: Directory[H], replace: bool) ->
     for host, its_wishes in by_host.items():
         if host in plan.refused:
             continue
-        planner = _HostPlanner(directory, replace, gone)
         try:
-            for wish in its_wishes:
-                planner.take(wish)
+            own = _plan_host(its_wishes, directory, replace, gone)
         except GpuFleetError as error:
             plan.refused[host] = str(error)
             continue
-        gone.update(planner.plan.remove)
-        plan.add += planner.plan.add
-        plan.remove += planner.plan.remove
-        plan.expected += planner.plan.expected
-        plan.warnings += planner.plan.warnings
+        gone.update(own.remove)
+        plan.add += own.add
+        plan.remove += own.remove
+        plan.expected += own.expected
+        plan.warnings += own.warnings
     plan.expected = list(dict.fromkeys(plan.expected))
     return plan
