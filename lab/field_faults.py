@@ -130,7 +130,8 @@ def _pool(name: str, *roles: str) -> Fault:
 
 
 def _no_toolkit_tag(lab: Tampering) -> None:
-    lab.set_status(lab.one("ImageStream", "driver-toolkit", "openshift"), tags=[{"tag": "latest", "items": [{}]}])
+    stream = lab.one("ImageStream", "driver-toolkit", "openshift")
+    lab.patch(stream, spec={"tags": stream["spec"]["tags"][:1]})
 
 
 def _expired_entitlement(lab: Tampering) -> None:

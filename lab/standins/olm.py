@@ -3,7 +3,9 @@
 Faults: those of FAULTS, `bundle-lookup-fails` (as before 4.14), `install-step-fails`, `operator-never-starts`.
 
 As in the real one, the CSV is made before its CRDs, a Subscription is AtLatestKnown as soon as the CSV exists, a
-failed plan is never retried, and a wrong number of OperatorGroups shows nowhere.
+failed plan is never retried, and a wrong number of OperatorGroups shows nowhere. Any catalog that is not READY stops
+each resolution until it is back, and ResolutionFailed then stays while the bundle is unpacked. One manual Subscription
+makes every plan of its namespace manual, and one that cannot be resolved holds up the others.
 """
 
 from __future__ import annotations
@@ -20,6 +22,7 @@ FAULTS = {
     "catalog-unreachable": ("ResolutionFailed", "ErrorPreventedResolution", "error using catalogsource: Unavailable"),
     "catalog-unhealthy": ("CatalogSourcesUnhealthy", "UnhealthyCatalogSourceFound", "targeted catalogsource unhealthy"),
 }
+MARKETPLACE = "openshift-marketplace"
 STEP_SECONDS = 0.2
 RETRIES_FOR_SECONDS = 3  # a minute in the real one
 NEXT_PHASE = {None: "Pending", "Pending": "InstallReady", "InstallReady": "Installing", "Installing": "Succeeded"}
@@ -36,7 +39,15 @@ def _order(csv_name: str) -> list[int]:
 
 
 def _install_mode(group: Object) -> str:
-    return "OwnNamespace" if group.get("spec", {}).get("targetNamespaces") else "AllNamespaces"
+    targets = group.get("spec", {}).get("targetNamespaces") or []
+    if targets == [group["metadata"]["namespace"]]:
+        return "OwnNamespace"
+    return ("AllNamespaces", "SingleNamespace", "MultiNamespace")[min(len(targets), 2)]
+
+
+def unreachable_catalogs(view: View) -> list[str]:
+    states = {name_of(item): item.get("status", {}).get("connectionState", {}) for item in view.all("CatalogSource")}
+    return [name for name, state in states.items() if state.get("lastObservedState", "READY") != "READY"]
 
 
 def running_csv(view: View, package: str) -> Object | None:
@@ -52,7 +63,14 @@ def operator_namespace(view: View, package: str) -> str | None:
 
 
 class Olm(StandIn):
-    kinds = ("ClusterServiceVersion", "CustomResourceDefinition", "InstallPlan", "OperatorGroup", "Subscription")
+    kinds = (
+        "CatalogSource",
+        "ClusterServiceVersion",
+        "CustomResourceDefinition",
+        "InstallPlan",
+        "OperatorGroup",
+        "Subscription",
+    )
 
     def prepare(self) -> None:
         self._bundles = {
@@ -81,7 +99,7 @@ class Olm(StandIn):
         """The CSVs to go through, or none and why."""
         spec, namespace = subscription["spec"], subscription["metadata"]["namespace"]
         offered = [p for p in packages(self.settings.release) if (p.name, p.catalog) == (spec["name"], spec["source"])]
-        channels = offered[0].channels if offered else {}
+        channels = offered[0].channels if offered and spec["sourceNamespace"] == MARKETPLACE else {}
         path = [offered[0].csv_name(v) for v in channels.get(spec.get("channel") or next(iter(channels), ""), [])]
         current = subscription.get("status", {}).get("currentCSV")
         if current and path:
@@ -96,12 +114,20 @@ class Olm(StandIn):
     def _follow(self, subscription: Object) -> None:
         status, namespace = subscription.get("status", {}), subscription["metadata"]["namespace"]
         path, why_not = self._path(subscription)
-        if not path:
+        others = [
+            other for other in self.view.all("Subscription", namespace) if name_of(other) != name_of(subscription)
+        ]
+        why_not = why_not or "".join(self._path(other)[1] for other in others)
+        if down := unreachable_catalogs(self.view):
+            said = f"error using catalogsource {MARKETPLACE}/{down[0]}: rpc error: code = Unavailable"
+            self._report(subscription, condition("ResolutionFailed", True, "ErrorPreventedResolution", said))
+        elif why_not:
             self._report(subscription, condition("ResolutionFailed", True, "ConstraintsNotSatisfiable", why_not))
         elif faults := [FAULTS[name] for name in self.settings.faults if name in FAULTS]:
             self._report(subscription, *(condition(kind, True, reason, message) for kind, reason, message in faults))
         elif not self.after(STEP_SECONDS, subscription["metadata"]["uid"]):
-            self._report(subscription, condition("BundleUnpacking", True, "UnpackingInProgress"))
+            stale = [entry for entry in status.get("conditions", []) if entry["type"] == "ResolutionFailed"]
+            self._report(subscription, *stale, condition("BundleUnpacking", True, "UnpackingInProgress"))
         elif not (current := status.get("currentCSV")):
             self._plan(subscription, path[0])
         elif csv := self.view.get("ClusterServiceVersion", current, namespace):
@@ -114,7 +140,11 @@ class Olm(StandIn):
             self._report(subscription, *failure, state="AtLatestKnown", installedCSV=current)
 
     def _plan(self, subscription: Object, csv: str) -> None:
-        metadata, approval = subscription["metadata"], subscription["spec"].get("installPlanApproval", "Automatic")
+        metadata = subscription["metadata"]
+        modes = [
+            item["spec"].get("installPlanApproval") for item in self.view.all("Subscription", metadata["namespace"])
+        ]
+        approval = "Manual" if "Manual" in modes else "Automatic"
         name = f"install-{hashlib.sha256((metadata['uid'] + csv).encode()).hexdigest()[:5]}"
         owner = {key: {**subscription, **metadata}[key] for key in ("apiVersion", "kind", "name", "uid")}
         spec = {"approval": approval, "approved": approval == "Automatic", "clusterServiceVersionNames": [csv]}

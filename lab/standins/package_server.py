@@ -1,4 +1,7 @@
-"""OLM's package server: an aggregated API in which names repeat across catalogs, and a GET gives the first."""
+"""OLM's package server: an aggregated API in which names repeat across catalogs, and a GET gives the first.
+
+A catalog that is not READY has no packages.
+"""
 
 from __future__ import annotations
 
@@ -10,8 +13,9 @@ from lab.catalog import Package, packages
 from lab.sandbox import wait_until
 from lab.standins import https
 from lab.standins.base import StandIn
+from lab.standins.olm import MARKETPLACE, unreachable_catalogs
 
-GROUP, PORT, MARKETPLACE = "packages.operators.coreos.com", 5443, "openshift-marketplace"
+GROUP, PORT = "packages.operators.coreos.com", 5443
 ROOT = f"/apis/{GROUP}/v1"
 
 
@@ -40,6 +44,8 @@ def _manifest(package: Package, with_entries: bool) -> Object:
 
 
 class PackageServer(StandIn):
+    kinds = ("CatalogSource",)
+
     def prepare(self) -> None:
         release = self.settings.release
         self._manifests = [_manifest(package, release.minor >= (4, 13)) for package in packages(release)]
@@ -79,7 +85,8 @@ class PackageServer(StandIn):
         found = [
             item
             for item in self._manifests
-            if query.get("fieldSelector") in (None, [f"metadata.name={item['metadata']['name']}"])
+            if item["status"]["catalogSource"] not in unreachable_catalogs(self.view)
+            and query.get("fieldSelector") in (None, [f"metadata.name={item['metadata']['name']}"])
             and query.get("labelSelector") in (None, [f"catalog={item['status']['catalogSource']}"])
         ]
         if path.endswith("/packagemanifests"):

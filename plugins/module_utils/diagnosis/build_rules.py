@@ -5,16 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ..entitlement.tasks import entitlement_info
-from ..entitlement.toolkit import OS_BUILD, builds_nvidia_driver
+from ..entitlement.toolkit import OS_BUILD, builds_nvidia_driver, toolkit_tags
 from ..kube.kinds import DAEMON_SET, IMAGE_STREAM
-from ..kube.objects import dig, full_name, labels_of, name_of
+from ..kube.objects import full_name, labels_of, name_of
 from .rule import Sign, rule, saying
 from .scene import Scene
 
 
-@rule(
-    "driver", "Finish the node's update, or repair the import: `oc -n openshift describe imagestream driver-toolkit`."
-)
+@rule("driver", "Finish the node's update. The tags are in `oc -n openshift describe imagestream driver-toolkit`.")
 def driver_toolkit_tag_missing(scene: Scene) -> Iterator[Sign]:
     for item in scene.all(DAEMON_SET, scene.site.operand_namespace):
         if labels_of(item).get("openshift.driver-toolkit.rhcos-image-missing") == "true":
@@ -24,7 +22,7 @@ def driver_toolkit_tag_missing(scene: Scene) -> Iterator[Sign]:
                 vendor="nvidia",
             )
     stream = scene.cluster.get(IMAGE_STREAM, "driver-toolkit", "openshift")
-    tags = [tag["tag"] for tag in dig(stream, "status", "tags", default=()) if tag.get("items")]
+    tags = toolkit_tags(stream)
     for node in filter(builds_nvidia_driver, scene.nodes if stream else ()):
         if (build := labels_of(node).get(OS_BUILD)) and build not in tags and scene.offers_no_gpu(name_of(node)):
             yield Sign("ImageStream openshift/driver-toolkit", f"it has no tag {build}", name_of(node))

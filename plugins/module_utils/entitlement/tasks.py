@@ -47,6 +47,7 @@ def entitlement_info(cluster: Cluster, params: Mapping[str, Any]) -> dict[str, A
     warnings = check_dates(given, now, params["warn_days"]) if given else []
     named = [object_name(name, "node") for name in params["nodes"] or ()]
     toolkit = _toolkit(cluster, state, named)
+    warnings += [toolkit.warning] if toolkit.warning else []
     in_rendered = {name: entitlement_in(files_of(config)) for name, config in state.rendered.items()}
     nodes: list[dict[str, Any]] = []
     for name in named or [name for name, node in state.nodes.items() if builds_nvidia_driver(node)]:

@@ -20,6 +20,13 @@ UNSUPPORTED = "NVIDIA no longer supports entitled driver builds, from OpenShift 
 class Toolkit(NamedTuple):
     serves: bool
     reason: str
+    warning: str = ""
+
+
+def toolkit_tags(stream: Object | None) -> set[str]:
+    """The OS builds that have an image. The operator reads the spec, and each node pulls the image itself."""
+    tags = {tag.get("name") for tag in dig(stream, "spec", "tags", default=()) if tag.get("from")}
+    return {tag for tag in tags if tag and tag != "latest"}
 
 
 def builds_nvidia_driver(node: Object) -> bool:
@@ -35,16 +42,22 @@ def assess(version: tuple[int, ...], stream: Object | None, nodes: Iterable[Obje
         return Toolkit(
             False, f"{release} is older than 4.9.9, the first release whose Driver Toolkit NVIDIA relies on."
         )
-    tags = {tag["tag"] for tag in dig(stream, "status", "tags", default=()) if tag.get("items")} - {"latest"}
+    tags = toolkit_tags(stream)
     look = "see `oc -n openshift describe imagestream driver-toolkit`"
     if not tags:
-        return Toolkit(False, f"The image stream openshift/driver-toolkit is missing or has imported no image; {look}.")
+        return Toolkit(False, f"The image stream openshift/driver-toolkit is missing or names no image; {look}.")
     for node in nodes:
         build = labels_of(node).get(OS_BUILD)
         if build and build not in tags and (name_of(node) in named or builds_nvidia_driver(node)):
             return Toolkit(
                 False,
                 f"The Driver Toolkit has no tag {build} for the OS of {name_of(node)}, only {', '.join(sorted(tags))}. "
-                f"Finish that node's update, or repair the import; {look}.",
+                f"Finish that node's update; {look}.",
             )
-    return Toolkit(True, f"The Driver Toolkit of {release} builds the driver, so no entitlement is needed.")
+    imported = {tag["tag"] for tag in dig(stream, "status", "tags", default=()) if tag.get("items")}
+    warning = (
+        f"The image stream openshift/driver-toolkit has not imported {', '.join(sorted(tags - imported))}. "
+        f"The driver builds all the same if the nodes can pull that image; {look}."
+    )
+    reason = f"The Driver Toolkit of {release} builds the driver, so no entitlement is needed."
+    return Toolkit(True, reason, warning if tags - imported else "")

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import base64
 import json
+from collections.abc import Mapping
 from typing import Any
 
 from ..errors import GpuFleetError
 from ..kube.client import Cluster
-from ..kube.kinds import CONFIG_MAP, SECRET
+from ..kube.kinds import CONFIG_MAP, MACHINE_CONFIG_POOL, SECRET
 from ..kube.objects import dig
 
 IMAGES_NAMESPACE, IMAGES_NAME = "openshift-machine-config-operator", "coreos-bootimages"
@@ -34,10 +35,24 @@ def images_in(stream: str, artifact: str) -> list[dict[str, Any]]:
     ]
 
 
+def stream_for(data: Mapping[str, str], os_stream: str | None) -> str:
+    """The key `stream` stays on RHEL 9, whichever of `streams` the pool runs."""
+    try:
+        streams = dict(json.loads(data["streams"]))
+    except (ValueError, KeyError, TypeError):
+        streams = {}
+    if os_stream in streams:
+        return json.dumps(streams[os_stream])
+    return data.get("stream") or (json.dumps(*streams.values()) if len(streams) == 1 else "")
+
+
 def read_images(cluster: Cluster, artifact: str) -> dict[str, Any]:
     """Not an error by itself, since the user may have an image of their own."""
     config_map = cluster.get(CONFIG_MAP, IMAGES_NAME, IMAGES_NAMESPACE)
-    images = images_in(dig(config_map, "data", "stream", default=""), artifact)
+    data = dig(config_map, "data", default={})
+    workers = cluster.get(MACHINE_CONFIG_POOL, "worker") if "streams" in data else None
+    os_stream = dig(workers, "spec", "osImageStream", "name") or dig(workers, "status", "osImageStream", "name")
+    images = images_in(stream_for(data, os_stream), artifact)
     lack = f"names no {artifact} image" if config_map else "does not exist"
     return {"images": images, "images_problem": "" if images else f"ConfigMap {IMAGES_NAMESPACE}/{IMAGES_NAME} {lack}."}
 

@@ -8,14 +8,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from ..errors import GpuFleetError
-from ..kube.client import Cluster
-from ..kube.kinds import PACKAGE_MANIFEST, Object
-from ..kube.objects import dig, name_of
+from ..kube.client import ApiError, Cluster
+from ..kube.kinds import CATALOG_SOURCE, PACKAGE_MANIFEST, Object
+from ..kube.objects import dig, full_name, name_of
+from ..kube.waiter import Pending, WaitTimeout, wait_for
 from .install_state import version_in
 
 SUPPORTED_CATALOGS = ("redhat-operators", "certified-operators")
 # It has unsupported packages under the same names, so it is used only when named.
 COMMUNITY_CATALOG = "community-operators"
+CATALOG_RETURNS_WITHIN = 180
 
 
 @dataclass(frozen=True)
@@ -111,3 +113,39 @@ def choose_offer(
 def read_manifests(cluster: Cluster, package: str, namespace: str) -> list[Object]:
     # A GET by name would give whichever catalog comes first.
     return list(cluster.items(PACKAGE_MANIFEST, namespace, fieldSelector=f"metadata.name={package}"))
+
+
+def unready_catalogs(cluster: Cluster, namespace: str) -> dict[str, str]:
+    """By name, the state of each catalog that OLM cannot read now."""
+    try:
+        catalogs = list(cluster.items(CATALOG_SOURCE, namespace))
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        return {}
+    return {
+        name_of(catalog): f"CatalogSource {full_name(catalog)} is {state}"
+        for catalog in catalogs
+        if (state := dig(catalog, "status", "connectionState", "lastObservedState")) not in (None, "READY", "IDLE")
+    }
+
+
+def await_manifests(cluster: Cluster, package: str, namespace: str, source: str | None, timeout: float) -> list[Object]:
+    """The package server drops a catalog's packages while that catalog's pod restarts."""
+
+    def look() -> list[Object] | Pending:
+        manifests = read_manifests(cluster, package, namespace)
+        offering = {item["status"]["catalogSource"] for item in manifests}
+        if offering & {source} if source else offering - {COMMUNITY_CATALOG}:
+            return manifests
+        unready = unready_catalogs(cluster, namespace)
+        awaited = [state for name, state in unready.items() if name == source or not source]
+        return Pending("; ".join(awaited)) if awaited else manifests
+
+    try:
+        return wait_for(cluster, f"a catalog with {package}", [], look, min(timeout, CATALOG_RETURNS_WITHIN))
+    except WaitTimeout as error:
+        raise GpuFleetError(
+            f"It is unknown whether a catalog offers the package {package}: {error.seen}. "
+            f"See `oc get catalogsources,pods -n {namespace}`."
+        ) from None

@@ -32,6 +32,10 @@ class Failed:
     orphan: bool = False
 
 
+class Retrying(Pending):
+    """OLM reports a failure that it gets past by itself once the catalogs answer."""
+
+
 def version_of(csv: Object) -> str:
     return str(dig(csv, "spec", "version") or version_in(name_of(csv)))
 
@@ -79,21 +83,28 @@ def _own_catalog_is_healthy(subscription: Object) -> bool:
     )
 
 
-def _subscription_failure(subscription: Object, resolved: bool) -> Failed | None:
+def _olm_retries(subscription: Object, condition: Object) -> bool:
+    if condition["type"] != "ResolutionFailed":
+        return bool(condition["type"] == "CatalogSourcesUnhealthy")
+    # OLM clears an earlier failure only after it has unpacked the bundle.
+    unpacking = true_condition(subscription, "BundleUnpacking") is not None
+    return unpacking or condition.get("reason") == "ErrorPreventedResolution"
+
+
+def _subscription_failure(subscription: Object, resolved: bool) -> Failed | Retrying | None:
     """Once there is a plan for it, the install no longer depends on the catalog or on the resolver."""
-    unresolved = ["ResolutionFailed", "BundleUnpackFailed"]
+    unresolved = ["ResolutionFailed"]
     # OLM sets this for any sick catalog, also one that has nothing to do with the package.
     if not _own_catalog_is_healthy(subscription):
         unresolved.insert(0, "CatalogSourcesUnhealthy")
-    for kind in ("InstallPlanFailed",) if resolved else unresolved:
+    for kind in ("InstallPlanFailed",) if resolved else ("BundleUnpackFailed", *unresolved):
         if condition := true_condition(subscription, kind):
             said = condition.get("message") or condition.get("reason", "")
             own_orphan = rf"{re.escape(subscription['spec']['name'])}\.\S+ exists and is not referenced"
-            return Failed(
-                f"Subscription {full_name(subscription)} has {kind}: {said}",
-                plan_failed=resolved,
-                orphan=bool(re.search(own_orphan, said)),
-            )
+            cause = f"Subscription {full_name(subscription)} has {kind}: {said}"
+            if _olm_retries(subscription, condition):
+                return Retrying(cause)
+            return Failed(cause, plan_failed=resolved, orphan=bool(re.search(own_orphan, said)))
     return None
 
 
@@ -142,6 +153,7 @@ def install_state(
 
     if len(groups) != 1:
         return Failed(f"its namespace has {len(groups)} OperatorGroups {sorted(map(name_of, groups))}, OLM needs one")
+    failure: Failed | Retrying | None
     if csv and looks_ahead:
         failure = _failed_install(csv, plans)
     else:

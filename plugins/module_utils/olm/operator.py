@@ -15,12 +15,13 @@ from ..kube.objects import MANAGED_BY, annotations_of, dig, full_name, name_of
 from ..kube.ownership import gitops_owner
 from ..kube.waiter import Pending, WaitTimeout, Watch, wait_for
 from . import replaced
-from .catalog import Offer, choose_offer, examples_by_kind, owned_crds, read_manifests
+from .catalog import Offer, await_manifests, choose_offer, examples_by_kind, owned_crds, unready_catalogs
 from .extension import adopted_extension, find_extension
 from .install_state import (
     Failed,
     Installed,
     NeedsApproval,
+    Retrying,
     has_worked,
     install_state,
     succeeded,
@@ -33,6 +34,7 @@ from .wanted import Wanted
 
 INSTALL_KINDS = (SUBSCRIPTION, INSTALL_PLAN, CSV, OPERATOR_GROUP)
 CSV_GOES_WITHIN = 60
+CATALOG_ADVICE = "OLM installs nothing until it can read every catalog: see `oc get catalogsources -A`"
 
 
 class _UnforeseenDataLoss(GpuFleetError):
@@ -177,6 +179,8 @@ class Operator:
         else:
             if isinstance(state, NeedsApproval):
                 self._approve(state.plan, subscription)
+            elif isinstance(state, Retrying):
+                self._warnings.append(f"{state.seen}. {CATALOG_ADVICE}.")
             result = _offered(self._offer(subscription), namespace)
         self._hold_version(subscription)
         return result
@@ -202,8 +206,9 @@ class Operator:
 
     def _offer(self, subscription: Object | None) -> Offer:
         wanted, spec = self._wanted, dig(subscription, "spec", default={})
-        manifests = read_manifests(self._cluster, wanted.package, spec.get("sourceNamespace", wanted.source_namespace))
         source, channel = spec.get("source", wanted.source), spec.get("channel", wanted.channel)
+        namespace = spec.get("sourceNamespace", wanted.source_namespace)
+        manifests = await_manifests(self._cluster, wanted.package, namespace, source, wanted.wait_timeout)
         return choose_offer(wanted.package, manifests, source, channel, wanted.version)
 
     def _subscribe(self, failed: Object | None, olm_said: str = "") -> dict[str, Any]:
@@ -237,6 +242,8 @@ class Operator:
         repairs = [repair for name, keep in kept.items() if (repair := plan_repair(cluster, name, keep, False))]
         if repairs and not wanted.repair_crds:
             raise self._failure(f"OLM would see a risk of data loss. Needed first (stale_crd): {repairs[0]}", namespace)
+        if unready := unready_catalogs(cluster, offer.source_namespace):
+            self._warnings.append(f"{'; '.join(unready.values())}. {CATALOG_ADVICE}.")
 
         if cluster.get(NAMESPACE, namespace) is None:
             self._create(NAMESPACE, NAMESPACE.new(namespace))
@@ -289,8 +296,11 @@ class Operator:
     def _await(self, subscription: Object) -> dict[str, Any]:
         namespace = subscription["metadata"]["namespace"]
 
+        retried: list[str] = []
+
         def judge(*lists: list[Object]) -> Object | Pending:
             state = self._state(subscription, *lists)
+            retried[:] = [state.seen] if isinstance(state, Retrying) else []
             if isinstance(state, Failed):
                 failure = self._failure(state.cause, namespace)
                 repairable = self._wanted.repair_crds and DATA_LOSS.search(state.cause)
@@ -302,7 +312,13 @@ class Operator:
 
         watches = [Watch(kind, namespace) for kind in INSTALL_KINDS]
         what = f"operator {self._wanted.package} in {namespace}"
-        return _installed(wait_for(self._cluster, what, watches, judge, self._wanted.wait_timeout))
+        try:
+            return _installed(wait_for(self._cluster, what, watches, judge, self._wanted.wait_timeout))
+        except WaitTimeout as error:
+            if error.seen not in retried:
+                raise
+            cause = f"after {self._wanted.wait_timeout:g} s, {error.seen}. {CATALOG_ADVICE}"
+            raise self._failure(cause, namespace) from None
 
     def _uninstall(self) -> dict[str, Any]:
         subscription = find_subscription(self._cluster, self._wanted.package, self._wanted.namespace)

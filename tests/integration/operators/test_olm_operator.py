@@ -1,6 +1,7 @@
 """olm_operator on the real API server, against the OLM stand-in."""
 
 import itertools
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -9,6 +10,7 @@ from lab.api import manifest
 from lab.catalog import GPU_OPERATOR, packages
 from lab.releases import RELEASES
 from lab.sandbox import wait_until
+from lab.standins.olm import FAULTS
 from tests.support.running import failure_of, run_module, succeeds
 
 POLICIES = "clusterpolicies.nvidia.com"
@@ -136,8 +138,6 @@ def test_what_can_be_foreseen_fails_before_any_write(cluster, namespace, groups,
     [
         ("bundle-unpack-fails", "BundleUnpackFailed"),
         ("bundle-lookup-fails", "active longer than specified"),
-        ("catalog-unreachable", "error using catalogsource"),
-        ("catalog-unhealthy", "CatalogSourcesUnhealthy"),
         ("install-step-fails", "creating clusterrole"),
     ],
 )
@@ -145,6 +145,48 @@ def test_a_failure_ends_the_wait_with_its_cause(cluster, namespace, fault, cause
     cluster.set_faults(fault)
     message = failure_of(olm(cluster, "nfd", namespace))
     assert cause in message and "Gave up" not in message
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [("catalog-unreachable", "error using catalogsource"), ("catalog-unhealthy", "CatalogSourcesUnhealthy")],
+)
+def test_what_olm_retries_is_named_when_time_runs_out(cluster, namespace, fault, cause):
+    cluster.set_faults(fault)
+    subscribe_by_hand(cluster, namespace)
+    wait_for_condition(cluster, namespace, FAULTS[fault][0])
+    assert cause in str(succeeds(olm(cluster, "nfd", namespace, check=True))["warnings"])
+    message = failure_of(olm(cluster, "nfd", namespace, wait_timeout=1))
+    assert cause in message and "oc get catalogsources" in message
+
+
+def set_catalog_state(cluster, name, state):
+    catalog = cluster.api.get("CatalogSource", name, "openshift-marketplace")
+    cluster.api.set_status(catalog, {"connectionState": {"lastObservedState": state}})
+
+
+def test_an_install_outlasts_the_restart_of_an_unrelated_catalog(cluster, namespace):
+    def has_met_it():
+        return "ErrorPreventedResolution" in str(cluster.api.list("Subscription", namespace))
+
+    set_catalog_state(cluster, "community-operators", "TRANSIENT_FAILURE")
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(olm, cluster, "nfd", namespace)
+        try:
+            wait_until(has_met_it, "the resolver's error")
+        finally:
+            set_catalog_state(cluster, "community-operators", "READY")
+    assert "community-operators is TRANSIENT_FAILURE" in str(succeeds(running.result())["warnings"])
+    assert list(phases(cluster).values()) == ["Succeeded"]
+
+
+def test_a_package_whose_catalog_is_away_is_not_taken_for_missing(cluster, namespace):
+    set_catalog_state(cluster, "redhat-operators", "TRANSIENT_FAILURE")
+    try:
+        message = failure_of(olm(cluster, "nfd", namespace, wait_timeout=1))
+    finally:
+        set_catalog_state(cluster, "redhat-operators", "READY")
+    assert "redhat-operators is TRANSIENT_FAILURE" in message and "name that as the source" not in message
 
 
 def test_a_subscription_that_cannot_be_resolved_is_reported(cluster, namespace):

@@ -106,7 +106,8 @@ def test_a_removal_killed_after_its_last_deletion_still_resumes_the_pool():
     assert ([(pool.name, pool.stays_paused) for pool in plan.active], plan.refusals) == ([("worker", False)], [])
 
 
-STREAM = {"status": {"tags": [{"tag": tag, "items": [{}]} for tag in ("latest", "9.6.1")]}}
+NOT_IMPORTED = {"spec": {"tags": [{"name": tag, "from": {"name": "toolkit"}} for tag in ("latest", "9.6.1")]}}
+STREAM = NOT_IMPORTED | {"status": {"tags": [{"tag": tag, "items": [{}]} for tag in ("latest", "9.6.1")]}}
 
 
 @pytest.mark.parametrize(
@@ -117,7 +118,8 @@ STREAM = {"status": {"tags": [{"tag": tag, "items": [{}]} for tag in ("latest", 
         ((4, 9, 7), STREAM, "9.6.1", "older than 4.9.9"),
         ((4, 11, 12), STREAM, "9.6.1", "is broken"),
         ((4, 21, 3), None, "9.6.1", "is missing"),
-        ((4, 21, 3), {"status": {"tags": [{"tag": "9.6.1", "items": None}]}}, "9.6.1", "imported no image"),
+        ((4, 21, 3), NOT_IMPORTED, "9.6.1", "no entitlement is needed"),
+        ((4, 21, 3), STREAM | {"spec": {"tags": [{"name": "9.6.1"}]}}, "9.6.1", "names no image"),
         ((4, 21, 3), STREAM, "9.4.0", "no tag 9.4.0 for the OS of gpu-1"),
     ],
 )
@@ -126,3 +128,4 @@ def test_when_the_toolkit_serves(version, stream, build, said):
     toolkit = assess(version, stream, nodes, ["gpu-1"])
     assert said in toolkit.reason
     assert toolkit.serves == (said == "no entitlement is needed")
+    assert ("has not imported 9.6.1" in toolkit.warning) == (stream is NOT_IMPORTED)

@@ -166,8 +166,8 @@ def test_a_plan_that_would_move_another_operator_is_not_approved():
     assert isinstance(state, Failed) and "b.v2.0.0" in state.cause
 
 
-@pytest.mark.parametrize(("sick", "ends_the_wait"), [("ours", True), ("unrelated", False)])
-def test_only_its_own_sick_catalog_stops_an_install(sick, ends_the_wait):
+@pytest.mark.parametrize(("sick", "is_named"), [("ours", True), ("unrelated", False)])
+def test_a_sick_catalog_is_waited_for_and_only_its_own_is_named(sick, is_named):
     status = {
         "conditions": [{"type": "CatalogSourcesUnhealthy", "status": "True"}],
         "catalogHealth": [
@@ -175,7 +175,17 @@ def test_only_its_own_sick_catalog_stops_an_install(sick, ends_the_wait):
         ],
     }
     subscription = {"metadata": {"name": "a"}, "spec": {"name": "a", "source": "ours"}, "status": status}
-    assert isinstance(install_state(subscription, None, [], [], [], [{}]), Failed) == ends_the_wait
+    assert ("CatalogSourcesUnhealthy" in install_state(subscription, None, [], [], [], [{}]).seen) == is_named
+
+
+@pytest.mark.parametrize("unpacking", [True, False])
+def test_a_failed_resolution_is_out_of_date_while_the_bundle_is_unpacked(unpacking):
+    conditions = [
+        {"type": "ResolutionFailed", "status": "True", "reason": "ConstraintsNotSatisfiable"},
+        {"type": "BundleUnpacking", "status": str(unpacking)},
+    ]
+    subscription = {"metadata": {"name": "a"}, "spec": {"name": "a"}, "status": {"conditions": conditions}}
+    assert isinstance(install_state(subscription, None, [], [], [], [{}]), Failed) != unpacking
 
 
 @pytest.mark.parametrize(("profile", "fits"), [("3g.20gb", True), ("3g.40gb", True), ("3g.47gb", False)])
