@@ -9,7 +9,7 @@ from typing import Any
 from ansible.module_utils.parsing.convert_bool import boolean
 
 from .errors import GpuFleetError
-from .wording import listed
+from .wording import listing
 
 CONSENT_OPTION = {"type": "raw", "default": False}
 
@@ -41,6 +41,6 @@ def refuse_if_left_out(affected: Iterable[str], left_out: Iterable[str], change:
     outsiders = sorted(set(affected) & set(left_out))
     if outsiders:
         raise GpuFleetError(
-            f"{change} That reaches {listed(outsiders)}, which this run leaves out. "
+            f"{change} That reaches {listing(outsiders)}, which this run leaves out. "
             "Run it without --limit and without a survey's node."
         )

@@ -43,8 +43,8 @@ options:
         description: The number of its cards. Read from its labels unless given.
         type: int
   disrupt_workloads:
-    description: Consent to change a node on which GPU pods run.
-    type: bool
+    description: Consent to change a node on which GPU pods run. V(true), or the names of the Nodes that it holds for.
+    type: raw
     default: false
   planned_policy:
     description: In check mode, settings that the ClusterPolicy will have by the time of the real run.
@@ -86,6 +86,7 @@ patches:
   type: dict
 """
 
+from ..module_utils.consent import CONSENT_OPTION
 from ..module_utils.kube.module import ClusterModule
 from ..module_utils.nvidia.sharing import share
 
@@ -100,7 +101,7 @@ def main(module_type: type[ClusterModule] = ClusterModule) -> None:
     module = module_type(
         {
             "nodes": {"type": "list", "elements": "dict", "required": True, "options": node},
-            "disrupt_workloads": {"type": "bool", "default": False},
+            "disrupt_workloads": CONSENT_OPTION,
             "planned_policy": {"type": "dict", "default": {}},
             "wait_timeout": {"type": "int", "default": 900},
         }

@@ -142,16 +142,6 @@ def read_node(host: str, variables: Mapping[str, Any], inventory_hosts: Collecti
     )
 
 
-def misspellings(host: str, names: Iterable[str]) -> list[str]:
-    """A misspelt optional variable would otherwise be ignored in silence."""
-    strangers = [name for name in names if name not in VARIABLES and name.lower().startswith("gpu")]
-    return [
-        f"{host}: {name} is not read by anything; did you mean {meant}?"
-        for name in strangers
-        for meant in difflib.get_close_matches(name.lower(), VARIABLES, 1, 0.92)
-    ]
-
-
 def conflicts(nodes: Iterable[NodeSpec]) -> list[str]:
     claimants: dict[str, list[str]] = defaultdict(list)
     for node in nodes:

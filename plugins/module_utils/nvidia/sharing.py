@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..addresses import host_name
+from ..consent import Consent
 from ..errors import GpuFleetError
 from ..kube.client import Cluster
 from ..kube.kinds import CLUSTER_POLICY, CONFIG_MAP, NODE, Object
@@ -55,7 +56,8 @@ def _key_for(sharing: Sharing, documents: Mapping[str, str]) -> str:
 
 class _Planner:
     def __init__(self, cluster: Cluster, params: Mapping[str, Any], check_mode: bool) -> None:
-        self._cluster, self._check_mode, self._disrupt = cluster, check_mode, params["disrupt_workloads"]
+        self._cluster, self._check_mode = cluster, check_mode
+        self._consent = Consent.parse(params["disrupt_workloads"], "disrupt_workloads")
         self._nodes = {name_of(node): node for node in cluster.items(NODE)}
         self._policy = oldest(cluster.items(CLUSTER_POLICY))
         if self._policy is None and not check_mode:
@@ -88,7 +90,7 @@ class _Planner:
         was_partitioned = labels_of(node).get(MIG_LABEL, "all-disabled") != "all-disabled"
         mig = {MIG_LABEL: sharing.mig_config} if sharing.profile or was_partitioned else {}
         change = labelling(node, {PLUGIN_LABEL: key, **mig})
-        if change.is_needed and not self._disrupt and (users := gpu_users_on(self._cluster, name)):
+        if change.is_needed and not self._consent.covers(name) and (users := gpu_users_on(self._cluster, name)):
             raise GpuFleetError(
                 f"{', '.join(map(full_name, users))} would lose or have to share its GPUs. Wait for the end, or "
                 "consent with disrupt_workloads (in the role: gpu_sharing_disrupt_workloads)"

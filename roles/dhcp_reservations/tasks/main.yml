@@ -1,27 +1,14 @@
 ---
-- name: Each node's DHCP settings are known
-  ansible.builtin.set_fact:
-    __dhcp_reservations_settings:
-      provider: "{{ __dhcp_reservations_provider }}"
-      host: "{{ __dhcp_reservations_host }}"
-      state: "{{ dhcp_reservations_state | default('present', true) }}"
-      replace: "{{ dhcp_reservations_replace | default(false, true) | bool }}"
-      config: "{{ dhcp_reservations_config }}"
-      libvirt: ["{{ dhcp_reservations_libvirt_uri }}", "{{ dhcp_reservations_libvirt_network }}"]
-      others: >-
-        {{ [dhcp_reservations_edit_generated, dhcp_reservations_ask_dns, dhcp_reservations_become,
-            dhcp_reservations_service, dhcp_reservations_restart_command] }}
-
-- name: The nodes are grouped by DHCP server
-  ansible.builtin.set_fact:
-    __dhcp_reservations_batches: >-
-      {{ ansible_play_batch | gpufleet.openshift.batches(ansible_play_batch | map('extract', hostvars, '__dhcp_reservations_settings')) }}
+- name: Read the nodes' settings
+  gpufleet.openshift._settings: {role: dhcp_reservations, batch_by: [__dhcp_reservations_host]}
+  register: __dhcp_reservations_settings
   run_once: true
 
-# The following tasks then need no process for each host.
-- name: It is known whether all nodes have one DHCP server
+# While all nodes are in one batch, the following tasks need no process for each host.
+- name: Group the nodes by DHCP server
   ansible.builtin.set_fact:
-    __dhcp_reservations_alike: "{{ __dhcp_reservations_batch | length == ansible_play_batch | length }}"
+    __dhcp_reservations_batches: "{{ __dhcp_reservations_settings.batches }}"
+    __dhcp_reservations_alike: "{{ __dhcp_reservations_settings.batches[inventory_hostname] | length == ansible_play_batch | length }}"
   run_once: true
 
 - name: The DHCP provider and its server are named

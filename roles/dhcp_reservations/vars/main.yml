@@ -13,6 +13,6 @@ __dhcp_reservations_host: >-
   {{ dhcp_reservations_host | default('', true) | trim or __dhcp_reservations_usual.host | default('')
      or (__dhcp_reservations_provider == 'libvirt' and __dhcp_reservations_node.hypervisor) or '' }}
 __dhcp_reservations_batch: "{{ __dhcp_reservations_batches[inventory_hostname] }}"
-__dhcp_reservations_wished: >-
-  {{ query('gpufleet.openshift.node_specs', *__dhcp_reservations_batch)
-     | gpufleet.openshift.node_reservations(__dhcp_reservations_settings.state) }}
+__dhcp_reservations_nodes: "{{ __dhcp_reservations_settings.nodes | selectattr('host', 'in', __dhcp_reservations_batch) | list }}"
+__dhcp_reservations_shared: "{{ __dhcp_reservations_nodes[0].settings }}"
+__dhcp_reservations_wished: "{{ __dhcp_reservations_nodes | gpufleet.openshift.node_reservations(__dhcp_reservations_shared.state) }}"

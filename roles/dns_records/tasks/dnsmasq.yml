@@ -9,7 +9,7 @@
     port: "{{ dns_records_port or omit }}"
     source_address: "{{ dns_records_source_address or omit }}"
     wait_timeout: "{{ dns_records_timeout | default(omit, true) }}"
-    replace: "{{ __dns_records_settings.replace }}"
+    replace: "{{ __dns_records_shared.replace }}"
     edit_generated: "{{ dns_records_edit_generated or omit }}"
     on_conflict: skip
   register: dns_records_result

@@ -6,7 +6,7 @@
     port: "{{ dns_records_port or omit }}"
     source_address: "{{ dns_records_source_address or omit }}"
     for_update: "{{ __dns_records_provider != 'external' }}"
-    replace: "{{ __dns_records_settings.replace }}"
+    replace: "{{ __dns_records_shared.replace }}"
     on_conflict: skip
   register: __dns_records_seen
   failed_when: false

@@ -1,30 +1,14 @@
 ---
-- name: Each node's DNS settings are known
-  ansible.builtin.set_fact:
-    __dns_records_settings:
-      provider: "{{ __dns_records_provider }}"
-      host: "{{ __dns_records_host }}"
-      state: "{{ dns_records_state | default('present', true) }}"
-      reverse: "{{ dns_records_reverse in ['', none] or dns_records_reverse | bool }}"
-      replace: "{{ dns_records_replace | default(false, true) | bool }}"
-      files: ["{{ dns_records_config }}", "{{ dns_records_zones }}", "{{ dns_records_view }}"]
-      servers: ["{{ dns_records_server }}", "{{ dns_records_port }}", "{{ dns_records_ipa_host }}"]
-      # No secret is among these, since a fact is shown at -v.
-      others: >-
-        {{ [dns_records_key_name, dns_records_ipa_user, dns_records_ipa_validate_certs, dns_records_ttl,
-            dns_records_edit_generated, dns_records_become, dns_records_source_address,
-            dns_records_rndc_command, dns_records_service, dns_records_restart_command] }}
-
-- name: The nodes are grouped by DNS server
-  ansible.builtin.set_fact:
-    __dns_records_batches: >-
-      {{ ansible_play_batch | gpufleet.openshift.batches(ansible_play_batch | map('extract', hostvars, '__dns_records_settings')) }}
+- name: Read the nodes' settings
+  gpufleet.openshift._settings: {role: dns_records, batch_by: []}
+  register: __dns_records_settings
   run_once: true
 
-# The following tasks then need no process for each host.
-- name: It is known whether all nodes have one DNS server
+# While all nodes are in one batch, the following tasks need no process for each host.
+- name: Group the nodes by DNS server
   ansible.builtin.set_fact:
-    __dns_records_alike: "{{ __dns_records_batch | length == ansible_play_batch | length }}"
+    __dns_records_batches: "{{ __dns_records_settings.batches }}"
+    __dns_records_alike: "{{ __dns_records_settings.batches[inventory_hostname] | length == ansible_play_batch | length }}"
   run_once: true
 
 - name: The DNS provider and its server are named

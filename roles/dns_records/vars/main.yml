@@ -11,9 +11,9 @@ __dns_records_providers:
 __dns_records_edits_files: "{{ __dns_records_provider in ['bind', 'dnsmasq'] }}"
 __dns_records_host: "{{ dns_records_host | default('', true) | trim or ('' if __dns_records_edits_files | bool else 'localhost') }}"
 __dns_records_batch: "{{ __dns_records_batches[inventory_hostname] }}"
-__dns_records_wished: >-
-  {{ query('gpufleet.openshift.node_specs', *__dns_records_batch)
-     | gpufleet.openshift.node_records(__dns_records_settings.state, __dns_records_settings.reverse | bool) }}
+__dns_records_nodes: "{{ __dns_records_settings.nodes | selectattr('host', 'in', __dns_records_batch) | list }}"
+__dns_records_shared: "{{ __dns_records_nodes[0].settings }}"
+__dns_records_wished: "{{ __dns_records_nodes | gpufleet.openshift.node_records(__dns_records_shared.state, __dns_records_shared.reverse) }}"
 __dns_records_is_lacking: "{{ __dns_records_seen.requests | default([]) | length > 0 }}"
 __dns_records_rejected: >-
   {{ (__dns_records_nsupdate.results + __dns_records_ipa.results)

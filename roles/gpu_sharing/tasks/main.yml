@@ -1,17 +1,15 @@
 ---
-- name: The node's way of sharing is known
-  ansible.builtin.set_fact:
-    __gpu_sharing_wish:
-      mode: "{{ gpu_sharing_mode | default('', true) | trim }}"
-      replicas: "{{ gpu_sharing_replicas }}"
-      profile: "{{ gpu_sharing_profile }}"
+- name: Read the nodes' settings
+  gpufleet.openshift._settings: {role: gpu_sharing}
+  register: __gpu_sharing_settings
+  run_once: true
 
 - name: The nodes' GPUs are shared as wanted
   gpufleet.openshift.nvidia_sharing:
     nodes: "{{ __gpu_sharing_nodes }}"
-    disrupt_workloads: "{{ gpu_sharing_disrupt_workloads }}"
+    disrupt_workloads: "{{ __gpu_sharing_settings.consent.gpu_sharing_disrupt_workloads }}"
     planned_policy: "{{ recipes_result.nvidia.spec | default(nvidia_operator_cluster_policy | default({})) }}"
-    wait_timeout: "{{ gpu_sharing_timeout }}"
+    wait_timeout: "{{ gpu_sharing_timeout | default(omit, true) }}"
   register: gpu_sharing_result
   changed_when: gpu_sharing_result is changed and not __gpu_sharing_looking | default(false)
   run_once: true

@@ -1,6 +1,5 @@
 ---
-__gpu_sharing_wishes: "{{ ansible_play_hosts | map('extract', hostvars, '__gpu_sharing_wish') | list }}"
-__gpu_sharing_all: "{{ query('gpufleet.openshift.node_specs') | zip(__gpu_sharing_wishes) | map('list') | map('combine') | list }}"
+__gpu_sharing_all: "{{ __gpu_sharing_settings.nodes | zip(__gpu_sharing_settings.nodes | map(attribute='settings')) | map('list') | map('combine') | list }}"
 # AMD nodes may inherit a mode from a group.
 __gpu_sharing_nodes: >-
   {{ __gpu_sharing_all | selectattr('mode') | selectattr('vendor', 'eq', 'nvidia') | list

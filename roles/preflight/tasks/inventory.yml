@@ -1,8 +1,4 @@
 ---
-- name: The inventory is valid
-  vars:
-    __preflight_problems: "{{ query('gpufleet.openshift.inventory_problems', *groups.gpu_nodes | default([])) }}"
-  ansible.builtin.fail:
-    msg: "{{ __preflight_problems | join('\n') }}"
-  when: __preflight_problems | length > 0
+- name: Check the inventory
+  gpufleet.openshift._settings:
   run_once: true

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from plugins.module_utils.addresses import mac_address
-from plugins.plugin_utils.inventory import InventoryError, conflicts, derived_mac, misspellings, read_node
+from plugins.plugin_utils.inventory import InventoryError, conflicts, derived_mac, read_node
 
 HOST, HOSTS = "gpu-1.ocp4.example.com", ["kvm-1.example.com"]
 CLEAN = {"gpu_node_ip": "192.0.2.31", "gpu_node_hypervisor": HOSTS[0], "gpu_node_gpus": {"model": "L40S", "count": 2}}
@@ -105,8 +105,3 @@ def test_what_two_nodes_may_not_share():
     shared = [problem.partition("the same ")[2].split()[0] for problem in conflicts([first, second])]
     assert shared == ["address", "MAC", "Node", "card"]
     assert conflicts([node(), node("gpu-2.ocp4.example.com", ip="192.0.2.32")]) == []
-
-
-def test_a_misspelt_variable_is_noticed():
-    found = misspellings(HOST, ["gpu_nodes_mac", "GPU_node_name", "gpu_node_rack", "gpu_node_ip", "gpu_node_ipmi"])
-    assert [problem.split()[1] for problem in found] == ["gpu_nodes_mac", "GPU_node_name"]
