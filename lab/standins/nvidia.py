@@ -16,10 +16,10 @@ from lab.hardware import Profile, gpus_among
 from lab.nodes import devices_of
 from lab.standins.base import StandIn, condition, daemon_set, is_ready, labels_of, name_of
 from lab.standins.nfd import PREFIX
-from lab.standins.olm import operator_namespace
+from lab.standins.olm import operator_namespace, running_csv
 from lab.standins.pods import BEHAVIOUR
 from lab.standins.workloads import DRIVER_VERSION, PLUGIN_APP, TOOLKIT_APP, running_driver
-from lab.toolkit import operand_env
+from lab.toolkit import NRI_ENABLED, env_of, operand_env
 
 PCI_LABELS = [f"{PREFIX}pci-{device}.present" for device in ("10de", "0302_10de", "0300_10de")]
 PLUGIN, DISCOVERY, VALIDATOR = "device-plugin", "gpu-feature-discovery", "operator-validator"
@@ -62,7 +62,9 @@ class Nvidia(StandIn):
             return
         nodes = [node for node in self.view.all("Node") if self._select(node)]
         pods = self.view.all("Pod", namespace)
-        cdi = policy["spec"].get("cdi", {}).get("enabled", self.settings.release.minor > (4, 8))
+        version = (running_csv(self.view, GPU_OPERATOR) or {})["spec"]["version"]
+        is_modern = tuple(map(int, version.split(".")[:2])) >= (25, 10)
+        cdi = policy["spec"].get("cdi", {}).get("enabled", is_modern)
         for operand, app in APPS.items() if nodes else ():
             placement = {
                 "nodeSelector": {f"nvidia.com/gpu.deploy.{operand}": "true"},
@@ -70,9 +72,15 @@ class Nvidia(StandIn):
             }
             wanted = daemon_set(app, namespace, {BEHAVIOUR: "pending"}, **placement)
             if operand in SECTIONS:
-                wanted["spec"]["template"]["spec"]["containers"][0]["env"] = operand_env(SECTIONS[operand], policy, cdi)
+                env = operand_env(SECTIONS[operand], policy, cdi, is_modern)
+                wanted["spec"]["template"]["spec"]["containers"][0]["env"] = env
             self.keep(wanted)
-        if not self.view.get("RuntimeClass", "nvidia"):
+        runtime_class = self.view.get("RuntimeClass", "nvidia")
+        if NRI_ENABLED in env_of({"env": operand_env("toolkit", policy, cdi, is_modern)}):
+            if runtime_class:
+                with self.tolerating_races():
+                    self.api.delete(runtime_class)
+        elif not runtime_class:
             self.api.ensure(manifest("RuntimeClass", "nvidia", handler="nvidia"))
         for node in nodes:
             own = {labels_of(pod).get("app"): pod for pod in self.view.pods_on(name_of(node))}

@@ -11,6 +11,7 @@ extends_documentation_fragment:
   - gpufleet.openshift.cluster
   - gpufleet.openshift.attributes
   - gpufleet.openshift.operator_config
+  - gpufleet.openshift.tenancy
 description:
   - Makes a DeviceConfig for the nodes labelled C(amd-gpu) unless there is one, and merges the settings in.
   - Refuses a driver that has no version, or no registry to be built into.
@@ -62,6 +63,7 @@ patches:
 
 from ..module_utils.amd.device_config import ensure_device_config
 from ..module_utils.kube.module import ClusterModule
+from ..module_utils.tenancy.operator_writes import TENANCY_OPTION
 
 
 def main(module_type: type[ClusterModule] = ClusterModule) -> None:
@@ -70,6 +72,7 @@ def main(module_type: type[ClusterModule] = ClusterModule) -> None:
             "example": {"type": "dict", "default": {}},
             "namespace": {"type": "str", "default": "openshift-amd-gpu"},
             "spec": {"type": "dict", "default": {}},
+            "tenancy": TENANCY_OPTION,
             "driver_version": {"type": "str"},
             "restart_drivers": {"type": "bool", "default": False},
         }

@@ -12,6 +12,7 @@ extends_documentation_fragment:
   - gpufleet.openshift.attributes
   - gpufleet.openshift.operator_config
   - gpufleet.openshift.operator_config.nvidia_driver
+  - gpufleet.openshift.tenancy
 description:
   - Makes the ClusterPolicy from the operator's example unless there is one, and merges the settings in.
   - Refuses a driver that does not fit a card, and a change that restarts working drivers unless there is consent.
@@ -66,6 +67,7 @@ patches:
 
 from ..module_utils.kube.module import ClusterModule
 from ..module_utils.nvidia.policy import DRIVER_ARGUMENTS, ensure_policy
+from ..module_utils.tenancy.operator_writes import TENANCY_OPTION
 
 
 def main(module_type: type[ClusterModule] = ClusterModule) -> None:
@@ -76,6 +78,7 @@ def main(module_type: type[ClusterModule] = ClusterModule) -> None:
             "operator_version": {"type": "str"},
             "nodes": {"type": "list", "elements": "dict", "default": [], "options": node},
             "spec": {"type": "dict", "default": {}},
+            "tenancy": TENANCY_OPTION,
             **DRIVER_ARGUMENTS,
         }
     )

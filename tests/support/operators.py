@@ -16,14 +16,14 @@ def install(cluster, package, namespace, **options):
     )
 
 
-def with_gpu_operator(cluster, cards_by_node, **options):
+def with_gpu_operator(cluster, cards_by_node, tenancy="protect", **options):
     for node, cards in cards_by_node.items():
         record_devices(cluster.sandbox.folder, node, [device for card in cards for device in profile(card).devices])
     cluster.start_standins(*STANDINS)
     example = install(cluster, "nfd", "openshift-nfd")["examples"]["NodeFeatureDiscovery"]
     succeeds(run_module("nfd_config", {"example": example}, cluster=cluster))
     examples = install(cluster, GPU_OPERATOR, NAMESPACE, **options)["examples"]
-    succeeds(run_module("nvidia_config", {"examples": examples}, cluster=cluster))
+    succeeds(run_module("nvidia_config", {"examples": examples, "tenancy": {"mode": tenancy}}, cluster=cluster))
     return cluster
 
 

@@ -14,6 +14,7 @@ from ..machine_config.ignition import files_of, kernel_arguments
 from ..machine_config.pools import ROLE, WORKER
 from ..nfd.rules import AMD_LABEL
 from ..olm.config import apply_changes, oldest, plan_change, schema_of
+from ..tenancy.operator_writes import guard_device_config
 
 REGISTRY = Kind("imageregistry.operator.openshift.io/v1", "Config", "configs", False)
 _BLACKLISTING = re.compile(rb"^\s*blacklist\s+amdgpu\b|modprobe\.blacklist=\S*\bamdgpu\b", re.MULTILINE)
@@ -52,7 +53,8 @@ def ensure_device_config(cluster: Cluster, params: Mapping[str, Any], check_mode
         settings["driver"] = {**(settings.get("driver") or {}), "version": version}
     schema, live = schema_of(cluster, DEVICE_CONFIG, check_mode), oldest(cluster.items(DEVICE_CONFIG))
     start = starting_point(params["example"] or {}, params["namespace"])
-    change = plan_change(DEVICE_CONFIG, schema, live, start, settings)
+    guarded = guard_device_config(cluster, plan_change(DEVICE_CONFIG, schema, live, start, settings), schema, params)
+    change = guarded.change
     driver = change.after.get("driver") or {}
     out_of_tree = driver.get("enable", True)
     if out_of_tree and change.is_needed:
@@ -64,6 +66,7 @@ def ensure_device_config(cluster: Cluster, params: Mapping[str, Any], check_mode
             f"This reloads the driver on the {serving} nodes of {change}, which ends the GPU pods there. "
             "Consent with restart_drivers (in the role: amd_operator_restart_drivers)."
         )
+    guarded.record(cluster, check_mode)
     return {
         **apply_changes(cluster, [change], check_mode),
         "name": full_name(change.item),

@@ -15,6 +15,7 @@ from ..kube.objects import dig, labels_of, name_of
 from ..olm.config import Change, apply_changes, labelling, oldest, plan_change, schema_of
 from ..olm.settings import merge
 from ..proof.node_gpus import card_of, cards_named, labelled_vendors, offering_of
+from ..tenancy.operator_writes import guard_cluster_policy
 from .driver_rules import DRIVER_OPTIONS, DriverWish, incomplete_image, misfits, selected_driver
 from .labels import refuse_during_upgrade
 
@@ -189,8 +190,10 @@ def ensure_policy(cluster: Cluster, params: Mapping[str, Any], check_mode: bool)
     plan = plan_policy(cluster, params, check_mode)
     named = [host_name(entry["name"]) for entry in params["nodes"] or ()]
     refuse_misfits(plan, params["operator_version"] or "", [*named, *plan.restarts])
+    guarded = guard_cluster_policy(cluster, next(each for each in plan.changes if each.kind == CLUSTER_POLICY), params)
+    changes = [guarded.change if each.kind == CLUSTER_POLICY else each for each in plan.changes]
     # The owner's patch is more use than a request for consent.
-    apply_changes(cluster, plan.changes, check_mode=True)
+    apply_changes(cluster, changes, check_mode=True)
     if plan.restarts:
         refuse_during_upgrade(node.live for node in plan.nodes if node.live)
     if plan.restarts and not params["restart_drivers"]:
@@ -199,4 +202,6 @@ def ensure_policy(cluster: Cluster, params: Mapping[str, Any], check_mode: bool)
             "Consent with restart_drivers (in the role: nvidia_operator_restart_drivers).",
             restarts=plan.restarts,
         )
-    return {**apply_changes(cluster, plan.changes, check_mode), "restarts": plan.restarts, "warnings": plan.warnings}
+    guarded.record(cluster, check_mode)
+    warnings = [*plan.warnings, *guarded.warnings]
+    return {**apply_changes(cluster, changes, check_mode), "restarts": plan.restarts, "warnings": warnings}

@@ -15,9 +15,9 @@ from . import admission, profiles, quotas
 from .casualties import NewRules, casualties, casualty_lines
 from .ledger import Ledger
 from .own_objects import OwnObjects
-from .plan import EnvStep, Plan
+from .plan import Plan
 from .probe import PROOF_ANNOTATION
-from .runtime import ACCEPT_VARIABLE, STRATEGY, WITHOUT_CDI, Runtime, entry_of
+from .runtime import ACCEPT_VARIABLE, GUARD_VALUES, STRATEGY, EnvStep, Runtime, entry_of
 from .site import Site
 from .usage import gpu_limits
 from .wishes import Wishes
@@ -44,8 +44,7 @@ def _env_steps(site: Site) -> list[EnvStep]:
         raise GpuFleetError(
             "The ClusterPolicy has toolkit.enabled: false, so its settings would not reach the toolkit."
         )
-    steps = site.runtime.guard_steps()
-    return [(setting, None if value is None else setting.entry(value)) for setting, value in steps]
+    return site.runtime.guard_steps(site.policy["spec"])
 
 
 def enforce(cluster: Cluster, wishes: Wishes, names: Sequence[str], check_mode: bool) -> dict[str, Any]:
@@ -122,16 +121,16 @@ def remove(cluster: Cluster, wishes: Wishes, check_mode: bool) -> dict[str, Any]
     ledger = stored or Ledger()
     plan = Plan(site)
     # The guard's values of either CDI mode, which may have been switched since.
-    for setting, value in reversed(WITHOUT_CDI) if site.policy else ():
+    for setting, values in reversed(GUARD_VALUES.items()) if site.policy else ():
         if setting.id not in ledger.replaced:
             continue
         earlier = ledger.replaced[setting.id]
-        if entry_of(dig(site.policy, "spec"), setting) in (None, setting.entry(value), earlier):
+        if entry_of(dig(site.policy, "spec"), setting) in (None, *map(setting.entry, values), earlier):
             plan.env.append((setting, earlier))
         else:
             plan.warnings.append(f"Someone has changed {setting.name} since the guard set it, so it stays.")
     for change in plan.env_change(plan.env):
-        if not Runtime.read({"spec": change.after}, site.runtime.cdi).serves_requests:
+        if not Runtime.read({"spec": change.after}, site.cdi_by_default).serves_requests:
             plan.warnings.append("With the settings from before the guard, pods that request a GPU get none.")
     plan.add_untaints(cluster, ledger)
     plan.own = OwnObjects.plan(cluster, OWN_KINDS, [])

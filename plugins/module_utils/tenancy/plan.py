@@ -8,16 +8,15 @@ from typing import Any
 
 from ..errors import GpuFleetError
 from ..kube.client import Cluster
-from ..kube.kinds import CLUSTER_POLICY, DAEMON_SET, DEVICE_CONFIG, Object
+from ..kube.kinds import CLUSTER_POLICY, DAEMON_SET, DEVICE_CONFIG
 from ..kube.objects import annotations_of, dig, full_name, is_control_plane, timestamp
 from ..nvidia.labels import refuse_during_upgrade
 from ..olm.config import Change, apply_changes, schema_of
-from ..olm.settings import DELETE
 from ..proof.node_gpus import offering_of
 from .ledger import Ledger
 from .operands import is_operand, wait_for_setting, wait_for_tolerations
 from .own_objects import OwnObjects
-from .runtime import ACCEPT_VARIABLE, Setting, entry_of
+from .runtime import ACCEPT_VARIABLE, EnvStep, entry_of, env_settings
 from .site import Site, serves_vms
 from .taints import (
     MARK,
@@ -30,9 +29,6 @@ from .taints import (
     toleration_lists,
 )
 from .wishes import Wishes
-
-# The entry that a setting is to have, or None to take it out.
-EnvStep = tuple[Setting, "Object | None"]
 
 
 @dataclass
@@ -50,9 +46,7 @@ class Plan:
     warnings: list[str] = field(default_factory=list)
 
     def env_change(self, steps: Iterable[EnvStep]) -> list[Change]:
-        settings: Object = {}
-        for setting, entry in steps:
-            settings.setdefault(setting.section, {"env": []})["env"].append(entry or {"name": setting.name, **DELETE})
+        settings = env_settings(steps)
         return (
             [Change(CLUSTER_POLICY, self.site.policy, settings, exists=True)] if self.site.policy and settings else []
         )

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from ..kube.kinds import Object
 from ..kube.objects import dig
+from ..olm.settings import DELETE
 
 VARIABLE = "NVIDIA_VISIBLE_DEVICES"
 NO_DEVICES = ("", "void", "none")
@@ -37,7 +38,14 @@ ACCEPT_MOUNTS = Setting("toolkit", "ACCEPT_NVIDIA_VISIBLE_DEVICES_AS_VOLUME_MOUN
 AS_DEFAULT = Setting("toolkit", "NVIDIA_RUNTIME_SET_AS_DEFAULT")
 STRATEGY = Setting("devicePlugin", "DEVICE_LIST_STRATEGY")
 CDI_STRATEGIES = frozenset({"cdi-annotations", "cdi-cri"})
-WITHOUT_CDI = ((ACCEPT_MOUNTS, "true"), (STRATEGY, "volume-mounts"), (ACCEPT_VARIABLE, "false"))
+# Each value that the guard writes under some CDI mode.
+GUARD_VALUES = {
+    ACCEPT_MOUNTS: ("true",),
+    STRATEGY: ("volume-mounts", "volume-mounts,cdi-annotations"),
+    ACCEPT_VARIABLE: ("false",),
+}
+# The entry that a setting is to have, or None to take it out.
+EnvStep = tuple[Setting, "Object | None"]
 
 _GO_TRUE, _GO_FALSE = ("1", "t", "T", "TRUE", "true", "True"), ("0", "f", "F", "FALSE", "false", "False")
 
@@ -51,6 +59,14 @@ def entry_of(spec: Object, setting: Setting) -> Object | None:
     return last_entry(dig(spec, setting.section, "env"), setting.name)
 
 
+def env_settings(steps: Iterable[EnvStep]) -> Object:
+    """The steps as settings to merge into the ClusterPolicy's spec."""
+    settings: Object = {}
+    for setting, entry in steps:
+        settings.setdefault(setting.section, {"env": []})["env"].append(entry or {"name": setting.name, **DELETE})
+    return settings
+
+
 def _value(spec: Object, setting: Setting) -> str:
     return str((entry_of(spec, setting) or {}).get("value") or "")
 
@@ -61,10 +77,14 @@ def own_runtime_class(policy: Object | None) -> str:
 
 @dataclass(frozen=True)
 class Runtime:
-    """`managed`: a ClusterPolicy installs the toolkit, so its settings are the toolkit's."""
+    """`managed`: a ClusterPolicy installs the toolkit, so its settings are the toolkit's.
+
+    `cdi`: a request is served by CDI alone. `reads_annotations` also holds where CDI only adds to the old way.
+    """
 
     managed: bool
     cdi: bool
+    reads_annotations: bool
     nri: bool
     is_default: bool
     runtime_classes: frozenset[str]
@@ -77,14 +97,16 @@ class Runtime:
         spec = dig(policy, "spec", default={})
         managed = policy is not None and dig(spec, "toolkit", "enabled", default=True)
         cdi = policy is not None and dig(spec, "cdi", "enabled", default=cdi_by_default)
-        # Before CDI was the default, it only added to the old way: the plugin kept the variable and the hook stayed.
-        cdi_alone = cdi and cdi_by_default
-        usual_strategy = "cdi-annotations,cdi-cri" if cdi_alone else "envvar"
+        # Before CDI was the default, the plugin kept the variable and NVIDIA's runtime ran every pod.
+        modern = cdi and cdi_by_default
+        usual_strategy = "cdi-annotations,cdi-cri" if modern else "envvar,cdi-annotations" if cdi else "envvar"
         return cls(
             managed=managed,
-            cdi=cdi_alone,
+            # With `cdi.default` that runtime takes no plain device from a volume mount.
+            cdi=modern or (cdi and dig(spec, "cdi", "default", default=False)),
+            reads_annotations=cdi,
             nri=cdi and dig(spec, "cdi", "nriPluginEnabled", default=False),
-            is_default=not cdi_alone or _value(spec, AS_DEFAULT) in _GO_TRUE,
+            is_default=not modern or _value(spec, AS_DEFAULT) in _GO_TRUE,
             runtime_classes=frozenset({own_runtime_class(policy), "nvidia", "nvidia-cdi", "nvidia-legacy"}),
             accepts_variable=not managed or _value(spec, ACCEPT_VARIABLE) not in _GO_FALSE,
             accepts_mounts=managed and _value(spec, ACCEPT_MOUNTS) in _GO_TRUE,
@@ -93,7 +115,8 @@ class Runtime:
 
     def handles(self, pod_spec: Object) -> bool:
         """Whether the toolkit looks at this pod's containers at all."""
-        return self.is_default or pod_spec.get("runtimeClassName") in self.runtime_classes
+        # With NRI the toolkit adds no runtime to CRI-O.
+        return not self.nri and (self.is_default or pod_spec.get("runtimeClassName") in self.runtime_classes)
 
     @property
     def hands_over_by_cdi(self) -> bool:
@@ -104,7 +127,7 @@ class Runtime:
         """Whether a container that requested a GPU gets it."""
         if self.hands_over_by_cdi:
             return True
-        by_mount = "volume-mounts" in self.strategies and self.accepts_mounts
+        by_mount = "volume-mounts" in self.strategies and self.accepts_mounts and not self.cdi
         return self.is_default and (by_mount or ("envvar" in self.strategies and self.accepts_variable))
 
     @property
@@ -130,9 +153,17 @@ class Runtime:
             )
         return problems
 
-    def guard_steps(self) -> list[tuple[Setting, str | None]]:
-        """In an order in which a pod that requests a GPU gets one at every moment. None takes a setting out."""
-        if not self.cdi:
-            return list(WITHOUT_CDI)
-        keeps_strategy = self.strategies <= CDI_STRATEGIES
-        return [*([] if keeps_strategy else [(STRATEGY, None)]), (ACCEPT_MOUNTS, None), (ACCEPT_VARIABLE, "false")]
+    def guard_steps(self, spec: Object) -> list[EnvStep]:
+        """In an order in which each step leaves a mix that serves a request. An entry that does as well stays."""
+
+        def step(setting: Setting, is_right: bool, value: str | None) -> EnvStep:
+            return setting, entry_of(spec, setting) if is_right else setting.entry(value) if value else None
+
+        refusal = step(ACCEPT_VARIABLE, not self.accepts_variable, "false")
+        if self.cdi:
+            by_cdi = self.hands_over_by_cdi and "volume-mounts" not in self.strategies
+            return [step(STRATEGY, by_cdi, None), step(ACCEPT_MOUNTS, not self.accepts_mounts, None), refusal]
+        # Pods of the runtime class nvidia-cdi get their GPUs by annotation.
+        strategy = GUARD_VALUES[STRATEGY][self.reads_annotations]
+        by_mount = self.strategies >= set(strategy.split(","))
+        return [step(ACCEPT_MOUNTS, self.accepts_mounts, "true"), step(STRATEGY, by_mount, strategy), refusal]

@@ -37,7 +37,7 @@ def vendor_of(node: Object) -> str | None:
     return next(iter([*offered, *labelled_vendors(node), *marked]), None)
 
 
-def _cdi_by_default(cluster: Cluster, operator_version: str | None) -> bool:
+def cdi_by_default(cluster: Cluster, operator_version: str | None) -> bool:
     if operator_version:
         return numbers_of(operator_version) >= FIRST_WITH_CDI_BY_DEFAULT
     crd = cluster.get(CRD, "clusterpolicies.nvidia.com")
@@ -49,6 +49,7 @@ def _cdi_by_default(cluster: Cluster, operator_version: str | None) -> bool:
 class Site:
     policy: Object | None
     runtime: Runtime
+    cdi_by_default: bool
     nodes: dict[str, Object]
     vendors: dict[str, str]  # of the nodes that have a GPU
     operand_namespace: str
@@ -63,16 +64,15 @@ class Site:
         nodes = {name_of(node): node for node in cluster.items(NODE)}
         nvidia = stack.get(GPU_OPERATOR)
         says_cdi = nvidia is None and dig(policy, "spec", "cdi", "enabled") is True
-        cdi_by_default = policy is not None and (
-            says_cdi or _cdi_by_default(cluster, nvidia.version if nvidia else None)
-        )
+        usual_cdi = policy is not None and (says_cdi or cdi_by_default(cluster, nvidia.version if nvidia else None))
         found = {package: install.namespace for package, install in stack.items()}
         namespaces = {**USUAL_NAMESPACES, **found}
         operands = dig(policy, "status", "namespace") or namespaces[GPU_OPERATOR]
         old = [OLD_OPERAND_NAMESPACE] if nvidia and numbers_of(nvidia.version) < (1, 9) else []
         return cls(
             policy,
-            Runtime.read(policy, cdi_by_default),
+            Runtime.read(policy, usual_cdi),
+            usual_cdi,
             nodes,
             {name: vendor for name, node in nodes.items() if (vendor := vendor_of(node))},
             operands,

@@ -9,7 +9,17 @@ from ..drain.model import Taint, Toleration
 from ..errors import GpuFleetError
 from ..kube.client import Cluster
 from ..kube.kinds import CLUSTER_POLICY, DEVICE_CONFIG, NODE, Kind, Object
-from ..kube.objects import annotations_of, dig, is_cordoned, is_ready, labels_of, lasting_taints, name_of, taints_of
+from ..kube.objects import (
+    annotations_of,
+    dig,
+    full_name,
+    is_cordoned,
+    is_ready,
+    labels_of,
+    lasting_taints,
+    name_of,
+    taints_of,
+)
 from ..kube.selectors import NODE_NAME, exact_labels, node_selector_terms
 from ..olm.config import Change
 from ..olm.settings import APPEND, DELETE
@@ -69,21 +79,28 @@ class TolerationList:
         return self.section in ("daemonsets", "driver")
 
 
+def lists_in(kind: Kind, item: Object, schema: Object) -> Iterator[TolerationList]:
+    """Those of a ClusterPolicy, or those of a DeviceConfig that its schema knows."""
+    if kind == CLUSTER_POLICY:
+        yield TolerationList(kind, item, "daemonsets", "tolerations", "nvidia")
+    for section, field in AMD_FIELDS if kind == DEVICE_CONFIG else ():
+        if dig(schema, "properties", section, "properties", field) or "properties" not in schema:
+            yield TolerationList(kind, item, section, field, "amd")
+
+
 def toleration_lists(cluster: Cluster, site: Site, amd_schema: Object) -> Iterator[TolerationList]:
-    """NFD's workers and NVIDIADriver resources always tolerate the taint."""
+    """NFD's workers and the pods of an NVIDIADriver always tolerate the taint, whatever else they list."""
     if site.policy:
-        yield TolerationList(CLUSTER_POLICY, site.policy, "daemonsets", "tolerations", "nvidia")
+        yield from lists_in(CLUSTER_POLICY, site.policy, {})
     for config in cluster.items(DEVICE_CONFIG):
-        for section, field in AMD_FIELDS:
-            if dig(amd_schema, "properties", section, "properties", field) or "properties" not in amd_schema:
-                yield TolerationList(DEVICE_CONFIG, config, section, field, "amd")
+        yield from lists_in(DEVICE_CONFIG, config, amd_schema)
 
 
 def toleration_changes(lists: Sequence[TolerationList], remove: bool = False) -> list[Change]:
     """One for each object."""
-    changes: dict[str, Change] = {}
+    changes: dict[tuple[Kind, str], Change] = {}
     for each in lists:
-        change = changes.setdefault(each.item["metadata"]["uid"], Change(each.kind, each.item, {}, exists=True))
+        change = changes.setdefault((each.kind, full_name(each.item)), Change(each.kind, each.item, {}, exists=True))
         entry = {**toleration_for(each.vendor), **(DELETE if remove else APPEND)}
         change.settings.setdefault(each.section, {})[each.field] = [entry]
     return list(changes.values())

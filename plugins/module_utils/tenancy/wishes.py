@@ -11,11 +11,23 @@ from ..errors import GpuFleetError
 from ..hardware.node_labels import is_gpu_resource
 from .usage import QUOTA_PREFIX
 
+MODES = ("audit", "protect", "enforce")
 ADMISSION_MODES = ("deny", "warn", "none")
 MOST_NAMESPACES = 10_000
 # In a Limits, stands for every GPU resource that is not named.
 EVERY_RESOURCE = "*"
 Limits = dict[str, int]
+
+
+def read_mode(mode: str | None, state: str | None) -> str:
+    """One of MODES, or `absent`."""
+    mode, state = (mode or "").strip().lower() or "protect", (state or "").strip().lower() or "present"
+    if mode not in MODES or state not in ("present", "absent"):
+        raise GpuFleetError(
+            "gpu_tenancy_mode is audit, protect or enforce, and gpu_tenancy_state is present or absent "
+            f"(which takes the guard off), not {mode[:100]} and {state[:100]}."
+        )
+    return mode if state == "present" else state
 
 
 def namespace_names(typed: Iterable[Any] | None) -> list[str]:

@@ -32,6 +32,10 @@
     spec: "{{ recipes_result.amd.spec | default(amd_operator_device_config) }}"
     driver_version: "{{ amd_operator_driver_version }}"
     restart_drivers: "{{ amd_operator_restart_drivers }}"
+    tenancy:
+      mode: "{{ gpu_tenancy_mode | default('') }}"
+      state: "{{ gpu_tenancy_state | default('') }}"
+      taint: "{{ true if gpu_tenancy_taint | default('') in ['', none] else gpu_tenancy_taint }}"
   register: __amd_operator_plan
   check_mode: true
   diff: false

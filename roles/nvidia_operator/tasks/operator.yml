@@ -23,5 +23,9 @@
     driver: "{{ recipes_result.nvidia.driver | default(__nvidia_operator_driver) }}"
     driver_classes: "{{ recipes_result.nvidia.driver_classes | default(nvidia_operator_driver_classes) }}"
     restart_drivers: "{{ nvidia_operator_restart_drivers }}"
+    tenancy:
+      mode: "{{ gpu_tenancy_mode | default('') }}"
+      state: "{{ gpu_tenancy_state | default('') }}"
+      taint: "{{ true if gpu_tenancy_taint | default('') in ['', none] else gpu_tenancy_taint }}"
   register: __nvidia_operator_config
   changed_when: __nvidia_operator_config is changed and not __nvidia_operator_looking

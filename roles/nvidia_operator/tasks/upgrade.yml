@@ -27,3 +27,10 @@
       gpufleet.openshift.nvidia_upgrade: *upgrade
       register: nvidia_operator_result
       when: not ansible_check_mode
+
+    # From 25.10 a ClusterPolicy that does not mention CDI has it on.
+    - name: Fit the tenancy guard's settings to the new operator
+      gpufleet.openshift.gpu_tenancy_guard:
+        state: extended
+        wait_timeout: "{{ nvidia_operator_gpu_timeout }}"
+      when: not ansible_check_mode

@@ -40,7 +40,8 @@ def test_settings_merge_by_key_and_an_unknown_one_is_an_error(cluster):
     assert not succeeds(configure(cluster, spec=first))["changed"]
     succeeds(configure(cluster, spec={"toolkit": {"env": [{"name": "B", "value": "2"}]}}))
     after = policy(cluster)["spec"]
-    assert after["toolkit"].pop("env") == [{"name": "A", "value": "1"}, {"name": "B", "value": "2"}]
+    guard = before["toolkit"].pop("env")
+    assert after["toolkit"].pop("env") == [*guard, {"name": "A", "value": "1"}, {"name": "B", "value": "2"}]
     assert after == before
     assert "spec.tolkit (did you mean toolkit?)" in failure_of(configure(cluster, spec={"tolkit": {}}))
 

@@ -25,7 +25,7 @@ CONSENT = {"disrupt_workloads": True, "restart_drivers": True}
 
 @pytest.fixture(scope="module")
 def cluster(openshift):
-    with_gpu_operator(openshift, {"compute-0": ["A30"] * 4})
+    with_gpu_operator(openshift, {"compute-0": ["A30"] * 4}, tenancy="audit")
     assert wait(openshift, {"compute-0": 4})["compute-0"]["ok"]
     api = openshift.api
     crds.install(api, [crds.crd_for("AcceleratorProfile", "dashboard.opendatahub.io_acceleratorprofiles.yaml")])

@@ -64,9 +64,9 @@ def test_the_audit_agrees_with_the_labs_toolkit(settings):
 def test_a_pod_that_had_its_gpu_has_it_after_every_step(settings):
     runtime = Runtime.read(settings, cdi_by_default=True)
     settings = policy(settings["spec"]["cdi"]["enabled"]) | {"spec": {k: dict(v) for k, v in settings["spec"].items()}}
-    for (section, name), value in runtime.guard_steps():
+    for (section, name), wanted in runtime.guard_steps(settings["spec"]):
         kept = [entry for entry in settings["spec"][section]["env"] if entry["name"] != name]
-        settings["spec"][section]["env"] = kept + ([{"name": name, "value": value}] if value else [])
+        settings["spec"][section]["env"] = kept + ([wanted] if wanted else [])
         assert not runtime.serves_requests or seen(settings, pod("a", container(gpus=1))) == 1
     assert Runtime.read(settings, cdi_by_default=True).is_guarded
 
