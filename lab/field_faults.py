@@ -12,6 +12,7 @@ from typing import Any
 
 from lab import crds, legacy_workloads, pki
 from lab.api import Object, manifest
+from lab.kubelet import UNINITIALIZED
 from lab.nodes import ready_condition
 from lab.standins.base import condition
 from lab.standins.nfd import PREFIX
@@ -207,6 +208,7 @@ FAULTS: dict[str, tuple[str, Fault]] = {
         GPU_NODE,
         lambda lab: lab.set_status(lab.one("Node", GPU_NODE), conditions=[ready_condition(False)]),
     ),
+    "cloud provider": (GPU_NODE, _all(lambda lab: _node(lab, spec={"taints": [UNINITIALIZED]}), NO_GPU)),
     "host stuck": (GPU_NODE, _stuck_host),
     "spent budget": (GPU_NODE, _budgets(1)),
     "two budgets": (GPU_NODE, _budgets(2)),

@@ -13,6 +13,8 @@ from lab.nodes import node_manifest, ready_condition
 from lab.openshift import MCO_NAMESPACE, OpenShift
 
 CLIENT_SIGNER, SERVING_SIGNER = "kubernetes.io/kube-apiserver-client-kubelet", "kubernetes.io/kubelet-serving"
+CLOUDS = ("AWS", "Azure", "GCP", "IBMCloud", "KubeVirt", "Nutanix", "OpenStack", "PowerVS", "VSphere")
+UNINITIALIZED = {"key": "node.cloudprovider.kubernetes.io/uninitialized", "value": "true", "effect": "NoSchedule"}
 
 
 def file_request(api: Api, pem: bytes, signer: str, usages: list[str]) -> str:
@@ -28,8 +30,11 @@ def bootstrapper(cluster: OpenShift) -> Api:
 
 
 class Kubelet:
-    def __init__(self, cluster: OpenShift, name: str, address: str) -> None:
+    """On a dual-stack cluster it has two addresses. No cloud provider knows its machine."""
+
+    def __init__(self, cluster: OpenShift, name: str, address: str, *more_addresses: str) -> None:
         self._cluster, self.name, self.address = cluster, name, address
+        self._more_addresses = more_addresses
         self._key = pki.new_key()
         self._request: str | None = None
         self._api: Api | None = None
@@ -44,7 +49,7 @@ class Kubelet:
             if identity := self._issued(request, "client"):
                 api = Api(self._cluster.url, self._cluster.authority.certificate, identity)
                 self._register(api)
-                self._ask(api, SERVING_SIGNER, "server auth", [self.name, self.address])
+                self._ask(api, SERVING_SIGNER, "server auth", [self.name, self.address, *self._more_addresses])
                 self._api = api
         elif self.serving_identity is None:
             self.serving_identity = self._issued(request, "serving")
@@ -67,8 +72,15 @@ class Kubelet:
         file.write_bytes(base64.b64decode(certificate) + pki.key_pem(self._key))
         return file
 
+    def _has_cloud_provider(self) -> bool:
+        platform = (self._cluster.api.get("Infrastructure", "cluster") or {})["status"]["platformStatus"]
+        manager = platform.get("external", {}).get("cloudControllerManager", {})
+        return platform["type"] in CLOUDS or manager.get("state") == "External"
+
     def _register(self, api: Api) -> None:
         node = node_manifest(self.name, self.address, self._cluster.release, ready=False)
+        node["status"]["addresses"][1:1] = [{"type": "InternalIP", "address": ip} for ip in self._more_addresses]
+        node["spec"]["taints"] += [UNINITIALIZED] if self._has_cloud_provider() else []
         # Only OpenShift's API server lets a kubelet give itself a role.
         role = {"node-role.kubernetes.io/worker": node["metadata"]["labels"].pop("node-role.kubernetes.io/worker")}
         if self._cluster.api.get("Node", self.name) is None:

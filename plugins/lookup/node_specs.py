@@ -26,8 +26,8 @@ RETURN = r"""
 _list:
   description:
     - For each host C(host) (its inventory name), C(fqdn), C(name) (the Node's), C(ip), C(mac), C(provider),
-      C(hypervisor), C(gpus), C(gpu_count), C(vendor), C(model), C(intent) and C(addresses) (what its
-      certificate may name).
+      C(hypervisor), C(gpus), C(gpu_count), C(vendor), C(model), C(intent), C(extra_addresses) and
+      C(addresses) (what its certificate may name).
   type: list
   elements: dict
 """

@@ -37,6 +37,9 @@ options:
         type: list
         elements: str
         default: []
+      provider:
+        description: What makes its machine. One that is V(manual) may be on the cluster's own platform.
+        type: str
 """
 
 EXAMPLES = r"""
@@ -59,6 +62,13 @@ vendors:
   description: For those of O(nodes) that have joined, the vendor of the GPUs that their labels show.
   returned: success
   type: dict
+obstacles:
+  description:
+    - Why some of O(nodes) that have not joined could not. They do not fail the task.
+    - The causes are a cloud provider, a hosted control plane, and a dual-stack cluster with only one address given.
+  returned: success
+  type: list
+  elements: str
 """
 
 from ..module_utils.join.approver import EXPECTED_NODE_OPTIONS
@@ -67,11 +77,12 @@ from ..module_utils.kube.module import ClusterModule
 
 
 def main(module_type: type[ClusterModule] = ClusterModule) -> None:
+    node_options = {**EXPECTED_NODE_OPTIONS, "provider": {"type": "str"}}
     module = module_type(
         {
             "domain": {"type": "str"},
             "id": {"type": "str"},
-            "nodes": {"type": "list", "elements": "dict", "default": [], "options": EXPECTED_NODE_OPTIONS},
+            "nodes": {"type": "list", "elements": "dict", "default": [], "options": node_options},
         }
     )
     params = module.params

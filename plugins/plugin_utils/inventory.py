@@ -5,9 +5,10 @@ from __future__ import annotations
 import difflib
 import functools
 import hashlib
+import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from ..module_utils.addresses import host_address, host_name, mac_address
@@ -20,7 +21,8 @@ from ..module_utils.recipes.accelerators import intent_named
 
 PREFIX = "gpu_node_"
 VARIABLES = [
-    PREFIX + name for name in ("ip", "mac", "name", "hypervisor", "gpus", "provider", "vendor", "model", "intent")
+    PREFIX + name
+    for name in ("ip", "extra_addresses", "mac", "name", "hypervisor", "gpus", "provider", "vendor", "model", "intent")
 ]
 VM_PROVIDERS, METAL_PROVIDERS = ("libvirt", "ovirt"), ("redfish", "manual")
 PROVIDERS = (*VM_PROVIDERS, *METAL_PROVIDERS)
@@ -42,9 +44,10 @@ class NodeSpec:
     vendor: str
     model: str | None
     intent: str | None
+    extra_addresses: list[str] = field(default_factory=list)
 
     def as_data(self) -> dict[str, Any]:
-        return {**asdict(self), "addresses": [self.ip, self.fqdn]}
+        return {**asdict(self), "addresses": [self.ip, self.fqdn, *self.extra_addresses]}
 
 
 class InventoryError(GpuFleetError):
@@ -72,6 +75,15 @@ def _node_name(typed: Any, fqdn: str | None) -> str:
     if len(name) > LONGEST_NODE_NAME:
         raise GpuFleetError(f"{name} is longer than the {LONGEST_NODE_NAME} characters that a Node's name may have")
     return name
+
+
+def _addresses(typed: Any) -> list[str]:
+    """IP addresses and DNS names, as a list or with commas between them."""
+    entries = typed if isinstance(typed, (list, tuple)) else [typed]
+    if not all(entry is None or isinstance(entry, str) for entry in entries):
+        raise GpuFleetError(f"expected addresses in quotes, as a list or with commas, not {str(typed)[:100]}")
+    words = [word for entry in entries for word in (entry or "").replace(",", " ").split()]
+    return [host_address(word) if re.search(r"[:/]|(^|\.)\d+\.?$", word) else host_name(word) for word in words]
 
 
 def _one_of(typed: Any, choices: Collection[str]) -> str:
@@ -119,6 +131,7 @@ def read_node(host: str, variables: Mapping[str, Any], inventory_hosts: Collecti
 
     fqdn = read("its name", host, _fqdn)
     ip = variable("ip", host_address, required=True)
+    extra = [own for own in dict.fromkeys(variable("extra_addresses", _addresses) or ()) if own not in (ip, fqdn)]
     mac = variable("mac", mac_address, derived_mac(fqdn or host))
     node_name = variable("name", lambda typed: _node_name(typed, fqdn), fqdn)
     provider = variable("provider", lambda typed: _one_of(typed, PROVIDERS), "libvirt")
@@ -138,14 +151,27 @@ def read_node(host: str, variables: Mapping[str, Any], inventory_hosts: Collecti
     seen_in_cluster = (variables.get("preflight_result") or {}).get("vendors", {})
     vendor = vendor or (_vendor(model) if model else None) or seen_in_cluster.get(node_name) or "nvidia"
     return NodeSpec(
-        str(host), fqdn, node_name, ip, mac, provider, hypervisor, gpus.as_data(), gpus.count, vendor, model, intent
+        str(host),
+        fqdn,
+        node_name,
+        ip,
+        mac,
+        provider,
+        hypervisor,
+        gpus.as_data(),
+        gpus.count,
+        vendor,
+        model,
+        intent,
+        extra,
     )
 
 
 def conflicts(nodes: Iterable[NodeSpec]) -> list[str]:
     claimants: dict[str, list[str]] = defaultdict(list)
     for node in nodes:
-        claims = [f"address {node.ip}", f"MAC {node.mac}", f"Node name {node.name}"]
+        claims = [f"address {address}" for address in (node.ip, *node.extra_addresses)]
+        claims += [f"MAC {node.mac}", f"Node name {node.name}"]
         if node.hypervisor and isinstance(node.gpus, list):
             claims += [f"card {address} of {node.hypervisor}" for address in node.gpus]
         for claim in claims:

@@ -62,6 +62,7 @@ OTHER_FAULTS = [
     ("first request", "client-csr-pending", "csr-planted"),
     ("never booted", "node-absent", "gpu-9"),
     ("switched off", "node-not-ready", "KubeletNotReady"),
+    ("cloud provider", "cloud-provider-uninitialized", "uninitialized"),
     ("degraded", "node-degraded", "on-disk"),
     ("cordoned", "node-cordoned", "cordoned"),
     ("no catalog", "operator-not-installed", "no operators found"),

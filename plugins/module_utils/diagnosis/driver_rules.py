@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ..hardware.node_labels import is_gpu_resource
+from ..join.obstacles import UNINITIALIZED
 from ..kube.kinds import DEVICE_CONFIG, NVIDIA_DRIVER, POD
 from ..kube.objects import dig, full_name, labels_of, lasting_taints, name_of
 from ..kube.pod_state import trouble_of
@@ -28,7 +29,7 @@ def taint_not_tolerated(scene: Scene) -> Iterator[Sign]:
     tolerations = dig(scene.site.policy, "spec", "daemonsets", "tolerations") or [DEFAULT_TOLERATION]
     for node in scene.nodes_of("nvidia") if scene.site.policy else ():
         for taint in lasting_taints(node):
-            if not tolerates(tolerations, taint):
+            if taint["key"] != UNINITIALIZED and not tolerates(tolerations, taint):
                 yield Sign.on(node, f"the operands do not tolerate its taint {taint['key']}")
 
 

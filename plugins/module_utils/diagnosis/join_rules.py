@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ..join.csr_rules import CLIENT_SIGNER, SERVING_SIGNER, read_request
+from ..join.obstacles import UNINITIALIZED, awaits_cloud_provider
+from ..join.progress import CLOUD_PROVIDER_ADVICE, EXPIRED_ISO_ADVICE
 from ..kube.kinds import CSR, NAMESPACE, POD, PROXY, Object
 from ..kube.objects import dig, full_name, is_ready, name_of
 from ..lifecycle.owners import BARE_METAL_HOST
@@ -61,12 +63,19 @@ def node_image_fails_behind_proxy(scene: Scene) -> Iterator[Sign]:
 @rule(
     "join",
     "Look at the machine's console. It may be off, lack its lease, not reach port 22623, or have booted an image "
-    "older than the cluster, which cannot read its Ignition.",
+    f"older than the cluster, which cannot read its Ignition. {EXPIRED_ISO_ADVICE}",
     vague=True,
 )
 def node_absent(scene: Scene) -> Iterator[Sign]:
     for name in _absent(scene):
         yield Sign(f"Node {name}", "there is no such Node, and no request for one", name)
+
+
+@rule("join", CLOUD_PROVIDER_ADVICE)
+def cloud_provider_uninitialized(scene: Scene) -> Iterator[Sign]:
+    for node in filter(awaits_cloud_provider, scene.nodes):
+        if scene.offers_no_gpu(name_of(node)):
+            yield Sign.on(node, f"it has the taint {UNINITIALIZED}")
 
 
 @rule("join", "Check that the machine runs, and read `oc adm node-logs NODE -u kubelet`.")
@@ -92,6 +101,7 @@ RULES = (
     serving_csr_pending,
     node_image_fails_behind_proxy,
     node_absent,
+    cloud_provider_uninitialized,
     node_not_ready,
     bare_metal_host_stuck,
 )

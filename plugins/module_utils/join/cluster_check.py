@@ -19,6 +19,7 @@ from ..kube.version import running_version
 from ..proof.node_gpus import labelled_vendors
 from .approver import expected_nodes
 from .csr_rules import ExpectedNode, claimed_ips
+from .obstacles import join_obstacles
 
 USUAL_RUN_SECONDS = 3000
 SWITCH = "Switch with `oc config use-context`, or correct the connection options."
@@ -101,4 +102,6 @@ def check_cluster(
         )
     names = {node.name for node in expected}
     vendors = {name_of(node): own[0] for node in nodes if name_of(node) in names and (own := labelled_vendors(node))}
-    return {"cluster": asdict(found), "vendors": vendors, "warnings": warnings}
+    providers = {host_name(entry["name"]): (entry.get("provider") or "").strip().lower() for entry in entries}
+    obstacles, doubts = join_obstacles(infrastructure, nodes, expected, providers)
+    return {"cluster": asdict(found), "vendors": vendors, "obstacles": obstacles, "warnings": [*warnings, *doubts]}

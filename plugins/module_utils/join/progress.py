@@ -10,11 +10,21 @@ from typing import Callable
 from ..kube.kinds import Object
 from ..kube.node_wait import NodeState, Outcome, Waiting
 from ..kube.objects import dig, is_ready
+from ..proof.node_gpus import offering_of
 from .csr_rules import CLIENT_SIGNER, NODE_PREFIX, SERVING_SIGNER, ExpectedNode, Request, claimed_ips
+from .obstacles import UNINITIALIZED, awaits_cloud_provider
 
 # A kubelet without a serving certificate asks for one within seconds of registering, and keeps asking.
 ASKS_WITHIN = datetime.timedelta(minutes=2)
 JOINED = Outcome(True, "Ready, with its serving certificate")
+EXPIRED_ISO_ADVICE = (
+    "An ISO from `oc adm node-image create` expires after 24 to 48 hours and then installs nothing: "
+    "make a new one, switch the server off, and run again."
+)
+CLOUD_PROVIDER_ADVICE = (
+    "The provider initializes only machines of its own platform. "
+    "See the logs of `oc get pods -n openshift-cloud-controller-manager`."
+)
 
 
 @dataclass(frozen=True)
@@ -56,7 +66,8 @@ def _before_registration(expected: ExpectedNode, csrs: Sequence[Csr]) -> Waiting
     else:
         advice = (
             "Check on its console that it boots, gets its reserved address from DHCP, finds its name in DNS "
-            f"(`dig -x {min(expected.ips, default='<address>')}`) and reaches api-int on ports 22623 and 6443."
+            f"(`dig -x {min(expected.ips, default='<address>')}`) and reaches api-int on ports 22623 and 6443. "
+            f"{EXPIRED_ISO_ADVICE}"
         )
     return Waiting("the machine has not asked for a certificate", advice)
 
@@ -70,7 +81,12 @@ def _refused_serving(expected: ExpectedNode, node: Object, csr: Csr) -> NodeStat
             f"The machine came up with address {', '.join(sorted(actual))}, not {', '.join(sorted(expected.ips))}, "
             f"so {refusal}. Check that its DHCP reservation exists and has its MAC.",
         )
-    return Waiting(refusal, "If the node does have those addresses, list them as its own.")
+    if unlisted := sorted(claimed_ips(node, "InternalIP", "ExternalIP").intersection(csr.request.ips) - expected.ips):
+        return Outcome(
+            False,
+            f"The {refusal}. If the machine does have it, put {', '.join(unlisted)} in gpu_node_extra_addresses.",
+        )
+    return Waiting(refusal, "If the node does have those names or addresses, put them in gpu_node_extra_addresses.")
 
 
 def _serving_state(
@@ -104,6 +120,8 @@ def join_state(
     """`kubelet_serves` says whether the kubelet answers over TLS, or None if that cannot be known."""
     if node is None:
         return _before_registration(expected, csrs)
+    if awaits_cloud_provider(node) and not offering_of(node).allocatable:
+        return Waiting(f"it waits for the cloud provider, with the taint {UNINITIALIZED}", CLOUD_PROVIDER_ADVICE)
     ready = is_ready(node)
     serving = _serving_state(expected, node, csrs, kubelet_serves if ready else lambda: None)
     if ready or not (isinstance(serving, Outcome) and serving.ok):

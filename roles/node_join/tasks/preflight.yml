@@ -6,3 +6,6 @@
   run_once: true
   delegate_to: localhost
   become: false
+
+- name: Check that the new nodes can join
+  ansible.builtin.import_tasks: obstacles.yml

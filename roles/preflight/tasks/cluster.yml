@@ -4,7 +4,7 @@
     domain: "{{ preflight_cluster_domain }}"
     id: "{{ preflight_cluster_id }}"
     nodes: >-
-      {{ query('gpufleet.openshift.node_specs') | community.general.keep_keys(target=['name', 'addresses'])
+      {{ query('gpufleet.openshift.node_specs') | community.general.keep_keys(target=['name', 'addresses', 'provider'])
          if 'gpu_nodes' in group_names else [] }}
   register: preflight_result
   run_once: true

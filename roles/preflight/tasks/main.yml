@@ -3,6 +3,13 @@
   ansible.builtin.import_tasks: identity.yml
   tags: always
 
+- name: Check that the new nodes can join
+  ansible.builtin.import_role:
+    name: gpufleet.openshift.node_join
+    tasks_from: obstacles
+    rolespec_validate: false
+  tags: always
+
 - name: The cluster's GPUs are known
   gpufleet.openshift.gpu_cluster_info:
     catalogue: "{{ gpu_catalogue | default(omit, true) }}"

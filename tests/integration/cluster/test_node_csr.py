@@ -12,6 +12,7 @@ from lab.faulty_api import FaultyApi
 from lab.kubelet import CLIENT_SIGNER, SERVING_SIGNER, Kubelet, bootstrapper, file_request
 from lab.nodes import ready_condition
 from lab.sandbox import wait_until
+from lab.tampering import Tampering
 from tests.support.running import failure_of, run_module, succeeds
 
 CLIENT_USAGES, SERVING_USAGES = ["digital signature", "client auth"], ["digital signature", "server auth"]
@@ -137,6 +138,27 @@ def test_a_node_that_came_up_with_another_address_fails_at_once(openshift, kubel
     assert not result["nodes"][0]["ok"]
     assert f"came up with address {kubelet.address}, not 192.0.2.199" in result["nodes"][0]["reason"]
     assert len(result["approved"]) == 1
+
+
+def test_a_dual_stack_node_fails_at_once_until_its_second_address_is_listed(openshift):
+    kubelet = Kubelet(openshift, "dual.ocp4.example.com", "192.0.2.91", "2001:db8::91")
+    [node] = join(openshift, kubelet, [kubelet.address], timeout=20)["nodes"]
+    assert "2001:db8::91 in gpu_node_extra_addresses" in node["reason"] and "Gave up" not in node["reason"]
+    assert join(openshift, kubelet, [kubelet.address, "2001:DB8:0::91"])["nodes"][0]["ok"]
+
+
+def test_a_node_that_its_cloud_provider_has_not_initialized_has_not_joined(openshift, kubelet):
+    with Tampering(openshift) as lab:
+        lab.set_status(lab.one("Infrastructure"), platformStatus={"type": "VSphere"})
+        own = {"name": kubelet.name, "addresses": [kubelet.address]}
+        for stage in ("the client request", "the serving request"):
+            wait_until(lambda: kubelet.step(openshift.api.get) or not all(conditions(openshift).values()), stage)
+            one_pass(openshift, own)
+    wait_until(lambda: kubelet.step(openshift.api.get) or kubelet.serving_identity, "its serving certificate")
+    [node] = one_pass(openshift, own)["nodes"]
+    assert not node["ok"] and "cloud provider" in node["reason"]
+    openshift.api.patch(openshift.api.get("Node", kubelet.name), {"spec": {"taints": None}})
+    assert one_pass(openshift, own)["nodes"][0]["ok"]
 
 
 def test_a_ready_node_has_not_joined_until_it_has_its_serving_certificate(openshift):

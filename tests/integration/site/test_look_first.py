@@ -9,6 +9,7 @@ from lab import paths
 from lab.hardware import Sysfs, profile
 from lab.scenarios import KVM_1, KVM_2, gpu_node
 from lab.servers.dhcpd import existing_mac
+from lab.tampering import Tampering
 from tests.support.access import expired_token
 from tests.support.field_failures import BY_PLAN
 from tests.support.running import run_playbook
@@ -46,6 +47,13 @@ def test_check_mode_plans_every_stage(site):
     ):
         assert any(planned in line for line in run.output.splitlines() if line.startswith("+")), planned
     assert run.output.count("  planned") == 2
+
+
+def test_new_nodes_are_refused_where_a_cloud_provider_would_not_know_them(lab, site):
+    with Tampering(lab.cluster) as changed:
+        changed.set_status(changed.one("Infrastructure"), platformStatus={"type": "VSphere"})
+        said = error_of(site(nodes()))
+    assert FIRST in said and SECOND in said and "platform VSphere" in said
 
 
 def test_all_mistakes_in_the_inventory_are_named_at_once(site):

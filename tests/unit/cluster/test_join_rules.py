@@ -9,6 +9,7 @@ from lab import pki
 from plugins.module_utils.join import csr_rules
 from plugins.module_utils.join.approver import expected_nodes
 from plugins.module_utils.join.cluster_check import Identity, clashes, wrong_cluster
+from plugins.module_utils.join.obstacles import join_obstacles
 from plugins.module_utils.join.progress import Csr, join_state
 from plugins.module_utils.kube.node_wait import Waiting
 from plugins.module_utils.kube.version import running_version
@@ -105,6 +106,47 @@ def test_an_existing_node_of_that_name_must_be_that_worker():
     assert clashes(EXPECTED.values(), [node(), node("other", "not an address")]) == []
     assert "already exists with address 192.0.2.9" in clashes(EXPECTED.values(), [node(address="192.0.2.9")])[0]
     assert "control-plane" in clashes(EXPECTED.values(), [node(**{"node-role.kubernetes.io/master": ""})])[0]
+
+
+def external(state):
+    return {"platformStatus": {"type": "External", "external": {"cloudControllerManager": {"state": state}}}}
+
+
+@pytest.mark.parametrize(
+    ("status", "cause"),
+    [
+        *(({"platformStatus": {"type": kind}}, None) for kind in ("None", "BareMetal", "oVirt", "External")),
+        *(({"platformStatus": {"type": kind}}, f"platform {kind}") for kind in ("VSphere", "Nutanix", "AWS")),
+        ({}, None),
+        ({"platform": "OpenStack"}, "platform OpenStack"),
+        (external("None"), None),
+        (external("External"), "platform External"),
+        ({"platformStatus": {"type": "None"}, "controlPlaneTopology": "External"}, "NodePools"),
+    ],
+)
+def test_a_platform_stops_only_new_machines_that_it_would_not_know(status, cause):
+    def look(provider, *nodes):
+        return join_obstacles({"status": status}, nodes, EXPECTED.values(), {NAME: provider})
+
+    found = [] if cause is None else [True]
+    assert [[cause in text for text in texts] for texts in look("libvirt")] == [found, []]
+    assert [[cause in text for text in texts] for texts in look("manual")] == [[], found]
+    assert look("libvirt", node()) == ([], [])
+
+
+def test_a_dual_stack_cluster_needs_a_new_nodes_second_address():
+    worker = node("compute-0", "192.0.2.20")
+    assert join_obstacles({}, [worker], EXPECTED.values(), {}) == ([], [])
+    worker["status"]["addresses"].append({"type": "InternalIP", "address": "2001:db8::20"})
+    [obstacle], _ = join_obstacles({}, [worker], EXPECTED.values(), {})
+    assert "IPv6" in obstacle and "gpu_node_extra_addresses" in obstacle
+    both = expected_nodes([{"name": NAME, "addresses": ["192.0.2.31", "2001:db8::31"]}])
+    assert join_obstacles({}, [worker], both.values(), {}) == ([], [])
+    assert join_obstacles({}, [worker, node()], EXPECTED.values(), {}) == ([], [])
+
+
+def test_a_machine_that_never_asks_may_have_an_expired_iso():
+    assert "expires after 24 to 48 hours" in join_state(EXPECTED[NAME], None, [], lambda: None).advice
 
 
 def test_during_an_upgrade_the_last_completed_release_counts():

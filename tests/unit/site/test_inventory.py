@@ -105,3 +105,25 @@ def test_what_two_nodes_may_not_share():
     shared = [problem.partition("the same ")[2].split()[0] for problem in conflicts([first, second])]
     assert shared == ["address", "MAC", "Node", "card"]
     assert conflicts([node(), node("gpu-2.ocp4.example.com", ip="192.0.2.32")]) == []
+
+
+@pytest.mark.parametrize(
+    "typed", [["2001:DB8:0::31", "GPU-1.v6.example.com."], " 2001:db8::31, gpu-1.v6.example.com 192.0.2.31"]
+)
+def test_extra_addresses_are_what_the_certificate_may_name_too(typed):
+    assert node(extra_addresses=typed).as_data()["addresses"] == [
+        "192.0.2.31",
+        HOST,
+        "2001:db8::31",
+        "gpu-1.v6.example.com",
+    ]
+    other = node("gpu-2.ocp4.example.com", ip="192.0.2.32", extra_addresses="2001:db8::31")
+    assert "same address 2001:db8::31" in conflicts([node(extra_addresses=typed), other])[0]
+
+
+@pytest.mark.parametrize(
+    "typed", ["2001:db8::31/64", "192.0.2.300", "fe80::1", [31], {"v6": "2001:db8::31"}, "*.a.com"]
+)
+def test_an_extra_address_that_is_none_is_refused(typed):
+    with pytest.raises(InventoryError, match="gpu_node_extra_addresses"):
+        node(extra_addresses=typed)
