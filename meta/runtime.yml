@@ -32,6 +32,7 @@ action_groups:
     - nvidia_sharing
     - nvidia_upgrade
     - olm_operator
+    - paused_pools
     - stale_crd
 
 plugin_routing:
@@ -61,4 +62,5 @@ plugin_routing:
     nvidia_sharing: {action_plugin: gpufleet.openshift.on_controller}
     nvidia_upgrade: {action_plugin: gpufleet.openshift.on_controller}
     olm_operator: {action_plugin: gpufleet.openshift.on_controller}
+    paused_pools: {action_plugin: gpufleet.openshift.on_controller}
     stale_crd: {action_plugin: gpufleet.openshift.on_controller}

@@ -1,7 +1,7 @@
 ---
 - name: The nodes are known
   ansible.builtin.import_playbook: plays/nodes.yml
-  vars: {needs_nodes: false}
+  vars: {__nodes_are_optional: true}
 
 - name: The inventory can be read
   hosts: "{{ 'gpu_nodes_surveyed' if survey_node_fqdn | default('', true) | trim else 'gpu_nodes' }}"
@@ -16,24 +16,24 @@
 
 - name: The cluster is looked at
   ansible.builtin.import_playbook: plays/look.yml
-  vars: {stage: preflight, entry: cluster}
+  vars: {__look_stage: preflight, __look_entry: cluster}
   tags: always
 
 - name: The stage dns_records is looked at
   ansible.builtin.import_playbook: plays/look.yml
-  vars: {stage: dns_records}
+  vars: {__look_stage: dns_records}
 
 - name: The stage dhcp_reservations is looked at
   ansible.builtin.import_playbook: plays/look.yml
-  vars: {stage: dhcp_reservations}
+  vars: {__look_stage: dhcp_reservations}
 
 - name: The stage passthrough_vm is looked at
   ansible.builtin.import_playbook: plays/look.yml
-  vars: {stage: passthrough_vm}
+  vars: {__look_stage: passthrough_vm}
 
 - name: The stage bare_metal is looked at
   ansible.builtin.import_playbook: plays/look.yml
-  vars: {stage: bare_metal}
+  vars: {__look_stage: bare_metal}
 
 - name: Each node's first broken link is known
   hosts: "{{ 'gpu_nodes_surveyed' if survey_node_fqdn | default('', true) | trim else 'gpu_nodes' if groups.gpu_nodes | default([]) else 'localhost' }}"

@@ -15,60 +15,60 @@
 
 - name: The cluster is looked at
   ansible.builtin.import_playbook: plays/look.yml
-  vars: {stage: preflight, entry: cluster}
+  vars: {__look_stage: preflight, __look_entry: cluster}
   tags: always
 
 - name: The stage dns_records is looked at
   ansible.builtin.import_playbook: plays/look.yml
-  vars: {stage: dns_records}
+  vars: {__look_stage: dns_records}
 
 - name: The stage dhcp_reservations is looked at
   ansible.builtin.import_playbook: plays/look.yml
-  vars: {stage: dhcp_reservations}
+  vars: {__look_stage: dhcp_reservations}
 
 - name: The stage passthrough_vm is looked at
   ansible.builtin.import_playbook: plays/look.yml
-  vars: {stage: passthrough_vm}
+  vars: {__look_stage: passthrough_vm}
 
 - name: The stage bare_metal is looked at
   ansible.builtin.import_playbook: plays/look.yml
-  vars: {stage: bare_metal}
+  vars: {__look_stage: bare_metal}
 
 - name: The stage node_join is looked at
   ansible.builtin.import_playbook: plays/look.yml
-  vars: {stage: node_join}
+  vars: {__look_stage: node_join}
 
 - name: The stage nfd is looked at
   ansible.builtin.import_playbook: plays/look.yml
-  vars: {stage: nfd}
+  vars: {__look_stage: nfd}
 
 - name: The stage recipes is looked at
   ansible.builtin.import_playbook: plays/look.yml
-  vars: {stage: recipes}
+  vars: {__look_stage: recipes}
 
 - name: The stage entitlement is looked at
   ansible.builtin.import_playbook: plays/look.yml
-  vars: {stage: entitlement}
+  vars: {__look_stage: entitlement}
 
 - name: The stage nvidia_operator is looked at
   ansible.builtin.import_playbook: plays/look.yml
-  vars: {stage: nvidia_operator}
+  vars: {__look_stage: nvidia_operator}
 
 - name: The stage amd_operator is looked at
   ansible.builtin.import_playbook: plays/look.yml
-  vars: {stage: amd_operator}
+  vars: {__look_stage: amd_operator}
 
 - name: The stage gpu_sharing is looked at
   ansible.builtin.import_playbook: plays/look.yml
-  vars: {stage: gpu_sharing}
+  vars: {__look_stage: gpu_sharing}
 
 - name: The stage smoke_test is looked at
   ansible.builtin.import_playbook: plays/look.yml
-  vars: {stage: smoke_test}
+  vars: {__look_stage: smoke_test}
 
 - name: The stage gpu_tenancy is looked at
   ansible.builtin.import_playbook: plays/look.yml
-  vars: {stage: gpu_tenancy}
+  vars: {__look_stage: gpu_tenancy}
 
 - name: The plan is complete
   hosts: "{{ 'gpu_nodes_surveyed' if survey_node_fqdn | default('', true) | trim else 'gpu_nodes' }}"

@@ -15,7 +15,7 @@
         rolespec_validate: false
       tags: preflight
 
-# Preflight has handed the same values to the same modules. Validating each role's would cost a process for each host.
+# Preflight has validated all roles' variables in one process. Ansible's own validation takes one for each host and role.
 - name: The GPU nodes are in the cluster and pass CUDA
   hosts: "{{ 'gpu_nodes_surveyed' if survey_node_fqdn | default('', true) | trim else 'gpu_nodes' }}"
   gather_facts: false
@@ -126,3 +126,12 @@
             name: gpufleet.openshift.report
             rolespec_validate: false
           tags: [always, report]
+
+        - name: Fail for a pool that is still paused # noqa: run-once[task]
+          vars:
+            __site_pauses: "{{ report_result.findings | default([]) | selectattr('id', 'eq', 'pool-paused') | selectattr('severity', 'eq', 'error') }}"
+          ansible.builtin.fail:
+            msg: "{{ __site_pauses | map(attribute='evidence') | join(' ') }}"
+          when: __site_pauses | length > 0
+          run_once: true
+          tags: always

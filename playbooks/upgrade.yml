@@ -23,7 +23,7 @@
       run_once: true
       when: not ansible_check_mode
       vars:
-        upgrade_results: "{{ nvidia_operator_result.nodes | rejectattr('ok') + upgrade_test.nodes }}"
+        __upgrade_results: "{{ nvidia_operator_result.nodes | rejectattr('ok') + __upgrade_test.nodes }}"
       block:
         - name: The recipes' test images are known
           gpufleet.openshift.gpu_recipe_info:
@@ -32,7 +32,7 @@
             catalogue: "{{ gpu_catalogue | default(omit, true) }}"
             installed: true
             check: false
-          register: upgrade_recipes
+          register: __upgrade_recipes
           delegate_to: localhost
           become: false
 
@@ -40,14 +40,14 @@
           gpufleet.openshift.gpu_smoke_test:
             nodes: "{{ nvidia_operator_result.nodes | selectattr('ok') | map(attribute='name') }}"
             image: "{{ smoke_test_image | default(omit) }}"
-            node_images: "{{ upgrade_recipes.smoke_tests }}"
+            node_images: "{{ __upgrade_recipes.smoke_tests }}"
             namespace: "{{ smoke_test_namespace | default(omit) }}"
             wait_timeout: "{{ smoke_test_timeout | default(omit, true) }}"
-          register: upgrade_test
+          register: __upgrade_test
           delegate_to: localhost
           become: false
 
         - name: The result for each node is shown
           ansible.builtin.debug:
-            msg: "{{ upgrade_results | gpufleet.openshift.table(['name', 'driver', 'reason']) }}"
-          failed_when: upgrade_results | rejectattr('ok') | length > 0
+            msg: "{{ __upgrade_results | gpufleet.openshift.table(['name', 'driver', 'reason']) }}"
+          failed_when: __upgrade_results | rejectattr('ok') | length > 0

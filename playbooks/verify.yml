@@ -1,7 +1,7 @@
 ---
 - name: The nodes are known
   ansible.builtin.import_playbook: plays/nodes.yml
-  vars: {needs_nodes: false}
+  vars: {__nodes_are_optional: true}
 
 - name: The GPU nodes still work
   hosts: "{{ 'gpu_nodes_surveyed' if survey_node_fqdn | default('', true) | trim else 'gpu_nodes' if groups.gpu_nodes | default([]) else 'localhost' }}"

@@ -11,6 +11,11 @@ options:
       - A key that the CRD does not know is an error.
     type: dict
     default: {}
+  left_out_nodes:
+    description: Nodes that the run is not about. A change of settings that their GPUs depend on is refused.
+    type: list
+    elements: str
+    default: []
 notes:
   - The oldest resource of the kind is adopted, whatever its name and namespace.
   - An object that Argo CD or ACM owns is not written to. If it differs, the task fails and gives the patch.

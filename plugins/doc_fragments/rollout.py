@@ -18,9 +18,24 @@ options:
     elements: str
     default: []
   move_existing_nodes:
-    description: Consent to move existing GPU nodes into the pool, which reboots them.
+    description:
+      - Consent to move existing GPU nodes into the pool, which reboots them.
+      - V(true), or the names of the Nodes that it holds for.
+    type: raw
+    default: false
+  consent_name:
+    description: What a refusal calls O(move_existing_nodes), such as the caller's own variable.
+    type: str
+    default: move_existing_nodes
+  spare_other_nodes:
+    description: Whether a member of the pool that is not in O(nodes) reboots only with O(move_existing_nodes).
     type: bool
     default: false
+  left_out_nodes:
+    description: Nodes that must be neither drained nor rebooted, whatever the consent.
+    type: list
+    elements: str
+    default: []
   drain_check:
     description: Whether to forecast the drains first, and refuse unless all would finish.
     type: bool

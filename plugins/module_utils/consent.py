@@ -12,6 +12,7 @@ from .errors import GpuFleetError
 from .wording import listing
 
 CONSENT_OPTION = {"type": "raw", "default": False}
+LEFT_OUT_OPTION = {"type": "list", "elements": "str", "default": []}
 
 
 @dataclass(frozen=True)
@@ -36,11 +37,13 @@ class Consent:
         return sorted({node for node in nodes if not self.covers(node)})
 
 
+def left_out_refusal(affected: Iterable[str], left_out: Iterable[str], change: str) -> str:
+    """No consent reaches a node that --limit or a survey leaves out. Empty if the change reaches none of those."""
+    outsiders = listing(sorted(set(affected) & set(left_out)))
+    advice = "Run it without --limit and without a survey's node."
+    return outsiders and f"{change} That reaches {outsiders}, which this run leaves out. {advice}"
+
+
 def refuse_if_left_out(affected: Iterable[str], left_out: Iterable[str], change: str) -> None:
-    """No consent reaches a node that --limit or a survey leaves out."""
-    outsiders = sorted(set(affected) & set(left_out))
-    if outsiders:
-        raise GpuFleetError(
-            f"{change} That reaches {listing(outsiders)}, which this run leaves out. "
-            "Run it without --limit and without a survey's node."
-        )
+    if refusal := left_out_refusal(affected, left_out, change):
+        raise GpuFleetError(refusal)

@@ -23,12 +23,12 @@ options:
   nodes:
     description:
       - The nodes, which need not exist yet. Each has a C(name), and may have C(model), C(vendor), C(gpu_count),
-        C(intent) and the C(pool) for its tuning.
+        C(intent), C(tuning) (false leaves it untuned) and the C(pool) for its tuning.
     type: list
     elements: dict
     required: true
   other_nodes:
-    description: In the same form, what is known of the cluster's other GPU nodes. Their settings count too.
+    description: In the same form, the other GPU nodes, also those still to join. Their settings count too.
     type: list
     elements: dict
     default: []
@@ -39,7 +39,7 @@ options:
     type: dict
     default: {}
   amd:
-    description: Likewise C(spec), C(source), C(channel) and C(version).
+    description: Likewise C(spec), C(source), C(channel) and C(version), and the C(pool) for AMD nodes' tuning.
     type: dict
     default: {}
   apply:

@@ -56,6 +56,7 @@ patches:
   type: dict
 """
 
+from ..module_utils.consent import LEFT_OUT_OPTION
 from ..module_utils.kube.module import ClusterModule
 from ..module_utils.nfd.instance import ensure_instance
 
@@ -66,6 +67,7 @@ def main(module_type: type[ClusterModule] = ClusterModule) -> None:
             "example": {"type": "dict", "default": {}},
             "namespace": {"type": "str", "default": "openshift-nfd"},
             "spec": {"type": "dict", "default": {}},
+            "left_out_nodes": LEFT_OUT_OPTION,
             "vendors": {"type": "list", "elements": "str", "choices": ["nvidia", "amd"], "default": ["nvidia"]},
         }
     )

@@ -103,7 +103,7 @@ def plan_moves(
         homes = pools_selecting(node, pools)
         if homes == [name]:
             continue
-        consent = options.move_existing_nodes or (is_required and _is_new(node, time.time()))
+        consent = options.consent.covers(node_name) or (is_required and _is_new(node, time.time()))
         labels = _joining_labels(node, pool)
         if homes == [MASTER]:
             problem = f"{node_name} is a control plane node and cannot join the pool {name}. Aim at the pool master."
@@ -117,7 +117,7 @@ def plan_moves(
         elif not consent:
             problem = (
                 f"{node_name} is an existing node that needs the config too, and moving it to the pool {name} "
-                "reboots it. Consent with move_existing_nodes (in the role: entitlement_move_existing_nodes)."
+                f"reboots it. Consent with {options.consent_name}."
             )
         else:
             moves.labels[node_name] = labels
@@ -140,8 +140,5 @@ def objections_to_creating(
                 f"{has_label} put it in two custom pools, and it would no longer be updated. "
                 f"Take that label off, or aim at the pool {others[0]}."
             )
-        elif not (options.move_existing_nodes or _is_new(node, time.time())):
-            yield (
-                f"{has_label} move and reboot it. Take that label off, or consent with move_existing_nodes "
-                "(in the role: entitlement_move_existing_nodes)."
-            )
+        elif not (options.consent.covers(node_name) or (node_name in options.nodes and _is_new(node, time.time()))):
+            yield f"{has_label} move and reboot it. Take that label off, or consent with {options.consent_name}."

@@ -7,9 +7,10 @@ import posixpath
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+from ..consent import CONSENT_OPTION, LEFT_OUT_OPTION, Consent
 from ..errors import GpuFleetError
 from .ignition import DEFAULT_MODE, File
 
@@ -17,7 +18,10 @@ ALLOWANCES = ["paused", "degraded", "stalled", "no_nodes", "unknown_drain"]
 ROLLOUT_OPTIONS: dict[str, dict[str, Any]] = {
     "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
     "nodes": {"type": "list", "elements": "str", "default": []},
-    "move_existing_nodes": {"type": "bool", "default": False},
+    "move_existing_nodes": CONSENT_OPTION,
+    "consent_name": {"type": "str", "default": "move_existing_nodes"},
+    "spare_other_nodes": {"type": "bool", "default": False},
+    "left_out_nodes": LEFT_OUT_OPTION,
     "drain_check": {"type": "bool", "default": True},
     "allow": {"type": "list", "elements": "str", "choices": ALLOWANCES, "default": []},
     "wait_timeout": {"type": "int"},
@@ -53,7 +57,10 @@ class Config:
 class Options:
     nodes: tuple[str, ...] = ()
     gpu_pool: str = ""
-    move_existing_nodes: bool = False
+    consent: Consent = field(default_factory=Consent)  # to move and reboot existing nodes
+    consent_name: str = "move_existing_nodes"
+    spare_other_nodes: bool = False
+    left_out_nodes: tuple[str, ...] = ()
     drain_check: bool = True
     allow: frozenset[str] = frozenset()
     wait_timeout: int | None = None
@@ -73,7 +80,10 @@ def read_options(params: Mapping[str, Any]) -> Options:
     return Options(
         nodes=tuple(dict.fromkeys(filter(None, names))),
         gpu_pool=object_name(params.get("gpu_pool"), "pool"),
-        move_existing_nodes=bool(params["move_existing_nodes"]),
+        consent=Consent.parse(params["move_existing_nodes"], "move_existing_nodes"),
+        consent_name=params["consent_name"],
+        spare_other_nodes=bool(params["spare_other_nodes"]),
+        left_out_nodes=tuple(params["left_out_nodes"] or ()),
         drain_check=params["drain_check"] is not False,
         allow=frozenset(params["allow"] or ()),
         wait_timeout=params["wait_timeout"],

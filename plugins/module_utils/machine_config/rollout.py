@@ -16,8 +16,10 @@ from ..kube.kinds import MACHINE_CONFIG, MACHINE_CONFIG_POOL, NODE, SECRET, Obje
 from ..kube.objects import MANAGED_BY, annotations_of, dig, is_ours, labels_of
 from ..kube.own_namespace import OWN_NAMESPACE, ensure_own_namespace
 from . import pausing
+from .bystanders import bystander_refusals
 from .disruption import NONE, REBOOT
 from .following import Follower, RenderFailure
+from .leftover_pauses import lift_harmless
 from .plan import Plan, PoolPlan, make_plan
 from .pools import WORKER, note
 from .request import Config, Options, refuse_oversize
@@ -154,21 +156,14 @@ def _rebooted(expected: Collection[str], plan: Plan, before: dict[str, Object], 
     return [name for pool in plan.active for name in pool.actions if has_rebooted(name)]
 
 
-def _refuse(cluster: Cluster, plan: Plan, refusals: list[str], check_mode: bool) -> tuple[str, bool]:
-    """The message, and whether anything had to change: a pause of ours is lifted even now."""
-    ours = [pool for pool in plan.pools if pausing.paused_by_us_for(pool.pool)]
-    if check_mode:
-        # A preflight that refuses is followed by no real run.
-        waiting = [
-            f"The pool {pool.name} is still paused by an interrupted run. Clear the above and run this again, or use "
-            f"`oc patch mcp {pool.name} --type merge -p '{json.dumps({'spec': {'paused': False}})}'`."
-            for pool in ours
-        ]
-        return "\n".join([*refusals, *waiting, "Nothing was changed."]), False
-    for pool in ours:
-        pausing.resume(cluster, pool.pool)
-    resumed = [f"The pool {pool.name}, which an interrupted run had paused, is resumed." for pool in ours]
-    return "\n".join([*refusals, *(resumed or ["Nothing was changed."])]), bool(ours)
+def _refuse(cluster: Cluster, state: State, plan: Plan, refusals: list[str], check_mode: bool) -> tuple[str, bool]:
+    """The message, and whether anything had to change: a pause of ours that holds nothing back is lifted even now."""
+    pauses = lift_harmless(cluster, state, [pool.pool for pool in plan.pools], check_mode)
+    state_now = "is still paused, until a real run" if check_mode else "is resumed"
+    notes = [f"The pool {name}, which an interrupted run had paused, {state_now}." for name in pauses["resumed"]]
+    notes += [pool["reason"] for pool in pauses["stuck"]]
+    changed = bool(pauses["resumed"]) and not check_mode
+    return "\n".join([*refusals, *notes, *([] if changed else ["Nothing was changed."])]), changed
 
 
 def roll_out(
@@ -203,8 +198,8 @@ def roll_out(
     }
     # A rollout that is only followed cannot be held back, and half-way through its budgets are rightly spent.
     drain_refusals = _drain_refusals(forecasts, options) if plan.writes or plan.labels else []
-    if refusals := [*plan.refusals, *drain_refusals]:
-        message, changed = _refuse(cluster, plan, refusals, check_mode)
+    if refusals := [*plan.refusals, *bystander_refusals(moving, options), *drain_refusals]:
+        message, changed = _refuse(cluster, state, plan, refusals, check_mode)
         raise GpuFleetError(message, **{**result, "changed": changed})
     result |= {"diff": _diff(plan), "warnings": plan.warnings + waiting}
     if check_mode:

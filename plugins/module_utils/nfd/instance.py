@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from ..consent import refuse_if_left_out
 from ..errors import GpuFleetError
 from ..kube.client import Cluster
-from ..kube.kinds import NFD_INSTANCE, Object
-from ..kube.objects import dig, full_name
+from ..kube.kinds import NFD_INSTANCE, NODE, Object
+from ..kube.objects import dig, full_name, name_of
 from ..kube.version import release_of
 from ..olm.config import apply_changes, oldest, plan_change, schema_of
 from ..olm.settings import merge
+from ..proof.node_gpus import labelled_vendors
 from .rules import hides_nvidia, plan_rule
 
 # In between, the operator has no default image. Some 4.17 have none either, and their example then names one.
@@ -45,5 +47,10 @@ def ensure_instance(cluster: Cluster, params: Mapping[str, Any], check_mode: boo
     warnings = image_warnings(str(instance), instance.after, release)
     vendors = [v for v in dict.fromkeys(params["vendors"]) if v == "amd" or hides_nvidia(instance.after)]
     rules = [plan_rule(cluster, vendor, params["namespace"], release) for vendor in vendors]
+    if instance.exists and instance.is_needed and params["left_out_nodes"]:
+        labelled = [name_of(node) for node in cluster.items(NODE) if labelled_vendors(node)]
+        refuse_if_left_out(
+            labelled, params["left_out_nodes"], f"This changes {instance}, whose labels keep the drivers on."
+        )
     result = apply_changes(cluster, [instance, *rules], check_mode)
     return {**result, "name": full_name(instance.item), "warnings": warnings}

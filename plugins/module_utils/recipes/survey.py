@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -39,13 +39,16 @@ class Member:
 
 
 def _members(cluster: Cluster, library: Library, params: Mapping[str, Any]) -> dict[str, Member]:
-    """The named nodes, and all others that the operators serve."""
+    """The inventory's nodes, and all others that the operators serve."""
     resolved = functools.cache(functools.partial(resolve, library))
     live = {name_of(node): node for node in cluster.items(NODE)}
     entries: dict[str, Mapping[str, Any]] = {
         name: {"vendor": vendors[0]} for name, node in live.items() if (vendors := labelled_vendors(node))
     }
-    entries |= {name: entry for entry in params["other_nodes"] or () if (name := host_name(entry["name"])) in entries}
+    for entry in params["other_nodes"] or ():
+        # The labels know the vendor of cards that the inventory gives by address. Without either, nothing is known.
+        if (name := host_name(entry["name"])) in entries or entry.get("model"):
+            entries[name] = {**entry, **entries.get(name, {})}
     entries |= {host_name(entry["name"]): entry for entry in params["nodes"]}
     members = {}
     for name, entry in entries.items():
@@ -114,6 +117,18 @@ def _pinned_driver(member: Member, nvidia: Mapping[str, Any]) -> str | None:
     return str(nvidia["driver"].get("version") or dig(nvidia["spec"], "driver", "version") or "").strip()
 
 
+def _rollouts(members: Iterable[Member], named: Sequence[Member], params: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """A pool's tuning follows from all its nodes, and is rolled out for the named ones."""
+    names = {member.name for member in named}
+    pools: dict[str, dict[str, Resolved]] = {}
+    for member in (member for member in members if member.entry.get("tuning", member.name in names)):
+        given = member.entry.get("pool") or dig(params[member.vendor], "pool") or ""
+        pool = given.strip().lower() or f"tuned-{member.recipe.accelerator or 'gpu'}"
+        pools.setdefault(pool, {})[member.name] = member.recipe
+    rollouts = tuning_configs({pool: recipes for pool, recipes in pools.items() if names & recipes.keys()})
+    return [{**rollout, "nodes": [name for name in rollout["nodes"] if name in names]} for rollout in rollouts]
+
+
 def survey(cluster: Cluster, params: Mapping[str, Any]) -> dict[str, Any]:
     members = _members(cluster, Library(params["recipes"], Catalogue(params["catalogue"])), params)
     _refuse_foreign_images(list(members.values()))
@@ -126,10 +141,6 @@ def survey(cluster: Cluster, params: Mapping[str, Any]) -> dict[str, Any]:
             result[vendor] = arguments_of(cluster, list(recipes.values()), own[vendor], params["apply"])
             result["differences"] += result[vendor].pop("differences")
     shared = cluster_facts(cluster, own)
-    pools: dict[str, dict[str, Resolved]] = {}
-    for member in named if params["tuning"] else ():
-        pool = (member.entry.get("pool") or "").strip().lower() or f"tuned-{member.recipe.accelerator or 'gpu'}"
-        pools.setdefault(pool, {})[member.name] = member.recipe
     tests = {member.name: dig(member.recipe.settings, "images", "smoke_test") for member in named}
     nodes = [_judge(m, shared, _pinned_driver(m, result.get("nvidia", {})), params["installed"]) for m in named]
     excused = [] if params["check"] else [node for node in nodes if not node["ok"]]
@@ -140,5 +151,5 @@ def survey(cluster: Cluster, params: Mapping[str, Any]) -> dict[str, Any]:
         "smoke_tests": [
             {"node": name, "image": t["image"], "command": t.get("command", [])} for name, t in tests.items() if t
         ],
-        "rollouts": tuning_configs(pools),
+        "rollouts": _rollouts(members.values(), named, params) if params["tuning"] else [],
     }

@@ -1,4 +1,9 @@
 ---
+- name: Read the nodes' settings
+  gpufleet.openshift._settings: {role: entitlement}
+  register: __entitlement_settings
+  run_once: true
+
 - name: Without a certificate, the Driver Toolkit serves
   ansible.builtin.import_tasks: toolkit.yml
 

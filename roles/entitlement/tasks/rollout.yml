@@ -10,7 +10,11 @@
     state: "{{ __entitlement_state }}"
     nodes: "{{ __entitlement_nodes }}"
     remove_old: "{{ entitlement_remove_old | default(false, true) }}"
-    move_existing_nodes: "{{ entitlement_move_existing_nodes | default(false, true) }}"
+    move_existing_nodes: "{{ __entitlement_settings.consent.entitlement_move_existing_nodes }}"
+    consent_name: entitlement_move_existing_nodes
+    # Naming a pool, or taking the entitlement off, asks for the reboot of all that have it.
+    spare_other_nodes: "{{ __entitlement_state == 'present' and not entitlement_pool | default('', true) | trim }}"
+    left_out_nodes: "{{ __entitlement_settings.left_out }}"
     drain_check: "{{ omit if entitlement_drain_check in ['', none] else entitlement_drain_check }}"
     allow: "{{ entitlement_allow | default([], true) }}"
     wait_timeout: "{{ entitlement_timeout | default(omit, true) }}"

@@ -1,6 +1,5 @@
 ---
-__entitlement_nodes: >-
-  {{ query('gpufleet.openshift.node_specs') | selectattr('vendor', 'eq', 'nvidia') | map(attribute='name') | list }}
+__entitlement_nodes: "{{ __entitlement_settings.nodes | selectattr('vendor', 'eq', 'nvidia') | map(attribute='name') | list }}"
 __entitlement_state: "{{ entitlement_state | default('present', true) | trim | lower }}"
 __entitlement_is_given: >-
   {{ [entitlement_certificate, entitlement_content] | select | join | trim | length > 0

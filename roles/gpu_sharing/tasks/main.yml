@@ -4,6 +4,11 @@
   register: __gpu_sharing_settings
   run_once: true
 
+- name: Resolve the recipes, if their stage has not
+  ansible.builtin.include_role: {name: gpufleet.openshift.recipes, tasks_from: resolve}
+  when: recipes_result is undefined
+  run_once: true
+
 - name: The nodes' GPUs are shared as wanted
   gpufleet.openshift.nvidia_sharing:
     nodes: "{{ __gpu_sharing_nodes }}"

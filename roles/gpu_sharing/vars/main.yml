@@ -1,5 +1,5 @@
 ---
-__gpu_sharing_all: "{{ __gpu_sharing_settings.nodes | zip(__gpu_sharing_settings.nodes | map(attribute='settings')) | map('list') | map('combine') | list }}"
+__gpu_sharing_all: "{{ __gpu_sharing_settings.nodes | gpufleet.openshift._with_settings }}"
 # AMD nodes may inherit a mode from a group.
 __gpu_sharing_nodes: >-
   {{ __gpu_sharing_all | selectattr('mode') | selectattr('vendor', 'eq', 'nvidia') | list

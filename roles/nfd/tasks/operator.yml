@@ -19,6 +19,7 @@
     example: "{{ __nfd_install.examples.NodeFeatureDiscovery | default({}) }}"
     namespace: "{{ __nfd_install.namespace }}"
     spec: "{{ nfd_spec }}"
+    left_out_nodes: "{{ __nfd_settings.left_out }}"
     vendors: "{{ __nfd_nodes | map(attribute='vendor') | unique }}"
   register: __nfd_config
   changed_when: __nfd_config is changed and not __nfd_looking

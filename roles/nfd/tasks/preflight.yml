@@ -1,4 +1,9 @@
 ---
+- name: Read the nodes' settings
+  gpufleet.openshift._settings: {role: nfd}
+  register: __nfd_settings
+  run_once: true
+
 - name: Node Feature Discovery can be installed
   ansible.builtin.import_tasks: operator.yml
   vars:

@@ -16,6 +16,9 @@
     msg: passthrough_host_reboot_timeout is '{{ passthrough_host_reboot_timeout }}', not a number of seconds.
   when: __passthrough_host_timeout | string is not match('[1-9][0-9]*$')
 
+- name: Check the names of the hypervisor's variables
+  gpufleet.openshift._settings: {role: passthrough_host}
+
 - name: There are packages to install
   when: __passthrough_host_switches.install_packages | bool
   block:

@@ -1,4 +1,8 @@
 ---
+# First, so that no mistake found below can leave a pool paused in silence.
+- name: Look for paused pools
+  ansible.builtin.import_tasks: pauses.yml
+
 - name: The inventory has no mistakes
   ansible.builtin.import_tasks: inventory.yml
 

@@ -27,7 +27,7 @@
       nodes_with_a_gpu: "{{ __preflight_table if __preflight_gpus.nodes else 'none that the labels show' }}"
   run_once: true
 
-# The modules check these values. Validating each role's as well would cost a process for each host.
+# The check of the inventory has validated these roles' variables, in one process for all hosts.
 - name: Nothing stands in the way of dns_records
   ansible.builtin.import_role:
     name: gpufleet.openshift.dns_records

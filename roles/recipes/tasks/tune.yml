@@ -4,7 +4,10 @@
     configs: "{{ item.configs }}"
     gpu_pool: "{{ item.pool }}"
     nodes: "{{ item.nodes }}"
-    move_existing_nodes: "{{ recipes_move_existing_nodes or omit }}"
+    move_existing_nodes: "{{ __recipes_settings.consent.recipes_move_existing_nodes }}"
+    consent_name: recipes_move_existing_nodes
+    spare_other_nodes: true
+    left_out_nodes: "{{ __recipes_settings.left_out }}"
   loop: "{{ recipes_result.rollouts }}"
   loop_control:
     label: "{{ item.pool }}"

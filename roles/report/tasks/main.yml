@@ -11,6 +11,13 @@
       register: __report_gpus
       failed_when: false
 
+    - name: Look for pools that are still paused
+      gpufleet.openshift.paused_pools:
+      register: __report_pauses
+      check_mode: true
+      changed_when: false
+      failed_when: false
+
     - name: The report is put together
       ansible.builtin.set_fact:
         report_result: "{{ lookup('gpufleet.openshift.run_report', __report_kind) }}"

@@ -8,13 +8,13 @@ argument_specs:
         description:
           - The image for NVIDIA nodes. The recipe's, or NVIDIA's CUDA 12.5 sample, unless given. For a mirror,
             give a digest.
-          - "Scope: node."
+          - "Scope: cluster."
         type: str
         default: ""
       smoke_test_amd_image:
         description:
           - The image for AMD nodes. AMD's rocm-terminal unless given.
-          - "Scope: node."
+          - "Scope: cluster."
         type: str
         default: ""
       smoke_test_namespace:

@@ -1,7 +1,17 @@
 ---
+- name: Read the nodes' settings
+  gpufleet.openshift._settings: {role: smoke_test}
+  register: __smoke_test_settings
+  run_once: true
+
+- name: Resolve the recipes, if their stage has not
+  ansible.builtin.include_role: {name: gpufleet.openshift.recipes, tasks_from: resolve}
+  when: recipes_result is undefined
+  run_once: true
+
 - name: The GPUs have been tried
   gpufleet.openshift.gpu_smoke_test:
-    nodes: "{{ query('gpufleet.openshift.node_specs') | map(attribute='name') }}"
+    nodes: "{{ __smoke_test_settings.nodes | map(attribute='name') }}"
     image: "{{ smoke_test_image }}"
     amd_image: "{{ smoke_test_amd_image }}"
     node_images: "{{ recipes_result.smoke_tests | default([]) }}"

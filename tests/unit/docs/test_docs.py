@@ -13,6 +13,7 @@ from lab.paths import CHECKOUT
 from plugins.module_utils.diagnosis.walk import RULES
 from plugins.plugin_utils import inventory
 from tests.support.recipes import resolved, write
+from tests.support.tasks import maps_in
 
 PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md")), *sorted(CHECKOUT.glob("roles/*/README.md"))]
 ROLES = sorted(folder.name for folder in (CHECKOUT / "roles").iterdir())
@@ -27,13 +28,6 @@ def blocks(language):
         for page in PAGES
         for number, text in enumerate(re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.M | re.S))
     ]
-
-
-def maps_in(value):
-    if isinstance(value, dict):
-        yield value
-    for entry in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
-        yield from maps_in(entry)
 
 
 def assert_tasks_fit_their_modules(data):

@@ -5,6 +5,7 @@ import pytest
 
 from lab.api import timestamp
 from lab.standins.rendering import file_config
+from plugins.module_utils.consent import Consent
 from plugins.module_utils.errors import GpuFleetError
 from plugins.module_utils.machine_config.gpu_pool import gpu_pool_name, new_pool
 from plugins.module_utils.machine_config.ignition import File
@@ -105,32 +106,34 @@ def test_a_new_node_joins_and_an_existing_one_needs_consent():
     assert (actions(careful), careful.refusals) == ({"new": "reboot"}, [])
     assert careful.labels == {"new": {"node-role.kubernetes.io/gpu": ""}}
     assert careful.warnings[0].startswith("w1 is an existing node")
-    assert set(actions(plan(state, "", nodes=("new",), also=["w1"], move_existing_nodes=True))) == {"new", "w1"}
+    assert set(actions(plan(state, "", nodes=("new",), also=["w1"], consent=Consent(everywhere=True)))) == {"new", "w1"}
     state.nodes["new"]["status"]["allocatable"]["nvidia.com/gpu"] = "1"
     assert plan(state, "", nodes=("new",)).refusals[0].startswith("new is an existing node")
 
 
 def test_a_node_of_another_custom_pool_is_refused():
     state = settled(new_pool("infra"), i1=["worker", "infra"])
-    assert "i1 is in the custom pool infra" in plan(state, "", nodes=("i1",), move_existing_nodes=True).refusals[0]
+    assert (
+        "i1 is in the custom pool infra" in plan(state, "", nodes=("i1",), consent=Consent(everywhere=True)).refusals[0]
+    )
 
 
 def test_a_new_pool_takes_a_node_that_has_its_label_only_with_consent():
     state = settled(old=["worker", "gpu"])
     assert "would move and reboot it" in plan(state, "", nodes=("new",)).refusals[0]
-    agreed = plan(state, "", nodes=("new",), move_existing_nodes=True)
+    agreed = plan(state, "", nodes=("new",), consent=Consent(everywhere=True))
     assert (actions(agreed), agreed.refusals) == ({"old": "reboot"}, [])
 
 
 def test_a_new_pool_puts_no_node_in_two_pools():
     state = settled(new_pool("infra"), old=["worker", "infra", "gpu"])
-    assert "two custom pools" in plan(state, "", nodes=("new",), move_existing_nodes=True).refusals[0]
+    assert "two custom pools" in plan(state, "", nodes=("new",), consent=Consent(everywhere=True)).refusals[0]
 
 
 def test_an_existing_gpu_pool_is_adopted_with_its_own_labels():
     theirs = new_pool("worker-gpu")
     theirs["spec"]["machineConfigSelector"]["matchExpressions"][0]["values"] = ["worker", "accelerated"]
-    adopted = plan(settled(theirs), "", nodes=("w1",), move_existing_nodes=True)
+    adopted = plan(settled(theirs), "", nodes=("w1",), consent=Consent(everywhere=True))
     assert adopted.labels == {"w1": {"node-role.kubernetes.io/worker-gpu": ""}}
     assert adopted.writes[0].after["metadata"]["labels"][f"{PREFIX}role"] == "accelerated"
     assert [(pool.name, pool.is_new) for pool in adopted.pools] == [("worker-gpu", False)]

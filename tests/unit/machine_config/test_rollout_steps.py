@@ -4,6 +4,7 @@ from unittest.mock import Mock
 
 import pytest
 
+from plugins.module_utils.consent import Consent
 from plugins.module_utils.errors import GpuFleetError
 from plugins.module_utils.kube.client import ApiError
 from plugins.module_utils.machine_config import following
@@ -21,7 +22,7 @@ def config(pool):
 
 def test_a_node_leaves_the_workers_before_they_start(monkeypatch):
     monkeypatch.setattr(following, "wait_for", Mock())
-    cluster, options = Mock(), Options(nodes=("w1",), move_existing_nodes=True, drain_check=False)
+    cluster, options = Mock(), Options(nodes=("w1",), consent=Consent(everywhere=True), drain_check=False)
     roll_out(cluster, settled(), [config("worker"), config("gpu")], options, check_mode=False)
     patches = [call.args[1:] for call in cluster.patch.call_args_list]
     assert [(item["metadata"]["name"], changes.get("spec")) for item, changes in patches] == [
