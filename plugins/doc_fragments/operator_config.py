@@ -75,7 +75,9 @@ options:
         description: As in O(driver).
         type: str
   restart_drivers:
-    description: Consent to restart the drivers of working nodes, which ends their GPU pods.
-    type: bool
+    description:
+      - Consent to restart the drivers of working nodes, which ends their GPU pods.
+      - V(true), or the names of the Nodes that it holds for.
+    type: raw
     default: false
 """

@@ -29,8 +29,10 @@ options:
     description: The driver's version, such as V(30.20.1).
     type: str
   restart_drivers:
-    description: Consent to change the driver of working nodes, which ends their GPU pods.
-    type: bool
+    description:
+      - Consent to change the driver of working nodes, which ends their GPU pods.
+      - V(true), or the names of the Nodes that it holds for.
+    type: raw
     default: false
 """
 
@@ -62,6 +64,7 @@ patches:
 """
 
 from ..module_utils.amd.device_config import ensure_device_config
+from ..module_utils.consent import CONSENT_OPTION, LEFT_OUT_OPTION
 from ..module_utils.kube.module import ClusterModule
 from ..module_utils.tenancy.operator_writes import TENANCY_OPTION
 
@@ -74,7 +77,8 @@ def main(module_type: type[ClusterModule] = ClusterModule) -> None:
             "spec": {"type": "dict", "default": {}},
             "tenancy": TENANCY_OPTION,
             "driver_version": {"type": "str"},
-            "restart_drivers": {"type": "bool", "default": False},
+            "restart_drivers": CONSENT_OPTION,
+            "left_out_nodes": LEFT_OUT_OPTION,
         }
     )
     module.run_on_cluster(lambda cluster: ensure_device_config(cluster, module.params, module.check_mode))

@@ -21,6 +21,11 @@ options:
   version:
     description: The operator's version. The installed one unless given.
     type: str
+  left_out_nodes:
+    description: Nodes that the run is not about. An upgrade that would reach one of them is refused.
+    type: list
+    elements: str
+    default: []
   drain_check:
     description: Whether to forecast the evictions, and refuse unless all would succeed.
     type: bool

@@ -6,10 +6,11 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from ..consent import Consent, refuse_if_left_out
 from ..errors import GpuFleetError
 from ..kube.client import Cluster
-from ..kube.kinds import DEVICE_CONFIG, MACHINE_CONFIG, Kind, Object
-from ..kube.objects import dig, full_name
+from ..kube.kinds import DEVICE_CONFIG, MACHINE_CONFIG, NODE, Kind, Object
+from ..kube.objects import dig, full_name, labels_of, name_of
 from ..machine_config.ignition import files_of, kernel_arguments
 from ..machine_config.pools import ROLE, WORKER
 from ..nfd.rules import AMD_LABEL
@@ -47,6 +48,11 @@ def _check_driver(cluster: Cluster, driver: Object) -> None:
         )
 
 
+def _nodes_selected_by(cluster: Cluster, config: Object) -> list[str]:
+    selector = dig(config, "spec", "selector", default={})
+    return [name_of(node) for node in cluster.items(NODE) if selector.items() <= labels_of(node).items()]
+
+
 def ensure_device_config(cluster: Cluster, params: Mapping[str, Any], check_mode: bool) -> dict[str, Any]:
     settings = dict(params["spec"] or {})
     if version := (params["driver_version"] or "").strip():
@@ -60,10 +66,12 @@ def ensure_device_config(cluster: Cluster, params: Mapping[str, Any], check_mode
     if out_of_tree and change.is_needed:
         _check_driver(cluster, driver)
     apply_changes(cluster, [change], check_mode=True)
-    serving = dig(live, "status", "driver", "availableNumber")
-    if serving and "driver" in change.patch["spec"] and not params["restart_drivers"]:
+    served = _nodes_selected_by(cluster, live) if live and change.is_needed else []
+    refuse_if_left_out(served, params["left_out_nodes"] or (), f"This changes {change}.")
+    reloads = dig(live, "status", "driver", "availableNumber") and "driver" in change.patch["spec"]
+    if lacking := Consent.parse(params["restart_drivers"], "restart_drivers").lacking(served if reloads else ()):
         raise GpuFleetError(
-            f"This reloads the driver on the {serving} nodes of {change}, which ends the GPU pods there. "
+            f"This reloads the driver on {', '.join(lacking)}, which ends the GPU pods there. "
             "Consent with restart_drivers (in the role: amd_operator_restart_drivers)."
         )
     guarded.record(cluster, check_mode)

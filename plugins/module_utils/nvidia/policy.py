@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..addresses import host_name
+from ..consent import CONSENT_OPTION, LEFT_OUT_OPTION, Consent, refuse_if_left_out
 from ..errors import GpuFleetError
 from ..hardware.models import Model
 from ..kube.client import Cluster
-from ..kube.kinds import CLUSTER_POLICY, NODE, NVIDIA_DRIVER, Object
+from ..kube.kinds import CLUSTER_POLICY, NODE, NVIDIA_DRIVER, SUBSCRIPTION, Object
 from ..kube.objects import dig, labels_of, name_of
 from ..olm.config import Change, apply_changes, labelling, oldest, plan_change, schema_of
 from ..olm.settings import merge
@@ -29,7 +30,8 @@ _CLASS_OPTIONS = {
 DRIVER_ARGUMENTS = {
     "driver": {"type": "dict", "default": {}, "options": DRIVER_OPTIONS},
     "driver_classes": {"type": "list", "elements": "dict", "default": [], "options": _CLASS_OPTIONS},
-    "restart_drivers": {"type": "bool", "default": False},
+    "restart_drivers": CONSENT_OPTION,
+    "left_out_nodes": LEFT_OUT_OPTION,
 }
 # The ClusterPolicy's other sections that go into the driver's pods.
 RESTARTING_SECTIONS = {"daemonsets", "gds", "gdrcopy"}
@@ -160,7 +162,8 @@ def plan_policy(cluster: Cluster, params: Mapping[str, Any], check_mode: bool) -
         drivers = {name: by_class[entry].after for name, entry in membership.items() if entry in by_class}
         changed = [entry for entry, change in by_class.items() if change.is_needed]
         restarts = restarts or [n for n, move in moves.items() if move.is_needed or membership[n] in changed]
-        changes = [*by_class.values(), *moves.values(), policy]
+        own_moves = [move for name, move in moves.items() if name not in (params["left_out_nodes"] or ())]
+        changes = [*by_class.values(), *own_moves, policy]
     elif driver.get("useNvidiaDriverCRD"):
         drivers = _selected_drivers(cluster, nodes)
     else:
@@ -186,6 +189,14 @@ def refuse_misfits(plan: Plan, operator_version: str, concerned: Iterable[str]) 
         raise GpuFleetError("\n".join(problems))
 
 
+def refuse_reaching_left_out(plan: Plan, changes: Iterable[Change], left_out: Iterable[str]) -> None:
+    refuse_if_left_out(plan.restarts, left_out, "This restarts drivers.")
+    served = [node.name for node in plan.nodes if node.live]
+    for change in (change for change in changes if change.exists and change.is_needed):
+        if change.kind in (CLUSTER_POLICY, SUBSCRIPTION):
+            refuse_if_left_out(served, left_out, f"This changes {', '.join(change.patch['spec'])} in {change}.")
+
+
 def ensure_policy(cluster: Cluster, params: Mapping[str, Any], check_mode: bool) -> dict[str, Any]:
     plan = plan_policy(cluster, params, check_mode)
     named = [host_name(entry["name"]) for entry in params["nodes"] or ()]
@@ -196,9 +207,10 @@ def ensure_policy(cluster: Cluster, params: Mapping[str, Any], check_mode: bool)
     apply_changes(cluster, changes, check_mode=True)
     if plan.restarts:
         refuse_during_upgrade(node.live for node in plan.nodes if node.live)
-    if plan.restarts and not params["restart_drivers"]:
+    refuse_reaching_left_out(plan, changes, params["left_out_nodes"] or ())
+    if lacking := Consent.parse(params["restart_drivers"], "restart_drivers").lacking(plan.restarts):
         raise GpuFleetError(
-            f"This restarts the driver on {', '.join(plan.restarts)}, which ends the GPU pods there. "
+            f"This restarts the driver on {', '.join(lacking)}, which ends the GPU pods there. "
             "Consent with restart_drivers (in the role: nvidia_operator_restart_drivers).",
             restarts=plan.restarts,
         )

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ..consent import Consent
 from ..drain.forecast import Lane, Plan
 from ..drain.request import forecast_plans
 from ..errors import GpuFleetError
@@ -22,7 +23,7 @@ from ..olm.operator import Operator, find_subscription
 from ..olm.wanted import Wanted, operator_version
 from ..proof.node_gpus import gpu_users_on
 from .labels import takes_upgrades
-from .policy import plan_policy, refuse_misfits
+from .policy import plan_policy, refuse_misfits, refuse_reaching_left_out
 from .upgrade_path import channel_for
 from .upgrade_progress import default_driver_image, driver_pod_uids, recently_outdated_pod_uids, wait_for_drivers
 
@@ -65,13 +66,15 @@ def _check_disruption(cluster: Cluster, params: Mapping[str, Any], restarts: Seq
             "The ClusterPolicy's driver.upgradePolicy.autoUpgrade is off, so no node would get the new driver. "
             "Switch it on with nvidia_operator_cluster_policy and site.yml."
         )
-    gpu_pods = [full_name(pod) for name in restarts for pod in gpu_users_on(cluster, name)]
+    users = {name: list(map(full_name, gpu_users_on(cluster, name))) for name in restarts}
+    gpu_pods = [pod for pods in users.values() for pod in pods]
     drains = dig(upgrades, "drain", "enable", default=False)
     if params["drain_check"] and (drains or gpu_pods):
         _refuse_blocked(cluster, restarts, gpu_pods, drains)
-    if gpu_pods and not params["restart_drivers"]:
+    lacking = Consent.parse(params["restart_drivers"], "restart_drivers").lacking(restarts)
+    if unconsented := [pod for name in lacking for pod in users[name]]:
         raise GpuFleetError(
-            f"The upgrade ends the GPU pods {', '.join(gpu_pods)}. "
+            f"The upgrade ends the GPU pods {', '.join(unconsented)}. "
             "Consent with restart_drivers (in the playbook: nvidia_operator_restart_drivers)."
         )
     return gpu_pods
@@ -114,6 +117,7 @@ def upgrade(cluster: Cluster, params: Mapping[str, Any], check_mode: bool) -> di
     refuse_misfits(plan, target, nodes)
     moves = [_subscription_change(cluster, subscription, installed, target)] if target != installed else []
     result = apply_changes(cluster, [*moves, *plan.changes], check_mode=True)
+    refuse_reaching_left_out(plan, [*moves, *plan.changes], params["left_out_nodes"] or ())
     # A new operator renders every driver pod anew, pinned or not.
     restarts = nodes if moves else [name for name in plan.restarts if name in nodes]
     summary = {

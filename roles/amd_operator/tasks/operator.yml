@@ -31,7 +31,8 @@
     namespace: "{{ __amd_operator_install.namespace }}"
     spec: "{{ recipes_result.amd.spec | default(amd_operator_device_config) }}"
     driver_version: "{{ amd_operator_driver_version }}"
-    restart_drivers: "{{ amd_operator_restart_drivers }}"
+    restart_drivers: "{{ __amd_operator_settings.consent.amd_operator_restart_drivers }}"
+    left_out_nodes: "{{ __amd_operator_settings.left_out }}"
     tenancy:
       mode: "{{ gpu_tenancy_mode | default('') }}"
       state: "{{ gpu_tenancy_state | default('') }}"
@@ -52,7 +53,10 @@
             content: "blacklist amdgpu\n"
     gpu_pool: "{{ amd_operator_pool }}"
     nodes: "{{ __amd_operator_nodes | map(attribute='name') }}"
-    move_existing_nodes: "{{ amd_operator_move_existing_nodes }}"
+    move_existing_nodes: "{{ __amd_operator_settings.consent.amd_operator_move_existing_nodes }}"
+    consent_name: amd_operator_move_existing_nodes
+    spare_other_nodes: true
+    left_out_nodes: "{{ __amd_operator_settings.left_out }}"
   register: __amd_operator_blacklist
   changed_when: __amd_operator_blacklist is changed and not __amd_operator_looking
   when: __amd_operator_plan.needs_blacklist

@@ -22,7 +22,8 @@
     spec: "{{ recipes_result.nvidia.spec | default(nvidia_operator_cluster_policy) }}"
     driver: "{{ recipes_result.nvidia.driver | default(__nvidia_operator_driver) }}"
     driver_classes: "{{ recipes_result.nvidia.driver_classes | default(nvidia_operator_driver_classes) }}"
-    restart_drivers: "{{ nvidia_operator_restart_drivers }}"
+    restart_drivers: "{{ __nvidia_operator_settings.consent.nvidia_operator_restart_drivers }}"
+    left_out_nodes: "{{ __nvidia_operator_settings.left_out }}"
     tenancy:
       mode: "{{ gpu_tenancy_mode | default('') }}"
       state: "{{ gpu_tenancy_state | default('') }}"

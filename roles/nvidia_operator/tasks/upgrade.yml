@@ -1,4 +1,9 @@
 ---
+- name: Read the nodes' settings
+  gpufleet.openshift._settings: {role: nvidia_operator}
+  register: __nvidia_operator_settings
+  run_once: true
+
 - name: The operator and the drivers are upgraded
   run_once: true
   delegate_to: localhost
@@ -9,7 +14,8 @@
         version: "{{ nvidia_operator_version }}"
         driver: "{{ __nvidia_operator_driver }}"
         driver_classes: "{{ nvidia_operator_driver_classes }}"
-        restart_drivers: "{{ nvidia_operator_restart_drivers }}"
+        restart_drivers: "{{ __nvidia_operator_settings.consent.nvidia_operator_restart_drivers }}"
+        left_out_nodes: "{{ __nvidia_operator_settings.left_out }}"
         drain_check: "{{ nvidia_operator_drain_check }}"
         wait_timeout: "{{ nvidia_operator_gpu_timeout }}"
       register: __nvidia_operator_plan

@@ -1,5 +1,5 @@
 ---
-__nvidia_operator_nodes: "{{ query('gpufleet.openshift.node_specs') | selectattr('vendor', 'eq', 'nvidia') }}"
+__nvidia_operator_nodes: "{{ __nvidia_operator_settings.nodes | selectattr('vendor', 'eq', 'nvidia') }}"
 __nvidia_operator_driver:
   version: "{{ nvidia_operator_driver_version }}"
   repository: "{{ nvidia_operator_driver_repository }}"

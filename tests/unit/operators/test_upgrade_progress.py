@@ -73,6 +73,14 @@ def test_a_restart_that_is_still_to_come_is_awaited(monkeypatch, csv_age, policy
     monkeypatch.setattr(upgrade, "_upgrade_operator", lambda *_: None)
     cluster = installed(csv_age, policy_age)
     threading.Timer(1, cluster.objects[0]["metadata"]["labels"].update, [{UPGRADE_STATE: "upgrade-failed"}]).start()
-    params = {"version": None, "driver": driver, "driver_classes": [], "drain_check": False, "wait_timeout": 120}
+    params = {
+        "version": None,
+        "driver": driver,
+        "driver_classes": [],
+        "left_out_nodes": [],
+        "restart_drivers": False,
+        "drain_check": False,
+        "wait_timeout": 120,
+    }
     [node] = upgrade.upgrade(cluster, params, check_mode=False)["nodes"]
     assert ("upgrade failed" in node["reason"], node["ok"]) == (waits, not waits)
