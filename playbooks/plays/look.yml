@@ -17,12 +17,20 @@
             name: "gpufleet.openshift.{{ __look_stage }}"
             tasks_from: "{{ __look_entry | default('preflight') }}"
       rescue:
-        - name: The problem is kept for the report
+        - name: Keep the problem for the report
           vars:
             # Only the host that ran a run_once task is told why it failed.
+            __look_told: "{{ ansible_play_hosts_all | map('extract', hostvars) | map(attribute='ansible_failed_result', default={}) | select }}"
+            __look_failure: "{{ ansible_failed_result | default({}) or __look_told | first }}"
             __look_problem: >-
-              {{ ansible_failed_result.results | default([]) | select('failed') | map(attribute='msg') | join(' ')
-                 or ansible_failed_result.msg | default('') }}
+              {{ __look_failure.results | default([]) | select('failed') | map(attribute='msg') | join(' ') or __look_failure.msg }}
           ansible.builtin.set_fact:
-            plan_problems: "{{ plan_problems | default({}) | combine({__look_stage: __look_problem} if __look_problem else {}) }}"
+            plan_problems: "{{ plan_problems | default({}) | combine({__look_stage: __look_problem}) }}"
+
+        - name: Forget the failure
+          ansible.builtin.set_fact:
             ansible_failed_result: {}
+
+        # Ansible keeps the other hosts of a failed run_once task out of all later plays, rescued or not.
+        - name: Take every node on to the next stage
+          ansible.builtin.meta: clear_host_errors
