@@ -1,0 +1,146 @@
+"""On a cluster whose two nodes work: a run acts on what it was asked, and on nothing else."""
+
+import json
+
+import pytest
+
+from lab.api import manifest
+from lab.sandbox import wait_until
+from lab.scenarios import KVM_1, KVM_2, gpu_node
+from lab.standins.machine_config import reboots
+from tests.support.recipes import write
+from tests.support.running import run_module, run_playbook, succeeds
+from tests.support.servers import snapshot
+from tests.support.tenants import container, pod
+
+FIRST, SECOND, THIRD = (f"gpu-{number}.ocp4.example.com" for number in (1, 2, 3))
+TUNED = "base: l40s\ncriteria: {intent: %s}\ntuning: {sysctls: {vm.swappiness: %s}}"
+
+
+def nodes(first=None, second=None):
+    return gpu_node(1, KVM_1, "L40S", gpu_node_intent="training", **first or {}) | gpu_node(
+        2, KVM_2, "T4", **second or {}
+    )
+
+
+@pytest.fixture(scope="module")
+def recipes(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("recipes")
+    write(folder, a=TUNED % ("training", 1), b=TUNED % ("inference", 2))
+    return {"recipes_paths": [str(folder)], "recipes_tuning": True}
+
+
+@pytest.fixture(scope="module")
+def play(lab, recipes, tmp_path_factory):
+    """gpu-1 is tuned for training, and gpu-2 runs a job. A run comes with its report, where it wrote one."""
+    reports = tmp_path_factory.mktemp("reports")
+
+    def run(playbook, hosts, *options, **variables):
+        inventory = lab.inventory_with(hosts, recipes | {"report_dir": str(reports)} | variables)
+        done = run_playbook(f"gpufleet.openshift.{playbook}", inventory, *options)
+        for file in reports.glob("*.json"):
+            done.report = json.loads(file.read_text())
+            file.unlink()
+        return done
+
+    # Variables of the site's that have the names of a play's own.
+    added = run("site", nodes(), "-e", "model=x", "-e", "count=many", "-e", "fqdn=x", "-e", "addresses=x")
+    assert added.returncode == 0, added.output
+    lab.cluster.api.create(pod("default", container(gpus=1), name="job", nodeName=SECOND))
+    wait_until(lambda: lab.cluster.api.get("Pod", "job", "default")["status"]["phase"] == "Running", "the job")
+    return run
+
+
+@pytest.fixture
+def unchanged(lab, play):
+    before = snapshot(lab)
+    yield
+    assert snapshot(lab) == before
+
+
+def refusal(run):
+    assert run.returncode and run.changed == 0, run.output
+    return " ".join(run.failed_tasks.values())
+
+
+def test_a_run_for_one_node_changes_nothing(play, unchanged):
+    run = play("site", nodes(), "--limit", SECOND)
+    assert (run.returncode, run.changed) == (0, 0), run.output
+
+
+def test_one_nodes_consent_does_not_slice_the_other(play, unchanged):
+    sliced = {"gpu_sharing_mode": "time-slicing", "gpu_sharing_replicas": 2}
+    run = play("site", nodes({"gpu_sharing_disrupt_workloads": True}), "--tags", "gpu_sharing", **sliced)
+    assert f"Cannot share the GPUs of {SECOND}: default/job" in refusal(run)
+
+
+def test_another_tuning_for_a_shared_pool_is_refused_as_in_the_whole_run(play, unchanged):
+    hosts = nodes() | gpu_node(3, KVM_1, "L40S", gpu_node_intent="inference")
+    run = play("site", hosts, "--tags", "recipes", "--limit", THIRD, "-e", "recipes_move_existing_nodes=true")
+    assert f"{FIRST} and {THIRD} would share the pool tuned-l40s, but their tuning differs" in refusal(run)
+
+    # Without gpu-1 in the inventory, the cluster still knows that it is in the pool.
+    run = play("site", {THIRD: hosts[THIRD]}, "--tags", "recipes")
+    assert f"reaches {FIRST}" in refusal(run) and "recipes_move_existing_nodes" in refusal(run)
+
+
+def test_a_run_for_one_node_does_not_rewrite_the_cluster_policy(play, unchanged):
+    options = ("--tags", "nvidia_operator", "--limit", FIRST, "-e", "nvidia_operator_restart_drivers=true")
+    run = play("site", nodes(), *options, nvidia_operator_cluster_policy={"mig": {"strategy": "mixed"}})
+    assert f"reaches {SECOND}, which this run leaves out" in refusal(run)
+
+
+def test_a_stage_alone_knows_the_recipes(play, unchanged, tmp_path):
+    write(tmp_path, a="base: t4\ncluster_policy: {mig: {strategy: mixed}}")
+    plan = play("plan", nodes(), "--tags", "nvidia_operator", recipes_paths=[str(tmp_path)]).report
+    assert [change["change"] for change in plan["changes"]] == ["write ClusterPolicy gpu-cluster-policy"]
+
+
+def test_a_plan_looks_whatever_the_sites_variables_are_called_and_fails_if_it_cannot(play, unchanged):
+    run = play("plan", nodes(), "--tags", "dns_records,nfd", "-e", "stage=prod", "-e", "entry=x", dns_records_host="")
+    assert run.returncode and run.report["stages"] == ["dns_records", "nfd"], run.output
+    assert [{stage: own["state"] for stage, own in node["stages"].items()} for node in run.report["nodes"]] == [
+        {"dns_records": "failed", "nfd": "ok"}
+    ] * 2
+
+    nothing = play("plan", nodes(), "--tags", "prod")
+    assert nothing.returncode and [finding["id"] for finding in nothing.report["findings"]] == ["nothing-looked-at"]
+    assert "matches no host of the group gpu_nodes" in refusal(play("plan", nodes(), "--limit", KVM_1))
+    assert "Leave out --limit" in refusal(play("site", nodes(), "--limit", FIRST, "-e", f"survey_node_fqdn={SECOND}"))
+
+
+def test_a_pause_that_a_killed_run_left_is_lifted_or_is_an_error(lab, play):
+    api, pool, before = lab.cluster.api, manifest("MachineConfigPool", "tuned-l40s"), reboots(lab.cluster.api)
+
+    def pause():
+        changes = {"metadata": {"annotations": {"gpufleet.openshift/paused-for": "99-tuned-l40s-tuning"}}}
+        api.request(
+            "PATCH",
+            f"/apis/{pool['apiVersion']}/machineconfigpools/tuned-l40s",
+            changes | {"spec": {"paused": True}},
+            fieldManager="gpufleet",
+        )
+
+    def is_paused():
+        return api.get("MachineConfigPool", "tuned-l40s")["spec"]["paused"]
+
+    pause()
+    mistaken = nodes(second={"gpu_node_mac": "no MAC"})
+    assert play("site", mistaken, preflight_cluster_domain="prod.example.com").returncode and is_paused()
+    assert play("site", mistaken).returncode and not is_paused()
+
+    pause()
+    api.patch(manifest("MachineConfig", "99-tuned-l40s-tuning"), {"spec": {"kernelArguments": ["quiet"]}})
+    said = f"resuming it may reboot {FIRST}"
+    assert said in play("site", mistaken).folded
+    for playbook, *options in (("site", "--tags", "dns_records"), ("verify",), ("plan", "--tags", "dns_records")):
+        run = play(playbook, nodes(), *options)
+        errors = [finding for finding in run.report["findings"] if finding["severity"] == "error"]
+        assert run.returncode and [(f["id"], said in f["evidence"]) for f in errors] == [("pool-paused", True)], (
+            run.output
+        )
+    assert succeeds(run_module("paused_pools", {}, cluster=lab.cluster))["stuck"] and reboots(api) == before
+
+    # Its own stage finishes it, and the plan knows that.
+    assert play("plan", nodes(), "--tags", "recipes").returncode == 0
+    assert play("site", nodes(), "--tags", "recipes").returncode == 0 and not is_paused()

@@ -1,0 +1,119 @@
+"""Two nodes get different values of every role variable. Each is refused, or holds for its own node alone."""
+
+import json
+import re
+
+import pytest
+import yaml
+
+from lab.paths import CHECKOUT
+from lab.scenarios import KVM_1, gpu_node
+from plugins.plugin_utils.settings.variables import CLUSTER, NODE, SERVER, UNITED, VARIABLES
+from tests.support.running import run_playbook
+from tests.support.tasks import tasks_with_run_once, words_in
+
+FIRST, SECOND = "gpu-1.ocp4.example.com", "gpu-2.ocp4.example.com"
+# These make one call for each batch of nodes that agree on all the role's variables.
+BATCHED_ROLES = ("dns_records", "dhcp_reservations")
+
+
+def of_scope(*scopes):
+    return [variable for variable in VARIABLES.values() if variable.scope in scopes]
+
+
+def another_value(variable):
+    if variable.is_switch:
+        return not variable.default
+    if isinstance(variable.default, int):
+        return variable.default + 1
+    if variable.name == "gpu_catalogue":
+        return [{"name": "T4", "system": "other"}]
+    return {dict: {"other": "s3cret"}, list: ["other"]}.get(type(variable.default), f"s3cret-{variable.name}")
+
+
+def inventory(*own):
+    """gpu-1 has the defaults, and each further node these variables."""
+    hosts = [gpu_node(number, KVM_1, "T4", **variables) for number, variables in enumerate([{}, *own], 1)]
+    return {"all": {"hosts": {KVM_1: {}}}, "gpu_nodes": {"hosts": {k: v for host in hosts for k, v in host.items()}}}
+
+
+def settings_read(tmp_path, hosts, calls, *options, play_variables=None):
+    tasks = [{"gpufleet.openshift._settings": call, "register": f"read_{n}"} for n, call in enumerate(calls)]
+    content = "{{ [" + ", ".join(task["register"] for task in tasks) + "] | to_json }}"
+    tasks.append(
+        {"ansible.builtin.copy": {"content": content, "dest": str(tmp_path / "read")}, "delegate_to": "localhost"}
+    )
+    play = {"hosts": "gpu_nodes", "gather_facts": False, "run_once": True, "vars": play_variables or {}, "tasks": tasks}
+    run = run_playbook([play], hosts, *options)
+    assert run.returncode == 0, run.output
+    return json.loads((tmp_path / "read").read_text())
+
+
+def test_cluster_and_server_variables_that_differ_are_refused_even_in_a_narrowed_run():
+    shared = of_scope(CLUSTER, SERVER)
+    hosts = inventory({variable.name: another_value(variable) for variable in shared})
+    [said] = run_playbook("gpufleet.openshift.site", hosts, "--limit", FIRST).failed_tasks.values()
+    refused = dict(re.findall(rf"(\w+) holds for [^,]*, but ({FIRST} .*?{SECOND} .*?)\. (?:Set|Give)", said))
+    assert sorted(refused) == sorted(variable.name for variable in shared)
+    assert [variable.name for variable in shared if variable.is_secret and "s3cret" in refused[variable.name]] == []
+
+
+def test_equal_values_in_another_spelling_agree_and_nonsense_is_refused():
+    spelt = {"nfd_repair_crds": " Yes", "nfd_label_timeout": "600", "nfd_approval": "automatic ", "nfd_namespace": ""}
+    play = {
+        "hosts": "gpu_nodes",
+        "gather_facts": False,
+        "run_once": True,
+        "tasks": [{"gpufleet.openshift._settings": {}}],
+    }
+    run = run_playbook([play], inventory(spelt | {"bare_metal_iso": "{{ in_a_vault_not_given }}"}))
+    assert run.returncode == 0, run.output
+
+    wrong = {"passthrough_vm_apply_drift": "ture", "node_join_timeout": "1h", "passthrough_vm_memory": 131072}
+    [said] = run_playbook("gpufleet.openshift.site", inventory(wrong), "-e", "gpu_sharing=mig").failed_tasks.values()
+    assert all(f"{SECOND}: {name} is " in said for name in wrong) and "did you mean gpu_sharing_mode?" in said
+
+
+def test_node_variables_are_each_nodes_own_and_lists_are_united(tmp_path):
+    variables = [variable for variable in of_scope(NODE, UNITED) if not variable.is_secret]
+    roles = sorted({variable.role for variable in variables})
+    hosts = inventory({variable.name: another_value(variable) for variable in variables})
+    read = dict(zip(roles, settings_read(tmp_path, hosts, [{"role": role} for role in roles]), strict=True))
+    for variable in variables:
+        result, other = read[variable.role], another_value(variable)
+        if variable.scope == UNITED:
+            assert result["united"][variable.name] == [*variable.default, *other]
+            continue
+        assert [node["settings"][variable.short_name] for node in result["nodes"]] == [variable.read(""), other]
+        if variable.is_switch:
+            assert result["consent"][variable.name] == [SECOND if other else FIRST], variable.name
+
+
+@pytest.mark.parametrize("role", BATCHED_ROLES)
+def test_nodes_that_differ_in_any_setting_get_calls_of_their_own(tmp_path, role):
+    own = [{variable.name: another_value(variable)} for variable in VARIABLES.values() if variable.role == role]
+    [read] = settings_read(tmp_path, inventory({}, *own), [{"role": role, "batch_by": []}])
+    assert list(map(len, read["batches"].values())) == [2, 2, *[1] * len(own)]
+
+
+def test_consent_covers_the_cluster_only_when_the_whole_inventory_gives_it(tmp_path):
+    name, call = "nvidia_operator_restart_drivers", [{"role": "nvidia_operator"}]
+    [whole] = settings_read(tmp_path, inventory({}), call, "-e", f"{name}=true")
+    [narrowed] = settings_read(tmp_path, inventory({}), call, "-e", f"{name}=true", "--limit", SECOND)
+    assert [(read["consent"][name], read["left_out"]) for read in (whole, narrowed)] == [
+        (True, []),
+        ([SECOND], [FIRST]),
+    ]
+
+    # The play's variables outrank the inventory's, and may differ from host to host.
+    by_play = {name: f"{{{{ inventory_hostname == '{FIRST}' }}}}"}
+    [read] = settings_read(tmp_path, inventory({name: True}), call, play_variables=by_play)
+    assert read["consent"][name] == [FIRST]
+
+
+@pytest.mark.parametrize("role", sorted({variable.role for variable in of_scope(NODE)} - set(BATCHED_ROLES)))
+def test_no_task_that_runs_once_reads_a_node_variable_itself(role):
+    folder, names = CHECKOUT / "roles" / role, {variable.name for variable in of_scope(NODE)}
+    internal = yaml.safe_load((folder / "vars/main.yml").read_text())
+    read_once = {word for task in tasks_with_run_once(folder / "tasks") for word in words_in(task, internal)}
+    assert read_once and sorted(read_once & names) == []
