@@ -1,6 +1,7 @@
 ---
 name: v100
 criteria: {accelerator: v100}
+aliases: [v100s]
 constraints:
   driver: "< 581" # R580 is the last branch for Volta; later ones do not find the card
 driver:

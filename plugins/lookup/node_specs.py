@@ -8,7 +8,8 @@ author: The gpufleet.openshift maintainers
 description:
   - Reads the C(gpu_node_*) variables of inventory hosts, checks them and returns them in one spelling.
   - The variables must be the host's, its groups' or extra variables. Those of a play are not seen.
-  - Where they name neither a vendor nor a known model, the vendor is the one that preflight saw on the Node.
+  - Where they name neither a vendor nor a known model, the vendor is the one that the Node's labels have shown.
+    Until they have, C(vendor) is V(nvidia) and C(vendor_is_assumed) is true.
 options:
   _terms:
     description: Inventory hosts. Without any, the hosts of the play that have not failed.

@@ -9,6 +9,7 @@ author: The gpufleet.openshift maintainers
 extends_documentation_fragment:
   - gpufleet.openshift.connection
   - gpufleet.openshift.cluster
+  - gpufleet.openshift.catalogue
   - gpufleet.openshift.attributes.info
 description:
   - Walks the chain from the node's certificate requests to who gets its GPUs, by the cluster's API and pod logs.
@@ -50,11 +51,12 @@ nodes:
 """
 
 from ..module_utils.diagnosis.walk import scene_for, walk
+from ..module_utils.hardware.catalogue import CATALOGUE_OPTION
 from ..module_utils.kube.module import ClusterModule
 
 
 def main(module_type: type[ClusterModule] = ClusterModule) -> None:
-    module = module_type({"nodes": {"type": "list", "elements": "str", "default": []}})
+    module = module_type({"nodes": {"type": "list", "elements": "str", "default": []}, "catalogue": CATALOGUE_OPTION})
     module.run_on_cluster(lambda cluster: walk(scene_for(cluster, module.params)))
 
 

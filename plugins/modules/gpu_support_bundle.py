@@ -9,6 +9,7 @@ author: The gpufleet.openshift maintainers
 extends_documentation_fragment:
   - gpufleet.openshift.connection
   - gpufleet.openshift.cluster
+  - gpufleet.openshift.catalogue
   - gpufleet.openshift.attributes
 description:
   - The archive holds the nodes, the GPU operators' objects and their pods' logs, but no Secret and no MachineConfig.
@@ -51,12 +52,17 @@ nodes:
 
 from ..module_utils.diagnosis.bundle import write_bundle
 from ..module_utils.diagnosis.walk import scene_for
+from ..module_utils.hardware.catalogue import CATALOGUE_OPTION
 from ..module_utils.kube.module import ClusterModule
 
 
 def main(module_type: type[ClusterModule] = ClusterModule) -> None:
     module = module_type(
-        {"dest": {"type": "path", "required": True}, "nodes": {"type": "list", "elements": "str", "default": []}}
+        {
+            "dest": {"type": "path", "required": True},
+            "nodes": {"type": "list", "elements": "str", "default": []},
+            "catalogue": CATALOGUE_OPTION,
+        }
     )
     params = module.params
     module.run_on_cluster(lambda cluster: write_bundle(scene_for(cluster, params), params["dest"], module.check_mode))

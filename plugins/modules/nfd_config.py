@@ -9,6 +9,7 @@ author: The gpufleet.openshift maintainers
 extends_documentation_fragment:
   - gpufleet.openshift.connection
   - gpufleet.openshift.cluster
+  - gpufleet.openshift.catalogue
   - gpufleet.openshift.attributes
   - gpufleet.openshift.operator_config
 description:
@@ -57,6 +58,7 @@ patches:
 """
 
 from ..module_utils.consent import LEFT_OUT_OPTION
+from ..module_utils.hardware.catalogue import CATALOGUE_OPTION
 from ..module_utils.kube.module import ClusterModule
 from ..module_utils.nfd.instance import ensure_instance
 
@@ -69,6 +71,7 @@ def main(module_type: type[ClusterModule] = ClusterModule) -> None:
             "spec": {"type": "dict", "default": {}},
             "left_out_nodes": LEFT_OUT_OPTION,
             "vendors": {"type": "list", "elements": "str", "choices": ["nvidia", "amd"], "default": ["nvidia"]},
+            "catalogue": CATALOGUE_OPTION,
         }
     )
     module.run_on_cluster(lambda cluster: ensure_instance(cluster, module.params, module.check_mode))

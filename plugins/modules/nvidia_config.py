@@ -9,6 +9,7 @@ author: The gpufleet.openshift maintainers
 extends_documentation_fragment:
   - gpufleet.openshift.connection
   - gpufleet.openshift.cluster
+  - gpufleet.openshift.catalogue
   - gpufleet.openshift.attributes
   - gpufleet.openshift.operator_config
   - gpufleet.openshift.operator_config.nvidia_driver

@@ -9,6 +9,7 @@ author: The gpufleet.openshift maintainers
 extends_documentation_fragment:
   - gpufleet.openshift.connection
   - gpufleet.openshift.cluster
+  - gpufleet.openshift.catalogue
   - gpufleet.openshift.attributes
 description:
   - Labels each node, adds what is missing to the device plugin's ConfigMap, and waits until the node offers the
@@ -87,6 +88,7 @@ patches:
 """
 
 from ..module_utils.consent import CONSENT_OPTION
+from ..module_utils.hardware.catalogue import CATALOGUE_OPTION
 from ..module_utils.kube.module import ClusterModule
 from ..module_utils.nvidia.sharing import share
 
@@ -104,6 +106,7 @@ def main(module_type: type[ClusterModule] = ClusterModule) -> None:
             "disrupt_workloads": CONSENT_OPTION,
             "planned_policy": {"type": "dict", "default": {}},
             "wait_timeout": {"type": "int", "default": 900},
+            "catalogue": CATALOGUE_OPTION,
         }
     )
     module.run_on_cluster(lambda cluster: share(cluster, module.params, module.check_mode))

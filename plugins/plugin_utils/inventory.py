@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import difflib
-import functools
 import hashlib
 import re
 from collections import defaultdict
@@ -13,10 +12,10 @@ from typing import Any
 
 from ..module_utils.addresses import host_address, host_name, mac_address
 from ..module_utils.errors import GpuFleetError
-from ..module_utils.hardware.catalogue import answers_to
+from ..module_utils.hardware.catalogue import Catalogue, vendor_name
 from ..module_utils.hardware.gpu_request import parse_gpu_request
-from ..module_utils.hardware.models import MODELS
 from ..module_utils.hardware.node_labels import VENDORS
+from ..module_utils.proof.node_gpus import SHIPPED_MODELS
 from ..module_utils.recipes.accelerators import intent_named
 
 PREFIX = "gpu_node_"
@@ -45,6 +44,8 @@ class NodeSpec:
     model: str | None
     intent: str | None
     extra_addresses: list[str] = field(default_factory=list)
+    # Nothing has told the vendor yet, so nothing may be installed for this node on the strength of `vendor`.
+    vendor_is_assumed: bool = False
 
     def as_data(self) -> dict[str, Any]:
         return {**asdict(self), "addresses": [self.ip, self.fqdn, *self.extra_addresses]}
@@ -104,9 +105,15 @@ def _hypervisor(typed: Any, hosts: Collection[str], provider: str | None) -> str
     return str(matches[0])
 
 
-@functools.cache
-def _vendor(model: str) -> str | None:
-    return next((known.vendor for known in MODELS if answers_to(known, model)), None)
+def _vendor_of_model(model: str, catalogue: Catalogue) -> str | None:
+    by_ids = re.fullmatch("([0-9a-f]{4}):[0-9a-f]{4}", model.lower())
+    return next((known.vendor for known in catalogue.fitting(model)), vendor_name(by_ids[1]) if by_ids else None)
+
+
+def _labelled_vendor(node_name: str, variables: Mapping[str, Any]) -> str | None:
+    """What the Node's labels showed in the NFD stage or, before that, in preflight."""
+    labelled = {node["name"]: node.get("vendor") for node in (variables.get("nfd_result") or {}).get("nodes", ())}
+    return labelled.get(node_name) or (variables.get("preflight_result") or {}).get("vendors", {}).get(node_name)
 
 
 def read_node(host: str, variables: Mapping[str, Any], inventory_hosts: Collection[str]) -> NodeSpec:
@@ -143,13 +150,16 @@ def read_node(host: str, variables: Mapping[str, Any], inventory_hosts: Collecti
     gpus = variable("gpus", parse_gpu_request, required=True)
     vendor = variable("vendor", lambda typed: _one_of(typed, VENDORS))
     intent = variable("intent", intent_named)
+    own_models = variables.get("gpu_catalogue")
+    catalogue = read("gpu_catalogue", own_models, Catalogue) if own_models else SHIPPED_MODELS
     if provider in METAL_PROVIDERS and not str(variables.get(f"{PREFIX}mac") or "").strip():
         problems.append(f"{host}: {PREFIX}mac is not set; a machine that we do not make has a MAC of its own.")
     if problems:
         raise InventoryError(problems)
     model = gpus.model or variable("model", lambda typed: str(typed).strip())
-    seen_in_cluster = (variables.get("preflight_result") or {}).get("vendors", {})
-    vendor = vendor or (_vendor(model) if model else None) or seen_in_cluster.get(node_name) or "nvidia"
+    vendor = vendor or (_vendor_of_model(model, catalogue) if model else None) or _labelled_vendor(node_name, variables)
+    if vendor and vendor not in VENDORS:
+        raise InventoryError([f"{host}: the {model} is {vendor}'s, and only {' and '.join(VENDORS)} have an operator."])
     return NodeSpec(
         str(host),
         fqdn,
@@ -160,10 +170,11 @@ def read_node(host: str, variables: Mapping[str, Any], inventory_hosts: Collecti
         hypervisor,
         gpus.as_data(),
         gpus.count,
-        vendor,
+        vendor or "nvidia",
         model,
         intent,
         extra,
+        vendor_is_assumed=not vendor,
     )
 
 

@@ -60,7 +60,7 @@ def driver_does_not_fit(scene: Scene) -> Iterator[Sign]:
             else [driver]
         )
         own = selected_driver(specs, labels_of(node))
-        if own is not None and (card := card_of(node)):
+        if own is not None and (card := card_of(scene.catalogue, node)):
             for problem in misfits(card, own, install.version if install else ""):
                 yield Sign.on(node, problem)
 

@@ -6,13 +6,14 @@ import itertools
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
-from ..hardware.models import MODELS, VENDOR_IDS
+from ..hardware.catalogue import Catalogue
+from ..hardware.models import VENDOR_IDS
 from ..kube.client import ApiError, Cluster
 from ..kube.kinds import CSV, POD, Kind, Object
 from ..kube.objects import containers_of, dig, full_name, is_ready, name_of
 from ..kube.pod_state import read_log
 from ..nvidia.labels import opts_out
-from ..proof.node_gpus import nfd_features, offering_of
+from ..proof.node_gpus import SHIPPED_MODELS, nfd_features, offering_of
 from ..tenancy.site import Site, serves_vms
 from .redaction import Redactor
 
@@ -26,13 +27,13 @@ def is_fatal(error: ApiError) -> bool:
     return error.status in (0, 401)
 
 
-def gpu_features(node: Object, is_expected: bool) -> list[str]:
+def gpu_features(node: Object, is_expected: bool, catalogue: Catalogue = SHIPPED_MODELS) -> list[str]:
     """NFD's PCI labels that show a GPU, however they are spelt.
 
     AMD's may be a Radeon on the board, so unless a GPU is expected there they count only in a GPU's class or by id.
     """
     nvidia, amd = VENDOR_IDS["nvidia"], VENDOR_IDS["amd"]
-    instinct = [f"0380_{amd}", f"1200_{amd}", *(f"{amd}_{m.device_id}" for m in MODELS if m.vendor == "amd")]
+    instinct = [f"0380_{amd}", f"1200_{amd}", *(f"{amd}_{each}" for each in catalogue.device_ids("amd"))]
     marks = (nvidia, "pci-0302.", *([amd] if is_expected else instinct))
     return [label for label in nfd_features(node) if label.startswith("pci-") and any(mark in label for mark in marks)]
 
@@ -45,9 +46,9 @@ def _container_statuses(pod: Object) -> list[Object]:
 
 
 class Scene:
-    def __init__(self, cluster: Cluster, names: Sequence[str]) -> None:
+    def __init__(self, cluster: Cluster, names: Sequence[str], catalogue: Catalogue = SHIPPED_MODELS) -> None:
         """Without names, all nodes that show a GPU are meant."""
-        self.cluster, self.site = cluster, Site.read(cluster)
+        self.cluster, self.site, self.catalogue = cluster, Site.read(cluster), catalogue
         self.names = list(names or filter(self._should_offer_gpus, self.site.nodes))
         self.nodes = [self.site.nodes[name] for name in self.names if name in self.site.nodes]
         self.unread_logs: dict[str, str] = {}
@@ -56,7 +57,7 @@ class Scene:
 
     def _should_offer_gpus(self, name: str) -> bool:
         node = self.site.nodes[name]
-        shows_gpu = name in self.site.vendors or bool(gpu_features(node, is_expected=False))
+        shows_gpu = name in self.site.vendors or bool(gpu_features(node, is_expected=False, catalogue=self.catalogue))
         return shows_gpu and not (serves_vms(node) or opts_out(node))
 
     def all(self, kind: Kind, namespace: str | None = None) -> list[Object]:

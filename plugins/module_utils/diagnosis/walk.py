@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from ..addresses import host_name
+from ..hardware.catalogue import Catalogue
 from ..kube.client import ApiError, Cluster
 from . import build_rules, driver_rules, join_rules, operator_rules, pool_rules, tenancy_rules
 from .rule import ERROR, LINKS, WARNING, Rule, Sign
@@ -73,4 +74,6 @@ def walk(scene: Scene) -> dict[str, Any]:
 
 
 def scene_for(cluster: Cluster, params: Mapping[str, Any]) -> Scene:
-    return Scene(cluster, list(dict.fromkeys(map(host_name, params["nodes"] or ()))))
+    return Scene(
+        cluster, list(dict.fromkeys(map(host_name, params["nodes"] or ()))), Catalogue(params.get("catalogue"))
+    )

@@ -37,7 +37,8 @@ def _spellings(model: Model) -> list[frozenset[str]]:
 
 def is_called(model: Model, typed: str) -> bool:
     """Whether this is the model's full name, in any spelling, or its ids as in `10de:26b9`."""
-    return words(typed) in _spellings(model) or typed.strip().lower() == f"{model.vendor_id}:{model.device_id}"
+    ids = [f"{model.vendor_id}:{device_id}" for device_id in model.device_ids]
+    return words(typed) in _spellings(model) or typed.strip().lower() in ids
 
 
 def answers_to(model: Model, typed: str) -> bool:
@@ -113,7 +114,7 @@ class Catalogue:
 
     def by_pci_id(self, vendor_id: str, device_id: str, subsystem_id: str | None = None) -> Model | None:
         for model in self.models:
-            same_chip = model.vendor_id == vendor_id and device_id in (model.device_id, model.virtual_function_id)
+            same_chip = model.vendor_id == vendor_id and device_id in (*model.device_ids, model.virtual_function_id)
             if same_chip and model.subsystem_id in (None, subsystem_id):
                 return model
         return None
@@ -121,6 +122,15 @@ class Catalogue:
     def by_name(self, name: str) -> Model | None:
         """By full name or product label. A part of a name is never taken for the whole."""
         return self._by_spelling.get(words(name))
+
+    def fitting(self, typed: str) -> list[Model]:
+        """Part of a name, such as H100, may fit several."""
+        if exact := self.by_name(typed):
+            return [exact]
+        return [model for model in self.models if answers_to(model, typed) and self.by_name(model.name) is model]
+
+    def device_ids(self, vendor: str) -> list[str]:
+        return sorted({each for model in self.models if model.vendor == vendor for each in model.device_ids})
 
     def is_gpu(self, vendor_id: str, device_id: str, pci_class: str) -> bool:
         if any((model.vendor_id, model.device_id) == (vendor_id, device_id) for model in self._own):

@@ -27,16 +27,24 @@ class Model:
     subsystem_id: str | None = None
     virtual_function_id: str | None = None
     aliases: tuple[str, ...] = ()
+    # Variants of the board that differ in nothing else that is listed here.
+    other_device_ids: tuple[str, ...] = ()
+
+    @property
+    def device_ids(self) -> tuple[str, ...]:
+        return (self.device_id, *self.other_device_ids) if self.device_id else ()
 
 
 def _instinct(name: str, ids: str, product: str | None, gib: int, form: str, family: str, pci_class: str) -> Model:
-    device_id, _, virtual_function_id = ids.partition(" ")
+    physical, _, virtual_function_id = ids.partition(" ")
+    device_id, *other_device_ids = physical.split(",")
     return Model(
         *(name, device_id, product, name.lower(), gib * 1024, form, family, gib * 1024),
         vendor="amd",
         vendor_id=VENDOR_IDS["amd"],
         pci_class=pci_class,
         virtual_function_id=virtual_function_id or None,
+        other_device_ids=tuple(other_device_ids),
     )
 
 
@@ -44,9 +52,14 @@ GIB = 1024
 # fmt: off
 MODELS = (
     Model("P100-PCIE-16GB", "15f8", "Tesla-P100-PCIE-16GB", "p100", 16280, "pcie", "pascal", 16 * GIB),
+    Model("P100-SXM2-16GB", "15f9", "Tesla-P100-SXM2-16GB", "p100", 16280, "sxm", "pascal", 16 * GIB),
+    Model("P4", "1bb3", "Tesla-P4", "p4", 7680, "pcie", "pascal", 256),
     Model("P40", "1b38", "Tesla-P40", "p40", 23040, "pcie", "pascal", 32 * GIB),
     Model("V100-SXM2-16GB", "1db1", "Tesla-V100-SXM2-16GB", "v100_sxm", 16160, "sxm", "volta", 16 * GIB),
+    Model("V100-SXM2-32GB", "1db5", "Tesla-V100-SXM2-32GB", "v100_sxm", 32768, "sxm", "volta", 32 * GIB),
+    Model("V100-PCIE-16GB", "1db4", "Tesla-V100-PCIE-16GB", "v100_pcie", 16160, "pcie", "volta", 16 * GIB),
     Model("V100-PCIE-32GB", "1db6", "Tesla-V100-PCIE-32GB", "v100_pcie", 32768, "pcie", "volta", 32 * GIB),
+    Model("V100S-PCIE-32GB", "1df6", "Tesla-V100S-PCIE-32GB", "v100s", 32768, "pcie", "volta", 32 * GIB),
     Model("T4", "1eb8", "Tesla-T4", "t4", 15360, "pcie", "turing", 256),
     Model("A2", "25b6", "NVIDIA-A2", "a2", 15356, "pcie", "ampere", 16 * GIB, subsystem_id="157e"),
     Model("A16", "25b6", "NVIDIA-A16", "a16", 15356, "pcie", "ampere", 16 * GIB, subsystem_id="14a9"),
@@ -77,12 +90,18 @@ MODELS = (
     Model("GB300", "31c2", "NVIDIA-GB300", "gb300", 284208, "grace", "blackwell", 512 * GIB, True),
     Model("RTX-PRO-6000-Blackwell-Server-Edition", "2bb5", "NVIDIA-RTX-PRO-6000-Blackwell-Server-Edition",
           "rtx_pro_6000", 97887, "pcie", "blackwell", 128 * GIB, True),
+    _instinct("MI100", "738c,738e", None, 32, "pcie", "cdna1", "0380"),
     _instinct("MI210", "740f 7410", None, 64, "pcie", "cdna2", "0380"),
     # Each of these two is a pair of PCI devices, with 64 GB apiece.
     _instinct("MI250", "740c", None, 64, "oam", "cdna2", "0380"),
     _instinct("MI250X", "7408", None, 64, "oam", "cdna2", "0380"),
-    _instinct("MI300X", "74a1 74b5", "AMD_Instinct_MI300X_OAM", 192, "oam", "cdna3", "1200"),
+    _instinct("MI300A", "74a0", None, 128, "apu", "cdna3", "1200"),
+    # The second id of these two is the HF board's.
+    _instinct("MI308X", "74a2,74a8 74b6", None, 192, "oam", "cdna3", "1200"),
+    _instinct("MI300X", "74a1,74a9 74b5", "AMD_Instinct_MI300X_OAM", 192, "oam", "cdna3", "1200"),
     _instinct("MI325X", "74a5 74b9", "AMD_Instinct_MI325_OAM", 256, "oam", "cdna3", "1200"),
+    _instinct("MI350P", "75a8 75b8", None, 144, "pcie", "cdna4", "1200"),
+    _instinct("MI350X", "75a0 75b0", None, 288, "oam", "cdna4", "1200"),
     _instinct("MI355X", "75a3 75b3", "AMD_Instinct_MI355_OAM", 288, "oam", "cdna4", "1200"),
 )
 # fmt: on

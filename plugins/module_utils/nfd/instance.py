@@ -7,6 +7,7 @@ from typing import Any
 
 from ..consent import refuse_if_left_out
 from ..errors import GpuFleetError
+from ..hardware.catalogue import Catalogue
 from ..kube.client import Cluster
 from ..kube.kinds import NFD_INSTANCE, NODE, Object
 from ..kube.objects import dig, full_name, name_of
@@ -46,7 +47,8 @@ def ensure_instance(cluster: Cluster, params: Mapping[str, Any], check_mode: boo
     instance = plan_change(NFD_INSTANCE, schema, oldest(cluster.items(NFD_INSTANCE)), start, params["spec"] or {})
     warnings = image_warnings(str(instance), instance.after, release)
     vendors = [v for v in dict.fromkeys(params["vendors"]) if v == "amd" or hides_nvidia(instance.after)]
-    rules = [plan_rule(cluster, vendor, params["namespace"], release) for vendor in vendors]
+    catalogue = Catalogue(params["catalogue"])
+    rules = [plan_rule(cluster, vendor, params["namespace"], release, catalogue) for vendor in vendors]
     if instance.exists and instance.is_needed and params["left_out_nodes"]:
         labelled = [name_of(node) for node in cluster.items(NODE) if labelled_vendors(node)]
         refuse_if_left_out(

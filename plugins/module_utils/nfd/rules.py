@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from ..errors import GpuFleetError
-from ..hardware.models import MODELS, VENDOR_IDS
+from ..hardware.catalogue import Catalogue
+from ..hardware.models import VENDOR_IDS
 from ..hardware.node_labels import NFD
 from ..kube.client import Cluster
 from ..kube.kinds import Kind, Object
@@ -35,19 +36,18 @@ def _pci_device(vendor: str, key: str, values: list[str]) -> Object:
     return {"matchFeatures": [{"feature": "pci.device", "matchExpressions": expressions}]}
 
 
-def _rule(vendor: str) -> Object:
+def _rule(vendor: str, catalogue: Catalogue) -> Object:
     if vendor == "nvidia":
         label, matches = NVIDIA_LABEL, [_pci_device(vendor, "class", NVIDIA_CLASSES)]
     else:
         # By id, since the classes also hold AMD's virtual functions and on-board video.
-        ids = sorted(model.device_id for model in MODELS if model.vendor == vendor and model.device_id)
-        label, matches = AMD_LABEL, [_pci_device(vendor, "device", ids)]
+        label, matches = AMD_LABEL, [_pci_device(vendor, "device", catalogue.device_ids(vendor))]
     return {"name": f"gpufleet-{vendor}", "labels": {label: "true"}, "matchAny": matches}
 
 
-def plan_rule(cluster: Cluster, vendor: str, namespace: str, release: tuple[int, ...]) -> Change:
+def plan_rule(cluster: Cluster, vendor: str, namespace: str, release: tuple[int, ...], catalogue: Catalogue) -> Change:
     """A rule of the site's that sets the same label may know only the site's cards, so ours goes beside it."""
-    rule = _rule(vendor)
+    rule = _rule(vendor, catalogue)
     name, [label] = rule["name"], rule["labels"]
     if release and release < FIRST_WITH_RULES:
         raise GpuFleetError(

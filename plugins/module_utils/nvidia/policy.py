@@ -9,13 +9,14 @@ from typing import Any
 from ..addresses import host_name
 from ..consent import CONSENT_OPTION, LEFT_OUT_OPTION, Consent, refuse_if_left_out
 from ..errors import GpuFleetError
+from ..hardware.catalogue import CATALOGUE_OPTION, Catalogue
 from ..hardware.models import Model
 from ..kube.client import Cluster
 from ..kube.kinds import CLUSTER_POLICY, NODE, NVIDIA_DRIVER, SUBSCRIPTION, Object
 from ..kube.objects import dig, labels_of, name_of
 from ..olm.config import Change, apply_changes, labelling, oldest, plan_change, schema_of
 from ..olm.settings import merge
-from ..proof.node_gpus import card_of, cards_named, labelled_vendors, offering_of
+from ..proof.node_gpus import card_of, labelled_vendors, offering_of
 from ..tenancy.operator_writes import guard_cluster_policy
 from .driver_rules import DRIVER_OPTIONS, DriverWish, incomplete_image, misfits, selected_driver
 from .labels import refuse_during_upgrade
@@ -30,6 +31,7 @@ _CLASS_OPTIONS = {
 DRIVER_ARGUMENTS = {
     "driver": {"type": "dict", "default": {}, "options": DRIVER_OPTIONS},
     "driver_classes": {"type": "list", "elements": "dict", "default": [], "options": _CLASS_OPTIONS},
+    "catalogue": CATALOGUE_OPTION,
     "restart_drivers": CONSENT_OPTION,
     "left_out_nodes": LEFT_OUT_OPTION,
 }
@@ -64,13 +66,13 @@ class Plan:
     warnings: list[str]
 
 
-def read_classes(entries: Iterable[Mapping[str, Any]]) -> list[DriverClass]:
+def read_classes(entries: Iterable[Mapping[str, Any]], catalogue: Catalogue) -> list[DriverClass]:
     classes: list[DriverClass] = []
     for entry in entries:
         name = host_name(entry["name"])
-        if unknown := [typed for typed in entry["models"] if not cards_named(typed)]:
+        if unknown := [typed for typed in entry["models"] if not catalogue.fitting(typed)]:
             raise GpuFleetError(f"Driver class {name}: {', '.join(unknown)} is not a known GPU model.")
-        cards = [card for typed in entry["models"] for card in cards_named(typed)]
+        cards = [card for typed in entry["models"] for card in catalogue.fitting(typed)]
         if name in (DEFAULT_CLASS, *(other.name for other in classes)):
             raise GpuFleetError(f"Driver class {name}: that name is taken.")
         for other in classes:
@@ -80,12 +82,12 @@ def read_classes(entries: Iterable[Mapping[str, Any]]) -> list[DriverClass]:
     return classes
 
 
-def gpu_nodes(cluster: Cluster, named: Iterable[Mapping[str, Any]]) -> list[GpuNode]:
+def gpu_nodes(cluster: Cluster, named: Iterable[Mapping[str, Any]], catalogue: Catalogue) -> list[GpuNode]:
     """The named nodes, and all others that the operator serves."""
     live = {name_of(node): node for node in cluster.items(NODE)}
     models = {name: None for name, node in live.items() if "nvidia" in labelled_vendors(node)}
     models |= {host_name(entry["name"]): entry.get("model") for entry in named}
-    return [GpuNode(name, card_of(live.get(name), model), live.get(name)) for name, model in models.items()]
+    return [GpuNode(name, card_of(catalogue, live.get(name), model), live.get(name)) for name, model in models.items()]
 
 
 def _class_of(node: GpuNode, classes: Sequence[DriverClass]) -> str:
@@ -139,7 +141,9 @@ def keeping_default_toleration(settings: Object, policy: Object | None) -> Objec
 
 def plan_policy(cluster: Cluster, params: Mapping[str, Any], check_mode: bool) -> Plan:
     examples, wish = params["examples"] or {}, DriverWish.read(params["driver"])
-    classes, nodes = read_classes(params["driver_classes"] or ()), gpu_nodes(cluster, params["nodes"] or ())
+    catalogue = Catalogue(params.get("catalogue"))
+    classes = read_classes(params["driver_classes"] or (), catalogue)
+    nodes = gpu_nodes(cluster, params["nodes"] or (), catalogue)
     live = oldest(cluster.items(CLUSTER_POLICY))
     settings = keeping_default_toleration(params["spec"] or {}, live or examples.get("ClusterPolicy"))
     base = merge(dig(live or examples.get("ClusterPolicy"), "spec", "driver"), settings.get("driver") or {})

@@ -9,6 +9,7 @@ from typing import Any
 from ..addresses import host_name
 from ..consent import Consent
 from ..errors import GpuFleetError
+from ..hardware.catalogue import Catalogue
 from ..kube.client import Cluster
 from ..kube.kinds import CLUSTER_POLICY, CONFIG_MAP, NODE, Object
 from ..kube.node_wait import NodeState, Outcome, Waiting, judging_nodes, node_results, wait_for_nodes
@@ -18,7 +19,7 @@ from ..olm.config import Change, apply_changes, labelling, oldest, plan_change, 
 from ..olm.installed import GPU_OPERATOR, USUAL_NAMESPACES
 from ..olm.operator import find_subscription
 from ..olm.settings import merge
-from ..proof.node_gpus import card_of, cards_named, gpu_users_on, offering_of
+from ..proof.node_gpus import card_of, gpu_users_on, offering_of
 from .mig_profiles import profiles_of
 from .sharing_rules import WHOLE_GPU, Sharing
 
@@ -58,6 +59,7 @@ class _Planner:
     def __init__(self, cluster: Cluster, params: Mapping[str, Any], check_mode: bool) -> None:
         self._cluster, self._check_mode = cluster, check_mode
         self._consent = Consent.parse(params["disrupt_workloads"], "disrupt_workloads")
+        self._catalogue = Catalogue(params.get("catalogue"))
         self._nodes = {name_of(node): node for node in cluster.items(NODE)}
         self._policy = oldest(cluster.items(CLUSTER_POLICY))
         if self._policy is None and not check_mode:
@@ -76,10 +78,12 @@ class _Planner:
         sharing, node = Sharing.read(entry), self._nodes.get(name)
         if node is None and not self._check_mode:
             raise GpuFleetError("there is no such Node")
-        cards = entry["gpu_count"] or (node and offering_of(node).cards)
+        cards = entry["gpu_count"] or (node and offering_of(node, self._catalogue).cards)
         # Until the node shows its card, `A100` may mean one of 40 GB or one of 80, and their profiles differ.
-        fitting = (card for card in cards_named(entry["model"] or "") if sharing.profile in profiles_of(card))
-        card = card_of(node) or next(fitting, None) or card_of(None, entry["model"])
+        fitting = (
+            card for card in self._catalogue.fitting(entry["model"] or "") if sharing.profile in profiles_of(card)
+        )
+        card = card_of(self._catalogue, node) or next(fitting, None) or card_of(self._catalogue, None, entry["model"])
         resources = sharing.resources(card, cards or 1, self._strategy)
         if not (cards and resources) and not self._check_mode:
             raise GpuFleetError("its cards are unknown; give their model and number")

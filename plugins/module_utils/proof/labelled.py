@@ -30,7 +30,7 @@ def label_state(node: Object, vendor: str | None, has_settled: bool) -> NodeStat
     pci, card = [label for label in features if label.startswith("pci-")], " or ".join(NAMES[v] for v in wanted)
     known = ", ".join(label.removeprefix(NFD) for each in wanted for label in OPERATOR_LABELS[each])
     if unusable := [label for label in pci if any(VENDOR_IDS[each] in label for each in wanted)]:
-        advice = f"The operator knows only {known}. A NodeFeatureRule must set one for this card."
+        advice = f"The operator knows only {known}. Add the card's device id to gpu_catalogue, and run the nfd stage."
         return Waiting(f"NFD labels its card only as {', '.join(unusable)}", advice)
     if not has_settled:
         return Waiting(f"NFD has labelled it, but with no {card} card", "Check the VM's host devices.")

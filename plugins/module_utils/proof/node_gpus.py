@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import asdict, dataclass
 
-from ..hardware.catalogue import Catalogue, answers_to
+from ..hardware.catalogue import Catalogue
 from ..hardware.models import Model
 from ..hardware.node_labels import AMD_RULE_LABELS, NFD, is_gpu_resource, read_node_gpus
 from ..kube.client import Cluster
@@ -17,7 +17,7 @@ OPERATOR_LABELS = {
     "nvidia": tuple(f"{NFD}pci-{device}.present" for device in ("10de", "0302_10de", "0300_10de")),
     "amd": AMD_RULE_LABELS,
 }
-CATALOGUE = Catalogue()
+SHIPPED_MODELS = Catalogue()
 
 
 @dataclass(frozen=True)
@@ -44,28 +44,23 @@ def labelled_vendors(node: Object) -> list[str]:
     return [vendor for vendor, labels in OPERATOR_LABELS.items() if "true" in map(labels_of(node).get, labels)]
 
 
-def offering_of(node: Object) -> Offering:
+def offering_of(node: Object, catalogue: Catalogue = SHIPPED_MODELS) -> Offering:
+    """The catalogue matters only to `cards`, and only where they are divided."""
     offered = amounts(dig(node, "status", "allocatable"))
     allocatable = {name: count for name, count in offered.items() if count and is_gpu_resource(name)}
-    gpus = read_node_gpus(labels_of(node), allocatable, CATALOGUE)
+    gpus = read_node_gpus(labels_of(node), allocatable, catalogue)
     if gpus is None:
         return Offering(None, None, None, None, False, allocatable)
     divided = gpus.sharing != "none" or bool(allocatable.keys() - {f"{gpus.vendor}.com/gpu"})
     return Offering(gpus.vendor, gpus.product, gpus.physical_count, gpus.driver_version, divided, allocatable)
 
 
-def card_of(node: Object | None, named: str | None = None) -> Model | None:
+def card_of(catalogue: Catalogue, node: Object | None, named: str | None = None) -> Model | None:
     """The model that the node's labels show or, before there are any, the one that the inventory names."""
-    gpus = read_node_gpus(labels_of(node), {}, CATALOGUE) if node else None
-    if gpus and gpus.model and (seen := CATALOGUE.by_name(gpus.model)):
+    gpus = read_node_gpus(labels_of(node), {}, catalogue) if node else None
+    if gpus and gpus.model and (seen := catalogue.by_name(gpus.model)):
         return seen
-    return next(iter(cards_named(named or "")), None)
-
-
-def cards_named(typed: str) -> list[Model]:
-    """Part of a name, such as H100, may fit several."""
-    exact = CATALOGUE.by_name(typed)
-    return [exact] if exact else [model for model in CATALOGUE.models if answers_to(model, typed)]
+    return next(iter(catalogue.fitting(named or "")), None)
 
 
 def vendor_of_resource(resource: str) -> str:

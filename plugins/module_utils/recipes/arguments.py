@@ -9,13 +9,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..errors import GpuFleetError
+from ..hardware.catalogue import Catalogue
 from ..kube.client import Cluster
 from ..kube.kinds import CLUSTER_POLICY, DEVICE_CONFIG, Kind, Object
 from ..kube.objects import dig, is_ours, name_of
 from ..kube.ownership import gitops_owner
 from ..olm.config import oldest, schema_of
 from ..olm.settings import leaves, mistyped, overlay, unknown_keys
-from ..proof.node_gpus import cards_named
 from .fleet import DRIVER_KEYS, agreed, nvidia_settings
 from .resolve import Resolved
 
@@ -50,13 +50,17 @@ def _differences(kind: Kind, live: Object, wanted: Object, sources: Mapping[str,
     ]
 
 
-def _with_own(classes: Sequence[Object], own_classes: Sequence[Object], own_driver: Object) -> list[Object]:
+def _with_own(
+    classes: Sequence[Object], own_classes: Sequence[Object], own_driver: Object, catalogue: Catalogue
+) -> list[Object]:
     """A class of the user's takes the further settings of the recipes' classes that it covers."""
     merged = [dict(entry) for entry in own_classes]
     for entry in classes:
-        cards = {card for name in entry["models"] for card in cards_named(name)}
+        cards = {card for name in entry["models"] for card in catalogue.fitting(name)}
         covering = [
-            own for own in merged if any(cards.intersection(cards_named(name)) for name in own.get("models") or ())
+            own
+            for own in merged
+            if any(cards.intersection(catalogue.fitting(name)) for name in own.get("models") or ())
         ]
         for own in covering:
             own["spec"] = overlay(entry["spec"], own.get("spec") or {})
@@ -65,7 +69,7 @@ def _with_own(classes: Sequence[Object], own_classes: Sequence[Object], own_driv
 
 
 def nvidia_arguments(
-    cluster: Cluster, recipes: Sequence[Resolved], own: Mapping[str, Any], apply: bool
+    cluster: Cluster, recipes: Sequence[Resolved], own: Mapping[str, Any], apply: bool, catalogue: Catalogue
 ) -> dict[str, Any]:
     _refuse_unread(cluster, CLUSTER_POLICY, "cluster_policy", recipes)
     live = oldest(cluster.items(CLUSTER_POLICY))
@@ -77,7 +81,7 @@ def nvidia_arguments(
     wanted = nvidia_settings(recipes, has_classes, keep_drivers)
     if live is None or apply or not _is_adopted(live):
         driver = {**wanted.driver, **own_driver}
-        classes = _with_own(wanted.driver_classes, own_classes, own_driver)
+        classes = _with_own(wanted.driver_classes, own_classes, own_driver, catalogue)
         return {"spec": overlay(wanted.spec, own_spec), "driver": driver, "driver_classes": classes, "differences": []}
     driver = {key: wanted.driver[name] for key, name in DRIVER_KEYS.items() if name in wanted.driver}
     files = {f"driver.{key}": recipes[0].source_of(f"driver.{name}") for key, name in DRIVER_KEYS.items()}

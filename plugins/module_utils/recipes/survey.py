@@ -130,12 +130,14 @@ def _rollouts(members: Iterable[Member], named: Sequence[Member], params: Mappin
 
 
 def survey(cluster: Cluster, params: Mapping[str, Any]) -> dict[str, Any]:
-    members = _members(cluster, Library(params["recipes"], Catalogue(params["catalogue"])), params)
+    catalogue = Catalogue(params["catalogue"])
+    members = _members(cluster, Library(params["recipes"], catalogue), params)
     _refuse_foreign_images(list(members.values()))
     named = [members[name] for name in dict.fromkeys(host_name(entry["name"]) for entry in params["nodes"])]
     own = {vendor: params[vendor] or {} for vendor in VENDORS if any(member.vendor == vendor for member in named)}
     result: dict[str, Any] = {"differences": []}
-    for vendor, arguments_of in (("nvidia", nvidia_arguments), ("amd", amd_arguments)):
+    for_nvidia = functools.partial(nvidia_arguments, catalogue=catalogue)
+    for vendor, arguments_of in (("nvidia", for_nvidia), ("amd", amd_arguments)):
         if vendor in own:
             recipes = {id(member.recipe): member.recipe for member in members.values() if member.vendor == vendor}
             result[vendor] = arguments_of(cluster, list(recipes.values()), own[vendor], params["apply"])

@@ -15,6 +15,7 @@
     disrupt_workloads: "{{ __gpu_sharing_settings.consent.gpu_sharing_disrupt_workloads }}"
     planned_policy: "{{ recipes_result.nvidia.spec | default(nvidia_operator_cluster_policy | default({})) }}"
     wait_timeout: "{{ gpu_sharing_timeout | default(omit, true) }}"
+    catalogue: "{{ gpu_catalogue | default(omit, true) }}"
   register: gpu_sharing_result
   changed_when: gpu_sharing_result is changed and not __gpu_sharing_looking | default(false)
   run_once: true

@@ -15,7 +15,7 @@
 
 - name: The nodes' cards are labelled
   gpufleet.openshift.gpu_node_wait:
-    nodes: "{{ __nfd_nodes | community.general.keep_keys(target=['name', 'vendor']) }}"
+    nodes: "{{ __nfd_known + __nfd_unknown }}"
     state: labelled
     wait_timeout: "{{ nfd_label_timeout }}"
   register: nfd_result

@@ -20,6 +20,7 @@
     namespace: "{{ __nfd_install.namespace }}"
     spec: "{{ nfd_spec }}"
     left_out_nodes: "{{ __nfd_settings.left_out }}"
-    vendors: "{{ __nfd_nodes | map(attribute='vendor') | unique }}"
+    vendors: "{{ ['nvidia', 'amd'] if __nfd_unknown else __nfd_nodes | map(attribute='vendor') | unique }}"
+    catalogue: "{{ gpu_catalogue | default(omit, true) }}"
   register: __nfd_config
   changed_when: __nfd_config is changed and not __nfd_looking

@@ -14,3 +14,11 @@
   delegate_to: localhost
   become: false
   when: not nfd_verify_only | bool
+
+- name: Name the nodes whose vendor is not known yet
+  ansible.builtin.debug:
+    msg: >-
+      Nothing tells the vendor of the cards in {{ __nfd_unknown | map(attribute='name') | join(', ') }}. The plan is for
+      NVIDIA's, and the run follows the labels that NFD writes. For an exact plan, set gpu_node_vendor.
+  run_once: true
+  when: __nfd_unknown | length > 0

@@ -4,6 +4,28 @@
   register: __nvidia_operator_settings
   run_once: true
 
+- name: Refuse cards that nothing shows to be NVIDIA's
+  vars:
+    __nvidia_operator_assumed: "{{ __nvidia_operator_nodes | selectattr('vendor_is_assumed') }}"
+  run_once: true
+  delegate_to: localhost
+  become: false
+  when: not ansible_check_mode and __nvidia_operator_assumed | length > 0
+  block:
+    - name: Read the labels of the nodes whose vendor is not known
+      gpufleet.openshift.gpu_node_wait:
+        nodes: "{{ __nvidia_operator_assumed | community.general.keep_keys(target=['name', 'vendor']) }}"
+        state: labelled
+        wait_timeout: 0
+      register: __nvidia_operator_labels
+
+    - name: Fail for the nodes that show no NVIDIA card
+      ansible.builtin.fail:
+        msg: >-
+          Nothing tells the vendor of the cards in {{ __nvidia_operator_labels.nodes | rejectattr('ok') | map(attribute='name') | join(', ') }}.
+          Run the nfd stage first, set gpu_node_vendor, or add the model to gpu_catalogue.
+      when: __nvidia_operator_labels.nodes | rejectattr('ok') | length > 0
+
 - name: Resolve the recipes, if their stage has not
   ansible.builtin.include_role: {name: gpufleet.openshift.recipes, tasks_from: resolve}
   when: recipes_result is undefined

@@ -28,5 +28,6 @@
       mode: "{{ gpu_tenancy_mode | default('') }}"
       state: "{{ gpu_tenancy_state | default('') }}"
       taint: "{{ true if gpu_tenancy_taint | default('') in ['', none] else gpu_tenancy_taint }}"
+    catalogue: "{{ gpu_catalogue | default(omit, true) }}"
   register: __nvidia_operator_config
   changed_when: __nvidia_operator_config is changed and not __nvidia_operator_looking

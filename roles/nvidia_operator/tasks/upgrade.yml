@@ -18,6 +18,7 @@
         left_out_nodes: "{{ __nvidia_operator_settings.left_out }}"
         drain_check: "{{ nvidia_operator_drain_check }}"
         wait_timeout: "{{ nvidia_operator_gpu_timeout }}"
+        catalogue: "{{ gpu_catalogue | default(omit, true) }}"
       register: __nvidia_operator_plan
       check_mode: true
       changed_when: ansible_check_mode and __nvidia_operator_plan is changed

@@ -134,7 +134,7 @@
         __passthrough_vm_card: >-
           {{ __passthrough_vm_answer.cards | selectattr('address', 'in', __passthrough_vm_outcome.gpus) | first }}
       ansible.builtin.set_fact: # noqa: var-naming[no-role-prefix]
-        gpu_node_vendor: "{{ __passthrough_vm_card.vendor if __passthrough_vm_card.vendor == 'amd' else '' }}"
+        gpu_node_vendor: "{{ __passthrough_vm_card.vendor if __passthrough_vm_card.vendor in ['amd', 'nvidia'] else '' }}"
         gpu_node_model: "{{ __passthrough_vm_card.model }}"
       when: not __passthrough_vm_spec.model and __passthrough_vm_outcome.gpus | length > 0
       run_once: "{{ __passthrough_vm_batch | default([]) | rejectattr('model') | list | length == 0 }}"

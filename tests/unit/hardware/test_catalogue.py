@@ -15,6 +15,11 @@ ROWS = [
     line.split()
     for line in """
 10de:15f8 Tesla-P100-PCIE-16GB p100
+10de:15f9 Tesla-P100-SXM2-16GB p100
+10de:1bb3 Tesla-P4 p4
+10de:1db5 Tesla-V100-SXM2-32GB v100_sxm
+10de:1db4 Tesla-V100-PCIE-16GB v100_pcie
+10de:1df6 Tesla-V100S-PCIE-32GB v100s
 10de:1b38 Tesla-P40 p40
 10de:1db1 Tesla-V100-SXM2-16GB v100_sxm
 10de:1db6 Tesla-V100-PCIE-32GB v100_pcie
@@ -44,6 +49,14 @@ ROWS = [
 10de:3182 NVIDIA-B300-SXM6-AC b300_sxm
 10de:31c2 NVIDIA-GB300 gb300
 10de:2bb5 NVIDIA-RTX-PRO-6000-Blackwell-Server-Edition rtx_pro_6000
+1002:738c AMD_Instinct_MI100 mi100
+1002:738e AMD_Instinct_MI100 mi100
+1002:74a0 AMD_Instinct_MI300A mi300a
+1002:74a2 AMD_Instinct_MI308X mi308x
+1002:74a8 AMD_Instinct_MI308X mi308x
+1002:74a9 AMD_Instinct_MI300X_OAM mi300x
+1002:75a0 AMD_Instinct_MI350X mi350x
+1002:75a8 AMD_Instinct_MI350P mi350p
 1002:740f AMD_Instinct_MI210 mi210
 1002:740c AMD_Instinct_MI250 mi250
 1002:7408 AMD_Instinct_MI250X mi250x

@@ -6,6 +6,7 @@ import yaml
 from lab import paths
 from plugins.module_utils.amd.allocatable import amd_state
 from plugins.module_utils.errors import GpuFleetError
+from plugins.module_utils.hardware.catalogue import Catalogue
 from plugins.module_utils.hardware.models import MODELS
 from plugins.module_utils.nfd.instance import image_warnings, starting_point
 from plugins.module_utils.nfd.rules import hides_nvidia
@@ -20,7 +21,7 @@ from tests.unit.operators.fake_cluster import FakeCluster
 
 
 def card(name):
-    return card_of(None, name)
+    return card_of(Catalogue(), None, name)
 
 
 @pytest.mark.parametrize(
@@ -65,9 +66,9 @@ def test_a_first_toleration_does_not_displace_the_operators_own():
 
 def test_a_card_is_in_one_class_at_most():
     with pytest.raises(GpuFleetError, match="both have the H100-PCIe"):
-        read_classes([{"name": "a", "models": ["H100"]}, {"name": "b", "models": ["h100 pcie"]}])
+        read_classes([{"name": "a", "models": ["H100"]}, {"name": "b", "models": ["h100 pcie"]}], Catalogue())
     with pytest.raises(GpuFleetError, match="V101 is not a known"):
-        read_classes([{"name": "a", "models": ["V101"]}])
+        read_classes([{"name": "a", "models": ["V101"]}], Catalogue())
 
 
 def test_exactly_the_cards_with_mig_have_profiles():
