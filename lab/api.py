@@ -40,6 +40,7 @@ KINDS = {
     "Job": ("batch/v1", True),
     "MachineConfig": ("machineconfiguration.openshift.io/v1", False),
     "MachineConfigPool": ("machineconfiguration.openshift.io/v1", False),
+    "MutatingWebhookConfiguration": ("admissionregistration.k8s.io/v1", False),
     "NVIDIADriver": ("nvidia.com/v1alpha1", False),
     "Namespace": ("v1", False),
     "Node": ("v1", False),
@@ -57,6 +58,7 @@ KINDS = {
     "RoleBinding": ("rbac.authorization.k8s.io/v1", True),
     "RuntimeClass": ("node.k8s.io/v1", False),
     "Secret": ("v1", True),
+    "SecurityContextConstraints": ("security.openshift.io/v1", False),
     "Service": ("v1", True),
     "ServiceAccount": ("v1", True),
     "StatefulSet": ("apps/v1", True),
@@ -77,7 +79,7 @@ def timestamp() -> str:
 
 
 def plural(kind: str) -> str:
-    name = kind.lower()
+    name = kind.lower().replace("constraints", "constraint")
     return name[:-1] + "ies" if name.endswith("y") else name + ("es" if name.endswith("s") else "s")
 
 

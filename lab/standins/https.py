@@ -24,12 +24,22 @@ def _context(identity: Path | None) -> ssl.SSLContext:
     return context
 
 
-def serve(port: int, identity_at: Callable[[str], Path | None], answer: Callable[[str], Answer]) -> None:
-    """Answers GETs on every address. One for which there is no identity fails the handshake, as a kubelet does."""
+def serve(
+    port: int,
+    identity_at: Callable[[str], Path | None],
+    answer: Callable[[str], Answer],
+    answer_post: Callable[[bytes], Answer] = lambda _body: (405, "not allowed"),
+) -> None:
+    """Answers on every address. One for which there is no identity fails the handshake, as a kubelet does."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self) -> None:
-            status, text = answer(self.path)
+            self._send(*answer(self.path))
+
+        def do_POST(self) -> None:
+            self._send(*answer_post(self.rfile.read(int(self.headers["Content-Length"]))))
+
+        def _send(self, status: int, text: str) -> None:
             self.send_response(status)
             self.send_header("Content-Type", "application/json" if text.startswith("{") else "text/plain")
             self.send_header("Content-Length", str(len(text.encode())))

@@ -13,7 +13,9 @@ from ..errors import GpuFleetError
 from ..hardware.affinity import NODE_KINDS, affinity, node_kind
 from ..kube.kinds import DAEMON_SET, NAMESPACE, SERVICE_ACCOUNT, Kind, Object
 from ..kube.objects import MANAGED_BY, dig
+from ..kube.scc import host_access
 from ..olm.settings import merge
+from .nvidia_access import NvidiaAccess
 
 ROLE_BINDING = Kind("rbac.authorization.k8s.io/v1", "RoleBinding", "rolebindings", True)
 NAME_LABEL, KIND_LABEL = "app.kubernetes.io/name", "gpufleet.openshift/node-kind"
@@ -131,8 +133,8 @@ class Agent:
             subjects=[{"kind": "ServiceAccount", "name": self.name, "namespace": self.namespace}],
         )
 
-    def daemon_set(self, kind: str, has_nvidia_runtime: bool, restricted: Object) -> Object:
-        parts = self._parts(kind, has_nvidia_runtime, restricted)
+    def daemon_set(self, kind: str, nvidia: NvidiaAccess | None, restricted: Object) -> Object:
+        parts = self._parts(kind, nvidia, restricted)
         selector = {NAME_LABEL: self.name, KIND_LABEL: kind}
         template = {
             "metadata": {"labels": {**parts["labels"], **self.labels, **selector}, "annotations": parts["annotations"]},
@@ -147,7 +149,7 @@ class Agent:
             spec={"selector": {"matchLabels": selector}, "template": template},
         )
 
-    def _parts(self, kind: str, has_nvidia_runtime: bool, restricted: Object) -> Object:
+    def _parts(self, kind: str, nvidia: NvidiaAccess | None, restricted: Object) -> Object:
         watches = kind in self.management_libraries
         env: list[Object] = [{"name": "NODE_NAME", "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}}]
         pod: Object = {
@@ -160,12 +162,18 @@ class Agent:
             env.append({"name": "NVIDIA_VISIBLE_DEVICES", "value": "all" if watches else "void"})
             if watches:
                 env.append({"name": "NVIDIA_DRIVER_CAPABILITIES", "value": "utility"})
-            if watches and has_nvidia_runtime:
-                pod["runtimeClassName"] = "nvidia"
+            if nvidia and nvidia.runtime_class:
+                pod["runtimeClassName"] = nvidia.runtime_class
         container = {"name": "agent", "image": self.images[kind], "env": env}
         parts: Object = {"container": container, "pod": pod, "labels": {}, "annotations": {}}
         for scope in ("all", kind):
             parts = merge(parts, self.overrides.get(scope, {}))
+        if kind == "nvidia" and nvidia and nvidia.by_nri:
+            key = f"nvidia.cdi.k8s.io/container.{parts['container'].get('name')}"
+            parts["annotations"] = {key: "management.nvidia.com/gpu=all", **parts["annotations"]}
+        if self.privileged and host_access({**parts["pod"], "containers": [parts["container"]]}):
+            # The privileged constraint assigns no user, and the kubelet would then refuse an image that names none.
+            restricted = {key: value for key, value in restricted.items() if key != "runAsNonRoot"}
         # A context of the user's stands alone, since ours would contradict a privileged one.
         context = parts["container"].setdefault("securityContext", {} if watches else restricted)
         if watches:

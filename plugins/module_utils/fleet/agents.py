@@ -11,19 +11,19 @@ from typing import Any
 from ..errors import GpuFleetError
 from ..hardware.affinity import NODE_KINDS
 from ..kube.client import ApiError, Cluster
-from ..kube.kinds import DAEMON_SET, NAMESPACE, NODE, POD, RUNTIME_CLASS, SECRET, SERVICE_ACCOUNT, Kind, Object
+from ..kube.kinds import DAEMON_SET, NAMESPACE, NODE, POD, SECRET, SERVICE_ACCOUNT, Kind, Object
 from ..kube.objects import MANAGED_BY, annotations_of, dig, full_name, labels_of, name_of
 from ..kube.ownership import gitops_owner
+from ..kube.scc import host_access, own_user
 from ..kube.version import numbers_of
 from ..kube.waiter import Watch, wait_for
 from ..olm.settings import merge_patch
+from .agent_admission import CONSENT_ADVICE, SETTLES_WITHIN, refuse_by_guard, refuse_by_level, try_pods
 from .agent_manifests import OLD_RESTRICTED, RESTRICTED, ROLE_BINDING, Agent
 from .agent_rollout import judge_rollout
+from .nvidia_access import nvidia_access
 
 RESTARTED_AT = "kubectl.kubernetes.io/restartedAt"
-ENFORCED_LEVEL = "pod-security.kubernetes.io/enforce"
-LABEL_SYNCER = "pod-security-admission-label-synchronization-controller"
-_OWNED_LABELS = ("fieldsV1", "f:metadata", "f:labels")
 # The Kubernetes of OpenShift 4.11
 FIRST_WITH_SECCOMP = (1, 24)
 
@@ -67,27 +67,12 @@ def restricted_context(kubernetes_version: str) -> Object:
     return OLD_RESTRICTED if release and release < FIRST_WITH_SECCOMP else RESTRICTED
 
 
-def _refuse_unadmitted(namespace: Object, daemon_sets: Sequence[Object]) -> None:
-    """Pod Security admission lets the DaemonSet in and then refuses each of its pods."""
-    level = labels_of(namespace).get(ENFORCED_LEVEL, "privileged")
-    # Where OpenShift keeps the label, it raises it once the service account has its privilege.
-    follows_privileges = any(
-        fields.get("manager") == LABEL_SYNCER and f"f:{ENFORCED_LEVEL}" in dig(fields, *_OWNED_LABELS, default=())
-        for fields in dig(namespace, "metadata", "managedFields", default=())
-    )
-    containers = (item["spec"]["template"]["spec"]["containers"][0] for item in daemon_sets)
-    is_privileged = any(dig(container, "securityContext", "privileged") for container in containers)
-    if is_privileged and level != "privileged" and not follows_privileges:
-        raise GpuFleetError(
-            f"The namespace {name_of(namespace)} has the label {ENFORCED_LEVEL}={level}, so it admits no privileged "
-            "pod. Give the agent a namespace of its own, or set that label to privileged."
-        )
-
-
 class _Planner:
     def __init__(self, cluster: Cluster, agent: Agent) -> None:
         self._cluster = cluster
         self._agent = agent
+        self._namespace = cluster.get(NAMESPACE, agent.namespace)
+        self.warnings: list[str] = []
 
     def _is_ours(self, item: Object | None) -> bool:
         return item is not None and self._agent.labels.items() <= labels_of(item).items()
@@ -114,16 +99,18 @@ class _Planner:
         return [change for kind, name in doomed for change in self._removal(kind, name)]
 
     def daemon_sets(self) -> list[Object]:
-        needs_runtime = "nvidia" in self._agent.management_libraries
-        has_runtime = needs_runtime and self._cluster.get(RUNTIME_CLASS, "nvidia") is not None
+        agent = self._agent
+        watches = "nvidia" in agent.management_libraries and "nvidia" in agent.images
+        nvidia = nvidia_access(self._cluster, agent.namespace) if watches else None
+        self.warnings += [nvidia.warning] if nvidia and nvidia.warning else []
         restricted = restricted_context(self._cluster.request("GET", "/version").get("gitVersion", ""))
-        return [self._agent.daemon_set(kind, has_runtime, restricted) for kind in self._agent.images]
+        return [agent.daemon_set(kind, nvidia, restricted | own_user(self._namespace)) for kind in agent.images]
 
     def writes(self, daemon_sets: Sequence[Object]) -> Iterator[Change]:
-        agent = self._agent
-        namespace = self._cluster.get(NAMESPACE, agent.namespace)
+        agent, namespace = self._agent, self._namespace
+        refuse_by_guard(self._cluster, agent.namespace, daemon_sets)
         if namespace:
-            _refuse_unadmitted(namespace, daemon_sets)
+            refuse_by_level(namespace, daemon_sets)
         else:
             yield Change(NAMESPACE, None, agent.own_namespace())
         account = self._cluster.get(SERVICE_ACCOUNT, agent.name, agent.namespace)
@@ -196,18 +183,45 @@ def _wait(cluster: Cluster, agent: Agent, wanted: Sequence[Object], timeout: flo
     return wait_for(cluster, f"the agent {agent.name}", watches, partial(judge_rollout, wanted), timeout)
 
 
+def _prepare(
+    cluster: Cluster,
+    agent: Agent,
+    identity: Sequence[Change],
+    daemon_sets: Sequence[Object],
+    params: Mapping[str, Any],
+    check_mode: bool,
+) -> list[str]:
+    """Gives the agent its identity, and tries its pods under that. Returns warnings."""
+    if check_mode and identity:
+        used = sorted({field for item in daemon_sets for field in host_access(item["spec"]["template"]["spec"])})
+        return [f"The agent uses {', '.join(used)}. {CONSENT_ADVICE}"] if used and not agent.privileged else []
+    for change in identity:
+        change.make(cluster)
+    try:
+        return try_pods(
+            cluster, daemon_sets, min(SETTLES_WITHIN, params["wait_timeout"] or SETTLES_WITHIN) if identity else 0
+        )
+    except GpuFleetError as error:
+        error.result.update(changed=bool(identity))
+        raise
+
+
 def converge(cluster: Cluster, params: Mapping[str, Any], check_mode: bool, diff_mode: bool) -> dict[str, Any]:
     agent, present = Agent.from_params(params), params["state"] == "present"
     if present and not agent.images:
         raise GpuFleetError(f"Give an image for at least one of {', '.join(NODE_KINDS)} (gpu_agents_images).")
     planner = _Planner(cluster, agent)
     wanted = planner.daemon_sets() if present else []
-    first = [*(planner.writes(wanted) if present else ()), *planner.removals([*agent.images] if present else [])]
-    last = list(planner.retirements(params["retire"]))
+    own = [*(planner.writes(wanted) if present else ()), *planner.removals([*agent.images] if present else [])]
+    # Who the pods are and what they may do is settled first, so that they can be tried before any DaemonSet changes.
+    identity = [change for change in own if present and change.kind is not DAEMON_SET]
+    first, last = [change for change in own if change not in identity], list(planner.retirements(params["retire"]))
     if params["retire_first"]:
         first, last = [*last, *first], []
-    changes = [*first, *last]
+    changes = [*identity, *first, *last]
     result: dict[str, Any] = {"changed": bool(changes), "actions": [change.text for change in changes]}
+    untried = wanted if changes else []
+    result["warnings"] = planner.warnings + _prepare(cluster, agent, identity, untried, params, check_mode)
     nodes: dict[str, int] = {}
     if not check_mode:
         for change in first:
@@ -216,7 +230,7 @@ def converge(cluster: Cluster, params: Mapping[str, Any], check_mode: bool, diff
             nodes = _wait(cluster, agent, wanted, params["wait_timeout"]) if wanted and params["wait"] else {}
         except GpuFleetError as error:
             note = " The earlier DaemonSet was not retired; if the two cannot share a node, retire it first."
-            raise GpuFleetError(f"{error}{note if last else ''}", changed=bool(first)) from None
+            raise GpuFleetError(f"{error}{note if last else ''}", changed=bool(identity or first)) from None
         for change in last:
             change.make(cluster)
     result["daemon_sets"] = [{"name": full_name(item), "nodes": nodes.get(name_of(item))} for item in wanted]

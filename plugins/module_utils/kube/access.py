@@ -34,17 +34,19 @@ def _rights(manifests: Iterable[Object]) -> Iterator[Object]:
                 }
 
 
-def missing_rights(cluster: Cluster, manifests: Iterable[Object]) -> list[str]:
-    def is_allowed(right: Object) -> bool:
-        # A review is never stored. As a dry run, an audit log shows that too.
-        review = REVIEW.new("", spec={"resourceAttributes": right})
-        return bool(cluster.create(REVIEW, review, dry_run=True)["status"]["allowed"])
+def is_allowed(cluster: Cluster, right: Object) -> bool:
+    # A review is never stored. As a dry run, an audit log shows that too.
+    review = REVIEW.new("", spec={"resourceAttributes": right})
+    return bool(cluster.create(REVIEW, review, dry_run=True)["status"]["allowed"])
 
-    if is_allowed({"verb": "*", "group": "*", "resource": "*"}):
+
+def missing_rights(cluster: Cluster, manifests: Iterable[Object]) -> list[str]:
+    if is_allowed(cluster, {"verb": "*", "group": "*", "resource": "*"}):
         return []
     rights = list(_rights(manifests))
     with ThreadPoolExecutor(8) as threads:
-        lacking = [right for right, allowed in zip(rights, threads.map(is_allowed, rights)) if not allowed]
+        answers = threads.map(is_allowed, itertools.repeat(cluster), rights)
+        lacking = [right for right, allowed in zip(rights, answers) if not allowed]
     verbs: dict[str, list[str]] = {}
     for right in lacking:
         what = ".".join(filter(None, (right["resource"], right["group"]))) + f"/{right['subresource']}".rstrip("/")

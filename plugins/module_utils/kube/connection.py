@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import os
 from collections.abc import Mapping
 from typing import Any
@@ -132,6 +133,14 @@ class Connection:
             urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
         configuration.connection_pool_maxsize = 16
         self.pool = rest.RESTClientObject(configuration).pool_manager
+
+    def acting_as(self, user: str) -> Connection | None:
+        """The same connection, impersonating that user. None if it impersonates someone already."""
+        if "impersonate_user" in self._options:
+            return None
+        other = copy.copy(self)
+        other._options = {**self._options, "impersonate_user": user}
+        return other
 
     def authorization(self) -> str | None:
         """Asked anew for each request, so that a kubeconfig's credential plugin can renew its token."""

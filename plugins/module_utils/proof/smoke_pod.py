@@ -7,10 +7,10 @@ import secrets
 from dataclasses import dataclass
 
 from ..kube.kinds import POD, Object
-from ..kube.objects import MANAGED_BY, annotations_of, lasting_taints, name_of
+from ..kube.objects import MANAGED_BY, lasting_taints, name_of
+from ..kube.scc import first_uid, own_user
 
 NODE_LABEL = "gpufleet.openshift/smoke-test"
-UID_RANGE = "openshift.io/sa.scc.uid-range"
 FIRST_WITH_RESTRICTED_V2 = (4, 11)
 
 
@@ -35,11 +35,11 @@ def node_label_value(name: str) -> str:
 
 def _security_context(openshift: tuple[int, ...], namespace: Object) -> Object:
     if not openshift or openshift >= FIRST_WITH_RESTRICTED_V2:
-        return {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}}
+        return {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}, **own_user(namespace)}
     # The older `restricted` refuses a seccomp profile. Without one an administrator's pod is admitted as `anyuid`,
     # which assigns no user, so it takes the one that `restricted` would have given it.
-    first_uid = annotations_of(namespace).get(UID_RANGE, "").partition("/")[0]
-    return {"runAsNonRoot": True, **({"runAsUser": int(first_uid)} if first_uid.isdecimal() else {})}
+    user = first_uid(namespace)
+    return {"runAsNonRoot": True, **({"runAsUser": user} if user else own_user(namespace))}
 
 
 def smoke_pod(

@@ -17,7 +17,7 @@ DEFAULTS = {
 
 
 def daemon_set(version="v1.34.1", **params):
-    return Agent.from_params(DEFAULTS | params).daemon_set("amd", False, restricted_context(version))
+    return Agent.from_params(DEFAULTS | params).daemon_set("amd", None, restricted_context(version))
 
 
 @pytest.mark.parametrize(("version", "named"), [("v1.21.1+6438632", False), ("v1.24.0", True), ("", True)])
