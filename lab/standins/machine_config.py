@@ -53,8 +53,14 @@ def _is_done(node: Object) -> bool:
     return _note(node, "state") == "Done" and _note(node, "currentConfig") == _note(node, "desiredConfig")
 
 
+def _is_healthy(node: Object) -> bool:
+    states = {entry["type"]: entry["status"] for entry in node.get("status", {}).get("conditions", [])}
+    is_troubled = any(states.get(kind, "False") != "False" for kind in ("DiskPressure", "NetworkUnavailable"))
+    return is_ready(node) and not is_troubled and not node["spec"].get("unschedulable")
+
+
 def _is_available(node: Object) -> bool:
-    return _is_done(node) and is_ready(node) and not node["spec"].get("unschedulable")
+    return _is_done(node) and _is_healthy(node)
 
 
 def _max_unavailable(pool: Object, size: int) -> int:
@@ -71,10 +77,11 @@ def _pool_of(node: Object, pools: list[Object]) -> Object | None:
     matching = {
         name_of(pool): pool
         for pool in pools
-        if pool["spec"].get("nodeSelector") and rendering.selects(pool["spec"]["nodeSelector"], labels_of(node))
+        if any(pool["spec"].get("nodeSelector", {}).values())
+        and rendering.selects(pool["spec"]["nodeSelector"], labels_of(node))
     }
     custom = [pool for name, pool in matching.items() if name not in ("master", "worker")]
-    if len(custom) > 1:
+    if len(custom) > 1 or labels_of(node).get("kubernetes.io/os") == "windows":
         return None
     return matching.get("master") or (custom[0] if custom else matching.get("worker"))
 
@@ -178,7 +185,7 @@ class MachineConfigOperator(StandIn):
             if _note(node, "desiredConfig") in ("", _target(pool)):
                 continue
             taints = [taint for taint in node["spec"].get("taints", []) if taint["key"] != WAITING_TAINT["key"]]
-            if room > 0 and is_ready(node) and not node["spec"].get("unschedulable"):
+            if room > 0 and _is_healthy(node):
                 room -= 1
                 self.update(node, {"metadata": _notes(desiredConfig=_target(pool)), "spec": {"taints": taints}})
             else:

@@ -1,8 +1,12 @@
-"""Node Feature Discovery: where a worker pod runs, the node gets labels from its PCI devices and the settings."""
+"""Node Feature Discovery: where a worker pod runs, the node gets labels from its PCI devices and the settings.
+
+Workers avoid the control plane. The master's `labelWhiteList` also drops what rules add; the worker's does not.
+"""
 
 from __future__ import annotations
 
 import functools
+import re
 
 import yaml
 
@@ -16,7 +20,8 @@ PREFIX = "feature.node.kubernetes.io/"
 
 
 def _fields(device: PciDevice) -> dict[str, str]:
-    return {"class": device.pci_class, "vendor": device.vendor, "device": device.device}
+    subsystem = {"subsystem_vendor": device.vendor, "subsystem_device": device.subsystem}
+    return {"class": device.pci_class, "vendor": device.vendor, "device": device.device, **subsystem}
 
 
 def _matches(rule: Object, devices: list[PciDevice]) -> bool:
@@ -29,14 +34,19 @@ def _matches(rule: Object, devices: list[PciDevice]) -> bool:
 
 
 @functools.cache
-def _pci_settings(worker_config: str) -> Object:
-    return dict((yaml.safe_load(worker_config) or {}).get("sources", {}).get("pci", {}))
+def _section(worker_config: str, name: str) -> Object:
+    return dict((yaml.safe_load(worker_config) or {}).get(name) or {})
+
+
+def _is_on(source: str, names: list[str]) -> bool:
+    last_word = [name for name in names if name in ("all", source, f"-{source}")][-1:]
+    return last_word in (["all"], [source])
 
 
 def pci_labels(devices: list[PciDevice], worker_config: str) -> list[str]:
-    settings = _pci_settings(worker_config)
+    settings = _section(worker_config, "sources").get("pci") or {}
     classes = tuple(settings.get("deviceClassWhitelist", ["03", "0b40", "12"]))
-    chosen = settings.get("deviceLabelFields", ["class", "vendor"])
+    chosen = _fields(BMC_VIDEO).keys() & settings.get("deviceLabelFields", []) or {"class", "vendor"}
     labels = []
     for device in devices:
         if device.pci_class.startswith(classes):
@@ -44,6 +54,34 @@ def pci_labels(devices: list[PciDevice], worker_config: str) -> list[str]:
                 f"pci-{'_'.join(value for field, value in _fields(device).items() if field in chosen)}.present"
             )
     return labels
+
+
+def node_features(spec: Object, rules: list[Object], devices: list[PciDevice], system: dict[str, str]) -> Object:
+    """The labels, without their prefix, that a NodeFeatureDiscovery's spec and the rules give a machine."""
+    worker_config = spec.get("workerConfig", {}).get("configData", "")
+    core = _section(worker_config, "core")
+    devices = devices if _is_on("pci", core.get("featureSources", ["all"])) else []
+    by_source = {"pci": dict.fromkeys(pci_labels(devices, worker_config), "true"), "system": system}
+    features = {
+        label: value
+        for source, labels in by_source.items()
+        if _is_on(source, core.get("sources", core.get("labelSources", ["all"])))
+        for label, value in labels.items()
+        if re.search(core.get("labelWhiteList") or "", label)
+    }
+    for rule in (rule for rule in rules if _matches(rule, devices)):
+        features |= {label.removeprefix(PREFIX): value for label, value in rule["labels"].items()}
+    return {label: value for label, value in features.items() if re.search(spec.get("labelWhiteList", ""), label)}
+
+
+def _placement(operand: Object) -> Object:
+    roles = (("master", "DoesNotExist"), ("worker", "Exists"))
+    terms = [{"matchExpressions": [{"key": f"node-role.kubernetes.io/{role}", "operator": op}]} for role, op in roles]
+    return {
+        "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}},
+        "tolerations": [{"operator": "Exists", "effect": "NoSchedule"}, *operand.get("workerTolerations", [])],
+        **({"nodeSelector": operand["workerNodeSelector"]} if operand.get("workerNodeSelector") else {}),
+    }
 
 
 class Nfd(StandIn):
@@ -54,27 +92,23 @@ class Nfd(StandIn):
         instances = self.view.all("NodeFeatureDiscovery", namespace) if namespace else []
         if not namespace or not instances:
             return
-        self.keep(daemon_set("nfd-worker", namespace, tolerations=[{"operator": "Exists", "effect": "NoSchedule"}]))
+        spec = instances[0]["spec"]
+        self.keep(daemon_set("nfd-worker", namespace, **_placement(spec.get("operand", {}))))
         # Available says nothing about labels.
         self.update_status(instances[0], {"conditions": [condition("Available", True)]})
+        # The operator hands only the rules of its own namespace on to the master.
+        rules = [rule for item in self.view.all("NodeFeatureRule", namespace) for rule in item["spec"]["rules"]]
         for pod in self.view.all("Pod", namespace):
             if is_ready(pod) and (node := self.view.get("Node", pod["spec"]["nodeName"])):
-                self._label(node, instances[0]["spec"]["workerConfig"]["configData"])
+                self._label(node, spec, rules)
 
-    def _label(self, node: Object, worker_config: str) -> None:
+    def _label(self, node: Object, spec: Object, rules: list[Object]) -> None:
         release, devices = self.settings.release, [BMC_VIDEO, *devices_of(self.folder, name_of(node))]
-        rules = [rule for item in self.view.all("NodeFeatureRule") for rule in item["spec"]["rules"]]
-        features = {
-            **dict.fromkeys(pci_labels(devices, worker_config), "true"),
-            **{
-                k.removeprefix(PREFIX): v
-                for rule in rules
-                if _matches(rule, devices)
-                for k, v in rule["labels"].items()
-            },
+        system = {
             "system-os_release.ID": "rhcos",
             "system-os_release.VERSION_ID": "{}.{}".format(*release.minor),
             "system-os_release.OSTREE_VERSION": release.rhcos,
         }
+        features = node_features(spec, rules, devices, system)
         outdated = {label: None for label in labels_of(node) if label.startswith(PREFIX)}
         self.update(node, {"metadata": {"labels": outdated | {PREFIX + key: v for key, v in features.items()}}})

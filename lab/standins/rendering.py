@@ -44,6 +44,12 @@ def _files(spec: Object) -> list[Object]:
     return list((spec.get("config") or {}).get("storage", {}).get("files", []))
 
 
+def _over(earlier: Object, later: Object, release: Release) -> Object:
+    """Ignition merges field by field. Before 4.11 a plain file even inherits the compression of the one it replaces."""
+    inherited = {k: v for k, v in earlier.get("contents", {}).items() if k != "compression" or release.minor < (4, 11)}
+    return {**earlier, **later, "contents": inherited | later.get("contents", {})}
+
+
 def merge(configs: list[Object], release: Release) -> Object:
     files: dict[str, Object] = {}
     for config in configs:
@@ -55,7 +61,7 @@ def merge(configs: list[Object], release: Release) -> Object:
             if not file.get("path", "").startswith("/"):
                 raise RenderError(f"parsing Ignition config of {name_of(config)} failed: path not absolute")
             kept = {key: value for key, value in file.items() if key != "filesystem"}
-            files[file["path"]] = {**kept, "overwrite": True}
+            files[file["path"]] = {**_over(files.get(file["path"], {}), kept, release), "overwrite": True}
     return {
         "config": {"ignition": {"version": release.ignition_spec}, "storage": {"files": list(files.values())}},
         "kernelArguments": [word for config in configs for word in config["spec"].get("kernelArguments") or []],

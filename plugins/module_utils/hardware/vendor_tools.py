@@ -83,7 +83,7 @@ def _parse_amd(listing: list[dict[str, Any]], static: list[dict[str, Any]]) -> D
                 pci_address(field(entry, "bus", "bdf")),
                 {
                     "uuid": _known(uuids.get(field(entry, "bus", "bdf"))),
-                    "memory_mib": _mib(field(entry, "vram", "size")),
+                    "memory_mib": _mib(field(entry, "vram", "size") or field(entry, "vram", "size_mb")),
                     "driver_version": _known(field(entry, "driver", "version")),
                 },
             )

@@ -138,7 +138,11 @@ def test_nvidia_smi_adds_what_it_knows_even_when_one_card_has_failed(sysfs, tool
     assert "Unable to determine" in result["warnings"][0]
 
 
-@pytest.mark.parametrize("wrap", [lambda entries: entries, lambda entries: {"gpu_data": entries}])
+def as_in_rocm_6_0(entries):
+    return [entries[0] | {"driver": {"driver_version": "6.10.5"}, "vram": {"vram_size_mb": 196592}}]
+
+
+@pytest.mark.parametrize("wrap", [lambda entries: entries, lambda entries: {"gpu_data": entries}, as_in_rocm_6_0])
 def test_amd_smi_adds_what_it_knows(sysfs, tool, wrap):
     sysfs.add_card(SLOT, "MI300X", 7, "amdgpu")
     listing = [{"gpu": 0, "bdf": CARD, "uuid": "a1ff74a1"}]
