@@ -60,7 +60,7 @@ class Engine:
             case "POST", ["disks"]:
                 return self._add_disk(body.findtext("name", ""), int(body.findtext("provisioned_size", "0")))
             case "PUT", ["disks", disk]:
-                return self._rename_disk(self._one("disks", disk), body)
+                return self._update_disk(self._one("disks", disk), body)
             case "DELETE", ["disks", disk]:
                 if self._users_of(disk):
                     raise Fault(409, "Cannot remove Virtual Disk. It is attached to a VM.")
@@ -111,8 +111,8 @@ class Engine:
         (self._folder / id_of(disk)).touch()
         return disk
 
-    def _rename_disk(self, disk: ET.Element, body: ET.Element) -> ET.Element:
-        update(disk, name=body.findtext("name"), alias=body.findtext("name"))
+    def _update_disk(self, disk: ET.Element, body: ET.Element) -> ET.Element:
+        update(disk, name=body.findtext("name"), alias=body.findtext("name"), description=body.findtext("description"))
         return disk
 
     def _remove_disk(self, disk: str) -> ET.Element:

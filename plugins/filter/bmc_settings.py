@@ -9,7 +9,7 @@ description:
   - An empty value, as a survey leaves it, is unset. It is never given a password.
 options:
   _input:
-    description: C(bmc), C(has_credentials), C(iso), C(serial), C(boot_device), C(validate_certs) and C(reinstall).
+    description: C(bmc), C(has_credentials), C(iso), C(serial), C(boot_device) and C(validate_certs).
     type: dict
     required: true
 """

@@ -7,7 +7,7 @@ version_added: 0.1.0
 author: The gpufleet.openshift maintainers
 description:
   - Finds the machine by its MAC. One that is a Node, or is on its way to becoming one, is never installed.
-positional: managers, goal, mac, presence, settings
+positional: managers, goal, mac, presence, settings, consent
 options:
   _input:
     description: The result of M(community.general.redfish_info) for the systems, their cards, media and boot override.
@@ -34,6 +34,9 @@ options:
     description: From the filter C(gpufleet.openshift.bmc_settings).
     type: dict
     required: true
+  consent:
+    description: Whether consent to install it is C(given), and else the C(advice). Without it, it is not installed.
+    type: dict
 """
 
 EXAMPLES = r"""
@@ -55,14 +58,16 @@ from ..module_utils.errors import GpuFleetError
 from ..plugin_utils.redfish import Data, Settings, check_will_boot_iso, read_machine, steps_to
 
 
-def bmc_steps(systems: Data, managers: Data, goal: str, mac: str, presence: Data, settings: Data) -> dict[str, Any]:
+def bmc_steps(
+    systems: Data, managers: Data, goal: str, mac: str, presence: Data, settings: Data, consent: Data | None = None
+) -> dict[str, Any]:
     checked = Settings(**settings)
     try:
         machine = read_machine(systems, managers, mac, checked)
         if goal == "armed":
             check_will_boot_iso(machine, checked)
             return {"machine": asdict(machine)}
-        return {"machine": asdict(machine), **asdict(steps_to(goal, machine, presence, checked))}
+        return {"machine": asdict(machine), **asdict(steps_to(goal, machine, presence, checked, consent or {}))}
     except GpuFleetError as error:
         return {"problem": str(error)}
 

@@ -58,6 +58,27 @@ options:
         description: Whether V(absent) also deletes the disk.
         type: bool
         default: false
+      boot_kept_disk:
+        description: Consent to boot a kept disk that has no record, or one of another release of O(cluster).
+        type: bool
+        default: false
+      warn_of_drift:
+        description: Whether drift is also a warning. Turn it off if your next tasks apply the drift.
+        type: bool
+        default: true
+      node:
+        description:
+          - Its entry from M(gpufleet.openshift.node_presence_info).
+          - With it, a VM whose Node runs elsewhere is refused, and a removal records the Node's release with the disk.
+        type: dict
+  cluster:
+    description:
+      - The cluster that the VMs are for, as M(gpufleet.openshift.node_presence_info) returns it.
+      - It is recorded with each new disk. A kept disk boots only in the cluster and at the release that it last ran.
+    type: dict
+    suboptions:
+      id: {description: The cluster's id., type: str, required: true}
+      version: {description: Its OpenShift release., type: str, required: true}
   bridge:
     description: The host's bridge that the VMs are plugged into.
     type: str
@@ -153,6 +174,7 @@ cards:
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.hardware.catalogue import CATALOGUE_OPTION
+from ..module_utils.libvirt.disk_record import CLUSTER_OPTION
 from ..module_utils.libvirt.vms import converge
 from ..module_utils.libvirt.wishes import VM_OPTIONS
 from ..module_utils.module import run
@@ -166,6 +188,7 @@ IMAGE_OPTIONS = {
 OPTIONS = {
     "uri": {"type": "str", "default": "qemu:///system"},
     "vms": {"type": "list", "elements": "dict", "required": True, "options": VM_OPTIONS},
+    "cluster": CLUSTER_OPTION,
     "bridge": {"type": "str"},
     "network": {"type": "str"},
     "cluster_images": {"type": "list", "elements": "dict", "default": [], "options": IMAGE_OPTIONS},

@@ -15,6 +15,7 @@ description:
     side, trying each refused one again. It never deletes a pod or touches a budget.
   - A drain that does not finish puts the cordon back as it was. That earlier state is kept in the Node's annotation
     C(gpufleet.openshift/drain), so any later run can finish or undo this one.
+  - Leaves a node untouched if its drain would lose data, unless O(discard_data) covers it.
   - Refuses control-plane nodes and, for a removal, machines that a Machine or a BareMetalHost owns.
   - A node's failure does not fail the task or stop the others. Look at RV(nodes[].ok). One that does not exist is fine.
 options:
@@ -40,12 +41,23 @@ options:
     choices: [removal, maintenance]
     default: maintenance
   drain_check:
-    description: Whether a node is left untouched when the forecast says that its drain would not finish.
-    type: bool
+    description:
+      - Whether a node is left untouched when the forecast says that its drain would not finish.
+      - V(true), V(false) or the names of the Nodes for which it holds.
+    type: raw
     default: true
   allow_not_ready:
-    description: Whether the evicted pods of a node that is not Ready count as gone. They may in truth still run.
-    type: bool
+    description:
+      - Whether the evicted pods of a node that is not Ready count as gone. They may in truth still run.
+      - V(true), V(false) or the names of the Nodes for which it holds.
+    type: raw
+    default: false
+  discard_data:
+    description:
+      - Consent to drain a node that has claimed local PersistentVolumes, pods that nothing recreates, or C(emptyDir)
+        data on disk outside the platform's namespaces, or of which that cannot be read.
+      - V(true), V(false) or the names of the Nodes for which it holds.
+    type: raw
     default: false
   rebooted:
     description: With O(state=restored), whether the node must also report another boot than the one it was drained in.
@@ -85,6 +97,7 @@ nodes:
     costs: {description: "What is lost, such as local volumes and pods with no controller.", type: list, elements: str}
 """
 
+from ..module_utils.consent import CONSENT_OPTION
 from ..module_utils.kube.module import ClusterModule
 from ..module_utils.lifecycle.departure import node_drain
 from ..module_utils.lifecycle.targets import TARGETS_OPTION
@@ -96,8 +109,9 @@ def main(module_type: type[ClusterModule] = ClusterModule) -> None:
             "nodes": TARGETS_OPTION,
             "state": {"type": "str", "choices": ["drained", "restored", "deleted"], "default": "drained"},
             "purpose": {"type": "str", "choices": ["removal", "maintenance"], "default": "maintenance"},
-            "drain_check": {"type": "bool", "default": True},
-            "allow_not_ready": {"type": "bool", "default": False},
+            "drain_check": {"type": "raw", "default": True},
+            "allow_not_ready": CONSENT_OPTION,
+            "discard_data": CONSENT_OPTION,
             "rebooted": {"type": "bool", "default": False},
             "wait_timeout": {"type": "float", "default": 900},
         }

@@ -32,6 +32,10 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
+cluster:
+  description: The cluster's C(id) and C(version). Null if it is not OpenShift.
+  returned: success
+  type: dict
 nodes:
   description: One result for each of O(nodes), in that order.
   returned: success
@@ -40,6 +44,9 @@ nodes:
   contains:
     name: {description: The name., type: str}
     registered: {description: Whether a Node has it., type: bool}
+    ready: {description: Whether that Node is Ready., type: bool}
+    drained_for: {description: "What this collection has drained it for, V(removal) or V(maintenance).", type: str}
+    version: {description: The OpenShift release that the Node runs. Empty if that is unknown., type: str}
     asking: {description: Whether a first certificate request for that name is pending., type: bool}
     owned: {description: "Which Machine or BareMetalHost owns it, or why that is unknown. Else empty.", type: str}
 """

@@ -55,6 +55,15 @@ options:
       template: {description: The template that holds RHCOS's C(openstack) image., type: str}
       vnic_profile: {description: "The profile of its network card, unless the template has a card.", type: str}
       storage_domain: {description: "Where its disk goes, if not beside the template's.", type: str}
+      boot_kept_disk: {description: As for M(gpufleet.openshift.gpu_vms)., type: bool, default: false}
+      warn_of_drift: {description: As for M(gpufleet.openshift.gpu_vms)., type: bool, default: true}
+      node: {description: As for M(gpufleet.openshift.gpu_vms)., type: dict}
+  cluster:
+    description: As for M(gpufleet.openshift.gpu_vms). The record is in the disk's description.
+    type: dict
+    suboptions:
+      id: {description: The cluster's id., type: str, required: true}
+      version: {description: Its OpenShift release., type: str, required: true}
 """
 
 EXAMPLES = r"""
@@ -97,6 +106,7 @@ vms:
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.hardware.catalogue import CATALOGUE_OPTION
+from ..module_utils.libvirt.disk_record import CLUSTER_OPTION
 from ..module_utils.libvirt.wishes import VM_OPTIONS
 from ..module_utils.module import run
 from ..module_utils.ovirt.engine import AUTH_OPTION
@@ -106,6 +116,7 @@ ENGINE_OPTIONS = {option: {"type": "str"} for option in ("host", "template", "vn
 OPTIONS = {
     "auth": AUTH_OPTION,
     "vms": {"type": "list", "elements": "dict", "required": True, "options": {**VM_OPTIONS, **ENGINE_OPTIONS}},
+    "cluster": CLUSTER_OPTION,
     "catalogue": CATALOGUE_OPTION,
 }
 

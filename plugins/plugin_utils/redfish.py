@@ -26,7 +26,6 @@ class Settings:
     serial: str
     boot_device: str
     validate_certs: bool
-    reinstall: bool
 
 
 @dataclass(frozen=True)
@@ -93,7 +92,6 @@ def read_settings(typed: Data) -> Settings:
         serial=_text(typed.get("serial")),
         boot_device=_text(typed.get("boot_device")) or "Cd",
         validate_certs=_flag(typed, "validate_certs", True),
-        reinstall=_flag(typed, "reinstall", False),
     )
 
 
@@ -174,7 +172,7 @@ def _eject(steps: Steps, images: list[str]) -> None:
     steps.told += [f"eject {image}" for image in images]
 
 
-def _install(machine: Machine, presence: Data, settings: Settings) -> Steps:
+def _install(machine: Machine, presence: Data, settings: Settings, consent: Data) -> Steps:
     if presence["owned"]:
         raise GpuFleetError(presence["owned"])
     if not settings.iso:
@@ -186,11 +184,10 @@ def _install(machine: Machine, presence: Data, settings: Settings) -> Steps:
         raise GpuFleetError(
             f"It cannot boot from {settings.boot_device}. Set bare_metal_boot_device to one of {targets}."
         )
-    if machine.power != "Off" and not settings.reinstall:
-        raise GpuFleetError(
-            f"It is on ({machine.power}) and is not a Node, so it may be in use. If its disk may be overwritten, "
-            "switch it off or set bare_metal_reinstall=true."
-        )
+    if not consent.get("given"):
+        state = "off" if machine.power == "Off" else f"on ({machine.power})"
+        advice = consent.get("advice", "Name it in bare_metal_install.")
+        raise GpuFleetError(f"It is {state} and is not a Node, so its disk may hold another system. {advice}")
     # The ISO goes in only while the power is off. So "on, with the ISO in" always means that it is installing.
     steps = Steps(["switch it off"] * (machine.power != "Off"), machine.power != "Off", install=True, holds_iso=True)
     _eject(steps, [image for image in machine.images if image != settings.iso])
@@ -199,10 +196,16 @@ def _install(machine: Machine, presence: Data, settings: Settings) -> Steps:
     return steps
 
 
-def steps_to(goal: str, machine: Machine, presence: Data, settings: Settings) -> Steps:
+def steps_to(goal: str, machine: Machine, presence: Data, settings: Settings, consent: Data) -> Steps:
     """`goal` is installed, ejected or powered_off. `presence` is the machine's entry from node_presence_info."""
     ours = [image for image in machine.images if image == settings.iso]
     steps = Steps()
+    # A Node stays Ready for most of a minute after we have drained it and switched it off.
+    if presence.get("ready") and machine.power == "Off" and not presence.get("drained_for"):
+        raise GpuFleetError(
+            "Its Node is Ready, but this server is off, so it runs elsewhere. Correct gpu_node_provider, gpu_node_mac "
+            "and bare_metal_bmc. If the server has only just stopped, run this again in a minute."
+        )
     if goal == "powered_off":
         if presence["owned"]:
             raise GpuFleetError(presence["owned"])
@@ -217,7 +220,7 @@ def steps_to(goal: str, machine: Machine, presence: Data, settings: Settings) ->
     elif goal == "ejected" or (machine.power in ("On", "PoweringOn") and (ours or presence["asking"])):
         steps.holds_iso = bool(ours)
     else:
-        return _install(machine, presence, settings)
+        return _install(machine, presence, settings, consent)
     return steps
 
 

@@ -73,6 +73,11 @@ def is_ready(item: Object) -> bool:
     return true_condition(item, "Ready") is not None
 
 
+def is_platform(namespace: str) -> bool:
+    """Only administrators can create these: OpenShift refuses such names in a project request."""
+    return namespace == "openshift" or namespace.startswith(("openshift-", "kube-"))
+
+
 def is_ours(item: Object) -> bool:
     return MANAGED_BY.items() <= labels_of(item).items()
 

@@ -128,13 +128,14 @@ class Planner:
         if domain.mark is not None and int(domain.mark.get("window_mib", window)) < window:
             hardware.append(f"its cards need an MMIO window of {window} MiB")
         plan.differences = _setting_differences(domain, wish) + hardware
-        if plan.differences and plan.running and not plan.stops:
+        is_drift = plan.running and not plan.stops
+        if plan.differences and is_drift and wish.warn_of_drift:
             plan.warnings.append(
                 f"it runs, so it is left as it is, but {'; '.join(plan.differences)}. To apply that, set "
                 f"passthrough_vm_apply_drift=true, or drain the node, run `virsh shutdown {wish.name}` "
                 "and run this again."
             )
-        elif plan.differences:
+        elif plan.differences and not is_drift:
             plan.define = True
             if hardware:
                 earlier = {*domain.our_devices, *(function.address for function in functions_of(plan.cards))}

@@ -11,7 +11,7 @@ import enum
 import socket
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Callable
@@ -19,9 +19,11 @@ from typing import Callable
 from ..errors import GpuFleetError
 from .boot_image import BootImage
 from .definition import DEFAULT_DISK_GIB, definition, mmio_window_mib, new_domain
+from .disk_record import IN_USE, NEW, DiskRecord, check_may_boot, record_at_removal
 from .domain import Domain, Platform, memory_mib
+from .placement import check_is_the_nodes_machine
 from .plan import Plan
-from .storage import Storage
+from .storage import Storage, read_record, record_file
 from .virsh import ProgramError, Virsh
 
 
@@ -49,11 +51,13 @@ class Steps:
     ignition: bytes | None
     autostart: bool
     shutdown_timeout: float
+    cluster: DiskRecord | None = None
 
     def of(self, plan: Plan, domains: Sequence[Domain]) -> list[Step]:
         """Raises if one of them can be seen to fail."""
         others = [domain for domain in domains if domain is not plan.domain]
-        steps = [*self._stop(plan)]
+        check_is_the_nodes_machine(plan.wish, plan.domain, self.disk_of(plan).exists())
+        steps = [*self._record_removal(plan), *self._stop(plan)]
         if plan.wish.state == "halted":
             return [*steps, *self._start(plan)]
         if plan.wish.state == "absent":
@@ -93,6 +97,14 @@ class Steps:
     def _networks(self) -> list[str]:
         return self.virsh.active_networks()
 
+    def _record_removal(self, plan: Plan) -> Iterator[Step]:
+        disk = self.disk_of(plan)
+        if plan.wish.state in ("halted", "absent") and plan.domain and disk.exists():
+            record = record_at_removal(plan.wish, self.cluster, read_record(disk))
+            if record:
+                text = f"record that its disk last ran OpenShift {record.version} in the cluster {record.id}"
+                yield Step(Phase.PREPARE, text, lambda: self.storage.write_record(disk, record))
+
     def _stop(self, plan: Plan) -> Iterator[Step]:
         if plan.stops:
             yield Step(Phase.PREPARE, "shut it down", lambda: self._shut_down(plan))
@@ -112,6 +124,8 @@ class Steps:
         if plan.wish.delete_disk and disk.exists():
             self._check_disk_is_its_own(plan, others)
             yield Step(Phase.PREPARE, f"delete the disk {disk}", disk.unlink)
+        if plan.wish.delete_disk and record_file(disk).exists():
+            yield Step(Phase.PREPARE, f"delete {record_file(disk)}", record_file(disk).unlink)
         # A clone of this VM reads the same file.
         if ignition_file and ignition_file.exists() and str(ignition_file) not in (d.ignition_file for d in others):
             yield Step(Phase.PREPARE, f"delete {ignition_file}", ignition_file.unlink)
@@ -123,7 +137,10 @@ class Steps:
         disk, file, ignition = self.disk_of(plan), self._ignition_file_of(plan), self.ignition
         if plan.domain is None:
             self._check_disk_is_its_own(plan, others)
-            if disk.exists():
+        if disk.exists() and (plan.starts or plan.domain is None):
+            record = read_record(disk)
+            check_may_boot(plan.wish, str(disk), record, self.cluster, is_attached=plan.domain is not None)
+            if plan.domain is None and not (record and record.state == NEW):
                 plan.warnings.append(f"it boots from the existing disk {disk}. For a new system, delete that first.")
         # A domain whose disk is not a file any more was given other storage by its administrator.
         if not plan.running and not disk.exists() and (plan.domain is None or plan.domain.disk):
@@ -133,11 +150,25 @@ class Steps:
             yield Step(
                 Phase.PREPARE,
                 f"make the disk {disk} of {size} GiB, {source}",
-                lambda: self.storage.make_disk(disk, self.storage.obtain(image) if image else None, size),
+                lambda: self._make_disk(disk, image, size),
             )
         # Only the first boot reads it, so a running VM has no use for a newer one. Every start needs the file.
         if file and ignition and (not file.exists() or (plan.starts and file.read_bytes() != ignition)):
-            yield Step(Phase.PREPARE, f"write {file}", lambda: self.storage.write_ignition(file, ignition))
+            yield Step(Phase.PREPARE, f"write {file}", lambda: self.storage.write_file(file, ignition))
+
+    def _make_disk(self, disk: Path, image: BootImage | None, size_gib: int) -> None:
+        source = self.storage.obtain(image) if image else None
+        # The record comes first, or the next run would take the disk of a killed one for a stranger's.
+        if not disk.exists():
+            self.storage.write_record(disk, self.cluster and replace(self.cluster, state=NEW))
+        self.storage.make_disk(disk, source, size_gib)
+
+    def _boot(self, plan: Plan) -> None:
+        disk = self.disk_of(plan)
+        record = read_record(disk)
+        if record and record.state != IN_USE:
+            self.storage.write_record(disk, self.cluster or replace(record, state=IN_USE))
+        self.virsh.start(plan.wish.name)
 
     def _define(self, plan: Plan) -> Iterator[Step]:
         if not plan.define:
@@ -168,7 +199,7 @@ class Steps:
         if domain and domain.paused and not plan.stops:
             raise GpuFleetError(f"It is paused. See why with `virsh domstate --reason {name}`, then `virsh resume` it.")
         if plan.starts:
-            yield Step(Phase.START, "start it", lambda: self.virsh.start(name))
+            yield Step(Phase.START, "start it", lambda: self._boot(plan))
         autostart = self.autostart and plan.wish.state == "present"
         if autostart != bool(domain and domain.autostart):
             text = "start it with the hypervisor" if autostart else "no longer start it with the hypervisor"

@@ -12,6 +12,7 @@ from ..errors import GpuFleetError
 from ..locks import locked
 from ..programs import find_program
 from .boot_image import DOWNLOAD_SECONDS, BootImage, digest, fetch
+from .disk_record import DiskRecord
 from .virsh import START_TIMEOUT, run_program
 
 
@@ -26,6 +27,15 @@ def _make_folder(folder: Path) -> None:
     for missing in reversed([path for path in (folder, *folder.parents) if not path.exists()]):
         missing.mkdir(exist_ok=True)
         missing.chmod(0o711)
+
+
+def record_file(disk: Path) -> Path:
+    return disk.with_suffix(".cluster")
+
+
+def read_record(disk: Path) -> DiskRecord | None:
+    file = record_file(disk)
+    return DiskRecord.found_in(file.read_text(errors="replace")) if file.exists() else None
 
 
 class Storage:
@@ -107,7 +117,13 @@ class Storage:
                 if json.loads(_qemu_img("info", "--output=json", draft))["virtual-size"] < size_gib * 2**30:
                     _qemu_img("resize", "-f", "qcow2", draft, f"{size_gib}G")
 
-    def write_ignition(self, file: Path, content: bytes) -> None:
+    def write_record(self, disk: Path, record: DiskRecord | None) -> None:
+        if record:
+            self.write_file(record_file(disk), f"{record}\n".encode())
+        else:
+            record_file(disk).unlink(missing_ok=True)
+
+    def write_file(self, file: Path, content: bytes) -> None:
         _make_folder(file.parent)
         with locked(file.parent, START_TIMEOUT), self._draft(file) as draft:
             draft.write_bytes(content)

@@ -18,6 +18,7 @@ from ..hardware.pci import host_memory_mib, read_bus
 from ..locks import locked
 from .allocation import Pool
 from .boot_image import choose_image
+from .disk_record import DiskRecord
 from .plan import Plan, Planner
 from .steps import Phase, Step, Steps
 from .storage import Storage, default_folder
@@ -74,6 +75,7 @@ class Hypervisor:
             _ignition(params["ignition"]),
             params["autostart"],
             params["shutdown_timeout"],
+            DiskRecord(**params["cluster"]) if params["cluster"] else None,
         )
 
     def _look(self) -> dict[str, list[Step]]:

@@ -18,6 +18,9 @@ VM_OPTIONS: dict[str, Any] = {
     # Checked later, so that one VM's mistake fails that VM alone.
     **{option: {"type": "raw"} for option in ("mac", "gpus", "cpus", "memory_mib", "disk_gib")},
     "delete_disk": {"type": "bool", "default": False},
+    "boot_kept_disk": {"type": "bool", "default": False},
+    "warn_of_drift": {"type": "bool", "default": True},
+    "node": {"type": "dict"},
 }
 STATES = ("present", "stopped", "halted", "absent")
 MOST_VMS = 1000
@@ -25,6 +28,21 @@ MOST_VMS = 1000
 SIZES = {"cpus": (1, 4096), "memory_mib": (256, 64 * 2**20), "disk_gib": (1, 2**20)}
 # The name is also part of file names, ours and libvirt's.
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,199}")
+
+
+@dataclass(frozen=True)
+class NodeStatus:
+    """What node_presence_info says of the VM's Node."""
+
+    registered: bool
+    ready: bool
+    drained_for: str
+    version: str
+
+    @classmethod
+    def of(cls, entry: Mapping[str, Any]) -> NodeStatus:
+        texts = (str(entry.get(key) or "") for key in ("drained_for", "version"))
+        return cls(bool(entry.get("registered")), bool(entry.get("ready")), *texts)
 
 
 @dataclass(frozen=True)
@@ -41,6 +59,9 @@ class Wish:
     bridge: str | None = None
     network: str | None = None
     delete_disk: bool = False
+    boot_kept_disk: bool = False
+    warn_of_drift: bool = True
+    node: NodeStatus | None = None
 
 
 def _given(value: Any) -> Any:
@@ -63,8 +84,9 @@ def _wish(entry: Mapping[str, Any], bridge: str | None, network: str | None) -> 
     state = (given.get("state") or "present").lower()
     if state not in STATES:
         raise GpuFleetError(f"state must be one of {', '.join(STATES)}, not {state!r}")
+    node = NodeStatus.of(given["node"]) if given.get("node") else None
     if state in ("halted", "absent"):
-        return Wish(given["name"], state, delete_disk=bool(given.get("delete_disk")))
+        return Wish(given["name"], state, delete_disk=bool(given.get("delete_disk")), node=node)
     return Wish(
         given["name"],
         state,
@@ -75,6 +97,9 @@ def _wish(entry: Mapping[str, Any], bridge: str | None, network: str | None) -> 
         disk_gib=_size("disk_gib", given.get("disk_gib")),
         bridge=None if network else bridge,
         network=network,
+        boot_kept_disk=bool(given.get("boot_kept_disk")),
+        warn_of_drift=given.get("warn_of_drift") is not False,
+        node=node,
     )
 
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, Callable
 
+from ..consent import Consent
 from ..drain.forecast import BLOCKED, NodeForecast
 from ..drain.reading import read_snapshot
 from ..errors import GpuFleetError
@@ -17,12 +18,15 @@ from ..kube.objects import full_name, is_control_plane, is_ready, name_of
 from ..kube.waiter import Watch
 from ..wording import listing
 from . import cordon
+from .data_at_risk import DataAtRisk
 from .eviction import Evictor, holding_up, pods_on
-from .outlook import joint_forecast, losses, read_volumes
+from .outlook import chores, joint_forecast
 from .owners import Owners
 from .targets import read_targets
 
 BLOCKERS_SHOWN = 5
+# The forecast warns of these too, but not on a dead node or without drain_check.
+DATA_WARNINGS = ("empty-dir", "not-recreated")
 
 
 @dataclass
@@ -44,6 +48,9 @@ class Departure:
     def __init__(self, cluster: Cluster, params: Mapping[str, Any], check_mode: bool) -> None:
         self._cluster, self._params, self._check_mode = cluster, params, check_mode
         self._purpose = cordon.REMOVAL if params["state"] == "deleted" else params["purpose"]
+        self._discard_data, self._allow_not_ready, self._drain_check = (
+            Consent.parse(params[option], option) for option in ("discard_data", "allow_not_ready", "drain_check")
+        )
         self._macs = read_targets(params["nodes"])
         self._nodes = {name_of(node): node for node in cluster.items(NODE)}
         self.reports = {name: Report(name, name in self._nodes) for name in self._macs}
@@ -63,25 +70,37 @@ class Departure:
     def _has_lost_its_kubelet(self, name: str) -> bool:
         """By the caller's word, or because an earlier run emptied the node and switched it off."""
         note = cordon.note_of(self._nodes[name])
-        return not is_ready(self._nodes[name]) and bool(self._params["allow_not_ready"] or (note and note.drained))
+        return not is_ready(self._nodes[name]) and bool(self._allow_not_ready.covers(name) or (note and note.drained))
 
     def _forecast(self, names: Sequence[str]) -> dict[str, NodeForecast]:
         return joint_forecast(read_snapshot(self._cluster, self._nodes.values(), names), names) if names else {}
 
+    def _protect_data(self, pods: Mapping[str, list[Object]]) -> None:
+        for_good = self._purpose == cordon.REMOVAL
+        at_risk = DataAtRisk(self._cluster, self._nodes, pods.keys(), for_good)
+        for name, its_pods in pods.items():
+            report, losses = self.reports[name], at_risk.on(name, its_pods)
+            report.costs += [loss for loss in losses if loss not in report.costs]
+            if losses and not self._discard_data.covers(name):
+                report.reason = (
+                    f"{report.reason} The {'removal' if for_good else 'drain'} of {name} needs consent. "
+                    f"{' '.join(losses)} Save or move what is needed, then set node_remove_discard_data=true for this "
+                    "node (the module's discard_data)."
+                ).strip()
+
     def _look(self, pods: Mapping[str, list[Object]]) -> None:
-        volumes = read_volumes(self._cluster) if pods and self._purpose == cordon.REMOVAL else []
         busy = [name for name in pods if holding_up(pods[name], self._has_lost_its_kubelet(name))]
         for name in pods if self._purpose == cordon.REMOVAL else ():
-            self.reports[name].costs += losses(self._nodes[name], pods[name], volumes)
+            self.reports[name].costs += chores(pods[name])
         for name in busy:
             if not is_ready(self._nodes[name]) and not self._has_lost_its_kubelet(name):
                 self.reports[name].reason = (
                     f"{name} is not Ready, so nothing can confirm that its pods have stopped. Repair it or, if it is "
                     "dead, remove it with node_remove_allow_not_ready=true (the module's allow_not_ready)."
                 )
-        judged = [name for name in busy if is_ready(self._nodes[name]) and self._params["drain_check"]]
+        judged = [name for name in busy if is_ready(self._nodes[name]) and self._drain_check.covers(name)]
         for name, forecast in self._forecast(judged).items():
-            self.reports[name].costs += [finding.message for finding in forecast.warnings]
+            self.reports[name].costs += [f.message for f in forecast.warnings if f.reason not in DATA_WARNINGS]
             if forecast.verdict == BLOCKED:
                 self.reports[name].reason = f"The drain of {name} would not finish. {_blockers(forecast)}"
             elif any(finding.reason == "ceph-health" for finding in forecast.blockers):
@@ -89,6 +108,7 @@ class Departure:
                 self.reports[name].reason = f"The drain of {name} would put data at risk. {_blockers(forecast)}"
             elif forecast.blockers:
                 self.reports[name].costs.append(f"The drain may not finish. {_blockers(forecast)}")
+        self._protect_data(pods)
 
     def _evict(self, names: Sequence[str]) -> None:
         evictor = Evictor(self._cluster, [name for name in names if self._has_lost_its_kubelet(name)])
@@ -115,7 +135,10 @@ class Departure:
         for name in names:
             if cordon.cordon(self._cluster, self._nodes[name], self._purpose):
                 self.reports[name].actions.append("cordon it")
-        self._evict(names)
+        # A pod may have arrived since the first look.
+        self._protect_data({name: pods_on(self._cluster, name) for name in names})
+        if names := self._open():
+            self._evict(names)
         for name in self._open():
             if node := self._cluster.get(NODE, name):
                 cordon.mark_drained(self._cluster, node, self._purpose)

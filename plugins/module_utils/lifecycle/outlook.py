@@ -7,10 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from ..drain.ceph import OSD
 from ..drain.forecast import BLOCKED, Lane, NodeForecast, Plan, forecast
 from ..drain.model import Snapshot
-from ..drain.reading import VOLUME
-from ..kube.client import ApiError, Cluster
 from ..kube.kinds import Object
-from ..kube.objects import dig, full_name, labels_of, name_of
+from ..kube.objects import full_name, labels_of
 
 ROUTER_LABEL = "ingresscontroller.operator.openshift.io/deployment-ingresscontroller"
 
@@ -36,31 +34,8 @@ def joint_forecast(snapshot: Snapshot, names: Sequence[str]) -> dict[str, NodeFo
     return verdicts
 
 
-def read_volumes(cluster: Cluster) -> list[Object] | None:
-    try:
-        return list(cluster.items(VOLUME))
-    except ApiError as error:
-        if error.status != 403:
-            raise
-        return None
-
-
-def _is_only_on(volume: Object, node: Object) -> bool:
-    terms = dig(volume, "spec", "nodeAffinity", "required", "nodeSelectorTerms", default=())
-    rules = [rule for term in terms for kind in ("matchExpressions", "matchFields") for rule in term.get(kind) or ()]
-    names = {name_of(node), labels_of(node).get("kubernetes.io/hostname")}
-    return any(rule["operator"] == "In" and names.issuperset(rule["values"]) for rule in rules)
-
-
-def losses(node: Object, pods: Iterable[Object], volumes: Iterable[Object] | None) -> Iterator[str]:
-    """What goes with the node for good, and needs its owner's attention."""
-    if volumes is None:
-        yield "Its local volumes are unknown: these credentials may not list persistentvolumes."
-    for volume in volumes or ():
-        if _is_only_on(volume, node):
-            claim = dig(volume, "spec", "claimRef")
-            user = f", claimed by {claim.get('namespace')}/{claim.get('name')}," if claim else ""
-            yield f"The data of PersistentVolume {name_of(volume)}{user} is on this node alone."
+def chores(pods: Iterable[Object]) -> Iterator[str]:
+    """What needs its owner's attention when the node goes for good."""
     for pod in pods:
         if labels_of(pod).get("app") == OSD:
             yield f"{full_name(pod)} is a Ceph OSD. Take it out of Ceph first, or Ceph stays degraded."

@@ -9,11 +9,16 @@ from ansible.module_utils.basic import missing_required_lib
 
 from ..errors import GpuFleetError
 from ..join.csr_rules import CLIENT_SIGNER, read_request
-from ..kube.client import Cluster
-from ..kube.kinds import CSR, NODE
-from ..kube.objects import dig, name_of
+from ..kube.client import ApiError, Cluster
+from ..kube.kinds import CLUSTER_VERSION, CSR, MACHINE_CONFIG, NODE, Object
+from ..kube.objects import annotations_of, dig, is_control_plane, is_ready, name_of
+from ..kube.version import numbers_of, running_version
+from . import cordon
 from .owners import Owners
 from .targets import read_targets
+
+CURRENT_CONFIG = "machineconfiguration.openshift.io/currentConfig"
+RELEASE = "machineconfiguration.openshift.io/release-image-version"
 
 
 def _asking(cluster: Cluster) -> set[str | None]:
@@ -24,18 +29,56 @@ def _asking(cluster: Cluster) -> set[str | None]:
         raise GpuFleetError(missing_required_lib("cryptography")) from None
 
 
+def _kubelet_minor(node: Object) -> tuple[int, ...]:
+    return numbers_of(dig(node, "status", "nodeInfo", "kubeletVersion", default=""))[:2]
+
+
+class _Releases:
+    """A node of a paused pool, or one that was off during an upgrade, is behind its cluster."""
+
+    def __init__(self, cluster: Cluster, version: str, nodes: Sequence[Object]) -> None:
+        self._cluster, self._version = cluster, version
+        self._current_minors = {_kubelet_minor(node) for node in nodes if is_control_plane(node)}
+        self._by_config: dict[str, str] = {"": ""}
+
+    def _of_config(self, name: str) -> str:
+        if name not in self._by_config:
+            try:
+                config = self._cluster.get(MACHINE_CONFIG, name)
+            except ApiError as error:
+                if error.status != 403:
+                    raise
+                config = None
+            self._by_config[name] = annotations_of(config).get(RELEASE, "") if config else ""
+        return self._by_config[name]
+
+    def of(self, node: Object) -> str:
+        is_behind = self._current_minors and _kubelet_minor(node) not in self._current_minors
+        return self._of_config(annotations_of(node).get(CURRENT_CONFIG, "")) or ("" if is_behind else self._version)
+
+
 def presence(cluster: Cluster, entries: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    targets = read_targets(entries)
-    nodes = {name_of(node): node for node in cluster.items(NODE) if name_of(node) in targets}
+    targets, everyone = read_targets(entries), list(cluster.items(NODE))
+    nodes = {name_of(node): node for node in everyone if name_of(node) in targets}
     owners, asking = Owners.read(cluster), _asking(cluster) if len(nodes) < len(targets) else set()
-    return {
-        "nodes": [
-            {
-                "name": name,
-                "registered": name in nodes,
-                "asking": name in asking and name not in nodes,
-                "owned": owners.objection(name, mac, nodes.get(name)),
-            }
-            for name, mac in targets.items()
-        ]
+    cluster_version = cluster.get(CLUSTER_VERSION, "version") or {}
+    identity = {
+        "id": dig(cluster_version, "spec", "clusterID", default=""),
+        "version": running_version(cluster_version),
     }
+    releases = _Releases(cluster, identity["version"], everyone)
+
+    def described(name: str, mac: str | None) -> dict[str, Any]:
+        node = nodes.get(name)
+        note = cordon.note_of(node) if node else None
+        return {
+            "name": name,
+            "registered": node is not None,
+            "ready": node is not None and is_ready(node),
+            "drained_for": note.purpose if note and note.drained else "",
+            "version": releases.of(node) if node else "",
+            "asking": name in asking and node is None,
+            "owned": owners.objection(name, mac, node),
+        }
+
+    return {"cluster": identity if all(identity.values()) else None, "nodes": [described(*t) for t in targets.items()]}

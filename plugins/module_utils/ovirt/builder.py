@@ -10,6 +10,7 @@ from ..hardware.cards import Card
 from ..hardware.pci import PciFunction
 from ..libvirt.allocation import Pool, functions_of, satisfies
 from ..libvirt.definition import DEFAULT_CPUS, DEFAULT_DISK_GIB, DEFAULT_MEMORY_MIB, OVMF_WINDOW_MIB
+from ..libvirt.disk_record import IN_USE, DiskRecord, check_may_boot
 from ..libvirt.wishes import Wish
 from .model import Disk, Host, Vm, device_name
 from .plan import MARK, Plan, disk_name, first_disk, shut_down
@@ -29,9 +30,18 @@ class Source:
 class Builder:
     """`kept` is the system disk that an earlier removal left behind."""
 
-    def __init__(self, wish: Wish, source: Source, vm: Vm | None, kept: Disk | None, host: Host, pool: Pool) -> None:
+    def __init__(
+        self,
+        wish: Wish,
+        source: Source,
+        vm: Vm | None,
+        kept: Disk | None,
+        host: Host,
+        pool: Pool,
+        cluster: DiskRecord | None,
+    ) -> None:
         self._wish, self._source, self._vm, self._kept, self._host, self._pool = wish, source, vm, kept, host, pool
-        self._plan = Plan()
+        self._cluster, self._plan = cluster, Plan()
 
     def plan(self) -> Plan:
         wish, vm, plan = self._wish, self._vm, self._plan
@@ -48,13 +58,15 @@ class Builder:
         settings = self._setting_differences(vm) if vm else []
         if vm and vm.running and wish.state == "present":
             plan.gpus, plan.drift = [card.address for card in cards], hardware + settings + self._mac_difference(vm)
-            if plan.drift:
+            if plan.drift and wish.warn_of_drift:
                 plan.warnings.append(
                     f"it runs, so it is left as it is, but {'; '.join(plan.drift)}. To drain the node and apply that, "
                     "set passthrough_vm_apply_drift=true."
                 )
             return plan
         self._check_host()
+        if not (vm and vm.running) and (disk := self._kept or (first_disk(vm) if vm else None)):
+            check_may_boot(wish, disk.name, disk.record, self._cluster, is_attached=self._kept is None)
         if not satisfies(cards, wish.gpus):
             cards = self._pool.pick(wish.gpus, wish.name)
         devices = functions_of(cards) + self._pool.switches_for(cards, wish.name)
@@ -216,6 +228,8 @@ class Builder:
         has, wanted = disk.bytes if disk else 0, (wish.disk_gib or DEFAULT_DISK_GIB) * 2**30
         is_new = disk is None or disk.name != name
         grows = has < wanted and (is_new or has <= RHCOS_IMAGE_BYTES)
+        is_unused = is_new or bool(disk and disk.record and disk.record.state != IN_USE)
+        described = self._cluster.written_into(disk.description if disk else "") if self._cluster else None
         if is_new or grows:
             plan.add(
                 f"name its disk {name}" + (f" and grow it to {wanted // 2**30} GiB" if grows else ""),
@@ -225,7 +239,10 @@ class Builder:
                 vm_id=vm and vm.id,
                 name=name,
                 size=f"{wanted // 2**30}GiB" if grows else None,
+                description=described if is_unused else None,
             )
+        elif disk and described and is_unused and wish.state == "present":
+            plan.add("record that its disk is in use", now, "disk", id=disk.id, description=described)
         if vm and self._mac_difference(vm):
             plan.add(f"give it the MAC {wish.mac}", now, "nic", vm=vm.name, name=min(vm.nics), mac_address=wish.mac)
         if wish.state == "present":

@@ -99,7 +99,7 @@ def _host_ids(vm: Any) -> list[str]:
 
 
 def _disk(disk: Any, bootable: bool = False) -> Disk:
-    return Disk(disk.id, disk.alias or disk.name, disk.provisioned_size or 0, bootable)
+    return Disk(disk.id, disk.alias or disk.name, disk.provisioned_size or 0, bootable, disk.description or "")
 
 
 class Engine:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from ..hardware.pci import PciFunction
+from ..libvirt.disk_record import DiskRecord
 
 
 @dataclass(frozen=True)
@@ -13,6 +14,11 @@ class Disk:
     name: str
     bytes: int
     bootable: bool = False
+    description: str = ""
+
+    @property
+    def record(self) -> DiskRecord | None:
+        return DiskRecord.found_in(self.description)
 
 
 @dataclass

@@ -5,10 +5,11 @@ They are ordered so that the next run finishes one that was killed anywhere.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..errors import GpuFleetError
+from ..libvirt.disk_record import NEW, DiskRecord, record_at_removal
 from ..libvirt.wishes import Wish
 from .model import Disk, Vm
 
@@ -63,23 +64,36 @@ def shut_down(plan: Plan, vm: Vm | None) -> None:
         plan.add("shut it down", True, "vm", id=vm.id, state="stopped", force=vm.status in ("paused", "suspended"))
 
 
-def halt(vm: Vm | None) -> Plan:
-    shut_down(plan := Plan(), vm)
+def _record_removal(plan: Plan, wish: Wish, vm: Vm | None, cluster: DiskRecord | None) -> None:
+    """The engine lets a description change while the VM runs."""
+    disk = first_disk(vm) if vm else None
+    if disk and (record := record_at_removal(wish, cluster, disk.record)):
+        text = f"record that its disk last ran OpenShift {record.version} in the cluster {record.id}"
+        plan.add(text, True, "disk", id=disk.id, description=record.written_into(disk.description))
+
+
+def halt(wish: Wish, vm: Vm | None, cluster: DiskRecord | None) -> Plan:
+    _record_removal(plan := Plan(), wish, vm, cluster)
+    shut_down(plan, vm)
     return plan
 
 
-def remove(wish: Wish, vm: Vm | None, kept: Disk | None) -> Plan:
+def remove(wish: Wish, vm: Vm | None, kept: Disk | None, cluster: DiskRecord | None) -> Plan:
     """The engine deletes a VM with all its disks, so the VM is only removed once it is seen to have none."""
     plan = Plan()
     if vm and vm.protected:
         raise GpuFleetError("It has delete protection. Turn that off in the engine.")
     if vm and vm.snapshots:
         raise GpuFleetError("It has snapshots, so the engine will not detach its disks. Delete the snapshots.")
+    _record_removal(plan, wish, vm, cluster)
     shut_down(plan, vm)
     own, own_name = kept or (first_disk(vm) if vm else None), disk_name(wish.name)
     if vm:
         for disk in vm.disks:
             detached = {"id": disk.id, "vm_id": vm.id, "name": own_name if disk is own else None, "state": "detached"}
+            # A disk gets its name before its first boot.
+            if cluster and disk is own and disk.name != own_name and not (wish.node and wish.node.registered):
+                detached["description"] = replace(cluster, state=NEW).written_into(disk.description)
             plan.add(f"detach the disk {disk.name}", not vm.running, "disk", **detached)
     bare = vm is None or not (vm.running or vm.disks)
     if own and wish.delete_disk:

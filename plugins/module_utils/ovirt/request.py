@@ -9,6 +9,8 @@ from ..errors import GpuFleetError
 from ..hardware.cards import find_cards
 from ..hardware.catalogue import Catalogue
 from ..libvirt.allocation import Pool
+from ..libvirt.disk_record import DiskRecord
+from ..libvirt.placement import check_is_the_nodes_machine
 from ..libvirt.wishes import Wish, read_wishes
 from .builder import Builder, Source
 from .engine import Engine, connected
@@ -23,8 +25,10 @@ def _text(entry: Mapping[str, Any], option: str) -> str | None:
 
 
 class _Planner:
-    def __init__(self, engine: Engine, catalogue: Catalogue, entries: Sequence[Mapping[str, Any]]) -> None:
-        self._engine, self._catalogue = engine, catalogue
+    def __init__(
+        self, engine: Engine, catalogue: Catalogue, entries: Sequence[Mapping[str, Any]], cluster: DiskRecord | None
+    ) -> None:
+        self._engine, self._catalogue, self._cluster = engine, catalogue, cluster
         self._entries = {entry["name"].strip(): entry for entry in entries}
         self._hosts: dict[str, tuple[Host, Pool]] = {}
 
@@ -40,14 +44,15 @@ class _Planner:
         if vm:
             check_ours(vm)
         if wish.state == "halted":
-            return halt(vm)
+            return halt(wish, vm, self._cluster)
         kept = None if vm and system_disk(vm) else self._engine.floating_disk(disk_name(wish.name))
+        check_is_the_nodes_machine(wish, vm, kept is not None)
         if wish.state == "absent":
-            return remove(wish, vm, kept)
+            return remove(wish, vm, kept, self._cluster)
         if len(wish.name) > LONGEST_NAME:
             raise GpuFleetError(f"The engine takes names of at most {LONGEST_NAME} characters.")
         source = Source(*(_text(entry, option) for option in ("template", "vnic_profile", "storage_domain")))
-        return Builder(wish, source, vm, kept, *self._host(_text(entry, "host") or "")).plan()
+        return Builder(wish, source, vm, kept, *self._host(_text(entry, "host") or ""), self._cluster).plan()
 
 
 def plan_vms(params: Mapping[str, Any]) -> dict[str, Any]:
@@ -55,7 +60,9 @@ def plan_vms(params: Mapping[str, Any]) -> dict[str, Any]:
     wishes, refusals = read_wishes(params["vms"], None, None)
     plans = {entry["name"].strip(): Plan() for entry in params["vms"]}
     with connected(params["auth"], catalogue) as engine:
-        planner = _Planner(engine, catalogue, params["vms"])
+        planner = _Planner(
+            engine, catalogue, params["vms"], DiskRecord(**params["cluster"]) if params["cluster"] else None
+        )
         # Named cards go before "any of a model".
         for wish in sorted(wishes, key=lambda wish: not (wish.gpus and wish.gpus.addresses)):
             try:

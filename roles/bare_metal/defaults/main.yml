@@ -11,5 +11,5 @@ bare_metal_iso: ""
 bare_metal_iso_username: ""
 bare_metal_iso_password: ""
 bare_metal_boot_device: Cd
-bare_metal_reinstall: false
+bare_metal_install: []
 bare_metal_power_timeout: 300

@@ -65,12 +65,13 @@ argument_specs:
           - "Scope: node."
         type: str
         default: Cd
-      bare_metal_reinstall:
+      bare_metal_install:
         description:
-          - Consent to switch off and install a machine that is on and is not a Node.
+          - Consent to overwrite the disks of these servers, and to switch them off first. A Node is never installed.
+          - Inventory names or Node names, as a list or with commas between them. A host's value must name that host.
           - "Scope: node."
         type: raw
-        default: false
+        default: []
       bare_metal_power_timeout:
         description:
           - Roughly the seconds that the power may take to change. A shutdown is forced after them.

@@ -1,8 +1,14 @@
 ---
+- name: Read each node's settings # noqa: run-once[task]
+  gpufleet.openshift._settings:
+    role: bare_metal
+  register: __bare_metal_inventory
+  run_once: true
+
 - name: It is known which machines are Nodes # noqa: run-once[task]
   gpufleet.openshift.node_presence_info:
     nodes: >-
-      {{ query('gpufleet.openshift.node_specs') | selectattr('provider', 'in', __bare_metal_providers)
+      {{ __bare_metal_inventory.nodes | selectattr('provider', 'in', __bare_metal_providers)
          | list | community.general.keep_keys(target=['name', 'mac']) }}
   register: __bare_metal_cluster
   run_once: true
@@ -25,6 +31,26 @@
       Switch off {{ __bare_metal_node.fqdn }} (MAC {{ __bare_metal_node.mac }}) once it is drained.
       Its Node is deleted when it is no longer Ready.
   when: __bare_metal_node.provider == 'manual' and __bare_metal_goal == 'powered_off' and __bare_metal_presence.registered
+
+- name: Read the consent to install
+  ansible.builtin.set_fact:
+    __bare_metal_consent: >-
+      {{ lookup('gpufleet.openshift._install_consent', *(__bare_metal_cluster.nodes | selectattr('name', 'in', __bare_metal_servers))) }}
+  when: __bare_metal_node.provider == 'redfish'
+
+- name: Refuse consent that does not name servers
+  ansible.builtin.fail:
+    msg: "{{ __bare_metal_node.fqdn }}: {{ __bare_metal_consent.problem }}"
+  when: __bare_metal_node.provider == 'redfish' and __bare_metal_goal == 'installed' and __bare_metal_consent.problem | length > 0
+
+- name: Warn of consent that is left standing
+  ansible.builtin.debug:
+    msg: >-
+      Take {{ __bare_metal_node.fqdn }} out of bare_metal_install. It has been installed, and once it is not a Node
+      the next site.yml would overwrite its disk again.
+  when:
+    - __bare_metal_node.provider == 'redfish' and __bare_metal_consent.given
+    - __bare_metal_goal == 'powered_off' or (__bare_metal_goal == 'installed' and __bare_metal_presence.registered)
 
 - name: The BMC's settings are valid
   ansible.builtin.fail:

@@ -5,8 +5,8 @@
 - name: The machine's steps are known
   ansible.builtin.set_fact:
     __bare_metal_steps: >-
-      {{ __bare_metal_systems | gpufleet.openshift.bmc_steps(
-           __bare_metal_managers, __bare_metal_goal, __bare_metal_node.mac, __bare_metal_presence, __bare_metal_settings) }}
+      {{ __bare_metal_systems | gpufleet.openshift.bmc_steps(__bare_metal_managers, __bare_metal_goal, __bare_metal_node.mac,
+           __bare_metal_presence, __bare_metal_settings, __bare_metal_consent) }}
 
 # No mistake of the inventory's, so even in preflight it stops only this node.
 - name: The BMC answers

@@ -10,8 +10,8 @@ __bare_metal_typed:
   serial: "{{ bare_metal_serial }}"
   boot_device: "{{ bare_metal_boot_device }}"
   validate_certs: "{{ bare_metal_validate_certs }}"
-  reinstall: "{{ bare_metal_reinstall }}"
 __bare_metal_settings: "{{ __bare_metal_typed | gpufleet.openshift.bmc_settings }}"
+__bare_metal_servers: "{{ __bare_metal_inventory.nodes | selectattr('provider', 'eq', 'redfish') | map(attribute='name') | list }}"
 __bare_metal_seconds_between_looks: 2
 __bare_metal_looks: "{{ (bare_metal_power_timeout | default(300, true) | int) // (__bare_metal_seconds_between_looks + 1) + 1 }}"
 __bare_metal_power_now: >-

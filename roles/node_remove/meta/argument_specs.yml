@@ -16,6 +16,13 @@ argument_specs:
           - "Scope: node."
         type: raw
         default: false
+      node_remove_discard_data:
+        description:
+          - Consent to drain a node that has claimed local volumes, pods that nothing recreates or emptyDir data on disk.
+          - It also holds for the drain of passthrough_vm_apply_drift.
+          - "Scope: node."
+        type: raw
+        default: false
       node_remove_allow_not_ready:
         description:
           - Whether a node that is not Ready is removed although nothing confirms that its pods have stopped.

@@ -1,4 +1,7 @@
 ---
+- name: Read the settings
+  ansible.builtin.import_tasks: settings.yml
+
 - name: The nodes to remove are named, one by one # noqa: run-once[task]
   ansible.builtin.fail:
     msg: >-

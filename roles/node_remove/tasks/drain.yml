@@ -3,8 +3,9 @@
   gpufleet.openshift.node_drain:
     nodes: "{{ __node_remove_nodes }}"
     purpose: removal
-    drain_check: "{{ omit if node_remove_drain_check in ['', none] else node_remove_drain_check }}"
-    allow_not_ready: "{{ node_remove_allow_not_ready | default(omit, true) }}"
+    drain_check: "{{ __node_remove_settings.consent.node_remove_drain_check }}"
+    allow_not_ready: "{{ __node_remove_settings.consent.node_remove_allow_not_ready }}"
+    discard_data: "{{ __node_remove_settings.consent.node_remove_discard_data }}"
     wait_timeout: "{{ node_remove_drain_timeout | default(omit, true) }}"
   register: node_remove_drain_result
   check_mode: "{{ ansible_check_mode or __node_remove_look_only }}"

@@ -1,10 +1,34 @@
 ---
+- name: Read the settings
+  ansible.builtin.import_tasks: settings.yml
+  tags: always
+
 - name: The node is one of those named
   ansible.builtin.fail:
     msg: >-
       {{ inventory_hostname }} is not removed: node_remove_nodes must name it
       ({{ __node_remove_named.problem or 'it names ' ~ __node_remove_named.hosts | join(', ') }}).
   when: inventory_hostname not in __node_remove_named.hosts
+  tags: always
+
+# Extra variables beat the `vars` below, so the run would add what it says that it removes.
+- name: Refuse an extra variable that keeps the records
+  vars:
+    dhcp_reservations_state: absent
+    dns_records_state: absent
+  ansible.builtin.fail:
+    msg: >-
+      A removal sets dns_records_state and dhcp_reservations_state to absent, but an extra variable makes them
+      '{{ dns_records_state }}' and '{{ dhcp_reservations_state }}'. Drop it. To keep the entries, add
+      `--skip-tags dns_records,dhcp_reservations`.
+  when: "[dns_records_state, dhcp_reservations_state] | map('trim') | map('lower') | reject('eq', 'absent') | list | length > 0"
+  tags: always
+
+- name: Forget an earlier removal's progress
+  ansible.builtin.set_fact:
+    __node_remove_machine_is_gone: false
+    __node_remove_reservation_is_gone: false
+    __node_remove_record_is_gone: false
   tags: always
 
 - name: The inventory and the cluster are the intended ones

@@ -54,16 +54,48 @@
   vars:
     __passthrough_vm_delete_disk: "{{ node_remove_delete_disk }}"
 
-- name: The reservations are gone
-  ansible.builtin.import_role:
-    name: gpufleet.openshift.dhcp_reservations
-  vars:
-    dhcp_reservations_state: absent
-  tags: dhcp_reservations
+- name: Note that the machine is gone
+  ansible.builtin.set_fact:
+    __node_remove_machine_is_gone: true
 
-- name: The records are gone
-  ansible.builtin.import_role:
-    name: gpufleet.openshift.dns_records
+- name: Check that the machine is gone, if tags left out its removal
+  ansible.builtin.include_tasks:
+    file: gone.yml
+    apply: {tags: always}
+  when: not __node_remove_machine_is_gone
+  tags: always
+
+- name: Only nodes without a machine go on
+  ansible.builtin.import_tasks: together.yml
   vars:
-    dns_records_state: absent
+    __node_remove_next: the records
+  tags: always
+
+- name: Remove the reservations
+  when: __node_remove_machine_is_gone
+  tags: dhcp_reservations
+  block:
+    - name: Edit the DHCP servers
+      ansible.builtin.import_role:
+        name: gpufleet.openshift.dhcp_reservations
+      vars:
+        dhcp_reservations_state: absent
+
+    # Another team's server has only been asked.
+    - name: Note that the reservation is gone
+      ansible.builtin.set_fact:
+        __node_remove_reservation_is_gone: "{{ dhcp_reservations_provider | default('', true) | trim | lower != 'external' }}"
+
+- name: Remove the records
+  when: __node_remove_machine_is_gone
   tags: dns_records
+  block:
+    - name: Edit the DNS servers
+      ansible.builtin.import_role:
+        name: gpufleet.openshift.dns_records
+      vars:
+        dns_records_state: absent
+
+    - name: Note that the records are gone
+      ansible.builtin.set_fact:
+        __node_remove_record_is_gone: true

@@ -1,10 +1,5 @@
 ---
-- name: The result for each node is shown # noqa: run-once[task]
-  vars:
-    __node_remove_failed: "{{ ansible_play_hosts_all | reject('in', ansible_play_hosts) | list }}"
-    __node_remove_results: >-
-      {{ dict.fromkeys(ansible_play_hosts_all, 'planned' if ansible_check_mode else 'removed')
-         | combine(dict.fromkeys(__node_remove_failed, 'FAILED')) }}
+- name: Show the result for each node # noqa: run-once[task]
   ansible.builtin.debug:
-    msg: "{{ __node_remove_results | dict2items('node', 'result') | gpufleet.openshift.table(['node', 'result']) }}"
+    msg: "{{ query('gpufleet.openshift._removal_rows') | gpufleet.openshift.table(['node', 'result', 'left']) }}"
   run_once: true

@@ -4,6 +4,9 @@ passthrough_vm_cpus: ""
 passthrough_vm_memory_mib: ""
 passthrough_vm_disk_gib: ""
 
+# Consent to boot a kept disk that has no record, or that last ran another release.
+passthrough_vm_boot_kept_disk: false
+
 # Of each hypervisor. Its own host variables come first.
 passthrough_vm_uri: qemu:///system
 passthrough_vm_bridge: br0

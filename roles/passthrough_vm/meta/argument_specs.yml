@@ -20,6 +20,12 @@ argument_specs:
           - The size of a new disk. Empty gives 120.
           - "Scope: node."
         type: raw
+      passthrough_vm_boot_kept_disk:
+        description:
+          - Consent to boot a kept disk that has no record, or that last ran another release of this cluster.
+          - "Scope: node."
+        type: raw
+        default: false
       passthrough_vm_uri:
         description:
           - The libvirt connection, as seen on the hypervisor.

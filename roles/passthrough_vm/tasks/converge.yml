@@ -1,4 +1,7 @@
 ---
+- name: Find out where the nodes run
+  ansible.builtin.import_tasks: locate.yml
+
 - name: The node's VM is described
   ansible.builtin.set_fact:
     __passthrough_vm_node:
@@ -11,6 +14,9 @@
         name: "{{ __passthrough_vm_own.fqdn }}"
         state: "{{ __passthrough_vm_state }}"
         delete_disk: "{{ __passthrough_vm_delete_disk | default(false, true) }}"
+        boot_kept_disk: "{{ passthrough_vm_boot_kept_disk | default(false, true) }}"
+        warn_of_drift: "{{ not passthrough_vm_apply_drift | default(false, true) | bool }}"
+        node: "{{ __passthrough_vm_cluster.nodes | selectattr('name', 'eq', __passthrough_vm_own.name) | first }}"
         mac: "{{ __passthrough_vm_own.mac }}"
         gpus: "{{ __passthrough_vm_own.gpus }}"
         cpus: "{{ passthrough_vm_cpus }}"
@@ -31,7 +37,7 @@
 - name: The batch of VMs is known # noqa: run-once[task]
   ansible.builtin.set_fact:
     __passthrough_vm_batch: >-
-      {{ __passthrough_vm_hosts | map('extract', hostvars, '__passthrough_vm_node')
+      {{ __passthrough_vm_hosts | map('extract', hostvars, '__passthrough_vm_node') | select('defined')
          | selectattr('provider', 'in', __passthrough_vm_providers) | list }}
   run_once: true
 
@@ -65,32 +71,33 @@
 - name: The node's libvirt VM is seen to
   when: __passthrough_vm_node.provider == 'libvirt'
   vars:
-    __passthrough_vm_settings: >-
+    __passthrough_vm_server: >-
       {{ lookup('gpufleet.openshift.host_settings', __passthrough_vm_node.hypervisor, prefix='passthrough_vm_') }}
   block:
     - name: The boot image is known
       ansible.builtin.fail:
         msg: "{{ __passthrough_vm_boot.images_problem }} Set passthrough_vm_image and passthrough_vm_image_sha256."
-      when: __passthrough_vm_boots | bool and __passthrough_vm_boot.images | length == 0 and __passthrough_vm_settings.image is undefined
+      when: __passthrough_vm_boots | bool and __passthrough_vm_boot.images | length == 0 and __passthrough_vm_server.image is undefined
       run_once: "{{ __passthrough_vm_boot.images | default([]) | length > 0 or __passthrough_vm_boot | default({}) is skipped }}"
 
     - name: "{{ __passthrough_vm_goal }}"
       gpufleet.openshift.gpu_vms:
         vms: "{{ __passthrough_vm_neighbours | map(attribute='vm') | list }}"
+        cluster: "{{ __passthrough_vm_cluster.cluster or omit }}"
         ignition: "{{ __passthrough_vm_boot.ignition | default(omit) }}"
         cluster_images: "{{ __passthrough_vm_boot.images | default(omit) }}"
         catalogue: "{{ gpu_catalogue | default(omit, true) }}"
-        uri: "{{ __passthrough_vm_settings.uri | default(omit) }}"
-        bridge: "{{ __passthrough_vm_settings.bridge | default('br0') }}"
-        network: "{{ __passthrough_vm_settings.network | default(omit) }}"
-        storage_dir: "{{ __passthrough_vm_settings.storage_dir | default(omit) }}"
-        image: "{{ __passthrough_vm_settings.image | default(omit) }}"
-        image_sha256: "{{ __passthrough_vm_settings.image_sha256 | default(omit) }}"
-        image_validate_certs: "{{ __passthrough_vm_settings.image_validate_certs | default(omit) }}"
-        autostart: "{{ __passthrough_vm_settings.autostart | default(omit) }}"
-        allow_boot_console: "{{ __passthrough_vm_settings.allow_boot_console | default(omit) }}"
-        sysfs_root: "{{ __passthrough_vm_settings.sysfs_root | default(omit) }}"
-      environment: "{{ __passthrough_vm_settings.environment | default({}) }}"
+        uri: "{{ __passthrough_vm_server.uri | default(omit) }}"
+        bridge: "{{ __passthrough_vm_server.bridge | default('br0') }}"
+        network: "{{ __passthrough_vm_server.network | default(omit) }}"
+        storage_dir: "{{ __passthrough_vm_server.storage_dir | default(omit) }}"
+        image: "{{ __passthrough_vm_server.image | default(omit) }}"
+        image_sha256: "{{ __passthrough_vm_server.image_sha256 | default(omit) }}"
+        image_validate_certs: "{{ __passthrough_vm_server.image_validate_certs | default(omit) }}"
+        autostart: "{{ __passthrough_vm_server.autostart | default(omit) }}"
+        allow_boot_console: "{{ __passthrough_vm_server.allow_boot_console | default(omit) }}"
+        sysfs_root: "{{ __passthrough_vm_server.sysfs_root | default(omit) }}"
+      environment: "{{ __passthrough_vm_server.environment | default({}) }}"
       when: inventory_hostname in __passthrough_vm_callers
       delegate_to: "{{ __passthrough_vm_node.hypervisor | default('localhost', true) }}"
       become: true

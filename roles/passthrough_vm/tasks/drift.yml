@@ -11,11 +11,20 @@
         __passthrough_vm_look_only: true
         __passthrough_vm_goal: The hypervisor has what the changed VM needs
 
+    - name: Note the restart for the report
+      ansible.builtin.set_fact:
+        __passthrough_vm_restart:
+          actions: "{{ __passthrough_vm_outcome.actions + ['start it'] }}"
+          predicted: "{{ __passthrough_vm_look_only or ansible_check_mode }}"
+
     - name: The node is drained
       gpufleet.openshift.node_drain:
         nodes: [{name: "{{ __passthrough_vm_spec.name }}"}]
+        discard_data: "{{ node_remove_discard_data | default(false, true) }}"
         wait_timeout: "{{ passthrough_vm_drain_timeout | default(omit, true) }}"
       register: __passthrough_vm_drain
+      check_mode: "{{ __passthrough_vm_look_only or ansible_check_mode }}"
+      changed_when: __passthrough_vm_drain is changed and not __passthrough_vm_look_only
       delegate_to: localhost
       become: false
 
@@ -29,12 +38,13 @@
       vars:
         __passthrough_vm_state: halted
         __passthrough_vm_goal: The hypervisor has shut the VM down
+      when: not __passthrough_vm_look_only
 
     - name: The VM is changed and runs again
       ansible.builtin.include_tasks: converge.yml
       vars:
         __passthrough_vm_goal: The hypervisor runs the changed VM
-      when: not ansible_check_mode
+      when: not (__passthrough_vm_look_only or ansible_check_mode)
 
 # Also without drift: a run that was killed after the change has left the node cordoned.
 - name: The node is Ready and has its earlier cordon state
@@ -44,10 +54,11 @@
     rebooted: "{{ __passthrough_vm_drift | length > 0 }}"
     wait_timeout: "{{ passthrough_vm_drain_timeout | default(omit, true) }}"
   register: __passthrough_vm_back
+  when: not __passthrough_vm_look_only
   delegate_to: localhost
   become: false
 
 - name: The node has come back
   ansible.builtin.fail:
     msg: "{{ __passthrough_vm_spec.fqdn }}: {{ __passthrough_vm_back.nodes[0].reason }}"
-  when: not __passthrough_vm_back.nodes[0].ok
+  when: not __passthrough_vm_look_only and not __passthrough_vm_back.nodes[0].ok

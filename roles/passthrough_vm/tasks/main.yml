@@ -1,23 +1,11 @@
 ---
+- name: Read the settings
+  ansible.builtin.import_tasks: settings.yml
+
 - name: The VMs run
   ansible.builtin.import_tasks: converge.yml
   vars:
     __passthrough_vm_goal: Each hypervisor runs its VMs, with their cards
 
-- name: Drift in running VMs is applied, with consent
-  when:
-    - passthrough_vm_apply_drift | default(false, true) | bool
-    - __passthrough_vm_node.provider in __passthrough_vm_providers
-  block:
-    - name: The VM's drift is known
-      ansible.builtin.set_fact:
-        __passthrough_vm_drift: "{{ __passthrough_vm_outcome.drift }}"
-      run_once: "{{ __passthrough_vm_nobody_drifts }}"
-
-    # An include with an item of each host's own runs for one host after the other.
-    - name: One node at a time is drained and changed
-      ansible.builtin.include_tasks: drift.yml
-      loop: ["{{ inventory_hostname }}"]
-      loop_control:
-        loop_var: __passthrough_vm_turn
-      run_once: "{{ __passthrough_vm_nobody_drifts }}"
+- name: Apply drift
+  ansible.builtin.import_tasks: drifts.yml

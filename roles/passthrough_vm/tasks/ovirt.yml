@@ -12,6 +12,7 @@
       gpufleet.openshift.ovirt_gpu_vm_info:
         auth: "{{ __passthrough_vm_ovirt_auth }}"
         vms: "{{ __passthrough_vm_neighbours | map(attribute='ovirt_vm') | list }}"
+        cluster: "{{ __passthrough_vm_cluster.cluster or omit }}"
         catalogue: "{{ gpu_catalogue | default(omit, true) }}"
       when: inventory_hostname == __passthrough_vm_caller
       register: __passthrough_vm_called

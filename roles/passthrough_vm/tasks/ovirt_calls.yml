@@ -6,6 +6,7 @@
     id: "{{ item.id | default(omit) }}"
     vm_id: "{{ item.vm_id | default(omit) }}"
     name: "{{ item.name | default(omit) }}"
+    description: "{{ item.description | default(omit) }}"
     size: "{{ item.size | default(omit) }}"
     state: "{{ item.state | default(omit) }}"
     poll_interval: 1

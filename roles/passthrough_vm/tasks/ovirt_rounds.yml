@@ -13,6 +13,7 @@
       gpufleet.openshift.ovirt_gpu_vm_info:
         auth: "{{ __passthrough_vm_ovirt_auth }}"
         vms: ["{{ __passthrough_vm_node.ovirt_vm }}"]
+        cluster: "{{ __passthrough_vm_cluster.cluster or omit }}"
         catalogue: "{{ gpu_catalogue | default(omit, true) }}"
       register: __passthrough_vm_again
 

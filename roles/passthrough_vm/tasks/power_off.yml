@@ -1,4 +1,7 @@
 ---
+- name: Read the settings
+  ansible.builtin.import_tasks: settings.yml
+
 # This drains nothing. node_remove does that first.
 - name: The VMs are off
   ansible.builtin.import_tasks: converge.yml

@@ -5,6 +5,14 @@ __passthrough_vm_hosts: "{{ ansible_play_batch }}"
 __passthrough_vm_look_only: false
 __passthrough_vm_state: present
 __passthrough_vm_boots: "{{ __passthrough_vm_state in ['present', 'stopped'] }}"
+# A VM that is where the inventory says while its Node is at work needs no search, unless it is to be removed.
+__passthrough_vm_at_work: >-
+  {{ __passthrough_vm_cluster.nodes | selectattr('ready') | rejectattr('drained_for') | map(attribute='name')
+     | intersect(__passthrough_vm_settings.nodes | selectattr('hypervisor') | map(attribute='name')) }}
+__passthrough_vm_unlocated: >-
+  {{ __passthrough_vm_settings.nodes | rejectattr('host', 'in', __passthrough_vm_searched | default([]))
+     | rejectattr('name', 'in', [] if __passthrough_vm_state == 'absent' else __passthrough_vm_at_work) | list }}
+__passthrough_vm_misplaced: {}
 __passthrough_vm_neighbours: >-
   {{ __passthrough_vm_batch | selectattr('provider', 'eq', __passthrough_vm_node.provider)
      | selectattr('hypervisor', 'eq', __passthrough_vm_node.hypervisor) | list }}

@@ -156,6 +156,57 @@ def test_remove_keeps_the_disk_unless_asked_and_frees_the_card_for_the_same_run(
     assert only(call(host, [vm(1, state="absent", delete_disk=True)]))["ok"] and not disk.exists()
 
 
+CLUSTER = {"id": "ours", "version": "4.20.1"}
+UPGRADED = CLUSTER | {"version": "4.21.0"}
+READY = {"registered": True, "ready": True, "version": "4.21.0"}
+
+
+def test_a_kept_disk_boots_only_in_the_cluster_and_at_the_release_that_it_last_ran(host):
+    only(call(host, [vm(1)], cluster=CLUSTER))
+    only(call(host, [vm(1, state="halted", node=READY | {"drained_for": "removal"})], cluster=UPGRADED))
+    # The rest of the removal comes after one more upgrade, which the disk has missed.
+    later = CLUSTER | {"version": "4.22.0"}
+    assert "last ran OpenShift 4.21.0" in refusal(call(host, [vm(1)], cluster=later))
+    only(call(host, [vm(1, state="absent", node={"registered": False})], cluster=later))
+
+    assert "now runs 4.22.0" in refusal(call(host, [vm(1)], cluster=later))
+    assert only(call(host, [vm(1, boot_kept_disk=True)], check=True, cluster=later))["ok"]
+    stranger = UPGRADED | {"id": "theirs"}
+    assert "belongs to the cluster ours" in refusal(call(host, [vm(1, boot_kept_disk=True)], cluster=stranger))
+    assert host.running_guests() == [] and only(call(host, [vm(1)], cluster=UPGRADED))["ok"]
+    only(call(host, [vm(1, state="absent", delete_disk=True)], cluster=UPGRADED))
+    assert not list(host.images.glob("gpu-1*"))
+
+
+def test_a_vm_without_a_record_runs_on_and_its_kept_disk_waits_for_consent(host):
+    only(call(host, [vm(1)]))
+    assert not call(host, [vm(1, node=READY)], cluster=CLUSTER)["changed"]
+    host.virsh("destroy", "gpu-1")
+    assert only(call(host, [vm(1, node=READY | {"ready": False})], cluster=CLUSTER))["actions"] == ["start it"]
+    only(call(host, [vm(1, state="absent")]))
+    said = refusal(call(host, [vm(1)], cluster=CLUSTER))
+    assert all(part in said for part in ("no record", "node_remove_delete_disk", "passthrough_vm_boot_kept_disk"))
+    inode = (host.images / "gpu-1.qcow2").stat().st_ino
+    assert only(call(host, [vm(1, boot_kept_disk=True)], cluster=CLUSTER))["ok"]
+    assert host.running_guests()[0].disk.stat().st_ino == inode
+
+
+def test_a_disk_that_a_killed_run_never_booted_blocks_nothing(host):
+    with sabotaged(host, "virsh", "define", "kill -9 $PPID"), pytest.raises(AssertionError, match="crashed"):
+        call(host, [vm(1)], cluster=CLUSTER)
+    assert (host.images / "gpu-1.qcow2").exists() and only(call(host, [vm(1)], cluster=UPGRADED))["ok"]
+
+
+def test_no_vm_is_made_started_or_removed_for_a_node_that_runs_elsewhere(host):
+    only(call(host, [vm(1, state="stopped")]))
+    dead, drained = READY | {"ready": False}, READY | {"drained_for": "maintenance"}
+    for state, expected in (("present", [False, False, False]), ("absent", [False, False, True])):
+        vms = [vm(number, state=state, node=node) for number, node in ((1, READY), (2, drained), (3, dead))]
+        result = succeeds(call(host, vms))
+        assert [each["ok"] for each in result["vms"]] == expected and not result["changed"]
+    assert only(call(host, [vm(1, node=drained)]))["actions"][0] == "start it"
+
+
 @contextlib.contextmanager
 def sabotaged(host, program, command, instead):
     """The program runs a line of shell in place of one of its commands."""

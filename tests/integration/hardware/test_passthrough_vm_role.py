@@ -83,6 +83,10 @@ def test_plan_then_vms_on_two_hypervisors_then_nothing_and_never_the_ignition(cl
     again = run_role(cluster, nodes, hypervisors, entries=("preflight", "main"))
     assert (again.returncode, again.changed) == (0, 0), again.output
 
+    # None has joined, and no node leads to kvm-2 any more.
+    moved = run_role(cluster, node(3, "kvm-1", "t4"), hypervisors, entries=("preflight",))
+    assert "gpu-3.ocp4.example.com has a running VM on kvm-2" in "".join(moved.failed_tasks.values()), moved.output
+
 
 def test_a_full_or_unreachable_hypervisor_fails_only_its_nodes(cluster):
     hypervisor = start_hypervisor(cluster, "kvm-3", ["L40S"])

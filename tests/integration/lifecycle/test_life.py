@@ -10,10 +10,11 @@ import pytest
 
 from lab import paths
 from lab.sandbox import Sandbox, wait_until
-from lab.scenarios import KVM_1, SERVICES_HOST, Lab, gpu_node
+from lab.scenarios import KVM_1, KVM_2, SERVICES_HOST, Lab, gpu_node
 from lab.servers import ovirt, redfish
 from lab.servers.guests import posted
 from lab.servers.ovirt_site import TEMPLATE_WITH_NIC
+from plugins.plugin_utils.inventory import derived_mac
 from tests.integration.lifecycle.workloads import budget, is_cordoned, pod
 from tests.support.running import run_playbook
 from tests.support.servers import snapshot
@@ -22,6 +23,8 @@ LIBVIRT, OVIRT, REDFISH, MANUAL = NAMES = [f"gpu-{number}.ocp4.example.com" for 
 RHV, REDFISH_MAC, MANUAL_MAC = "rhv-1.example.com", "b8:ce:f6:00:00:03", "b8:ce:f6:00:00:04"
 JOIN_ONLY = ("--tags", "dns_records,dhcp_reservations,passthrough_vm,bare_metal,node_join")
 NO_LOOK = ("--skip-tags", "preflight")
+INSTALL, DISCARD = {"bare_metal_install": [REDFISH]}, {"node_remove_discard_data": "true"}
+ON_KVM_2 = {"gpu_node_hypervisor": KVM_2}
 
 
 class Fleet(Lab):
@@ -67,7 +70,7 @@ class Fleet(Lab):
     def add(self, iso, *options):
         """Someone boots the manual node, once the VMs show that DNS and DHCP are done."""
         with ThreadPoolExecutor() as pool:
-            playing = pool.submit(self.play, "site", *options)
+            playing = pool.submit(self.play, "site", *options, bare_metal_install=REDFISH)
             wait_until(lambda: playing.done() or posted(self.sandbox.folder), "the oVirt VM", 900)
             self.by_hand.switch_on("T4", iso)
             return playing.result()
@@ -109,7 +112,7 @@ def ends_well(run):
 
 def test_the_plan_names_each_providers_steps_and_changes_nothing(fleet):
     before = fleet.state()
-    run = ends_well(fleet.play("site", "--check", "--tags", "passthrough_vm,bare_metal", *NO_LOOK))
+    run = ends_well(fleet.play("site", "--check", "--tags", "passthrough_vm,bare_metal", *NO_LOOK, **INSTALL))
     for planned in (
         "define the domain",
         "make the VM on rhv-1",
@@ -140,13 +143,15 @@ def test_a_server_that_would_not_boot_the_iso_stays_off_and_the_others_join(flee
 def test_a_rerun_touches_only_that_server_and_disturbs_neither_its_installation_nor_a_drifted_vm(fleet):
     fleet.bmc.set_faults()
     before = fleet.state()
-    ends_well(fleet.play("site", "--tags", "bare_metal", *NO_LOOK))
+    unasked = fleet.play("site", "--tags", "bare_metal", *NO_LOOK)
+    assert f"-e bare_metal_install={REDFISH}`" in unasked.folded and unasked.returncode and fleet.state() == before
+    ends_well(fleet.play("site", "--tags", "bare_metal", *NO_LOOK, **INSTALL))
     assert fleet.server.installs() == 1 and fleet.state()[:2] == before[:2]
 
     earlier = len(fleet.bmc.writes())
     fleet.nodes[LIBVIRT]["passthrough_vm_cpus"] = 12
     fleet.nodes[OVIRT] |= {"gpu_node_gpus": {"model": "T4"}, "passthrough_vm_memory_mib": 65536}
-    consents = {"bare_metal_reinstall": True, "passthrough_vm_apply_drift": "false"}
+    consents = {**INSTALL, "passthrough_vm_apply_drift": "false"}
     run = ends_well(fleet.play("site", *JOIN_ONLY, *NO_LOOK, **consents))
     assert "cpus is 8, not 12" in run.folded and "memory_mib is 32768, not 65536" in run.folded
     [only_write] = fleet.bmc.writes()[earlier:]
@@ -158,7 +163,11 @@ def test_a_rerun_touches_only_that_server_and_disturbs_neither_its_installation_
 def test_with_consent_drift_is_applied_through_a_drain_one_node_at_a_time(fleet):
     pod(fleet.api, "training", LIBVIRT), pod(fleet.api, "serving", OVIRT)
     earlier = len(fleet.cluster.writes())
-    ends_well(fleet.play("site", "--tags", "passthrough_vm", *NO_LOOK, passthrough_vm_apply_drift="true"))
+    fleet.nodes[LIBVIRT] |= DISCARD
+    unasked = fleet.play("site", "--tags", "passthrough_vm", passthrough_vm_apply_drift="true")
+    assert "default/serving has no controller" in " ".join(unasked.failed_tasks.values())
+    assert unasked.returncode and len(fleet.cluster.writes()) == earlier
+    ends_well(fleet.play("site", "--tags", "passthrough_vm", *NO_LOOK, passthrough_vm_apply_drift="true", **DISCARD))
     assert ">12</vcpu>" in fleet.kvm.virsh("dumpxml", LIBVIRT) and fleet.sdk.vms_service().list()[0].memory == 2**36
     assert [d.device for guest in posted(fleet.sandbox.folder) if guest.name == OVIRT for d in guest.devices] == [
         "1eb8"
@@ -180,6 +189,34 @@ def test_a_removal_needs_names_and_the_intended_cluster(fleet, variables, cause)
     before = fleet.state()
     run = fleet.play("remove", **variables)
     assert run.returncode and cause in run.folded and fleet.state() == before
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (("--tags", "dhcp_reservations,dns_records"), "still has its Node and its VM"),
+        (("-e", "dns_records_state=present"), "an extra variable makes them"),
+    ],
+)
+def test_no_tag_or_variable_makes_a_removal_do_half_and_call_it_done(fleet, options, cause):
+    before = fleet.state()
+    run = fleet.play("remove", *options, node_remove_nodes=LIBVIRT)
+    assert cause in " ".join(run.failed_tasks.values()) and f"{LIBVIRT} FAILED" in run.folded
+    assert run.returncode and fleet.state() == before
+
+
+@pytest.mark.parametrize("playbook", ["site", "remove"])
+def test_a_node_that_runs_elsewhere_is_refused_before_any_change(fleet, monkeypatch, playbook):
+    before = fleet.state()
+    by_hand = {"gpu_node_provider": "manual", "gpu_node_mac": derived_mac(LIBVIRT)}
+    monkeypatch.setitem(fleet.nodes, LIBVIRT, fleet.nodes[LIBVIRT] | (by_hand if playbook == "remove" else ON_KVM_2))
+    monkeypatch.setitem(fleet.nodes, OVIRT, fleet.nodes[OVIRT] | {"gpu_node_provider": "libvirt"} | ON_KVM_2)
+    options = ("--tags", "passthrough_vm") if playbook == "site" else ()
+    run = fleet.play(playbook, *options, node_remove_nodes=[LIBVIRT, OVIRT])
+    said = " ".join(run.failed_tasks.values())
+    assert f"{OVIRT} on the hypervisor {KVM_2}: Its Node is Ready" in said and recap(run, "failed")[:2] == NAMES[:2]
+    assert playbook == "site" or f"{LIBVIRT} has a running VM on {KVM_1}" in said
+    assert fleet.state() == before
 
 
 def test_the_plan_of_a_removal_changes_nothing(fleet):
@@ -232,6 +269,19 @@ def test_removing_again_changes_nothing(fleet):
     assert ends_well(fleet.play("remove", node_remove_nodes=NAMES)).changed == 0 and fleet.state() == before
 
 
+def test_the_kept_disks_do_not_boot_after_an_upgrade(fleet):
+    version = fleet.api.get("ClusterVersion", "version")
+    history = version["status"]["history"]
+    fleet.api.set_status(version, {"history": [history[0] | {"version": "4.99.0"}, *history]})
+    before = fleet.state()
+    run = fleet.play("site", "--tags", "passthrough_vm", *NO_LOOK)
+    after = fleet.state()
+    fleet.api.set_status(version, {"history": history})
+    assert recap(run, "failed") == [LIBVIRT, OVIRT] and after == before
+    cause = f"last ran OpenShift {history[0]['version']}, and the cluster now runs 4.99.0"
+    assert [cause in said for said in run.failed_tasks.values()] == [True, True]
+
+
 def test_the_nodes_are_added_again_the_vms_from_their_kept_disks(fleet):
     disks = fleet.ovirt_disks()
     run = ends_well(fleet.add(None, *JOIN_ONLY, *NO_LOOK))
@@ -242,7 +292,8 @@ def test_the_nodes_are_added_again_the_vms_from_their_kept_disks(fleet):
 
 def test_the_disks_go_when_asked(fleet):
     only_machines = ("--skip-tags", "dns_records,dhcp_reservations")
-    ends_well(fleet.play("remove", *only_machines, node_remove_nodes=[LIBVIRT, OVIRT], node_remove_delete_disk="true"))
+    run = fleet.play("remove", *only_machines, node_remove_nodes=[LIBVIRT, OVIRT], node_remove_delete_disk="true")
+    assert f"{LIBVIRT} incomplete DHCP reservation, DNS records" in ends_well(run).folded
     assert (
         fleet.joined() == [REDFISH, MANUAL] and fleet.ovirt_disks() == {} and not list(fleet.kvm.images.glob("gpu-*"))
     )

@@ -37,7 +37,8 @@ def new_node(openshift, api):
 def drain(openshift):
     def run(*nodes, check=False, **options):
         nodes = [node if isinstance(node, dict) else {"name": node} for node in nodes]
-        arguments = {"nodes": nodes, "purpose": "removal", "wait_timeout": 120, **options}
+        arguments = {"nodes": nodes, "purpose": "removal", "wait_timeout": 120, "discard_data": True, **options}
+        arguments = {name: value for name, value in arguments.items() if value is not None}
         return succeeds(run_module("node_drain", arguments, check=check, cluster=openshift))["nodes"]
 
     return run
@@ -134,12 +135,66 @@ def test_a_rebooted_node_is_uncordoned_only_once_it_is_back(api, new_node, drain
 def test_what_is_lost_with_the_node_is_listed(api, new_node, drain):
     node = new_node()
     pod(api, "osd-7", node, "rook-ceph-osd")
-    here = {"key": "kubernetes.io/hostname", "operator": "In", "values": [node]}
-    spec = {"capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"], "local": {"path": "/mnt/scratch"}}
-    affinity = {"required": {"nodeSelectorTerms": [{"matchExpressions": [here]}]}}
-    api.create(manifest("PersistentVolume", "scratch", spec={**spec, "nodeAffinity": affinity}))
+    volume(api, "scratch", {"local": {"path": "/mnt/scratch"}}, "kubernetes.io/hostname", [node])
     costs = " ".join(drain(node, check=True)[0]["costs"])
     assert "PersistentVolume scratch" in costs and "default/osd-7 is a Ceph OSD" in costs
+
+
+def volume(api, name, source, key=None, values=(), claim="data"):
+    spec = {"capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"], **source}
+    spec["claimRef"] = claim and {"namespace": "default", "name": claim}
+    if key:
+        here = {"key": key, "operator": "In", "values": values}
+        spec["nodeAffinity"] = {"required": {"nodeSelectorTerms": [{"matchExpressions": [here]}]}}
+    api.create(manifest("PersistentVolume", name, spec=spec))
+
+
+def owned_pod(api, name, node, volumes=(), namespace="default"):
+    reference = {
+        "apiVersion": "argoproj.io/v1alpha1",
+        "kind": "Workflow",
+        "name": name,
+        "uid": name,
+        "controller": True,
+    }
+    containers = [{"name": "main", "image": "registry.example.com/app"}]
+    spec = {"nodeName": node, "containers": containers, "volumes": list(volumes)}
+    wait_until(lambda: api.get("ServiceAccount", "default", namespace), "the default service account")
+    api.create(manifest("Pod", name, namespace, {"ownerReferences": [reference]}, spec=spec))
+
+
+@pytest.mark.parametrize("purpose", ["removal", "maintenance"])
+def test_data_stops_a_drain_before_the_cordon_unless_that_node_consents(api, new_node, drain, purpose):
+    stored, bare, scratch, mounted, harmless = nodes = [new_node() for _ in range(5)]
+    hostname, local = "kubernetes.io/hostname", {"local": {"path": "/mnt/data"}}
+    volume(api, f"pv-{stored}", {"csi": {"driver": "topolvm.io", "volumeHandle": stored}}, hostname, [stored])
+    pod(api, f"on-{bare}", bare)
+    owned_pod(api, f"on-{scratch}", scratch, [{"name": "checkpoints", "emptyDir": {}}])
+    volume(api, f"pv-{mounted}", {"hostPath": {"path": "/srv"}}, claim=mounted)
+    owned_pod(api, f"on-{mounted}", mounted, [{"name": "data", "persistentVolumeClaim": {"claimName": mounted}}])
+    volume(api, f"free-{harmless}", local, hostname, [harmless], claim=None)
+    volume(api, f"shared-{harmless}", local, hostname, [harmless, "compute-0"])
+    owned_pod(api, f"on-{harmless}", harmless, [{"name": "shm", "emptyDir": {"medium": "Memory"}}])
+    owned_pod(api, f"on-{harmless}", harmless, [{"name": "cache", "emptyDir": {}}], "kube-system")
+
+    options = {"purpose": purpose, "drain_check": False}
+    planned = drain(*nodes, check=True, discard_data=None, **options)
+    causes = [f"pv-{stored}", f"on-{bare} has no controller", "emptyDir checkpoints", f"pv-{mounted}"]
+    for result, cause in zip(planned[:4], causes, strict=True):
+        assert cause in result["reason"] and "node_remove_discard_data" in result["reason"] and not result["actions"]
+    done = drain(*nodes, discard_data=[bare], **options)
+    assert (
+        [result["ok"] for result in done] == [is_cordoned(api, n) for n in nodes] == [False, True, False, False, True]
+    )
+    assert done[2] == planned[2] and api.get("Pod", f"on-{scratch}", "default")
+
+
+def test_volumes_that_cannot_be_read_stop_a_drain(openshift, api, new_node, drain):
+    node = new_node()
+    token = token_with(openshift, [{"apiGroups": [""], "resources": ["nodes", "pods"], "verbs": ["*"]}])
+    connection = {"host": openshift.url, "api_key": token, "ca_cert": str(openshift.authority.certificate)}
+    [result] = drain(node, purpose="maintenance", discard_data=None, **connection)
+    assert "may not list persistentvolumes" in result["reason"] and not is_cordoned(api, node)
 
 
 def install_owner(api, group, version, kind, **body):

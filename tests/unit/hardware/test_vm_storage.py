@@ -14,7 +14,7 @@ def test_qemu_alone_can_read_the_ignition_whatever_the_umask(tmp_path, umask):
     storage = Storage(tmp_path / "images/gpufleet", (107, 107))
     file, earlier = storage.ignition_file("gpu-1"), os.umask(umask)
     try:
-        storage.write_ignition(file, b"{}")
+        storage.write_file(file, b"{}")
     finally:
         os.umask(earlier)
     assert [stat.S_IMODE(path.stat().st_mode) for path in (file, *file.parents[:2])] == [0o600, 0o711, 0o711]

@@ -7,6 +7,7 @@ import pytest
 
 from plugins.module_utils.kube.node_wait import Outcome
 from plugins.module_utils.lifecycle import eviction
+from plugins.module_utils.lifecycle.data_at_risk import DataAtRisk
 from plugins.module_utils.lifecycle.departure import node_drain
 from tests.unit.drain.scene import Scene
 from tests.unit.drain.test_sequences import OSD, osds
@@ -43,3 +44,22 @@ def test_a_pod_that_keeps_coming_back_ends_the_drain_and_is_named(monkeypatch):
     outcome = evictor.drain(["a"], 900)["a"]
     assert (outcome.ok, len(evictor.evicted["a"])) == (False, eviction.MOST_RETURNS + 1)
     assert outcome.reason.startswith("ReplicaSet ns/everywhere keeps putting new pods on a")
+
+
+IGNORES_EVICTIONS = {"rules": [{"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]}]}
+
+
+@pytest.mark.parametrize(
+    ("spec", "failed", "is_lost"),
+    [
+        ({}, 0, False),
+        ({"backoffLimit": 0}, 0, True),
+        ({}, 6, True),
+        ({"podFailurePolicy": IGNORES_EVICTIONS}, 6, False),
+    ],
+)
+def test_the_pod_of_a_job_without_retries_is_one_that_nothing_recreates(spec, failed, is_lost):
+    cluster = Mock(items=Mock(return_value=[]), get=Mock(return_value={"spec": spec, "status": {"failed": failed}}))
+    owner = {"kind": "Job", "name": "train", "controller": True}
+    pod = {"metadata": {"name": "train-1", "namespace": "ns", "ownerReferences": [owner]}}
+    assert bool(DataAtRisk(cluster, {}, ["a"], for_good=True).on("a", [pod])) == is_lost

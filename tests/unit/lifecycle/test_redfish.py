@@ -1,12 +1,16 @@
 import itertools
+import re
 
 import pytest
 
 from plugins.filter.bmc_settings import bmc_settings
 from plugins.filter.bmc_steps import bmc_steps
+from plugins.plugin_utils.install_consent import install_consent
 
 MAC, ISO, OTHER_ISO = "b8:ce:f6:00:00:03", "https://files.example.com/node.iso", "https://files.example.com/spp.iso"
 TYPED = {"bmc": "bmc-3.example.com", "has_credentials": True, "iso": ISO}
+HOST, OTHER_HOST = "gpu-3.ocp4.example.com", "gpu-4.ocp4.example.com"
+NODE_NAMES = {HOST: "gpu-3", OTHER_HOST: None}
 
 
 def facts(uri, **entries):
@@ -31,9 +35,11 @@ def systems(power="Off", media=None, override="Disabled"):
     )
 
 
-def steps(answer, goal="installed", managers=None, mac=MAC, registered=False, asking=False, owned="", **typed):
-    presence = {"registered": registered, "asking": asking, "owned": owned}
-    return bmc_steps(answer, managers or {}, goal, mac, presence, bmc_settings(TYPED | typed))
+def steps(answer, goal="installed", managers=None, mac=MAC, install=HOST, **settings):
+    unknown = {"registered": False, "ready": False, "drained_for": "", "asking": False, "owned": ""}
+    presence = {key: settings.pop(key, usual) for key, usual in unknown.items()}
+    consent = install_consent(HOST, install, NODE_NAMES, [])
+    return bmc_steps(answer, managers or {}, goal, mac, presence, bmc_settings(TYPED | settings), consent)
 
 
 @pytest.mark.parametrize(
@@ -67,8 +73,8 @@ def test_a_bad_setting_is_named_and_no_password_repeated(typed, named):
 
 
 def test_a_surveys_values_are_read():
-    settings = bmc_settings(TYPED | {"validate_certs": "", "reinstall": "false", "boot_device": None})
-    assert (settings["validate_certs"], settings["reinstall"], settings["boot_device"]) == (True, False, "Cd")
+    settings = bmc_settings(TYPED | {"validate_certs": "", "boot_device": None})
+    assert (settings["validate_certs"], settings["boot_device"]) == (True, "Cd")
 
 
 @pytest.mark.parametrize("goal", ["installed", "ejected", "powered_off", "armed"])
@@ -79,21 +85,49 @@ def test_nothing_is_done_to_another_machine(goal):
 
 def test_a_node_is_never_installed_or_switched_off_whatever_the_consent():
     for power, image in itertools.product(("On", "Off", "PoweringOn", "PoweringOff"), (None, ISO, OTHER_ISO)):
-        plan = steps(systems(power, drive(image)), registered=True, reinstall=True)
+        plan = steps(systems(power, drive(image)), registered=True)
         assert not plan["install"] and not plan["power_off"] and plan["power_on"] == (power == "Off")
         assert plan["eject"] == [ISO] * (image == ISO)
 
 
 @pytest.mark.parametrize("goal", ["installed", "ejected"])
 def test_an_installation_under_way_is_left_alone(goal):
-    assert steps(systems("On", drive(ISO)), goal, reinstall=True)["told"] == []
-    assert steps(systems("On"), goal, asking=True, reinstall=True)["told"] == []
+    assert steps(systems("On", drive(ISO)), goal, install=[])["told"] == []
+    assert steps(systems("On"), goal, asking=True)["told"] == []
+
+
+@pytest.mark.parametrize("install", [None, "", [], False, "false", [OTHER_HOST]])
+@pytest.mark.parametrize("image", [None, ISO])
+def test_a_server_that_is_off_is_installed_only_if_it_is_named(install, image):
+    off = systems("Off", drive(image))
+    argument = re.search(r"`-e bare_metal_install=(\S+)`", steps(off, install=install)["problem"])[1]
+    assert argument.split(",") == [*(install if isinstance(install, list) else []), HOST]
+    assert steps(off, install=argument)["install"]
+
+
+@pytest.mark.parametrize(
+    "typed", [True, "true", "yes", "all", "*", "gpu-*", "gpu_nodes", [HOST, "gpu-9"], {HOST: True}]
+)
+def test_consent_that_is_no_list_of_nodes_is_refused_with_the_argument(typed):
+    consent = install_consent(HOST, typed, NODE_NAMES, [])
+    assert not consent["given"] and f"`-e bare_metal_install={HOST}`" in consent["problem"]
+
+
+def test_the_advice_covers_the_runs_other_servers_and_the_old_variable():
+    consent = install_consent(HOST, [], NODE_NAMES, ["gpu-3", OTHER_HOST], has_old_variable=True)
+    assert "bare_metal_reinstall no longer" in consent["problem"] and f"={HOST},{OTHER_HOST}`" in consent["advice"]
+
+
+@pytest.mark.parametrize("goal", ["installed", "powered_off"])
+def test_a_server_that_is_off_is_not_the_machine_of_a_ready_node(goal):
+    assert "runs elsewhere" in steps(systems(), goal, registered=True, ready=True)["problem"]
+    assert "problem" not in steps(systems(), goal, registered=True, ready=True, drained_for="removal")
 
 
 def test_a_machine_that_runs_something_else_needs_consent():
     running = systems("On", drive(OTHER_ISO))
-    assert "bare_metal_reinstall=true" in steps(running)["problem"]
-    plan = steps(running, reinstall="yes", serial="cz123")
+    assert f"bare_metal_install={HOST}" in steps(running, install=[])["problem"]
+    plan = steps(running, install=f" GPU-3, {OTHER_HOST}.", serial="cz123")
     assert plan["power_off"] and plan["eject"] == [OTHER_ISO] and plan["install"]
 
 

@@ -73,6 +73,26 @@ __awx_setting_questions:
     question_description: It reboots the nodes concerned. Unanswered, the inventory decides.
     choices: ["false", "true"]
     <<: *choice
+  - variable: bare_metal_install
+    question_name: Servers to install
+    question_description: Their disks are OVERWRITTEN. Name each, with commas between them.
+    type: text
+    required: false
+    max: 4096
+  - variable: passthrough_vm_boot_kept_disk
+    question_name: Boot a kept disk of another or an unknown release
+    choices: ["false", "true"]
+    <<: *choice
+  - variable: passthrough_vm_apply_drift
+    question_name: Drain and restart the VMs that differ from the inventory
+    choices: ["false", "true"]
+    <<: *choice
+  - &discard_data
+    variable: node_remove_discard_data
+    question_name: Discard the drained nodes' local data
+    question_description: Local volumes, emptyDir data and pods that nothing recreates. Unanswered, the inventory decides.
+    choices: ["false", "true"]
+    <<: *choice
 
 __awx_diagnosis_questions:
   - variable: diagnosis_bundle
@@ -92,4 +112,10 @@ __awx_removal_questions:
     question_name: Delete the VMs' disks
     choices: ["false", "true"]
     default: "false"
+    <<: *choice
+  - *discard_data
+  - variable: node_remove_allow_not_ready
+    question_name: Remove nodes that are not Ready
+    question_description: Nothing then confirms that their pods have stopped. Unanswered, the inventory decides.
+    choices: ["false", "true"]
     <<: *choice
