@@ -47,7 +47,7 @@ ansible_facts:
   type: dict
   contains:
     gpu_nvswitches:
-      description: The PCI addresses of the NVSwitches.
+      description: The PCI addresses of the NVSwitches or, from the B200 on and for root, of their bridge.
       type: list
       elements: str
     gpus:

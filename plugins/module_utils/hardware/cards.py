@@ -67,8 +67,15 @@ def is_vfio(driver: str | None) -> bool:
     return (driver or "").replace("_", "-").endswith("vfio-pci")
 
 
-def nvswitches(bus: Iterable[PciFunction]) -> list[PciFunction]:
-    return [f for f in bus if (f.vendor_id, f.pci_class) == ("10de", "0680") and f.device_id in NVSWITCH_IDS]
+def nvswitches(bus: Sequence[PciFunction]) -> list[PciFunction]:
+    """From the B200 on the switches are not on the bus, and all functions of a ConnectX bridge stand for them."""
+    bridges = {function.slot for function in bus if function.manages_nvlink}
+    return [
+        f
+        for f in bus
+        if ((f.vendor_id, f.pci_class) == ("10de", "0680") and f.device_id in NVSWITCH_IDS)
+        or (f.slot in bridges and not f.physical_function)
+    ]
 
 
 def group_problems(leaving: Sequence[PciFunction], bus: Iterable[PciFunction]) -> list[str]:

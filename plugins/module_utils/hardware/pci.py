@@ -12,6 +12,7 @@ from ..errors import GpuFleetError
 _ADDRESS = re.compile(r"[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _BARS, _IO_PORTS = 6, 0x100
+_MELLANOX = "15b3"
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class PciFunction:
     boot_vga: bool
     physical_function: str | None
     mediated_devices: tuple[str, ...]
+    manages_nvlink: bool = False
 
     @property
     def slot(self) -> str:
@@ -77,9 +79,10 @@ def _bars(table: str) -> dict[int, int]:
 
 
 def _read_function(folder: Path) -> PciFunction:
+    vendor_id = _hex(folder / "vendor", 4)
     return PciFunction(
         address=folder.name,
-        vendor_id=_hex(folder / "vendor", 4),
+        vendor_id=vendor_id,
         device_id=_hex(folder / "device", 4),
         pci_class=_hex(folder / "class", 6)[:4],
         subsystem_id=_hex(folder / "subsystem_device", 4),
@@ -90,6 +93,8 @@ def _read_function(folder: Path) -> PciFunction:
         boot_vga=_text(folder / "boot_vga") == "1",
         physical_function=_link_name(folder / "physfn"),
         mediated_devices=tuple(sorted(e.name for e in folder.glob("*-*-*-*-*") if _UUID.fullmatch(e.name))),
+        # As NVIDIA's driver container tells. Only root may read the product data, and it is slow on some devices.
+        manages_nvlink=vendor_id == _MELLANOX and "sw_mng" in _text(folder / "vpd"),
     )
 
 

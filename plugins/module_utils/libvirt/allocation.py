@@ -11,6 +11,8 @@ from ..hardware.catalogue import answers_to, is_called
 from ..hardware.gpu_request import GpuRequest
 from ..hardware.pci import PciFunction
 
+GPUS_OF_A_BOARD = 8
+
 
 class Holder(Protocol):
     """A libvirt domain or an oVirt VM."""
@@ -167,11 +169,24 @@ class Pool:
 
     def board(self) -> list[Card]:
         """The cards that NVSwitches connect."""
-        return [card for card in self.cards if card.model.form == "sxm"] if nvswitches(self.bus) else []
+        cards = [card for card in self.cards if card.model.form == "sxm"]
+        is_blackwell_board = len(cards) >= GPUS_OF_A_BOARD and all(card.model.family == "blackwell" for card in cards)
+        return cards if is_blackwell_board or nvswitches(self.bus) else []
+
+    def is_whole_board(self, cards: Sequence[Card]) -> bool:
+        return bool(self.board()) and all(card in cards for card in self.board())
+
+    def require_fabric(self, cards: Sequence[Card]) -> None:
+        if self.is_whole_board(cards) and not nvswitches(self.bus):
+            raise GpuFleetError(
+                "A whole HGX B200 or B300 board needs its NVLink bridge, a ConnectX with SW_MNG in its product data, "
+                "or Fabric Manager never starts. None is to be seen: oVirt does not show that data, and on libvirt it "
+                "takes root (`lspci -vv -d 15b3:`). Use libvirt, or run the node on bare metal."
+            )
 
     def switches_for(self, cards: Sequence[Card], vm: str) -> list[PciFunction]:
         """The NVSwitches go with the whole board, whose driver does not start without them."""
-        if not self.board() or any(card not in cards for card in self.board()):
+        if not self.is_whole_board(cards):
             return []
         switches = nvswitches(self.bus)
         obstacles = self._held_by_others(switches, vm) + group_problems([*switches, *functions_of(cards)], self.bus)

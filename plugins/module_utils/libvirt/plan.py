@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ..errors import GpuFleetError
-from ..hardware.cards import Card, is_vfio
+from ..hardware.cards import Card, is_vfio, nvswitches
 from ..hardware.pci import PciFunction
 from .allocation import Pool, functions_of, satisfies
 from .definition import DEFAULT_MEMORY_MIB, mmio_window_mib
@@ -119,10 +119,13 @@ class Planner:
         other_cards = wish.gpus is not None and not satisfies(plan.cards, wish.gpus)
         has = ", ".join(map(str, plan.cards)) or "none"
         on_bus = {function.address for function in self._pool.bus}
+        needed = functions_of(plan.cards) + (
+            nvswitches(self._pool.bus) if self._pool.is_whole_board(plan.cards) else []
+        )
         hardware = [
             *([f"its GPUs are {has}, not {wish.gpus.as_data()}"] if other_cards and wish.gpus else []),
             *(f"{a} is no longer in the host" for a in domain.our_devices if a in attached and a not in on_bus),
-            *(f"{f.address} is not attached" for f in functions_of(plan.cards) if f.address not in attached),
+            *(f"{f.address} is not attached" for f in needed if f.address not in attached),
         ]
         window = mmio_window_mib(plan.devices)
         if domain.mark is not None and int(domain.mark.get("window_mib", window)) < window:
@@ -148,6 +151,7 @@ class Planner:
             plan.cards = self._pool.pick(plan.wish.gpus, name)
         if not plan.cards:
             raise GpuFleetError("None of its cards is in the host any more. Say with gpus which it is to have.")
+        self._pool.require_fabric(plan.cards)
         switches = self._pool.switches_for(plan.cards, name)
         plan.devices = functions_of(plan.cards) + switches
         if not switches and any(card in self._pool.board() for card in plan.cards):
@@ -156,7 +160,7 @@ class Planner:
                 "report `system not yet initialized`."
             )
         plan.warnings += [
-            f"libvirt will take {card.address} from the host's driver {card.pci.driver}; nothing may be using it."
+            f"libvirt will take {card.address} from the host's driver {card.pci.driver}."
             for card in plan.cards
             if card.pci.driver and not is_vfio(card.pci.driver) and card.pci.driver != "pci-stub"
         ]

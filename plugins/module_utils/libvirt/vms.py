@@ -19,6 +19,7 @@ from ..locks import locked
 from .allocation import Pool
 from .boot_image import choose_image
 from .disk_record import DiskRecord
+from .host_users import with_host_users
 from .plan import Plan, Planner
 from .steps import Phase, Step, Steps
 from .storage import Storage, default_folder
@@ -60,7 +61,7 @@ class Hypervisor:
         names = [entry["name"].strip() for entry in params["vms"]]
         self._outcomes = {name: Outcome(refusals.get(name)) for name in names}
         self._bus = read_bus(self._sysfs_root)
-        self._cards = find_cards(self._bus, Catalogue(params["catalogue"]))
+        self._cards = with_host_users(find_cards(self._bus, Catalogue(params["catalogue"])), self._sysfs_root)
         self._virsh = Virsh(params["uri"].strip() or "qemu:///system")
         platform = self._virsh.platform()
         folder = Path((params["storage_dir"] or "").strip() or default_folder())

@@ -166,6 +166,7 @@ class Builder:
 
     def _create(self, cards: list[Card], devices: list[PciFunction]) -> None:
         wish, cpus = self._wish, self._wish.cpus or DEFAULT_CPUS
+        self._pool.require_fabric(cards)
         origin = {"disks": self._kept_disk(), "nics": self._nics()} if self._kept else self._from_template()
         shown = ", ".join(map(str, cards))
         if sum(card.model.bar_mib or 0 for card in cards) >= OVMF_WINDOW_MIB:

@@ -104,6 +104,22 @@ def test_foreign_domains_their_macs_and_their_disks_are_left_alone(host):
     assert not result["changed"] and host.virsh("dumpxml", "gpu-1") == before
 
 
+def test_a_card_that_a_program_of_the_host_has_open_is_not_taken(host):
+    proc = host.folder / "proc"
+    for pid, (slot, driver, file) in enumerate([("41", "nvidia", "nvidia3"), ("42", "nouveau", "dri/renderD129")], 7):
+        host.sysfs.add_card(f"0000:{slot}:00", "A40", pid + 40, driver)
+        (proc / f"{pid}/fd").mkdir(parents=True)
+        (proc / f"{pid}/comm").write_text("render\n")
+        (proc / f"{pid}/fd/5").symlink_to(f"/dev/{file}")
+    (host.sysfs.folder("0000:42:00.0") / "drm/renderD129").mkdir(parents=True)
+    (proc / "driver/nvidia/gpus/0000:41:00.0").mkdir(parents=True)
+    (proc / "driver/nvidia/gpus/0000:41:00.0/information").write_text("Model: \t\t NVIDIA A40\nDevice Minor: \t 3\n")
+    said = refusal(call(host, [vm(1, {"model": "A40"})]))
+    assert "render (pid 7)" in said and "render (pid 8)" in said
+    shutil.rmtree(proc / "8")
+    assert only(call(host, [vm(1, {"model": "A40"})]))["gpus"] == ["0000:42:00.0"]
+
+
 def test_runs_side_by_side_never_share_a_card_and_download_once(host, mirror):
     downloads = mirror.downloads()
     with ThreadPoolExecutor() as pool:

@@ -101,6 +101,28 @@ def test_nvswitches_go_only_with_the_whole_board(sysfs):
     assert len(part.devices) == 3 and "only part of an HGX board" in part.warnings[0]
 
 
+def add_nvlink_bridge(sysfs):
+    """A ConnectX-7 of four functions, of which two say in their product data that they manage the switches."""
+    for function in range(4):
+        address = f"0000:70:00.{function}"
+        sysfs.add(address, PciDevice("15b3", "1021", "0207"), 70 + function, "mlx5_core")
+        (sysfs.folder(address) / "vpd").write_bytes(b"\x82\x90VA\x0b" + b"SMDL=SW_MNG" * (function < 2))
+
+
+@pytest.mark.parametrize("model", ["B200", "B300-SXM6-AC"])
+def test_a_whole_blackwell_board_gets_its_nvlink_bridge_or_is_refused(sysfs, model):
+    sysfs.add_server([model] * 8)
+    assert "SW_MNG" in plans(sysfs, {"model": model, "count": 8})[0].refusal
+    add_nvlink_bridge(sysfs)
+    (whole,), (part,) = (plans(sysfs, {"model": model, "count": count}) for count in (8, 4))
+    assert [device.address for device in whole.devices[8:]] == [f"0000:70:00.{function}" for function in range(4)]
+    assert len(part.devices) == 4 and "only part of an HGX board" in part.warnings[0]
+
+    whole.devices = whole.devices[:8]
+    [repair] = plans(sysfs, {"model": model, "count": 8}, domains=[defined(whole)])
+    assert "0000:70:00.0 is not attached" in repair.differences and len(repair.devices) == 12
+
+
 def test_pinned_memory_is_not_overcommitted(sysfs):
     sysfs.add_server(["T4", "T4"], memory_gib=48)
     first, second = plans(sysfs, {"model": "T4"}, {"model": "T4"})
