@@ -7,7 +7,7 @@ version_added: 0.1.0
 author: The gpufleet.openshift maintainers
 description:
   - Finds the machine by its MAC. One that is a Node, or is on its way to becoming one, is never installed.
-positional: managers, goal, mac, presence, settings, consent
+positional: managers, goal, mac, presence, settings, consent, idrac
 options:
   _input:
     description: The result of M(community.general.redfish_info) for the systems, their cards, media and boot override.
@@ -37,6 +37,9 @@ options:
   consent:
     description: Whether consent to install it is C(given), and else the C(advice). Without it, it is not installed.
     type: dict
+  idrac:
+    description: For a Dell server, the result of M(ansible.builtin.uri) for its iDRAC's attributes.
+    type: dict
 """
 
 EXAMPLES = r"""
@@ -59,11 +62,18 @@ from ..plugin_utils.redfish import Data, Settings, check_will_boot_iso, read_mac
 
 
 def bmc_steps(
-    systems: Data, managers: Data, goal: str, mac: str, presence: Data, settings: Data, consent: Data | None = None
+    systems: Data,
+    managers: Data,
+    goal: str,
+    mac: str,
+    presence: Data,
+    settings: Data,
+    consent: Data | None = None,
+    idrac: Data | None = None,
 ) -> dict[str, Any]:
     checked = Settings(**settings)
     try:
-        machine = read_machine(systems, managers, mac, checked)
+        machine = read_machine(systems, managers, mac, checked, idrac or {})
         if goal == "armed":
             check_will_boot_iso(machine, checked)
             return {"machine": asdict(machine)}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -30,7 +30,10 @@ class Settings:
 
 @dataclass(frozen=True)
 class Machine:
-    """`images` are those in its virtual CD drives, which `media_category` and `media_resource` address."""
+    """`images` are those in its virtual CD drives, which `media_category` and `media_resource` address.
+
+    An iDRAC boots from its `first_drive`, and only through its own attributes.
+    """
 
     system: str
     power: str
@@ -39,6 +42,9 @@ class Machine:
     media_resource: str = ""
     boot_target: str = ""
     boot_targets: list[str] = field(default_factory=list)
+    is_idrac: bool = False
+    first_drive: str = ""
+    idrac_problem: str = ""
 
 
 @dataclass
@@ -138,8 +144,23 @@ def _system_with(mac: str, systems: Data, settings: Settings) -> str:
     return found[0]
 
 
-def read_machine(systems: Data, managers: Data, mac: str, settings: Settings) -> Machine:
-    """`systems` and `managers` are redfish_info's results for those categories."""
+def _idrac_boot(answer: Data) -> dict[str, Any]:
+    """The fields of a Dell machine that differ, from the iDRAC's answer for its attributes."""
+    device = ((answer.get("json") or {}).get("Attributes") or {}).get("ServerBoot.1.FirstBootDevice")
+    if device:
+        problem = ""
+    elif answer.get("status") in (200, 404):
+        problem = (
+            "Its iDRAC would boot the physical drive, not the ISO. That takes an iDRAC 9 or 10 with current firmware."
+        )
+    else:
+        problem = f"Its iDRAC's attributes could not be read: {str(answer.get('msg', 'no answer')).rstrip('.')}."
+    target = "Cd" if str(device).upper() == "VCD-DVD" else device or ""
+    return {"is_idrac": True, "idrac_problem": problem, "boot_target": target, "boot_targets": []}
+
+
+def read_machine(systems: Data, managers: Data, mac: str, settings: Settings, idrac: Data) -> Machine:
+    """`systems` and `managers` are redfish_info's results for those categories, and `idrac` is uri's."""
     system = _system_with(mac, systems, settings)
     inventory = _entries(systems, "system").get(system, {})
     serials = [serial for key in ("SerialNumber", "SKU", "ServiceTag") if (serial := _text(inventory.get(key)))]
@@ -151,11 +172,13 @@ def read_machine(systems: Data, managers: Data, mac: str, settings: Settings) ->
     if not drives:
         # With several managers, or one for several systems, nothing here says whose drive is whose.
         shared = list(cd_drives(managers).items())
-        is_clear = len(shared) == 1 and len(_entries(systems, "system")) == 1
+        # The GPU tray of a DGX or HGX is a system too, but has no network card and boots nothing.
+        servers = [name for name, nics in _entries(systems, "nic").items() if any(_macs(nics))]
+        is_clear = len(shared) == 1 and len(servers) == 1
         category, resource, drives = ("Manager", *shared[0]) if is_clear else ("", "", [])
     boot = _entries(systems, "boot_override").get(system, {})
     overrides = boot.get("BootSourceOverrideEnabled") in ("Once", "Continuous")
-    return Machine(
+    machine = Machine(
         system,
         inventory["PowerState"],
         # Some BMCs go on showing the image of an empty drive.
@@ -165,6 +188,11 @@ def read_machine(systems: Data, managers: Data, mac: str, settings: Settings) ->
         boot.get("BootSourceOverrideTarget", "") if overrides else "",
         list(boot.get("BootSourceOverrideTarget@Redfish.AllowableValues") or ()),
     )
+    if not (_text(inventory.get("Manufacturer")).startswith("Dell") and settings.boot_device == "Cd"):
+        return machine
+    drive = min((_text(drive.get("Id")) for drive in drives), default="")
+    owner = f"{'Systems' if category == 'Systems' else 'Managers'}/{resource}"
+    return replace(machine, first_drive=f"/redfish/v1/{owner}/VirtualMedia/{drive}", **_idrac_boot(idrac))
 
 
 def _eject(steps: Steps, images: list[str]) -> None:
@@ -179,6 +207,8 @@ def _install(machine: Machine, presence: Data, settings: Settings, consent: Data
         raise GpuFleetError("Set bare_metal_iso to the URL of the ISO that `oc adm node-image create` made.")
     if not machine.media_category:
         raise GpuFleetError(f"The BMC shows no virtual CD drive of this machine's own; check its licence. {BY_HAND}")
+    if machine.idrac_problem:
+        raise GpuFleetError(f"{machine.idrac_problem} {BY_HAND}")
     if machine.boot_targets and settings.boot_device not in machine.boot_targets:
         targets = ", ".join(machine.boot_targets)
         raise GpuFleetError(
@@ -190,7 +220,7 @@ def _install(machine: Machine, presence: Data, settings: Settings, consent: Data
         raise GpuFleetError(f"It is {state} and is not a Node, so its disk may hold another system. {advice}")
     # The ISO goes in only while the power is off. So "on, with the ISO in" always means that it is installing.
     steps = Steps(["switch it off"] * (machine.power != "Off"), machine.power != "Off", install=True, holds_iso=True)
-    _eject(steps, [image for image in machine.images if image != settings.iso])
+    _eject(steps, [image for image in machine.images if image != settings.iso or machine.is_idrac])
     steps.power_on = True
     steps.told.append(f"boot it once from {settings.iso}, which OVERWRITES its installation disk")
     return steps

@@ -71,6 +71,15 @@
       ca_path: "{{ bare_metal_ca_path | default(omit, true) }}"
       timeout: 60
     community.general.redfish_command: *bmc
+    ansible.builtin.uri:
+      url_username: "{{ bare_metal_username }}"
+      url_password: "{{ bare_metal_password }}"
+      force_basic_auth: true
+      validate_certs: "{{ __bare_metal_settings.validate_certs }}"
+      ca_path: "{{ bare_metal_ca_path | default(omit, true) }}"
+      body_format: json
+      follow_redirects: none
+      timeout: 60
   block:
     - name: The machine is brought to its goal
       ansible.builtin.import_tasks: redfish.yml

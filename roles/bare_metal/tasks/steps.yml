@@ -25,7 +25,12 @@
 - name: The machine's next boot installs it
   when: __bare_metal_steps.install
   block:
+    - name: Prepare a Dell server's boot
+      ansible.builtin.include_tasks: idrac.yml
+      when: __bare_metal_steps.machine.is_idrac
+
     - name: The virtual CD holds the ISO
+      when: not __bare_metal_steps.machine.is_idrac
       community.general.redfish_command:
         category: "{{ __bare_metal_steps.machine.media_category }}"
         resource_id: "{{ __bare_metal_steps.machine.media_resource }}"
@@ -37,6 +42,7 @@
           password: "{{ bare_metal_iso_password | default(omit, true) }}"
 
     - name: The next boot is from the virtual CD
+      when: not __bare_metal_steps.machine.is_idrac
       community.general.redfish_command:
         category: Systems
         resource_id: "{{ __bare_metal_steps.machine.system }}"
@@ -49,8 +55,8 @@
     - name: The BMC has done what it was told
       vars:
         __bare_metal_armed: >-
-          {{ __bare_metal_systems | gpufleet.openshift.bmc_steps(
-               __bare_metal_managers, 'armed', __bare_metal_node.mac, __bare_metal_presence, __bare_metal_settings) }}
+          {{ __bare_metal_systems | gpufleet.openshift.bmc_steps(__bare_metal_managers, 'armed', __bare_metal_node.mac,
+               __bare_metal_presence, __bare_metal_settings, idrac=__bare_metal_idrac) }}
       ansible.builtin.fail:
         msg: "{{ __bare_metal_node.fqdn }}: {{ __bare_metal_armed.problem }}"
       when: "'problem' in __bare_metal_armed"

@@ -12,6 +12,10 @@ __bare_metal_typed:
   validate_certs: "{{ bare_metal_validate_certs }}"
 __bare_metal_settings: "{{ __bare_metal_typed | gpufleet.openshift.bmc_settings }}"
 __bare_metal_servers: "{{ __bare_metal_inventory.nodes | selectattr('provider', 'eq', 'redfish') | map(attribute='name') | list }}"
+__bare_metal_is_dell: >-
+  {{ __bare_metal_systems.redfish_facts.system.entries | default([]) | map('last') | map(attribute='Manufacturer', default='')
+     | map('string') | select('match', 'Dell') | list | length > 0 }}
+__bare_metal_idrac_attributes: https://{{ __bare_metal_settings.bmc }}/redfish/v1/Managers/iDRAC.Embedded.1/Oem/Dell/DellAttributes/iDRAC.Embedded.1
 __bare_metal_seconds_between_looks: 2
 __bare_metal_looks: "{{ (bare_metal_power_timeout | default(300, true) | int) // (__bare_metal_seconds_between_looks + 1) + 1 }}"
 __bare_metal_power_now: >-
