@@ -127,7 +127,7 @@ def _amd() -> list[Package]:
     examples = _examples("amd-alm-examples-v1.5.2.json", [example])
     return [
         Package("kernel-module-management", "redhat-operators", {"stable": ["2.5.1"]}, [], [], MODES[3:]),
-        Package("amd-gpu-operator", "certified-operators", {"alpha": ["1.5.2"]}, owned, examples, MODES[3:]),
+        Package("amd-gpu-operator", "certified-operators", {"alpha": ["1.4.1", "1.5.2"]}, owned, examples, MODES[3:]),
     ]
 
 

@@ -7,6 +7,7 @@ action_groups:
         extend_group:
           - kubernetes.core.k8s
     - amd_config
+    - amd_upgrade
     - cluster_access_info
     - cluster_check
     - cluster_entitlement
@@ -38,6 +39,7 @@ action_groups:
 plugin_routing:
   modules:
     amd_config: {action_plugin: gpufleet.openshift.on_controller}
+    amd_upgrade: {action_plugin: gpufleet.openshift.on_controller}
     cluster_access_info: {action_plugin: gpufleet.openshift.on_controller}
     cluster_entitlement: {action_plugin: gpufleet.openshift.on_controller}
     drain_info: {action_plugin: gpufleet.openshift.on_controller}

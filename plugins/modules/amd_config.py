@@ -11,10 +11,14 @@ extends_documentation_fragment:
   - gpufleet.openshift.cluster
   - gpufleet.openshift.attributes
   - gpufleet.openshift.operator_config
+  - gpufleet.openshift.amd_driver
   - gpufleet.openshift.tenancy
 description:
   - Makes a DeviceConfig for the nodes labelled C(amd-gpu) unless there is one, and merges the settings in.
-  - Refuses a driver that has no version, or no registry to be built into.
+  - Turns the device plugin and the node labeller on where the DeviceConfig says nothing of them.
+  - Refuses a driver that has no version, or no registry to be built into, and a change that the operator could not
+    finish. A change that the operator itself refuses is undone.
+  - Does not wait for the nodes; M(gpufleet.openshift.gpu_node_wait) does.
 options:
   example:
     description:
@@ -25,15 +29,6 @@ options:
     description: The operator's namespace.
     type: str
     default: openshift-amd-gpu
-  driver_version:
-    description: The driver's version, such as V(30.20.1).
-    type: str
-  restart_drivers:
-    description:
-      - Consent to change the driver of working nodes, which ends their GPU pods.
-      - V(true), or the names of the Nodes that it holds for.
-    type: raw
-    default: false
 """
 
 EXAMPLES = r"""
@@ -52,6 +47,25 @@ needs_blacklist:
   description: Whether the nodes must be kept from loading the kernel's own driver, and no worker config does that.
   returned: success
   type: bool
+plugin_problem:
+  description: Why no node can offer a GPU with this DeviceConfig. Empty if they can.
+  returned: success
+  type: str
+restarts:
+  description: The working nodes whose driver this restarts.
+  returned: success
+  type: list
+  elements: str
+rebooted:
+  description: Those of them that the operator reboots.
+  returned: success
+  type: list
+  elements: str
+gpu_pods:
+  description: The GPU pods that this ends.
+  returned: success
+  type: list
+  elements: str
 written:
   description: The objects that were written or, in check mode, would be.
   returned: success
@@ -63,8 +77,7 @@ patches:
   type: dict
 """
 
-from ..module_utils.amd.device_config import ensure_device_config
-from ..module_utils.consent import CONSENT_OPTION, LEFT_OUT_OPTION
+from ..module_utils.amd.device_config import DEVICE_CONFIG_ARGUMENTS, ensure_device_config
 from ..module_utils.kube.module import ClusterModule
 from ..module_utils.tenancy.operator_writes import TENANCY_OPTION
 
@@ -74,11 +87,8 @@ def main(module_type: type[ClusterModule] = ClusterModule) -> None:
         {
             "example": {"type": "dict", "default": {}},
             "namespace": {"type": "str", "default": "openshift-amd-gpu"},
-            "spec": {"type": "dict", "default": {}},
             "tenancy": TENANCY_OPTION,
-            "driver_version": {"type": "str"},
-            "restart_drivers": CONSENT_OPTION,
-            "left_out_nodes": LEFT_OUT_OPTION,
+            **DEVICE_CONFIG_ARGUMENTS,
         }
     )
     module.run_on_cluster(lambda cluster: ensure_device_config(cluster, module.params, module.check_mode))

@@ -31,7 +31,7 @@ def describe(node: Object, catalogue: Catalogue, systems: Mapping[str, str]) -> 
     gpus.system = systems.get(name_of(node)) or next(by_model, None) or gpus.system
     return {
         "name": name_of(node),
-        **asdict(gpus),
+        **{key: value for key, value in asdict(gpus).items() if key != "units_due"},
         "ready": is_ready(node),
         "schedulable": not is_cordoned(node),
         "allocatable": allocatable,

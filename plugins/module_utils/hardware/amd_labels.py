@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from .label_reader import LabelReader, NodeGpus
+from .label_reader import ALL_UNITS, LabelReader, NodeGpus
 from .models import VENDOR_IDS
 
 # Older labellers, and any on a node with several sizes, put the size in the key and a count in the value.
@@ -34,6 +34,10 @@ class AmdReader(LabelReader):
             gpus.physical_count = sum(filter(None, counts.values())) or None
         elif not counts and whole and not partitioned:
             gpus.physical_count = sum(self.units.values()) or None
+        # The sizes count each partition of a card. The same counts stand with and without `beta.`.
+        by_size = {match[1]: self.number(match[0]) or 0 for match in map(_SIZE.fullmatch, self.labels) if match}
+        if due := max(sum(by_size.values()), gpus.physical_count or 0):
+            gpus.units_due = {ALL_UNITS: due}
         if partitioned and not whole:
             gpus.memory_mib = card.memory_mib if card else None
         if len(counts) > 1:

@@ -10,10 +10,16 @@ from dataclasses import dataclass, field
 from .catalogue import Catalogue
 from .models import Model
 
+# In place of a resource's name, where the labels do not tell which one it is.
+ALL_UNITS = "GPUs"
+
 
 @dataclass
 class NodeGpus:
-    """None is unknown. `slices` counts MIG instances by profile; `memory_mib` is that of one whole card."""
+    """None is unknown. `slices` counts MIG instances by profile; `memory_mib` is that of one whole card.
+
+    `units_due` is what the node offers, by resource, when every device in its labels is healthy.
+    """
 
     vendor: str
     model: str | None = None
@@ -26,6 +32,7 @@ class NodeGpus:
     replicas: int = 1
     slices: dict[str, int] = field(default_factory=dict)
     driver_version: str | None = None
+    units_due: dict[str, int] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
 
     def name_after(self, model: Model | None) -> None:

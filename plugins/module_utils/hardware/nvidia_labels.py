@@ -39,6 +39,8 @@ class NvidiaReader(LabelReader):
         count, memory, replicas = (self.number(f"nvidia.com/gpu.{name}") for name in ("count", "memory", "replicas"))
         gpus.replicas = replicas or 1
         gpus.slices = {m[1]: n for m in map(_MIG_COUNT.fullmatch, self.labels) if m and (n := self.number(m[0]))}
+        # Under the MIG strategy `single`, too, the count label is that of the devices that pods can ask for.
+        gpus.units_due = {"nvidia.com/gpu": count * gpus.replicas} if count else {}
         if product["profile"]:
             self._read_single_mig(gpus, product["profile"], count, card)
             return gpus
@@ -46,8 +48,9 @@ class NvidiaReader(LabelReader):
         all_in_mig_mode = replicas == 0 and self.labels.get("nvidia.com/mig.strategy") == "mixed"
         if gpus.slices or all_in_mig_mode or any("/mig-" in name for name in self.units):
             gpus.sharing = "mig"
-            of_slices = (self.number(f"nvidia.com/mig-{profile}.replicas") or 1 for profile in gpus.slices)
-            gpus.replicas = max([gpus.replicas, *of_slices])
+            shares = {profile: self.number(f"nvidia.com/mig-{profile}.replicas") or 1 for profile in gpus.slices}
+            gpus.replicas = max([gpus.replicas, *shares.values()])
+            gpus.units_due = {f"nvidia.com/mig-{profile}": n * shares[profile] for profile, n in gpus.slices.items()}
         else:
             gpus.sharing = self._sharing_strategy(bool(product["shared"]) or gpus.replicas > 1)
             self._count_other_models(gpus)

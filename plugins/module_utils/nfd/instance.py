@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,6 +12,7 @@ from ..hardware.catalogue import Catalogue
 from ..kube.client import Cluster
 from ..kube.kinds import NFD_INSTANCE, NODE, Object
 from ..kube.objects import dig, full_name, name_of
+from ..kube.ownership import gitops_owner
 from ..kube.version import release_of
 from ..olm.config import apply_changes, oldest, plan_change, schema_of
 from ..olm.settings import merge
@@ -49,6 +51,12 @@ def ensure_instance(cluster: Cluster, params: Mapping[str, Any], check_mode: boo
     vendors = [v for v in dict.fromkeys(params["vendors"]) if v == "amd" or hides_nvidia(instance.after)]
     catalogue = Catalogue(params["catalogue"])
     rules = [plan_rule(cluster, vendor, params["namespace"], release, catalogue) for vendor in vendors]
+    # A GitOps tool's copy of a rule may be narrower on purpose, and must not stop the cards that it does know.
+    owned = [rule for rule in rules if rule.exists and rule.is_needed and gitops_owner(rule.item)]
+    warnings += [
+        f"{gitops_owner(rule.item)} owns {rule}. For all known cards, merge: {json.dumps(rule.patch)}" for rule in owned
+    ]
+    rules = [rule for rule in rules if rule not in owned]
     if instance.exists and instance.is_needed and params["left_out_nodes"]:
         labelled = [name_of(node) for node in cluster.items(NODE) if labelled_vendors(node)]
         refuse_if_left_out(

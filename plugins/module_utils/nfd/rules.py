@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+
 from ..errors import GpuFleetError
 from ..hardware.catalogue import Catalogue
 from ..hardware.models import VENDOR_IDS
@@ -45,6 +47,21 @@ def _rule(vendor: str, catalogue: Catalogue) -> Object:
     return {"name": f"gpufleet-{vendor}", "labels": {label: "true"}, "matchAny": matches}
 
 
+def _with_ids(rules: list[Object], wanted: Object, ids: list[str]) -> list[Object]:
+    """Ids are only ever added: a node that loses its label loses its driver."""
+    rules = copy.deepcopy(rules)
+    own = next((rule for rule in rules if rule.get("name") == wanted["name"]), None)
+    if own is None:
+        return [*rules, wanted]
+    terms = (term for option in own.get("matchAny") or () for term in option.get("matchFeatures") or ())
+    devices = (dig(term, "matchExpressions", "device", default={}) for term in terms)
+    lists = [device["value"] for device in devices if device.get("op") == "In"]
+    missing = sorted(set(ids).difference(*lists))
+    if lists:
+        lists[0] += missing
+    return rules
+
+
 def plan_rule(cluster: Cluster, vendor: str, namespace: str, release: tuple[int, ...], catalogue: Catalogue) -> Change:
     """A rule of the site's that sets the same label may know only the site's cards, so ours goes beside it."""
     rule = _rule(vendor, catalogue)
@@ -55,4 +72,7 @@ def plan_rule(cluster: Cluster, vendor: str, namespace: str, release: tuple[int,
             "4.10. Set deviceLabelFields to [vendor] in the NodeFeatureDiscovery."
         )
     live = cluster.get(RULE, name, namespace)
-    return plan_change(RULE, ANY_SCHEMA, live, RULE.new(name, namespace), {} if live else {"rules": [rule]})
+    if live is None:
+        return plan_change(RULE, ANY_SCHEMA, None, RULE.new(name, namespace), {"rules": [rule]})
+    ids = catalogue.device_ids(vendor) if vendor == "amd" else []
+    return Change(RULE, live, {"rules": _with_ids(dig(live, "spec", "rules", default=[]), rule, ids)}, exists=True)

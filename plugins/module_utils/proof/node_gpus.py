@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 
 from ..hardware.catalogue import Catalogue
+from ..hardware.label_reader import ALL_UNITS, NodeGpus
 from ..hardware.models import Model
 from ..hardware.node_labels import AMD_RULE_LABELS, NFD, is_gpu_resource, read_node_gpus
 from ..kube.client import Cluster
@@ -22,7 +24,10 @@ SHIPPED_MODELS = Catalogue()
 
 @dataclass(frozen=True)
 class Offering:
-    """None is unknown. `divided`: the allocatable resources are parts or shares of cards."""
+    """None is unknown. `divided`: the allocatable resources are parts or shares of cards.
+
+    `shortfall` says what the node has and does not offer, and is empty if it offers all.
+    """
 
     vendor: str | None
     product: str | None
@@ -30,9 +35,10 @@ class Offering:
     driver: str | None
     divided: bool
     allocatable: dict[str, int]
+    shortfall: str = ""
 
     def as_data(self) -> dict[str, object]:
-        return {key: value for key, value in asdict(self).items() if key != "divided"}
+        return {key: value for key, value in asdict(self).items() if key not in ("divided", "shortfall")}
 
 
 def nfd_features(node: Object) -> list[str]:
@@ -44,6 +50,17 @@ def labelled_vendors(node: Object) -> list[str]:
     return [vendor for vendor, labels in OPERATOR_LABELS.items() if "true" in map(labels_of(node).get, labels)]
 
 
+def _shortfall(gpus: NodeGpus, allocatable: Mapping[str, int], capacity: Mapping[str, int]) -> str:
+    """A device that the plugin finds unhealthy stays in the capacity; one that it never found shows only in labels."""
+    counts = [(name, count, capacity.get(name, 0)) for name, count in allocatable.items()]
+    for name, due in gpus.units_due.items():
+        offered = sum(count for own, count in allocatable.items() if name in (own.removesuffix(".shared"), ALL_UNITS))
+        counts.append((name, offered, due))
+    return next(
+        (f"{offered} of its {due} {name} are allocatable" for name, offered, due in counts if offered < due), ""
+    )
+
+
 def offering_of(node: Object, catalogue: Catalogue = SHIPPED_MODELS) -> Offering:
     """The catalogue matters only to `cards`, and only where they are divided."""
     offered = amounts(dig(node, "status", "allocatable"))
@@ -52,7 +69,10 @@ def offering_of(node: Object, catalogue: Catalogue = SHIPPED_MODELS) -> Offering
     if gpus is None:
         return Offering(None, None, None, None, False, allocatable)
     divided = gpus.sharing != "none" or bool(allocatable.keys() - {f"{gpus.vendor}.com/gpu"})
-    return Offering(gpus.vendor, gpus.product, gpus.physical_count, gpus.driver_version, divided, allocatable)
+    shortfall = _shortfall(gpus, allocatable, amounts(dig(node, "status", "capacity")))
+    return Offering(
+        gpus.vendor, gpus.product, gpus.physical_count, gpus.driver_version, divided, allocatable, shortfall
+    )
 
 
 def card_of(catalogue: Catalogue, node: Object | None, named: str | None = None) -> Model | None:

@@ -12,6 +12,7 @@ amd_operator_kmm_source: ""
 amd_operator_driver_version: ""
 amd_operator_device_config: {}
 amd_operator_restart_drivers: false
+amd_operator_drain_check: true
 amd_operator_pool: amd
 amd_operator_move_existing_nodes: false
 amd_operator_gpu_timeout: 2400

@@ -24,7 +24,7 @@ argument_specs:
         default: ""
       amd_operator_version:
         description:
-          - Install this version of the operator and stay on it. Another installed version is an error.
+          - Install this version of the operator and stay on it. Another installed version is an error; upgrade.yml moves it.
           - "Scope: cluster."
         type: str
         default: ""
@@ -78,10 +78,16 @@ argument_specs:
         default: {}
       amd_operator_restart_drivers:
         description:
-          - Consent to change working nodes' drivers, which ends their GPU pods.
+          - Consent to change working nodes' drivers, which ends their GPU pods. A new version also reboots them.
           - "Scope: node."
         type: bool
         default: false
+      amd_operator_drain_check:
+        description:
+          - Refuse a new driver version while a disruption budget protects a pod that it would end.
+          - "Scope: cluster."
+        type: bool
+        default: true
       amd_operator_pool:
         description:
           - The MachineConfigPool of the AMD nodes. It is created if need be.

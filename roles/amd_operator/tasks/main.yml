@@ -22,12 +22,26 @@
   gpufleet.openshift.gpu_node_wait:
     nodes: "{{ __amd_operator_nodes | community.general.keep_keys(target=['name', 'gpu_count', 'vendor']) }}"
     operator_namespace: "{{ __amd_operator_install.namespace }}"
-    wait_timeout: "{{ amd_operator_gpu_timeout }}"
+    wait_timeout: "{{ __amd_operator_timeout }}"
   register: amd_operator_result
   run_once: true
   delegate_to: localhost
   become: false
   when: __amd_operator_nodes | length > 0
+
+- name: Follow the driver change on the nodes that are not in the inventory
+  vars:
+    __amd_operator_others: "{{ __amd_operator_plan.restarts | difference(__amd_operator_nodes | map(attribute='name')) }}"
+  gpufleet.openshift.gpu_node_wait:
+    nodes: "{{ __amd_operator_others | map('community.general.dict_kv', 'name') | map('combine', {'vendor': 'amd'}) }}"
+    operator_namespace: "{{ __amd_operator_install.namespace }}"
+    wait_timeout: "{{ __amd_operator_timeout }}"
+  register: __amd_operator_followed
+  failed_when: __amd_operator_followed is failed or __amd_operator_followed.nodes | rejectattr('ok') | length > 0
+  run_once: true
+  delegate_to: localhost
+  become: false
+  when: not ansible_check_mode and __amd_operator_nodes | length > 0 and __amd_operator_others | length > 0
 
 - name: The node offers its GPUs
   ansible.builtin.fail:

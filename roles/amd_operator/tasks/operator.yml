@@ -33,6 +33,7 @@
     driver_version: "{{ amd_operator_driver_version }}"
     restart_drivers: "{{ __amd_operator_settings.consent.amd_operator_restart_drivers }}"
     left_out_nodes: "{{ __amd_operator_settings.left_out }}"
+    drain_check: "{{ amd_operator_drain_check }}"
     tenancy:
       mode: "{{ gpu_tenancy_mode | default('') }}"
       state: "{{ gpu_tenancy_state | default('') }}"
@@ -41,6 +42,11 @@
   check_mode: true
   diff: false
   changed_when: false
+
+- name: Refuse to reboot nodes that could offer no GPU afterwards
+  ansible.builtin.fail:
+    msg: "{{ __amd_operator_plan.plugin_problem }}"
+  when: __amd_operator_plan.plugin_problem is truthy
 
 # Before the DeviceConfig, so that no GPU is offered by a node that is about to reboot.
 - name: The AMD nodes, and no others, leave the kernel's own driver alone

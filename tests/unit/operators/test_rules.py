@@ -143,14 +143,16 @@ def test_nfds_operand_image_follows_the_release():
 def test_a_ready_device_config_is_no_proof():
     node = {"metadata": {"name": "a", "labels": {"amd": "true"}}, "status": {}}
 
+    sections = {"driver": {}, "devicePlugin": {}}
+
     def state(selector, kind="Ready", reason="OperatorReady"):
         conditions = [{"type": kind, "status": "True", "reason": reason, "message": "overlaps"}]
-        config = {"metadata": {"name": "c", "namespace": "n"}, "spec": {"selector": selector}}
+        config = {"metadata": {"name": "c", "namespace": "n"}, "spec": {"selector": selector, **sections}}
         return amd_state(node, 1, [config | {"status": {"conditions": conditions}}], [])
 
     assert "being built" in state({"amd": "true"}).seen
     assert "No DeviceConfig selects" in state({"amd": "no"}).reason
-    assert "overlaps" in state({}, "Error", "ValidationError").reason
+    assert "overlaps" in state({"amd": "true"}, "Error", "ValidationError").reason
 
 
 def test_a_plan_that_would_move_another_operator_is_not_approved():
