@@ -54,6 +54,10 @@ def _trial_or_outcome(cluster: Cluster, name: str, node: Object | None, test: Sm
     if outcome := unfit(name, node):
         return outcome
     assert node
+    # A pod gets one healthy device, so its success says nothing of one that is withheld.
+    if shortfall := offering_of(node).shortfall:
+        advice = "The device plugin withholds a card that it finds unhealthy: read its log."
+        return outcome_of("failed", f"Only {shortfall} on {name}. {advice}")
     if test.reuse_proof and _is_proved(node):
         return outcome_of("passed", "passed earlier, with the same cards and driver")
     if outcome := cordoned(node):

@@ -1,17 +1,23 @@
 """A node that offers less than its labels or its capacity show."""
 
+from types import SimpleNamespace
+
 import pytest
 
-from plugins.module_utils.amd.allocatable import amd_state
-from plugins.module_utils.nvidia.allocatable import gpu_state
 from plugins.module_utils.proof.node_gpus import offering_of
+from plugins.module_utils.proof.smoke_test import SmokeTest, smoke_test
 
 NFD = "feature.node.kubernetes.io/"
 
 
 def node(labels, allocatable, capacity=None):
-    status = {"allocatable": allocatable, "capacity": capacity or allocatable}
-    return {"metadata": {"name": "a", "labels": {key: str(value) for key, value in labels.items()}}, "status": status}
+    ready = [{"type": "Ready", "status": "True"}]
+    status = {"allocatable": allocatable, "capacity": capacity or allocatable, "conditions": ready}
+    return {
+        "metadata": {"name": "a", "labels": {key: str(value) for key, value in labels.items()}},
+        "spec": {},
+        "status": status,
+    }
 
 
 def nvidia(product="L40S", **labels):
@@ -23,21 +29,17 @@ def amd(size, count):
     return {f"{NFD}amd-gpu": "true", "beta.amd.com/gpu.device-id.74a1": 2, f"beta.amd.com/gpu.vram.{size}": count}
 
 
-def passes(candidate, wanted):
-    if f"{NFD}amd-gpu" in candidate["metadata"]["labels"]:
-        state = amd_state(candidate, wanted, [{"metadata": {"name": "c", "namespace": "n"}, "spec": {}}], [])
-    else:
-        ready = {"conditions": [{"type": "Ready", "status": "True"}]}
-        validator = {"metadata": {"name": "v", "labels": {"app": "nvidia-operator-validator"}}, "status": ready}
-        state = gpu_state(candidate, wanted, [validator], {}, lambda *_: "")
-    return getattr(state, "ok", False)
+def smoke_result(candidate):
+    """In check mode, where a node that is fit is `planned`."""
+    cluster = SimpleNamespace(items=lambda kind, **_: [candidate] if kind.name == "Node" else [])
+    [result] = smoke_test(cluster, ["a"], SmokeTest({}, "gpufleet", False, 0), check_mode=True)["nodes"]
+    return result
 
 
 SLICED = {"gpu.replicas": 4, "gpu.sharing-strategy": "time-slicing"}
 MIXED = {"gpu.replicas": 0, "mig.strategy": "mixed", "mig-1g.10gb.count": 14}
 
 
-@pytest.mark.parametrize("wanted", [None, 2])
 @pytest.mark.parametrize(
     ("labels", "resource", "whole"),
     [
@@ -52,14 +54,15 @@ MIXED = {"gpu.replicas": 0, "mig.strategy": "mixed", "mig-1g.10gb.count": 14}
         (amd("24G", 16), "amd.com/cpx_nps4", 16),
     ],
 )
-def test_half_of_what_the_labels_show_is_not_enough(labels, resource, whole, wanted):
-    assert passes(node(labels, {resource: str(whole)}), wanted)
-    assert not passes(node(labels, {resource: str(whole // 2)}), wanted)
+def test_half_of_what_the_labels_show_is_not_enough(labels, resource, whole):
+    assert smoke_result(node(labels, {resource: str(whole)}))["result"] == "planned"
+    short = smoke_result(node(labels, {resource: str(whole // 2)}))
+    assert not short["ok"] and f"Only {whole // 2} of its {whole} " in short["reason"]
 
 
 def test_sharing_that_no_label_shows_is_held_against_the_capacity():
     short = node(nvidia(), {"nvidia.com/gpu": "4"}, {"nvidia.com/gpu": "8"})
-    assert offering_of(short).shortfall == "4 of its 8 nvidia.com/gpu are allocatable" and not passes(short, None)
+    assert "4 of its 8 nvidia.com/gpu" in smoke_result(short)["reason"]
 
 
 def test_a_proof_of_the_first_release_still_describes_the_node():
