@@ -70,7 +70,7 @@ def installed(csv_age, policy_age):
     ],
 )
 def test_a_restart_that_is_still_to_come_is_awaited(monkeypatch, csv_age, policy_age, driver, waits):
-    monkeypatch.setattr(upgrade, "_upgrade_operator", lambda *_: None)
+    monkeypatch.setattr(upgrade, "upgrade_operator", lambda *_: None)
     cluster = installed(csv_age, policy_age)
     threading.Timer(1, cluster.objects[0]["metadata"]["labels"].update, [{UPGRADE_STATE: "upgrade-failed"}]).start()
     params = {
