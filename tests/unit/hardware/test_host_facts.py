@@ -1,5 +1,7 @@
 import json
 import os
+from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 
@@ -136,6 +138,21 @@ def test_nvidia_smi_adds_what_it_knows_even_when_one_card_has_failed(sysfs, tool
         (None,) * 4,
     ]
     assert "Unable to determine" in result["warnings"][0]
+
+
+def test_a_real_h200_is_read_as_its_own_report_describes_it(sysfs, tool):
+    """Recorded in a VM with the card passed through. The serial number, UUID and PDI are zeroed."""
+    recorded = Path(__file__).with_name("real_h200")
+    sysfs.add("0000:00:06.0", PciDevice("10de", "2335", "0302", "18bf"), None, "nvidia", [16, 0, 262144, 0, 32])
+    tool("nvidia-smi", f"cat '{recorded}/nvidia-smi-query-gpu.csv'")
+    [gpu] = gpus(sysfs, vendor_tools=True)
+    assert json.loads((recorded / "gpu_facts.json").read_text())["gpus"][0].items() <= gpu.items()
+    report = ElementTree.parse(recorded / "nvidia-smi-q-x.xml")
+    assert [report.findtext(f"gpu/{path}") for path in ("product_name", "fb_memory_usage/total", "uuid")] == [
+        f"NVIDIA {gpu['model']}",
+        f"{gpu['memory_mib']} MiB",
+        gpu["uuid"],
+    ]
 
 
 def as_in_rocm_6_0(entries):
