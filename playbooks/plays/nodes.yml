@@ -31,6 +31,7 @@
         name: "{{ groups.gpu_nodes | default([]) | select('match', '(?i)' ~ __survey_fqdn | regex_escape ~ '[.]?$') | first | default(__survey_fqdn) }}"
         groups: [gpu_nodes, gpu_nodes_surveyed]
         gpu_node_ip: "{{ survey_node_ip | default('', true) | trim or omit }}"
+        gpu_node_extra_addresses: "{{ survey_node_extra_addresses | default(omit, true) }}"
         gpu_node_mac: "{{ survey_node_mac | default(omit, true) }}"
         gpu_node_name: "{{ survey_node_name | default('', true) | trim or omit }}"
         gpu_node_provider: "{{ survey_node_provider | default('', true) | trim or omit }}"

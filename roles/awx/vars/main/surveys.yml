@@ -7,6 +7,10 @@ __awx_node_questions:
   - variable: survey_node_ip
     question_name: IP address
     <<: *text
+  - variable: survey_node_extra_addresses
+    question_name: Further addresses
+    question_description: On a dual-stack cluster, its address of the other family.
+    <<: *text
   - variable: survey_node_provider
     question_name: Provider
     question_description: libvirt, unless the inventory says otherwise.
