@@ -223,3 +223,14 @@ def test_the_playbook_takes_the_driver_from_a_recipe_and_tests_every_node(cluste
     assert done.returncode == 0, done.output
     assert (loaded(cluster), boots(cluster)) == (["30.30"] * 2, [3, 3])
     assert all(f"{name} 6.16.13 ROCm passed" in done.folded for name in (A, B))
+
+
+def test_site_follows_a_driver_change_on_a_node_that_the_inventory_lacks(cluster):
+    address = cluster.api.get("Node", A)["status"]["addresses"][0]["address"]
+    node = {"gpu_node_name": A, "gpu_node_ip": address, "gpu_node_gpus": {"model": "MI300X", "count": 2}}
+    node |= {"gpu_node_provider": "manual", "gpu_node_mac": "52:54:00:aa:bb:cc"}
+    settings = {"amd_operator_driver_version": "30.10", "amd_operator_restart_drivers": True}
+    inventory = {"gpu_nodes": {"hosts": {f"{A}.{site.CLUSTER_DOMAIN}": node}, "vars": settings}}
+    done = run_playbook(paths.CHECKOUT / "playbooks/site.yml", inventory, "--tags", "amd_operator", cluster=cluster)
+    assert done.returncode == 0, done.output
+    assert (loaded(cluster), boots(cluster)[1]) == (["30.10"] * 2, 4)
