@@ -16,7 +16,7 @@ description:
   - Makes the NodeFeatureDiscovery from the operator's example unless there is one. The example's operand image is kept
     on the releases that need it, and dropped from OpenShift 4.18, where it would freeze NFD across upgrades.
   - Adds a NodeFeatureRule for AMD cards, and for NVIDIA cards if the settings hide them from the GPU Operator.
-    The settings themselves are left alone, and so is a rule once it exists.
+    The settings themselves are left alone. AMD's rule gains the catalogue's device ids, and loses none.
 options:
   example:
     description: The NodeFeatureDiscovery among the C(examples) of M(gpufleet.openshift.olm_operator).
