@@ -20,6 +20,7 @@ description:
   - Starts one pod on each node, all at once. It asks for one GPU, and restricted admission accepts it.
     The test has passed when the pod succeeds and its log holds C(Test PASSED) or, on AMD, a C(gfx) agent.
   - The pod asks for whichever GPU resource the node has free, a shared GPU or a MIG instance too.
+  - A node fails untested if it offers fewer GPUs, shares or slices than its labels or its capacity show.
   - Pods are deleted afterwards. One that ran and failed is kept until that node's next test.
   - A pass is recorded in the Node's annotation C(gpufleet.openshift/smoke-test), with the cards and the driver.
     Proof is not a change, so the task never reports one.
