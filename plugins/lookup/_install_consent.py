@@ -12,12 +12,16 @@ options:
     description: The entries of M(gpufleet.openshift.node_presence_info) for the play's servers.
     type: list
     elements: dict
+  inventory:
+    description: The result of the action C(gpufleet.openshift._settings).
+    type: dict
+    required: true
 """
 
 EXAMPLES = r"""
 - name: Show whether this server may be installed
   ansible.builtin.debug:
-    msg: "{{ lookup('gpufleet.openshift._install_consent', *presence.nodes).given }}"
+    msg: "{{ lookup('gpufleet.openshift._install_consent', *presence.nodes, inventory=settings).given }}"
 """
 
 RETURN = r"""
@@ -35,9 +39,10 @@ from ..plugin_utils.install_consent import install_consent
 
 
 class LookupModule(LookupBase):
-    def run(self, terms: list[Any], variables: dict[str, Any], **_options: Any) -> list[dict[str, Any]]:
-        hosts = variables["groups"].get("gpu_nodes", ())
-        node_names = {host: variables["hostvars"][host].get("gpu_node_name") for host in hosts}
+    def run(self, terms: list[Any], variables: dict[str, Any], **options: Any) -> list[dict[str, Any]]:
+        self.set_options(direct=options)
+        inventory = self.get_option("inventory")
+        node_names = {node["host"]: node["name"] for node in (*inventory["nodes"], *inventory["other_nodes"])}
         typed = self._templar.template(variables.get("bare_metal_install"))
         waiting = [entry["name"] for entry in terms if not (entry["registered"] or entry["asking"] or entry["owned"])]
         has_old_variable = "bare_metal_reinstall" in variables

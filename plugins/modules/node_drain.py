@@ -92,6 +92,7 @@ nodes:
     name: {description: The name of the Node., type: str}
     ok: {description: Whether it is in the state asked for., type: bool}
     reason: {description: Why it is not., type: str}
+    verdict: {description: "The forecast of its drain: V(drainable), V(blocked) or V(unknown).", type: str}
     registered: {description: Whether the Node existed., type: bool}
     actions: {description: "What was done or, in check mode, would be.", type: list, elements: str}
     costs: {description: "What is lost, such as local volumes and pods with no controller.", type: list, elements: str}

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Callable
 
 from ..consent import Consent
-from ..drain.forecast import BLOCKED, NodeForecast
+from ..drain.forecast import BLOCKED, DRAINABLE, UNKNOWN, NodeForecast
 from ..drain.reading import read_snapshot
 from ..errors import GpuFleetError
 from ..kube.client import Cluster
@@ -36,6 +36,7 @@ class Report:
     reason: str = ""
     actions: list[str] = field(default_factory=list)
     costs: list[str] = field(default_factory=list)
+    verdict: str = DRAINABLE
 
 
 def _blockers(forecast: NodeForecast) -> str:
@@ -93,6 +94,7 @@ class Departure:
         for name in pods if self._purpose == cordon.REMOVAL else ():
             self.reports[name].costs += chores(pods[name])
         for name in busy:
+            self.reports[name].verdict = UNKNOWN
             if not is_ready(self._nodes[name]) and not self._has_lost_its_kubelet(name):
                 self.reports[name].reason = (
                     f"{name} is not Ready, so nothing can confirm that its pods have stopped. Repair it or, if it is "
@@ -101,6 +103,7 @@ class Departure:
         judged = [name for name in busy if is_ready(self._nodes[name]) and self._drain_check.covers(name)]
         for name, forecast in self._forecast(judged).items():
             self.reports[name].costs += [f.message for f in forecast.warnings if f.reason not in DATA_WARNINGS]
+            self.reports[name].verdict = forecast.verdict
             if forecast.verdict == BLOCKED:
                 self.reports[name].reason = f"The drain of {name} would not finish. {_blockers(forecast)}"
             elif any(finding.reason == "ceph-health" for finding in forecast.blockers):
@@ -225,7 +228,10 @@ class Departure:
         lines = [f"{report.name}: {action}\n" for report in reports for action in report.actions]
         return {
             "changed": bool(lines),
-            "nodes": [{**asdict(report), "ok": not report.reason} for report in reports],
+            "nodes": [
+                {**asdict(report), "ok": not report.reason, "verdict": BLOCKED if report.reason else report.verdict}
+                for report in reports
+            ],
             "diff": {"before": "", "after": "".join(lines)},
         }
 

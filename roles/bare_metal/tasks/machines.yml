@@ -35,7 +35,8 @@
 - name: Read the consent to install
   ansible.builtin.set_fact:
     __bare_metal_consent: >-
-      {{ lookup('gpufleet.openshift._install_consent', *(__bare_metal_cluster.nodes | selectattr('name', 'in', __bare_metal_servers))) }}
+      {{ lookup('gpufleet.openshift._install_consent', *(__bare_metal_cluster.nodes | selectattr('name', 'in', __bare_metal_servers)),
+                inventory=__bare_metal_inventory) }}
   when: __bare_metal_node.provider == 'redfish'
 
 - name: Refuse consent that does not name servers

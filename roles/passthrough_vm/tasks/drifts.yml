@@ -7,6 +7,8 @@
     - name: Note the VM's drift
       ansible.builtin.set_fact:
         __passthrough_vm_drift: "{{ __passthrough_vm_outcome.drift }}"
+        # For the report, since this host's next call replaces the answer for its whole hypervisor.
+        __passthrough_vm_first_answer: "{{ __passthrough_vm_answer }}"
       run_once: "{{ __passthrough_vm_nobody_drifts }}"
 
     # An include with an item of each host's own runs for one host after the other.

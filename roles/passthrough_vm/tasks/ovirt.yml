@@ -1,9 +1,4 @@
 ---
-- name: The collection ovirt.ovirt is installed
-  ansible.builtin.fail:
-    msg: The provider ovirt needs a collection. Run `ansible-galaxy collection install ovirt.ovirt`.
-  when: lookup('community.general.collection_version', 'ovirt.ovirt', result_not_found='none') == 'none'
-
 - name: The engine is dealt with
   delegate_to: "{{ passthrough_vm_ovirt_delegate | default('localhost', true) }}"
   become: false
