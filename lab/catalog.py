@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import hashlib
 import json
@@ -19,10 +20,19 @@ GPU_OPERATOR = "gpu-operator-certified"
 REQUIRED_SECTIONS = "daemonsets dcgm dcgmExporter devicePlugin driver gfd nodeStatusExporter operator toolkit"
 # GPU Operator release: its default driver
 DEFAULT_DRIVERS = {"1.9": "470.82.01", "25.10": "580.95.05", "26.3": "580.126.20", "26.7": "595.91.07"}
+# The drivers of other branches that a release names, as DRIVER_IMAGE-<branch>.
+OTHER_DRIVERS = {"25.10": ["570.195.03"], "26.3": ["595.71.05"], "26.7": ["580.173.02", "610.57.04"]}
 
 
 def driver_image(driver_version: str) -> str:
     return f"nvcr.io/nvidia/driver@sha256:{hashlib.sha256(driver_version.encode()).hexdigest()}"
+
+
+def _operand_images(release: str) -> dict[str, str]:
+    """The GPU Operator's environment. No release names an image for GPUDirect Storage."""
+    others = {f"DRIVER_IMAGE-{version[:3]}": driver_image(version) for version in OTHER_DRIVERS.get(release, ())}
+    gdrcopy = {"GDRCOPY_IMAGE": driver_image(release).replace("/driver@", "/cloud-native/gdrdrv@")} if others else {}
+    return {"DRIVER_IMAGE": driver_image(DEFAULT_DRIVERS[release]), **others, **gdrcopy}
 
 
 @dataclass(frozen=True)
@@ -55,15 +65,18 @@ class Package:
         }
 
     def install_strategy(self, version: str) -> Object:
-        default_driver = DEFAULT_DRIVERS.get(version.rpartition(".")[0]) if self.name == GPU_OPERATOR else None
-        env = [{"name": "DRIVER_IMAGE", "value": driver_image(default_driver)}] if default_driver else []
+        images = _operand_images(version.rpartition(".")[0]) if self.name == GPU_OPERATOR else {}
+        env = [{"name": name, "value": image} for name, image in images.items()]
         template = {"spec": {"containers": [{"name": "manager", "env": env}]}}
         deployment = {"name": self.name, "spec": {"selector": {}, "template": template}}
         return {"strategy": "deployment", "spec": {"deployments": [deployment]}}
 
-    @property
-    def annotations(self) -> dict[str, str]:
-        return {"alm-examples": json.dumps(self.examples)}
+    def annotations(self, version: str) -> dict[str, str]:
+        """The example NVIDIADriver names the release's own default driver, by its digest."""
+        examples = copy.deepcopy(self.examples)
+        for example in (example for example in examples if example["kind"] == "NVIDIADriver"):
+            example["spec"]["version"] = driver_image(DEFAULT_DRIVERS[version.rpartition(".")[0]]).partition("@")[2]
+        return {"alm-examples": json.dumps(examples)}
 
 
 def _schema(required: str, optional: str) -> Object:
@@ -104,10 +117,7 @@ def _gpu_operator(legacy: bool) -> Package:
         examples = _examples("nvidia-alm-examples-v1.9.1.json", [policy])
         return Package(GPU_OPERATOR, "certified-operators", {"v1.9.0": ["1.9.0", "1.9.1"]}, owned, examples)
     spec["driver"] = {"upgradePolicy": {"autoUpgrade": True}}
-    repository, _, digest = driver_image(DEFAULT_DRIVERS["26.7"]).partition("/driver@")
-    driver = manifest(
-        "NVIDIADriver", "gpu-driver", spec={"repository": repository, "image": "driver", "version": digest}
-    )
+    driver = manifest("NVIDIADriver", "gpu-driver", spec={"repository": "nvcr.io/nvidia", "image": "driver"})
     examples = _examples(
         "nvidia-alm-examples-v26.7.0.json", [driver, manifest("ClusterPolicy", "gpu-cluster-policy", spec=spec)]
     )

@@ -192,6 +192,13 @@ def _amd_blacklist(lab: Tampering) -> None:
     lab.add(manifest("DeviceConfig", "gpus", "default", spec={"driver": {"blacklist": True}}))
 
 
+def _driver_without_image(lab: Tampering) -> None:
+    item = lab.add(manifest("NVIDIADriver", "training", spec={"gdrcopy": {"enabled": True}}))
+    error = condition("Error", True, "ReconcileFailed", "empty image path provided through both CR and ENV")
+    lab.api.set_status(item, {"state": "disabled", "conditions": [error]})
+
+
+_BY_CLASSES = _policy(driver={"useNvidiaDriverCRD": True})
 _AMD_CARD = _labels({f"{PREFIX}amd-gpu": "true"}, PLAIN_NODE)
 _AMD_BUILD = _pod("gpus-build-x", "openshift-amd-gpu", {"phase": "Failed"}, "error: DRIVERS_VERSION=6.2.2\n")
 _DRIVER_595 = {"repository": "nvcr.io/nvidia", "image": "driver", "version": "595.91.07"}
@@ -245,6 +252,8 @@ FAULTS: dict[str, tuple[str, Fault]] = {
         lambda lab: _node(lab, spec={"taints": [{"key": "nvidia.com/gpu.product", "effect": "NoSchedule"}]}),
     ),
     "opted out": (GPU_NODE, _labels({"nvidia.com/gpu.deploy.operands": "false"})),
+    "class without image": (GPU_NODE, _all(_BY_CLASSES, _driver_without_image)),
+    "no class": (GPU_NODE, _BY_CLASSES),
     "version alone": (GPU_NODE, _policy(driver={"version": "580.95.05"})),
     "image name": (GPU_NODE, operand("", "InvalidImageName", 'Failed to apply default image tag "/:580.95.05-rhcos"')),
     "OKD": (GPU_NODE, _pull('Back-off pulling image "nvcr.io/nvidia/driver:550.90.07-scos4.17": manifest unknown')),

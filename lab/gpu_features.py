@@ -8,7 +8,7 @@ from lab.api import Object
 from lab.hardware import Profile
 from lab.releases import Release
 
-_EIGHTY_GB = {"1g.10gb": 7, "1g.20gb": 4, "2g.20gb": 3, "3g.40gb": 2, "4g.40gb": 1, "7g.80gb": 1}
+_EIGHTY_GB = {"1g.10gb": 7, "1g.20gb": 4, "2g.20gb": 3, "3g.40gb": 2, "4g.40gb": 1, "7g.80gb": 1, "1g.10gb.me": 1}
 MIG_PROFILES = {"NVIDIA-H100-80GB-HBM3": _EIGHTY_GB, "NVIDIA-A100-SXM4-80GB": _EIGHTY_GB}
 BALANCED = {"1g.10gb": 2, "2g.20gb": 1, "3g.40gb": 1}
 
@@ -21,6 +21,11 @@ class MigError(Exception):
 class Sharing:
     strategy: str = "none"
     replicas: int = 1
+
+    def starts_on(self, card: Profile, mig_strategy: str, layout: dict[str, int]) -> bool:
+        """The MPS daemon allows 48 clients only from compute capability 7.5, which is Turing."""
+        most = 16 if card.family in ("pascal", "volta") else 48
+        return self.strategy != "mps" or (self.replicas <= most and mig_strategy != "mixed" and not layout)
 
     @classmethod
     def read(cls, config: Object) -> Sharing:
@@ -50,6 +55,9 @@ def describe(
     card, count = cards[0], len(cards)
     labels: Object = {"gpu.product": card.product, "gpu.count": count, "gpu.memory": card.memory_mib}
     labels |= {"gpu.family": card.family, "mig.strategy": mig_strategy}
+    labels["mig.capable"] = str(card.product in MIG_PROFILES).lower()
+    # With the strategy none, the plugin offers whole cards whatever their mode.
+    layout = {} if mig_strategy == "none" else layout
     labels |= dict(zip(("cuda.driver.major", "cuda.driver.minor", "cuda.driver.rev"), driver.split("."), strict=True))
     if release.minor > (4, 8):
         labels |= {"cuda.driver-version.full": driver, "gpu.replicas": sharing.replicas}

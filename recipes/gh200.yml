@@ -2,6 +2,7 @@
 name: gh200
 criteria: {accelerator: gh200}
 constraints:
+  # The card needs the open kernel modules. Before 25.3 the run refuses unless the kernel module type is open.
   gpu_operator: ">= 24.3" # GPU Operator release notes, 24.3.0: GH200 generally available
   driver: ">= 550.54.15" # GPU Operator release notes, 24.3.0: its prerequisites
   architecture: arm64 # the card comes only with a Grace CPU

@@ -1,8 +1,8 @@
 ---
 name: v100
 criteria: {accelerator: v100}
-aliases: [v100s]
+aliases: [v100s, p100, p40, p4]
 constraints:
-  driver: "< 581" # R580 is the last branch for Volta; later ones do not find the card
+  driver: "< 581" # R580 is the last branch for Volta and Pascal; later ones do not find the card
 driver:
-  version: "580.126.20" # the default of GPU Operator 26.3; that of 26.7 is of a later branch
+  max_branch: 580 # the operator's own image of that branch, such as DRIVER_IMAGE-580 in 26.7

@@ -2,19 +2,26 @@
 
 As in the real one, the ClusterPolicy is `ready` with no GPU node at all, and with operands that no node admits; an
 edit to the device plugin's ConfigMap has no effect until the node's label changes; and the MIG manager's last verdict
-stays for a while after a new label. Fault `unhealthy-card`: the plugin withholds one card of each node.
+stays for a while after a new label. The manager evicts no pod, fails while one uses a card, and tries again only when
+the label is set anew.
+
+Faults: `unhealthy-card`, the plugin withholds one card of each node; `mig-needs-reset`, a card changes its MIG mode
+only by a reboot, as an A100 in a VM; `mps-fails`, the MPS daemon does not start.
 """
 
 from __future__ import annotations
+
+import threading
+from collections import Counter
 
 import yaml
 
 from lab.api import Object, manifest
 from lab.catalog import GPU_OPERATOR
-from lab.gpu_features import MigError, Sharing, describe, mig_layout
+from lab.gpu_features import MIG_PROFILES, MigError, Sharing, describe, mig_layout
 from lab.hardware import Profile, gpus_among
 from lab.nodes import devices_of
-from lab.standins.base import StandIn, condition, daemon_set, is_ready, labels_of, name_of
+from lab.standins.base import StandIn, View, condition, daemon_set, is_ready, labels_of, name_of
 from lab.standins.nfd import PREFIX
 from lab.standins.olm import operator_namespace, running_csv
 from lab.standins.pods import BEHAVIOUR
@@ -31,7 +38,7 @@ APPS = {
 }
 SECTIONS = {"container-toolkit": "toolkit", PLUGIN: "devicePlugin"}
 DEFAULT_TOLERATIONS = [{"key": "nvidia.com/gpu", "operator": "Exists", "effect": "NoSchedule"}]
-MIG_STATE, MIG_STEP_SECONDS = "nvidia.com/mig.config.state", 1
+MIG_CONFIG, MIG_STATE, MIG_STEP_SECONDS = "nvidia.com/mig.config", "nvidia.com/mig.config.state", 1
 
 
 def ruling_policy(standin: StandIn) -> Object | None:
@@ -47,14 +54,44 @@ def tolerations_of(policy: Object) -> list[Object]:
     return list(policy["spec"]["daemonsets"].get("tolerations") or DEFAULT_TOLERATIONS)
 
 
+def is_enabled(policy: Object, section: str) -> bool:
+    return bool(policy["spec"].get(section, {}).get("enabled", True))
+
+
+def gpu_pods_on(standin: StandIn, node: str) -> list[Object]:
+    return [
+        pod
+        for pod in standin.view.pods_on(node)
+        if pod["status"]["phase"] in ("Running", "Pending")
+        and "nvidia.com/" in str([container.get("resources") for container in pod["spec"]["containers"]])
+    ]
+
+
+class _MigRequests(threading.Event):
+    """Counts how often each node's label was set. It sees every event, as the manager does; a round may miss one."""
+
+    def __init__(self, view: View) -> None:
+        super().__init__()
+        self._view = view
+        self._last: dict[str, str | None] = {}
+        self.counts: Counter[str] = Counter()
+
+    def set(self) -> None:
+        for node in self._view.all("Node"):
+            name, config = name_of(node), labels_of(node).get(MIG_CONFIG)
+            self.counts[name] += bool(config and config != self._last.get(name))
+            self._last[name] = config
+
+
 class Nvidia(StandIn):
     kinds = ("ClusterPolicy", "ClusterServiceVersion", "ConfigMap", "DaemonSet", "Node", "Pod", "RuntimeClass")
 
     def prepare(self) -> None:
         self._loaded: dict[str, tuple[object, Sharing]] = {}  # by node: what named the plugin's settings, and those
-        self._mig: dict[str, tuple[str, dict[str, int]]] = {}  # by node: the last config tried, and the layout
+        self._mig: dict[str, tuple[int, dict[str, int]]] = {}  # by node: the last request served, and the layout
         self._written: dict[str, set[str]] = {}  # by node: feature labels
-        self._mig_rounds = 0
+        self._mig_requests = _MigRequests(self.view)
+        self.view.follow("Node", self._mig_requests)
 
     def reconcile(self) -> None:
         namespace, policy = operator_namespace(self.view, GPU_OPERATOR), ruling_policy(self)
@@ -74,7 +111,10 @@ class Nvidia(StandIn):
             if operand in SECTIONS:
                 env = operand_env(SECTIONS[operand], policy, cdi, is_modern)
                 wanted["spec"]["template"]["spec"]["containers"][0]["env"] = env
-            self.keep(wanted)
+            if operand == VALIDATOR or is_enabled(policy, SECTIONS.get(operand, "gfd")):
+                self.keep(wanted)
+            elif live := self.view.get("DaemonSet", app, namespace):
+                self.api.delete(live)
         runtime_class = self.view.get("RuntimeClass", "nvidia")
         if NRI_ENABLED in env_of({"env": operand_env("toolkit", policy, cdi, is_modern)}):
             if runtime_class:
@@ -105,22 +145,23 @@ class Nvidia(StandIn):
     def _run_operands(self, node: Object, pods: dict[str, Object], policy: Object, namespace: str) -> None:
         name, cards, driver = name_of(node), nvidia_cards(self, node), running_driver(self, name_of(node))
         known = {key: count for key, count in node["status"]["allocatable"].items() if key.startswith("nvidia.com/")}
+        has_runtime = is_ready(pods.get("container-toolkit", {})) or not is_enabled(policy, "toolkit")
         for operand, pod in pods.items():
-            offers = set(known.values()) - {"0"} and any(map(is_ready, filter(None, [pods.get("container-toolkit")])))
+            offers = set(known.values()) - {"0"} and has_runtime
             runs = driver and (operand != VALIDATOR or offers)
             self.update(pod, {"metadata": {"annotations": {BEHAVIOUR: "run" if runs else "pending"}}})
         running = {operand for operand, pod in pods.items() if is_ready(pod)} if driver and cards else set()
         resources: dict[str, int] = {}
         if driver and running:
             strategy = policy["spec"].get("mig", {}).get("strategy", "single")
-            way = (strategy, self._partition(node, cards[0]), self._sharing(node, policy, namespace))
+            way = (strategy, self._partition(node, cards[0], policy), self._sharing(node, policy, namespace))
             features, _ = describe(
                 cards, driver["metadata"]["annotations"][DRIVER_VERSION], *way, self.settings.release
             )
             healthy = cards["unhealthy-card" in self.settings.faults :]
-            resources = (
-                describe(healthy, "0.0.0", *way, self.settings.release)[1] if PLUGIN in running and healthy else {}
-            )
+            is_broken = way[2].strategy == "mps" and "mps-fails" in self.settings.faults
+            if PLUGIN in running and healthy and way[2].starts_on(cards[0], *way[:2]) and not is_broken:
+                resources = describe(healthy, "0.0.0", *way, self.settings.release)[1]
             if DISCOVERY in running:
                 self._written.setdefault(name, set()).update(features)
                 self.update(node, {"metadata": {"labels": dict.fromkeys(self._written[name]) | features}})
@@ -140,20 +181,28 @@ class Nvidia(StandIn):
                 self._loaded[name_of(node)] = (source, Sharing.read(yaml.safe_load(documents[key])))
         return self._loaded.get(name_of(node), (None, Sharing()))[1]
 
-    def _partition(self, node: Object, card: Profile) -> dict[str, int]:
-        name, wanted = name_of(node), labels_of(node).get("nvidia.com/mig.config", "all-disabled")
-        tried, layout = self._mig.get(name, ("all-disabled", {}))
-        change = (name, wanted, self._mig_rounds)
-        if wanted == tried or not self.after(MIG_STEP_SECONDS, change):
+    def _partition(self, node: Object, card: Profile, policy: Object) -> dict[str, int]:
+        name, wanted = name_of(node), labels_of(node).get(MIG_CONFIG)
+        request, (served, layout) = self._mig_requests.counts[name], self._mig.get(name, (0, {}))
+        has_manager = card.product in MIG_PROFILES and is_enabled(policy, "migManager")
+        if not (has_manager and wanted) or request == served or not self.after(MIG_STEP_SECONDS, (name, request)):
             return layout
         state = "pending"
-        if self.after(2 * MIG_STEP_SECONDS, change):
+        if self.after(2 * MIG_STEP_SECONDS, (name, request)):
             try:
-                layout, state = mig_layout(card, wanted), "success"
+                layout, state = self._reconfigure(name, layout, mig_layout(card, wanted), policy), "success"
             except MigError:
                 state = "failed"
-            self._mig[name], self._mig_rounds = (wanted, layout), self._mig_rounds + 1
+            self._mig[name] = (request, layout)
         # The last verdict is always written, since this copy of the node may not show `pending` yet.
         if state != "pending" or labels_of(node).get(MIG_STATE) != state:
             self.api.patch(node, {"metadata": {"labels": {MIG_STATE: state}}})
         return layout
+
+    def _reconfigure(self, node: str, old: dict[str, int], new: dict[str, int], policy: Object) -> dict[str, int]:
+        reboots = env_of(policy["spec"].get("migManager", {})).get("WITH_REBOOT") == "true"
+        if new != old and gpu_pods_on(self, node):
+            raise MigError("In use by another client")
+        if bool(new) != bool(old) and "mig-needs-reset" in self.settings.faults and not reboots:
+            raise MigError("The GPU cannot be reset")
+        return new

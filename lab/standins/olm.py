@@ -170,7 +170,7 @@ class Olm(StandIn):
             report("Installing" if plan["spec"]["approved"] else "RequiresApproval")
             return
         spec = {**package.description(version), "install": package.install_strategy(version)}
-        metadata = {"annotations": package.annotations}
+        metadata = {"annotations": package.annotations(version)}
         self.api.ensure(manifest("ClusterServiceVersion", package.csv_name(version), namespace, metadata, spec=spec))
         if not (error := next(filter(None, map(self._install_crd, package.crds)), None)):
             report("Complete", conditions=[condition("Installed", True)])

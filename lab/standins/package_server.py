@@ -24,7 +24,7 @@ def _manifest(package: Package, with_entries: bool) -> Object:
         {
             "name": name,
             "currentCSV": package.csv_name(versions[-1]),
-            "currentCSVDesc": {**package.description(versions[-1]), "annotations": package.annotations},
+            "currentCSVDesc": {**package.description(versions[-1]), "annotations": package.annotations(versions[-1])},
             **({"entries": [{"name": package.csv_name(v), "version": v} for v in versions]} if with_entries else {}),
         }
         for name, versions in sorted(package.channels.items())

@@ -24,6 +24,19 @@ notes:
 
     NVIDIA_DRIVER = r"""
 options:
+  nodes:
+    description: The inventory's nodes. They need not exist yet.
+    type: list
+    elements: dict
+    default: []
+    suboptions:
+      name:
+        description: The name of the Node.
+        type: str
+        required: true
+      model:
+        description: Its cards' model, for as long as its labels do not tell.
+        type: str
   driver:
     description: The driver for all cards that are in no class. What is not given stays as it is.
     type: dict
@@ -40,6 +53,11 @@ options:
         type: str
       kernel_module_type:
         description: V(auto), V(open) or V(proprietary).
+        type: str
+      max_branch:
+        description:
+          - Without a version, the last branch that the cards work with, such as V(580).
+          - A new driver is then the operator's own newest within it. One that runs and is within it stays.
         type: str
   driver_classes:
     description:
@@ -74,6 +92,23 @@ options:
       kernel_module_type:
         description: As in O(driver).
         type: str
+      max_branch:
+        description: As in O(driver).
+        type: str
+  force_eviction:
+    description:
+      - Consent to evict a GPU pod that has an emptyDir, whose data is then lost, or that no controller recreates.
+      - V(true), or the names of the Nodes that it holds for.
+    type: raw
+    default: false
+  drain_check:
+    description: Whether to forecast the evictions, and refuse unless all would succeed.
+    type: bool
+    default: true
+  wait_timeout:
+    description: Seconds to wait at most for each node's driver, and for each step of the operator.
+    type: int
+    default: 1800
   restart_drivers:
     description:
       - Consent to restart the drivers of working nodes, which ends their GPU pods.

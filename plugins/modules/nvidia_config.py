@@ -16,7 +16,10 @@ extends_documentation_fragment:
   - gpufleet.openshift.tenancy
 description:
   - Makes the ClusterPolicy from the operator's example unless there is one, and merges the settings in.
-  - Refuses a driver that does not fit a card, and a change that restarts working drivers unless there is consent.
+  - Refuses a driver that does not fit a card, a change that restarts working drivers unless there is consent, and one
+    that a pod or a disruption budget would stop.
+  - Waits until every node has the new driver, and fails if one that it restarts has not. A rerun with consent tries a
+    failed node again.
 options:
   examples:
     description: The C(examples) of M(gpufleet.openshift.olm_operator).
@@ -25,19 +28,6 @@ options:
   operator_version:
     description: The operator's version, which decides the driver unless one is pinned.
     type: str
-  nodes:
-    description: The nodes being added. They need not exist yet.
-    type: list
-    elements: dict
-    default: []
-    suboptions:
-      name:
-        description: The name of the Node.
-        type: str
-        required: true
-      model:
-        description: Its cards' model, for as long as its labels do not tell.
-        type: str
 """
 
 EXAMPLES = r"""
@@ -46,12 +36,17 @@ EXAMPLES = r"""
     examples: "{{ gpu_operator.examples }}"
     operator_version: "{{ gpu_operator.version }}"
     driver_classes:
-      - {name: volta, models: [V100], version: "580.126.20"}
+      - {name: volta, models: [V100], max_branch: 580}
 """
 
 RETURN = r"""
 restarts:
   description: The working nodes whose driver restarts.
+  returned: success
+  type: list
+  elements: str
+gpu_pods:
+  description: The pods that this ends.
   returned: success
   type: list
   elements: str
@@ -67,17 +62,16 @@ patches:
 """
 
 from ..module_utils.kube.module import ClusterModule
-from ..module_utils.nvidia.policy import DRIVER_ARGUMENTS, ensure_policy
+from ..module_utils.nvidia.configure import ensure_policy
+from ..module_utils.nvidia.policy import DRIVER_ARGUMENTS
 from ..module_utils.tenancy.operator_writes import TENANCY_OPTION
 
 
 def main(module_type: type[ClusterModule] = ClusterModule) -> None:
-    node = {"name": {"type": "str", "required": True}, "model": {"type": "str"}}
     module = module_type(
         {
             "examples": {"type": "dict", "default": {}},
             "operator_version": {"type": "str"},
-            "nodes": {"type": "list", "elements": "dict", "default": [], "options": node},
             "spec": {"type": "dict", "default": {}},
             "tenancy": TENANCY_OPTION,
             **DRIVER_ARGUMENTS,

@@ -13,8 +13,10 @@ extends_documentation_fragment:
   - gpufleet.openshift.attributes
 description:
   - Labels each node, adds what is missing to the device plugin's ConfigMap, and waits until the node offers the
-    resources that should result. The MIG manager's own state proves nothing, since it may be the last change's.
+    resources that should result.
   - A MIG profile is checked against the card and the ClusterPolicy's C(mig.strategy).
+  - For a MIG change the node is cordoned and its GPU pods are evicted. A layout that has failed is tried again.
+  - A change that fails is undone, unless the MIG manager is still at work or new pods use the GPUs.
   - An object that Argo CD or ACM owns is not written to. If it differs, the task fails and gives the patch.
 options:
   nodes:
@@ -47,6 +49,12 @@ options:
     description: Consent to change a node on which GPU pods run. V(true), or the names of the Nodes that it holds for.
     type: raw
     default: false
+  force_eviction:
+    description:
+      - Consent to evict, for a MIG change, a pod that has an emptyDir or that no controller recreates.
+      - V(true), or the names of the Nodes that it holds for.
+    type: raw
+    default: false
   planned_policy:
     description: In check mode, settings that the ClusterPolicy will have by the time of the real run.
     type: dict
@@ -76,6 +84,16 @@ nodes:
     name: {description: The name of the Node., type: str}
     ok: {description: Whether all is well with it., type: bool}
     reason: {description: What was seen and what to do next., type: str}
+gpu_pods:
+  description: The pods that are evicted.
+  returned: success
+  type: list
+  elements: str
+rebooted:
+  description: The nodes that are drained because the MIG manager has C(WITH_REBOOT) and may need it.
+  returned: success
+  type: list
+  elements: str
 written:
   description: The objects that were written or, in check mode, would be.
   returned: success
@@ -104,6 +122,7 @@ def main(module_type: type[ClusterModule] = ClusterModule) -> None:
         {
             "nodes": {"type": "list", "elements": "dict", "required": True, "options": node},
             "disrupt_workloads": CONSENT_OPTION,
+            "force_eviction": CONSENT_OPTION,
             "planned_policy": {"type": "dict", "default": {}},
             "wait_timeout": {"type": "int", "default": 900},
             "catalogue": CATALOGUE_OPTION,

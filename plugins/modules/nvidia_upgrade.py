@@ -13,11 +13,13 @@ extends_documentation_fragment:
   - gpufleet.openshift.attributes
   - gpufleet.openshift.operator_config.nvidia_driver
 description:
-  - Before any change it refuses a skipped release, a downgrade, a driver that does not fit a card, and a disruption
-    budget that would stop the upgrade. Check mode returns this plan.
+  - Before any change it refuses a skipped release, a downgrade, a driver that does not fit a card, and a pod or a
+    disruption budget that would stop the upgrade. Check mode returns this plan.
   - Makes the Subscription's approval manual, approves each step up to O(version) and no further, and follows the driver
     upgrade until every node offers its GPUs again. A rerun goes on with an interrupted upgrade.
-  - O(restart_drivers) is needed only while GPU pods run.
+  - Driver classes without a version, and drivers with only a C(max_branch), move to the new operator's images.
+  - O(restart_drivers) is needed only while GPU pods run, or when nodes move to another driver class.
+  - Does nothing on a cluster that has neither the operator nor a ClusterPolicy. Naming a version is an error there.
 options:
   version:
     description: The operator's version. The installed one unless given.
@@ -27,14 +29,6 @@ options:
     type: list
     elements: str
     default: []
-  drain_check:
-    description: Whether to forecast the evictions, and refuse unless all would succeed.
-    type: bool
-    default: true
-  wait_timeout:
-    description: Seconds to wait at most for each step of the operator, and for each node.
-    type: int
-    default: 1800
 """
 
 EXAMPLES = r"""
@@ -46,11 +40,16 @@ EXAMPLES = r"""
 
 RETURN = r"""
 operator:
-  description: The versions C(installed), as at the start, and C(target).
+  description: The versions C(installed), as at the start, and C(target). Empty if there is no operator.
   returned: success
   type: dict
 restarts:
   description: The nodes whose driver restarts.
+  returned: success
+  type: list
+  elements: str
+written:
+  description: The objects that were written or, in check mode, would be.
   returned: success
   type: list
   elements: str
@@ -77,14 +76,7 @@ from ..module_utils.nvidia.upgrade import upgrade
 
 
 def main(module_type: type[ClusterModule] = ClusterModule) -> None:
-    module = module_type(
-        {
-            "version": {"type": "str"},
-            "drain_check": {"type": "bool", "default": True},
-            "wait_timeout": {"type": "int", "default": 1800},
-            **DRIVER_ARGUMENTS,
-        }
-    )
+    module = module_type({"version": {"type": "str"}, **DRIVER_ARGUMENTS})
     module.run_on_cluster(lambda cluster: upgrade(cluster, module.params, module.check_mode))
 
 

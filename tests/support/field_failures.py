@@ -59,6 +59,8 @@ BY_DIAGNOSIS = {
 }
 
 OTHER_FAULTS = [
+    ("class without image", "driver-not-reconciled", "empty image path"),
+    ("no class", "no-driver-selects-node", "no driver pod"),
     ("first request", "client-csr-pending", "csr-planted"),
     ("never booted", "node-absent", "gpu-9"),
     ("switched off", "node-not-ready", "KubeletNotReady"),

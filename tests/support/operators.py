@@ -38,7 +38,23 @@ def wait(cluster, counts, **options):
     return {node["name"]: node for node in result["nodes"]}
 
 
-def start_gpu_pod(cluster, name, node, **labels):
+def start_gpu_pod(cluster, name, node, volumes=(), owner=None, **labels):
+    """`owner` is any object. It counts as the pod's controller, and makes no new pod."""
     container = {"name": "train", "image": "train", "resources": {"limits": {"nvidia.com/gpu": "1"}}}
-    spec = {"nodeName": node, "containers": [container]}
-    return cluster.api.create(manifest("Pod", name, "default", {"labels": labels}, spec=spec))
+    spec = {"nodeName": node, "containers": [container], "volumes": volumes}
+    metadata = {"labels": labels}
+    if owner:
+        identity = {key: owner["metadata"][key] for key in ("name", "uid")}
+        metadata["ownerReferences"] = [{"apiVersion": "v1", "kind": owner["kind"], "controller": True, **identity}]
+    return cluster.api.create(manifest("Pod", name, "default", metadata, spec=spec))
+
+
+def plan_and_run(cluster, module, arguments):
+    """The run's result, once the plan has written nothing and listed the same."""
+    writes = len(cluster.writes())
+    plan = succeeds(run_module(module, arguments, cluster=cluster, check=True))
+    assert len(cluster.writes()) == writes
+    run = succeeds(run_module(module, arguments, cluster=cluster))
+    for key in ("changed", "written", "restarts", "rebooted", "gpu_pods"):
+        assert plan.get(key) == run.get(key), key
+    return run

@@ -6,17 +6,26 @@ from collections.abc import Iterator
 
 from ..hardware.node_labels import is_gpu_resource
 from ..join.obstacles import UNINITIALIZED
-from ..kube.kinds import DEVICE_CONFIG, NVIDIA_DRIVER, POD
+from ..kube.kinds import DEVICE_CONFIG, NVIDIA_DRIVER, POD, Object
 from ..kube.objects import dig, full_name, labels_of, lasting_taints, name_of
 from ..kube.pod_state import trouble_of
 from ..kube.quantities import amounts
 from ..machine_config.pools import note
-from ..nvidia.allocatable import is_driver
-from ..nvidia.driver_rules import incomplete_image, misfits, selected_driver
-from ..nvidia.labels import DEPLOY_OPERANDS, UPGRADE_DONE, UPGRADE_FAILED, UPGRADE_QUEUED, opts_out, upgrade_state
-from ..nvidia.policy import DEFAULT_TOLERATION
-from ..olm.installed import GPU_OPERATOR
-from ..proof.node_gpus import card_of, nfd_features, offering_of
+from ..nvidia.allocatable import is_driver, reconcile_error
+from ..nvidia.driver_rules import incomplete_image, misfits
+from ..nvidia.driver_specs import DEFAULT_TOLERATION, Driver, driver_for, specs_by_name
+from ..nvidia.labels import (
+    DEPLOY_OPERANDS,
+    UPGRADE_DONE,
+    UPGRADE_FAILED,
+    UPGRADE_QUEUED,
+    opts_out,
+    takes_driver,
+    upgrade_state,
+)
+from ..nvidia.nodes import card_or_family
+from ..nvidia.release import Release
+from ..proof.node_gpus import nfd_features, offering_of
 from ..tenancy.taints import tolerates
 from .rule import Sign, rule, saying
 from .scene import Scene
@@ -24,13 +33,44 @@ from .scene import Scene
 MELLANOX_ID = "15b3"
 
 
-@rule("scheduling", "Add a toleration to the ClusterPolicy's daemonsets.tolerations, which replace the default one.")
+def _drivers(scene: Scene) -> Iterator[tuple[Object, Driver | None]]:
+    """Each node that should have a driver from the operator, and that driver."""
+    policy = dig(scene.site.policy, "spec")
+    resources = specs_by_name(scene.all(NVIDIA_DRIVER)) if dig(policy, "driver", "useNvidiaDriverCRD") else {}
+    for node in filter(takes_driver, scene.nodes_of("nvidia")) if policy else ():
+        yield node, driver_for(labels_of(node), policy, resources)
+
+
+@rule(
+    "scheduling",
+    "Add a toleration to the ClusterPolicy's daemonsets.tolerations, which replace the default one. An NVIDIADriver "
+    "has its own, to which site.yml adds those.",
+)
 def taint_not_tolerated(scene: Scene) -> Iterator[Sign]:
     tolerations = dig(scene.site.policy, "spec", "daemonsets", "tolerations") or [DEFAULT_TOLERATION]
+    drivers = {name_of(node): driver for node, driver in _drivers(scene)}
     for node in scene.nodes_of("nvidia") if scene.site.policy else ():
-        for taint in lasting_taints(node):
-            if taint["key"] != UNINITIALIZED and not tolerates(tolerations, taint):
+        for taint in (taint for taint in lasting_taints(node) if taint["key"] != UNINITIALIZED):
+            driver = drivers.get(name_of(node))
+            if not tolerates(tolerations, taint):
                 yield Sign.on(node, f"the operands do not tolerate its taint {taint['key']}")
+            elif driver and not tolerates(driver.tolerations, taint):
+                yield Sign.on(node, f"NVIDIADriver {driver.resource} does not tolerate its taint {taint['key']}")
+
+
+@rule("operators", "Run site.yml, which gives a driver class its images; or correct what the message names.")
+def driver_not_reconciled(scene: Scene) -> Iterator[Sign]:
+    for node, driver in _drivers(scene):
+        for item in scene.all(NVIDIA_DRIVER) if driver and driver.resource else ():
+            if driver and name_of(item) == driver.resource and (error := reconcile_error(item)):
+                yield Sign(f"NVIDIADriver {driver.resource}", error, name_of(node))
+
+
+@rule("scheduling", "Run site.yml, which labels the node with its driver class; or widen your NVIDIADriver's selector.")
+def no_driver_selects_node(scene: Scene) -> Iterator[Sign]:
+    for node, driver in _drivers(scene) if dig(scene.site.policy, "spec", "driver", "useNvidiaDriverCRD") else ():
+        if driver is None:
+            yield Sign.on(node, "no NVIDIADriver selects it, so it gets no driver pod")
 
 
 @rule("scheduling", f"Remove the label: `oc label node NODE {DEPLOY_OPERANDS}-`.")
@@ -52,16 +92,11 @@ def driver_image_incomplete(scene: Scene) -> Iterator[Sign]:
 
 @rule("driver", "Give these cards a driver of their own, with nvidia_operator_driver_classes or a recipe.")
 def driver_does_not_fit(scene: Scene) -> Iterator[Sign]:
-    driver, install = dig(scene.site.policy, "spec", "driver", default={}), scene.site.stack.get(GPU_OPERATOR)
-    for node in scene.nodes_of("nvidia") if driver.get("enabled", True) and scene.site.policy else ():
-        specs = (
-            [item.get("spec") or {} for item in scene.all(NVIDIA_DRIVER)]
-            if driver.get("useNvidiaDriverCRD")
-            else [driver]
-        )
-        own = selected_driver(specs, labels_of(node))
-        if own is not None and (card := card_of(scene.catalogue, node)):
-            for problem in misfits(card, own, install.version if install else ""):
+    release = Release.installed(scene.site.csvs)
+    for node, driver in _drivers(scene):
+        if driver and (card := card_or_family(scene.catalogue, node)):
+            branch = driver.version.startswith("sha256:") and release.branch_of(driver.version)
+            for problem in misfits(card, {**driver.spec, "version": branch or driver.version}, release.version):
                 yield Sign.on(node, problem)
 
 
@@ -76,7 +111,11 @@ def rdma_without_nic(scene: Scene) -> Iterator[Sign]:
             yield Sign.on(node, "the policy has RDMA on, and NFD shows no Mellanox NIC")
 
 
-@rule("driver", "Drain and reboot one such node at a time. Change no policy or NFD setting meanwhile.")
+@rule(
+    "driver",
+    "Run upgrade.yml, which names a GPU pod that is in the way and tries the node again. If it fails again, drain and "
+    "reboot one such node at a time.",
+)
 def driver_upgrade_stuck(scene: Scene) -> Iterator[Sign]:
     is_idle = all(upgrade_state(node) in (UPGRADE_DONE, UPGRADE_QUEUED) for node in scene.site.nodes.values())
     for node in scene.nodes:
@@ -144,6 +183,8 @@ def no_gpu_allocatable(scene: Scene) -> Iterator[Sign]:
 
 
 RULES = (
+    driver_not_reconciled,
+    no_driver_selects_node,
     taint_not_tolerated,
     node_opts_out,
     driver_image_incomplete,
@@ -186,7 +227,7 @@ RULES = (
     saying(
         "driver-in-use",
         "driver",
-        r"Could not unload NVIDIA driver kernel modules",
+        r"Could not unload NVIDIA driver kernel modules|failed to uninstall nvidia driver components",
         "Something still holds the old driver. Drain and reboot the node.",
     ),
     amd_blacklist_conflict,

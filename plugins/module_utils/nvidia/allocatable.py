@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Callable
 
 from ..kube.client import Cluster
-from ..kube.kinds import CLUSTER_POLICY, NODE, POD, Object
+from ..kube.kinds import CLUSTER_POLICY, NODE, NVIDIA_DRIVER, POD, Object
 from ..kube.node_wait import NodeState, Outcome, Waiting, judging_nodes, wait_for_nodes
 from ..kube.objects import dig, full_name, is_ready, labels_of, name_of, taints_of, true_condition
 from ..kube.pod_state import log_tail, trouble_of
@@ -15,7 +15,18 @@ from ..kube.quantities import has_finished
 from ..kube.waiter import Watch
 from ..olm.config import oldest
 from ..proof.node_gpus import labelled_vendors, offering_of
-from .labels import DEPLOY_OPERANDS, opts_out
+from .driver_specs import driver_for, render_problems, specs_by_name
+from .labels import (
+    DEPLOY_OPERANDS,
+    UPGRADE_DONE,
+    UPGRADE_FAILED,
+    UPGRADE_QUEUED,
+    UPGRADE_STATE,
+    opts_out,
+    takes_driver,
+    takes_upgrades,
+    upgrade_state,
+)
 from .sharing_rules import WHOLE_GPU
 
 VALIDATOR, FEATURE_DISCOVERY = "nvidia-operator-validator", "gpu-feature-discovery"
@@ -57,6 +68,52 @@ def _no_operands(node: Object, policy: Object | None) -> NodeState:
     return Waiting(f"no pod of the GPU Operator is on it; ClusterPolicy {name_of(policy)} is {state}", advice)
 
 
+def reconcile_error(resource: Object) -> str:
+    """An NVIDIADriver's `state` stays what it was when the operator cannot render it, so only this tells."""
+    error = true_condition(resource, "Error") or {}
+    return (
+        str(error.get("message", "")) if error.get("reason") in ("ReconcileFailed", "ConflictingNodeSelector") else ""
+    )
+
+
+def missing_driver(node: Object, policy: Object | None, resources: Sequence[Object]) -> NodeState | None:
+    """Why a node has no driver pod. None if it should have none."""
+    spec = dig(policy, "spec", default={})
+    driver = driver_for(labels_of(node), spec, specs_by_name(resources))
+    if policy is None or not takes_driver(node) or not (driver or dig(spec, "driver", "useNvidiaDriverCRD")):
+        return None
+    if driver is None:
+        return Waiting("no NVIDIADriver selects it", "Run site.yml, or see `oc get nvidiadrivers -o yaml`.")
+    source = f"NVIDIADriver {driver.resource}" if driver.resource else f"ClusterPolicy {name_of(policy)}"
+    if problems := list(render_problems(driver)):
+        return Outcome(False, f"The operator can make no driver pod of {source}: {'; '.join(problems)}.")
+    # The error may be a passing one, or the last spec's.
+    error = reconcile_error(next((item for item in resources if name_of(item) == driver.resource), policy))
+    advice = "Check that its tolerations cover the node's taints, and read the log of the gpu-operator Deployment."
+    return Waiting(f"it has no driver pod from {source}" + (f", which says: {error}" if error else ""), advice)
+
+
+def upgrade_failure(node: Object, health: NodeState) -> Outcome:
+    cause = (
+        health.reason
+        if isinstance(health, Outcome) and not health.ok
+        else f"A GPU pod may not have left: see `oc get events --field-selector involvedObject.name={name_of(node)}`."
+    )
+    return Outcome(
+        False,
+        f"The driver upgrade failed on {name_of(node)}, which stays cordoned. {cause} Remove the cause or name the "
+        "former driver, and run this again with nvidia_operator_restart_drivers.",
+    )
+
+
+def held_by_failures(states: dict[str, NodeState], nodes: Sequence[Object]) -> dict[str, NodeState]:
+    """A failed node takes up the room for unavailable ones, so those in the queue would wait for ever."""
+    failed = [name_of(node) for node in nodes if upgrade_state(node) == UPGRADE_FAILED]
+    held = Outcome(False, f"Not upgraded, since the upgrade failed on {', '.join(failed)}.")
+    queued = [name for name, state in states.items() if isinstance(state, Waiting) and state.seen == UPGRADE_QUEUED]
+    return states | dict.fromkeys(queued, held) if failed else states
+
+
 def _operand_state(pods: Sequence[Object], read_log: LogReader) -> NodeState | None:
     """What the first operand that is not ready is doing. The others all wait for the driver, so it comes first."""
     unready = sorted((pod for pod in pods if not is_ready(pod)), key=lambda pod: (not is_driver(pod), name_of(pod)))
@@ -75,7 +132,12 @@ def _operand_state(pods: Sequence[Object], read_log: LogReader) -> NodeState | N
 
 
 def gpu_state(
-    node: Object, wanted: int | None, pods: Sequence[Object], policy: Object | None, read_log: LogReader
+    node: Object,
+    wanted: int | None,
+    pods: Sequence[Object],
+    policy: Object | None,
+    read_log: LogReader,
+    resources: Sequence[Object] = (),
 ) -> NodeState:
     """`pods` are the GPU Operator's on this node; `wanted` is the number of cards, if known."""
     gpus, name = offering_of(node), name_of(node)
@@ -89,7 +151,10 @@ def gpu_state(
     enough = whole == wanted if wanted and not gpus.divided else bool(gpus.allocatable)
     validated = any(_app(pod) == VALIDATOR and is_ready(pod) for pod in pods)
     described = gpus.driver is not None or not any(_app(pod) == FEATURE_DISCOVERY for pod in pods)
-    if enough and validated and described:
+    drivers = list(filter(is_driver, pods))
+    if pods and not drivers and (missing := missing_driver(node, policy, resources)):
+        return missing
+    if enough and validated and described and all(map(is_ready, drivers)):
         return Outcome(True, "its GPUs are allocatable", gpus.as_data())
     if not pods:
         return _no_operands(node, policy)
@@ -106,9 +171,18 @@ def gpu_state(
 def wait_until_allocatable(
     cluster: Cluster, wanted: Mapping[str, int | None], namespace: str, timeout: float
 ) -> dict[str, Outcome]:
-    def state_of(node: Object, pods: list[Object], policies: list[Object]) -> NodeState:
-        name, read_log = name_of(node), functools.partial(log_tail, cluster)
-        return gpu_state(node, wanted[name], operands_on(name, pods), oldest(policies), read_log)
+    def state_of(node: Object, pods: list[Object], policies: list[Object], resources: list[Object]) -> NodeState:
+        name, read_log, stage = name_of(node), functools.partial(log_tail, cluster), upgrade_state(node)
+        health = gpu_state(node, wanted[name], operands_on(name, pods), oldest(policies), read_log, resources)
+        if stage == UPGRADE_FAILED:
+            return upgrade_failure(node, health)
+        if stage == UPGRADE_DONE or not takes_upgrades(node):
+            return health
+        # The GPUs that it offers are still the old driver's.
+        return Waiting(stage, f"See `oc get nodes -L {UPGRADE_STATE}`.")
 
-    watches = [Watch(NODE), Watch(POD, namespace), Watch(CLUSTER_POLICY)]
-    return wait_for_nodes(cluster, "the GPUs", list(wanted), watches, judging_nodes(state_of), timeout)
+    def judge(names: Sequence[str], nodes: list[Object], *lists: list[Object]) -> dict[str, NodeState]:
+        return held_by_failures(judging_nodes(state_of)(names, nodes, *lists), nodes)
+
+    watches = [Watch(NODE), Watch(POD, namespace), Watch(CLUSTER_POLICY), Watch(NVIDIA_DRIVER)]
+    return wait_for_nodes(cluster, "the GPUs", list(wanted), watches, judge, timeout)

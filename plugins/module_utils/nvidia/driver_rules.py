@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,14 +13,18 @@ from ..kube.kinds import Object
 from ..kube.version import numbers_of
 
 MODULE_TYPES = ("auto", "open", "proprietary")
-BEFORE_TURING, LAST_BRANCH_BEFORE_TURING = ("pascal", "volta"), 580
+NVIDIA_REPOSITORY = "nvcr.io/nvidia"
+# The families before Turing, as GPU Feature Discovery names them, and the last branch that knows each.
+LAST_BRANCH = {"tesla": 340, "fermi": 390, "kepler": 470, "maxwell": 580, "pascal": 580, "volta": 580}
 FIRST_DRIVER: dict[str, tuple[int, ...]] = {"hopper": (520,), "blackwell": (570,)}
 FIRST_DRIVER_OF_SYSTEM = {"gh200": (550, 54, 15), "b200_sxm": (570, 133, 20), "rtx_pro_6000": (575, 57, 8)}
 FIRST_WITH_AUTO = (570, 86, 15)
-# The first operator release whose default driver is of a branch after 580.
-FIRST_OPERATOR_AFTER_580 = (26, 7)
+# The first operator release that has kernelModuleType, and picks the modules by the card.
+FIRST_OPERATOR_WITH_MODULE_TYPE = (25, 3)
+# The first operator release whose default driver is of each branch.
+DEFAULT_BRANCHES = {(26, 7): 595, (25, 3, 3): 580, (25, 3): 570, (23, 9, 2): 550, (23, 6): 535, (22, 9): 525, (1,): 470}
 DRIVER_OPTIONS: dict[str, Any] = {
-    key: {"type": "str"} for key in ("version", "repository", "image", "kernel_module_type")
+    key: {"type": "str"} for key in ("version", "repository", "image", "kernel_module_type", "max_branch")
 }
 
 
@@ -32,11 +36,16 @@ class DriverWish:
     repository: str = ""
     image: str = ""
     kernel_module_type: str = ""
+    max_branch: int = 0
 
     @classmethod
     def read(cls, typed: Mapping[str, Any] | None) -> DriverWish:
         text = {key: str((typed or {}).get(key) or "").strip() for key in DRIVER_OPTIONS}
-        wish = cls(**{**text, "kernel_module_type": text["kernel_module_type"].lower()})
+        branch = text.pop("max_branch").upper().removeprefix("R")
+        if not re.fullmatch(r"([0-9]{3,4})?", branch):
+            raise GpuFleetError(f"The driver's max_branch must be like 580, not {branch!r}.")
+        text["kernel_module_type"] = text["kernel_module_type"].lower()
+        wish = cls(**text, max_branch=int(branch or 0))
         if wish.version and not re.fullmatch(r"\d{3,4}(\.\d+\.\d+)?|sha256:[0-9a-f]{64}", wish.version):
             raise GpuFleetError(f"The driver's version must be like '580.126.20' or a digest, not {wish.version!r}.")
         if wish.kernel_module_type not in ("", *MODULE_TYPES):
@@ -45,13 +54,25 @@ class DriverWish:
             raise GpuFleetError(f"The kernel module type auto needs driver 570.86.15 or later, not {wish.version}.")
         return wish
 
-    def settings(self, live: Object) -> Object:
+    def settings(self, live: Object, operator_version: str = "") -> Object:
         """Under OLM the repository and the image have no defaults, so a version never goes without them."""
         settings = {"version": self.version, "repository": self.repository, "image": self.image}
         if self.version:
-            settings["repository"] = self.repository or live.get("repository") or "nvcr.io/nvidia"
+            settings["repository"] = self.repository or live.get("repository") or NVIDIA_REPOSITORY
             settings["image"] = self.image or live.get("image") or "driver"
-        return {key: value for key, value in {**settings, "kernelModuleType": self.kernel_module_type}.items() if value}
+        modules: Object = {"kernelModuleType": self.kernel_module_type}
+        if _lacks_module_type(operator_version):
+            modules = {"useOpenKernelModules": {"open": True, "proprietary": False}.get(self.kernel_module_type, "")}
+        return {key: value for key, value in {**settings, **modules}.items() if value != ""}
+
+
+def _lacks_module_type(operator_version: str) -> bool:
+    return () < numbers_of(operator_version) < FIRST_OPERATOR_WITH_MODULE_TYPE
+
+
+def default_branch(operator_version: str) -> int:
+    """0 is unknown."""
+    return next((branch for first, branch in DEFAULT_BRANCHES.items() if numbers_of(operator_version) >= first), 0)
 
 
 def version_numbers(version: str) -> tuple[int, ...]:
@@ -69,25 +90,20 @@ def incomplete_image(driver: Object) -> bool:
     return any(given) and not all(given) and "/" not in driver.get("image", "")
 
 
-def selected_driver(specs: Iterable[Object], labels: Mapping[str, str]) -> Object | None:
-    """Of the NVIDIADriver specs that select a node with these labels, the narrowest."""
-    selecting = (spec for spec in specs if (spec.get("nodeSelector") or {}).items() <= labels.items())
-    return max(selecting, key=lambda spec: len(spec.get("nodeSelector") or ()), default=None)
-
-
 def misfits(card: Model, driver: Object, operator_version: str) -> Iterator[str]:
     """`driver` is the ClusterPolicy's section, or an NVIDIADriver's spec."""
-    pinned = str(driver.get("version") or "")
-    version, module_type = version_numbers(pinned), driver.get("kernelModuleType")
-    if card.family in BEFORE_TURING:
-        default_is_too_new = not pinned and numbers_of(operator_version) >= FIRST_OPERATOR_AFTER_580
-        if default_is_too_new or version[:1] > (LAST_BRANCH_BEFORE_TURING,):
-            named = f"driver {pinned}" if pinned else f"the default driver of GPU Operator {operator_version}"
-            yield f"{named} ignores the {card.name}, whose last branch is {LAST_BRANCH_BEFORE_TURING}: pin one of that"
+    pinned, module_type = str(driver.get("version") or ""), driver.get("kernelModuleType")
+    version = version_numbers(pinned or str(default_branch(operator_version) or ""))
+    named = f"driver {pinned}" if pinned else f"the default driver of GPU Operator {operator_version}"
+    if _lacks_module_type(operator_version):
+        module_type = "open" if driver.get("useOpenKernelModules") else "proprietary"
+    if last := LAST_BRANCH.get(card.family or ""):
+        if version[:1] > (last,):
+            yield f"{named} ignores the {card.name}, whose last branch is {last}: pin one of that"
         if module_type == "open":
             yield f"the open kernel modules need Turing or later, and the {card.name} is {card.family}"
     floor = FIRST_DRIVER_OF_SYSTEM.get(card.system or "") or FIRST_DRIVER.get(card.family or "", ())
     if _is_below(version, floor):
-        yield f"the {card.name} needs driver {'.'.join(map(str, floor))} or later, not {pinned}"
+        yield f"the {card.name} needs driver {'.'.join(map(str, floor))} or later, not {pinned or named}"
     if module_type == "proprietary" and (card.form == "grace" or card.family == "blackwell"):
-        yield f"the {card.name} needs the open kernel modules"
+        yield f"the {card.name} needs the open kernel modules: set the kernel module type open"

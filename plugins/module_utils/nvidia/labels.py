@@ -18,7 +18,7 @@ def opts_out(node: Object) -> bool:
 
 
 def takes_driver(node: Object) -> bool:
-    return not opts_out(node) and labels_of(node).get("nvidia.com/gpu.deploy.driver") != "false"
+    return not opts_out(node) and labels_of(node).get("nvidia.com/gpu.deploy.driver") not in ("false", "pre-installed")
 
 
 def takes_upgrades(node: Object) -> bool:

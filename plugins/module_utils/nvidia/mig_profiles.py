@@ -37,6 +37,10 @@ def profiles_of(card: Model) -> dict[str, int]:
 def layout_of(card: Model, profile: str) -> dict[str, int]:
     """The instances on one card under `all-<profile>`."""
     profiles = profiles_of(card)
+    if not profiles and (card.mig or card.device_id is None):
+        raise GpuFleetError(
+            f"the MIG profiles of the {card.name} are unknown; set its label nvidia.com/mig.config yourself"
+        )
     if not profiles:
         raise GpuFleetError(f"the {card.name} has no MIG; share it by time-slicing or MPS")
     if profile == BALANCED:

@@ -1,134 +1,74 @@
-"""The ClusterPolicy and, where cards need different drivers, the NVIDIADriver resources."""
+"""Plans the ClusterPolicy and, where cards need different drivers, the NVIDIADriver resources."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
-from ..addresses import host_name
-from ..consent import CONSENT_OPTION, LEFT_OUT_OPTION, Consent, refuse_if_left_out
+from ..consent import CONSENT_OPTION, LEFT_OUT_OPTION, refuse_if_left_out
 from ..errors import GpuFleetError
 from ..hardware.catalogue import CATALOGUE_OPTION, Catalogue
-from ..hardware.models import Model
 from ..kube.client import Cluster
-from ..kube.kinds import CLUSTER_POLICY, NODE, NVIDIA_DRIVER, SUBSCRIPTION, Object
-from ..kube.objects import dig, labels_of, name_of
-from ..olm.config import Change, apply_changes, labelling, oldest, plan_change, schema_of
-from ..olm.settings import merge
-from ..proof.node_gpus import card_of, labelled_vendors, offering_of
-from ..tenancy.operator_writes import guard_cluster_policy
-from .driver_rules import DRIVER_OPTIONS, DriverWish, incomplete_image, misfits, selected_driver
-from .labels import refuse_during_upgrade
+from ..kube.kinds import CLUSTER_POLICY, NVIDIA_DRIVER, SUBSCRIPTION, Object
+from ..kube.objects import dig, name_of
+from ..kube.version import numbers_of
+from ..olm.config import Change, labelling, oldest, plan_change, schema_of
+from ..olm.installed import GPU_OPERATOR, namespace_of
+from ..olm.settings import merge, overlay
+from .driver_choice import Chooser
+from .driver_classes import CLASS_LABEL, ClassPlanner, DriverClass, class_for, class_selected_by, read_classes
+from .driver_rules import DRIVER_OPTIONS, LAST_BRANCH, DriverWish, misfits
+from .driver_specs import (
+    DEFAULT_TOLERATION,
+    IMAGE_KEYS,
+    Driver,
+    driver_for,
+    pin_of,
+    render_problems,
+    shared_driver,
+    specs_by_name,
+)
+from .labels import takes_driver
+from .nodes import GpuNode, gpu_nodes, running_branches
+from .release import Release
 
-CLASS_LABEL, DEFAULT_CLASS = "gpufleet.openshift/driver-class", "default"
 _CLASS_OPTIONS = {
     "name": {"type": "str", "required": True},
     "models": {"type": "list", "elements": "str", "required": True},
     "spec": {"type": "dict", "default": {}},
     **DRIVER_OPTIONS,
 }
+_NODE_OPTIONS = {"name": {"type": "str", "required": True}, "model": {"type": "str"}}
 DRIVER_ARGUMENTS = {
+    "nodes": {"type": "list", "elements": "dict", "default": [], "options": _NODE_OPTIONS},
     "driver": {"type": "dict", "default": {}, "options": DRIVER_OPTIONS},
     "driver_classes": {"type": "list", "elements": "dict", "default": [], "options": _CLASS_OPTIONS},
-    "catalogue": CATALOGUE_OPTION,
     "restart_drivers": CONSENT_OPTION,
+    "force_eviction": CONSENT_OPTION,
+    "drain_check": {"type": "bool", "default": True},
+    "wait_timeout": {"type": "int", "default": 1800},
     "left_out_nodes": LEFT_OUT_OPTION,
+    "catalogue": CATALOGUE_OPTION,
 }
-# The ClusterPolicy's other sections that go into the driver's pods.
-RESTARTING_SECTIONS = {"daemonsets", "gds", "gdrcopy"}
-DEFAULT_TOLERATION = {"key": "nvidia.com/gpu", "operator": "Exists", "effect": "NoSchedule"}
-
-
-@dataclass(frozen=True)
-class DriverClass:
-    name: str
-    cards: Sequence[Model]
-    wish: DriverWish
-    spec: Object
-
-
-@dataclass(frozen=True)
-class GpuNode:
-    """`live` is None for one that is still to join."""
-
-    name: str
-    card: Model | None
-    live: Object | None
 
 
 @dataclass(frozen=True)
 class Plan:
     changes: list[Change]
+    policy: Change
     nodes: list[GpuNode]
-    drivers: dict[str, Object]  # by node; missing where the operator installs none
-    restarts: list[str]
-    warnings: list[str]
+    before: dict[str, Driver]  # by node; missing where the operator installs none
+    after: dict[str, Driver]
+    chooser: Chooser
+    namespace: str
 
-
-def read_classes(entries: Iterable[Mapping[str, Any]], catalogue: Catalogue) -> list[DriverClass]:
-    classes: list[DriverClass] = []
-    for entry in entries:
-        name = host_name(entry["name"])
-        if unknown := [typed for typed in entry["models"] if not catalogue.fitting(typed)]:
-            raise GpuFleetError(f"Driver class {name}: {', '.join(unknown)} is not a known GPU model.")
-        cards = [card for typed in entry["models"] for card in catalogue.fitting(typed)]
-        if name in (DEFAULT_CLASS, *(other.name for other in classes)):
-            raise GpuFleetError(f"Driver class {name}: that name is taken.")
-        for other in classes:
-            if shared := [card.name for card in cards if card in other.cards]:
-                raise GpuFleetError(f"The driver classes {other.name} and {name} both have the {shared[0]}.")
-        classes.append(DriverClass(name, cards, DriverWish.read(entry), entry.get("spec") or {}))
-    return classes
-
-
-def gpu_nodes(cluster: Cluster, named: Iterable[Mapping[str, Any]], catalogue: Catalogue) -> list[GpuNode]:
-    """The named nodes, and all others that the operator serves."""
-    live = {name_of(node): node for node in cluster.items(NODE)}
-    models = {name: None for name, node in live.items() if "nvidia" in labelled_vendors(node)}
-    models |= {host_name(entry["name"]): entry.get("model") for entry in named}
-    return [GpuNode(name, card_of(catalogue, live.get(name), model), live.get(name)) for name, model in models.items()]
-
-
-def _class_of(node: GpuNode, classes: Sequence[DriverClass]) -> str:
-    """A node whose card is unknown keeps the class that it has."""
-    if node.card is None:
-        return labels_of(node.live).get(CLASS_LABEL, DEFAULT_CLASS) if node.live else DEFAULT_CLASS
-    return next((entry.name for entry in classes if node.card in entry.cards), DEFAULT_CLASS)
-
-
-def _class_changes(
-    cluster: Cluster, classes: Sequence[DriverClass], example: Object, check_mode: bool
-) -> dict[str, Change]:
-    if not example:
-        raise GpuFleetError("This GPU Operator has no NVIDIADriver, so all cards share one driver. It came with 23.9.")
-    schema = schema_of(cluster, NVIDIA_DRIVER, check_mode)
-    live = {name_of(item): item for item in cluster.items(NVIDIA_DRIVER)}
-    if foreign := [name for name, item in live.items() if not dig(item, "spec", "nodeSelector", CLASS_LABEL)]:
-        raise GpuFleetError(
-            f"NVIDIADriver {', '.join(foreign)} exists already, and selectors may not overlap. "
-            "Either keep those and set no driver classes, or delete them."
+    def changes_driver(self, node: str) -> bool:
+        old, new = (
+            driver and (driver.resource, driver.pod_settings(self.chooser.release))
+            for driver in (self.before.get(node), self.after.get(node))
         )
-    changes = {}
-    for entry in classes:
-        name = f"gpufleet-{entry.name}"
-        settings = {**entry.spec, **entry.wish.settings(dig(live.get(name, example), "spec", default={}))}
-        settings["nodeSelector"] = {CLASS_LABEL: entry.name}
-        start = {**example, "metadata": {"name": name}}
-        changes[entry.name] = plan_change(NVIDIA_DRIVER, schema, live.get(name), start, settings)
-    return changes
-
-
-def _selected_drivers(cluster: Cluster, nodes: Sequence[GpuNode]) -> dict[str, Object]:
-    """By the site's own NVIDIADriver resources."""
-    specs = [item["spec"] for item in cluster.items(NVIDIA_DRIVER)]
-    selected = {node.name: selected_driver(specs, labels_of(node.live) if node.live else {}) for node in nodes}
-    return {name: spec for name, spec in selected.items() if spec is not None}
-
-
-def _restarts_drivers(policy: Change) -> bool:
-    patch = policy.patch["spec"]
-    return bool((patch.get("driver") or {}).keys() - {"upgradePolicy"} or patch.keys() & RESTARTING_SECTIONS)
+        return old != new
 
 
 def keeping_default_toleration(settings: Object, policy: Object | None) -> Object:
@@ -139,85 +79,142 @@ def keeping_default_toleration(settings: Object, policy: Object | None) -> Objec
     return settings
 
 
-def plan_policy(cluster: Cluster, params: Mapping[str, Any], check_mode: bool) -> Plan:
+def _with_driver(policy: Change, settings: Object) -> Change:
+    return replace(policy, settings=overlay(policy.settings, {"driver": settings})) if settings else policy
+
+
+def _still_shared(policy: Change, classes: Sequence[DriverClass], chooser: Chooser) -> bool:
+    """Classes that are there to limit the branch are not needed while the ClusterPolicy's one driver suits them."""
+    shared = Driver("", shared_driver(policy.after))
+
+    def suits(entry: DriverClass) -> bool:
+        limit = entry.wish.max_branch
+        has_its_settings = entry.wish == DriverWish(max_branch=limit) and merge(shared.spec, entry.spec) == shared.spec
+        return has_its_settings and not (limit and chooser.exceeds(shared, limit))
+
+    is_shared = policy.exists and not dig(policy.after, "driver", "useNvidiaDriverCRD")
+    return is_shared and any(entry.wish.max_branch for entry in classes) and all(map(suits, classes))
+
+
+def _telling_the_plugin(policy: Change, classes: Iterable[Change], release: Release) -> Change:
+    """These releases' device plugin hands out GDRCopy's device only if told to. Later ones look for its module."""
+    is_deaf = (25, 10) <= numbers_of(release.version) < (26, 3, 3) and not dig(policy.after, "gdrcopy", "enabled")
+    named = [entry["name"] for entry in dig(policy.after, "devicePlugin", "env", default=())]
+    if not is_deaf or "GDRCOPY_ENABLED" in named or not any(dig(c.after, "gdrcopy", "enabled") for c in classes):
+        return policy
+    told = {"devicePlugin": {"env": [{"name": "GDRCOPY_ENABLED", "value": "true"}]}}
+    return replace(policy, settings=overlay(policy.settings, told))
+
+
+def _is_pinned_for_old_cards(policy: Change, classes: Sequence[DriverClass], nodes: Sequence[GpuNode]) -> bool:
+    """Then the other cards need not keep the pin."""
+    own = [class_for(node, classes) for node in nodes if node.is_working]
+    is_named = dig(policy.settings, "driver", "version") or dig(policy.before, "driver", "useNvidiaDriverCRD")
+    return bool(own) and all(entry and entry.wish.max_branch for entry in own) and not is_named
+
+
+def plan_policy(
+    cluster: Cluster, params: Mapping[str, Any], release: Release, check_mode: bool, upgrade_to: str = ""
+) -> Plan:
     examples, wish = params["examples"] or {}, DriverWish.read(params["driver"])
-    catalogue = Catalogue(params.get("catalogue"))
+    catalogue, namespace = Catalogue(params.get("catalogue")), namespace_of(cluster, GPU_OPERATOR)
     classes = read_classes(params["driver_classes"] or (), catalogue)
-    nodes = gpu_nodes(cluster, params["nodes"] or (), catalogue)
-    live = oldest(cluster.items(CLUSTER_POLICY))
-    settings = keeping_default_toleration(params["spec"] or {}, live or examples.get("ClusterPolicy"))
-    base = merge(dig(live or examples.get("ClusterPolicy"), "spec", "driver"), settings.get("driver") or {})
-    if not classes and base.get("useNvidiaDriverCRD") and wish != DriverWish():
+    nodes = gpu_nodes(cluster, params["nodes"] or (), catalogue, namespace)
+    chooser = Chooser(release, upgrade_to, running_branches(nodes))
+    live, resources = oldest(cluster.items(CLUSTER_POLICY)), list(cluster.items(NVIDIA_DRIVER))
+    example, schema = examples.get("ClusterPolicy") or {}, schema_of(cluster, CLUSTER_POLICY, check_mode)
+    settings = keeping_default_toleration(params["spec"] or {}, live or example)
+    policy = plan_change(CLUSTER_POLICY, schema, live, example, settings)
+    if _still_shared(policy, classes, chooser):
+        classes, wish = [], replace(wish, max_branch=min(filter(None, (c.wish.max_branch for c in classes))))
+    by_resource = dig(policy.after, "driver", "useNvidiaDriverCRD")
+    changes, membership = [], {}
+    if classes or (by_resource and resources and all(map(class_selected_by, resources))):
+        planner = ClassPlanner(chooser, policy, resources, nodes)
+        membership = {node.name: planner.class_of(node, classes) for node in nodes}
+        class_schema, start = schema_of(cluster, NVIDIA_DRIVER, check_mode), examples.get("NVIDIADriver") or {}
+        pin, drops_pin = pin_of(policy.after.get("driver") or {}), _is_pinned_for_old_cards(policy, classes, nodes)
+        for entry in planner.all_classes(classes, wish):
+            members = [node for node in nodes if membership[node.name] == entry.name]
+            own_pin = {} if drops_pin and not entry.wish.max_branch else pin
+            changes.append(planner.change(entry, members, class_schema, start, own_pin))
+        unpinned = dict.fromkeys(IMAGE_KEYS) if drops_pin else {}
+        policy = _telling_the_plugin(_with_driver(policy, {"useNvidiaDriverCRD": True, **unpinned}), changes, release)
+    elif not by_resource:
+        present = Driver("", shared_driver(policy.after))
+        policy = _with_driver(policy, chooser.driver_settings(wish, present, is_new=not live))
+    elif wish != DriverWish():
         raise GpuFleetError(
             "NVIDIADriver resources decide this cluster's drivers, so set the driver in those (driver_classes)."
         )
-    if own := {"useNvidiaDriverCRD": True} if classes else wish.settings(base):
-        settings = {**settings, "driver": {**(settings.get("driver") or {}), **own}}
-    schema = schema_of(cluster, CLUSTER_POLICY, check_mode)
-    policy = plan_change(CLUSTER_POLICY, schema, live, examples.get("ClusterPolicy") or {}, settings)
-    driver = policy.after.get("driver") or {}
-    changes, everyone = [policy], [node.name for node in nodes]
-    restarts = everyone if live and _restarts_drivers(policy) else []
-    if classes:
-        all_classes = [*classes, DriverClass(DEFAULT_CLASS, (), wish, {})]
-        by_class = _class_changes(cluster, all_classes, examples.get("NVIDIADriver") or {}, check_mode)
-        membership = {node.name: _class_of(node, classes) for node in nodes}
-        moves = {n.name: labelling(n.live, {CLASS_LABEL: membership[n.name]}) for n in nodes if n.live}
-        drivers = {name: by_class[entry].after for name, entry in membership.items() if entry in by_class}
-        changed = [entry for entry, change in by_class.items() if change.is_needed]
-        restarts = restarts or [n for n, move in moves.items() if move.is_needed or membership[n] in changed]
-        own_moves = [move for name, move in moves.items() if name not in (params["left_out_nodes"] or ())]
-        changes = [*by_class.values(), *own_moves, policy]
-    elif driver.get("useNvidiaDriverCRD"):
-        drivers = _selected_drivers(cluster, nodes)
-    else:
-        drivers = dict.fromkeys(everyone, driver)
-        if incomplete_image(driver):
-            raise GpuFleetError("Set the driver's repository, image and version together, or its pods get no image.")
-    drivers = drivers if driver.get("enabled", True) else {}
-    working = {node.name for node in nodes if node.live and offering_of(node.live).allocatable}
-    unknown = [node.name for node in nodes if node.card is None and drivers.get(node.name, {}).get("version")]
-    warnings = [f"The cards of {', '.join(unknown)} are unknown, and so is whether the driver fits."] if unknown else []
-    return Plan(changes, nodes, drivers, [name for name in restarts if name in working], warnings)
-
-
-def refuse_misfits(plan: Plan, operator_version: str, concerned: Iterable[str]) -> None:
-    names = set(concerned)
-    problems = [
-        f"{node.name}: {problem}."
-        for node in plan.nodes
-        if node.card and node.name in names and node.name in plan.drivers
-        for problem in misfits(node.card, plan.drivers[node.name], operator_version)
+    policy = plan_change(CLUSTER_POLICY, schema, live, example, policy.settings)
+    old = specs_by_name(resources)
+    new = old | {name_of(change.item): change.after for change in changes}
+    before, after = {}, {}
+    for node in (node for node in nodes if not node.live or takes_driver(node.live)):
+        labels = {**node.labels, CLASS_LABEL: membership[node.name]} if membership else node.labels
+        if live and node.live and (driver := driver_for(node.labels, policy.before, old)):
+            before[node.name] = driver
+        if driver := driver_for(labels, policy.after, new):
+            after[node.name] = driver
+    _refuse_unrenderable([*changes, policy], release)
+    moves = [
+        labelling(node.live, {CLASS_LABEL: membership[node.name]})
+        for node in nodes
+        if membership and node.live and node.name not in (params["left_out_nodes"] or ())
     ]
-    if problems:
+    return Plan([*changes, *moves, policy], policy, nodes, before, after, chooser, namespace)
+
+
+def _refuse_unrenderable(changes: Iterable[Change], release: Release) -> None:
+    """The operator would take the present drivers away, and make no new ones."""
+    for change in (change for change in changes if change.is_needed):
+        is_policy = change.kind == CLUSTER_POLICY
+        driver = driver_for({}, change.after, {}) if is_policy else Driver(name_of(change.item), change.after)
+        if driver and (problems := list(render_problems(driver, release))):
+            raise GpuFleetError(f"The operator could make no driver pod of {change}: {'; '.join(problems)}.")
+
+
+def _judge(plan: Plan, node: GpuNode, new_operator: bool) -> Iterator[tuple[bool, str]]:
+    """Each doubt about the node's driver, and whether it is a reason to refuse."""
+    driver = plan.after[node.name]
+    branch = plan.chooser.branch_of(driver.version)
+    if node.card is None:
+        present, default = plan.before.get(node.name), plan.chooser.release.default("DRIVER").get("version", "")
+        # Under a new operator, the default that a node had is not the one that it gets.
+        is_same = present and (present.version or (None if new_operator else default)) == (driver.version or default)
+        advice = "Give its model in gpu_node_gpus, and add that to gpu_catalogue if it is not there"
+        if node.is_working and not is_same and (not branch or branch != node.running_branch):
+            yield True, f"its card is unknown, and so is whether another branch of the driver knows it. {advice}"
+        else:
+            yield False, f"its card is unknown, and so is whether the driver fits. {advice}"
+        return
+    is_digest = driver.version.startswith("sha256:")
+    judged = {**driver.spec, "version": str(branch) if is_digest and branch else driver.version}
+    yield from ((True, problem) for problem in misfits(node.card, judged, plan.chooser.release.version))
+    if is_digest and not branch and node.card.family in LAST_BRANCH:
+        yield (
+            False,
+            f"the driver's digest is not one of the operator's, so whether it knows the {node.card.name} is unknown",
+        )
+
+
+def refuse_misfits(plan: Plan, named: Iterable[str], new_operator: bool = False) -> list[str]:
+    """Judges the named nodes and those whose driver changes. Returns warnings for what cannot be judged."""
+    names = set(named)
+    concerned = [n for n in plan.nodes if n.name in plan.after and (n.name in names or plan.changes_driver(n.name))]
+    doubts = [
+        (is_fatal, f"{node.name}: {text}.") for node in concerned for is_fatal, text in _judge(plan, node, new_operator)
+    ]
+    if problems := [text for is_fatal, text in doubts if is_fatal]:
         raise GpuFleetError("\n".join(problems))
+    return [text for _is_fatal, text in doubts]
 
 
 def refuse_reaching_left_out(plan: Plan, changes: Iterable[Change], left_out: Iterable[str]) -> None:
-    refuse_if_left_out(plan.restarts, left_out, "This restarts drivers.")
+    changing = [node.name for node in plan.nodes if node.is_working and plan.changes_driver(node.name)]
+    refuse_if_left_out(changing, left_out, "This restarts drivers.")
     served = [node.name for node in plan.nodes if node.live]
     for change in (change for change in changes if change.exists and change.is_needed):
         if change.kind in (CLUSTER_POLICY, SUBSCRIPTION):
             refuse_if_left_out(served, left_out, f"This changes {', '.join(change.patch['spec'])} in {change}.")
-
-
-def ensure_policy(cluster: Cluster, params: Mapping[str, Any], check_mode: bool) -> dict[str, Any]:
-    plan = plan_policy(cluster, params, check_mode)
-    named = [host_name(entry["name"]) for entry in params["nodes"] or ()]
-    refuse_misfits(plan, params["operator_version"] or "", [*named, *plan.restarts])
-    guarded = guard_cluster_policy(cluster, next(each for each in plan.changes if each.kind == CLUSTER_POLICY), params)
-    changes = [guarded.change if each.kind == CLUSTER_POLICY else each for each in plan.changes]
-    # The owner's patch is more use than a request for consent.
-    apply_changes(cluster, changes, check_mode=True)
-    if plan.restarts:
-        refuse_during_upgrade(node.live for node in plan.nodes if node.live)
-    refuse_reaching_left_out(plan, changes, params["left_out_nodes"] or ())
-    if lacking := Consent.parse(params["restart_drivers"], "restart_drivers").lacking(plan.restarts):
-        raise GpuFleetError(
-            f"This restarts the driver on {', '.join(lacking)}, which ends the GPU pods there. "
-            "Consent with restart_drivers (in the role: nvidia_operator_restart_drivers).",
-            restarts=plan.restarts,
-        )
-    guarded.record(cluster, check_mode)
-    warnings = [*plan.warnings, *guarded.warnings]
-    return {**apply_changes(cluster, changes, check_mode), "restarts": plan.restarts, "warnings": warnings}

@@ -1,127 +1,40 @@
-"""Shares each node's GPUs as asked, and waits until it offers what should result."""
+"""Shares each node's GPUs as asked, waits until it offers what should result, and undoes what fails."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
 from typing import Any
 
 from ..addresses import host_name
 from ..consent import Consent
 from ..errors import GpuFleetError
-from ..hardware.catalogue import Catalogue
 from ..kube.client import Cluster
-from ..kube.kinds import CLUSTER_POLICY, CONFIG_MAP, NODE, Object
+from ..kube.kinds import NODE, Object
 from ..kube.node_wait import NodeState, Outcome, Waiting, judging_nodes, node_results, wait_for_nodes
-from ..kube.objects import MANAGED_BY, dig, full_name, labels_of, name_of
+from ..kube.objects import full_name, labels_of, name_of
 from ..kube.waiter import Watch
-from ..olm.config import Change, apply_changes, labelling, oldest, plan_change, schema_of
-from ..olm.installed import GPU_OPERATOR, USUAL_NAMESPACES
-from ..olm.operator import find_subscription
-from ..olm.settings import merge
-from ..proof.node_gpus import card_of, gpu_users_on, offering_of
-from .mig_profiles import profiles_of
+from ..olm.config import apply_changes
+from ..proof.node_gpus import gpu_users_on, offering_of
+from .gpu_pods import cordon, evict, is_cordoned_for, uncordon
+from .sharing_plan import MIG_LABEL, MIG_OFF, MIG_STATE, PLUGIN_LABEL, Goal, SharingPlanner
 from .sharing_rules import WHOLE_GPU, Sharing
 
-PLUGIN_LABEL, MIG_LABEL, MIG_STATE = (
-    "nvidia.com/device-plugin.config",
-    "nvidia.com/mig.config",
-    "nvidia.com/mig.config.state",
+PURPOSE = "mig"
+AT_WORK = ("pending", "rebooting")
+# The operands start again after a change is undone, however short a wait the change itself was given.
+LEAST_UNDO_SECONDS = 120
+RESET_ADVICE = (
+    "In a VM this card may change its MIG mode only by a reboot. To allow that, add WITH_REBOOT=true to "
+    "migManager.env in nvidia_operator_cluster_policy."
 )
-OWN_CONFIG_MAP = "gpufleet-sharing"
 
 
-@dataclass(frozen=True)
-class _Goal:
-    sharing: Sharing
-    resources: dict[str, int] | None
-    labels: Change | None
-    plugin_key: str | None
-
-
-def _key_for(sharing: Sharing, documents: Mapping[str, str]) -> str:
-    """A key of the site's that means the same is used as it is."""
-    import yaml
-
-    def means_the_same(text: str) -> bool:
-        try:
-            return bool(merge(yaml.safe_load(text), {"flags": None}) == sharing.plugin_config)
-        except yaml.YAMLError:
-            return False
-
-    key = next((key for key, text in sorted(documents.items()) if means_the_same(text)), sharing.plugin_key)
-    if key in documents and not means_the_same(documents[key]):
-        raise GpuFleetError(f"the device plugin's ConfigMap has a key {key} with other settings")
-    return key
-
-
-class _Planner:
-    def __init__(self, cluster: Cluster, params: Mapping[str, Any], check_mode: bool) -> None:
-        self._cluster, self._check_mode = cluster, check_mode
-        self._consent = Consent.parse(params["disrupt_workloads"], "disrupt_workloads")
-        self._catalogue = Catalogue(params.get("catalogue"))
-        self._nodes = {name_of(node): node for node in cluster.items(NODE)}
-        self._policy = oldest(cluster.items(CLUSTER_POLICY))
-        if self._policy is None and not check_mode:
-            raise GpuFleetError("There is no ClusterPolicy. Install the GPU Operator first.")
-        spec = merge(dig(self._policy, "spec"), (params["planned_policy"] or {}) if check_mode else {})
-        self._strategy = dig(spec, "mig", "strategy", default="single")
-        self._plugin = dig(spec, "devicePlugin", "config", default={})
-        subscription = find_subscription(cluster, GPU_OPERATOR)
-        self._namespace = dig(self._policy, "status", "namespace") or dig(
-            subscription, "metadata", "namespace", default=USUAL_NAMESPACES[GPU_OPERATOR]
-        )
-        self._map_name = self._plugin.get("name") or OWN_CONFIG_MAP
-        self._map = cluster.get(CONFIG_MAP, self._map_name, self._namespace)
-
-    def goal(self, name: str, entry: Mapping[str, Any]) -> _Goal:
-        sharing, node = Sharing.read(entry), self._nodes.get(name)
-        if node is None and not self._check_mode:
-            raise GpuFleetError("there is no such Node")
-        cards = entry["gpu_count"] or (node and offering_of(node, self._catalogue).cards)
-        # Until the node shows its card, `A100` may mean one of 40 GB or one of 80, and their profiles differ.
-        fitting = (
-            card for card in self._catalogue.fitting(entry["model"] or "") if sharing.profile in profiles_of(card)
-        )
-        card = card_of(self._catalogue, node) or next(fitting, None) or card_of(self._catalogue, None, entry["model"])
-        resources = sharing.resources(card, cards or 1, self._strategy)
-        if not (cards and resources) and not self._check_mode:
-            raise GpuFleetError("its cards are unknown; give their model and number")
-        needs_key = sharing.replicas > 1 or self._plugin.get("default")
-        key = _key_for(sharing, dig(self._map, "data", default={})) if needs_key else None
-        if node is None:
-            return _Goal(sharing, resources, None, key)
-        was_partitioned = labels_of(node).get(MIG_LABEL, "all-disabled") != "all-disabled"
-        mig = {MIG_LABEL: sharing.mig_config} if sharing.profile or was_partitioned else {}
-        change = labelling(node, {PLUGIN_LABEL: key, **mig})
-        if change.is_needed and not self._consent.covers(name) and (users := gpu_users_on(self._cluster, name)):
-            raise GpuFleetError(
-                f"{', '.join(map(full_name, users))} would lose or have to share its GPUs. Wait for the end, or "
-                "consent with disrupt_workloads (in the role: gpu_sharing_disrupt_workloads)"
-            )
-        return _Goal(sharing, resources, change, key)
-
-    def shared_changes(self, goals: Sequence[_Goal]) -> list[Change]:
-        import yaml
-
-        existing = dig(self._map, "data", default={})
-        keys = {goal.plugin_key: goal.sharing for goal in goals if goal.plugin_key}
-        if not keys:
-            return []
-        data = {key: yaml.safe_dump(sharing.plugin_config) for key, sharing in keys.items() if key not in existing}
-        new_map = CONFIG_MAP.new(self._map_name, self._namespace, metadata={"labels": MANAGED_BY})
-        changes = [Change(CONFIG_MAP, self._map or new_map, data, self._map is not None, "data")]
-        if self._policy:
-            schema = schema_of(self._cluster, CLUSTER_POLICY, self._check_mode)
-            settings = {"devicePlugin": {"config": {"name": self._map_name}}}
-            changes.append(plan_change(CLUSTER_POLICY, schema, self._policy, {}, settings))
-        return changes
-
-
-def sharing_state(node: Object, sharing: Sharing, resources: dict[str, int], state_is_fresh: bool) -> NodeState:
-    """The MIG manager leaves its last verdict in place until it notices the new label, so that alone proves nothing."""
+def sharing_state(node: Object, sharing: Sharing, resources: dict[str, int]) -> NodeState:
+    """The MIG manager says `success` before the device plugin has started again, so that alone proves nothing."""
     labels, offering = labels_of(node), offering_of(node)
-    if state_is_fresh and labels.get(MIG_STATE) == "failed":
+    if labels.get(MIG_STATE) in AT_WORK:
+        return Waiting(f"the MIG manager is {labels[MIG_STATE]}", "Read nvidia-mig-manager's log.")
+    if labels.get(MIG_STATE) == "failed":
         return Outcome(False, f"The MIG manager could not apply {sharing.mig_config}. Read nvidia-mig-manager's log.")
     product = labels.get("nvidia.com/gpu.product", "")
     if sharing.mode == "mig":
@@ -141,20 +54,108 @@ def sharing_state(node: Object, sharing: Sharing, resources: dict[str, int], sta
     return Waiting(seen if offering.allocatable != resources else "its labels have not followed yet", advice)
 
 
-def _await(cluster: Cluster, goals: Mapping[str, _Goal], timeout: float) -> dict[str, Outcome]:
-    fresh = {name for name, goal in goals.items() if not (goal.labels and goal.labels.is_needed)}
+def _label(cluster: Cluster, node: str, key: str) -> str | None:
+    return labels_of(cluster.get(NODE, node) or NODE.new(node)).get(key)
 
+
+def _set_labels(cluster: Cluster, name: str, labels: Mapping[str, str | None]) -> None:
+    """The MIG manager acts only when its label is set anew, and leaves its last verdict until then."""
+
+    def write(values: Mapping[str, str | None]) -> None:
+        cluster.update(NODE, name, None, lambda _node: {"metadata": {"labels": dict(values)}})
+
+    if MIG_LABEL in labels and _label(cluster, name, MIG_LABEL) == labels[MIG_LABEL]:
+        write({MIG_LABEL: None})
+    write({**labels, MIG_STATE: None} if MIG_LABEL in labels else labels)
+
+
+def _await(cluster: Cluster, goals: Mapping[str, Goal], timeout: float) -> dict[str, Outcome]:
     def state_of(node: Object) -> NodeState:
-        name = name_of(node)
-        if labels_of(node).get(MIG_STATE) != "failed":
-            fresh.add(name)
-        return sharing_state(node, goals[name].sharing, goals[name].resources or {}, name in fresh)
+        goal = goals[name_of(node)]
+        if goal.partitions and MIG_STATE not in labels_of(node):
+            return Waiting("the MIG manager has not begun", "See whether a pod of nvidia-mig-manager runs on it.")
+        return sharing_state(node, goal.sharing, goal.resources or {})
 
     return wait_for_nodes(cluster, "the shared GPUs", list(goals), [Watch(NODE)], judging_nodes(state_of), timeout)
 
 
+class _Changer:
+    """Changes the nodes that exist. `before` is each Node as the plan saw it."""
+
+    def __init__(self, cluster: Cluster, goals: Mapping[str, Goal], params: Mapping[str, Any]) -> None:
+        self._cluster, self._goals, self._timeout = cluster, goals, params["wait_timeout"]
+        self._force = Consent.parse(params["force_eviction"], "force_eviction")
+        self._before = {name: goal.labels.item for name, goal in goals.items() if goal.labels}
+        self.changing = [name for name, g in goals.items() if g.labels and (g.labels.is_needed or g.partitions)]
+        self.marked = [name for name, node in self._before.items() if is_cordoned_for(node, PURPOSE)]
+
+    def _users(self, name: str) -> set[str]:
+        return {pod["metadata"]["uid"] for pod in gpu_users_on(self._cluster, name)}
+
+    def _mig_state(self, name: str) -> str | None:
+        return _label(self._cluster, name, MIG_STATE)
+
+    def _kept_because(self, name: str, old_users: set[str]) -> str:
+        """Why the change cannot safely be undone. Empty if it can."""
+        if self._mig_state(name) in AT_WORK:
+            return "The MIG manager is still at work, so the node stays cordoned until the next run."
+        if labels_of(self._before[name]).get(MIG_STATE) == "failed":
+            return "Its layout had failed before too, so there is none to go back to."
+        return "New pods use its GPUs already, so the change stays." if self._users(name) - old_users else ""
+
+    def _undo(self, names: list[str]) -> dict[str, Outcome]:
+        # Without a verdict on the change, there is no MIG manager to wait for.
+        managed = [name for name in names if self._goals[name].partitions and self._mig_state(name)]
+        for name in names:
+            old = labels_of(self._before[name])
+            layout = {MIG_LABEL: old.get(MIG_LABEL, MIG_OFF)} if self._goals[name].partitions else {}
+            _set_labels(self._cluster, name, {PLUGIN_LABEL: old.get(PLUGIN_LABEL), **layout})
+
+        def state_of(node: Object) -> NodeState:
+            name, offered = name_of(node), offering_of(node).allocatable
+            state = labels_of(node).get(MIG_STATE) if name in managed else "success"
+            if state == "failed":
+                return Outcome(False, "Its former layout has failed too.")
+            if state == "success" and offering_of(self._before[name]).allocatable in (offered, {}):
+                return Outcome(True, f"The change is undone, and it offers {offered or 'nothing'}.")
+            return Waiting(f"it offers {offered or 'nothing'}")
+
+        timeout, judge = max(self._timeout, LEAST_UNDO_SECONDS), judging_nodes(state_of)
+        return (
+            wait_for_nodes(self._cluster, "its former sharing", names, [Watch(NODE)], judge, timeout) if names else {}
+        )
+
+    def _after_failures(self, failed: Mapping[str, Outcome], users: Mapping[str, set[str]]) -> dict[str, Outcome]:
+        kept = {name: self._kept_because(name, users[name]) for name in failed}
+        undone = self._undo([name for name, reason in kept.items() if not reason])
+        outcomes = {}
+        for name, outcome in failed.items():
+            advice = RESET_ADVICE if self._goals[name].needs_reset and not self._goals[name].reboots else ""
+            outcomes[name] = Outcome(False, f"{outcome.reason} {kept[name] or undone[name].reason} {advice}".strip())
+        return outcomes
+
+    def run(self) -> dict[str, Outcome]:
+        cluster, goals = self._cluster, self._goals
+        emptied = [name for name in self.changing if goals[name].partitions]
+        try:
+            cordon(cluster, emptied, PURPOSE)
+            forced = [name for name in emptied if self._force.covers(name)]
+            stuck = evict(cluster, emptied, forced, self._timeout, [name for name in emptied if goals[name].reboots])
+            users = {name: self._users(name) for name in self.changing if name not in stuck}
+            for name, goal in goals.items():
+                if name in users and goal.labels:
+                    _set_labels(cluster, name, goal.labels.settings["labels"])
+            outcomes = _await(cluster, {name: goal for name, goal in goals.items() if name not in stuck}, self._timeout)
+            outcomes |= self._after_failures({name: outcomes[name] for name in users if not outcomes[name].ok}, users)
+            return outcomes | {name: Outcome(False, f"{why} Its sharing is unchanged.") for name, why in stuck.items()}
+        finally:
+            uncordon(
+                cluster, [name for name in {*emptied, *self.marked} if self._mig_state(name) not in AT_WORK], PURPOSE
+            )
+
+
 def share(cluster: Cluster, params: Mapping[str, Any], check_mode: bool) -> dict[str, Any]:
-    planner = _Planner(cluster, params, check_mode)
+    planner = SharingPlanner(cluster, params, check_mode)
     entries = {host_name(entry["name"]): entry for entry in params["nodes"]}
     goals, outcomes = {}, {}
     for name, entry in entries.items():
@@ -162,10 +163,23 @@ def share(cluster: Cluster, params: Mapping[str, Any], check_mode: bool) -> dict
             goals[name] = planner.goal(name, entry)
             outcomes[name] = Outcome(True, f"it would offer {goals[name].resources or 'MIG instances'}")
         except GpuFleetError as error:
-            outcomes[name] = Outcome(False, f"Cannot share the GPUs of {name}: {error}.")
-    changes = [*planner.shared_changes(list(goals.values())), *(goal.labels for goal in goals.values() if goal.labels)]
-    result = apply_changes(cluster, changes, check_mode)
+            outcomes[name] = Outcome(False, f"Cannot share the GPUs of {name}: {str(error).rstrip('.')}.")
+    shared, changer = planner.shared_changes(list(goals.values())), _Changer(cluster, goals, params)
+    result = apply_changes(
+        cluster, [*shared, *(goal.labels for goal in goals.values() if goal.labels)], check_mode=True
+    )
     if not check_mode:
-        outcomes |= _await(cluster, goals, params["wait_timeout"])
+        apply_changes(cluster, shared, check_mode)
+        outcomes |= changer.run()
     to_come = any(goal.labels is None and goal.sharing.mode != "none" for goal in goals.values())
-    return {**result, "changed": result["changed"] or to_come, "nodes": node_results(outcomes)}
+    written = list(
+        dict.fromkeys([*result["written"], *(f"Node {name}" for name in (*changer.changing, *changer.marked))])
+    )
+    return {
+        **result,
+        "changed": bool(written) or to_come,
+        "written": written,
+        "gpu_pods": [full_name(pod) for goal in goals.values() for pod in goal.leaving],
+        "rebooted": [name for name, goal in goals.items() if goal.reboots],
+        "nodes": node_results(outcomes),
+    }

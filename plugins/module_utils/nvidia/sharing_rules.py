@@ -10,11 +10,12 @@ from typing import Any
 from ..errors import GpuFleetError
 from ..hardware.models import Model
 from ..kube.kinds import Object
+from .driver_rules import LAST_BRANCH
 from .mig_profiles import BALANCED, layout_of
 
 MODES = ("none", "time-slicing", "mps", "mig")
 WHOLE_GPU = "nvidia.com/gpu"
-MOST_TIME_SLICES, MOST_MPS_CLIENTS, MOST_MPS_CLIENTS_BEFORE_VOLTA = 1024, 48, 16
+MOST_TIME_SLICES, MOST_MPS_CLIENTS, MOST_MPS_CLIENTS_BEFORE_TURING = 1024, 48, 16
 
 
 @dataclass(frozen=True)
@@ -57,8 +58,14 @@ class Sharing:
         """What the node will offer. None for MIG on a card that is not known yet."""
         if self.mode == "mps" and mig_strategy == "mixed":
             raise GpuFleetError("MPS does not work while the ClusterPolicy's mig.strategy is mixed")
-        if self.mode == "mps" and card and card.family == "pascal" and self.replicas > MOST_MPS_CLIENTS_BEFORE_VOLTA:
-            raise GpuFleetError(f"MPS on the {card.name} takes at most {MOST_MPS_CLIENTS_BEFORE_VOLTA} replicas")
+        # The device plugin draws this line at compute capability 7.5, although a V100 itself could take 48.
+        if (
+            self.mode == "mps"
+            and card
+            and card.family in LAST_BRANCH
+            and self.replicas > MOST_MPS_CLIENTS_BEFORE_TURING
+        ):
+            raise GpuFleetError(f"MPS on the {card.name} takes at most {MOST_MPS_CLIENTS_BEFORE_TURING} replicas")
         if self.mode != "mig":
             return {WHOLE_GPU: cards * self.replicas}
         fitting = ("mixed",) if self.profile == BALANCED else ("single", "mixed")

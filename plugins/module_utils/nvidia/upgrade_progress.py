@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import functools
+import re
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from ..kube.client import Cluster
 from ..kube.kinds import CLUSTER_POLICY, NODE, NVIDIA_DRIVER, POD, Object
@@ -14,31 +15,24 @@ from ..kube.pod_state import log_tail
 from ..kube.waiter import Watch
 from ..olm.config import oldest
 from ..proof.node_gpus import offering_of
-from .allocatable import gpu_state, is_driver, operands_on
-from .driver_rules import version_numbers
+from .allocatable import gpu_state, held_by_failures, is_driver, operands_on, upgrade_failure
 from .labels import UPGRADE_DONE, UPGRADE_FAILED, UPGRADE_QUEUED, UPGRADE_STATE, upgrade_state
 
 # Seconds in which the operator, even a new one, marks the nodes whose driver pods it will replace.
 OPERATOR_ACTS_WITHIN = 120
 
 
-def default_driver_image(csv: Object) -> str:
-    deployments = dig(csv, "spec", "install", "spec", "deployments", default=())
-    containers = [c for d in deployments for c in dig(d, "spec", "template", "spec", "containers", default=())]
-    return next((e.get("value", "") for c in containers for e in c.get("env", ()) if e["name"] == "DRIVER_IMAGE"), "")
+def has_image(driver_pods: Iterable[Object], version: str) -> bool:
+    """`version` is the start of a tag, or a digest."""
+    return any(version in c["image"] for pod in driver_pods for c in dig(pod, "spec", "containers", default=()))
 
 
-def _runs(node: Object, pods: Sequence[Object], wanted: str) -> bool:
-    """`wanted` is a version, a digest or an image. Until it runs, `upgrade-done` is the last upgrade's."""
-    if "/" not in wanted and len(version_numbers(wanted)) == 3:
-        return offering_of(node).driver == wanted
-    return any(
-        wanted in container["image"] for pod in filter(is_driver, pods) for container in pod["spec"]["containers"]
-    )
-
-
-def driver_pod_uids(cluster: Cluster, namespace: str) -> set[str]:
-    return {pod["metadata"]["uid"] for pod in cluster.items(POD, namespace) if is_driver(pod)}
+def _runs(node: Object, driver_pods: Sequence[Object], wanted: str) -> bool:
+    """Until it runs, `upgrade-done` is the last upgrade's. GPU Feature Discovery, if it is on, tells the version."""
+    loaded = offering_of(node).driver
+    if loaded and re.fullmatch(r"[0-9]+\.[0-9]+\.[0-9]+", wanted):
+        return loaded == wanted
+    return has_image(driver_pods, wanted)
 
 
 def recently_outdated_pod_uids(cluster: Cluster, csv: Object) -> set[str]:
@@ -61,26 +55,30 @@ def wait_for_drivers(
     """`outgoing`: driver pods that may have the wanted version already, and will still restart."""
     left_alone_from = time.monotonic() + min(OPERATOR_ACTS_WITHIN, timeout / 2)
 
-    def state_of(node: Object, all_pods: Sequence[Object], policies: Sequence[Object]) -> NodeState:
+    def state_of(node: Object, all_pods: list[Object], policies: list[Object], resources: list[Object]) -> NodeState:
         name, stage = name_of(node), upgrade_state(node)
         pods = operands_on(name, all_pods)
-        health = gpu_state(node, None, pods, oldest(policies), functools.partial(log_tail, cluster))
+        drivers = list(filter(is_driver, pods))
+        health = gpu_state(node, None, pods, oldest(policies), functools.partial(log_tail, cluster), resources)
         if stage == UPGRADE_FAILED:
-            cause = health.reason if isinstance(health, Outcome) and not health.ok else "Read its driver pod's log."
-            return Outcome(False, f"The driver upgrade failed on {name}, which stays cordoned. {cause}")
-        is_due = time.monotonic() < left_alone_from and any(pod["metadata"]["uid"] in outgoing for pod in pods)
-        if stage != UPGRADE_DONE or is_due or not _runs(node, pods, wanted[name]):
+            return upgrade_failure(node, health)
+        is_outgoing = any(pod["metadata"]["uid"] in outgoing for pod in drivers)
+        is_well = isinstance(health, Outcome) and health.ok
+        # The operator gives up on a crashing driver only after ten restarts, and never on an image that it cannot pull.
+        if (
+            stage != UPGRADE_QUEUED
+            and not (is_well or is_outgoing)
+            and (not drivers or has_image(drivers, wanted[name]))
+        ):
+            return health
+        is_due = is_outgoing and time.monotonic() < left_alone_from
+        if stage != UPGRADE_DONE or is_due or not _runs(node, drivers, wanted[name]):
             seen = stage if stage != UPGRADE_DONE else "its upgrade has not begun"
             return Waiting(seen, f"See `oc get nodes -L {UPGRADE_STATE}` and the gpu-operator's log.")
         return health
 
     def judge(names: Sequence[str], nodes: list[Object], *lists: list[Object]) -> dict[str, NodeState]:
-        states = judging_nodes(state_of)(names, nodes, *lists)
-        # A failed node takes up the room for unavailable ones, so those in the queue would wait for ever.
-        failed = [name_of(node) for node in nodes if upgrade_state(node) == UPGRADE_FAILED]
-        held = Outcome(False, f"Not upgraded, since the upgrade failed on {', '.join(failed)}.")
-        queued = [name for name, state in states.items() if isinstance(state, Waiting) and state.seen == UPGRADE_QUEUED]
-        return states | dict.fromkeys(queued, held) if failed else states
+        return held_by_failures(judging_nodes(state_of)(names, nodes, *lists), nodes)
 
-    watches = [Watch(NODE), Watch(POD, namespace), Watch(CLUSTER_POLICY)]
+    watches = [Watch(NODE), Watch(POD, namespace), Watch(CLUSTER_POLICY), Watch(NVIDIA_DRIVER)]
     return wait_for_nodes(cluster, "the driver upgrade", list(wanted), watches, judge, timeout)

@@ -58,6 +58,8 @@ def _split_driver(resolved: Resolved) -> tuple[Object, Object]:
         if key in section and (own not in driver or order.index(files[0]) < order.index(files[1])):
             driver[own] = section[key]
         section.pop(key, None)
+    if driver.get("version"):
+        driver.pop("max_branch", None)
     return driver, {key: value for key, value in spec.items() if value != {}}
 
 

@@ -125,7 +125,7 @@ def _rollouts(members: Iterable[Member], named: Sequence[Member], params: Mappin
         given = member.entry.get("pool") or dig(params[member.vendor], "pool") or ""
         pool = given.strip().lower() or f"tuned-{member.recipe.accelerator or 'gpu'}"
         pools.setdefault(pool, {})[member.name] = member.recipe
-    rollouts = tuning_configs({pool: recipes for pool, recipes in pools.items() if names & recipes.keys()})
+    rollouts = tuning_configs({pool: pools[pool] for member in named for pool in pools if member.name in pools[pool]})
     return [{**rollout, "nodes": [name for name in rollout["nodes"] if name in names]} for rollout in rollouts]
 
 

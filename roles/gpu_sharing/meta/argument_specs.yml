@@ -24,7 +24,13 @@ argument_specs:
         default: ""
       gpu_sharing_disrupt_workloads:
         description:
-          - Consent to change a node on which GPU pods run.
+          - Consent to change a node on which GPU pods run. A MIG change evicts them.
+          - "Scope: node."
+        type: bool
+        default: false
+      gpu_sharing_force_eviction:
+        description:
+          - Consent to evict, for a MIG change, a pod that has an emptyDir or no controller.
           - "Scope: node."
         type: bool
         default: false

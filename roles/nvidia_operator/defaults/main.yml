@@ -14,5 +14,6 @@ nvidia_operator_driver_image: ""
 nvidia_operator_kernel_module_type: ""
 nvidia_operator_driver_classes: []
 nvidia_operator_restart_drivers: false
+nvidia_operator_force_eviction: false
 nvidia_operator_drain_check: true
 nvidia_operator_gpu_timeout: 1800

@@ -84,8 +84,8 @@ argument_specs:
         default: ""
       nvidia_operator_driver_classes:
         description:
-          - Other drivers for certain cards, each with name, models, version, and optionally repository,
-            image and kernel_module_type.
+          - Other drivers for certain cards, each with name and models, and optionally version, max_branch,
+            repository, image, kernel_module_type and spec.
           - "Scope: cluster."
         type: list
         default: []
@@ -95,9 +95,15 @@ argument_specs:
           - "Scope: node."
         type: bool
         default: false
+      nvidia_operator_force_eviction:
+        description:
+          - Consent to evict a GPU pod that has an emptyDir or no controller when its node's driver restarts.
+          - "Scope: node."
+        type: bool
+        default: false
       nvidia_operator_drain_check:
         description:
-          - Refuse an upgrade that a disruption budget would stop.
+          - Refuse a driver change that a disruption budget would stop.
           - "Scope: cluster."
         type: bool
         default: true

@@ -23,6 +23,9 @@
     driver: "{{ recipes_result.nvidia.driver | default(__nvidia_operator_driver) }}"
     driver_classes: "{{ recipes_result.nvidia.driver_classes | default(nvidia_operator_driver_classes) }}"
     restart_drivers: "{{ __nvidia_operator_settings.consent.nvidia_operator_restart_drivers }}"
+    force_eviction: "{{ __nvidia_operator_settings.consent.nvidia_operator_force_eviction }}"
+    drain_check: "{{ nvidia_operator_drain_check }}"
+    wait_timeout: "{{ nvidia_operator_gpu_timeout }}"
     left_out_nodes: "{{ __nvidia_operator_settings.left_out }}"
     tenancy:
       mode: "{{ gpu_tenancy_mode | default('') }}"

@@ -4,6 +4,11 @@
   register: __nvidia_operator_settings
   run_once: true
 
+- name: Resolve the recipes, if their stage has not
+  ansible.builtin.include_role: {name: gpufleet.openshift.recipes, tasks_from: resolve}
+  when: recipes_result is undefined
+  run_once: true
+
 - name: The operator and the drivers are upgraded
   run_once: true
   delegate_to: localhost
@@ -12,8 +17,10 @@
     - name: The upgrade is planned
       gpufleet.openshift.nvidia_upgrade: &upgrade
         version: "{{ nvidia_operator_version }}"
-        driver: "{{ __nvidia_operator_driver }}"
-        driver_classes: "{{ nvidia_operator_driver_classes }}"
+        nodes: "{{ __nvidia_operator_nodes | community.general.keep_keys(target=['name', 'model']) }}"
+        driver: "{{ recipes_result.nvidia.driver | default(__nvidia_operator_driver) }}"
+        driver_classes: "{{ recipes_result.nvidia.driver_classes | default(nvidia_operator_driver_classes) }}"
+        force_eviction: "{{ __nvidia_operator_settings.consent.nvidia_operator_force_eviction }}"
         restart_drivers: "{{ __nvidia_operator_settings.consent.nvidia_operator_restart_drivers }}"
         left_out_nodes: "{{ __nvidia_operator_settings.left_out }}"
         drain_check: "{{ nvidia_operator_drain_check }}"
@@ -29,6 +36,7 @@
           operator: "{{ __nvidia_operator_plan.operator }}"
           drivers_that_restart: "{{ __nvidia_operator_plan.restarts }}"
           gpu_pods_that_end: "{{ __nvidia_operator_plan.gpu_pods }}"
+      when: __nvidia_operator_plan.operator is truthy
 
     - name: Each node runs the new driver
       gpufleet.openshift.nvidia_upgrade: *upgrade
@@ -40,4 +48,4 @@
       gpufleet.openshift.gpu_tenancy_guard:
         state: extended
         wait_timeout: "{{ nvidia_operator_gpu_timeout }}"
-      when: not ansible_check_mode
+      when: not ansible_check_mode and __nvidia_operator_plan.operator is truthy

@@ -5,7 +5,7 @@ import pytest
 from lab.api import manifest
 from lab.catalog import GPU_OPERATOR
 from lab.sandbox import wait_until
-from tests.support.operators import NAMESPACE, install, offered, start_gpu_pod, wait, with_gpu_operator
+from tests.support.operators import NAMESPACE, install, offered, plan_and_run, start_gpu_pod, wait, with_gpu_operator
 from tests.support.running import failure_of, run_module, succeeds
 
 H100, T4, V100 = "compute-0", "compute-1", "compute-2"
@@ -94,16 +94,41 @@ def test_a_stale_success_is_not_taken_for_the_new_layout(cluster):
     assert cluster.api.get("Node", H100)["metadata"]["labels"]["nvidia.com/gpu.product"].endswith("-MIG-4g.40gb")
 
 
-def test_a_layout_that_the_manager_cannot_apply_ends_the_wait(cluster):
-    [node] = share(cluster, {"name": H100, "mode": "mig", "profile": "1g.10gb+me"})["nodes"]
-    assert not node["ok"] and "could not apply all-1g.10gb.me" in node["reason"]
+def test_a_mig_change_evicts_the_gpu_pods_with_consent_for_that_node(cluster):
+    start_gpu_pod(cluster, "notebook", H100)
+    arguments = {"nodes": [{"name": H100, "mode": "mig", "profile": "1g.10gb+me"}], "disrupt_workloads": [H100]}
+    [node] = share(cluster, *arguments["nodes"], disrupt_workloads=True, force_eviction=[T4])["nodes"]
+    assert not node["ok"] and "default/notebook on compute-0 has no controller" in node["reason"]
+    result = plan_and_run(cluster, "nvidia_sharing", {**arguments, "force_eviction": [H100]})
+    assert result["nodes"][0]["ok"] and result["gpu_pods"] == ["default/notebook"]
+    assert not cluster.api.list("Pod", "default") and not cluster.api.get("Node", H100)["spec"].get("unschedulable")
+
+
+def test_a_change_that_fails_is_undone(cluster):
+    cluster.set_faults("mig-needs-reset", "mps-fails")
+    [mig] = share(cluster, {"name": H100, "mode": "none"})["nodes"]
+    [mps] = share(cluster, {"name": T4, "mode": "mps", "replicas": 3}, wait_timeout=2)["nodes"]
+    cluster.set_faults()
+    assert not mig["ok"] and not mps["ok"] and "is undone" in mps["reason"]
+    assert "could not apply all-disabled" in mig["reason"] and "is undone" in mig["reason"]
+    assert [offered(cluster, name) for name in (H100, T4)] == ["2", "4"]
+
+
+def test_a_layout_that_has_failed_is_tried_again(cluster):
+    pod = start_gpu_pod(cluster, "in-the-way", H100)
+    cluster.api.patch(cluster.api.get("Node", H100), {"metadata": {"labels": {"nvidia.com/mig.config": "all-2g.20gb"}}})
+    wait_until(lambda: "failed" in cluster.api.get("Node", H100)["metadata"]["labels"].values(), "the failure")
+    cluster.api.delete(pod, gracePeriodSeconds=0)
+    result = plan_and_run(cluster, "nvidia_sharing", {"nodes": [{"name": H100, "mode": "mig", "profile": "2g.20gb"}]})
+    assert result["written"] == [f"Node {H100}"] and offered(cluster, H100) == "6"
 
 
 def test_running_gpu_pods_need_consent(cluster):
     pod, wish = start_gpu_pod(cluster, "training", T4), {"name": T4, "mode": "mps", "replicas": 2}
     [node] = share(cluster, wish)["nodes"]
     assert not node["ok"] and "default/training" in node["reason"] and offered(cluster, T4) == "4"
-    assert share(cluster, wish, disrupt_workloads=True)["nodes"][0]["ok"] and offered(cluster, T4) == "2"
+    result = plan_and_run(cluster, "nvidia_sharing", {"nodes": [wish], "disrupt_workloads": True})
+    assert result["nodes"][0]["ok"] and offered(cluster, T4) == "2" and result["gpu_pods"] == []
     cluster.api.delete(pod)
     wait_until(lambda: not cluster.api.list("Pod", "default"), "the pod to go")
 

@@ -54,7 +54,9 @@ def test_a_version_that_cannot_be_reached_is_refused(cluster, arguments, cause):
 
 
 def test_a_budget_that_would_stop_it_and_gpu_pods_without_consent_are_refused(cluster):
-    start_gpu_pod(cluster, "training", T4, app="training")
+    start_gpu_pod(
+        cluster, "training", T4, owner=cluster.api.create(manifest("ConfigMap", "owner", "default")), app="training"
+    )
     rule = {"minAvailable": 1, "selector": {"matchLabels": {"app": "training"}}}
     budget = cluster.api.create(manifest("PodDisruptionBudget", "keep", "default", spec=rule))
     wait_until(
@@ -89,12 +91,26 @@ def test_an_old_card_must_be_pinned_before_the_operator_drops_it(cluster):
     assert installed(cluster) == "26.7.0" and [version for version, _ in drivers(cluster)] == ["580.95.05"] * 2
 
 
+def test_from_26_7_the_operator_itself_moves_the_nodes_to_their_classes(cluster):
+    arguments = {"driver_classes": [{"name": "t4", "models": ["T4"], "kernel_module_type": "open"}]}
+    result = succeeds(upgrade(cluster, **arguments))
+    assert [node["ok"] for node in result["nodes"]] == [True, True] and drivers(cluster) == [("580.95.05", None)] * 2
+    apps = {pod["metadata"]["labels"]["app"] for pod in cluster.api.list("Pod", NAMESPACE)}
+    assert {app for app in apps if "driver" in app} == {
+        f"nvidia-gpu-driver-gpufleet-{name}" for name in ("t4", "default")
+    }
+
+
 def test_a_failed_driver_ends_the_wait_with_its_log(cluster):
     def states():
         return {n["metadata"]["labels"].get("nvidia.com/gpu-driver-upgrade-state") for n in cluster.api.list("Node")}
 
     wait_until(lambda: states() == {None, "upgrade-done"}, "the last upgrade")
     cluster.set_faults("driver-unsigned")
-    first, second = succeeds(upgrade(cluster, driver={"version": "580.126.20"}))["nodes"]
+    newer = {"version": "580.126.20"}
+    nodes = succeeds(upgrade(cluster, driver=newer, driver_classes=[{"name": "t4", "models": ["T4"], **newer}]))[
+        "nodes"
+    ]
+    second, first = sorted(nodes, key=lambda node: "Key was" in node["reason"])
     assert not first["ok"] and "Key was rejected by service" in first["reason"]
-    assert not second["ok"] and f"failed on {T4}" in second["reason"]
+    assert not second["ok"] and f"failed on {first['name']}" in second["reason"]

@@ -62,11 +62,11 @@ def test_each_passes_on_its_own_hardware_and_in_a_strict_dry_run(cluster, intent
     [policy], [config] = cluster.api.list("ClusterPolicy"), cluster.api.list("DeviceConfig")
     for name in PROFILES:
         settings = resolved(OURS, name, intent).settings
-        dry_run(cluster, "ClusterPolicy", policy, merge(settings["cluster_policy"], {"driver": settings["driver"]}))
+        dry_run(cluster, "ClusterPolicy", policy, settings["cluster_policy"])
         dry_run(cluster, "DeviceConfig", config, settings["device_config"])
     example = next(e for e in examples(cluster) if e["kind"] == "NVIDIADriver")
     for entry in found["nvidia"]["driver_classes"]:
-        item = merge(example, {"spec": {**entry["spec"], "version": entry.get("version")}})
+        item = merge(example, {"spec": {**entry["spec"], "version": entry.get("version", "580.126.20")}})
         cluster.api.request("POST", path_of("NVIDIADriver"), item, dryRun="All", fieldValidation="Strict")
     assert [rollout["pool"] for rollout in found["rollouts"]] == [
         f"tuned-{n}" for n in ("gh200", "gb200", "gb300", "mi300x")

@@ -1,5 +1,6 @@
 """Recipes through Ansible: the plugins, and site.yml."""
 
+from lab.catalog import driver_image
 from lab.hardware import profile
 from lab.nodes import record_devices
 from lab.scenarios import KVM_1, gpu_node
@@ -42,7 +43,8 @@ def test_each_card_gets_its_driver_its_settings_and_on_request_its_tuning(lab, s
     run = site(nodes, **settings)
     assert run.returncode == 0 and "595.91.07" in run.output, run.output
     drivers = {item["metadata"]["name"]: item["spec"] for item in api.list("NVIDIADriver")}
-    assert drivers["gpufleet-v100"]["version"] == "580.126.20" and drivers["gpufleet-h100"]["gdrcopy"]["enabled"]
+    assert driver_image("580.173.02").endswith(drivers["gpufleet-v100"]["version"])
+    assert drivers["gpufleet-h100"]["gdrcopy"]["image"] == "gdrdrv"
     assert api.list("ClusterPolicy")[0]["spec"]["mig"]["strategy"] == "mixed"
     assert files_on(api, NODE)["/etc/sysctl.d/90-gpufleet.conf"] == b"vm.swappiness = 010\n"
     assert {name: count for name, count in reboots(api).items() if count} == {NODE: 1}

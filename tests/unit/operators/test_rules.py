@@ -10,9 +10,11 @@ from plugins.module_utils.hardware.catalogue import Catalogue
 from plugins.module_utils.hardware.models import MODELS
 from plugins.module_utils.nfd.instance import image_warnings, starting_point
 from plugins.module_utils.nfd.rules import hides_nvidia
+from plugins.module_utils.nvidia.driver_classes import read_classes
 from plugins.module_utils.nvidia.driver_rules import DriverWish, misfits
+from plugins.module_utils.nvidia.driver_specs import DEFAULT_TOLERATION
 from plugins.module_utils.nvidia.mig_profiles import layout_of, profiles_of
-from plugins.module_utils.nvidia.policy import DEFAULT_TOLERATION, keeping_default_toleration, read_classes
+from plugins.module_utils.nvidia.policy import keeping_default_toleration
 from plugins.module_utils.nvidia.sharing import share
 from plugins.module_utils.nvidia.sharing_rules import Sharing
 from plugins.module_utils.olm.install_state import Failed, NeedsApproval, install_state
@@ -104,6 +106,7 @@ def test_our_profiles_agree_with_nvidias():
         ({"mode": "time-slicing", "replicas": True}, "T4", "single", "from 2"),
         ({"mode": "mps", "replicas": 49}, "T4", "single", "to 48"),
         ({"mode": "mps", "replicas": 17}, "P100", "single", "at most 16"),
+        ({"mode": "mps", "replicas": 17}, "V100", "single", "at most 16"),
         ({"mode": "mps", "replicas": 2}, "T4", "mixed", "mixed"),
         ({"mode": "mig"}, "A30", "single", "needs a profile"),
         ({"mode": "mig", "profile": "1g.5gb"}, "A30", "single", "only 1g.6gb"),
@@ -194,5 +197,11 @@ def test_a_failed_resolution_is_out_of_date_while_the_bundle_is_unpacked(unpacki
 @pytest.mark.parametrize(("profile", "fits"), [("3g.20gb", True), ("3g.40gb", True), ("3g.47gb", False)])
 def test_before_a_node_exists_a_profile_must_fit_one_of_the_cards_that_its_model_can_mean(profile, fits):
     entry = {"name": "new", "model": "A100", "gpu_count": 1, "mode": "mig", "profile": profile}
-    params = {"nodes": [entry], "disrupt_workloads": False, "planned_policy": {}}
+    params = {
+        "nodes": [entry],
+        "disrupt_workloads": False,
+        "force_eviction": False,
+        "wait_timeout": 0,
+        "planned_policy": {},
+    }
     assert share(FakeCluster(), params, check_mode=True)["nodes"][0]["ok"] == fits

@@ -7,7 +7,7 @@ from plugins.module_utils.kube.kinds import CLUSTER_POLICY, CSV, NODE, POD, SUBS
 from plugins.module_utils.kube.objects import timestamp
 from plugins.module_utils.nvidia import upgrade, upgrade_progress
 from plugins.module_utils.nvidia.labels import UPGRADE_STATE
-from plugins.module_utils.nvidia.upgrade_progress import driver_pod_uids, wait_for_drivers
+from plugins.module_utils.nvidia.upgrade_progress import wait_for_drivers
 from plugins.module_utils.olm.installed import GPU_OPERATOR
 from tests.unit.operators.fake_cluster import FakeCluster
 
@@ -25,7 +25,7 @@ def with_pinned_driver():
 
 
 def wait(cluster):
-    return wait_for_drivers(cluster, {"a": "580.95.05"}, "gpu", 120, driver_pod_uids(cluster, "gpu"))["a"]
+    return wait_for_drivers(cluster, {"a": "580.95.05"}, "gpu", 120, [cluster.objects[2]["metadata"]["uid"]])["a"]
 
 
 def test_a_pinned_driver_is_not_done_before_the_new_operator_has_restarted_it():
@@ -78,7 +78,9 @@ def test_a_restart_that_is_still_to_come_is_awaited(monkeypatch, csv_age, policy
         "driver": driver,
         "driver_classes": [],
         "left_out_nodes": [],
+        "nodes": [{"name": "a", "model": "T4"}],
         "restart_drivers": False,
+        "force_eviction": False,
         "drain_check": False,
         "wait_timeout": 120,
     }

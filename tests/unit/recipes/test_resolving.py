@@ -157,12 +157,12 @@ def test_each_shipped_constraint_has_its_source_and_each_accelerator_its_profile
 
 def test_different_drivers_become_classes_that_carry_their_extras():
     v100, t4, h100 = resolved(OURS, "v100"), resolved(OURS, "t4"), resolved(OURS, "h100", "training")
-    assert nvidia_settings([v100], False, False).driver == {"version": "580.126.20"}
+    assert nvidia_settings([v100], False, False).driver == {"max_branch": 580}
     assert nvidia_settings([t4, h100], False, False).spec == {"gdrcopy": {"enabled": True}}
     mixed = nvidia_settings([v100, t4, h100], False, False)
     assert (mixed.spec, mixed.driver) == ({}, {})
-    assert [(c["name"], c.get("version"), c["spec"]) for c in mixed.driver_classes] == [
-        ("v100", "580.126.20", {}),
+    assert [(c["name"], c.get("max_branch"), c["spec"]) for c in mixed.driver_classes] == [
+        ("v100", 580, {}),
         ("h100", None, {"gdrcopy": {"enabled": True}}),
     ]
 
