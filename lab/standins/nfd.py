@@ -65,7 +65,7 @@ def node_features(spec: Object, rules: list[Object], devices: list[PciDevice], s
     features = {
         label: value
         for source, labels in by_source.items()
-        if _is_on(source, core.get("sources", core.get("labelSources", ["all"])))
+        if _is_on(source, list(core.get("sources") or core.get("labelSources", ["all"])))
         for label, value in labels.items()
         if re.search(core.get("labelWhiteList") or "", label)
     }

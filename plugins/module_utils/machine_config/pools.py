@@ -37,7 +37,9 @@ def selects_config(pool: Object, labels: Mapping[str, str]) -> bool:
 def pools_selecting(node: Object, pools: Iterable[Object]) -> list[str]:
     """Those that count: master before custom pools, and these before worker. With several, none updates the node."""
     selectors = {name_of(pool): dig(pool, "spec", "nodeSelector") for pool in pools}
-    names = [name for name, given in selectors.items() if given and label_selector(given).matches(labels_of(node))]
+    # To the operator, a selector that asks for nothing matches nothing.
+    asking = {name: label_selector(given) for name, given in selectors.items() if given and any(given.values())}
+    names = [name for name, selector in asking.items() if selector.matches(labels_of(node))]
     return [MASTER] if MASTER in names else [name for name in names if name != WORKER] or names
 
 

@@ -28,7 +28,11 @@ def _entry(file: File, in_place: Object | None) -> Object:
     """Keeps the encoding of a file that the nodes already have, since another would reboot them."""
     if in_place and read_entry(in_place) == file:
         return {key: value for key, value in in_place.items() if key != "filesystem"}
-    return file.as_entry()
+    entry = file.as_entry()
+    # Before 4.11 the file would inherit the compression of the one that it replaces.
+    if dig(in_place, "contents", "compression"):
+        entry["contents"]["compression"] = ""
+    return entry
 
 
 def wanted_object(

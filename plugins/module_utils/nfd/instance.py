@@ -18,6 +18,7 @@ from ..olm.config import apply_changes, oldest, plan_change, schema_of
 from ..olm.settings import merge
 from ..proof.node_gpus import labelled_vendors
 from .rules import hides_nvidia, plan_rule
+from .settings import label_warnings
 
 # In between, the operator has no default image. Some 4.17 have none either, and their example then names one.
 IMAGE_NEEDED_FROM, IMAGE_NEEDED_UNTIL, IMAGE_FREEZES_FROM = (4, 12), (4, 17), (4, 18)
@@ -48,6 +49,7 @@ def ensure_instance(cluster: Cluster, params: Mapping[str, Any], check_mode: boo
     start = starting_point(params["example"] or {}, params["namespace"], release)
     instance = plan_change(NFD_INSTANCE, schema, oldest(cluster.items(NFD_INSTANCE)), start, params["spec"] or {})
     warnings = image_warnings(str(instance), instance.after, release)
+    warnings += label_warnings(str(instance), instance.after, dict.fromkeys(params["vendors"]))
     vendors = [v for v in dict.fromkeys(params["vendors"]) if v == "amd" or hides_nvidia(instance.after)]
     catalogue = Catalogue(params["catalogue"])
     rules = [plan_rule(cluster, vendor, params["namespace"], release, catalogue) for vendor in vendors]

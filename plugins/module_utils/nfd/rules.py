@@ -12,6 +12,7 @@ from ..kube.client import Cluster
 from ..kube.kinds import Kind, Object
 from ..kube.objects import dig
 from ..olm.config import ANY_SCHEMA, Change, plan_change
+from .settings import has_pci, passes, worker_config
 
 # Every release that has rules has this group; later ones copy its rules into upstream's.
 RULE = Kind("nfd.openshift.io/v1alpha1", "NodeFeatureRule", "nodefeaturerules", True)
@@ -22,15 +23,18 @@ NVIDIA_LABEL, AMD_LABEL = f"{NFD}pci-10de.present", f"{NFD}amd-gpu"
 
 def hides_nvidia(instance_spec: Object) -> bool:
     """Whether these settings give a card of either class a label that the GPU Operator does not know, or none."""
-    import yaml
-
-    try:
-        pci = dig(yaml.safe_load(dig(instance_spec, "workerConfig", "configData", default="")), "sources", "pci")
-    except yaml.YAMLError:
+    config = worker_config(instance_spec)
+    if config is None or not has_pci(dig(config, "core", "sources", default=dig(config, "core", "labelSources"))):
         return True
+    pci = dig(config, "sources", "pci")
     fields = set(map(str, dig(pci, "deviceLabelFields") or ["class", "vendor"]))
     prefixes = tuple(str(prefix).lower() for prefix in dig(pci, "deviceClassWhitelist", default=["03"]))
-    return fields - {"class"} != {"vendor"} or not all(known.startswith(prefixes) for known in NVIDIA_CLASSES)
+    labels = [f"pci-{f'{known}_' if 'class' in fields else ''}10de.present" for known in NVIDIA_CLASSES]
+    return (
+        fields - {"class"} != {"vendor"}
+        or not all(known.startswith(prefixes) for known in NVIDIA_CLASSES)
+        or not all(passes(dig(config, "core", "labelWhiteList"), label) for label in labels)
+    )
 
 
 def _pci_device(vendor: str, key: str, values: list[str]) -> Object:

@@ -4,7 +4,7 @@ import gzip
 import pytest
 
 from lab.api import timestamp
-from lab.standins.rendering import file_config
+from lab.standins.rendering import contents, file_config
 from plugins.module_utils.consent import Consent
 from plugins.module_utils.errors import GpuFleetError
 from plugins.module_utils.machine_config.gpu_pool import gpu_pool_name, new_pool
@@ -216,3 +216,18 @@ def test_modes(given, mode):
 def test_unclear_files_are_refused(file):
     with pytest.raises(GpuFleetError):
         read(**file)
+
+
+def test_a_pool_whose_node_selector_asks_for_nothing_has_no_nodes():
+    pool = new_pool("odd")
+    pool["spec"]["nodeSelector"] = {"matchLabels": {}}
+    state = settled(pool)
+    assert members_by_pool(state.nodes.values(), state.pools.values())["odd"] == []
+
+
+def test_before_4_11_a_file_does_not_inherit_the_compression_of_the_one_it_replaces():
+    packed = file_config("50-packed", "worker", "/etc/x", gzip.compress(b"old"))
+    packed["spec"]["config"]["storage"]["files"][0]["contents"]["compression"] = "gzip"
+    [write] = plan(settled(packed, version=(4, 10, 3))).writes
+    after = settled(packed, write.after, version=(4, 10, 3))
+    assert contents(after.rendered["rendered-worker"]["spec"])["/etc/x"] == b"x"

@@ -1,0 +1,45 @@
+"""What the collection makes of NFD's settings, beside the labels that the stand-in then writes."""
+
+import pytest
+import yaml
+
+from lab.hardware import profile
+from lab.standins.nfd import node_features
+from plugins.module_utils.kube.kinds import NFD_INSTANCE
+from plugins.module_utils.nfd.instance import ensure_instance
+from plugins.module_utils.nfd.rules import RULE
+from plugins.module_utils.olm.config import ANY_SCHEMA
+from tests.unit.operators.fake_cluster import FakeCluster
+
+KNOWN_TO_THE_OPERATOR = {"pci-10de.present", "pci-0300_10de.present", "pci-0302_10de.present"}
+
+
+@pytest.mark.parametrize(
+    ("core", "master", "rules", "named"),
+    [
+        ({}, "", 0, None),
+        ({"labelSources": ["cpu", "pci"], "labelWhiteList": "^(pci|system)-"}, "pci-|system", 0, None),
+        ({"labelSources": ["all", "-pci"]}, "", 1, None),
+        ({"sources": ["cpu", "system"], "labelSources": ["all"]}, "", 1, None),
+        ({"labelWhiteList": "^system-"}, "", 1, None),
+        ({"featureSources": ["all", "-pci"]}, "", 0, "core.featureSources"),
+        ({}, "^cpu-", 0, "spec.labelWhiteList"),
+    ],
+)
+def test_the_card_is_labelled_or_the_setting_that_prevents_it_is_named(monkeypatch, core, master, rules, named):
+    monkeypatch.setattr("plugins.module_utils.nfd.instance.schema_of", lambda *_: ANY_SCHEMA)
+    spec = {"workerConfig": {"configData": yaml.safe_dump({"core": core})}, "labelWhiteList": master}
+    cluster = FakeCluster(NFD_INSTANCE.new("site", "nfd", metadata={"creationTimestamp": "2026"}, spec=spec))
+    params = {
+        "example": {},
+        "namespace": "nfd",
+        "spec": {},
+        "vendors": ["nvidia"],
+        "catalogue": [],
+        "left_out_nodes": [],
+    }
+    warnings = ensure_instance(cluster, params, False)["warnings"]
+    made = [rule for item in cluster.items(RULE) for rule in item["spec"]["rules"]]
+    labels = node_features(spec, made, list(profile("L40S").devices), {})
+    assert (len(made), bool(KNOWN_TO_THE_OPERATOR & labels.keys())) == (rules, named is None)
+    assert [named in warning for warning in warnings] == ([True] if named else [])
