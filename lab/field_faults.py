@@ -17,7 +17,7 @@ from lab.nodes import ready_condition
 from lab.standins.base import condition
 from lab.standins.nfd import PREFIX
 from lab.tampering import Tampering
-from lab.toolkit import STRATEGY
+from lab.toolkit import ACCEPT_VARIABLE, STRATEGY, VARIABLE
 
 GPU_NODE, PLAIN_NODE, NEW_NODE = "compute-0", "compute-1", "gpu-9.ocp4.example.com"
 OPERANDS, MCO = "nvidia-gpu-operator", "machineconfiguration.openshift.io/"
@@ -281,12 +281,22 @@ FAULTS: dict[str, tuple[str, Fault]] = {
     "bad card": (GPU_NODE, _offering("1", "2")),
     "no plugin": (GPU_NODE, NO_GPU),
     "rejected": (GPU_NODE, _pod("job", "team", {"phase": "Failed", "reason": "UnexpectedAdmissionError"})),
-    "notebook": (GPU_NODE, _pod("notebook", "team", {"phase": "Running"}, runtimeClassName="nvidia")),
+    "notebook": (
+        GPU_NODE,
+        _all(_policy(toolkit={"env": None}), _pod("notebook", "team", {"phase": "Running"}, runtimeClassName="nvidia")),
+    ),
     "wrong mix": (GPU_NODE, _policy(devicePlugin={"env": [{"name": STRATEGY, "value": "volume-mounts"}]})),
     "refused by the toolkit": (
         GPU_NODE,
-        _pod(
-            "job", "team", _waiting("CreateContainerError", "insufficient privileges to read device list from envvar")
+        _all(
+            _policy(toolkit={"env": [{"name": ACCEPT_VARIABLE, "value": "false"}]}),
+            _pod(
+                "job",
+                "team",
+                {**_waiting("CrashLoopBackOff"), "phase": "Running"},
+                runtimeClassName="nvidia",
+                containers=[{"name": "main", "image": "cuda", "env": [{"name": VARIABLE, "value": "all"}]}],
+            ),
         ),
     ),
 }

@@ -106,14 +106,15 @@ def _brownfield(lab: Lab) -> NodesAndVariables:
     record_devices(lab.sandbox.folder, "compute-0", profile("T4").devices)
     lab.cluster.start_standins(*STANDINS)
     brownfield.install(lab.cluster)
-    return gpu_node(1, KVM_1, "L40S"), {}
+    # The guard's settings would have to go through Argo CD's repository.
+    return gpu_node(1, KVM_1, "L40S"), {"gpu_tenancy_mode": "audit"}
 
 
 def _mixed(lab: Lab) -> NodesAndVariables:
-    """An NVIDIA node with MIG, and an AMD node of which the inventory gives only the card's address."""
+    """An NVIDIA node with MIG, and an AMD node of which the inventory gives only the card's address. With taints."""
     _default(lab)
     nvidia = gpu_node(1, KVM_1, "H100", gpu_sharing_mode="mig", gpu_sharing_profile="1g.10gb")
-    return nvidia | gpu_node(2, KVM_2, "", gpu_node_gpus=["0000:33:00.0"]), {}
+    return nvidia | gpu_node(2, KVM_2, "", gpu_node_gpus=["0000:33:00.0"]), {"gpu_tenancy_mode": "enforce"}
 
 
 def _tenancy(lab: Lab) -> NodesAndVariables:

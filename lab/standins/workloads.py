@@ -1,7 +1,13 @@
-"""What the lab's containers do. Fault `cuda-fails`: vectoradd fails even on a working driver."""
+"""What the lab's containers do. Fault `cuda-fails`: vectoradd fails even on a working driver.
+
+As in the real one, a toolkit pod that replaces another is Ready before it has put its hook back. Fault
+`toolkit-ignores-mounts`: the toolkit is one that takes no devices from volume mounts.
+"""
 
 from __future__ import annotations
 
+import time
+from datetime import datetime
 from pathlib import Path
 
 from lab import toolkit
@@ -15,6 +21,7 @@ SIMULATED = "(simulated GPU: this is the gpufleet lab, and no GPU code ran)\n"
 VECTORADD_START = f"[Vector addition of 50000 elements]\n{SIMULATED}"
 TOOLKIT_APP, PLUGIN_APP = "nvidia-container-toolkit-daemonset", "nvidia-device-plugin-daemonset"
 DRIVER_VERSION = "lab/driver-version"
+TOOLKIT_SLEEP_SECONDS = 5
 
 
 def log_file(folder: Path, pod: Object) -> Path:
@@ -31,8 +38,16 @@ def running_driver(standin: StandIn, node: str) -> Object | None:
     return next((pod for pod in own if DRIVER_VERSION in pod["metadata"].get("annotations", {})), None)
 
 
+def lacks_its_hook(pod: Object) -> bool:
+    labels = labels_of(pod)
+    if labels.get("app") != TOOLKIT_APP or toolkit.CDI_ENABLED in toolkit.env_of(pod["spec"]["containers"][0]):
+        return False
+    age = time.time() - datetime.fromisoformat(pod["metadata"]["creationTimestamp"]).timestamp()
+    return labels.get("pod-template-generation", "1") != "1" and age < TOOLKIT_SLEEP_SECONDS
+
+
 def _operand_env(standin: StandIn, node: str, app: str) -> dict[str, str] | None:
-    own = filter(is_ready, standin.view.pods_on(node))
+    own = (pod for pod in standin.view.pods_on(node) if is_ready(pod) and not lacks_its_hook(pod))
     return next((toolkit.env_of(pod["spec"]["containers"][0]) for pod in own if labels_of(pod).get("app") == app), None)
 
 
@@ -41,6 +56,8 @@ def _visible_gpus(standin: StandIn, pod: Object, node: str) -> set[int]:
     runtime, plugin = (_operand_env(standin, node, app) for app in (TOOLKIT_APP, PLUGIN_APP))
     if runtime is None or plugin is None:
         return set()
+    if "toolkit-ignores-mounts" in standin.settings.faults:
+        runtime.pop(toolkit.ACCEPT_MOUNTS, None)
     return toolkit.visible_gpus(pod, pod["spec"]["containers"][0], len(cards), runtime, plugin)
 
 

@@ -1,6 +1,7 @@
 from lab.scenarios import KVM_1, KVM_2
 from lab.standins.machine_config import reboots
 from tests.support.servers import assert_gpu_node, assert_operators_run_and_cuda_passed, molecule_lab, objects
+from tests.support.tenants import gpus_seen
 
 lab = molecule_lab("default")
 
@@ -22,3 +23,9 @@ def test_four_certificates_were_issued():
 def test_no_node_rebooted_and_no_machine_config_was_written():
     assert set(reboots(lab.cluster.api).values()) == {0}
     assert [entry for entry in lab.cluster.writes() if "machineconfig" in entry["requestURI"]] == []
+
+
+def test_the_guard_came_with_the_cluster_policy_and_no_taint():
+    assert [w["verb"] for w in lab.cluster.writes() if w["objectRef"]["resource"] == "clusterpolicies"] == ["create"]
+    assert gpus_seen(lab.cluster, "openshift", "gpu-1.ocp4.example.com", runtimeClassName="nvidia") == 0
+    assert "nvidia.com/gpu" not in str([node["spec"] for node in objects(lab, "v1", "Node").values()])

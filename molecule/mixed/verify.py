@@ -19,6 +19,7 @@ def test_the_amd_node_offers_its_gpu():
 
 def test_each_passed_its_vendors_test():
     logs = [file.read_text() for file in lab.sandbox.folder.glob("pod-logs/*")]
+    logs = [log for log in logs if not log.startswith("null")]  # the guard's looks at /dev
     assert sorted(("Test PASSED" in log, "gfx" in log) for log in logs) == [(False, True), (True, False)]
 
 
@@ -26,6 +27,12 @@ def test_only_the_amd_node_got_the_blacklist_and_rebooted():
     path = "/etc/modprobe.d/amdgpu-blacklist.conf"
     assert [name for name in objects(lab, "v1", "Node") if path in files_on(lab.cluster.api, name)] == [AMD]
     assert {name: count for name, count in reboots(lab.cluster.api).items() if count} == {AMD: 1}
+
+
+def test_the_guard_was_enforced_without_a_second_write_to_the_device_config():
+    nodes = objects(lab, "v1", "Node")
+    assert [nodes[name]["spec"]["taints"][0]["key"] for name in (NVIDIA, AMD)] == ["nvidia.com/gpu", "amd.com/gpu"]
+    assert [w["verb"] for w in lab.cluster.writes() if w["objectRef"]["resource"] == "deviceconfigs"] == ["create"]
 
 
 def test_the_verification_knows_the_amd_node_without_asking_its_hypervisor():

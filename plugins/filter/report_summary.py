@@ -43,13 +43,14 @@ def _finding(finding: Mapping[str, Any]) -> str:
 def report_summary(report: Mapping[str, Any]) -> dict[str, Any]:
     is_plan = report["kind"] == "plan"
     nodes = [{**node, "node": node["name"]} for node in report["nodes"]]
+    guard = ["guard"] if any(node.get("guard") for node in nodes) else []
     parts = {
         "changes": is_plan and (table(report["changes"], ["stage", "node", "change"]) if report["changes"] else "none"),
         "diffs": is_plan and [line for diff in report["file_diffs"] for line in diff.splitlines()],
         "drain_forecast": is_plan and [f"{drain['node']}: {drain['verdict']}" for drain in report["drain_forecast"]],
         "driver_restarts": list(report["driver_restarts"]) or (is_plan and "none"),
         "findings": list(map(_finding, report["findings"])),
-        "nodes": table(nodes, ["node", "address", "gpus", "driver", "result"]),
+        "nodes": table(nodes, ["node", "address", "gpus", "driver", "result", *guard]),
         "operators": is_plan and list(report["operators"]),
         "reboots": list(report["reboots"]) or (is_plan and "none"),
     }

@@ -39,7 +39,7 @@ def tenancy_lines(audit: Mapping[str, Any]) -> list[str]:
     elif audit["guarded"]:
         lines = [f"Guarded. Routes that stay open: {', '.join(route['id'] for route in audit['open_routes'])}."]
     else:
-        lines = ["NOT GUARDED. gpu_tenancy_mode=enforce closes the leak.", *audit["problems"]]
+        lines = ["NOT GUARDED. gpu_tenancy_mode=protect closes the leak.", *audit["problems"]]
     tenants = [entry for entry in audit["exposed"] if not entry["platform"]]
     lines += [f"{e['pod']}, container {e['container']} on {e['node']}: {e['reason']}." for e in tenants[:SHOWN]]
     if others := len(audit["exposed"]) - len(tenants[:SHOWN]):

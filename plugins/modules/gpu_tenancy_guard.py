@@ -17,13 +17,21 @@ description:
 options:
   state:
     description:
-      - V(present) enforces the guard, and V(absent) removes what it added.
-      - V(extended) gives O(nodes) the taint if the guard is enforced, and otherwise does nothing.
+      - V(present) enforces the whole guard, and V(absent) removes what it added.
+      - V(protected) keeps the settings and the admission rules that concern devices. It neither adds nor removes a
+        quota or a profile, and gives O(nodes) the taint only where V(present) has tainted the others.
+      - V(extended) does nothing on a cluster without the guard. On one with it, it gives O(nodes) the taint likewise,
+        and fits the settings to a CDI mode that has changed.
     type: str
-    choices: [present, absent, extended]
+    choices: [present, protected, absent, extended]
     default: present
   nodes:
     description: The nodes being added. In check mode they need not exist yet.
+    type: list
+    elements: str
+    default: []
+  left_out:
+    description: Nodes that must stay as they are. They get no taint, and a change that would reach them is refused.
     type: list
     elements: str
     default: []
@@ -32,10 +40,16 @@ options:
     type: str
     default: deny
   exempt_namespaces:
-    description: Namespaces that neither the admission policy nor the default quota touches, beside the platform's.
+    description:
+      - Namespaces that neither the admission policy nor the default quota touches, beside the platform's.
+      - One that does not exist yet is not exempt, since any user could request a project of that name.
     type: list
     elements: str
-    default: [gpu-agents]
+    default: []
+  agents_namespace:
+    description: That of the role C(gpu_agents). It is exempt unless it is a user's project.
+    type: str
+    default: gpu-agents
   taint:
     description: Whether GPU nodes are tainted.
     type: bool
@@ -58,7 +72,9 @@ options:
         type: raw
         required: true
   default_quota:
-    description: Like O(quotas[].gpus), for each resource that a namespace has no other quota for. It may be V(0).
+    description:
+      - Like O(quotas[].gpus), for each resource that a namespace has no other quota for. It may be V(0).
+      - Until the next run, the admission policy refuses those resources in namespaces that are made later.
     type: raw
   profiles:
     description: Whether to make OpenShift AI's HardwareProfiles or AcceleratorProfiles, where it is installed.
@@ -68,12 +84,14 @@ options:
     description: Where they go. The dashboard's usual namespace unless given.
     type: str
   disrupt_workloads:
-    description: Consent to go on although workloads would lose their GPUs or could not start again.
-    type: bool
+    description:
+      - Consent to go on although workloads would lose their GPUs or could not start again.
+      - V(true), or the names of the Nodes for whose pods it holds. A pod that is on no node needs V(true).
+    type: raw
     default: false
   restart_drivers:
-    description: Consent to restart drivers, where the operands' tolerations must change.
-    type: bool
+    description: Consent to restart drivers, where the operands' tolerations must change. V(true), or Node names.
+    type: raw
     default: false
   wait_timeout:
     description: Seconds to wait at most for each setting to reach the nodes.
@@ -99,6 +117,15 @@ affected:
   returned: on success, and when consent is lacking
   type: list
   elements: dict
+previous_settings:
+  description: The entries that this call replaced, for C(roll_back_to) of M(gpufleet.openshift.gpu_tenancy_test).
+  returned: success
+  type: dict
+restarts:
+  description: The working nodes whose driver may restart.
+  returned: where there is or was a guard
+  type: list
+  elements: str
 written:
   description: What was changed or, in check mode, would be.
   returned: success
@@ -106,6 +133,7 @@ written:
   elements: str
 """
 
+from ..module_utils.consent import CONSENT_OPTION
 from ..module_utils.kube.module import ClusterModule
 from ..module_utils.tenancy.guard import ensure_guard
 
@@ -115,17 +143,19 @@ def main(module_type: type[ClusterModule] = ClusterModule) -> None:
     quota = {"namespaces": names, "selector": {"type": "str"}, "gpus": {"type": "raw", "required": True}}
     module = module_type(
         {
-            "state": {"type": "str", "choices": ["present", "absent", "extended"], "default": "present"},
+            "state": {"type": "str", "choices": ["present", "protected", "absent", "extended"], "default": "present"},
             "nodes": {**names, "default": []},
+            "left_out": {**names, "default": []},
             "admission": {"type": "str", "default": "deny"},
-            "exempt_namespaces": {**names, "default": ["gpu-agents"]},
+            "exempt_namespaces": {**names, "default": []},
+            "agents_namespace": {"type": "str", "default": "gpu-agents"},
             "taint": {"type": "bool", "default": True},
             "quotas": {"type": "list", "elements": "dict", "default": [], "options": quota},
             "default_quota": {"type": "raw"},
             "profiles": {"type": "bool", "default": True},
             "profile_namespace": {"type": "str"},
-            "disrupt_workloads": {"type": "bool", "default": False},
-            "restart_drivers": {"type": "bool", "default": False},
+            "disrupt_workloads": CONSENT_OPTION,
+            "restart_drivers": CONSENT_OPTION,
             "wait_timeout": {"type": "int", "default": 900},
         }
     )

@@ -61,6 +61,10 @@ enforced:
   description: Whether M(gpufleet.openshift.gpu_tenancy_guard) is in force.
   returned: success
   type: bool
+mode:
+  description: How, V(protect) or V(enforce). Empty until that module has run.
+  returned: success
+  type: str
 admission:
   description: What its admission policy does, V(deny), V(warn) or V(none).
   returned: success

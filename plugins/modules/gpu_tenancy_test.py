@@ -14,11 +14,12 @@ attributes:
     description: Says which nodes would be tested, and starts no pod.
     support: full
   diff_mode:
-    description: The module reports no change, so it has no diff.
+    description: Only a rollback is a change, and it has no diff.
     support: N/A
 description:
   - On each NVIDIA node, a pod that sets C(NVIDIA_VISIBLE_DEVICES=all) and requests nothing must find no GPU in C(/dev),
     and a pod that requests one must find exactly one. The pods run in the namespace C(gpufleet).
+  - A toolkit that has just restarted is not yet installed, so a wrong count is tried again for up to a minute.
   - A pass is recorded in the Node's annotation C(gpufleet.openshift/tenancy-test). Proof is not a change.
 options:
   nodes:
@@ -27,6 +28,22 @@ options:
     type: list
     elements: str
     default: []
+  among_nodes:
+    description: Without O(nodes), look for the nodes to test only among these. They need not exist.
+    type: list
+    elements: str
+    default: []
+  skip_nodes:
+    description: Nodes that are neither tested nor annotated.
+    type: list
+    elements: str
+    default: []
+  roll_back_to:
+    description:
+      - The C(previous_settings) of M(gpufleet.openshift.gpu_tenancy_guard). They are restored if a pod that requests a
+        GPU finds none, on every node where such a pod ran.
+    type: dict
+    default: {}
   image:
     description: Any image that has C(ls). That of M(gpufleet.openshift.gpu_smoke_test) unless given.
     type: str
@@ -75,6 +92,9 @@ def main(module_type: type[ClusterModule] = ClusterModule) -> None:
     module = module_type(
         {
             "nodes": {"type": "list", "elements": "str", "default": []},
+            "among_nodes": {"type": "list", "elements": "str", "default": []},
+            "skip_nodes": {"type": "list", "elements": "str", "default": []},
+            "roll_back_to": {"type": "dict", "default": {}},
             "image": {"type": "str"},
             "node_images": {"type": "list", "elements": "dict", "default": []},
             "reuse_proof": {"type": "bool", "default": False},

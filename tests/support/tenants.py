@@ -4,6 +4,7 @@ import secrets
 
 from lab.api import manifest, path_of
 from lab.sandbox import wait_until
+from lab.standins.workloads import lacks_its_hook
 
 CUDA_IMAGE = "registry.example.com/cuda-notebook"
 TOLERATION = {"key": "nvidia.com/gpu", "operator": "Exists", "effect": "NoSchedule"}
@@ -56,6 +57,11 @@ def set_policy(cluster, spec):
     before = generations()
     cluster.api.patch(policy, {"spec": spec})
     wait_until(lambda: generations() != before and all(map(has_settled, daemon_sets())), "the operands")
+    wait_for_the_hook(cluster)
+
+
+def wait_for_the_hook(cluster):
+    wait_until(lambda: not any(map(lacks_its_hook, cluster.api.list("Pod", "nvidia-gpu-operator"))), "the hook")
 
 
 def policy_env(cluster):

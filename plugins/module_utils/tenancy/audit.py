@@ -17,7 +17,7 @@ from . import admission
 from .exposure import GpuHost, exposures
 from .ledger import Ledger
 from .operands import TOOLKIT_APP, has_setting
-from .runtime import ACCEPT_VARIABLE, MOUNT_ROOT, VARIABLE, Runtime, entry_of
+from .runtime import ACCEPT_VARIABLE, MOUNT_ROOT, NRI_KEY, VARIABLE, Runtime, entry_of
 from .site import Site, is_platform
 from .usage import Usage, fit
 from .wishes import namespace_names
@@ -25,18 +25,19 @@ from .wishes import namespace_names
 CLUSTER_QUOTA = Kind("quota.openshift.io/v1", "ClusterResourceQuota", "clusterresourcequotas", False)
 
 
-def open_routes(runtime: Runtime, admission_denies: bool) -> list[dict[str, str]]:
+def open_routes(runtime: Runtime, admission_denies: bool, taint: bool) -> list[dict[str, str]]:
     routes = {"privileged": f"A privileged container sees every GPU; one with CAP_SYS_ADMIN can set {VARIABLE}."}
-    if runtime.accepts_variable and runtime.is_default:
+    if runtime.obeys_variable and runtime.is_default:
         routes["variable"] = f"Any pod on a GPU node gets the GPUs that {VARIABLE} names, also when its image sets it."
-    elif runtime.accepts_variable:
+    elif runtime.obeys_variable:
         routes["runtime-class"] = f"A pod with the runtime class nvidia gets the GPUs that {VARIABLE} names."
     if not admission_denies:
         if runtime.accepts_mounts:
             routes["volume-mount"] = f"A pod that may use hostPath can mount /dev/null under {MOUNT_ROOT}."
-        if runtime.cdi:
+        if runtime.reads_annotations:
             routes["annotation"] = "A pod can name GPUs in a CDI annotation."
-        routes["toleration"] = "A pod can tolerate the GPU taint without requesting a GPU."
+        if taint:
+            routes["toleration"] = "A pod can tolerate the GPU taint without requesting a GPU."
     return [{"id": name, "description": description} for name, description in routes.items()]
 
 
@@ -103,14 +104,18 @@ def audit(cluster: Cluster, params: Mapping[str, Any]) -> dict[str, Any]:
     lagging = [name for name, host in hosts.items() if host.runtime not in (None, site.runtime)]
     problems = site.runtime.problems()
     problems += [f"The toolkit on {', '.join(lagging)} still runs without the guard's setting."] if lagging else []
-    mode = admission.mode_of(cluster)
+    mode = admission.LivePolicy.read(cluster).mode
+    # The toolkit's settings do nothing about these annotations.
+    by_annotation = site.runtime.nri and mode != "deny"
+    problems += [f"With NRI a pod gets the GPUs that its annotation {NRI_KEY} names."] if by_annotation else []
     result = {
-        "guarded": site.runtime.is_guarded and not lagging,
+        "guarded": site.runtime.is_guarded and not lagging and not by_annotation,
         "enforced": ledger is not None,
+        "mode": ledger.mode if ledger else "",
         "cdi": site.runtime.cdi,
         "admission": mode,
         "problems": problems,
-        "open_routes": open_routes(site.runtime, mode == "deny"),
+        "open_routes": open_routes(site.runtime, mode == "deny", ledger is not None and ledger.taint),
         "nvidia_nodes": site.nodes_of("nvidia"),
         "exposed": exposed,
         "namespaces": namespaces,

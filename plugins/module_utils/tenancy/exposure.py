@@ -10,7 +10,7 @@ from ..hardware.node_labels import is_gpu_resource
 from ..kube.kinds import Object
 from ..kube.objects import annotations_of, dig
 from ..kube.quantities import amounts
-from .runtime import CDI_PREFIX, MOUNT_ROOT, NO_DEVICES, NRI_PREFIX, VARIABLE, Runtime, last_entry
+from .runtime import MOUNT_ROOT, NO_DEVICES, NRI_KEY, NRI_PREFIX, VARIABLE, Runtime, can_name_gpus, last_entry
 
 # The routes that the guard's settings close.
 BY_VARIABLE = ("variable", "image")
@@ -73,7 +73,7 @@ def running_containers(pod: Object) -> Iterator[tuple[Object, str]]:
                 yield container, "" if state else pod_start
 
 
-def _has_sys_admin(container: Object) -> bool:
+def has_sys_admin(container: Object) -> bool:
     added = dig(container, "securityContext", "capabilities", "add", default=())
     return any(name.upper().removeprefix("CAP_") in ("SYS_ADMIN", "ALL") for name in added)
 
@@ -95,9 +95,9 @@ def _device_mount(pod: Object, container: Object) -> str | None:
 
 def _device_annotation(pod: Object, container: Object, runtime: Runtime) -> str | None:
     for key, value in annotations_of(pod).items():
-        for_toolkit = key.startswith(CDI_PREFIX) and runtime.cdi and runtime.handles(pod["spec"])
-        for_nri = runtime.nri and key in (f"{NRI_PREFIX}container.{container['name']}", f"{NRI_PREFIX}pod")
-        if (for_toolkit and "nvidia.com/" in value) or for_nri:
+        for_toolkit = key != NRI_KEY and runtime.reads_annotations and runtime.handles(pod["spec"])
+        for_nri = runtime.nri and key in (f"{NRI_PREFIX}container.{container['name']}", f"{NRI_PREFIX}pod", NRI_KEY)
+        if (for_toolkit or for_nri) and can_name_gpus(key, value):
             return key
     return None
 
@@ -107,7 +107,7 @@ def _by_variable(container: Object, runtime: Runtime) -> tuple[str, str] | None:
     if entry and "valueFrom" not in entry and entry.get("value", "") in NO_DEVICES:
         return None
     # What the device plugin hands over outranks the image's variable, and by mount or CDI the pod's too.
-    outranked = runtime.hands_over_by_cdi or ("volume-mounts" in runtime.strategies and runtime.accepts_mounts)
+    outranked = runtime.hands_over_by_cdi or runtime.hands_over_by_mount
     if requested and (entry is None or outranked):
         return None
     if entry:
@@ -130,7 +130,7 @@ def _route(pod: Object, container: Object, started: str, host: GpuHost) -> tuple
         return "volume-mount", f"it mounts the host's /dev/null at {path}"
     if runtime.accepts_variable:
         return _by_variable(container, runtime)
-    if _has_sys_admin(container) and (found := _by_variable(container, runtime)):
+    if has_sys_admin(container) and (found := _by_variable(container, runtime)):
         return "sys-admin", f"it has CAP_SYS_ADMIN, so the toolkit obeys it: {found[1]}"
     if started and started < host.guarded_since and (found := _by_variable(container, runtime.unguarded())):
         return "before-guard", f"it started before the guard, and keeps its devices until it restarts: {found[1]}"

@@ -1,119 +1,164 @@
-"""Enforces the guard, extends it to new nodes, and takes it off again."""
+"""Puts the guard on, extends it to new nodes, and takes it off again."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from typing import Any
 
 from ..addresses import host_name
 from ..errors import GpuFleetError
 from ..kube.client import Cluster
-from ..kube.kinds import ADMISSION_BINDING, ADMISSION_POLICY, NODE, RESOURCE_QUOTA, Kind, Object
-from ..kube.objects import annotations_of, dig
-from ..kube.own_namespace import OWN_NAMESPACE
+from ..kube.kinds import ADMISSION_BINDING, ADMISSION_POLICY, NAMESPACE, NODE, RESOURCE_QUOTA, Kind, Object
+from ..kube.objects import annotations_of, dig, timestamp
+from ..wording import listing
 from . import admission, profiles, quotas
-from .casualties import NewRules, casualties, casualty_lines
+from .casualties import SHOWN, Casualties, NewRules, casualties, casualty_lines, started_since
+from .exemptions import Exemptions
 from .ledger import Ledger
 from .own_objects import OwnObjects
-from .plan import Plan
+from .plan import AUDIT_INSTEAD, Plan
 from .probe import PROOF_ANNOTATION
-from .runtime import ACCEPT_VARIABLE, GUARD_VALUES, STRATEGY, EnvStep, Runtime, entry_of
+from .runtime import ACCEPT_VARIABLE, GUARD_VALUES, EnvStep, Runtime, entry_of
 from .site import Site
 from .usage import gpu_limits
 from .wishes import Wishes
 
 ADMISSION_KINDS = (ADMISSION_BINDING, ADMISSION_POLICY)
 OWN_KINDS = (*ADMISSION_KINDS, RESOURCE_QUOTA, *profiles.KINDS)
+MODE_OF_STATE = {"present": "enforce", "protected": "protect", "extended": "audit"}
 
 
-def _wanted_objects(cluster: Cluster, plan: Plan, wishes: Wishes, exempt: Collection[str]) -> list[tuple[Kind, Object]]:
-    site, wanted = plan.site, []
-    if wishes.admission != "none" and cluster.serves(ADMISSION_POLICY):
-        wanted += admission.manifests(wishes.admission, exempt, site.runtime.runtime_classes, wishes.taint)
-    elif wishes.admission != "none":
-        plan.warnings.append("This cluster has no ValidatingAdmissionPolicy (OpenShift 4.17), so its routes stay open.")
-    limits = quotas.wanted_limits(cluster, wishes, exempt, site.resources)
-    wanted += [(RESOURCE_QUOTA, quotas.manifest(namespace, own)) for namespace, own in limits.items()]
-    return wanted + (profiles.manifests(cluster, site, wishes.profile_namespace) if wishes.profiles else [])
-
-
-def _env_steps(site: Site) -> list[EnvStep]:
-    if site.policy is None:
+def _env_steps(site: Site, mode: str) -> list[EnvStep]:
+    """An audit only mends settings that refuse the variable already, as after a switch of CDI."""
+    if site.policy is None or (mode == "audit" and site.runtime.accepts_variable):
         return []
     if not site.runtime.managed:
         raise GpuFleetError(
-            "The ClusterPolicy has toolkit.enabled: false, so its settings would not reach the toolkit."
+            "The ClusterPolicy has toolkit.enabled: false, so the guard's settings would not reach the toolkit. "
+            f"Enable it, or {AUDIT_INSTEAD}."
         )
     return site.runtime.guard_steps(site.policy["spec"])
 
 
-def enforce(cluster: Cluster, wishes: Wishes, names: Sequence[str], check_mode: bool) -> dict[str, Any]:
-    site, stored = Site.read(cluster), Ledger.read(cluster)
-    ledger = stored or Ledger()
-    plan = Plan(site, _env_steps(site))
-    if wishes.taint:
-        plan.add_taints(cluster, site.vendors)
-        plan.newcomers = [name for name in names if check_mode and name not in site.nodes]
-    else:
-        plan.add_untaints(cluster, ledger)
-    exempt = {*site.stack_namespaces, OWN_NAMESPACE, *wishes.exempt}
-    wanted = _wanted_objects(cluster, plan, wishes, exempt)
-    plan.own = OwnObjects.plan(cluster, OWN_KINDS, wanted)
-    if (STRATEGY, STRATEGY.entry("volume-mounts")) in plan.pending_env:
-        plan.warnings.append(
-            "GPU pods from before the guard keep their GPUs, but get none if a container restarts in place: "
-            "the kubelet hands it the old allocation. Delete such a pod, and its successor works."
-        )
+def _plan_objects(cluster: Cluster, plan: Plan, wishes: Wishes, enforces: bool, taint: bool) -> NewRules:
+    """Short of enforcing, the quotas, the profiles and the rule for new namespaces stay as they are."""
+    site, live = plan.site, admission.LivePolicy.read(cluster)
+    exemptions = Exemptions.read(cluster, site, wishes.exempt, wishes.agents_namespace)
+    plan.warnings += exemptions.warnings
+    wanted: list[tuple[Kind, Object]] = []
+    quota_rule = live.quota_rule
+    if enforces:
+        namespaces = list(cluster.items(NAMESPACE)) if wishes.quotas or wishes.default_quota else []
+        limits = quotas.wanted_limits(cluster, namespaces, wishes, exemptions.now, site.resources)
+        wanted += [(RESOURCE_QUOTA, quotas.manifest(namespace, own)) for namespace, own in limits.items()]
+        wanted += profiles.manifests(cluster, site, wishes.profile_namespace) if wishes.profiles else []
+        quota_rule = admission.quota_rule(wishes.default_quota, namespaces, exemptions.reserved)
+    rules = admission.Rules(exemptions, site.runtime.runtime_classes, taint, quota_rule)
+    # After the quotas, since the policy admits GPU requests in the namespaces that have theirs.
+    if wishes.admission != "none" and cluster.serves(ADMISSION_POLICY):
+        wanted += admission.manifests(wishes.admission, rules)
+    elif wishes.admission != "none":
+        plan.warnings.append("This cluster has no ValidatingAdmissionPolicy (OpenShift 4.17), so its routes stay open.")
+    plan.own = OwnObjects.plan(cluster, OWN_KINDS if enforces else ADMISSION_KINDS, wanted)
 
-    result = plan.describe(cluster)
-    begins_to_deny = wishes.admission == "deny" and any(change.kind in ADMISSION_KINDS for change in plan.own.changes)
-    new_quotas = {
-        change.item["metadata"]["namespace"]: gpu_limits({"spec": change.after})
-        for change in plan.own.changes
-        if change.kind == RESOURCE_QUOTA
-    }
-    rules = NewRules(site.runtime.accepts_variable and bool(plan.env), begins_to_deny, plan.taints, new_quotas)
-    affected = list(casualties(cluster, site, rules, exempt, wishes.taint))
-    if affected and not wishes.disrupt_workloads:
+    changes = plan.own.changes
+    begins_to_deny = wishes.admission == "deny" and any(change.kind in ADMISSION_KINDS for change in changes)
+    return NewRules(
+        settings=site.runtime.accepts_variable and bool(plan.env),
+        new_refusal=(lambda pod: live.new_refusal(pod, rules)) if begins_to_deny else None,
+        taints=plan.taints if enforces else (),
+        quotas={
+            change.item["metadata"]["namespace"]: gpu_limits({"spec": change.after})
+            for change in changes
+            if change.kind == RESOURCE_QUOTA
+        },
+    )
+
+
+def _describe_or_refuse(cluster: Cluster, plan: Plan, wishes: Wishes, found: Casualties) -> dict[str, Any]:
+    lacking = [entry for entry in found.affected if not wishes.disrupt_workloads.covers(entry["node"])]
+    workloads = f"The guard would affect these workloads:\n{casualty_lines(lacking)}\n" if lacking else ""
+    try:
+        result = plan.describe(cluster)
+    except GpuFleetError as owned:
         raise GpuFleetError(
-            f"The guard would affect these workloads:\n{casualty_lines(affected)}\n"
-            "Have them request their GPUs, or consent "
-            "with disrupt_workloads (in the role: gpu_tenancy_disrupt_workloads).",
-            affected=affected,
+            f"{owned}\n{workloads}The guard needs that to keep GPUs from pods that request none. Merge it and run "
+            f"again, or {AUDIT_INSTEAD}. gpu_tenancy_disrupt_workloads does not override an owner.",
+            **owned.result,
+            affected=found.affected,
+        ) from None
+    plan.refuse_reaching(wishes.left_out)
+    if lacking:
+        nodes = sorted({entry["node"] for entry in lacking})
+        scope = listing(nodes, SHOWN) if all(nodes) else "the whole cluster"
+        raise GpuFleetError(
+            f"{workloads}Mend or end them, consent for {scope} with disrupt_workloads (in the role: "
+            f"gpu_tenancy_disrupt_workloads), or {AUDIT_INSTEAD}. "
+            "The namespace of an agent that would be refused belongs in gpu_tenancy_exempt_namespaces.",
+            affected=found.affected,
         )
-    plan.require_consent_to_restarts(wishes)
-    changed = result["changed"] or stored is None or stored.taint != wishes.taint
-    if not check_mode:
-        for setting, _entry in plan.pending_env:
-            ledger.replaced.setdefault(setting.id, entry_of(dig(site.policy, "spec"), setting))
-        ledger.taint = wishes.taint
-        ledger.since = "" if ACCEPT_VARIABLE in dict(plan.pending_env) else ledger.since
-        ledger.note_tolerations(each.id for each in plan.tolerations)
-        ledger.save(cluster)
-        plan.carry_out(cluster, ledger, wishes.timeout)
-        ledger.tolerations = ledger.tolerations if wishes.taint else []
-        ledger.save(cluster)
-    return {**result, "changed": changed, "enforced": True, "affected": affected}
+    return result
 
 
-def extend(cluster: Cluster, wishes: Wishes, names: Sequence[str], check_mode: bool) -> dict[str, Any]:
-    ledger = Ledger.read(cluster)
-    if ledger is None or not ledger.taint:
-        return {"written": [], "enforced": ledger is not None, "affected": []}
-    plan = Plan(Site.read(cluster))
-    plan.add_taints(cluster, [name for name in names if name in plan.site.vendors])
-    plan.newcomers = [name for name in names if check_mode and name not in plan.site.nodes]
-    result = plan.describe(cluster)
-    plan.require_consent_to_restarts(wishes, joining=plan.taints)
+def _next_ledger(stored: Ledger | None, plan: Plan, mode: str, wishes: Wishes) -> Ledger:
+    ledger = deepcopy(stored) or Ledger()
+    if mode == "enforce":
+        ledger.mode, ledger.taint = mode, wishes.taint
+    elif mode == "protect":
+        ledger.mode = ledger.mode or mode
+    for setting, _entry in plan.pending_env:
+        ledger.replaced.setdefault(setting.id, entry_of(dig(plan.site.policy, "spec"), setting))
+    ledger.since = "" if ACCEPT_VARIABLE in dict(plan.pending_env) else ledger.since
+    ledger.note_tolerations(each.id for each in plan.tolerations)
+    return ledger
+
+
+def _carry_out(cluster: Cluster, plan: Plan, ledger: Ledger, timeout: float) -> None:
+    began = timestamp()
+    ledger.save(cluster)
+    plan.carry_out(cluster, ledger, timeout)
+    ledger.tolerations = [name for name in ledger.tolerations if name not in {old.id for old in plan.old_tolerations}]
+    ledger.save(cluster)
+    if plan.interrupts_requests and (pods := started_since(cluster, plan.site, began)):
+        plan.warnings.append(
+            f"{listing(pods, SHOWN)} started while the container toolkit restarted, and may have got no GPU. "
+            "Delete such a pod, and its successor works."
+        )
+
+
+def put_on(cluster: Cluster, mode: str, wishes: Wishes, names: Sequence[str], check_mode: bool) -> dict[str, Any]:
+    stored = Ledger.read(cluster)
+    if stored is None and mode == "audit":
+        return {"written": [], "enforced": False, "affected": [], "previous_settings": {}}
+    site, enforces = Site.read(cluster), mode == "enforce"
+    plan = Plan(site, _env_steps(site, mode))
+    taint = wishes.taint if enforces else stored is not None and stored.taint
+    if taint:
+        wanted = set(site.vendors) if enforces else set(names).intersection(site.vendors)
+        plan.add_taints(cluster, sorted(wanted.difference(wishes.left_out)))
+        plan.newcomers = [name for name in names if check_mode and name not in site.nodes]
+    elif enforces:
+        plan.add_untaints(cluster, stored or Ledger())
+    rules = NewRules() if mode == "audit" else _plan_objects(cluster, plan, wishes, enforces, taint)
+    ledger = _next_ledger(stored, plan, mode, wishes)
+    plan.records = ledger != stored
+
+    found = casualties(cluster, site, rules)
+    result = _describe_or_refuse(cluster, plan, wishes, found)
+    plan.require_consent_to_restarts(wishes, joining=() if enforces else plan.taints)
+    if found.doubtful:
+        plan.warnings.append(
+            f"These pods request no GPU and show no sign of using one, and get none from their next start: "
+            f"{listing(found.doubtful, SHOWN)}."
+        )
     # Pods that were waiting for a GPU take a new node's within moments, and must not keep its taint off.
-    rules = NewRules(settings=False, admission=False, taints=plan.taints, quotas={})
-    affected = list(casualties(cluster, plan.site, rules, (), with_taint=True))
-    plan.warnings += [f"The taint affects these workloads:\n{casualty_lines(affected)}"] if affected else []
-    if not check_mode and result["changed"]:
-        ledger.note_tolerations(each.id for each in plan.tolerations)
-        ledger.save(cluster)
-        plan.carry_out(cluster, ledger, wishes.timeout)
-    return {**result, "enforced": True, "affected": affected}
+    if not enforces and (shut_out := casualties(cluster, site, NewRules(taints=plan.taints)).affected):
+        plan.warnings.append(f"The taint affects these workloads:\n{casualty_lines(shut_out)}")
+        found.affected += shut_out
+    if not check_mode and (result["changed"] or mode != "audit"):
+        _carry_out(cluster, plan, ledger, wishes.timeout)
+    return {**result, "enforced": True, "affected": found.affected, "previous_settings": plan.previous_settings}
 
 
 def remove(cluster: Cluster, wishes: Wishes, check_mode: bool) -> dict[str, Any]:
@@ -135,18 +180,21 @@ def remove(cluster: Cluster, wishes: Wishes, check_mode: bool) -> dict[str, Any]
     plan.add_untaints(cluster, ledger)
     plan.own = OwnObjects.plan(cluster, OWN_KINDS, [])
     result = plan.describe(cluster)
+    plan.refuse_reaching(wishes.left_out, audit_helps=False)
     plan.require_consent_to_restarts(wishes)
     if not check_mode:
         plan.carry_out(cluster, ledger, wishes.timeout)
-        for node in (node for node in site.nodes.values() if PROOF_ANNOTATION in annotations_of(node)):
-            cluster.patch(NODE, node, {"metadata": {"annotations": {PROOF_ANNOTATION: None}}})
+        for name, node in site.nodes.items():
+            if PROOF_ANNOTATION in annotations_of(node) and name not in wishes.left_out:
+                cluster.patch(NODE, node, {"metadata": {"annotations": {PROOF_ANNOTATION: None}}})
         if stored:
             Ledger.delete(cluster)
-    return {**result, "changed": result["changed"] or stored is not None, "enforced": False, "affected": []}
+    changed = result["changed"] or stored is not None
+    return {**result, "changed": changed, "enforced": False, "affected": [], "previous_settings": {}}
 
 
 def ensure_guard(cluster: Cluster, params: Mapping[str, Any], check_mode: bool) -> dict[str, Any]:
     wishes, names = Wishes.read(params), [host_name(name) for name in params["nodes"] or ()]
     if params["state"] == "absent":
         return remove(cluster, wishes, check_mode)
-    return (enforce if params["state"] == "present" else extend)(cluster, wishes, names, check_mode)
+    return put_on(cluster, MODE_OF_STATE[params["state"]], wishes, names, check_mode)

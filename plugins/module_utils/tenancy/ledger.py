@@ -13,10 +13,13 @@ from ..kube.objects import MANAGED_BY, dig
 from ..kube.own_namespace import OWN_NAMESPACE, ensure_own_namespace
 
 NAME, KEY, FORMAT = "gpu-tenancy", "ledger.json", 1
+LEDGER = f"ConfigMap {OWN_NAMESPACE}/{NAME}"
 
 
 @dataclass
 class Ledger:
+    # `protect` or `enforce`, which a later `protect` does not undo. Empty until the tenancy stage has run.
+    mode: str = ""
     taint: bool = False
     # When the toolkit began to refuse the variable. Empty until that has been seen.
     since: str = ""
@@ -27,18 +30,19 @@ class Ledger:
 
     @classmethod
     def read(cls, cluster: Cluster) -> Ledger | None:
-        """None while the guard is not enforced."""
+        """None while the guard is off."""
         stored = cluster.get(CONFIG_MAP, NAME, OWN_NAMESPACE)
         if stored is None:
             return None
         try:
             data = json.loads(dig(stored, "data", KEY))
             if data.pop("format") == FORMAT:
-                return cls(**data)
+                # 0.1.0 stored no mode, and kept a ledger only under `enforce`.
+                return cls(**{"mode": "enforce", **data})
         except (ValueError, KeyError, TypeError, AttributeError):
             pass
         raise GpuFleetError(
-            f"ConfigMap {OWN_NAMESPACE}/{NAME} is damaged or from a later release, so what the guard added is unknown. "
+            f"{LEDGER} is damaged or from a later release, so what the guard added is unknown. "
             f"See `oc get configmap {NAME} -n {OWN_NAMESPACE} -o yaml`."
         )
 
@@ -48,8 +52,8 @@ class Ledger:
     def save(self, cluster: Cluster) -> None:
         data = {KEY: json.dumps({"format": FORMAT, **asdict(self)}, sort_keys=True)}
         item = CONFIG_MAP.new(NAME, OWN_NAMESPACE, metadata={"labels": MANAGED_BY}, data=data)
-        if stored := cluster.get(CONFIG_MAP, NAME, OWN_NAMESPACE):
-            if stored.get("data") != data:
+        if stored := self.read(cluster):
+            if stored != self:
                 cluster.patch(CONFIG_MAP, item, {"data": data})
             return
         ensure_own_namespace(cluster)

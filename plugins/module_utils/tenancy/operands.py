@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from ..kube.client import Cluster
 from ..kube.kinds import DAEMON_SET, NODE, POD, Object
@@ -10,7 +10,7 @@ from ..kube.objects import dig, full_name, is_ready, labels_of, name_of, true_co
 from ..kube.pod_state import trouble_of
 from ..kube.waiter import Pending, Watch, wait_for
 from ..proof.node_gpus import offering_of
-from .runtime import Setting, last_entry
+from .runtime import GUARD_VALUES, EnvStep, Setting, last_entry
 from .site import Site
 from .taints import shut_out
 
@@ -24,19 +24,21 @@ def has_setting(pod_spec: Object, setting: Setting, entry: Object | None) -> boo
 
 
 def wait_for_setting(
-    cluster: Cluster, site: Site, setting: Setting, entry: Object | None, earlier: Object | None, timeout: float
+    cluster: Cluster, site: Site, step: EnvStep, earlier: Object | None, names: Collection[str], timeout: float
 ) -> str:
-    """Until the working nodes run with `entry` or, if that is None, without `earlier`. Returns since when."""
-    app = APPS[setting.section]
-    working = {name for name in site.nodes_of("nvidia") if offering_of(site.nodes[name]).allocatable}
+    """Until these nodes run with the step's entry or, if that is None, without an earlier one. Returns since when."""
+    (setting, entry), app = step, APPS[step[0].section]
+    outdated = [earlier, *map(setting.entry, GUARD_VALUES[setting])]
 
     def has_arrived(pod: Object) -> bool:
-        return has_setting(pod["spec"], setting, entry) if entry else not has_setting(pod["spec"], setting, earlier)
+        if entry:
+            return has_setting(pod["spec"], setting, entry)
+        return not any(has_setting(pod["spec"], setting, old) for old in outdated)
 
     def judge(nodes: list[Object], pods: list[Object]) -> list[str] | Pending:
         pod_on = {pod["spec"].get("nodeName"): pod for pod in pods if not pod["metadata"].get("deletionTimestamp")}
         times = []
-        for node in (node for node in nodes if name_of(node) in working and is_ready(node)):
+        for node in (node for node in nodes if name_of(node) in names and is_ready(node)):
             pod = pod_on.get(name_of(node))
             if pod is None or not has_arrived(pod):
                 return Pending(f"the pod of {app} on {name_of(node)} is yet to be replaced")

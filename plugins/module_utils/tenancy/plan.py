@@ -6,14 +6,15 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..consent import refuse_if_left_out
 from ..errors import GpuFleetError
 from ..kube.client import Cluster
-from ..kube.kinds import CLUSTER_POLICY, DAEMON_SET, DEVICE_CONFIG
+from ..kube.kinds import CLUSTER_POLICY, DAEMON_SET, DEVICE_CONFIG, Object
 from ..kube.objects import annotations_of, dig, full_name, is_control_plane, timestamp
 from ..nvidia.labels import refuse_during_upgrade
 from ..olm.config import Change, apply_changes, schema_of
-from ..proof.node_gpus import offering_of
-from .ledger import Ledger
+from ..wording import listing
+from .ledger import LEDGER, Ledger
 from .operands import is_operand, wait_for_setting, wait_for_tolerations
 from .own_objects import OwnObjects
 from .runtime import ACCEPT_VARIABLE, EnvStep, entry_of, env_settings
@@ -30,6 +31,9 @@ from .taints import (
 )
 from .wishes import Wishes
 
+NODES_SHOWN = 20
+AUDIT_INSTEAD = "leave the leak open with gpu_tenancy_mode: audit"
+
 
 @dataclass
 class Plan:
@@ -43,6 +47,7 @@ class Plan:
     untaints: list[str] = field(default_factory=list)
     old_tolerations: list[TolerationList] = field(default_factory=list)
     own: OwnObjects = field(default_factory=OwnObjects)
+    records: bool = False  # whether the ledger changes
     warnings: list[str] = field(default_factory=list)
 
     def env_change(self, steps: Iterable[EnvStep]) -> list[Change]:
@@ -56,6 +61,34 @@ class Plan:
         spec = dig(self.site.policy, "spec", default={})
         return [(setting, entry) for setting, entry in self.env if entry_of(spec, setting) != entry]
 
+    @property
+    def previous_settings(self) -> dict[str, Object | None]:
+        """What a failed proof may go back to: the entries that are replaced, if they served requests."""
+        spec, pending = dig(self.site.policy, "spec"), self.pending_env if self.site.runtime.serves_requests else ()
+        return {setting.id: entry_of(spec, setting) for setting, _entry in pending}
+
+    @property
+    def interrupts_requests(self) -> bool:
+        """Without CDI a request is served by the toolkit, which is gone for a moment when its pod is replaced."""
+        return not self.site.runtime.cdi and any(setting.section == "toolkit" for setting, _entry in self.pending_env)
+
+    @property
+    def _driver_restarts(self) -> list[str]:
+        vendors = {each.vendor for each in [*self.tolerations, *self.old_tolerations] if each.restarts_drivers}
+        return sorted(name for vendor in vendors for name in self.site.working(vendor))
+
+    def _operand_restarts(self) -> list[str]:
+        runtime, nodes = self.site.runtime, self.site.working("nvidia")
+        sections = {setting.section for setting, _entry in self.pending_env} if nodes else set()
+        restarting = {
+            "the container toolkit": "toolkit" in sections,
+            "the device plugin": "devicePlugin" in sections,
+            "CRI-O, whose containers keep running,": "toolkit" in sections
+            and runtime.reads_annotations
+            and not runtime.nri,
+        }
+        return [f"restart {what} on {listing(nodes, NODES_SHOWN)}" for what, does in restarting.items() if does]
+
     def describe(self, cluster: Cluster) -> dict[str, Any]:
         """Fails, with the patch, if a GitOps tool owns something that would change."""
         changes = [
@@ -65,10 +98,16 @@ class Plan:
             *self.own.changes,
         ]
         result = apply_changes(cluster, changes, check_mode=True)
-        others = [f"taint Node {name}" for name in sorted([*self.taints, *self.newcomers])]
+        others = [*([LEDGER] if self.records else []), *self._operand_restarts()]
+        others += [f"taint Node {name}" for name in sorted([*self.taints, *self.newcomers])]
         others += [f"take the taint off Node {name}" for name in self.untaints]
         others += [f"delete {kind.name} {full_name(item)}" for kind, item in self.own.surplus]
+        if self.interrupts_requests and self.site.working("nvidia"):
+            self.warnings.append(
+                "A GPU pod that starts in the seconds while the container toolkit restarts gets no GPU."
+            )
         return {
+            "restarts": self._driver_restarts,
             "changed": bool(result["written"] or others),
             "written": [*dict.fromkeys(result["written"]), *others],
             "diff": [*result["diff"], *({"before": "", "after": f"{line}\n"} for line in others)],
@@ -104,17 +143,20 @@ class Plan:
         self.untaints = [name for name, node in self.site.nodes.items() if MARK in annotations_of(node)]
         self.old_tolerations = [each for each in self._toleration_lists(cluster) if each.id in ledger.tolerations]
 
+    def refuse_reaching(self, left_out: Collection[str], audit_helps: bool = True) -> None:
+        vendors = {each.vendor for each in [*self.tolerations, *self.old_tolerations]}
+        vendors |= {"nvidia"} if self.pending_env else set()
+        reached = [name for name, vendor in self.site.vendors.items() if vendor in vendors]
+        instead = f", unless you {AUDIT_INSTEAD}" if audit_helps and self.site.runtime.accepts_variable else ""
+        refuse_if_left_out(reached, left_out, f"The guard's settings restart the GPU operands on every node{instead}.")
+        refuse_if_left_out(self.untaints, left_out, "The guard's taint comes off all nodes at once.")
+
     def require_consent_to_restarts(self, wishes: Wishes, joining: Collection[str] = ()) -> None:
-        site, lists = self.site, [*self.tolerations, *self.old_tolerations]
-        if self.pending_env or lists:
-            refuse_during_upgrade(site.nodes.values())
-        vendors = {each.vendor for each in lists if each.restarts_drivers}
-        working = [
-            n for v in vendors for n in site.nodes_of(v) if n not in joining and offering_of(site.nodes[n]).allocatable
-        ]
-        if working and not wishes.restart_drivers:
+        if self.pending_env or self.tolerations or self.old_tolerations:
+            refuse_during_upgrade(self.site.nodes.values())
+        if lacking := wishes.restart_drivers.lacking(set(self._driver_restarts).difference(joining)):
             raise GpuFleetError(
-                f"A change to the operands' tolerations may restart the driver on {', '.join(working)}, "
+                f"A change to the operands' tolerations may restart the driver on {', '.join(lacking)}, "
                 "which ends the GPU pods there. "
                 "Consent with restart_drivers (in the role: gpu_tenancy_restart_drivers)."
             )
@@ -124,10 +166,10 @@ class Plan:
         site, spec = self.site, dig(self.site.policy, "spec", default={})
         # A killed run may have written a setting and not seen it arrive.
         for step in self.env if self.pending_env or not ledger.since else ():
-            setting, entry = step
+            setting = step[0]
             apply_changes(cluster, self.env_change([step]), check_mode=False)
             earlier = entry_of(spec, setting) or ledger.replaced.get(setting.id)
-            arrived = wait_for_setting(cluster, site, setting, entry, earlier, timeout)
+            arrived = wait_for_setting(cluster, site, step, earlier, site.working("nvidia"), timeout)
             if setting == ACCEPT_VARIABLE and (step in self.pending_env or not ledger.since):
                 ledger.since = arrived or timestamp()
         apply_changes(cluster, toleration_changes(self.tolerations), check_mode=False)

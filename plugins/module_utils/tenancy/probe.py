@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
+import time
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 from typing import Any
@@ -11,17 +13,23 @@ from ..addresses import host_name
 from ..kube.client import Cluster
 from ..kube.kinds import RUNTIME_CLASS, Object
 from ..kube.node_wait import Outcome, node_results
+from ..kube.objects import dig
 from ..kube.own_namespace import OWN_NAMESPACE
+from ..kube.waiter import WaitTimeout
 from ..proof.node_gpus import gpu_users_on, offering_of
 from ..proof.record import is_proved, record
 from ..proof.smoke_pod import CUDA, Workload
 from ..proof.trials import Trial, cordoned, free_resource, outcome_of, run_trials, sweep, unfit
-from .runtime import VARIABLE, own_runtime_class
+from .operands import wait_for_setting
+from .rollback import roll_back
+from .runtime import VARIABLE, entry_of, own_runtime_class
 from .site import Site
 
 PROOF_ANNOTATION = "gpufleet.openshift/tenancy-test"
 # `null` shows that /dev was listed at all.
 LOOK = Workload("The look at /dev", CUDA.image, "null", ("ls", "/dev"))
+# A new toolkit pod is Ready some seconds before it has installed anything, so a wrong count is tried again this long.
+SETTLING_SECONDS, RETRY_SECONDS = 60, 2
 
 
 def _subject(site: Site, node: Object) -> Object:
@@ -54,10 +62,56 @@ def verdict(unpaid: Outcome, paid: Outcome | None) -> Outcome:
     return replace(outcome, details=details)
 
 
+def _is_miscount(outcome: Outcome) -> bool:
+    return bool(outcome.details.get("seen_without_request")) or outcome.details.get("seen_with_request") == 0
+
+
+def _look(cluster: Cluster, site: Site, looks: Mapping[str, Workload], timeout: float) -> dict[str, Outcome]:
+    """The pod with a request goes first: once it finds its GPU, the toolkit is there for the other pod to try."""
+    own_class = own_runtime_class(site.policy)
+    # With CDI only this class reaches the toolkit, so the pod tries its hardest.
+    has_class = site.runtime.cdi and not site.runtime.nri and cluster.get(RUNTIME_CLASS, own_class)
+    free = {name: free_resource(site.nodes[name], gpu_users_on(cluster, name)) for name in looks}
+    trials = {name: Trial(site.nodes[name], resource, looks[name]) for name, resource in free.items() if resource}
+    paid = run_trials(cluster, OWN_NAMESPACE, trials, timeout)
+    greedy = {
+        name: replace(look, env=((VARIABLE, "all"),), runtime_class=own_class if has_class else None)
+        for name, look in looks.items()
+        if name not in paid or paid[name].ok
+    }
+    unpaid = run_trials(cluster, OWN_NAMESPACE, {n: Trial(site.nodes[n], None, greedy[n]) for n in greedy}, timeout)
+    return {name: verdict(unpaid.get(name) or paid[name], paid.get(name)) for name in looks}
+
+
+def _look_until_settled(
+    cluster: Cluster, site: Site, looks: Mapping[str, Workload], timeout: float
+) -> dict[str, Outcome]:
+    patience = min(timeout, SETTLING_SECONDS) if site.runtime.is_guarded else 0
+    # A pass under the operands from before a switch of CDI would prove nothing. One that is stuck shows in the test.
+    spec = dig(site.policy, "spec", default={})
+    with contextlib.suppress(WaitTimeout):
+        for step in site.runtime.guard_steps(spec) if patience else ():
+            if step[1] == entry_of(spec, step[0]):
+                wait_for_setting(cluster, site, step, None, looks.keys(), timeout)
+    outcomes, deadline = _look(cluster, site, looks, timeout), time.monotonic() + patience
+    while time.monotonic() < deadline and (again := {n: looks[n] for n in looks if _is_miscount(outcomes[n])}):
+        time.sleep(RETRY_SECONDS)
+        outcomes |= _look(cluster, site, again, timeout)
+    return outcomes
+
+
+def _settings_are_at_fault(outcomes: Mapping[str, Outcome]) -> bool:
+    """Not if they serve a request on some node, or if no pod got as far as looking."""
+    return {outcome.details.get("seen_with_request") for outcome in outcomes.values()} - {None} == {0}
+
+
 def probe(cluster: Cluster, params: Mapping[str, Any], check_mode: bool) -> dict[str, Any]:
     site, timeout = Site.read(cluster), params["wait_timeout"]
     named = list(dict.fromkeys(map(host_name, params["nodes"] or ())))
-    names = [name for name in named if site.vendors.get(name) != "amd"] if named else site.nodes_of("nvidia")
+    skipped = set(map(host_name, params["skip_nodes"] or ()))
+    among = set(map(host_name, params["among_nodes"] or site.nodes))
+    found = [name for name in site.nodes_of("nvidia") if name in among]
+    names = [name for name in named or found if site.vendors.get(name) != "amd" and name not in skipped]
     outcomes: dict[str, Outcome] = {}
     for name in names:
         node = site.nodes.get(name)
@@ -67,25 +121,25 @@ def probe(cluster: Cluster, params: Mapping[str, Any], check_mode: bool) -> dict
             outcomes[name] = outcome if named else outcome_of("untested", f"not tested: {outcome.reason}")
         elif check_mode:
             outcomes[name] = outcome_of("planned", "would be tested")
-    nodes = {name: site.nodes[name] for name in names if name not in outcomes}
 
     images = {host_name(entry.get("node")): entry.get("image") for entry in params["node_images"] or ()}
     looks = {
         name: replace(LOOK, image=(params["image"] or "").strip() or (images.get(name) or "").strip() or LOOK.image)
-        for name in nodes
-    }
-    own_class = own_runtime_class(site.policy)
-    # With CDI only this class reaches the toolkit, so the pod tries its hardest.
-    runtime_class = own_class if nodes and site.runtime.cdi and cluster.get(RUNTIME_CLASS, own_class) else None
-    greedy = {
-        name: replace(look, env=((VARIABLE, "all"),), runtime_class=runtime_class) for name, look in looks.items()
+        for name in names
+        if name not in outcomes
     }
     sweep(cluster, OWN_NAMESPACE, () if check_mode else outcomes)
-    unpaid = run_trials(cluster, OWN_NAMESPACE, {n: Trial(nodes[n], None, greedy[n]) for n in nodes}, timeout)
-    free = {name: free_resource(node, gpu_users_on(cluster, name)) for name, node in nodes.items() if unpaid[name].ok}
-    paid = run_trials(cluster, OWN_NAMESPACE, {n: Trial(nodes[n], r, looks[n]) for n, r in free.items() if r}, timeout)
-    for name, node in nodes.items():
-        outcomes[name] = verdict(unpaid[name], paid.get(name))
-        record(cluster, node, PROOF_ANNOTATION, _subject(site, node), outcomes[name])
-    warnings = [outcome.reason for outcome in outcomes.values() if outcome.details["result"] == "untested"]
-    return {"nodes": node_results({name: outcomes[name] for name in names}), "warnings": warnings}
+    tested = _look_until_settled(cluster, site, looks, timeout) if looks else {}
+    for name, outcome in tested.items():
+        record(cluster, site.nodes[name], PROOF_ANNOTATION, _subject(site, site.nodes[name]), outcome)
+    rolls_back = bool(params["roll_back_to"]) and _settings_are_at_fault(tested)
+    if rolls_back:
+        roll_back(cluster, site, params["roll_back_to"], timeout)
+        after = "The guard's settings were rolled back, so the leak is open. gpu_tenancy_mode: audit goes on without."
+        tested = {name: outcome_of("failed", f"{each.reason.rstrip('.')}. {after}") for name, each in tested.items()}
+    outcomes |= tested
+    return {
+        "changed": rolls_back,
+        "nodes": node_results({name: outcomes[name] for name in names}),
+        "warnings": [outcome.reason for outcome in outcomes.values() if outcome.details["result"] == "untested"],
+    }

@@ -21,12 +21,12 @@ def _spelt_out(limits: Limits, resources: Collection[str]) -> Limits:
 
 
 def wanted_limits(
-    cluster: Cluster, wishes: Wishes, exempt: Collection[str], offered: Sequence[str]
+    cluster: Cluster, namespaces: Sequence[Object], wishes: Wishes, exempt: Collection[str], offered: Sequence[str]
 ) -> dict[str, Limits]:
     """By namespace. A name outranks a selector, an earlier selector a later one, and any quota the default."""
     if not wishes.quotas and not wishes.default_quota:
         return {}
-    live = {name_of(item) for item in cluster.items(NAMESPACE) if dig(item, "status", "phase") != "Terminating"}
+    live = {name_of(item) for item in namespaces if dig(item, "status", "phase") != "Terminating"}
     if missing := [name for wish in wishes.quotas for name in wish.namespaces if name not in live]:
         raise GpuFleetError(f"There is no namespace {', '.join(missing)} to give a quota. See `oc get namespaces`.")
     tenants = {name for name in live if not is_platform(name) and name not in exempt}

@@ -5,6 +5,7 @@ The rules are those of the toolkit's `internal/config/image` and the operator's 
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -16,7 +17,11 @@ from ..olm.settings import DELETE
 VARIABLE = "NVIDIA_VISIBLE_DEVICES"
 NO_DEVICES = ("", "void", "none")
 MOUNT_ROOT = "/var/run/nvidia-container-devices"
-CDI_PREFIX, NRI_PREFIX = "cdi.k8s.io/", "nvidia.cdi.k8s.io/"
+CDI_PREFIX, NRI_KEY = "cdi.k8s.io/", "nvidia.cdi.k8s.io"
+NRI_PREFIX = f"{NRI_KEY}/"
+# The toolkit takes a name without a vendor for one of NVIDIA's. These patterns serve Python and CEL alike.
+_DEVICE = "[A-Za-z0-9_.-]+/[A-Za-z0-9_.-]+=[A-Za-z0-9_.:-]+"
+QUALIFIED_DEVICES, GPU_VENDORS = f"{_DEVICE}(,{_DEVICE})*", "(nvidia|amd)[.]com/"
 
 
 class Setting(NamedTuple):
@@ -71,6 +76,12 @@ def _value(spec: Object, setting: Setting) -> str:
     return str((entry_of(spec, setting) or {}).get("value") or "")
 
 
+def can_name_gpus(key: str, value: str) -> bool:
+    """Whether a pod's annotation asks for devices that are not plainly another vendor's."""
+    is_for_devices = key == NRI_KEY or key.startswith((CDI_PREFIX, NRI_PREFIX))
+    return is_for_devices and (not re.fullmatch(QUALIFIED_DEVICES, value) or bool(re.search(GPU_VENDORS, value)))
+
+
 def own_runtime_class(policy: Object | None) -> str:
     return str(dig(policy, "spec", "operator", "runtimeClass") or "nvidia")
 
@@ -123,16 +134,24 @@ class Runtime:
         return self.cdi and bool(self.strategies & CDI_STRATEGIES)
 
     @property
+    def hands_over_by_mount(self) -> bool:
+        return "volume-mounts" in self.strategies and self.accepts_mounts and not self.cdi
+
+    @property
+    def obeys_variable(self) -> bool:
+        return self.accepts_variable and not self.nri
+
+    @property
     def serves_requests(self) -> bool:
         """Whether a container that requested a GPU gets it."""
         if self.hands_over_by_cdi:
             return True
-        by_mount = "volume-mounts" in self.strategies and self.accepts_mounts and not self.cdi
-        return self.is_default and (by_mount or ("envvar" in self.strategies and self.accepts_variable))
+        by_variable = "envvar" in self.strategies and self.obeys_variable
+        return self.is_default and (self.hands_over_by_mount or by_variable)
 
     @property
     def is_guarded(self) -> bool:
-        return not self.accepts_variable and self.serves_requests
+        return not self.obeys_variable and self.serves_requests
 
     def unguarded(self) -> Runtime:
         """As it was, at worst, for containers that started before the guard."""
@@ -142,7 +161,7 @@ class Runtime:
         if not self.managed:
             return ["No ClusterPolicy installs the container toolkit, so its settings are unknown."]
         problems = []
-        if self.accepts_variable:
+        if self.obeys_variable:
             who = "any pod" if self.is_default else "a pod with the runtime class nvidia"
             problems.append(f"The toolkit obeys {VARIABLE} in {who}: toolkit.env lacks {ACCEPT_VARIABLE.name}=false.")
         if not self.serves_requests:

@@ -84,6 +84,10 @@ class Site:
     def nodes_of(self, vendor: str) -> list[str]:
         return sorted(name for name, own in self.vendors.items() if own == vendor)
 
+    def working(self, vendor: str) -> list[str]:
+        """The vendor's nodes that offer GPUs."""
+        return [name for name in self.nodes_of(vendor) if offering_of(self.nodes[name]).allocatable]
+
     @property
     def resources(self) -> list[str]:
         """The GPU resources on offer."""

@@ -7,6 +7,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from ..addresses import host_name
+from ..consent import Consent
 from ..errors import GpuFleetError
 from ..hardware.node_labels import is_gpu_resource
 from .usage import QUOTA_PREFIX
@@ -73,8 +75,12 @@ def read_quotas(entries: Iterable[Mapping[str, Any]]) -> list[QuotaWish]:
         wish = QuotaWish(names, selector, read_limits(f"{what}: gpus", entry["gpus"]))
         if not wish.limits or not (names or selector):
             raise GpuFleetError(f"{what} needs `gpus`, and `namespaces` or a `selector`.")
-        if twice := {name for other in wishes for name in other.namespaces} & set(names):
-            raise GpuFleetError(f"{what} names {min(twice)}, which an earlier quota names too.")
+        for other in (other for other in wishes if other.limits != wish.limits):
+            if twice := {*names, selector}.intersection({*other.namespaces, other.selector}) - {""}:
+                raise GpuFleetError(
+                    f"Two quotas give {min(twice)} different limits, {other.limits} and {wish.limits}. Keep one: "
+                    "gpu_tenancy_quotas is united over all hosts of the inventory."
+                )
         wishes.append(wish)
     return wishes
 
@@ -83,13 +89,15 @@ def read_quotas(entries: Iterable[Mapping[str, Any]]) -> list[QuotaWish]:
 class Wishes:
     admission: str
     exempt: list[str]
+    agents_namespace: str
     taint: bool
     quotas: list[QuotaWish]
     default_quota: Limits
     profiles: bool
     profile_namespace: str
-    disrupt_workloads: bool
-    restart_drivers: bool
+    disrupt_workloads: Consent
+    restart_drivers: Consent
+    left_out: list[str]
     timeout: float
 
     @classmethod
@@ -100,12 +108,14 @@ class Wishes:
         return cls(
             admission,
             namespace_names(params["exempt_namespaces"]),
+            next(iter(namespace_names([params["agents_namespace"]])), "gpu-agents"),
             params["taint"],
             read_quotas(params["quotas"] or ()),
             read_limits("default_quota", params["default_quota"]),
             params["profiles"],
             next(iter(namespace_names([params["profile_namespace"]])), ""),
-            params["disrupt_workloads"],
-            params["restart_drivers"],
+            Consent.parse(params["disrupt_workloads"], "disrupt_workloads"),
+            Consent.parse(params["restart_drivers"], "restart_drivers"),
+            [host_name(name) for name in params["left_out"] or ()],
             params["wait_timeout"],
         )

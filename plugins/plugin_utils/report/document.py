@@ -16,6 +16,8 @@ _READS = {
     "diagnosis_result": "the diagnosis",
     "__report_gpus": "the use of the GPUs",
 }
+# By the result of a node's tenancy test.
+_GUARD = {"passed": "proved", "busy": "no leak, busy", "failed": "FAILED", "untested": "not tested"}
 KINDS = ("plan", "run", "verification", "diagnosis")
 
 
@@ -45,6 +47,7 @@ def _row(node: Result, cells: Mapping[str, Cell], kind: str, survived: bool, sha
         "gpus": f"{count} x {seen.get('product', 'GPU')}" if count else None,
         "driver": seen.get("driver"),
         "result": _verdict(cells, kind, survived),
+        "guard": _GUARD.get(cells.get("gpu_tenancy", Cell()).details.get("result", "")),
         "stages": {
             stage: {
                 "state": "failed" if cell.failure else changed if cell.changes or stage in shared else "ok",
@@ -57,7 +60,10 @@ def _row(node: Result, cells: Mapping[str, Cell], kind: str, survived: bool, sha
 
 def _tenancy_findings(audit: Result, strict: bool) -> Iterator[dict[str, str]]:
     if audit.get("nvidia_nodes") and not audit["guarded"]:
-        severity, remedy = "error" if audit["enforced"] and strict else "warning", "Set gpu_tenancy_mode to enforce."
+        severity, remedy = (
+            "error" if audit["enforced"] and strict else "warning",
+            "Run site.yml with gpu_tenancy_mode: protect.",
+        )
         yield _finding("not-guarded", severity, "the cluster", " ".join(audit["problems"]), remedy)
     if exposed := sorted({entry["pod"] for entry in audit.get("exposed", ()) if not entry["platform"]}):
         yield _finding(

@@ -1,5 +1,5 @@
 ---
-gpu_tenancy_mode: audit
+gpu_tenancy_mode: protect
 gpu_tenancy_state: present
 gpu_tenancy_disrupt_workloads: false
 gpu_tenancy_restart_drivers: false

@@ -6,10 +6,10 @@ argument_specs:
     options:
       gpu_tenancy_mode:
         description:
-          - audit or enforce.
+          - protect closes the leak, enforce adds taints, quotas and profiles, and audit only looks.
           - "Scope: cluster."
         type: str
-        default: audit
+        default: protect
       gpu_tenancy_state:
         description:
           - absent takes the guard off, whatever the mode.
@@ -36,19 +36,19 @@ argument_specs:
         default: deny
       gpu_tenancy_exempt_namespaces:
         description:
-          - Namespaces that are exempt beside the platform's, the operators' and that of gpu_agents.
+          - Existing namespaces that are exempt beside the platform's, the operators' and that of gpu_agents.
           - "Scope: cluster, united over the hosts."
         type: raw
         default: []
       gpu_tenancy_taint:
         description:
-          - Whether GPU nodes are tainted.
+          - Whether enforce taints GPU nodes.
           - "Scope: cluster."
         type: raw
         default: true
       gpu_tenancy_quotas:
         description:
-          - The GPU quotas. Each has gpus, and namespaces or a selector.
+          - The GPU quotas under enforce. Each has gpus, and namespaces or a selector.
           - "Scope: cluster, united over the hosts."
         type: raw
         default: []
@@ -67,7 +67,7 @@ argument_specs:
           - rhods-notebooks
       gpu_tenancy_profiles:
         description:
-          - Whether to make OpenShift AI's profiles, where it is installed.
+          - Whether enforce makes OpenShift AI's profiles, where it is installed.
           - "Scope: cluster."
         type: raw
         default: true

@@ -1,5 +1,5 @@
 ---
-- name: The guard can be brought about
+- name: Check that the guard can be applied
   ansible.builtin.import_tasks: guard.yml
   vars:
     __gpu_tenancy_looking: true

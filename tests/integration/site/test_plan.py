@@ -88,7 +88,8 @@ def test_verification_tests_again_and_sees_a_missing_card(operator):
     report, run = operator.play("verify", "run", "verification", inventory={})
     assert [node["result"] for node in report["nodes"]] == ["CUDA passed"] * 2 and run.changed == 0, run.output
     assert [(row["used"], row["free"]) for row in report["gpus"]] == [(0, 2), (0, 1)]
-    assert [finding["id"] for finding in report["findings"] if finding["id"] != "warning"] == ["not-guarded"]
+    assert [finding["id"] for finding in report["findings"] if finding["id"] != "warning"] == []
+    assert [node["guard"] for node in report["nodes"]] == ["proved"] * 2
 
     survey = {
         "survey_node_fqdn": "GPU-1.ocp4.example.com ",

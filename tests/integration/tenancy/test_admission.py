@@ -4,6 +4,7 @@ import pytest
 
 from lab.api import ApiFailure, manifest, path_of
 from lab.sandbox import wait_until
+from plugins.module_utils.kube.objects import MANAGED_BY
 from plugins.module_utils.tenancy.admission import refusal_of
 from tests.support.running import failure_of, run_module, succeeds
 from tests.support.tenants import TOLERATION, container, pod
@@ -35,6 +36,9 @@ DENIED = {
     "CDI": (pod("paid", metadata=annotated("cdi.k8s.io/x")), "Remove the annotation"),
     "CDI beside a request": (pod("paid", container(gpus=1), metadata=annotated("cdi.k8s.io/x")), "annotation"),
     "NRI": (pod("paid", metadata=annotated("nvidia.cdi.k8s.io/container.main")), "Remove the annotation"),
+    "bare name": (pod("paid", container(gpus=1), metadata=annotated("cdi.k8s.io/x", "all")), "annotation"),
+    "bare name in a list": (pod("paid", container(gpus=1), metadata=annotated("cdi.k8s.io/x", "a.io/b=0,0")), "annot"),
+    "NRI for the whole pod": (pod("paid", metadata=annotated("nvidia.cdi.k8s.io")), "Remove the annotation"),
     "mount": (pod("paid", mounting("/var/run/nvidia-container-devices/all"), volumes=NULL), "Remove the mount"),
     "odd mount": (pod("paid", mounting("/var/./run//nvidia-container-devices/0", gpus=1), volumes=NULL), "mount"),
     "init mount": (
@@ -51,6 +55,7 @@ ADMITTED = {
     "other tolerations": pod("paid", tolerations=[{"key": "x", "operator": "Exists"}]),
     "GPU": pod("paid", container(gpus=1, variable="all"), tolerations=[TOLERATION], runtimeClassName="nvidia"),
     "another device": pod("paid", container(gpus=1), metadata=annotated("cdi.k8s.io/x", "example.com/fpga=0")),
+    "another device alone": pod("paid", metadata=annotated("cdi.k8s.io/x", "example.com/fpga=0,example.com/nic=eth1")),
     "platform": pod("openshift-marketplace", tolerations=[{"operator": "Exists"}]),
     "exempt": pod("agents", container(variable="all"), tolerations=[TOLERATION]),
 }
@@ -130,6 +135,42 @@ def test_a_second_run_writes_nothing(cluster):
     before = len(cluster.writes())
     assert not succeeds(run_module("gpu_tenancy_guard", GUARD, cluster=cluster))["changed"]
     assert len(cluster.writes()) == before
+
+
+def project(cluster, name, **metadata):
+    cluster.api.create(manifest("Namespace", name, metadata=metadata))
+    wait_until(lambda: cluster.api.get("ServiceAccount", "default", name), "the service account")
+
+
+def test_a_namespace_made_after_the_run_gets_no_gpu_until_it_has_its_quota(cluster):
+    project(cluster, "late", labels={"tier": "paid"})
+    project(cluster, "templated", labels={"gpufleet.openshift/has-gpu-quota": ""})
+    assert "has no GPU quota yet" in try_out(cluster, pod("late", container(gpus=1)))
+    assert try_out(cluster, pod("late")) is None and try_out(cluster, pod("templated", container(gpus=1))) is None
+    protected = {"state": "protected", "exempt_namespaces": ["agents"]}
+    assert not succeeds(run_module("gpu_tenancy_guard", protected, cluster=cluster))["changed"]
+    succeeds(run_module("gpu_tenancy_guard", GUARD, cluster=cluster))
+    wait_until(lambda: try_out(cluster, pod("late", container(gpus=2))) is None, "the quota and the policy")
+
+
+def test_a_user_gains_nothing_by_taking_the_name_of_an_exempt_namespace(cluster):
+    for name in ("gpu-agents", "nvidia-gpu-operator"):
+        project(cluster, name, annotations={"openshift.io/requester": "dana"})
+    greedy = [pod(name, metadata=annotated("cdi.k8s.io/x")) for name in ("gpu-agents", "nvidia-gpu-operator")]
+    assert all(try_out(cluster, item) for item in greedy)
+    again = succeeds(run_module("gpu_tenancy_guard", GUARD, cluster=cluster))
+    assert "gpu-agents is a project of the user dana" in str(again["warnings"])
+    assert cluster.api.get("ResourceQuota", "gpufleet-gpus", "gpu-agents") and try_out(cluster, greedy[0])
+    cluster.api.patch(manifest("Namespace", "gpu-agents"), {"metadata": {"labels": MANAGED_BY}})
+    wait_until(lambda: try_out(cluster, greedy[0]) is None, "the exemption of the collection's own namespace")
+
+
+def test_under_protect_any_pod_may_tolerate_taints(cluster):
+    succeeds(run_module("gpu_tenancy_guard", {"state": "absent"}, cluster=cluster))
+    succeeds(run_module("gpu_tenancy_guard", {"state": "protected", "disrupt_workloads": True}, cluster=cluster))
+    wait_until(lambda: try_out(cluster, DENIED["variable"][0]), "the policy")
+    wait_until(lambda: try_out(cluster, DENIED["any toleration"][0]) is None, "the policy without the taint's rule")
+    succeeds(run_module("gpu_tenancy_guard", {**GUARD, "disrupt_workloads": True}, cluster=cluster))
 
 
 def test_in_warn_mode_the_pod_is_admitted(cluster):

@@ -4,10 +4,13 @@ import pytest
 
 from lab import toolkit
 from plugins.module_utils.errors import GpuFleetError
+from plugins.module_utils.olm.settings import merge
+from plugins.module_utils.tenancy.audit import open_routes
+from plugins.module_utils.tenancy.casualties import shows_gpu_use
 from plugins.module_utils.tenancy.exposure import GpuHost, exposures
-from plugins.module_utils.tenancy.runtime import Runtime
+from plugins.module_utils.tenancy.runtime import Runtime, env_settings
 from plugins.module_utils.tenancy.usage import Usage
-from plugins.module_utils.tenancy.wishes import read_limits
+from plugins.module_utils.tenancy.wishes import read_limits, read_quotas
 from tests.support.tenants import container, pod
 
 MOUNT = {"volumeMounts": [{"name": "null", "mountPath": "/var/run/nvidia-container-devices/all"}]}
@@ -33,9 +36,9 @@ def running(item):
     return {**item, "status": {"phase": "Running"}}
 
 
-def seen(settings, item):
+def seen(settings, item, is_modern=True):
     envs = (
-        toolkit.env_of({"env": toolkit.operand_env(part, settings, settings["spec"]["cdi"]["enabled"])})
+        toolkit.env_of({"env": toolkit.operand_env(part, settings, settings["spec"]["cdi"]["enabled"], is_modern)})
         for part in ("toolkit", "devicePlugin")
     )
     return len(toolkit.visible_gpus(item, item["spec"]["containers"][0], 4, *envs))
@@ -69,6 +72,62 @@ def test_a_pod_that_had_its_gpu_has_it_after_every_step(settings):
         settings["spec"][section]["env"] = kept + ([wanted] if wanted else [])
         assert not runtime.serves_requests or seen(settings, pod("a", container(gpus=1))) == 1
     assert Runtime.read(settings, cdi_by_default=True).is_guarded
+
+
+@pytest.mark.parametrize("default", [False, True])
+def test_the_guard_serves_requests_under_the_cdi_of_older_operators(default):
+    spec = {**policy(True)["spec"], "cdi": {"enabled": True, "default": default}}
+    guarded = {"spec": merge(spec, env_settings(Runtime.read({"spec": spec}, False).guard_steps(spec)))}
+    assert [seen(guarded, pod("a", container(gpus=gpus)), is_modern=False) for gpus in (None, 1)] == [0, 1]
+    by_mount = {"spec": {**policy(True, "false", "true", "volume-mounts")["spec"], "cdi": spec["cdi"]}}
+    serves = seen(by_mount, pod("a", container(gpus=1)), is_modern=False) == 1
+    assert Runtime.read(by_mount, False).is_guarded == serves == (not default)
+
+
+@pytest.mark.parametrize(
+    ("nri", "key", "value", "leaks"),
+    [
+        (False, "cdi.k8s.io/x", "all", True),
+        (False, "cdi.k8s.io/x", "example.com/fpga=0", False),
+        (True, "nvidia.cdi.k8s.io", "k8s.device-plugin.nvidia.com/gpu=3", True),
+        (True, "nvidia.cdi.k8s.io/container.other", "k8s.device-plugin.nvidia.com/gpu=3", False),
+    ],
+)
+def test_the_audit_knows_which_annotations_give_gpus(nri, key, value, leaks):
+    settings = policy(True, "false")
+    settings["spec"]["cdi"]["nriPluginEnabled"] = nri
+    item = pod("a", container(gpus=1), metadata={"annotations": {key: value}}, runtimeClassName="nvidia")
+    routes = [found.route for found in exposures(running(item), GpuHost(4, Runtime.read(settings, True)))]
+    assert (seen(settings, item) > 1, routes) == (leaks, ["annotation"] * leaks)
+
+
+def test_with_nri_no_runtime_class_is_blamed():
+    runtime = Runtime.read({"spec": {"cdi": {"enabled": True, "nriPluginEnabled": True}}}, True)
+    assert runtime.problems() == []
+    assert [route["id"] for route in open_routes(runtime, False, False)] == ["privileged", "annotation"]
+
+
+@pytest.mark.parametrize(
+    ("item", "shows"),
+    [
+        (pod("a", container(image="registry.example.com/postgresql-15")), False),
+        (pod("a", container(image="registry.example.com/PyTorch:2")), True),
+        (pod("a", container(image="app", env=[{"name": "CUDA_VISIBLE_DEVICES", "value": "0"}])), True),
+        (pod("a", container(image="app"), nodeSelector={"nvidia.com/gpu.present": "true"}), True),
+        (pod("a", container(image="proxy"), container("model", gpus=1), runtimeClassName="nvidia"), False),
+    ],
+)
+def test_signs_that_a_container_uses_a_gpu_unasked(item, shows):
+    assert shows_gpu_use(item, item["spec"]["containers"][0], Runtime.read(policy(False), True)) == shows
+
+
+def test_a_namespace_may_be_named_twice_only_with_the_same_quota():
+    def quotas(*counts):
+        return read_quotas({"namespaces": ["a", f"b{n}"], "selector": None, "gpus": c} for n, c in enumerate(counts))
+
+    assert len(quotas(2, "2")) == 2
+    with pytest.raises(GpuFleetError, match="Two quotas give a different limits"):
+        quotas(2, 3)
 
 
 def test_only_running_containers_count_and_each_by_itself():

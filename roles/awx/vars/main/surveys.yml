@@ -70,7 +70,7 @@ __awx_setting_questions:
   - variable: gpu_tenancy_mode
     question_name: Tenancy
     question_description: For the whole cluster. Unanswered, the inventory decides.
-    choices: [audit, enforce]
+    choices: [audit, protect, enforce]
     <<: *choice
   - variable: recipes_tuning
     question_name: Apply the recipe's kernel tuning
