@@ -42,7 +42,7 @@ options:
   exempt_namespaces:
     description:
       - Namespaces that neither the admission policy nor the default quota touches, beside the platform's.
-      - One that does not exist yet is not exempt, since any user could request a project of that name.
+      - A project that a user requests under such a name after the run is not exempt.
     type: list
     elements: str
     default: []

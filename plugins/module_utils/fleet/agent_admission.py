@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Sequence
 
 from ..errors import GpuFleetError
 from ..kube.access import is_allowed
 from ..kube.client import ApiError, Cluster
-from ..kube.kinds import ADMISSION_POLICY, POD, RESOURCE_QUOTA, Object
+from ..kube.kinds import NAMESPACE, POD, RESOURCE_QUOTA, Object
 from ..kube.objects import dig, full_name, labels_of, name_of
 from ..kube.waiter import Pending, WaitTimeout, wait_for
 from ..tenancy import admission
@@ -45,15 +44,12 @@ def refuse_by_level(namespace: Object, daemon_sets: Sequence[Object]) -> None:
 
 def refuse_by_guard(cluster: Cluster, namespace: str, daemon_sets: Sequence[Object]) -> None:
     """An agent tolerates the GPU taint and may watch GPUs, and it requests none."""
-    if is_platform(namespace) or admission.mode_of(cluster) != "deny":
+    policy = admission.LivePolicy.read(cluster)
+    if is_platform(namespace) or policy.mode != "deny" or policy.exempts(namespace, cluster.get(NAMESPACE, namespace)):
         return
-    policy = dig(cluster.get(ADMISSION_POLICY, admission.NAME), "spec", default={})
-    if any(json.dumps(namespace) in exemption["expression"] for exemption in policy.get("matchConditions", ())):
-        return
-    guards_taint = any("tolerations" in rule["expression"] for rule in policy.get("validations", ()))
     runtime_classes = Site.read(cluster).runtime.runtime_classes
     for item in daemon_sets:
-        if refusal := admission.refusal_of(item["spec"]["template"], runtime_classes, guards_taint):
+        if refusal := admission.refusal_of(item["spec"]["template"], runtime_classes, policy.taint):
             raise GpuFleetError(
                 f"The admission policy {admission.NAME} would refuse each pod of DaemonSet {full_name(item)}: "
                 f"{refusal}. Add {namespace} to gpu_tenancy_exempt_namespaces, and run site.yml with the tag "

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from ..hardware.node_labels import GPU_RESOURCE_PATTERN
 from ..kube.client import Cluster
 from ..kube.kinds import ADMISSION_BINDING, ADMISSION_POLICY, Kind, Object
-from ..kube.objects import MANAGED_BY, containers_of, dig, name_of
+from ..kube.objects import MANAGED_BY, annotations_of, containers_of, dig, is_ours, name_of
 from .exemptions import REQUESTER, Exemptions
 from .exposure import gpus_requested
 from .runtime import (
@@ -190,6 +190,7 @@ class LivePolicy:
 
     mode: str
     exempt: frozenset[str]
+    exemption: str  # the expression that tests more than a namespace's name
     taint: bool
     quota_rule: Object | None
 
@@ -197,14 +198,24 @@ class LivePolicy:
     def read(cls, cluster: Cluster) -> LivePolicy:
         spec = dig(cluster.get(ADMISSION_POLICY, NAME), "spec", default={})
         actions = dig(cluster.get(ADMISSION_BINDING, NAME) if spec else None, "spec", "validationActions", default=())
+        exemption = next((each["expression"] for each in spec.get("variables", ()) if each["name"] == "exempt"), "")
         # 0.1.0 named the exempt namespaces in a match condition.
-        parts = [*spec.get("matchConditions", ()), *(v for v in spec.get("variables", ()) if v["name"] == "exempt")]
+        names = exemption or " ".join(each["expression"] for each in spec.get("matchConditions", ()))
         validations = spec.get("validations", ())
         return cls(
             "deny" if "Deny" in actions else "warn" if actions else "none",
-            frozenset(name for part in parts for name in re.findall(r'"([a-z0-9-]+)"', part["expression"])),
+            frozenset(re.findall(r'"([a-z0-9-]+)"', names)),
+            exemption,
             any("tolerations" in each["expression"] for each in validations),
             next((each for each in validations if HAS_QUOTA in each["expression"]), None),
+        )
+
+    def exempts(self, name: str, namespace: Object | None) -> bool:
+        """A namespace that does not exist is taken for one that the collection is about to create."""
+        if name not in self.exempt or not self.exemption or namespace is None or is_ours(namespace):
+            return name in self.exempt
+        return (
+            json.dumps(f"{name}/{annotations_of(namespace).get(REQUESTER, '')}", ensure_ascii=False) in self.exemption
         )
 
     def new_refusal(self, pod: Object, rules: Rules) -> str | None:

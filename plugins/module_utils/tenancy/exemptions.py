@@ -33,14 +33,15 @@ class Exemptions:
         in_use = {install.namespace for install in site.stack.values()}
         vouched_for = {*named, *in_use, *([site.operand_namespace] if site.policy else [])}
         reserved = frozenset({*vouched_for, *site.stack_namespaces, OWN_NAMESPACE, agents_namespace})
-        found, now, warnings = {}, set(), []
+        found, labelled, warnings = {}, set(), []
         for name in sorted(reserved):
             namespace = cluster.get(NAMESPACE, name)
-            if namespace is None:
-                warnings += [f"There is no namespace {name} to exempt. Create it, and run again."] * (name in named)
-            elif is_ours(namespace):
-                now.add(name)
-            elif not (requester := annotations_of(namespace).get(REQUESTER, "")) or name in vouched_for:
+            requester = annotations_of(namespace).get(REQUESTER, "") if namespace else ""
+            if name in named:
+                found[name] = requester
+            elif namespace is None or is_ours(namespace):
+                labelled |= {name} if namespace else set()
+            elif not requester or name in vouched_for:
                 found[name] = requester
             elif name == OWN_NAMESPACE:
                 label = ",".join(map("=".join, MANAGED_BY.items()))
@@ -53,4 +54,4 @@ class Exemptions:
                     f"The namespace {name} is a project of the user {requester}, so it is not exempt. "
                     "If that is an administrator, name it in gpu_tenancy_exempt_namespaces."
                 )
-        return cls(reserved, found, frozenset({*now, *found}), warnings)
+        return cls(reserved, found, frozenset({*labelled, *found}), warnings)

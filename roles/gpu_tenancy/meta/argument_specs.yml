@@ -36,7 +36,7 @@ argument_specs:
         default: deny
       gpu_tenancy_exempt_namespaces:
         description:
-          - Existing namespaces that are exempt beside the platform's, the operators' and that of gpu_agents.
+          - Namespaces that are exempt beside the platform's, the operators' and that of gpu_agents.
           - "Scope: cluster, united over the hosts."
         type: raw
         default: []

@@ -1,4 +1,7 @@
-"""The guard in the first write of a ClusterPolicy and a DeviceConfig, and in a switch of CDI."""
+"""The guard in the first write of a ClusterPolicy and a DeviceConfig, in a switch of CDI, and as 0.1.0 left it."""
+
+import json
+from pathlib import Path
 
 import pytest
 
@@ -7,7 +10,7 @@ from lab.api import manifest
 from lab.catalog import REQUIRED_SECTIONS
 from lab.toolkit import ACCEPT_MOUNTS, ACCEPT_VARIABLE, STRATEGY
 from tests.support.running import failure_of, run_module, succeeds
-from tests.support.tenants import TOLERATION, policy_env
+from tests.support.tenants import TOLERATION, pod, policy_env
 
 EXAMPLES = {"ClusterPolicy": manifest("ClusterPolicy", "gpus", spec={part: {} for part in REQUIRED_SECTIONS.split()})}
 WITH_CDI = {ACCEPT_VARIABLE: "false"}
@@ -98,3 +101,32 @@ def test_under_enforce_the_first_writes_tolerate_the_taint(cluster):
     assert config["spec"]["driver"]["tolerations"] == [{**TOLERATION, "key": "amd.com/gpu"}]
     take_off(cluster)
     assert "amd.com/gpu" not in str(cluster.api.list("DeviceConfig")[0]["spec"])
+
+
+def test_the_guard_that_the_first_release_enforced_is_kept_and_comes_off_whole(cluster):
+    api = cluster.api
+    for name in ("gpufleet", "team-a"):
+        api.ensure(manifest("Namespace", name))
+    # Its owner consented to the guard when this pod ran already.
+    api.ensure(manifest("ServiceAccount", "default", "team-a"))
+    api.create(pod("team-a", tolerations=[TOLERATION]))
+    ledger, *others = map(api.create, json.loads((Path(__file__).parent / "stored_by_0.1.0.json").read_text()))
+    spec = {"cdi": {"enabled": True}, "toolkit": {"env": [{"name": ACCEPT_VARIABLE, "value": "false"}]}}
+    succeeds(configure(cluster, spec, mode="audit")[0])
+    taint = {"key": "nvidia.com/gpu", "value": "present", "effect": "NoSchedule"}
+    for name in ("compute-0", "compute-1"):
+        api.patch(manifest("Node", name), {"metadata": {"labels": {"nvidia.com/gpu.present": "true"}}})
+    mark = {"annotations": {"gpufleet.openshift/tenancy-taint": taint["key"]}}
+    api.patch(manifest("Node", "compute-0"), {"metadata": mark, "spec": {"taints": [taint]}})
+
+    def protect():
+        return succeeds(
+            run_module("gpu_tenancy_guard", {"state": "protected", "nodes": ["compute-1"]}, cluster=cluster)
+        )
+
+    assert protect()["written"] == ["ValidatingAdmissionPolicy gpufleet-gpu-tenancy", "taint Node compute-1"]
+    assert not protect()["changed"] and api.get("ConfigMap", "gpu-tenancy", "gpufleet")["data"] == ledger["data"]
+    assert "tolerations" in str(api.list("ValidatingAdmissionPolicy")[0]["spec"]["validations"])
+    take_off(cluster)
+    assert policy_env(cluster) == {} and not api.get("Node", "compute-0")["spec"].get("taints")
+    assert [item for each in others for item in api.list(each["kind"])] == []
