@@ -2,7 +2,7 @@ from lab import paths
 from lab.toolkit import ACCEPT_MOUNTS, ACCEPT_VARIABLE, STRATEGY
 from tests.support.running import run_playbook
 from tests.support.servers import molecule_lab, objects
-from tests.support.tenants import gpus_seen, policy_env, set_policy
+from tests.support.tenants import gpus_seen, policy_env, set_policy, wait_for_the_hook
 
 lab = molecule_lab("tenancy")
 cluster = lab.cluster
@@ -22,6 +22,7 @@ def test_switched_off_it_leaves_nothing_behind():
     assert "nvidia.com/gpu" not in str([node["spec"] for node in objects(lab, "v1", "Node").values()])
     for kind in ("ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding", "ResourceQuota", "HardwareProfile"):
         assert cluster.api.list(kind) == []
+    wait_for_the_hook(cluster)
     assert gpus_seen(cluster, "rhods-notebooks", "compute-0") == 4
 
 
