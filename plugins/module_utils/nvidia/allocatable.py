@@ -40,7 +40,7 @@ def _app(pod: Object) -> str:
 
 
 def is_driver(pod: Object) -> bool:
-    return _app(pod).startswith(("nvidia-driver-daemonset", "nvidia-gpu-driver"))
+    return _app(pod).startswith(("nvidia-driver-daemonset", "nvidia-gpu-driver", "nvidia-vgpu-driver"))
 
 
 def operands_on(node: str, pods: Sequence[Object]) -> list[Object]:
@@ -80,7 +80,7 @@ def missing_driver(node: Object, policy: Object | None, resources: Sequence[Obje
     """Why a node has no driver pod. None if it should have none."""
     spec = dig(policy, "spec", default={})
     driver = driver_for(labels_of(node), spec, specs_by_name(resources))
-    if policy is None or not takes_driver(node) or not (driver or dig(spec, "driver", "useNvidiaDriverCRD")):
+    if policy is None or not takes_driver(node) or not dig(spec, "driver", "enabled", default=True):
         return None
     if driver is None:
         return Waiting("no NVIDIADriver selects it", "Run site.yml, or see `oc get nvidiadrivers -o yaml`.")

@@ -72,7 +72,7 @@ class Rollout:
         is_wanted = plan.chooser.upgrade_to or set(self._changing) & {*working, *under_way}
         may_go_on = not self._consent.lacking(under_way) and not set(under_way) & set(self._left_out)
         resumed = under_way if is_wanted or may_go_on else []
-        self.retried = [name for name in resumed if _state(self._nodes[name]) == UPGRADE_FAILED]
+        self.retried = [n for n in resumed if _state(self._nodes[n]) == UPGRADE_FAILED and n not in self._left_out]
         self.restarts = [name for name in working if name in (*self.at_once, *self._changing, *resumed)]
         self._marked = [
             name
