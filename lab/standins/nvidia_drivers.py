@@ -1,4 +1,6 @@
-"""The GPU Operator's driver pods and their upgrades. Fault `driver-unsigned`: the module does not load.
+"""The GPU Operator's driver pods and their upgrades.
+
+Fault `driver-unsigned`: the module does not load. With `new-driver-unsigned`, the drivers that run go on.
 
 A driver builds only with a Driver Toolkit tag for the node, or an entitlement in date on it, and cannot replace one
 that a pod still uses. An upgrade takes one node at a time: cordon, evict the GPU pods, restart the driver, uncordon. It
@@ -179,11 +181,9 @@ class NvidiaDrivers(StandIn):
         return upgrades
 
     def _build(self, node: Object, pod: Object) -> None:
-        if is_ready(pod):
-            return
         name, version = name_of(node), pod["metadata"]["annotations"][DRIVER_VERSION]
         driver = str([container["image"] for container in pod["spec"]["containers"]])
-        error = self._error(node, version)
+        error = self._error(node, version, is_new=not is_ready(pod))
         if self._loaded.get(name, driver) != driver and gpu_pods_on(self, name):
             error = "failed to uninstall nvidia driver components: resource temporarily unavailable\n"
         if error:
@@ -193,12 +193,12 @@ class NvidiaDrivers(StandIn):
         if error or self.after(BUILD_SECONDS, pod["metadata"]["uid"]):
             self.update(pod, {"metadata": {"annotations": {BEHAVIOUR: "crash-loop" if error else "run"}}})
 
-    def _error(self, node: Object, version: str) -> str | None:
+    def _error(self, node: Object, version: str, is_new: bool) -> str | None:
         toolkit = self.view.get("ImageStream", "driver-toolkit", "openshift") or {}
         tags = [tag["name"] for tag in toolkit.get("spec", {}).get("tags", [])]
         if labels_of(node).get(f"{PREFIX}system-os_release.OSTREE_VERSION") not in tags and not self._entitled(node):
             return "Error: Failed to download metadata for repo 'rhel-8-for-x86_64-baseos-rpms': Status code: 403\n"
-        if "driver-unsigned" in self.settings.faults:
+        if "driver-unsigned" in self.settings.faults or (is_new and "new-driver-unsigned" in self.settings.faults):
             return "modprobe: ERROR: could not insert 'nvidia': Key was rejected by service\n"
         known = [card for card in nvidia_cards(self, node) if version < "581" or card.family not in ("pascal", "volta")]
         return None if known else "No devices were found\n"

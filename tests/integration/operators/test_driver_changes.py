@@ -64,7 +64,7 @@ def test_with_consent_the_change_ends_when_every_node_runs_the_new_driver(cluste
 
 
 def test_a_failed_rollout_fails_the_task_and_the_former_version_mends_it(cluster):
-    cluster.set_faults("driver-unsigned")
+    cluster.set_faults("new-driver-unsigned")
     failed = run_module("nvidia_config", {"driver": {"version": "580.82.07"}, "restart_drivers": True}, cluster=cluster)
     assert "Key was rejected by service" in failure_of(failed)
     assert not any(node["ok"] for node in wait(cluster, {H100: 1}).values())

@@ -106,7 +106,7 @@ def test_a_failed_driver_ends_the_wait_with_its_log(cluster):
         return {n["metadata"]["labels"].get("nvidia.com/gpu-driver-upgrade-state") for n in cluster.api.list("Node")}
 
     wait_until(lambda: states() == {None, "upgrade-done"}, "the last upgrade")
-    cluster.set_faults("driver-unsigned")
+    cluster.set_faults("new-driver-unsigned")
     newer = {"version": "580.126.20"}
     nodes = succeeds(upgrade(cluster, driver=newer, driver_classes=[{"name": "t4", "models": ["T4"], **newer}]))[
         "nodes"
