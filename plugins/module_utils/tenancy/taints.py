@@ -30,6 +30,8 @@ TAINTS = {
 }
 # On a Node, the key of the taint that the guard put there.
 MARK = "gpufleet.openshift/tenancy-taint"
+# Absent, these are off. The CRD would switch one on that holds only tolerations.
+AMD_SECTIONS_ON_BY_DEFAULT = ("driver", "devicePlugin")
 AMD_FIELDS = (
     ("driver", "tolerations"),
     ("devicePlugin", "devicePluginTolerations"),
@@ -84,6 +86,8 @@ def lists_in(kind: Kind, item: Object, schema: Object) -> Iterator[TolerationLis
     if kind == CLUSTER_POLICY:
         yield TolerationList(kind, item, "daemonsets", "tolerations", "nvidia")
     for section, field in AMD_FIELDS if kind == DEVICE_CONFIG else ():
+        if section in AMD_SECTIONS_ON_BY_DEFAULT and dig(item, "spec", section) is None:
+            continue
         if dig(schema, "properties", section, "properties", field) or "properties" not in schema:
             yield TolerationList(kind, item, section, field, "amd")
 
