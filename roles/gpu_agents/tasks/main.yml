@@ -1,4 +1,8 @@
 ---
+- name: Check the variables # noqa: run-once[task]
+  gpufleet.openshift._settings: {role: gpu_agents}
+  run_once: true
+
 - name: Each kind of node runs its agent # noqa: run-once[task]
   gpufleet.openshift.gpu_agent_sets:
     name: "{{ gpu_agents_name | default('gpu-agent', true) }}"

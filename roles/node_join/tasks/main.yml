@@ -1,7 +1,12 @@
 ---
+- name: Read the nodes' settings
+  gpufleet.openshift._settings: {role: node_join}
+  register: __node_join_settings
+  run_once: true
+
 - name: The nodes' certificate requests are approved
   gpufleet.openshift.node_csr:
-    nodes: "{{ query('gpufleet.openshift.node_specs') | community.general.keep_keys(target=['name', 'addresses']) }}"
+    nodes: "{{ __node_join_settings.nodes | community.general.keep_keys(target=['name', 'addresses']) }}"
     wait_timeout: "{{ node_join_timeout }}"
   register: node_join_result
   # A node that does not exist yet has no request, but will have.

@@ -22,14 +22,18 @@ def cluster(openshift):
     succeeds(
         run_module(
             "gpu_tenancy_guard",
-            {"taint": True, "admission": "deny", "exempt_namespaces": ["watch", "plain", "ports"]},
+            {
+                "taint": True,
+                "admission": "deny",
+                "exempt_namespaces": ["watch-cluster-admin", "watch-gpufleet-run", "plain", "ports"],
+            },
             cluster=openshift,
         )
     )
     openshift.start_standins("scc", *(name for name in STANDINS if name not in ("amd", "machine_config")))
     one = {"amd.com/gpu": "1"}
     openshift.api.set_status(openshift.api.get("Node", AMD_NODE), {"capacity": one, "allocatable": one})
-    for file in ("plan.yml", "run.yml"):
+    for file in ("plan.yml", "run.yml", "agents.yml"):
         for item in yaml.safe_load_all((paths.CHECKOUT / "rbac" / file).read_text()):
             openshift.api.ensure(item)
     return openshift
@@ -84,9 +88,9 @@ def test_the_smoke_test_has_a_user_where_no_constraint_assigns_one(cluster):
     assert all(map(could_start_any_image, pods_made(cluster, "default", "gpu_smoke_test", arguments)))
 
 
-def agents(cluster, namespace, check=False, **arguments):
+def agents(cluster, namespace, check=False, account="cluster-admin", **arguments):
     arguments = {"name": "agent", "namespace": namespace, "images": IMAGES, "wait_timeout": 40, **arguments}
-    return run_module("gpu_agent_sets", arguments, cluster=cluster, check=check)
+    return run_module("gpu_agent_sets", arguments | connection(cluster, account), check=check)
 
 
 def agent_pods(cluster, namespace):
@@ -101,12 +105,14 @@ def test_an_ordinary_agent_gets_a_user(cluster, namespace, constraint):
     assert {constraint_of(pod) for pod in agent_pods(cluster, namespace).values()} == {constraint}
 
 
-def test_under_the_guard_only_the_agent_that_watches_gpus_is_privileged(cluster):
-    succeeds(agents(cluster, "watch", management_libraries=["nvidia"], privileged=True))
-    pods = agent_pods(cluster, "watch")
+@pytest.mark.parametrize("account", ["cluster-admin", "gpufleet-run"])
+def test_under_the_guard_only_the_agent_that_watches_gpus_is_privileged(cluster, account):
+    namespace, watching = f"watch-{account}", {"management_libraries": ["nvidia"], "privileged": True}
+    succeeds(agents(cluster, namespace, account=account, **watching))
+    pods = agent_pods(cluster, namespace)
     assert {kind: constraint_of(pod) for kind, pod in pods.items()} == {"nvidia": "privileged", "none": "restricted-v2"}
     assert pods["nvidia"]["spec"]["runtimeClassName"] == "nvidia"
-    assert not succeeds(agents(cluster, "watch", management_libraries=["nvidia"], privileged=True))["changed"]
+    assert not succeeds(agents(cluster, namespace, account=account, **watching))["changed"]
 
 
 def test_an_agent_that_the_guard_would_refuse_is_told_how_to_be_exempt(cluster):
@@ -120,7 +126,7 @@ def test_no_agent_is_retired_for_one_whose_pods_would_be_refused(cluster):
     template = {"metadata": {"labels": {"app": "old"}}, "spec": {"containers": [{"name": "old", "image": "old"}]}}
     spec = {"selector": {"matchLabels": {"app": "old"}}, "template": template}
     cluster.api.create(manifest("DaemonSet", "old", "ports", spec=spec))
-    swap = {"overrides": HOST_PORT, "retire": ["old"], "retire_first": True}
+    swap = {"overrides": HOST_PORT, "retire": ["old"], "retire_first": True, "account": "gpufleet-run"}
     assert "privileged: true" in str(succeeds(agents(cluster, "ports", True, **swap))["warnings"])
     for check in (False, True):
         said = failure_of(agents(cluster, "ports", check, **swap, wait_timeout=2))
