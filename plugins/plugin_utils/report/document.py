@@ -148,6 +148,10 @@ def document(
         for change in cell.changes
     ]
     findings = [*_failures(cells), *map(dict, _findings(variables, evidence, kind))]
+    vm_drains = {node["name"]: drain for node in nodes if (drain := evidence.vm_drain(node))}
+    findings += [
+        _finding("drain", "warning", name, cost) for name, drain in vm_drains.items() for cost in drain["costs"]
+    ]
     rows = [
         _row(node, cells[node["name"]], kind, node["host"] not in of_host or node["host"] in survivors, dict(shared))
         for node in nodes
@@ -166,11 +170,17 @@ def document(
         "changes": sorted(changes, key=lambda change: ORDER.index(str(change["stage"]))),
         "file_diffs": [diff["prepared"] for diff in diffs if diff.get("prepared")],
         "operators": [step["csv"] for steps in evidence.steps.values() for step in steps if step.get("csv")],
-        "reboots": sorted(set(evidence.gathered("rebooted"))),
+        "reboots": sorted(
+            {*evidence.gathered("rebooted"), *(node["name"] for node in nodes if evidence.restarts_vm(node))}
+        ),
         "driver_restarts": sorted(set(evidence.gathered("restarts"))),
         "drain_forecast": [
             {"node": node["name"], "verdict": node["verdict"], "blockers": [b["message"] for b in node["blockers"]]}
             for node in evidence.gathered("forecast")
+        ]
+        + [
+            {"node": name, "verdict": drain["verdict"], "blockers": [drain["reason"]] if drain["reason"] else []}
+            for name, drain in vm_drains.items()
         ],
         "gpus": _gpus((variables.get("__report_gpus") or {}).get("nodes", ())),
         "findings": sorted(findings, key=lambda finding: finding["severity"] != "error"),

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
+
+from ...module_utils.netconfig.dns.names import reverse_name
 
 Variables = Mapping[str, Any]
 Result = Mapping[str, Any]
@@ -73,13 +76,17 @@ class Evidence:
         if (result := self._batch_result(node["host"], "dns_records")) is None:
             return None
         fqdn = node["fqdn"]
+        # A stale PTR that is replaced names neither the node nor its address. Under RFC 2317 its own name differs too.
+        names = {fqdn, reverse_name(node["ip"]), *(r["name"] for r in result.get("added", ()) if r["value"] == fqdn)}
         changes = [
             f"{verb} {record['type']} record {record['name']}: {record['value']}"
             for verb, key in (("add", "added"), ("remove", "removed"))
             for record in result.get(key, ())
-            if fqdn in (record["name"].rstrip("."), record["value"].rstrip(".")) or node["ip"] == record["value"]
+            if record["name"].rstrip(".") in names
+            or record["value"].rstrip(".") == fqdn
+            or node["ip"] == record["value"]
         ]
-        changes += [request for request in result.get("requests", ()) if f" {fqdn}." in request]
+        changes += [request for request in result.get("requests", ()) if any(f" {name}." in request for name in names)]
         return Cell(_refusal(result, fqdn), changes=changes)
 
     def _reservation(self, node: Result) -> Cell | None:
@@ -90,22 +97,45 @@ class Evidence:
             _refusal(result, node["fqdn"]), changes=[f"reserve {node['ip']} for {node['mac']}"] if is_new else []
         )
 
-    def _vm(self, node: Result) -> Cell | None:
+    def _vms_in(self, variable: str, hosts: Iterable[str]) -> dict[str, Result]:
+        results = (result for host in hosts for result in self._counting(self._of_host[host].get(variable)))
+        return {vm["name"]: vm for result in results for vm in result.get("vms", ())}
+
+    @cached_property
+    def _first_vms(self) -> dict[str, Result]:
+        """The first node of a hypervisor makes the call for all. One whose drift is applied then makes its own."""
+        names = ("__passthrough_vm_called", "__passthrough_vm_first_answer")
+        return {name: vm for variable in names for name, vm in self._vms_in(variable, self._of_host).items()}
+
+    def _hypervisor_failure(self, node: Result) -> Cell | None:
         batch = self._of_host[node["host"]].get("__passthrough_vm_batch") or ()
         callers = [
             vm["host"] for vm in batch if (vm["provider"], vm["hypervisor"]) == (node["provider"], node["hypervisor"])
         ]
-        # A node whose drift was applied has made a call of its own since.
-        answers = (self._of_host[host].get("__passthrough_vm_called") for host in (node["host"], *callers[:1]))
-        results = [result for answer in answers for result in self._counting(answer)]
-        results = results or [
-            r for r in self.server_results() if node["fqdn"] in (vm["name"] for vm in r.get("vms", ()))
-        ]
-        if not results or "vms" not in results[0]:
-            return Cell(str(results[0].get("msg"))) if results else None
-        vm = next((vm for vm in results[0]["vms"] if vm["name"] == node["fqdn"]), None)
-        where = f"on {node['hypervisor']}: "
-        return vm and Cell(vm["reason"], "; ".join(vm.get("drift") or ()), [where + action for action in vm["actions"]])
+        answers = (self._of_host[host].get("__passthrough_vm_called") for host in callers[:1])
+        failures = [result for answer in answers for result in self._counting(answer) if "vms" not in result]
+        return Cell(str(failures[0].get("msg"))) if failures else None
+
+    def vm_drain(self, node: Result) -> Result | None:
+        """The drain that comes before the restart of a changed VM."""
+        results = self._counting(self._of_host.get(node["host"], {}).get("__passthrough_vm_drain"))
+        return next((entry for result in results for entry in result.get("nodes", ())), None)
+
+    def restarts_vm(self, node: Result) -> bool:
+        drain = self.vm_drain(node)
+        return bool(drain and (drain["ok"] or self._is_plan))
+
+    def _vm(self, node: Result) -> Cell | None:
+        if failure := self._hypervisor_failure(node):
+            return failure
+        if (vm := self._first_vms.get(node["fqdn"])) is None:
+            return None
+        last = self._vms_in("__passthrough_vm_called", [node["host"]]).get(node["fqdn"], vm)
+        drain = self.vm_drain(node) or {}
+        restart = self._of_host[node["host"]]["__passthrough_vm_restart"] if self.restarts_vm(node) else []
+        changes = [*drain.get("actions", ()), *(f"on {node['hypervisor']}: {a}" for a in (*vm["actions"], *restart))]
+        drift = "" if restart else "; ".join(vm.get("drift") or ())
+        return Cell(last["reason"] or drain.get("reason", ""), drift, changes)
 
     def _machine(self, node: Result) -> Cell | None:
         steps = self._of_host[node["host"]].get("__bare_metal_steps")

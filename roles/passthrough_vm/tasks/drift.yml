@@ -13,9 +13,7 @@
 
     - name: Note the restart for the report
       ansible.builtin.set_fact:
-        __passthrough_vm_restart:
-          actions: "{{ __passthrough_vm_outcome.actions + ['start it'] }}"
-          predicted: "{{ __passthrough_vm_look_only or ansible_check_mode }}"
+        __passthrough_vm_restart: "{{ __passthrough_vm_outcome.actions + ['start it'] }}"
 
     - name: The node is drained
       gpufleet.openshift.node_drain:

@@ -164,6 +164,16 @@ def test_with_consent_drift_is_applied_through_a_drain_one_node_at_a_time(fleet)
     pod(fleet.api, "training", LIBVIRT), pod(fleet.api, "serving", OVIRT)
     earlier = len(fleet.cluster.writes())
     fleet.nodes[LIBVIRT] |= DISCARD
+    plan = fleet.play("plan", "--tags", "passthrough_vm", passthrough_vm_apply_drift="true").folded
+    for planned in (
+        f"reboots: - {LIBVIRT} - {OVIRT}",
+        f"drain_forecast: - '{LIBVIRT}: drainable' - '{OVIRT}: blocked'",
+        f"{LIBVIRT} evict default/training",
+        f"{LIBVIRT} on {KVM_1}: redefine the domain",
+        f"ERROR (passthrough_vm) {OVIRT}",
+    ):
+        assert planned in plan, plan[-6000:]
+    assert "To apply that" not in plan and "and apply that" not in plan
     unasked = fleet.play("site", "--tags", "passthrough_vm", passthrough_vm_apply_drift="true")
     assert "default/serving has no controller" in " ".join(unasked.failed_tasks.values())
     assert unasked.returncode and len(fleet.cluster.writes()) == earlier

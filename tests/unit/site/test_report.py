@@ -56,3 +56,33 @@ def test_markup_in_any_text_stays_text():
 def test_what_could_not_be_read_does_not_pass():
     done = report(kind="verification", gpu_tenancy_audit={"failed": True, "msg": "403"})
     assert not done["ok"] and done["findings"][0]["id"] == "unknown"
+
+
+def test_a_plan_lists_the_restart_of_a_changed_vm_and_keeps_its_neighbours_steps():
+    nodes = [node | {"provider": "libvirt", "hypervisor": "kvm"} for node in NODES]
+
+    def answer(**actions):
+        vms = [{"name": name, "reason": "", "actions": own} for name, own in actions.items()]
+        return {"predicted": True, "vms": vms}
+
+    drain = {"ok": True, "reason": "", "verdict": "drainable", "actions": ["cordon it"], "costs": ["ns/job ends."]}
+    restarted = {
+        "__passthrough_vm_first_answer": answer(a=[], b=["define it"]),
+        "__passthrough_vm_called": answer(a=["shut it down"]),
+        "__passthrough_vm_restart": ["shut it down", "start it"],
+        "__passthrough_vm_drain": {"predicted": True, "nodes": [drain]},
+    }
+    plan, run = (document(kind, nodes, {}, {"a": restarted, "b": {}}, ["a", "b"]) for kind in ("plan", "run"))
+    changes = ["cordon it", "on kvm: shut it down", "on kvm: start it", "on kvm: define it"]
+    assert [change["change"] for change in plan["changes"]] == changes
+    assert (plan["reboots"], plan["findings"][0]["evidence"]) == (["a"], "ns/job ends.")
+    assert plan["drain_forecast"] == [{"node": "a", "verdict": "drainable", "blockers": []}]
+    assert run["reboots"] == run["changes"] == []
+
+
+def test_a_plan_lists_the_stale_pointers_that_replace_deletes():
+    stale = {"name": "1.2.0.192.in-addr.arpa", "type": "PTR", "value": "old.example.com"}
+    result = {"refused": [], "removed": [stale], "requests": [f"delete {stale['name']}. IN PTR older.example.com."]}
+    of_host = {"a": {"__dns_records_batches": {"a": ["a"]}, "dns_records_result": result}}
+    changes = [change["change"] for change in document("plan", NODES[:1], {}, of_host, ["a"])["changes"]]
+    assert changes == [f"remove PTR record {stale['name']}: old.example.com", *result["requests"]]
