@@ -148,7 +148,7 @@ def gpu_state(
             f"`oc debug node/{name} -- chroot /host lspci -d 10de:`.",
         )
     whole = gpus.allocatable.get(WHOLE_GPU, 0)
-    enough = whole == wanted if wanted and not gpus.divided else bool(gpus.allocatable)
+    enough = (whole == wanted if wanted and not gpus.divided else bool(gpus.allocatable)) and not gpus.shortfall
     validated = any(_app(pod) == VALIDATOR and is_ready(pod) for pod in pods)
     described = gpus.driver is not None or not any(_app(pod) == FEATURE_DISCOVERY for pod in pods)
     drivers = list(filter(is_driver, pods))
@@ -162,7 +162,7 @@ def gpu_state(
         waiting = Waiting("its GPUs are allocatable, but not yet validated and labelled")
     else:
         waiting = Waiting(
-            f"{whole} of {wanted or 'its'} GPUs are allocatable",
+            gpus.shortfall or f"{whole} of {wanted or 'its'} GPUs are allocatable",
             "The device plugin withholds a card that it finds unhealthy: read its log.",
         )
     return _operand_state(pods, read_log) or waiting
