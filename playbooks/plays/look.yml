@@ -25,7 +25,7 @@
             __look_problem: >-
               {{ __look_failure.results | default([]) | select('failed') | map(attribute='msg') | join(' ') or __look_failure.msg }}
           ansible.builtin.set_fact:
-            plan_problems: "{{ plan_problems | default({}) | combine({__look_stage: __look_problem}) }}"
+            __look_problems: "{{ __look_problems | default({}) | combine({__look_stage: __look_problem}) }}"
 
         - name: Forget the failure
           ansible.builtin.set_fact:

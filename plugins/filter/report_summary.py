@@ -50,6 +50,7 @@ def report_summary(report: Mapping[str, Any]) -> dict[str, Any]:
         "drain_forecast": is_plan and [f"{drain['node']}: {drain['verdict']}" for drain in report["drain_forecast"]],
         "driver_restarts": list(report["driver_restarts"]) or (is_plan and "none"),
         "findings": list(map(_finding, report["findings"])),
+        "gpu_pods_ended": list(report.get("gpu_pods_ended", ())),
         "nodes": table(nodes, ["node", "address", "gpus", "driver", "result", *guard]),
         "operators": is_plan and list(report["operators"]),
         "reboots": list(report["reboots"]) or (is_plan and "none"),

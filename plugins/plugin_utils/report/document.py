@@ -73,8 +73,22 @@ def _tenancy_findings(audit: Result, strict: bool) -> Iterator[dict[str, str]]:
         yield from (_finding("quota", "warning", f"Namespace {space['name']}", note) for note in space["notes"])
 
 
+def _pause_findings(pauses: Result, evidence: Evidence, kind: str) -> Iterator[dict[str, str]]:
+    """`pauses` is what a look at the end found. In a plan, the run's own rollouts will finish theirs."""
+    if pauses.get("msg") and "stuck" not in pauses:
+        yield _finding("unknown", "warning", "the MachineConfigPools", pauses["msg"])
+    finishing = {pool["name"] for pool in evidence.gathered("pools")} if kind == "plan" else set()
+    for entry in pauses.get("stuck", ()):
+        severity = "warning" if entry["pool"] in finishing else "error"
+        yield _finding("pool-paused", severity, f"MachineConfigPool {entry['pool']}", entry["reason"])
+    for pool in pauses.get("resumed", ()) if kind != "plan" else ():
+        remedy = "Run site.yml with the tag preflight, which resumes it."
+        yield _finding("pool-paused", "error", f"MachineConfigPool {pool}", "An interrupted run has paused it.", remedy)
+
+
 def _findings(variables: Variables, evidence: Evidence, kind: str) -> Iterator[Mapping[str, Any]]:
     yield from evidence.gathered("findings")
+    yield from _pause_findings(variables.get("__report_pauses") or {}, evidence, kind)
     for entry in evidence.gathered("differences"):
         said = f"{entry['path']} is {entry['found']}, and {entry['source']} wants {entry['wanted']}"
         yield _finding("recipe-differs", "warning", entry["object"], said, "Set recipes_apply to apply it.")
@@ -131,7 +145,7 @@ def document(
     cells = {node["name"]: evidence.cells(node) for node in nodes}
     for node in nodes:
         own = cells[node["name"]]
-        for stage, problem in (of_host.get(node["host"], {}).get("plan_problems") or {}).items():
+        for stage, problem in (of_host.get(node["host"], {}).get("__look_problems") or {}).items():
             own[stage] = Cell(problem, changes=own.get(stage, Cell()).changes)
         for stage, cell in own.items() if kind == "diagnosis" else ():
             # What a run would still have to do on the site's servers is a broken link.
@@ -139,7 +153,9 @@ def document(
                 own[stage] = Cell(f"Not yet done: {'; '.join(cell.changes)}. Run site.yml.")
         shown = [stage for stage in ORDER if stage != "diagnosis" or kind == stage]
         cells[node["name"]] = {stage: own[stage] for stage in shown if stage in own}
-    shared = list(dict.fromkeys(evidence.cluster_changes()))
+    pauses = variables.get("__report_pauses" if kind == "plan" else "preflight_pauses") or {}
+    shared = [("preflight", f"resume the pool {pool}") for pool in pauses.get("resumed", ())]
+    shared += dict.fromkeys(evidence.cluster_changes())
     changes = [{"stage": stage, "node": None, "change": change} for stage, change in shared]
     changes += [
         {"stage": stage, "node": name, "change": change}
@@ -148,6 +164,9 @@ def document(
         for change in cell.changes
     ]
     findings = [*_failures(cells), *map(dict, _findings(variables, evidence, kind))]
+    if kind == "plan" and not any(cells.values()):
+        remedy = "Check --tags and --skip-tags against the stages' names."
+        findings.append(_finding("nothing-looked-at", "error", "the plan", "It has looked at no stage.", remedy))
     vm_drains = {node["name"]: drain for node in nodes if (drain := evidence.vm_drain(node))}
     findings += [
         _finding("drain", "warning", name, cost) for name, drain in vm_drains.items() for cost in drain["costs"]
@@ -174,6 +193,7 @@ def document(
             {*evidence.gathered("rebooted"), *(node["name"] for node in nodes if evidence.restarts_vm(node))}
         ),
         "driver_restarts": sorted(set(evidence.gathered("restarts"))),
+        "gpu_pods_ended": sorted(set(evidence.gathered("gpu_pods"))),
         "drain_forecast": [
             {"node": node["name"], "verdict": node["verdict"], "blockers": [b["message"] for b in node["blockers"]]}
             for node in evidence.gathered("forecast")
