@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ..kube.objects import dig, full_name, name_of
+from ..kube.objects import dig, full_name, is_platform, name_of
 from ..kube.pod_state import trouble_of
 from ..tenancy.audit import gpu_hosts
 from ..tenancy.exposure import BY_VARIABLE, GpuHost, exposures
-from ..tenancy.site import is_platform
 from .rule import WARNING, Sign, rule
 from .scene import Scene
 

@@ -8,10 +8,10 @@ from ..errors import GpuFleetError
 from ..kube.access import is_allowed
 from ..kube.client import ApiError, Cluster
 from ..kube.kinds import NAMESPACE, POD, RESOURCE_QUOTA, Object
-from ..kube.objects import dig, full_name, labels_of, name_of
+from ..kube.objects import dig, full_name, is_platform, labels_of, name_of
 from ..kube.waiter import Pending, WaitTimeout, wait_for
 from ..tenancy import admission
-from ..tenancy.site import Site, is_platform
+from ..tenancy.site import Site
 
 ENFORCED_LEVEL = "pod-security.kubernetes.io/enforce"
 LABEL_SYNCER = "pod-security-admission-label-synchronization-controller"

@@ -50,9 +50,12 @@ def wrong_cluster(found: Identity, domain: str | None, cluster_id: str | None, n
 
 
 def clashes(expected: Iterable[ExpectedNode], nodes: Iterable[Object]) -> list[str]:
-    problems, wanted = [], list(expected)
-    for node in nodes:
-        name = name_of(node)
+    problems, wanted, live = [], list(expected), {name_of(node): node for node in nodes}
+    for new in (new for new in wanted if new.name not in live):
+        # Both would claim one name in DNS.
+        for name in live.keys() & {spelling for own in new.dns_names for spelling in (own, own.partition(".")[0])}:
+            problems.append(f"{new.name}: Node {name} has that host name. If it is this node, set gpu_node_name to it.")
+    for name, node in live.items():
         ips = claimed_ips(node, "InternalIP", "ExternalIP")
         for new in wanted:
             if new.name != name:

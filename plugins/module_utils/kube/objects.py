@@ -8,6 +8,7 @@ from typing import Any
 from .kinds import Object
 
 MANAGED_BY = {"app.kubernetes.io/managed-by": "gpufleet.openshift"}
+PLATFORM_PREFIXES = ("openshift-", "kube-")
 
 
 def dig(item: Any, *keys: str, default: Any = None) -> Any:
@@ -75,7 +76,7 @@ def is_ready(item: Object) -> bool:
 
 def is_platform(namespace: str) -> bool:
     """Only administrators can create these: OpenShift refuses such names in a project request."""
-    return namespace == "openshift" or namespace.startswith(("openshift-", "kube-"))
+    return namespace == "openshift" or namespace.startswith(PLATFORM_PREFIXES)
 
 
 def is_ours(item: Object) -> bool:

@@ -10,7 +10,16 @@ from dataclasses import dataclass
 from ..hardware.node_labels import GPU_RESOURCE_PATTERN
 from ..kube.client import Cluster
 from ..kube.kinds import ADMISSION_BINDING, ADMISSION_POLICY, Kind, Object
-from ..kube.objects import MANAGED_BY, annotations_of, containers_of, dig, is_ours, name_of
+from ..kube.objects import (
+    MANAGED_BY,
+    PLATFORM_PREFIXES,
+    annotations_of,
+    containers_of,
+    dig,
+    is_ours,
+    is_platform,
+    name_of,
+)
 from .exemptions import REQUESTER, Exemptions
 from .exposure import gpus_requested
 from .runtime import (
@@ -25,7 +34,6 @@ from .runtime import (
     can_name_gpus,
     last_entry,
 )
-from .site import PLATFORM_PREFIXES, is_platform
 from .taints import TAINTS
 from .wishes import EVERY_RESOURCE, Limits
 

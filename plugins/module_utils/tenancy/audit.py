@@ -10,7 +10,7 @@ from ..errors import GpuFleetError
 from ..hardware.node_labels import is_gpu_resource
 from ..kube.client import Cluster
 from ..kube.kinds import NAMESPACE, POD, RESOURCE_QUOTA, Kind
-from ..kube.objects import full_name, is_cordoned, is_ready, last_written
+from ..kube.objects import full_name, is_cordoned, is_platform, is_ready, last_written
 from ..kube.selectors import UNFINISHED
 from ..proof.node_gpus import offering_of
 from . import admission
@@ -18,7 +18,7 @@ from .exposure import GpuHost, exposures
 from .ledger import Ledger
 from .operands import TOOLKIT_APP, has_setting
 from .runtime import ACCEPT_VARIABLE, MOUNT_ROOT, NRI_KEY, VARIABLE, Runtime, entry_of
-from .site import Site, is_platform
+from .site import Site
 from .usage import Usage, fit
 from .wishes import namespace_names
 

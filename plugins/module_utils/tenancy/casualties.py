@@ -9,13 +9,13 @@ from typing import Any, Callable
 
 from ..kube.client import Cluster
 from ..kube.kinds import POD, Object
-from ..kube.objects import containers_of, dig, full_name
+from ..kube.objects import containers_of, dig, full_name, is_platform
 from ..kube.selectors import UNFINISHED
 from ..proof.node_gpus import gpu_requests, vendor_of_resource
 from .audit import gpu_hosts
 from .exposure import BY_VARIABLE, GpuHost, exposures, gpus_requested, has_sys_admin, running_containers
 from .runtime import Runtime
-from .site import Site, is_platform
+from .site import Site
 from .taints import TAINTS, tolerates
 from .usage import Usage
 

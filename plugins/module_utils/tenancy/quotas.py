@@ -7,8 +7,7 @@ from collections.abc import Collection, Sequence
 from ..errors import GpuFleetError
 from ..kube.client import Cluster
 from ..kube.kinds import NAMESPACE, RESOURCE_QUOTA, Object
-from ..kube.objects import MANAGED_BY, dig, name_of
-from .site import is_platform
+from ..kube.objects import MANAGED_BY, dig, is_platform, name_of
 from .usage import QUOTA_PREFIX, gpu_limits, is_scoped
 from .wishes import EVERY_RESOURCE, Limits, Wishes
 

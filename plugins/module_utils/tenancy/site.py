@@ -20,11 +20,6 @@ FIRST_WITH_CDI_BY_DEFAULT = (25, 10)
 # Where GPU Operator 1.8 and earlier put their operands.
 OLD_OPERAND_NAMESPACE = "gpu-operator-resources"
 # Only administrators can create these: OpenShift refuses such names in a project request.
-PLATFORM_PREFIXES = ("openshift-", "kube-")
-
-
-def is_platform(namespace: str) -> bool:
-    return namespace == "openshift" or namespace.startswith(PLATFORM_PREFIXES)
 
 
 def serves_vms(node: Object) -> bool:

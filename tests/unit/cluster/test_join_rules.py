@@ -105,6 +105,7 @@ def test_which_cluster_is_the_intended_one(domain, cluster_id, name, is_wrong):
 def test_an_existing_node_of_that_name_must_be_that_worker():
     assert clashes(EXPECTED.values(), [node(), node("other", "not an address")]) == []
     assert "already exists with address 192.0.2.9" in clashes(EXPECTED.values(), [node(address="192.0.2.9")])[0]
+    assert "set gpu_node_name" in clashes(EXPECTED.values(), [node("gpu-1", "192.0.2.9")])[0]
     assert "control-plane" in clashes(EXPECTED.values(), [node(**{"node-role.kubernetes.io/master": ""})])[0]
 
 
