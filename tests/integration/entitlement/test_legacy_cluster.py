@@ -11,6 +11,7 @@ from lab.openshift import OpenShift
 from lab.sandbox import Sandbox
 from lab.standins.machine_config import files_on, reboots
 from tests.integration.entitlement.role import NODE, PEM, run_role
+from tests.support.operators import plan_and_run
 from tests.support.running import failure_of, run_module, succeeds
 
 WORKERS = ["compute-0", "compute-1", "compute-2", NODE]
@@ -81,7 +82,7 @@ def test_the_same_certificate_saved_on_windows_changes_nothing(cluster, certific
     (tmp_path / "copy.pem").write_bytes(b"\xef\xbb\xbf" + certificate.read_bytes().replace(b"\n", b"\r\n"))
     writes = len(cluster.writes())
     arguments = {"certificate": tmp_path / "copy.pem", "pool": "worker", "nodes": [NODE]}
-    result = succeeds(run_module("cluster_entitlement", arguments, cluster=cluster))
+    result = plan_and_run(cluster, "cluster_entitlement", arguments)
     assert (result["changed"], result["rebooted"], len(cluster.writes())) == (False, [], writes)
     assert result["superseded"] == sorted(legacy_workloads.OLD_CONFIGS)
 

@@ -169,7 +169,8 @@ def test_remove_keeps_the_disk_unless_asked_and_frees_the_card_for_the_same_run(
 
     back = call(host, [vm(1)])
     assert disk.stat().st_ino == inode and "existing disk" in json.dumps(back["warnings"])
-    assert only(call(host, [vm(1, state="absent", delete_disk=True)]))["ok"] and not disk.exists()
+    plan, run = (only(call(host, [vm(1, state="absent", delete_disk=True)], check=check)) for check in (True, False))
+    assert run["ok"] and run["actions"] == plan["actions"] and not disk.exists()
 
 
 CLUSTER = {"id": "ours", "version": "4.20.1"}
@@ -203,7 +204,8 @@ def test_a_vm_without_a_record_runs_on_and_its_kept_disk_waits_for_consent(host)
     said = refusal(call(host, [vm(1)], cluster=CLUSTER))
     assert all(part in said for part in ("no record", "node_remove_delete_disk", "passthrough_vm_boot_kept_disk"))
     inode = (host.images / "gpu-1.qcow2").stat().st_ino
-    assert only(call(host, [vm(1, boot_kept_disk=True)], cluster=CLUSTER))["ok"]
+    plan, run = (only(call(host, [vm(1, boot_kept_disk=True)], check=c, cluster=CLUSTER)) for c in (True, False))
+    assert run["ok"] and run["actions"] == plan["actions"]
     assert host.running_guests()[0].disk.stat().st_ino == inode
 
 

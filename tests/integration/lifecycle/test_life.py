@@ -145,6 +145,8 @@ def test_a_rerun_touches_only_that_server_and_disturbs_neither_its_installation_
     before = fleet.state()
     unasked = fleet.play("site", "--tags", "bare_metal", *NO_LOOK)
     assert f"-e bare_metal_install={REDFISH}`" in unasked.folded and unasked.returncode and fleet.state() == before
+    plan = ends_well(fleet.play("plan", "--tags", "bare_metal", **INSTALL))
+    assert "OVERWRITES its installation disk" in plan.folded and fleet.state() == before
     ends_well(fleet.play("site", "--tags", "bare_metal", *NO_LOOK, **INSTALL))
     assert fleet.server.installs() == 1 and fleet.state()[:2] == before[:2]
 

@@ -182,7 +182,9 @@ def test_data_stops_a_drain_before_the_cordon_unless_that_node_consents(api, new
     causes = [f"pv-{stored}", f"on-{bare} has no controller", "emptyDir checkpoints", f"pv-{mounted}"]
     for result, cause in zip(planned[:4], causes, strict=True):
         assert cause in result["reason"] and "node_remove_discard_data" in result["reason"] and not result["actions"]
+    consented = drain(*nodes, check=True, discard_data=[bare], **options)
     done = drain(*nodes, discard_data=[bare], **options)
+    assert [result["actions"] for result in done] == [result["actions"] for result in consented]
     assert (
         [result["ok"] for result in done] == [is_cordoned(api, n) for n in nodes] == [False, True, False, False, True]
     )

@@ -5,9 +5,11 @@ import json
 import pytest
 
 from lab.api import manifest
+from lab.legacy_workloads import write_entitlement
 from lab.sandbox import wait_until
 from lab.scenarios import KVM_1, KVM_2, gpu_node
 from lab.standins.machine_config import reboots
+from tests.support.operators import plan_and_run
 from tests.support.recipes import write
 from tests.support.running import run_module, run_playbook, succeeds
 from tests.support.servers import snapshot
@@ -144,3 +146,17 @@ def test_a_pause_that_a_killed_run_left_is_lifted_or_is_an_error(lab, play):
     # Its own stage finishes it, and the plan knows that.
     assert play("plan", nodes(), "--tags", "recipes").returncode == 0
     assert play("site", nodes(), "--tags", "recipes").returncode == 0 and not is_paused()
+
+
+def test_with_consent_to_move_a_node_the_plan_lists_what_the_run_does(lab, play, recipes, tmp_path):
+    write(tmp_path, a="base: t4\ntuning: {kernel_arguments: [iommu=pt]}")
+    options = {"recipes_paths": [*recipes["recipes_paths"], str(tmp_path)]}
+    hosts = nodes(second={"recipes_move_existing_nodes": True})
+    plan, run = (play(playbook, hosts, "--tags", "recipes", **options).report for playbook in ("plan", "site"))
+    assert (run["changes"], run["reboots"]) == (plan["changes"], plan["reboots"]) and run["reboots"] == [SECOND]
+
+    one, certificate = {"nvidia.com/gpu": "1"}, tmp_path / "entitlement.pem"
+    lab.cluster.api.set_status(lab.cluster.api.get("Node", "compute-1"), {"capacity": one, "allocatable": one})
+    write_entitlement(certificate)
+    arguments = {"certificate": certificate, "nodes": ["compute-1"], "move_existing_nodes": ["compute-1"]}
+    assert plan_and_run(lab.cluster, "cluster_entitlement", arguments)["rebooted"] == ["compute-1"]

@@ -11,7 +11,7 @@ from lab.nodes import record_devices
 from lab.sandbox import wait_until
 from lab.standins.base import daemon_set, is_ready
 from lab.toolkit import ACCEPT_MOUNTS, ACCEPT_VARIABLE, STRATEGY
-from tests.support.operators import wait, with_gpu_operator
+from tests.support.operators import plan_and_run, wait, with_gpu_operator
 from tests.support.running import failure_of, run_module, succeeds
 from tests.support.tenants import container, gpus_seen, pod, policy_env, set_policy
 
@@ -97,7 +97,7 @@ def test_without_consent_and_in_check_mode_nothing_is_written(cluster):
 def test_enforcing_corrects_the_mix_and_taints_after_the_tolerations(cluster):
     time.sleep(1)  # the API's times are whole seconds
     before = len(cluster.writes())
-    succeeds(guard(cluster, default_quota=1, **CONSENT))
+    plan_and_run(cluster, "gpu_tenancy_guard", {"wait_timeout": 90, "default_quota": 1, **CONSENT})
     assert policy_env(cluster) == {"THEIRS": "1", ACCEPT_VARIABLE: "false"}
     written = [entry["objectRef"]["resource"] for entry in cluster.writes()[before:]]
     assert "clusterpolicies" not in written[written.index("nodes") :] and taints(cluster, "compute-0") == [
