@@ -3,7 +3,7 @@
   ansible.builtin.import_playbook: plays/nodes.yml
 
 - name: The GPU operators and the drivers have the named versions
-  hosts: gpu_nodes
+  hosts: "{{ 'gpu_nodes_surveyed' if survey_node_fqdn | default('', true) | trim else 'gpu_nodes' }}"
   gather_facts: false
   any_errors_fatal: true
   module_defaults:

@@ -15,6 +15,7 @@ Returns:
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -37,6 +38,13 @@ class _Unreadable:
     """A template that fails, as on a vault that this run was not given. It matters only to a role that reads it."""
 
     error: str
+
+
+def _shown(value: Any) -> Any:
+    """A result is printed at -v, and an address may have been typed with its password."""
+    if isinstance(value, _Unreadable):
+        return None
+    return re.sub(r"(^|//).*@", r"\1", value) if isinstance(value, str) and "@" in value else value
 
 
 def _variables_to_read(role: str | None, batch_by: Sequence[str] | None) -> list[Variable]:
@@ -63,6 +71,7 @@ class ActionModule(ActionBase):
         super().run(tmp, task_vars)
         self._own = task_vars or {}
         self._hosts_by_problem: dict[str, list[str]] = defaultdict(list)
+        self._rendered: dict[str, Any] = {}
         role, batch_by = self._task.args.get("role"), self._task.args.get("batch_by")
         variables = _variables_to_read(role, batch_by)
         inventory, this_host = list(self._own["groups"].get("gpu_nodes", ())), self._own["inventory_hostname"]
@@ -72,8 +81,12 @@ class ActionModule(ActionBase):
         if role in (None, "passthrough_vm"):
             for server in filter(self._own["groups"]["all"].__contains__, servers):
                 self._note_near_misses(server, self._variables_of(server))
+        lists = [variable for variable in variables if variable.scope == UNITED and role]
+        # A play on localhost must not drop what the nodes' own entries ask for.
+        of_all = values | {host: self._read(host, lists) for host in inventory if lists and host not in values}
+        self._note_unreadable(lists, of_all, of_all)
         if role:
-            self._note_unreadable(variables, values)
+            self._note_unreadable([v for v in variables if v not in lists], values, self._own["ansible_play_hosts"])
         problems += [f"{listing(hosts)}: {problem}" for problem, hosts in self._hosts_by_problem.items()]
         if problems := problems or list(scopes.disagreements(variables, values, servers)):
             return {"failed": True, "msg": "\n".join(problems)}
@@ -83,10 +96,7 @@ class ActionModule(ActionBase):
         result = self._summary([variable for variable in variables if variable.role == role], values, nodes)
         if batch_by is not None:
             result["batches"] = scopes.batches([h for h in self._own["ansible_play_batch"] if h in values], values)
-        if lists := [variable for variable in variables if variable.scope == UNITED]:
-            # A play on localhost must not drop what the nodes' own entries ask for.
-            values |= {host: self._read(host, lists) for host in inventory if host not in values}
-        return {**result, "united": {variable.name: scopes.united(variable, values) for variable in lists}}
+        return {**result, "united": {variable.name: scopes.united(variable, of_all) for variable in lists}}
 
     def _read_nodes(self, hosts: Sequence[str]) -> tuple[dict[str, NodeSpec], list[str]]:
         nodes, problems = {}, []
@@ -110,9 +120,9 @@ class ActionModule(ActionBase):
         for problem in near_misses(typed):
             self._hosts_by_problem[problem].append(host)
 
-    def _note_unreadable(self, variables: Sequence[Variable], values: scopes.Values) -> None:
+    def _note_unreadable(self, variables: Sequence[Variable], values: scopes.Values, hosts: Iterable[str]) -> None:
         names = [variable.name for variable in variables if variable.role and not variable.is_secret]
-        for host in filter(values.__contains__, self._own["ansible_play_hosts"]):
+        for host in filter(values.__contains__, hosts):
             for name in names:
                 if isinstance(value := values[host].get(name), _Unreadable):
                     self._hosts_by_problem[f"{name} cannot be read: {value.error}"].append(host)
@@ -121,11 +131,23 @@ class ActionModule(ActionBase):
         typed = self._variables_of(host)
         self._note_near_misses(host, typed)
         templar = self._templar.copy_with_new_env(available_variables={**typed, "omit": None})
+
+        def rendered(variable: Variable) -> Any:
+            value = typed.get(variable.name)
+            if value == variable.default:
+                return value
+            if variable.scope == NODE:
+                return templar.template(value)
+            # A time or a fresh token differs at each rendering, which is no difference between the hosts.
+            source = scopes.source_text(variable.name, typed)
+            if source not in self._rendered:
+                self._rendered[source] = templar.template(value)
+            return self._rendered[source]
+
         values: dict[str, Any] = {}
         for variable in variables:
-            value = typed.get(variable.name)
             try:
-                values[variable.name] = variable.read(value if value == variable.default else templar.template(value))
+                values[variable.name] = variable.read(rendered(variable))
             except GpuFleetError as error:
                 self._hosts_by_problem[str(error)].append(host)
             except AnsibleError as error:
@@ -138,18 +160,17 @@ class ActionModule(ActionBase):
         of_nodes = [variable for variable in variables if variable.scope == NODE and not variable.is_secret]
 
         def described(host: str) -> dict[str, Any]:
-            own = {v.short_name: values[host][v.name] for v in of_nodes}
-            settings = {name: None if isinstance(value, _Unreadable) else value for name, value in own.items()}
-            return {**nodes[host].as_data(), "settings": settings}
+            return {**nodes[host].as_data(), "settings": {v.short_name: _shown(values[host][v.name]) for v in of_nodes}}
 
         well = [host for host in self._own["ansible_play_hosts"] if host in nodes]
         in_run = {
             host: nodes[host].name if nodes else host for host in self._own["ansible_play_hosts_all"] if host in values
         }
+        is_narrowed = bool(nodes and (self._own.get("ansible_limit") or self._own["groups"].get("gpu_nodes_surveyed")))
         return {
             "changed": False,
             "nodes": list(map(described, well)),
             "other_nodes": [described(host) for host in nodes if host not in well],
             "left_out": [node.name for host, node in nodes.items() if host not in in_run],
-            "consent": {v.name: scopes.consent(v, values, in_run) for v in of_nodes if v.is_switch},
+            "consent": {v.name: scopes.consent(v, values, in_run, is_narrowed) for v in of_nodes if v.is_switch},
         }

@@ -55,6 +55,11 @@ options:
       - V(true), or the names of the Nodes that it holds for.
     type: raw
     default: false
+  left_out_nodes:
+    description: Nodes that the run is not about. A change that would restart their device plugin is refused.
+    type: list
+    elements: str
+    default: []
   planned_policy:
     description: In check mode, settings that the ClusterPolicy will have by the time of the real run.
     type: dict
@@ -105,7 +110,7 @@ patches:
   type: dict
 """
 
-from ..module_utils.consent import CONSENT_OPTION
+from ..module_utils.consent import CONSENT_OPTION, LEFT_OUT_OPTION
 from ..module_utils.hardware.catalogue import CATALOGUE_OPTION
 from ..module_utils.kube.module import ClusterModule
 from ..module_utils.nvidia.sharing import share
@@ -123,6 +128,7 @@ def main(module_type: type[ClusterModule] = ClusterModule) -> None:
             "nodes": {"type": "list", "elements": "dict", "required": True, "options": node},
             "disrupt_workloads": CONSENT_OPTION,
             "force_eviction": CONSENT_OPTION,
+            "left_out_nodes": LEFT_OUT_OPTION,
             "planned_policy": {"type": "dict", "default": {}},
             "wait_timeout": {"type": "int", "default": 900},
             "catalogue": CATALOGUE_OPTION,

@@ -10,7 +10,9 @@ from ..drain.reading import CONTROLLERS, VOLUME
 from ..kube.client import ApiError, Cluster
 from ..kube.kinds import Object
 from ..kube.objects import dig, full_name, is_ours, is_platform, labels_of, name_of
+from ..kube.quantities import has_finished
 from ..kube.selectors import NODE_NAME, node_selector_terms
+from ..olm.installed import USUAL_NAMESPACES, namespace_of
 from .eviction import is_leaving, must_leave
 
 
@@ -34,9 +36,11 @@ def _claims_of(pods: Iterable[Object]) -> Iterator[str]:
                 yield f"{pod['metadata']['namespace']}/{claim or name_of(pod) + '-' + volume['name']}"
 
 
-def _empty_dirs_on_disk(pod: Object) -> list[str]:
+def _scratch_data(pod: Object) -> Iterator[str]:
     volumes = dig(pod, "spec", "volumes", default=())
-    return [volume["name"] for volume in volumes if "emptyDir" in volume and not dig(volume, "emptyDir", "medium")]
+    folders = [volume["name"] for volume in volumes if "emptyDir" in volume and not dig(volume, "emptyDir", "medium")]
+    if folders and not is_platform(pod["metadata"]["namespace"]):
+        yield f"{full_name(pod)} loses the data in its emptyDir {', '.join(folders)}."
 
 
 class DataAtRisk:
@@ -57,7 +61,15 @@ class DataAtRisk:
 
     def on(self, name: str, pods: Sequence[Object]) -> list[str]:
         evicted = [pod for pod in pods if must_leave(pod) and not is_leaving(pod)]
-        return [*self._volumes(name, set(_claims_of(pods))), *(loss for pod in evicted for loss in self._pod(pod))]
+        staying = [pod for pod in pods if self._for_good and not (must_leave(pod) or has_finished(pod) or is_ours(pod))]
+        return [
+            *self._volumes(name, set(_claims_of(pods))),
+            *(loss for pod in evicted for loss in self._pod(pod)),
+            *(loss for pod in staying for loss in _scratch_data(pod) if not self._is_gpu_operand(pod)),
+        ]
+
+    def _is_gpu_operand(self, pod: Object) -> bool:
+        return any(pod["metadata"]["namespace"] == namespace_of(self._cluster, package) for package in USUAL_NAMESPACES)
 
     def _volumes(self, name: str, claims_in_use: Collection[str]) -> Iterator[str]:
         if self._claimed_volumes is None:
@@ -85,8 +97,7 @@ class DataAtRisk:
             yield f"{full_name(pod)} has no controller, so nothing recreates it."
         elif controller["kind"] == "Job":
             yield from self._job(pod, controller["name"])
-        if not is_platform(namespace) and (folders := _empty_dirs_on_disk(pod)):
-            yield f"{full_name(pod)} loses the data in its emptyDir {', '.join(folders)}."
+        yield from _scratch_data(pod)
 
     def _job(self, pod: Object, name: str) -> Iterator[str]:
         try:

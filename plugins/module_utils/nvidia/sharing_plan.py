@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ..consent import Consent
+from ..consent import Consent, refuse_if_left_out
 from ..errors import GpuFleetError
 from ..hardware.catalogue import Catalogue
 from ..hardware.models import Model
@@ -18,7 +18,7 @@ from ..olm.config import Change, labelling, oldest, plan_change, schema_of
 from ..olm.installed import GPU_OPERATOR, USUAL_NAMESPACES
 from ..olm.operator import find_subscription
 from ..olm.settings import merge
-from ..proof.node_gpus import card_of, gpu_users_on, offering_of
+from ..proof.node_gpus import card_of, gpu_users_on, labelled_vendors, offering_of
 from .driver_specs import driver_for, specs_by_name
 from .gpu_pods import eviction_refusals, refuse_blocked
 from .mig_profiles import profiles_of
@@ -64,6 +64,7 @@ class SharingPlanner:
     def __init__(self, cluster: Cluster, params: Mapping[str, Any], check_mode: bool) -> None:
         self._cluster, self._check_mode = cluster, check_mode
         self._consent = Consent.parse(params["disrupt_workloads"], "disrupt_workloads")
+        self._left_out = params.get("left_out_nodes") or ()
         self._catalogue = Catalogue(params.get("catalogue"))
         self._force = Consent.parse(params["force_eviction"], "force_eviction")
         self._nodes = {name_of(node): node for node in cluster.items(NODE)}
@@ -158,4 +159,7 @@ class SharingPlanner:
             schema = schema_of(self._cluster, CLUSTER_POLICY, self._check_mode)
             settings = {"devicePlugin": {"config": {"name": self._map_name}}}
             changes.append(plan_change(CLUSTER_POLICY, schema, self._policy, {}, settings))
+            served = [name for name, node in self._nodes.items() if "nvidia" in labelled_vendors(node)]
+            naming = "The first sharing names its ConfigMap in the ClusterPolicy, which restarts every device plugin."
+            refuse_if_left_out(served if changes[-1].is_needed else (), self._left_out, naming)
         return changes

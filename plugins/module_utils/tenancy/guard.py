@@ -10,7 +10,7 @@ from ..addresses import host_name
 from ..errors import GpuFleetError
 from ..kube.client import Cluster
 from ..kube.kinds import ADMISSION_BINDING, ADMISSION_POLICY, NAMESPACE, NODE, RESOURCE_QUOTA, Kind, Object
-from ..kube.objects import annotations_of, dig, timestamp
+from ..kube.objects import annotations_of, dig, is_platform, timestamp
 from ..wording import listing
 from . import admission, profiles, quotas
 from .casualties import SHOWN, Casualties, NewRules, casualties, casualty_lines, started_since
@@ -46,6 +46,9 @@ def _plan_objects(cluster: Cluster, plan: Plan, wishes: Wishes, enforces: bool, 
     site, live = plan.site, admission.LivePolicy.read(cluster)
     exemptions = Exemptions.read(cluster, site, wishes.exempt, wishes.agents_namespace)
     plan.warnings += exemptions.warnings
+    dropped = (name for name in sorted(live.exempt) if not is_platform(name) and name not in exemptions.now)
+    if lost := [name for name in dropped if (found := cluster.get(NAMESPACE, name)) and live.exempts(name, found)]:
+        plan.warnings.append(f"{listing(lost, SHOWN)} will no longer be exempt. See gpu_tenancy_exempt_namespaces.")
     wanted: list[tuple[Kind, Object]] = []
     quota_rule = live.quota_rule
     if enforces:

@@ -150,6 +150,8 @@ class Plan:
         instead = f", unless you {AUDIT_INSTEAD}" if audit_helps and self.site.runtime.accepts_variable else ""
         refuse_if_left_out(reached, left_out, f"The guard's settings restart the GPU operands on every node{instead}.")
         refuse_if_left_out(self.untaints, left_out, "The guard's taint comes off all nodes at once.")
+        if surplus := [f"{kind.name} {full_name(item)}" for kind, item in self.own.surplus]:
+            refuse_if_left_out(self.site.vendors, left_out, f"This deletes {listing(surplus)}.")
 
     def require_consent_to_restarts(self, wishes: Wishes, joining: Collection[str] = ()) -> None:
         if self.pending_env or self.tolerations or self.old_tolerations:

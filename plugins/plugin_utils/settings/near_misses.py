@@ -24,6 +24,7 @@ PREFIXES = {
     **dict.fromkeys(NODE_VARIABLES, "gpu_node"),
     **dict.fromkeys(SURVEY_VARIABLES, "survey_node"),
 }
+SYNONYMS = {"ram": "memory", "mem": "memory", "cores": "cpus", "strategy": "mode", "type": "mode"}
 UNITS = {"mb", "mib", "gb", "gib", "size", "sec", "secs", "seconds", "minutes"}
 
 
@@ -48,8 +49,8 @@ def _is_misspelt(words: list[str], ours: list[str]) -> bool:
 
 
 def _is_incomplete(words: list[str], ours: list[str], prefix: list[str]) -> bool:
-    """It has our prefix, and lacks one word or has another unit."""
-    stem = words[:-1] if words[-1] in UNITS else words
+    """It has our prefix, and lacks one word or has another unit or a synonym."""
+    stem = [SYNONYMS.get(word, word) for word in (words[:-1] if words[-1] in UNITS else words)]
     if stem[: len(prefix)] != prefix or len(stem) == len(prefix):
         return False
     return stem == ours or any(stem == ours[:at] + ours[at + 1 :] for at in range(len(prefix), len(ours)))
@@ -66,9 +67,11 @@ def _meant_by_name(name: str) -> list[str]:
 def _meant_by_value(name: str, value: Any) -> list[str]:
     """A role's bare name is common among a site's own variables, so it counts only with a value that fits."""
     if isinstance(value, Mapping):
-        meant = [f"{name}_{key}" for key in value]
-        return meant if all(PREFIXES.get(ours) == name for ours in meant) else []
-    return [ours for ours in (f"{name}_mode", f"{name}_provider") if isinstance(value, str) and ours in PREFIXES]
+        flat = (f"{name}_{key}" for key in value)
+        return [ours for own in flat for ours in ([own] if own in PREFIXES else _meant_by_name(own))]
+    if f"{name}_mode" in PREFIXES and isinstance(value, (str, bool)):
+        return [f"{name}_mode"]
+    return [f"{name}_provider"] if f"{name}_provider" in PREFIXES and isinstance(value, str) else []
 
 
 def near_misses(variables: Mapping[str, Any]) -> Iterator[str]:

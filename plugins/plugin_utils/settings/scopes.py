@@ -2,12 +2,24 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from .variables import CLUSTER, SERVER, Variable
 
 Values = Mapping[str, Mapping[str, Any]]  # by host, then by variable
+
+
+def source_text(name: str, typed: Mapping[str, Any]) -> str:
+    """A variable before templating, with all that it refers to. Equal for hosts that have it from the same lines."""
+    texts: dict[str, str] = {}
+    pending = [name]
+    while pending:
+        text = texts[pending[0]] = repr(typed.get(pending[0]))
+        words = set(re.findall(r"\w+", text)) - {"hostvars", "vars", "groups"} if re.search("{[{%]", text) else set()
+        pending = [word for word in (*pending, *sorted(words)) if word in typed and word not in texts]
+    return repr(texts)
 
 
 def _comparable(variable: Variable, value: Any) -> Any:
@@ -49,10 +61,10 @@ def united(variable: Variable, values: Values) -> list[Any]:
     return [entry for entry in entries if entry is not None]
 
 
-def consent(variable: Variable, values: Values, in_run: Mapping[str, str]) -> bool | list[str]:
+def consent(variable: Variable, values: Values, in_run: Mapping[str, str], is_narrowed: bool) -> bool | list[str]:
     """`in_run` has the Node of each host of the run. Only the whole inventory can speak for nodes that it lacks."""
     names = [name for host, name in in_run.items() if values[host][variable.name]]
-    return True if len(names) == len(values) else names or False
+    return True if len(names) == len(values) and not is_narrowed else names or False
 
 
 def batches(hosts: Sequence[str], values: Values) -> dict[str, list[str]]:

@@ -14,6 +14,7 @@
     nodes: "{{ __gpu_sharing_nodes }}"
     disrupt_workloads: "{{ __gpu_sharing_settings.consent.gpu_sharing_disrupt_workloads }}"
     force_eviction: "{{ __gpu_sharing_settings.consent.gpu_sharing_force_eviction }}"
+    left_out_nodes: "{{ __gpu_sharing_settings.left_out }}"
     planned_policy: "{{ recipes_result.nvidia.spec | default(nvidia_operator_cluster_policy | default({})) }}"
     wait_timeout: "{{ gpu_sharing_timeout | default(omit, true) }}"
     catalogue: "{{ gpu_catalogue | default(omit, true) }}"

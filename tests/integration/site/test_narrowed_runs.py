@@ -11,7 +11,7 @@ from lab.scenarios import KVM_1, KVM_2, gpu_node
 from lab.standins.machine_config import reboots
 from tests.support.operators import plan_and_run
 from tests.support.recipes import write
-from tests.support.running import run_module, run_playbook, succeeds
+from tests.support.running import failure_of, run_module, run_playbook, succeeds
 from tests.support.servers import snapshot
 from tests.support.tenants import container, pod
 
@@ -89,6 +89,17 @@ def test_another_tuning_for_a_shared_pool_is_refused_as_in_the_whole_run(play, u
 def test_a_run_for_one_node_does_not_rewrite_the_cluster_policy(play, unchanged):
     options = ("--tags", "nvidia_operator", "--limit", FIRST, "-e", "nvidia_operator_restart_drivers=true")
     run = play("site", nodes(), *options, nvidia_operator_cluster_policy={"mig": {"strategy": "mixed"}})
+    assert f"reaches {SECOND}, which this run leaves out" in refusal(run)
+
+
+def test_a_run_for_one_node_neither_restarts_the_others_operands_nor_takes_its_guard(lab, play, unchanged):
+    for module, arguments in (
+        ("nvidia_sharing", {"nodes": [{"name": FIRST, "mode": "time-slicing", "replicas": 2}]}),
+        ("gpu_tenancy_guard", {"state": "protected", "admission": "none"}),
+    ):
+        result = run_module(module, arguments | {"left_out_nodes": [SECOND]}, cluster=lab.cluster)
+        assert f"reaches {SECOND}, which this run leaves out" in failure_of(result)
+    run = play("upgrade", nodes(), "-e", f"survey_node_fqdn={FIRST}", nvidia_operator_driver_version="580.95.05")
     assert f"reaches {SECOND}, which this run leaves out" in refusal(run)
 
 

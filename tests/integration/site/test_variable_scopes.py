@@ -74,6 +74,25 @@ def test_equal_values_in_another_spelling_agree_and_nonsense_is_refused():
     assert all(f"{SECOND}: {name} is " in said for name in wrong) and "did you mean gpu_sharing_mode?" in said
 
 
+def test_a_template_is_compared_by_what_it_reads_and_one_that_fails_is_named():
+    def refusal(first, *options, **second):
+        hosts = inventory(second)
+        hosts["gpu_nodes"]["vars"] = first
+        task = {"gpufleet.openshift._settings": {"role": "gpu_tenancy"}, "run_once": True}
+        run = run_playbook([{"hosts": "gpu_nodes", "gather_facts": False, "tasks": [task]}], hosts, *options)
+        return " ".join(run.failed_tasks.values())
+
+    shared = {"gpu_tenancy_image": "{{ image }}", "image": "{{ site }}/{{ 999999999 | random }}", "site": "a"}
+    assert refusal(shared) == "" and "gpu_tenancy_image holds for the whole cluster" in refusal(shared, site="b")
+    assert f"{SECOND}: gpu_tenancy_quotas cannot be read" in refusal({}, "-l", FIRST, gpu_tenancy_quotas="{{ nope }}")
+
+
+def test_a_password_in_an_address_is_in_no_result(tmp_path):
+    typed = {"bare_metal_iso": "https://user:s3cret@files.example.com/a.iso", "bare_metal_bmc": "root:s3cret@bmc"}
+    read = str(settings_read(tmp_path, inventory(typed), [{"role": "bare_metal"}]))
+    assert "s3cret" not in read and "https://files.example.com/a.iso" in read
+
+
 def test_node_variables_are_each_nodes_own_and_lists_are_united(tmp_path):
     variables = [variable for variable in of_scope(NODE, UNITED) if not variable.is_secret]
     roles = sorted({variable.role for variable in variables})
@@ -104,6 +123,10 @@ def test_consent_covers_the_cluster_only_when_the_whole_inventory_gives_it(tmp_p
         (True, []),
         ([SECOND], [FIRST]),
     ]
+
+    # A survey's node may be the inventory's only one, on a cluster that has more.
+    [surveyed] = settings_read(tmp_path, inventory() | {"gpu_nodes_surveyed": {"hosts": {FIRST: {name: True}}}}, call)
+    assert surveyed["consent"][name] == [FIRST]
 
     # The play's variables outrank the inventory's, and may differ from host to host.
     by_play = {name: f"{{{{ inventory_hostname == '{FIRST}' }}}}"}
