@@ -10,12 +10,13 @@
     group/gpufleet.openshift.cluster: "{{ gpu_cluster_connection | default({}) }}"
   vars:
     __upgrade_packages: "{{ __upgrade_subscriptions.resources | map(attribute='spec.name') }}"
-    __upgrade_amd: >-
-      {{ 'amd-gpu-operator' in __upgrade_packages
-         or [amd_operator_version | default(''), amd_operator_driver_version | default('')] | select | length > 0 }}
-    __upgrade_nvidia: >-
-      {{ 'gpu-operator-certified' in __upgrade_packages
-         or [nvidia_operator_version | default(''), nvidia_operator_driver_version | default('')] | select | length > 0 }}
+    __upgrade_amd_named: "{{ [amd_operator_version | default(''), amd_operator_driver_version | default('')] | select | length > 0 }}"
+    __upgrade_nvidia_named: >-
+      {{ [nvidia_operator_version | default(''), nvidia_operator_driver_version | default(''), nvidia_operator_driver_classes | default([])]
+         | select | length > 0 }}
+    # A version for one vendor leaves the other alone.
+    __upgrade_amd: "{{ __upgrade_amd_named | bool or ('amd-gpu-operator' in __upgrade_packages and not __upgrade_nvidia_named | bool) }}"
+    __upgrade_nvidia: "{{ __upgrade_nvidia_named | bool or ('gpu-operator-certified' in __upgrade_packages and not __upgrade_amd_named | bool) }}"
   tasks:
     - name: The cluster is the intended one
       ansible.builtin.import_role:

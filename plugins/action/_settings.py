@@ -44,7 +44,7 @@ def _shown(value: Any) -> Any:
     """A result is printed at -v, and an address may have been typed with its password."""
     if isinstance(value, _Unreadable):
         return None
-    return re.sub(r"(^|//).*@", r"\1", value) if isinstance(value, str) and "@" in value else value
+    return re.sub(r"^(\w+://)?.*@", r"\1", value) if isinstance(value, str) and "@" in value else value
 
 
 def _variables_to_read(role: str | None, batch_by: Sequence[str] | None) -> list[Variable]:

@@ -10,7 +10,11 @@ from ..kube.kinds import Object
 from ..kube.objects import dig, full_name, name_of, true_condition
 from ..kube.waiter import Pending
 
-GROUP_REASONS = ("NoOperatorGroup", "TooManyOperatorGroups", "UnsupportedOperatorGroup")
+# OLM tries a failed CSV again for all other reasons.
+FINAL_REASONS = (
+    *("NoOperatorGroup", "TooManyOperatorGroups", "UnsupportedOperatorGroup"),
+    *("InstallComponentFailedNoRetry", "InvalidInstallStrategy"),
+)
 
 
 @dataclass(frozen=True)
@@ -165,7 +169,7 @@ def install_state(
     if csv:
         phase, reason, message = (dig(csv, "status", key, default="") for key in ("phase", "reason", "message"))
         seen = f"{name_of(csv)} is {phase or 'new'} {f'({reason}: {message})' if reason else ''}".strip()
-        return Failed(seen) if reason in GROUP_REASONS and phase == "Failed" else Pending(seen)
+        return Failed(seen) if reason in FINAL_REASONS and phase == "Failed" else Pending(seen)
     if plan:
         return Pending(f"InstallPlan {name_of(plan)} is {dig(plan, 'status', 'phase', default='new')}")
     unpacking = true_condition(subscription, "BundleUnpacking")

@@ -236,3 +236,26 @@ def test_missing_rights_are_named_and_leave_no_cordon(openshift, api, new_node, 
     )
     connection = {"host": openshift.url, "api_key": token, "ca_cert": str(openshift.authority.certificate)}
     assert cause in drain(node, **connection)[0]["reason"] and not is_cordoned(api, node)
+
+
+def test_a_daemon_sets_scratch_data_is_lost_only_to_a_removal(api, new_node, drain):
+    node = new_node()
+    api.ensure(manifest("Namespace", "nvidia-gpu-operator"))
+    for namespace in ("default", "nvidia-gpu-operator"):
+        wait_until(lambda namespace=namespace: api.get("ServiceAccount", "default", namespace), "the service account")
+        spec = {
+            "nodeSelector": {"kubernetes.io/hostname": node},
+            "containers": [{"name": "main", "image": "registry.example.com/app"}],
+            "volumes": [{"name": "spool", "emptyDir": {}}],
+        }
+        template = {"metadata": {"labels": {"app": "spooler"}}, "spec": spec}
+        selector = {"matchLabels": {"app": "spooler"}}
+        api.create(manifest("DaemonSet", "spooler", namespace, spec={"selector": selector, "template": template}))
+    wait_until(
+        lambda: len(api.list("Pod", fieldSelector=f"spec.nodeName={node}", labelSelector="app=spooler")) == 2,
+        "its pods",
+    )
+    removal, restart = (
+        drain(node, check=True, discard_data=None, purpose=why)[0] for why in ("removal", "maintenance")
+    )
+    assert "default/spooler" in removal["reason"] and "nvidia-gpu-operator" not in removal["reason"] and restart["ok"]

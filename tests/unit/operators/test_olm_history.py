@@ -85,6 +85,14 @@ def test_a_restarting_operator_is_not_reinstalled_because_an_upgrade_once_failed
     assert "not running now" in refusal(FakeCluster(catalog(), group(), restarting))
 
 
+@pytest.mark.parametrize(
+    ("reason", "state"), [("InstallComponentFailedNoRetry", Failed), ("InstallComponentFailed", Pending)]
+)
+def test_a_failed_csv_ends_the_wait_only_if_olm_has_given_up(reason, state):
+    failed = csv(NEW, "Failed", reason=reason)
+    assert isinstance(install_state(subscription(NEW), None, [], [], [failed], [group()]), state)
+
+
 def test_the_pinned_versions_failed_plan_is_seen_behind_the_next_ones():
     ahead = subscription(OLD, currentCSV=NEW, installPlanRef={"name": f"for-{NEW}"})
     plans = [plan(OLD, message=DATA_LOSS), plan(NEW, phase="RequiresApproval")]
