@@ -70,7 +70,10 @@ def test_a_ready_policy_does_not_keep_a_node_without_a_working_gpu_from_failing_
 def test_a_card_that_the_plugin_withholds_is_missed(cluster):
     cluster.set_faults("unhealthy-card")
     wait_until(lambda: offered(cluster, "compute-0") == "1", "the fault")
-    assert "1 of 2 GPUs" in wait(cluster, {"compute-0": 2}, wait_timeout=1)["compute-0"]["reason"]
+    for expected in (2, None):
+        assert (
+            "1 of its 2 nvidia.com/gpu" in wait(cluster, {"compute-0": expected}, wait_timeout=1)["compute-0"]["reason"]
+        )
 
 
 def test_a_crashing_driver_ends_the_wait_with_its_log(cluster):
