@@ -82,6 +82,9 @@
           ansible.builtin.import_role:
             name: gpufleet.openshift.nvidia_operator
             rolespec_validate: false
+          vars:
+            __nvidia_operator_sharing_follows: >-
+              {{ ansible_run_tags | intersect(['all', 'tagged', 'gpu_sharing']) | length > 0 and 'gpu_sharing' not in ansible_skip_tags }}
           tags: nvidia_operator
 
         - name: The AMD nodes offer their GPUs

@@ -3,7 +3,7 @@
 As in the real one, the ClusterPolicy is `ready` with no GPU node at all, and with operands that no node admits; an
 edit to the device plugin's ConfigMap has no effect until the node's label changes; and the MIG manager's last verdict
 stays for a while after a new label. The manager evicts no pod, fails while one uses a card, and tries again only when
-the label is set anew.
+the label is set anew. Once it has made one change, a failure leaves the operands paused.
 
 Faults: `unhealthy-card`, the plugin withholds one card of each node; `mig-needs-reset`, a card changes its MIG mode
 only by a reboot, as an A100 in a VM; `mps-fails`, the MPS daemon does not start.
@@ -38,6 +38,7 @@ APPS = {
 }
 SECTIONS = {"container-toolkit": "toolkit", PLUGIN: "devicePlugin"}
 DEFAULT_TOLERATIONS = [{"key": "nvidia.com/gpu", "operator": "Exists", "effect": "NoSchedule"}]
+PAUSED = "paused-for-mig-change"
 MIG_CONFIG, MIG_STATE, MIG_STEP_SECONDS = "nvidia.com/mig.config", "nvidia.com/mig.config.state", 1
 
 
@@ -89,6 +90,7 @@ class Nvidia(StandIn):
     def prepare(self) -> None:
         self._loaded: dict[str, tuple[object, Sharing]] = {}  # by node: what named the plugin's settings, and those
         self._mig: dict[str, tuple[int, dict[str, int]]] = {}  # by node: the last request served, and the layout
+        self._partitioned: set[str] = set()  # the nodes whose manager has made a change
         self._written: dict[str, set[str]] = {}  # by node: feature labels
         self._mig_requests = _MigRequests(self.view)
         self.view.follow("Node", self._mig_requests)
@@ -139,6 +141,7 @@ class Nvidia(StandIn):
         if present or "nvidia.com/gpu.present" in labels_of(node):
             deploy = present and labels_of(node).get("nvidia.com/gpu.deploy.operands") != "false"
             labels = {f"nvidia.com/gpu.deploy.{operand}": "true" if deploy else None for operand in ["driver", *APPS]}
+            labels = {key: value for key, value in labels.items() if not (value and labels_of(node).get(key) == PAUSED)}
             self.update(node, {"metadata": {"labels": {**labels, "nvidia.com/gpu.present": str(present).lower()}}})
         return present
 
@@ -187,21 +190,26 @@ class Nvidia(StandIn):
         has_manager = card.product in MIG_PROFILES and is_enabled(policy, "migManager")
         if not (has_manager and wanted) or request == served or not self.after(MIG_STEP_SECONDS, (name, request)):
             return layout
-        state = "pending"
+        state, deploy = "pending", None
         if self.after(2 * MIG_STEP_SECONDS, (name, request)):
             try:
-                layout, state = self._reconfigure(name, layout, mig_layout(card, wanted), policy), "success"
+                if (new := mig_layout(card, wanted)) != layout:
+                    deploy = PAUSED if name in self._partitioned else "true"
+                    layout, deploy = self._reconfigure(name, layout, new, policy), "true"
+                    self._partitioned.add(name)
+                state = "success"
             except MigError:
                 state = "failed"
             self._mig[name] = (request, layout)
         # The last verdict is always written, since this copy of the node may not show `pending` yet.
         if state != "pending" or labels_of(node).get(MIG_STATE) != state:
-            self.api.patch(node, {"metadata": {"labels": {MIG_STATE: state}}})
+            operands = {f"nvidia.com/gpu.deploy.{operand}": deploy for operand in (PLUGIN, DISCOVERY) if deploy}
+            self.api.patch(node, {"metadata": {"labels": {**operands, MIG_STATE: state}}})
         return layout
 
     def _reconfigure(self, node: str, old: dict[str, int], new: dict[str, int], policy: Object) -> dict[str, int]:
         reboots = env_of(policy["spec"].get("migManager", {})).get("WITH_REBOOT") == "true"
-        if new != old and gpu_pods_on(self, node):
+        if gpu_pods_on(self, node):
             raise MigError("In use by another client")
         if bool(new) != bool(old) and "mig-needs-reset" in self.settings.faults and not reboots:
             raise MigError("The GPU cannot be reset")

@@ -5,6 +5,7 @@ Fault `driver-unsigned`: the module does not load. With `new-driver-unsigned`, t
 A driver builds only with a Driver Toolkit tag for the node, or an entitlement in date on it, and cannot replace one
 that a pod still uses. An upgrade takes one node at a time: cordon, evict the GPU pods, restart the driver, uncordon. It
 fails on a GPU pod that `podDeletion` does not cover, and a failed node is not tried again until its label is set back.
+No node starts while `maxUnavailable` are cordoned or not ready (from 26.7, of its NVIDIADriver), unless it is cordoned.
 An NVIDIADriver takes nothing from the ClusterPolicy, and has no default images.
 """
 
@@ -14,6 +15,7 @@ import contextlib
 import datetime
 import hashlib
 import json
+import math
 
 from cryptography import x509
 
@@ -99,6 +101,12 @@ def _shared_upgrade_policy(policy: Object) -> Object:
     return {} if serves_vms else dict(policy["spec"]["driver"].get("upgradePolicy", {}))
 
 
+def _has_room(policy: Object, nodes: list[Object]) -> bool:
+    most = str(policy.get("maxUnavailable", "25%"))
+    limit = math.ceil(int(most[:-1]) * len(nodes) / 100) if most.endswith("%") else int(most)
+    return sum(bool(node["spec"].get("unschedulable")) or not is_ready(node) for node in nodes) < limit
+
+
 def _may_delete(pod: Object, rules: Object) -> bool:
     """The filters of `kubectl drain`."""
     owners = [owner["kind"] for owner in pod["metadata"].get("ownerReferences", []) if owner.get("controller")]
@@ -142,7 +150,8 @@ class NvidiaDrivers(StandIn):
             if upgrades[own].get("autoUpgrade"):
                 revision = sets[own]["spec"]["template"]["metadata"]["annotations"][REVISION]
                 outdated = is_orphan or pod["metadata"]["annotations"][REVISION] != revision
-                self._upgrade(nodes[name], pod, outdated, upgrades[own], nodes)
+                peers = {each: nodes[each] for each in pods if not _is_26_7(csv) or _selects(sets[own], nodes[each])}
+                self._upgrade(nodes[name], pod, outdated, upgrades[own], peers)
             else:
                 self.update(nodes[name], {"metadata": {"labels": {STATE: None}}})
 
@@ -222,6 +231,7 @@ class NvidiaDrivers(StandIn):
         elif state == "upgrade-required":
             states = {name: labels_of(other).get(STATE, "upgrade-done") for name, other in nodes.items()}
             is_busy = bool(set(states.values()) - {"upgrade-done", "upgrade-required"})
+            is_busy = is_busy or not _has_room(policy, list(nodes.values()))
             first = min(name for name in states if states[name] == state)
             is_skipped = labels_of(node).get("nvidia.com/gpu-driver-upgrade.skip") == "true"
             if not is_skipped and (is_cordoned or (not is_busy and name_of(node) == first)):

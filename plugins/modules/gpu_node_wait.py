@@ -39,6 +39,13 @@ options:
     type: str
     choices: [labelled, allocatable]
     default: allocatable
+  sharing_follows:
+    description:
+      - The Nodes that M(gpufleet.openshift.nvidia_sharing) gets next, which tries a failed MIG layout again.
+      - Such a failure is left for that module to judge. On any other node it ends the wait, if it has cost GPUs.
+    type: list
+    elements: str
+    default: []
   operator_namespace:
     description: The namespace of the vendor's operator. Wherever it is installed unless given.
     type: str
@@ -83,6 +90,7 @@ def main(module_type: type[ClusterModule] = ClusterModule) -> None:
         {
             "nodes": {"type": "list", "elements": "dict", "required": True, "options": node},
             "state": {"type": "str", "choices": ["labelled", "allocatable"], "default": "allocatable"},
+            "sharing_follows": {"type": "list", "elements": "str", "default": []},
             "operator_namespace": {"type": "str"},
             "wait_timeout": {"type": "int", "default": 1800},
         }

@@ -93,8 +93,14 @@ options:
     description: Consent to restart drivers, where the operands' tolerations must change. V(true), or Node names.
     type: raw
     default: false
+  force_eviction:
+    description:
+      - Consent to evict, for such a restart, NVIDIA GPU pods that have an emptyDir or no controller.
+      - V(true), or Node names.
+    type: raw
+    default: false
   wait_timeout:
-    description: Seconds to wait at most for each setting to reach the nodes.
+    description: Seconds to wait at most for each setting to reach the nodes, and for each driver that restarts.
     type: int
     default: 900
 """
@@ -156,6 +162,7 @@ def main(module_type: type[ClusterModule] = ClusterModule) -> None:
             "profile_namespace": {"type": "str"},
             "disrupt_workloads": CONSENT_OPTION,
             "restart_drivers": CONSENT_OPTION,
+            "force_eviction": CONSENT_OPTION,
             "wait_timeout": {"type": "int", "default": 900},
         }
     )

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from functools import partial
+from typing import Any, Callable
 
 from ..addresses import host_name
 from ..amd import allocatable as amd
 from ..kube.client import Cluster
-from ..kube.node_wait import node_results
+from ..kube.node_wait import Outcome, node_results
 from ..nvidia import allocatable as nvidia
 from ..olm.installed import OPERATOR_OF_VENDOR, namespace_of
 from ..proof.labelled import wait_until_labelled
-
-WAITS = {"nvidia": nvidia.wait_until_allocatable, "amd": amd.wait_until_allocatable}
 
 
 def wait_for_gpus(cluster: Cluster, params: Mapping[str, Any], check_mode: bool) -> dict[str, Any]:
@@ -23,7 +22,12 @@ def wait_for_gpus(cluster: Cluster, params: Mapping[str, Any], check_mode: bool)
         outcomes = wait_until_labelled(cluster, {name: entry["vendor"] for name, entry in nodes.items()}, timeout)
     else:
         outcomes = {}
-        for vendor, wait in WAITS.items():
+        shared = [host_name(name) for name in params["sharing_follows"] or ()]
+        waits: dict[str, Callable[..., dict[str, Outcome]]] = {
+            "nvidia": partial(nvidia.wait_until_allocatable, sharing_follows=shared),
+            "amd": amd.wait_until_allocatable,
+        }
+        for vendor, wait in waits.items():
             counts = {name: node["gpu_count"] for name, node in nodes.items() if (node["vendor"] or "nvidia") == vendor}
             if counts:
                 namespace = params["operator_namespace"] or namespace_of(cluster, OPERATOR_OF_VENDOR[vendor])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Callable
 
 from ..kube.client import Cluster
@@ -27,9 +27,11 @@ from .labels import (
     takes_upgrades,
     upgrade_state,
 )
+from .mig_manager import MIG_LABEL, MIG_STATE, left_paused
 from .sharing_rules import WHOLE_GPU
 
 VALIDATOR, FEATURE_DISCOVERY = "nvidia-operator-validator", "gpu-feature-discovery"
+DEVICE_PLUGIN = "nvidia-device-plugin-daemonset"
 # Other operands crash until the driver is up, and recover. A driver that has failed this often will not.
 DRIVER_RESTARTS = 3
 LogReader = Callable[[Object, "str | None"], str]
@@ -168,16 +170,43 @@ def gpu_state(
     return _operand_state(pods, read_log) or waiting
 
 
+def mig_failure(node: Object, wanted: int | None, pods: Sequence[Object]) -> str:
+    """How the MIG manager has left a node without its GPUs. Empty if it has not, or if they may still come."""
+    labels, gpus = labels_of(node), offering_of(node)
+    has_failed = labels.get(MIG_STATE) == "failed"
+    cause = f"The MIG manager could not apply {labels.get(MIG_LABEL, 'its layout')}"
+    if not all(map(is_ready, filter(is_driver, pods))):
+        return ""
+    if left_paused(node):
+        return f"{cause}, and left the operands paused." if has_failed else "The MIG manager left the operands paused."
+    has_plugin_run = any(is_ready(pod) or trouble_of(pod) for pod in pods if _app(pod) == DEVICE_PLUGIN)
+    lacks_cards = wanted and not gpus.divided and gpus.allocatable.get(WHOLE_GPU) != wanted
+    is_short = not gpus.allocatable or gpus.shortfall or lacks_cards
+    return f"{cause}, and GPUs are missing." if has_failed and has_plugin_run and is_short else ""
+
+
 def wait_until_allocatable(
-    cluster: Cluster, wanted: Mapping[str, int | None], namespace: str, timeout: float
+    cluster: Cluster,
+    wanted: Mapping[str, int | None],
+    namespace: str,
+    timeout: float,
+    sharing_follows: Collection[str] = (),
 ) -> dict[str, Outcome]:
+    """`sharing_follows`: the nodes whose MIG failure the caller goes on to mend, and then judges anew."""
+
     def state_of(node: Object, pods: list[Object], policies: list[Object], resources: list[Object]) -> NodeState:
         name, read_log, stage = name_of(node), functools.partial(log_tail, cluster), upgrade_state(node)
-        health = gpu_state(node, wanted[name], operands_on(name, pods), oldest(policies), read_log, resources)
+        own = operands_on(name, pods)
+        health = gpu_state(node, wanted[name], own, oldest(policies), read_log, resources)
         if stage == UPGRADE_FAILED:
             return upgrade_failure(node, health)
         if stage == UPGRADE_DONE or not takes_upgrades(node):
-            return health
+            if not (cause := mig_failure(node, wanted[name], own)):
+                return health
+            if name in sharing_follows:
+                return Outcome(True, f"{cause} The stage gpu_sharing tries again.")
+            advice = "Read nvidia-mig-manager's log, and run the stage gpu_sharing with a gpu_sharing_mode (or none)."
+            return Outcome(False, f"{cause} {advice}")
         # The GPUs that it offers are still the old driver's.
         return Waiting(stage, f"See `oc get nodes -L {UPGRADE_STATE}`.")
 

@@ -7,14 +7,13 @@ from dataclasses import replace
 from typing import Any
 
 from ..addresses import host_name
-from ..errors import GpuFleetError
 from ..kube.client import Cluster
 from ..olm.config import apply_changes
 from ..olm.installed import original_csvs
 from ..tenancy.operator_writes import guard_cluster_policy
 from .policy import plan_policy, refuse_misfits, refuse_reaching_left_out
 from .release import Release
-from .rollout import Rollout, wanted_versions
+from .rollout import Rollout
 
 
 def _release(cluster: Cluster, version: str | None, check_mode: bool) -> Release:
@@ -47,8 +46,5 @@ def ensure_policy(cluster: Cluster, params: Mapping[str, Any], check_mode: bool)
     with rollout.nodes_emptied():
         guarded.record(cluster, check_mode)
         apply_changes(cluster, changes, check_mode)
-        outcomes = rollout.wait(wanted_versions(plan, rollout.unfinished()), rollout.outgoing_pods())
-    failures = {name: f"{name}: {outcome.reason}" for name, outcome in outcomes.items() if not outcome.ok}
-    if failures.keys() & {*rollout.restarts, *rollout.retried}:
-        raise GpuFleetError("\n".join(["The new driver has not reached every node.", *failures.values()]), **result)
-    return {**result, "warnings": [*warnings, *failures.values()]}
+        warnings += rollout.finish(**result)
+    return {**result, "warnings": warnings}

@@ -166,6 +166,17 @@ def plan_policy(
     return Plan([*changes, *moves, policy], policy, nodes, before, after, chooser, namespace)
 
 
+def plan_of_change(cluster: Cluster, policy: Change, release: Release, namespace: str) -> Plan:
+    """For a change to the ClusterPolicy alone, which chooses no driver and moves no node."""
+    nodes, resources = gpu_nodes(cluster, (), Catalogue(None), namespace), specs_by_name(cluster.items(NVIDIA_DRIVER))
+    served = [node for node in nodes if node.live and takes_driver(node.live)]
+    before, after = (
+        {node.name: driver for node in served if (driver := driver_for(node.labels, spec, resources))}
+        for spec in (policy.before, policy.after)
+    )
+    return Plan([policy], policy, nodes, before, after, Chooser(release, "", running_branches(nodes)), namespace)
+
+
 def _refuse_unrenderable(changes: Iterable[Change], release: Release) -> None:
     """The operator would take the present drivers away, and make no new ones."""
     for change in (change for change in changes if change.is_needed):

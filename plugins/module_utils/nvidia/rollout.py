@@ -11,7 +11,7 @@ from ..errors import GpuFleetError
 from ..kube.client import Cluster
 from ..kube.kinds import NODE, Object
 from ..kube.node_wait import Outcome
-from ..kube.objects import dig, full_name
+from ..kube.objects import dig, full_name, name_of
 from ..kube.pod_state import trouble_of
 from ..lifecycle.eviction import must_leave, pods_on
 from ..proof.node_gpus import gpu_users_on
@@ -31,6 +31,7 @@ from .nodes import GpuNode
 from .policy import Plan
 from .release import Release
 from .upgrade_progress import has_image, wait_for_drivers
+from .upgrade_room import refuse_without_room
 
 PURPOSE = "driver"
 
@@ -115,6 +116,16 @@ class Rollout:
                 "is off, or sandboxWorkloads is on. Change that with nvidia_operator_cluster_policy and site.yml."
             )
 
+    def _refuse_without_room(self) -> None:
+        groups: dict[str, list[Object]] = {}
+        for name, node in self._nodes.items():
+            if node.live and node.driver_pods and (driver := self._plan.after.get(name)):
+                group = driver.resource if self._plan.chooser.release.rolls_each_class else ""
+                groups.setdefault(group, []).append(node.live)
+        due = [n for n in (*self.restarts, *self._changing) if n not in self.at_once and not self._is_manual(n)]
+        for nodes in groups.values():
+            refuse_without_room(nodes, self._upgrade_policy(name_of(nodes[0])), due, self._marked)
+
     def _leaving(self, name: str) -> tuple[list[Object], Object]:
         """The pods that end, and the losses that the site's own upgrade policy accepts for them."""
         pods, policy = gpu_users_on(self._cluster, name), self._upgrade_policy(name)
@@ -149,10 +160,11 @@ class Rollout:
         if {*self.at_once, *self._changing} & set(self.restarts) and not is_stuck:
             refuse_during_upgrade(node.live for node in nodes if node.live)
 
-    def check(self) -> None:
+    def check(self, role: str = "nvidia_operator") -> None:
         """Refuses what could not finish or lacks consent, and notes the pods that end."""
         refuse_if_left_out(self.restarts, self._left_out, "This restarts drivers.")
         self._refuse_manual()
+        self._refuse_without_room()
         found = {name: self._leaving(name) for name in self.restarts if not self._is_manual(name)}
         leaving = {name: pods for name, (pods, _allowed) in found.items()}
         if self._params["drain_check"]:
@@ -161,7 +173,7 @@ class Rollout:
         if refusals := [
             refusal
             for name, (pods, allowed) in found.items()
-            for refusal in eviction_refusals(pods, self._force.covers(name), "nvidia_operator", allowed)
+            for refusal in eviction_refusals(pods, self._force.covers(name), role, allowed)
         ]:
             raise GpuFleetError("\n".join(refusals))
         moving = [
@@ -218,9 +230,17 @@ class Rollout:
             self._cluster.update(NODE, name, None, patch)
 
     def wait(self, wanted: Mapping[str, str], outgoing: Collection[str]) -> dict[str, Outcome]:
+        """The nodes that we have cordoned come first: they count as unavailable, which holds up the others."""
+        self._requeue(self.retried)
+        held = {*self.at_once, *self._marked}
+        outcomes = self._wait_for({name: wanted[name] for name in wanted if name in held}, outgoing)
+        uncordon(self._cluster, held, PURPOSE)
+        outcomes |= self._wait_for({name: wanted[name] for name in wanted if name not in held}, outgoing)
+        return {name: outcomes[name] for name in wanted}
+
+    def _wait_for(self, wanted: Mapping[str, str], outgoing: Collection[str]) -> dict[str, Outcome]:
         """`podDeletion` holds for every node, so a pod that it spares is evicted here, in its node's turn."""
         timeout, forced = self._params["wait_timeout"], self._forced()
-        self._requeue(self.retried)
         while wanted:
             outcomes = wait_for_drivers(self._cluster, wanted, self._plan.namespace, timeout * len(wanted), outgoing)
             stalled = [name for name in forced if name in wanted and not outcomes[name].ok and self._is_stalled(name)]
@@ -231,6 +251,14 @@ class Rollout:
             self._requeue(stalled)
             forced = [name for name in forced if name not in stalled]
         return {}
+
+    def finish(self, **result: Any) -> list[str]:
+        """Waits for the unfinished nodes. Fails, with `result`, for those that it restarted, and warns of the rest."""
+        outcomes = self.wait(wanted_versions(self._plan, self.unfinished()), self.outgoing_pods())
+        failures = {name: f"{name}: {outcome.reason}" for name, outcome in outcomes.items() if not outcome.ok}
+        if failures.keys() & {*self.restarts, *self.retried}:
+            raise GpuFleetError("\n".join(["The new driver has not reached every node.", *failures.values()]), **result)
+        return list(failures.values())
 
     def _is_stalled(self, name: str) -> bool:
         state = dig(self._cluster.get(NODE, name), "metadata", "labels", UPGRADE_STATE)

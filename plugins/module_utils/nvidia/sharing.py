@@ -16,7 +16,8 @@ from ..kube.waiter import Watch
 from ..olm.config import apply_changes
 from ..proof.node_gpus import gpu_users_on, offering_of
 from .gpu_pods import cordon, evict, is_cordoned_for, uncordon
-from .sharing_plan import MIG_LABEL, MIG_OFF, MIG_STATE, PLUGIN_LABEL, Goal, SharingPlanner
+from .mig_manager import MIG_LABEL, MIG_STATE, left_paused, resume_operands
+from .sharing_plan import MIG_OFF, PLUGIN_LABEL, Goal, SharingPlanner
 from .sharing_rules import WHOLE_GPU, Sharing
 
 PURPOSE = "mig"
@@ -88,6 +89,7 @@ class _Changer:
         self._before = {name: goal.labels.item for name, goal in goals.items() if goal.labels}
         self.changing = [name for name, g in goals.items() if g.labels and (g.labels.is_needed or g.partitions)]
         self.marked = [name for name, node in self._before.items() if is_cordoned_for(node, PURPOSE)]
+        self.paused = [name for name, node in self._before.items() if left_paused(node)]
 
     def _users(self, name: str) -> set[str]:
         return {pod["metadata"]["uid"] for pod in gpu_users_on(self._cluster, name)}
@@ -127,7 +129,10 @@ class _Changer:
 
     def _after_failures(self, failed: Mapping[str, Outcome], users: Mapping[str, set[str]]) -> dict[str, Outcome]:
         kept = {name: self._kept_because(name, users[name]) for name in failed}
+        # The manager restarts nothing for a layout that is still in place, and going back may fail too.
+        resume_operands(self._cluster, failed)
         undone = self._undo([name for name, reason in kept.items() if not reason])
+        resume_operands(self._cluster, undone)
         outcomes = {}
         for name, outcome in failed.items():
             advice = RESET_ADVICE if self._goals[name].needs_reset and not self._goals[name].reboots else ""
@@ -141,6 +146,7 @@ class _Changer:
             cordon(cluster, emptied, PURPOSE)
             forced = [name for name in emptied if self._force.covers(name)]
             stuck = evict(cluster, emptied, forced, self._timeout, [name for name in emptied if goals[name].reboots])
+            resume_operands(cluster, self.paused)
             users = {name: self._users(name) for name in self.changing if name not in stuck}
             for name, goal in goals.items():
                 if name in users and goal.labels:
@@ -172,9 +178,8 @@ def share(cluster: Cluster, params: Mapping[str, Any], check_mode: bool) -> dict
         apply_changes(cluster, shared, check_mode)
         outcomes |= changer.run()
     to_come = any(goal.labels is None and goal.sharing.mode != "none" for goal in goals.values())
-    written = list(
-        dict.fromkeys([*result["written"], *(f"Node {name}" for name in (*changer.changing, *changer.marked))])
-    )
+    touched = (*changer.changing, *changer.marked, *changer.paused)
+    written = list(dict.fromkeys([*result["written"], *(f"Node {name}" for name in touched)]))
     return {
         **result,
         "changed": bool(written) or to_come,

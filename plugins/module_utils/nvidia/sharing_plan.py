@@ -21,12 +21,12 @@ from ..olm.settings import merge
 from ..proof.node_gpus import card_of, gpu_users_on, labelled_vendors, offering_of
 from .driver_specs import driver_for, specs_by_name
 from .gpu_pods import eviction_refusals, refuse_blocked
+from .mig_manager import MIG_LABEL, MIG_STATE
 from .mig_profiles import profiles_of
 from .nodes import card_or_family
 from .sharing_rules import Sharing
 
-PLUGIN_LABEL, MIG_LABEL = "nvidia.com/device-plugin.config", "nvidia.com/mig.config"
-MIG_STATE, MIG_OFF = "nvidia.com/mig.config.state", "all-disabled"
+PLUGIN_LABEL, MIG_OFF = "nvidia.com/device-plugin.config", "all-disabled"
 OWN_CONFIG_MAP = "gpufleet-sharing"
 
 

@@ -149,7 +149,9 @@ def put_on(cluster: Cluster, mode: str, wishes: Wishes, names: Sequence[str], ch
 
     found = casualties(cluster, site, rules)
     result = _describe_or_refuse(cluster, plan, wishes, found)
-    plan.require_consent_to_restarts(wishes, joining=() if enforces else plan.taints)
+    joining = () if enforces else plan.taints
+    plan.require_consent_to_restarts(wishes, joining)
+    plan.add_rollout(cluster, ledger, wishes, joining)
     if found.doubtful:
         plan.warnings.append(
             f"These pods request no GPU and show no sign of using one, and get none from their next start: "
@@ -185,6 +187,7 @@ def remove(cluster: Cluster, wishes: Wishes, check_mode: bool) -> dict[str, Any]
     result = plan.describe(cluster)
     plan.refuse_reaching(wishes.left_out, audit_helps=False)
     plan.require_consent_to_restarts(wishes)
+    plan.add_rollout(cluster, ledger, wishes)
     if not check_mode:
         plan.carry_out(cluster, ledger, wishes.timeout)
         for name, node in site.nodes.items():

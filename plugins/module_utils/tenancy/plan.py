@@ -12,8 +12,10 @@ from ..kube.client import Cluster
 from ..kube.kinds import CLUSTER_POLICY, DAEMON_SET, DEVICE_CONFIG, Object
 from ..kube.objects import annotations_of, dig, full_name, is_control_plane, timestamp
 from ..nvidia.labels import refuse_during_upgrade
+from ..nvidia.rollout import Rollout
 from ..olm.config import Change, apply_changes, schema_of
 from ..wording import listing
+from .driver_rollout import checked_rollout
 from .ledger import LEDGER, Ledger
 from .operands import is_operand, wait_for_setting, wait_for_tolerations
 from .own_objects import OwnObjects
@@ -23,6 +25,7 @@ from .taints import (
     MARK,
     TolerationList,
     has_taint,
+    lists_in,
     refuse_tainting_every_worker,
     set_taint,
     shut_out,
@@ -47,6 +50,7 @@ class Plan:
     untaints: list[str] = field(default_factory=list)
     old_tolerations: list[TolerationList] = field(default_factory=list)
     own: OwnObjects = field(default_factory=OwnObjects)
+    rollout: Rollout | None = None  # of NVIDIA's drivers, for the tolerations
     records: bool = False  # whether the ledger changes
     warnings: list[str] = field(default_factory=list)
 
@@ -163,6 +167,18 @@ class Plan:
                 "Consent with restart_drivers (in the role: gpu_tenancy_restart_drivers)."
             )
 
+    def add_rollout(self, cluster: Cluster, ledger: Ledger, wishes: Wishes, joining: Collection[str] = ()) -> None:
+        """The taints follow the rollout, so while one is lacking, a killed run's rollout may be unfinished."""
+        policy = self.site.policy
+        if not policy or not (self.old_tolerations or any(self.site.vendors[n] == "nvidia" for n in self.taints)):
+            return
+        if any(each.id in ledger.tolerations for each in lists_in(CLUSTER_POLICY, policy, {})):
+            changes = [*toleration_changes(self.tolerations), *toleration_changes(self.old_tolerations, remove=True)]
+            unchanged = Change(CLUSTER_POLICY, policy, {}, exists=True)
+            change = next((each for each in changes if each.kind == CLUSTER_POLICY), unchanged)
+            self.rollout = checked_rollout(cluster, self.site, change, wishes, joining)
+            self.warnings += self.rollout.warnings
+
     def carry_out(self, cluster: Cluster, ledger: Ledger, timeout: float) -> None:
         """The settings go one at a time, each awaited on every node, since the next relies on it."""
         site, spec = self.site, dig(self.site.policy, "spec", default={})
@@ -177,7 +193,10 @@ class Plan:
         apply_changes(cluster, toleration_changes(self.tolerations), check_mode=False)
         if self.taints:
             wait_for_tolerations(cluster, site, self.taints, timeout)
+            self.warnings += self.rollout.finish() if self.rollout else []
         for name in [*self.taints, *self.untaints]:
             set_taint(cluster, name, site.vendors[name] if name in self.taints else None)
         apply_changes(cluster, toleration_changes(self.old_tolerations, remove=True), check_mode=False)
+        if self.old_tolerations and self.rollout:
+            self.warnings += self.rollout.finish()
         self.own.carry_out(cluster)

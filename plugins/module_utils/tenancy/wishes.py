@@ -97,6 +97,7 @@ class Wishes:
     profile_namespace: str
     disrupt_workloads: Consent
     restart_drivers: Consent
+    force_eviction: Consent
     left_out: list[str]
     timeout: float
 
@@ -116,6 +117,7 @@ class Wishes:
             next(iter(namespace_names([params["profile_namespace"]])), ""),
             Consent.parse(params["disrupt_workloads"], "disrupt_workloads"),
             Consent.parse(params["restart_drivers"], "restart_drivers"),
+            Consent.parse(params.get("force_eviction"), "force_eviction"),
             [host_name(name) for name in params["left_out"] or ()],
             params["wait_timeout"],
         )

@@ -3,6 +3,7 @@ gpu_tenancy_mode: protect
 gpu_tenancy_state: present
 gpu_tenancy_disrupt_workloads: false
 gpu_tenancy_restart_drivers: false
+gpu_tenancy_force_eviction: false
 gpu_tenancy_admission: deny
 gpu_tenancy_exempt_namespaces: []
 gpu_tenancy_taint: true

@@ -28,6 +28,12 @@ argument_specs:
           - "Scope: node."
         type: raw
         default: false
+      gpu_tenancy_force_eviction:
+        description:
+          - Consent to evict, for such a restart, NVIDIA GPU pods that have an emptyDir or no controller.
+          - "Scope: node."
+        type: raw
+        default: false
       gpu_tenancy_admission:
         description:
           - 'What the admission policy does: deny, warn or none.'

@@ -25,6 +25,7 @@
     profile_namespace: "{{ gpu_tenancy_profile_namespace }}"
     disrupt_workloads: "{{ __gpu_tenancy_settings.consent.gpu_tenancy_disrupt_workloads }}"
     restart_drivers: "{{ __gpu_tenancy_settings.consent.gpu_tenancy_restart_drivers }}"
+    force_eviction: "{{ __gpu_tenancy_settings.consent.gpu_tenancy_force_eviction }}"
     wait_timeout: "{{ gpu_tenancy_timeout or omit }}"
   register: __gpu_tenancy_guard
   changed_when: __gpu_tenancy_guard is changed and not __gpu_tenancy_looking

@@ -40,9 +40,16 @@
   become: false
   when: __nvidia_operator_nodes | length > 0
 
+- name: Read which nodes the stage gpu_sharing will take on
+  gpufleet.openshift._settings: {role: gpu_sharing}
+  register: __nvidia_operator_sharing
+  run_once: true
+  when: __nvidia_operator_sharing_follows | default(false)
+
 - name: The nodes' GPUs are allocatable
   gpufleet.openshift.gpu_node_wait:
     nodes: "{{ __nvidia_operator_nodes | community.general.keep_keys(target=['name', 'gpu_count', 'vendor']) }}"
+    sharing_follows: "{{ __nvidia_operator_shared }}"
     operator_namespace: "{{ __nvidia_operator_install.namespace }}"
     wait_timeout: "{{ nvidia_operator_gpu_timeout }}"
   register: nvidia_operator_result

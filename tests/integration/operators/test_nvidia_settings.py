@@ -119,6 +119,10 @@ def test_a_layout_that_has_failed_is_tried_again(cluster):
     cluster.api.patch(cluster.api.get("Node", H100), {"metadata": {"labels": {"nvidia.com/mig.config": "all-2g.20gb"}}})
     wait_until(lambda: "failed" in cluster.api.get("Node", H100)["metadata"]["labels"].values(), "the failure")
     cluster.api.delete(pod, gracePeriodSeconds=0)
+    wait_until(lambda: offered(cluster, H100) == "0", "the loss")
+    seen = wait(cluster, {H100: 2}, wait_timeout=20)[H100]
+    assert not seen["ok"] and seen["reason"].startswith("The MIG manager could not apply all-2g.20gb")
+    assert wait(cluster, {H100: 2}, sharing_follows=[H100])[H100]["ok"]
     result = plan_and_run(cluster, "nvidia_sharing", {"nodes": [{"name": H100, "mode": "mig", "profile": "2g.20gb"}]})
     assert result["written"] == [f"Node {H100}"] and offered(cluster, H100) == "6"
 
@@ -163,5 +167,10 @@ def test_each_hardware_class_gets_its_own_driver(cluster):
 
     wait_until(lambda: drivers() == ["595.91.07", "595.91.07", "580.95.05"], "the new drivers", 120)
     assert not succeeds(configure(cluster, **arguments))["changed"]
+    # One node changes its class, and the cordon for that must not hold up another's turn.
+    arguments["driver_classes"][0]["models"].append("t4")
+    arguments["driver"]["version"] = "580.126.20"
+    succeeds(configure(cluster, **arguments, restart_drivers=True, wait_timeout=30))
+    assert drivers() == ["580.126.20", "580.95.05", "580.95.05"]
     cluster.api.create(manifest("NVIDIADriver", "theirs", spec={}))
     assert "selectors may not overlap" in failure_of(configure(cluster, **arguments))

@@ -10,6 +10,7 @@ from lab.hardware import profile
 from lab.nodes import record_devices
 from lab.sandbox import wait_until
 from lab.standins.base import daemon_set, is_ready
+from lab.standins.nvidia_drivers import STATE
 from lab.toolkit import ACCEPT_MOUNTS, ACCEPT_VARIABLE, STRATEGY
 from tests.support.operators import plan_and_run, wait, with_gpu_operator
 from tests.support.running import failure_of, run_module, succeeds
@@ -20,7 +21,7 @@ WRONG_MIX = {
     "toolkit": {"env": [{"name": "THEIRS", "value": "1"}, {"name": ACCEPT_MOUNTS, "value": "true"}]},
     "devicePlugin": {"env": [{"name": STRATEGY, "value": "volume-mounts"}]},
 }
-CONSENT = {"disrupt_workloads": True, "restart_drivers": True}
+CONSENT = {"disrupt_workloads": True, "restart_drivers": True, "force_eviction": True}
 
 
 @pytest.fixture(scope="module")
@@ -53,6 +54,11 @@ def guard(cluster, check=False, **options):
 
 def proof(cluster):
     return {node["name"]: node for node in succeeds(run_module("gpu_tenancy_test", {}, cluster=cluster))["nodes"]}
+
+
+def has_settled(cluster, name):
+    node = cluster.api.get("Node", name)
+    return node["metadata"]["labels"][STATE] == "upgrade-done" and not node["spec"].get("unschedulable")
 
 
 def taints(cluster, name):
@@ -88,6 +94,8 @@ def test_without_consent_and_in_check_mode_nothing_is_written(cluster):
     assert "rhods-notebooks/nb: container proxy would lose" in refusal and "team/job: a new pod like it" in refusal
     assert "its namespace uses 1 nvidia.com/gpu, and gets 0" in failure_of(guard(cluster, default_quota=0))
     assert "may restart the driver on compute-0" in failure_of(guard(cluster, disrupt_workloads=True))
+    unforced = failure_of(guard(cluster, check=True, disrupt_workloads=True, restart_drivers=True))
+    assert "team/job on compute-0 has no controller" in unforced and "gpu_tenancy_force_eviction" in unforced
     plan = succeeds(guard(cluster, check=True, **CONSENT))
     assert plan["changed"] and "taint Node compute-0" in plan["written"]
     assert "DaemonSets default/storage" in str(plan["warnings"])
@@ -96,8 +104,11 @@ def test_without_consent_and_in_check_mode_nothing_is_written(cluster):
 
 def test_enforcing_corrects_the_mix_and_taints_after_the_tolerations(cluster):
     time.sleep(1)  # the API's times are whole seconds
+    succeeds(guard(cluster, taint=False, default_quota=1, disrupt_workloads=True))
+    assert [(e["container"], e["route"]) for e in audit(cluster)["exposed"]] == [("proxy", "before-guard")]
     before = len(cluster.writes())
     plan_and_run(cluster, "gpu_tenancy_guard", {"wait_timeout": 90, "default_quota": 1, **CONSENT})
+    assert has_settled(cluster, "compute-0") and not cluster.api.get("Pod", "job", "team")
     assert policy_env(cluster) == {"THEIRS": "1", ACCEPT_VARIABLE: "false"}
     written = [entry["objectRef"]["resource"] for entry in cluster.writes()[before:]]
     assert "clusterpolicies" not in written[written.index("nodes") :] and taints(cluster, "compute-0") == [
@@ -111,7 +122,6 @@ def test_enforcing_corrects_the_mix_and_taints_after_the_tolerations(cluster):
     assert (seen["ok"], seen["seen_without_request"], seen["seen_with_request"]) == (True, 0, 1)
     found = audit(cluster)
     assert found["guarded"] and [route["id"] for route in found["open_routes"]] == ["privileged"]
-    assert [(e["container"], e["route"]) for e in found["exposed"]] == [("proxy", "before-guard")]
     assert not succeeds(guard(cluster, default_quota=1))["changed"]
 
 
@@ -126,6 +136,7 @@ def test_removal_takes_only_what_the_guard_added(cluster):
     node = cluster.api.get("Node", "compute-1")
     cluster.api.patch(node, {"spec": {"taints": [*node["spec"]["taints"], {"key": "site", "effect": "NoSchedule"}]}})
     succeeds(guard(cluster, state="absent", restart_drivers=True))
+    assert has_settled(cluster, "compute-0") and has_settled(cluster, "compute-1")
     assert policy_env(cluster) == {"THEIRS": "1", ACCEPT_MOUNTS: "true", STRATEGY: "volume-mounts"}
     assert cluster.api.list("ClusterPolicy")[0]["spec"]["daemonsets"]["tolerations"] == [THEIR_TOLERATION]
     assert (taints(cluster, "compute-0"), taints(cluster, "compute-1")) == ([], ["site"])

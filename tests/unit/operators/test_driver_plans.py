@@ -6,12 +6,14 @@ from lab.catalog import driver_image, packages
 from lab.releases import RELEASES
 from plugins.module_utils.errors import GpuFleetError
 from plugins.module_utils.kube.kinds import CLUSTER_POLICY, CSV, NODE, NVIDIA_DRIVER, POD
-from plugins.module_utils.nvidia import sharing_plan
+from plugins.module_utils.kube.node_wait import Outcome
+from plugins.module_utils.nvidia import configure, policy, rollout, sharing_plan
 from plugins.module_utils.nvidia.configure import ensure_policy
 from plugins.module_utils.nvidia.driver_classes import CLASS_LABEL
 from plugins.module_utils.nvidia.driver_rules import DriverWish
 from plugins.module_utils.nvidia.release import image_parts
 from plugins.module_utils.nvidia.sharing import share
+from plugins.module_utils.olm.config import schema_of
 from plugins.module_utils.olm.installed import GPU_OPERATOR
 from tests.unit.operators.fake_cluster import FakeCluster
 
@@ -57,10 +59,10 @@ def add_pod(cluster, name, node, owner=None, gpus=1):
     cluster.add(POD.new(name, "jobs", metadata={"ownerReferences": owners}, spec=spec))
 
 
-def plan(cluster, **arguments):
+def plan(cluster, check_mode=True, **arguments):
     unset = dict.fromkeys(("operator_version", "driver", "driver_classes", "nodes", "spec", "left_out_nodes"))
     rest = dict.fromkeys(("restart_drivers", "force_eviction", "drain_check"), False)
-    return ensure_policy(cluster, {**unset, **rest, "examples": EXAMPLES, "tenancy": {}, **arguments}, check_mode=True)
+    return ensure_policy(cluster, {**unset, **rest, "examples": EXAMPLES, "tenancy": {}, **arguments}, check_mode)
 
 
 def written(result, name):
@@ -217,3 +219,72 @@ def test_a_node_that_the_mig_manager_may_reboot_needs_consent_and_is_drained(mon
 )
 def test_mig_that_cannot_work_is_refused_in_the_plan(card, spec, cause):
     assert cause in partition(cluster_of({"a": card}, **spec), "1g.12gb")["nodes"][0]["reason"]
+
+
+STATE = "nvidia.com/gpu-driver-upgrade-state"
+CORDONED = {"spec": {"unschedulable": True}}
+NOT_READY = {"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}}
+WAS_CORDONED = {"nvidia.com/gpu-driver-upgrade.node-initial-state.unschedulable": "true"}
+NEW_DRIVER = {"driver": {"version": "580.95.05"}, "restart_drivers": True}
+
+
+def with_node_a(state, count=2, **options):
+    cluster = cluster_of(dict.fromkeys("abcde"[:count], T4), **options)
+    cluster.patch(NODE, cluster.get(NODE, "a"), state)
+    return cluster
+
+
+def cordoned_in(state, annotations=None):
+    return {**CORDONED, "metadata": {"labels": {STATE: state}, "annotations": annotations or {}}}
+
+
+@pytest.mark.parametrize("state", [CORDONED, NOT_READY, cordoned_in("upgrade-failed", WAS_CORDONED)])
+def test_a_rollout_for_which_unavailable_nodes_leave_no_room_is_refused(state):
+    with pytest.raises(GpuFleetError, match=r"start on .*b, c.* cordoned or not ready \(a\).*maxUnavailable is 25%"):
+        plan(with_node_a(state, 4), **NEW_DRIVER)
+    assert plan(with_node_a(state, 5), **NEW_DRIVER)["restarts"] == list("abcde")
+    roomy = {"upgradePolicy": {"autoUpgrade": True, "maxUnavailable": 2}}
+    assert plan(with_node_a(state, driver=roomy), **NEW_DRIVER)["restarts"] == ["a", "b"]
+
+
+def test_a_cordoned_node_needs_no_room_itself():
+    assert plan(with_node_a(CORDONED, 1), **NEW_DRIVER)["restarts"] == ["a"]
+
+
+@pytest.mark.parametrize(
+    "state",
+    [
+        *map(cordoned_in, ("upgrade-failed", "upgrade-required", "pod-restart-required")),
+        cordoned_in("upgrade-done", {"gpufleet.openshift/cordoned-for": "driver"}),
+    ],
+)
+def test_the_cordons_of_an_unfinished_rollout_do_not_stop_the_rerun(state):
+    cluster = with_node_a(state)
+    cluster.get(NODE, "b")["metadata"]["labels"][STATE] = "upgrade-required"
+    assert "b" in plan(cluster, restart_drivers=True)["restarts"]
+
+
+def test_from_26_7_only_the_nodes_of_its_class_take_a_nodes_room():
+    def restarts(version):
+        cluster = cluster_of({"v100": V100, "t4": T4}, None, {"v100": OLD_PIN, "default": OLD_PIN}, version)
+        cluster.get(NODE, "v100").update(CORDONED)
+        return plan(cluster, driver_classes=[{**LIMIT, "version": OLD_PIN["version"]}], **NEW_DRIVER)["restarts"]
+
+    assert restarts("26.7.0") == ["t4"]
+    with pytest.raises(GpuFleetError, match="maxUnavailable"):
+        restarts("26.3.3")
+
+
+def test_a_node_that_changes_its_class_is_uncordoned_before_the_others_are_awaited(monkeypatch):
+    cluster, waits = cluster_of({"a": V100, "b": T4}, classes={"default": OLD_PIN}), []
+
+    def wait_for_drivers(_cluster, wanted, *_rest):
+        waits.append((list(wanted), bool(cluster.get(NODE, "a")["spec"].get("unschedulable"))))
+        return dict.fromkeys(wanted, Outcome(True, ""))
+
+    monkeypatch.setattr(rollout, "wait_for_drivers", wait_for_drivers)
+    monkeypatch.setattr(policy, "schema_of", lambda cluster, kind, _check_mode: schema_of(cluster, kind, True))
+    monkeypatch.setattr(rollout, "evict", lambda *_arguments: {})
+    monkeypatch.setattr(configure, "apply_changes", lambda *_arguments, **_options: {"changed": True})
+    plan(cluster, False, driver_classes=[{"name": "volta", "models": ["V100"]}], wait_timeout=1, **NEW_DRIVER)
+    assert waits == [(["a"], True), (["b"], False)]
