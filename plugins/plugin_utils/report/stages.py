@@ -112,7 +112,8 @@ class Evidence:
         callers = [
             vm["host"] for vm in batch if (vm["provider"], vm["hypervisor"]) == (node["provider"], node["hypervisor"])
         ]
-        answers = (self._of_host[host].get("__passthrough_vm_called") for host in callers[:1])
+        # A node that failed in preflight is in no later batch, and only its own answer tells why.
+        answers = (self._of_host[host].get("__passthrough_vm_called") for host in (node["host"], *callers[:1]))
         failures = [result for answer in answers for result in self._counting(answer) if "vms" not in result]
         return Cell(str(failures[0].get("msg"))) if failures else None
 

@@ -80,6 +80,7 @@ def test_no_secret_is_in_the_output_the_reports_the_bundle_or_temporary_files(sa
     settings = {
         **bmc.role_vars(),
         "bare_metal_delegate": SERVICES_HOST,
+        "bare_metal_install": "gpu-2.ocp4.example.com",
         "entitlement_content": entitlement,
         "gpu_cluster_connection": {
             "host": cluster.url,
