@@ -1,7 +1,13 @@
 from lab.api import path_of
 from lab.brownfield import NAMESPACES, TRACKING
 from lab.scenarios import KVM_1
-from tests.support.servers import assert_gpu_node, assert_operators_run_and_cuda_passed, molecule_lab, objects
+from tests.support.servers import (
+    assert_a_limited_run_changes_nothing,
+    assert_gpu_node,
+    assert_operators_run_and_cuda_passed,
+    molecule_lab,
+    objects,
+)
 
 lab = molecule_lab("brownfield")
 KINDS = ("Namespace", "OperatorGroup", "Subscription", "NodeFeatureDiscovery", "NodeFeatureRule", "ClusterPolicy")
@@ -32,3 +38,7 @@ def test_all_that_was_added_to_the_operators_is_one_rule():
     assert added == [("create", "nodefeaturerules")]
     rules = objects(lab, "nfd.openshift.io/v1alpha1", "NodeFeatureRule", NAMESPACES["nfd"])
     assert sorted(rules) == ["gpufleet-nvidia", "t4"]
+
+
+def test_a_run_for_one_node_leaves_the_others_as_they_were():
+    assert_a_limited_run_changes_nothing(lab)

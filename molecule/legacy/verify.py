@@ -1,6 +1,12 @@
 from lab.scenarios import KVM_2
 from lab.standins.machine_config import files_on, reboots
-from tests.support.servers import assert_gpu_node, assert_operators_run_and_cuda_passed, molecule_lab, objects
+from tests.support.servers import (
+    assert_a_limited_run_changes_nothing,
+    assert_gpu_node,
+    assert_operators_run_and_cuda_passed,
+    molecule_lab,
+    objects,
+)
 
 lab = molecule_lab("legacy")
 WORKERS = ["compute-0", "compute-1", "compute-2", "gpu-1.ocp4.example.com"]
@@ -32,3 +38,7 @@ def test_no_budget_was_touched_and_no_other_pod_deleted():
 
 def test_the_forgotten_gpu_works_too():
     assert objects(lab, "v1", "Node")["compute-0"]["status"]["allocatable"]["nvidia.com/gpu"] == "1"
+
+
+def test_a_run_for_one_node_leaves_the_others_as_they_were():
+    assert_a_limited_run_changes_nothing(lab)

@@ -1,7 +1,7 @@
 from lab.scenarios import KVM_1, KVM_2
 from lab.standins.machine_config import files_on, reboots
 from tests.support.running import run_playbook
-from tests.support.servers import assert_gpu_node, molecule_lab, objects
+from tests.support.servers import assert_a_limited_run_changes_nothing, assert_gpu_node, molecule_lab, objects
 
 lab = molecule_lab("mixed")
 NVIDIA, AMD = "gpu-1.ocp4.example.com", "gpu-2.ocp4.example.com"
@@ -38,3 +38,7 @@ def test_the_guard_was_enforced_without_a_second_write_to_the_device_config():
 def test_the_verification_knows_the_amd_node_without_asking_its_hypervisor():
     run = run_playbook("gpufleet.openshift.verify", lab.inventory)
     assert run.returncode == 0, run.output
+
+
+def test_a_run_for_one_node_leaves_the_others_as_they_were():
+    assert_a_limited_run_changes_nothing(lab)

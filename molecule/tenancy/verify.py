@@ -1,7 +1,7 @@
 import json
 
 from lab.toolkit import ACCEPT_VARIABLE
-from tests.support.servers import molecule_lab, objects
+from tests.support.servers import assert_a_limited_run_changes_nothing, molecule_lab, objects
 from tests.support.tenants import gpus_seen, policy_env
 
 lab = molecule_lab("tenancy")
@@ -31,3 +31,7 @@ def test_the_quotas_and_the_profile_are_there():
     [profile] = cluster.api.list("HardwareProfile", "redhat-ods-applications")
     assert profile["spec"]["identifiers"][-1]["identifier"] == "nvidia.com/gpu"
     assert profile["spec"]["scheduling"]["node"]["tolerations"][0]["key"] == "nvidia.com/gpu"
+
+
+def test_a_run_for_one_node_leaves_the_others_as_they_were():
+    assert_a_limited_run_changes_nothing(lab)

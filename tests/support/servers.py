@@ -9,6 +9,7 @@ from lab import paths
 from lab.sandbox import Sandbox
 from lab.scenarios import Lab
 from lab.servers.dhcp_client import request_lease
+from tests.support.running import run_playbook
 
 
 def molecule_lab(scenario):
@@ -33,6 +34,12 @@ def snapshot(lab):
         "images": [sorted(hypervisor.images.rglob("*")) for hypervisor in lab.hypervisors.values()],
         "cluster writes": [(entry["verb"], entry["requestURI"]) for entry in lab.cluster.writes()],
     }
+
+
+def assert_a_limited_run_changes_nothing(lab):
+    before = snapshot(lab)
+    run = run_playbook("gpufleet.openshift.site", lab.inventory, "--limit", "gpu-1.ocp4.example.com")
+    assert (run.returncode, run.changed) == (0, 0) and snapshot(lab) == before, run.output
 
 
 def assert_gpu_node(lab, name, ip, hypervisor, pci_ids, gpus, offers=None):
