@@ -30,7 +30,7 @@ options:
     type: list
     elements: str
     default: []
-  left_out:
+  left_out_nodes:
     description: Nodes that must stay as they are. They get no taint, and a change that would reach them is refused.
     type: list
     elements: str
@@ -151,7 +151,7 @@ def main(module_type: type[ClusterModule] = ClusterModule) -> None:
         {
             "state": {"type": "str", "choices": ["present", "protected", "absent", "extended"], "default": "present"},
             "nodes": {**names, "default": []},
-            "left_out": {**names, "default": []},
+            "left_out_nodes": {**names, "default": []},
             "admission": {"type": "str", "default": "deny"},
             "exempt_namespaces": {**names, "default": []},
             "agents_namespace": {"type": "str", "default": "gpu-agents"},

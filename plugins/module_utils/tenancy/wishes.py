@@ -118,6 +118,6 @@ class Wishes:
             Consent.parse(params["disrupt_workloads"], "disrupt_workloads"),
             Consent.parse(params["restart_drivers"], "restart_drivers"),
             Consent.parse(params.get("force_eviction"), "force_eviction"),
-            [host_name(name) for name in params["left_out"] or ()],
+            [host_name(name) for name in params["left_out_nodes"] or ()],
             params["wait_timeout"],
         )

@@ -14,7 +14,7 @@
   gpufleet.openshift.gpu_tenancy_guard:
     state: "{{ __gpu_tenancy_goal }}"
     nodes: "{{ __gpu_tenancy_nodes }}"
-    left_out: "{{ __gpu_tenancy_settings.left_out }}"
+    left_out_nodes: "{{ __gpu_tenancy_settings.left_out }}"
     admission: "{{ gpu_tenancy_admission }}"
     exempt_namespaces: "{{ __gpu_tenancy_settings.united.gpu_tenancy_exempt_namespaces }}"
     agents_namespace: "{{ gpu_agents_namespace | default('') }}"

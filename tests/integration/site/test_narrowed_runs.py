@@ -160,7 +160,7 @@ def test_a_pause_that_a_killed_run_left_is_lifted_or_is_an_error(lab, play):
 
 
 def test_with_consent_to_move_a_node_the_plan_lists_what_the_run_does(lab, play, recipes, tmp_path):
-    write(tmp_path, a="base: t4\ntuning: {kernel_arguments: [iommu=pt]}")
+    write(tmp_path, c="base: t4\ntuning: {kernel_arguments: [iommu=pt]}")
     options = {"recipes_paths": [*recipes["recipes_paths"], str(tmp_path)]}
     hosts = nodes(second={"recipes_move_existing_nodes": True})
     plan, run = (play(playbook, hosts, "--tags", "recipes", **options).report for playbook in ("plan", "site"))
