@@ -158,8 +158,6 @@ def read_node(host: str, variables: Mapping[str, Any], inventory_hosts: Collecti
         raise InventoryError(problems)
     model = gpus.model or variable("model", lambda typed: str(typed).strip())
     vendor = vendor or (_vendor_of_model(model, catalogue) if model else None) or _labelled_vendor(node_name, variables)
-    if vendor and vendor not in VENDORS:
-        raise InventoryError([f"{host}: the {model} is {vendor}'s, and only {' and '.join(VENDORS)} have an operator."])
     return NodeSpec(
         str(host),
         fqdn,

@@ -142,3 +142,9 @@ def test_extra_addresses_are_what_the_certificate_may_name_too(typed):
 def test_an_extra_address_that_is_none_is_refused(typed):
     with pytest.raises(InventoryError, match="gpu_node_extra_addresses"):
         node(extra_addresses=typed)
+
+
+def test_a_card_of_a_third_vendor_can_go_into_a_vm_and_is_not_taken_for_nvidias():
+    card = {"name": "Flex 170", "vendor": "intel", "device_id": "56c0"}
+    own = {"gpu_node_ip": "192.0.2.31", "gpu_node_hypervisor": "kvm", "gpu_node_gpus": {"model": "Flex 170"}}
+    assert read_node(HOST, own | {"gpu_catalogue": [card]}, ["kvm"]).vendor == "intel"
