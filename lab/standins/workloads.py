@@ -46,8 +46,20 @@ def lacks_its_hook(pod: Object) -> bool:
     return labels.get("pod-template-generation", "1") != "1" and age < TOOLKIT_SLEEP_SECONDS
 
 
+def _is_the_nodes_first(standin: StandIn, pod: Object) -> bool:
+    """On a new node the device plugin waits for the toolkit's validation, so no GPU pod comes before the hook."""
+    revision = f"{pod['metadata']['ownerReferences'][0]['name']}-{labels_of(pod)['controller-revision-hash']}"
+    paths = (
+        f"/apis/apps/v1/namespaces/{pod['metadata']['namespace']}/controllerrevisions/{revision}",
+        f"/api/v1/nodes/{pod['spec']['nodeName']}",
+    )
+    revised, joined = (standin.api.request("GET", path)["metadata"]["creationTimestamp"] for path in paths)
+    return bool(revised < joined)
+
+
 def _operand_env(standin: StandIn, node: str, app: str) -> dict[str, str] | None:
-    own = (pod for pod in standin.view.pods_on(node) if is_ready(pod) and not lacks_its_hook(pod))
+    ready = filter(is_ready, standin.view.pods_on(node))
+    own = (pod for pod in ready if not lacks_its_hook(pod) or _is_the_nodes_first(standin, pod))
     return next((toolkit.env_of(pod["spec"]["containers"][0]) for pod in own if labels_of(pod).get("app") == app), None)
 
 
