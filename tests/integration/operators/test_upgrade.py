@@ -105,12 +105,12 @@ def test_a_failed_driver_ends_the_wait_with_its_log(cluster):
     def states():
         return {n["metadata"]["labels"].get("nvidia.com/gpu-driver-upgrade-state") for n in cluster.api.list("Node")}
 
+    # From 26.7 each class has a queue of its own, so only a node of the same class waits for the first.
+    both = {"name": "both", "models": ["T4", "V100"], "version": "580.95.05"}
+    succeeds(upgrade(cluster, driver_classes=[both], restart_drivers=True))
     wait_until(lambda: states() == {None, "upgrade-done"}, "the last upgrade")
     cluster.set_faults("new-driver-unsigned")
-    newer = {"version": "580.126.20"}
-    nodes = succeeds(upgrade(cluster, driver=newer, driver_classes=[{"name": "t4", "models": ["T4"], **newer}]))[
-        "nodes"
-    ]
+    nodes = succeeds(upgrade(cluster, driver_classes=[both | {"version": "580.126.20"}]))["nodes"]
     second, first = sorted(nodes, key=lambda node: "Key was" in node["reason"])
     assert not first["ok"] and "Key was rejected by service" in first["reason"]
     assert not second["ok"] and f"failed on {first['name']}" in second["reason"]
