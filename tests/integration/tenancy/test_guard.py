@@ -12,7 +12,7 @@ from lab.sandbox import wait_until
 from lab.standins.base import daemon_set, is_ready
 from lab.standins.nvidia_drivers import STATE
 from lab.toolkit import ACCEPT_MOUNTS, ACCEPT_VARIABLE, STRATEGY
-from tests.support.operators import plan_and_run, wait, with_gpu_operator
+from tests.support.operators import offered, plan_and_run, wait, with_gpu_operator
 from tests.support.running import failure_of, run_module, succeeds
 from tests.support.tenants import container, gpus_seen, pod, policy_env, set_policy
 
@@ -34,6 +34,8 @@ def cluster(openshift):
         api.create(manifest("Namespace", name))
         wait_until(lambda name=name: api.get("ServiceAccount", "default", name), "the service account")
     set_policy(openshift, {**WRONG_MIX, "daemonsets": {"tolerations": [THEIR_TOLERATION]}})
+    # New tolerations restart the driver, and the node is cordoned meanwhile.
+    wait_until(lambda: runs_the_current_driver(openshift, "compute-0"), "the driver's restart")
     api.create(manifest("ResourceQuota", "theirs", "team", spec={"hard": {"requests.nvidia.com/gpu": "3"}}))
     wait_until(lambda: api.get("ResourceQuota", "theirs", "team")["status"].get("hard"), "the quota")
     api.create(daemon_set("storage", "default"))
@@ -59,6 +61,12 @@ def proof(cluster):
 def has_settled(cluster, name):
     node = cluster.api.get("Node", name)
     return node["metadata"]["labels"][STATE] == "upgrade-done" and not node["spec"].get("unschedulable")
+
+
+def runs_the_current_driver(cluster, name):
+    pods = [item for item in cluster.api.list("Pod", "nvidia-gpu-operator") if "driver" in item["metadata"]["name"]]
+    is_current = [is_ready(item) and THEIR_TOLERATION in item["spec"]["tolerations"] for item in pods]
+    return is_current == [True] and has_settled(cluster, name) and offered(cluster, name) == "4"
 
 
 def taints(cluster, name):
