@@ -12,7 +12,7 @@ from typing import Any
 
 from benchmarks.drains import large_cluster
 from benchmarks.measuring import finish, within
-from plugins.module_utils.drain.request import drain_info
+from plugins.module_utils.cluster.drain.request import drain_info
 from plugins.module_utils.kube.client import Cluster
 from plugins.module_utils.kube.kinds import Kind, Object
 

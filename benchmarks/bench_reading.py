@@ -18,13 +18,13 @@ from lab import paths
 from lab.api import Api, Object, manifest
 from lab.control_plane import ControlPlane
 from lab.sandbox import Sandbox
-from plugins.module_utils.drain.reading import BUDGET
-from plugins.module_utils.drain.request import drain_info
-from plugins.module_utils.fleet import cluster_gpus
+from plugins.module_utils.cluster.drain.reading import BUDGET
+from plugins.module_utils.cluster.drain.request import drain_info
+from plugins.module_utils.gpu import cluster_gpus
 from plugins.module_utils.kube.client import Cluster
 from plugins.module_utils.kube.connection import Connection
 from plugins.module_utils.kube.kinds import NODE, POD
-from plugins.module_utils.tenancy.audit import audit
+from plugins.module_utils.stack.tenancy.audit import audit
 
 ROUNDS, MOST_TIMES_THE_READ, MOST_MEGABYTES = 5, 3, 200
 

@@ -7,10 +7,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-from plugins.module_utils.netconfig.dns.named_conf import ZoneFile
-from plugins.module_utils.netconfig.dns.plan import Wish
-from plugins.module_utils.netconfig.dns.zone_update import ZoneUpdate
-from plugins.module_utils.netconfig.options import Options
+from plugins.module_utils.network.dns.named_conf import ZoneFile
+from plugins.module_utils.network.dns.plan import Wish
+from plugins.module_utils.network.dns.zone_update import ZoneUpdate
+from plugins.module_utils.network.options import Options
 
 SIZES = (25_000, 50_000, 100_000, 200_000)
 # A quadratic step would make it 8; caches and the garbage collector account for less than 2.

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from lab.errors import LabError
 from lab.nodes import PciDevice
-from plugins.module_utils.hardware.catalogue import Catalogue, answers_to, is_gpu_class
-from plugins.module_utils.hardware.models import Model
+from plugins.module_utils.gpu.catalogue import Catalogue, answers_to, is_gpu_class
+from plugins.module_utils.gpu.models import Model
 
 CATALOGUE = Catalogue()
 # Boards that have display ports, and so an audio function.

@@ -64,7 +64,7 @@
         __upgrade_results: "{{ __upgrade_nodes | rejectattr('ok') + __upgrade_test.nodes }}"
       block:
         - name: The recipes' test images are known
-          gpufleet.openshift.gpu_recipe_info:
+          gpufleet.openshift.__gpu_recipe_info:
             recipes: "{{ query('gpufleet.openshift.recipe_files', paths=recipes_paths | default([])) }}"
             nodes: "{{ __upgrade_nodes | community.general.keep_keys(target=['name']) }}"
             catalogue: "{{ gpu_catalogue | default(omit, true) }}"

@@ -28,7 +28,7 @@ from lab.openshift import OpenShift
 from lab.sandbox import Sandbox, wait_until
 from lab.standins.base import is_ready, labels_of, name_of
 from lab.standins.pods import BEHAVIOUR
-from plugins.module_utils.drain.request import drain_info
+from plugins.module_utils.cluster.drain.request import drain_info
 from plugins.module_utils.kube.client import Cluster
 from plugins.module_utils.kube.connection import Connection
 

@@ -9,7 +9,7 @@ description:
   - Private to the role passthrough_vm.
 options:
   _input:
-    description: The results of M(gpufleet.openshift.gpu_vms_info) for the lookup C(_other_hypervisors).
+    description: The results of M(gpufleet.openshift.__gpu_vms_info) for the lookup C(_other_hypervisors).
     type: list
     elements: dict
     required: true

@@ -27,7 +27,7 @@ options:
     type: str
     required: true
   presence:
-    description: The machine's entry from M(gpufleet.openshift.node_presence_info).
+    description: The machine's entry from M(gpufleet.openshift.__node_presence_info).
     type: dict
     required: true
   settings:

@@ -42,7 +42,7 @@ from typing import Any, Callable
 from ansible.errors import AnsibleFilterError
 
 from ..module_utils.errors import GpuFleetError
-from ..module_utils.hardware.affinity import affinity, node_kind
+from ..module_utils.gpu.affinity import affinity, node_kind
 
 
 def gpu_affinity(kind: Any) -> dict[str, Any]:

@@ -41,8 +41,8 @@ _value:
 from collections.abc import Iterable, Mapping
 from typing import Any, Callable
 
-from ..module_utils.netconfig.dns.names import reverse_name
-from ..module_utils.netconfig.dns.plan import address_type
+from ..module_utils.network.dns.names import reverse_name
+from ..module_utils.network.dns.plan import address_type
 
 
 def node_records(

@@ -64,7 +64,7 @@ from ansible.errors import AnsibleParserError
 from ansible.plugins.inventory import BaseInventoryPlugin, Cacheable, Constructable
 
 from ..module_utils.errors import GpuFleetError
-from ..module_utils.fleet.cluster_gpus import add_usage, gpu_nodes
+from ..module_utils.gpu.cluster_gpus import add_usage, gpu_nodes
 from ..module_utils.kube.client import Cluster
 from ..module_utils.kube.connection import CONNECTION_OPTIONS, Connection
 from ..module_utils.kube.objects import dig, labels_of

@@ -9,7 +9,7 @@ description:
   - Private to the role bare_metal.
 options:
   _terms:
-    description: The entries of M(gpufleet.openshift.node_presence_info) for the play's servers.
+    description: The entries of M(gpufleet.openshift.__node_presence_info) for the play's servers.
     type: list
     elements: dict
   inventory:

@@ -50,10 +50,10 @@ from ansible.errors import AnsibleLookupError
 from ansible.plugins.lookup import LookupBase
 
 from ..module_utils.errors import GpuFleetError
-from ..module_utils.hardware.catalogue import Catalogue
-from ..module_utils.recipes.accelerators import accelerator_named, intent_named
-from ..module_utils.recipes.library import Library
-from ..module_utils.recipes.resolve import resolve
+from ..module_utils.gpu.catalogue import Catalogue
+from ..module_utils.stack.recipes.accelerators import accelerator_named, intent_named
+from ..module_utils.stack.recipes.library import Library
+from ..module_utils.stack.recipes.resolve import resolve
 from ..plugin_utils.recipe_files import read_documents
 
 OPTIONS = ("accelerator", "intent", "paths", "catalogue")

@@ -87,10 +87,10 @@ backups:
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.module import run
-from ..module_utils.netconfig.dhcp.request import HOSTS_ARGUMENT
-from ..module_utils.netconfig.dhcp.update import FORMATS, update_hosts
-from ..module_utils.netconfig.options import FILE_ARGUMENTS, Options
-from ..module_utils.netconfig.service import SERVICE_ARGUMENTS
+from ..module_utils.network.dhcp.request import HOSTS_ARGUMENT
+from ..module_utils.network.dhcp.update import FORMATS, update_hosts
+from ..module_utils.network.options import FILE_ARGUMENTS, Options
+from ..module_utils.network.service import SERVICE_ARGUMENTS
 
 
 def main() -> None:

@@ -60,10 +60,10 @@ refused:
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.module import run
-from ..module_utils.netconfig.dns.live import inspect_records
-from ..module_utils.netconfig.dns.query import SERVER_ARGUMENTS
-from ..module_utils.netconfig.dns.request import RECORDS_ARGUMENT
-from ..module_utils.netconfig.options import CONFLICT_ARGUMENTS
+from ..module_utils.network.dns.live import inspect_records
+from ..module_utils.network.dns.query import SERVER_ARGUMENTS
+from ..module_utils.network.dns.request import RECORDS_ARGUMENT
+from ..module_utils.network.options import CONFLICT_ARGUMENTS
 
 
 def main() -> None:

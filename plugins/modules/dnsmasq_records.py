@@ -64,11 +64,11 @@ backups:
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.module import run
-from ..module_utils.netconfig.dns.dnsmasq import update_dnsmasq
-from ..module_utils.netconfig.dns.query import SERVER_ARGUMENTS
-from ..module_utils.netconfig.dns.request import RECORDS_ARGUMENT
-from ..module_utils.netconfig.options import FILE_ARGUMENTS, Options
-from ..module_utils.netconfig.service import SERVICE_ARGUMENTS
+from ..module_utils.network.dns.dnsmasq import update_dnsmasq
+from ..module_utils.network.dns.query import SERVER_ARGUMENTS
+from ..module_utils.network.dns.request import RECORDS_ARGUMENT
+from ..module_utils.network.options import FILE_ARGUMENTS, Options
+from ..module_utils.network.service import SERVICE_ARGUMENTS
 
 
 def main() -> None:

@@ -85,7 +85,7 @@ nodes:
       elements: dict
 """
 
-from ..module_utils.drain.request import DRAIN, REMOVAL, ROLLOUT, drain_info
+from ..module_utils.cluster.drain.request import DRAIN, REMOVAL, ROLLOUT, drain_info
 from ..module_utils.kube.module import ClusterModule
 
 

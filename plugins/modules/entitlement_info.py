@@ -58,9 +58,9 @@ nodes:
   elements: dict
 """
 
-from ..module_utils.entitlement.sources import SOURCE_OPTIONS, pasted_keys
-from ..module_utils.entitlement.tasks import entitlement_info
 from ..module_utils.kube.module import ClusterModule
+from ..module_utils.stack.entitlement.sources import SOURCE_OPTIONS, pasted_keys
+from ..module_utils.stack.entitlement.tasks import entitlement_info
 
 
 def main(module_type: type[ClusterModule] = ClusterModule) -> None:

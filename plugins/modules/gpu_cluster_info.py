@@ -70,8 +70,8 @@ best:
   type: dict
 """
 
-from ..module_utils.fleet.cluster_gpus import report
-from ..module_utils.hardware.catalogue import CATALOGUE_OPTION
+from ..module_utils.gpu.catalogue import CATALOGUE_OPTION
+from ..module_utils.gpu.cluster_gpus import report
 from ..module_utils.kube.module import ClusterModule
 
 

@@ -50,8 +50,8 @@ nodes:
   elements: dict
 """
 
-from ..module_utils.diagnosis.walk import scene_for, walk
-from ..module_utils.hardware.catalogue import CATALOGUE_OPTION
+from ..module_utils.gpu.catalogue import CATALOGUE_OPTION
+from ..module_utils.insight.diagnosis.walk import scene_for, walk
 from ..module_utils.kube.module import ClusterModule
 
 

@@ -82,8 +82,8 @@ ansible_facts:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.hardware.catalogue import CATALOGUE_OPTION
-from ..module_utils.hardware.facts import gather
+from ..module_utils.gpu.catalogue import CATALOGUE_OPTION
+from ..module_utils.gpu.facts import gather
 from ..module_utils.module import run
 
 

@@ -108,7 +108,7 @@ nodes:
 from ..module_utils.addresses import host_name
 from ..module_utils.kube.module import ClusterModule
 from ..module_utils.kube.own_namespace import OWN_NAMESPACE
-from ..module_utils.proof.smoke_test import SmokeTest, smoke_test
+from ..module_utils.stack.proof.smoke_test import SmokeTest, smoke_test
 
 
 def main(module_type: type[ClusterModule] = ClusterModule) -> None:

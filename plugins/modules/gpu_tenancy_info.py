@@ -58,7 +58,7 @@ open_routes:
   type: list
   elements: dict
 enforced:
-  description: Whether M(gpufleet.openshift.gpu_tenancy_guard) is in force.
+  description: Whether M(gpufleet.openshift.__gpu_tenancy_guard) is in force.
   returned: success
   type: bool
 mode:
@@ -122,7 +122,7 @@ fit_reason:
 """
 
 from ..module_utils.kube.module import ClusterModule
-from ..module_utils.tenancy.audit import audit
+from ..module_utils.stack.tenancy.audit import audit
 
 
 def main(module_type: type[ClusterModule] = ClusterModule) -> None:

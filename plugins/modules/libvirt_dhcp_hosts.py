@@ -60,9 +60,9 @@ refused:
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.module import run
-from ..module_utils.netconfig.dhcp.libvirt import update_network
-from ..module_utils.netconfig.dhcp.request import HOSTS_ARGUMENT
-from ..module_utils.netconfig.options import CONFLICT_ARGUMENTS, Options
+from ..module_utils.network.dhcp.libvirt import update_network
+from ..module_utils.network.dhcp.request import HOSTS_ARGUMENT
+from ..module_utils.network.options import CONFLICT_ARGUMENTS, Options
 
 
 def main() -> None:

@@ -121,17 +121,17 @@ backups:
 
 from typing import Any
 
-from ..module_utils.kube.client import Cluster
-from ..module_utils.kube.module import ClusterModule
-from ..module_utils.machine_config.request import (
+from ..module_utils.cluster.machine_config.request import (
     CONFIG_OPTIONS,
     ROLLOUT_OPTIONS,
     read_configs,
     read_options,
     take_contents,
 )
-from ..module_utils.machine_config.rollout import roll_out
-from ..module_utils.machine_config.state import read_state
+from ..module_utils.cluster.machine_config.rollout import roll_out
+from ..module_utils.cluster.machine_config.state import read_state
+from ..module_utils.kube.client import Cluster
+from ..module_utils.kube.module import ClusterModule
 
 
 def main(module_type: type[ClusterModule] = ClusterModule) -> None:

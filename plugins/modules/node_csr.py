@@ -81,8 +81,8 @@ nodes:
     approved: {description: Whether this call approved a request of its., type: bool}
 """
 
-from ..module_utils.join.approver import EXPECTED_NODE_OPTIONS, join
 from ..module_utils.kube.module import ClusterModule
+from ..module_utils.machines.join.approver import EXPECTED_NODE_OPTIONS, join
 
 
 def main(module_type: type[ClusterModule] = ClusterModule) -> None:

@@ -109,8 +109,8 @@ backups:
 """
 
 from ..module_utils.kube.module import ClusterModule
-from ..module_utils.olm.operator import Operator
-from ..module_utils.olm.wanted import read_wanted
+from ..module_utils.stack.olm.operator import Operator
+from ..module_utils.stack.olm.wanted import read_wanted
 
 
 def main(module_type: type[ClusterModule] = ClusterModule) -> None:

@@ -65,7 +65,7 @@ backups:
 """
 
 from ..module_utils.kube.module import ClusterModule
-from ..module_utils.olm.stale_crd import clear_stale_versions
+from ..module_utils.stack.olm.stale_crd import clear_stale_versions
 
 
 def main(module_type: type[ClusterModule] = ClusterModule) -> None:

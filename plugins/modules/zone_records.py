@@ -113,10 +113,10 @@ backups:
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.module import run
-from ..module_utils.netconfig.dns.query import SERVER_ARGUMENTS
-from ..module_utils.netconfig.dns.request import RECORDS_ARGUMENT
-from ..module_utils.netconfig.dns.zone_update import update_zones
-from ..module_utils.netconfig.options import FILE_ARGUMENTS, Options
+from ..module_utils.network.dns.query import SERVER_ARGUMENTS
+from ..module_utils.network.dns.request import RECORDS_ARGUMENT
+from ..module_utils.network.dns.zone_update import update_zones
+from ..module_utils.network.options import FILE_ARGUMENTS, Options
 
 
 def main() -> None:

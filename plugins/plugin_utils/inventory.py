@@ -12,11 +12,11 @@ from typing import Any
 
 from ..module_utils.addresses import host_address, host_name, mac_address
 from ..module_utils.errors import GpuFleetError
-from ..module_utils.hardware.catalogue import Catalogue, vendor_name
-from ..module_utils.hardware.gpu_request import parse_gpu_request
-from ..module_utils.hardware.node_labels import VENDORS
-from ..module_utils.proof.node_gpus import SHIPPED_MODELS
-from ..module_utils.recipes.accelerators import intent_named
+from ..module_utils.gpu.catalogue import Catalogue, vendor_name
+from ..module_utils.gpu.gpu_request import parse_gpu_request
+from ..module_utils.gpu.node import SHIPPED_MODELS
+from ..module_utils.gpu.node_labels import VENDORS
+from ..module_utils.stack.recipes.accelerators import intent_named
 
 PREFIX = "gpu_node_"
 VARIABLES = [

@@ -11,7 +11,7 @@ from typing import Any
 import yaml
 
 from ..module_utils.errors import GpuFleetError
-from ..module_utils.recipes.recipe import SETTINGS
+from ..module_utils.stack.recipes.recipe import SETTINGS
 
 SHIPPED = Path(__file__).parent.parent.parent / "recipes"
 MOST_FILES, MOST_BYTES, MOST_VALUES, DEEPEST = 1000, 1 << 18, 20_000, 30

@@ -39,7 +39,7 @@ from typing import Any, Callable
 from ansible.errors import AnsibleFilterError
 
 from ..module_utils.errors import GpuFleetError
-from ..module_utils.recipes import versions
+from ..module_utils.stack.recipes import versions
 
 
 def satisfies(version: object, wanted: object) -> bool:

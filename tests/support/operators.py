@@ -21,9 +21,9 @@ def with_gpu_operator(cluster, cards_by_node, tenancy="protect", **options):
         record_devices(cluster.sandbox.folder, node, [device for card in cards for device in profile(card).devices])
     cluster.start_standins(*STANDINS)
     example = install(cluster, "nfd", "openshift-nfd")["examples"]["NodeFeatureDiscovery"]
-    succeeds(run_module("nfd_config", {"example": example}, cluster=cluster))
+    succeeds(run_module("__nfd_config", {"example": example}, cluster=cluster))
     examples = install(cluster, GPU_OPERATOR, NAMESPACE, **options)["examples"]
-    succeeds(run_module("nvidia_config", {"examples": examples, "tenancy": {"mode": tenancy}}, cluster=cluster))
+    succeeds(run_module("__nvidia_config", {"examples": examples, "tenancy": {"mode": tenancy}}, cluster=cluster))
     return cluster
 
 
@@ -34,7 +34,7 @@ def offered(cluster, name):
 def wait(cluster, counts, **options):
     """gpu_node_wait's result, by node."""
     nodes = [{"name": name, "gpu_count": count} for name, count in counts.items()]
-    result = succeeds(run_module("gpu_node_wait", {"nodes": nodes, "wait_timeout": 180, **options}, cluster=cluster))
+    result = succeeds(run_module("__gpu_node_wait", {"nodes": nodes, "wait_timeout": 180, **options}, cluster=cluster))
     return {node["name"]: node for node in result["nodes"]}
 
 

@@ -2,9 +2,9 @@
 
 from hypothesis import strategies as st
 
-from plugins.module_utils.hardware.catalogue import Catalogue
-from plugins.module_utils.recipes.library import Library
-from plugins.module_utils.recipes.resolve import resolve
+from plugins.module_utils.gpu.catalogue import Catalogue
+from plugins.module_utils.stack.recipes.library import Library
+from plugins.module_utils.stack.recipes.resolve import resolve
 from plugins.plugin_utils.recipe_files import read_documents
 
 # accelerator: the lab's hardware profile

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from ...module_utils.netconfig.dns.names import reverse_name
+from ...module_utils.network.dns.names import reverse_name
 
 Variables = Mapping[str, Any]
 Result = Mapping[str, Any]

@@ -19,7 +19,7 @@
   when: __amd_operator_nodes | length > 0
 
 - name: The nodes' GPUs are allocatable
-  gpufleet.openshift.gpu_node_wait:
+  gpufleet.openshift.__gpu_node_wait:
     nodes: "{{ __amd_operator_nodes | community.general.keep_keys(target=['name', 'gpu_count', 'vendor']) }}"
     operator_namespace: "{{ __amd_operator_install.namespace }}"
     wait_timeout: "{{ __amd_operator_timeout }}"
@@ -32,7 +32,7 @@
 - name: Follow the driver change on the nodes that are not in the inventory
   vars:
     __amd_operator_others: "{{ __amd_operator_plan.restarts | difference(__amd_operator_nodes | map(attribute='name')) }}"
-  gpufleet.openshift.gpu_node_wait:
+  gpufleet.openshift.__gpu_node_wait:
     nodes: "{{ __amd_operator_others | map('community.general.dict_kv', 'name') | map('combine', {'vendor': 'amd'}) }}"
     operator_namespace: "{{ __amd_operator_install.namespace }}"
     wait_timeout: "{{ __amd_operator_timeout }}"

@@ -26,7 +26,7 @@
   changed_when: __amd_operator_install is changed and not __amd_operator_looking
 
 - name: The DeviceConfig is planned
-  gpufleet.openshift.amd_config: &config
+  gpufleet.openshift.__amd_config: &config
     example: "{{ __amd_operator_install.examples.DeviceConfig | default({}) }}"
     namespace: "{{ __amd_operator_install.namespace }}"
     spec: "{{ recipes_result.amd.spec | default(amd_operator_device_config) }}"
@@ -68,7 +68,7 @@
   when: __amd_operator_plan.needs_blacklist
 
 - name: The DeviceConfig has the wanted settings
-  gpufleet.openshift.amd_config: *config
+  gpufleet.openshift.__amd_config: *config
   register: __amd_operator_config
   changed_when: __amd_operator_config is changed and not __amd_operator_looking
   when: __amd_operator_plan.written | length > 0

@@ -15,7 +15,7 @@
   become: false
   block:
     - name: Plan AMD's upgrade
-      gpufleet.openshift.amd_upgrade: &upgrade
+      gpufleet.openshift.__amd_upgrade: &upgrade
         version: "{{ amd_operator_version }}"
         spec: "{{ recipes_result.amd.spec | default(amd_operator_device_config) }}"
         driver_version: "{{ amd_operator_driver_version }}"
@@ -38,6 +38,6 @@
       when: __amd_operator_looking
 
     - name: Upgrade, and follow each AMD node
-      gpufleet.openshift.amd_upgrade: *upgrade
+      gpufleet.openshift.__amd_upgrade: *upgrade
       register: amd_operator_result
       when: not ansible_check_mode and not __amd_operator_looking

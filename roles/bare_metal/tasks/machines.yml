@@ -6,7 +6,7 @@
   run_once: true
 
 - name: It is known which machines are Nodes # noqa: run-once[task]
-  gpufleet.openshift.node_presence_info:
+  gpufleet.openshift.__node_presence_info:
     nodes: >-
       {{ __bare_metal_inventory.nodes | selectattr('provider', 'in', __bare_metal_providers)
          | list | community.general.keep_keys(target=['name', 'mac']) }}

@@ -11,7 +11,7 @@
       register: diagnosis_result
 
     - name: The support bundle is written
-      gpufleet.openshift.gpu_support_bundle:
+      gpufleet.openshift.__gpu_support_bundle:
         dest: "{{ diagnosis_bundle | trim | expanduser | realpath }}"
         nodes: "{{ __diagnosis_nodes }}"
         catalogue: "{{ gpu_catalogue | default(omit, true) }}"

@@ -1,6 +1,6 @@
 ---
 - name: The nodes' entitlement is as wanted
-  gpufleet.openshift.cluster_entitlement:
+  gpufleet.openshift.__cluster_entitlement:
     # A relative path is meant from where Ansible was started; the module runs in the playbook's folder.
     certificate: "{{ entitlement_certificate | trim | expanduser | realpath if entitlement_certificate else omit }}"
     key: "{{ entitlement_key | trim | expanduser | realpath if entitlement_key else omit }}"

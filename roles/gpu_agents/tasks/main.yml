@@ -4,7 +4,7 @@
   run_once: true
 
 - name: Each kind of node runs its agent # noqa: run-once[task]
-  gpufleet.openshift.gpu_agent_sets:
+  gpufleet.openshift.__gpu_agent_sets:
     name: "{{ gpu_agents_name | default('gpu-agent', true) }}"
     namespace: "{{ gpu_agents_namespace | default('gpu-agents', true) }}"
     images: "{{ gpu_agents_images | default(omit, true) }}"

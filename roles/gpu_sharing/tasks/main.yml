@@ -10,7 +10,7 @@
   run_once: true
 
 - name: The nodes' GPUs are shared as wanted
-  gpufleet.openshift.nvidia_sharing:
+  gpufleet.openshift.__nvidia_sharing:
     nodes: "{{ __gpu_sharing_nodes }}"
     disrupt_workloads: "{{ __gpu_sharing_settings.consent.gpu_sharing_disrupt_workloads }}"
     force_eviction: "{{ __gpu_sharing_settings.consent.gpu_sharing_force_eviction }}"

@@ -11,7 +11,7 @@
   when: __gpu_tenancy_mode not in __gpu_tenancy_goals or __gpu_tenancy_state not in ['present', 'absent']
 
 - name: Bring the guard to the wanted state
-  gpufleet.openshift.gpu_tenancy_guard:
+  gpufleet.openshift.__gpu_tenancy_guard:
     state: "{{ __gpu_tenancy_goal }}"
     nodes: "{{ __gpu_tenancy_nodes }}"
     left_out_nodes: "{{ __gpu_tenancy_settings.left_out }}"

@@ -8,7 +8,7 @@
       ansible.builtin.import_tasks: guard.yml
 
     - name: Prove the guard on the nodes
-      gpufleet.openshift.gpu_tenancy_test:
+      gpufleet.openshift.__gpu_tenancy_test:
         nodes: "{{ __gpu_tenancy_nodes if __gpu_tenancy_goal == 'extended' else [] }}"
         # Nodes outside the inventory are tested only where the run has changed something on them.
         among_nodes: "{{ [] if __gpu_tenancy_goal == 'present' or __gpu_tenancy_guard.previous_settings else __gpu_tenancy_nodes }}"

@@ -14,7 +14,7 @@
   when: not nfd_verify_only | bool
 
 - name: The nodes' cards are labelled
-  gpufleet.openshift.gpu_node_wait:
+  gpufleet.openshift.__gpu_node_wait:
     nodes: "{{ __nfd_known + __nfd_unknown }}"
     state: labelled
     wait_timeout: "{{ nfd_label_timeout }}"

@@ -15,7 +15,7 @@
   changed_when: __nfd_install is changed and not __nfd_looking
 
 - name: Its settings and rules show the cards
-  gpufleet.openshift.nfd_config:
+  gpufleet.openshift.__nfd_config:
     example: "{{ __nfd_install.examples.NodeFeatureDiscovery | default({}) }}"
     namespace: "{{ __nfd_install.namespace }}"
     spec: "{{ nfd_spec }}"

@@ -1,6 +1,6 @@
 ---
 - name: It is known which nodes are still to join
-  gpufleet.openshift.node_presence_info:
+  gpufleet.openshift.__node_presence_info:
     nodes: "{{ query('gpufleet.openshift.node_specs') | community.general.keep_keys(target=['name', 'mac']) }}"
   register: node_join_presence
   run_once: true

@@ -1,6 +1,6 @@
 ---
 - name: "{{ 'The drains are forecast' if __node_remove_look_only else 'The nodes are drained' }}" # noqa: run-once[task]
-  gpufleet.openshift.node_drain:
+  gpufleet.openshift.__node_drain:
     nodes: "{{ __node_remove_nodes }}"
     purpose: removal
     drain_check: "{{ __node_remove_settings.consent.node_remove_drain_check }}"

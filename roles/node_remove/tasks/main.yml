@@ -28,7 +28,7 @@
     tasks_from: power_off
 
 - name: The Nodes are deleted once they are seen to be off # noqa: run-once[task]
-  gpufleet.openshift.node_drain:
+  gpufleet.openshift.__node_drain:
     nodes: "{{ __node_remove_nodes }}"
     state: deleted
     wait_timeout: "{{ node_remove_power_off_timeout | default(600, true) }}"

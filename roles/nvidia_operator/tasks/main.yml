@@ -13,7 +13,7 @@
   when: not ansible_check_mode and __nvidia_operator_assumed | length > 0
   block:
     - name: Read the labels of the nodes whose vendor is not known
-      gpufleet.openshift.gpu_node_wait:
+      gpufleet.openshift.__gpu_node_wait:
         nodes: "{{ __nvidia_operator_assumed | community.general.keep_keys(target=['name', 'vendor']) }}"
         state: labelled
         wait_timeout: 0
@@ -47,7 +47,7 @@
   when: __nvidia_operator_sharing_follows | default(false)
 
 - name: The nodes' GPUs are allocatable
-  gpufleet.openshift.gpu_node_wait:
+  gpufleet.openshift.__gpu_node_wait:
     nodes: "{{ __nvidia_operator_nodes | community.general.keep_keys(target=['name', 'gpu_count', 'vendor']) }}"
     sharing_follows: "{{ __nvidia_operator_shared }}"
     operator_namespace: "{{ __nvidia_operator_install.namespace }}"

@@ -15,7 +15,7 @@
   changed_when: __nvidia_operator_install is changed and not __nvidia_operator_looking
 
 - name: The ClusterPolicy has the wanted settings, and drivers that fit the cards
-  gpufleet.openshift.nvidia_config:
+  gpufleet.openshift.__nvidia_config:
     examples: "{{ __nvidia_operator_install.examples }}"
     operator_version: "{{ __nvidia_operator_install.version }}"
     nodes: "{{ __nvidia_operator_nodes | community.general.keep_keys(target=['name', 'model']) }}"

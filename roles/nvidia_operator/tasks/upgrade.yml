@@ -15,7 +15,7 @@
   become: false
   block:
     - name: The upgrade is planned
-      gpufleet.openshift.nvidia_upgrade: &upgrade
+      gpufleet.openshift.__nvidia_upgrade: &upgrade
         version: "{{ nvidia_operator_version }}"
         nodes: "{{ __nvidia_operator_nodes | community.general.keep_keys(target=['name', 'model']) }}"
         driver: "{{ recipes_result.nvidia.driver | default(__nvidia_operator_driver) }}"
@@ -39,13 +39,13 @@
       when: __nvidia_operator_plan.operator is truthy
 
     - name: Each node runs the new driver
-      gpufleet.openshift.nvidia_upgrade: *upgrade
+      gpufleet.openshift.__nvidia_upgrade: *upgrade
       register: nvidia_operator_result
       when: not ansible_check_mode
 
     # From 25.10 a ClusterPolicy that does not mention CDI has it on.
     - name: Fit the tenancy guard's settings to the new operator
-      gpufleet.openshift.gpu_tenancy_guard:
+      gpufleet.openshift.__gpu_tenancy_guard:
         state: extended
         wait_timeout: "{{ nvidia_operator_gpu_timeout }}"
       when: not ansible_check_mode and __nvidia_operator_plan.operator is truthy

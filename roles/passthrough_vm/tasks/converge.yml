@@ -50,7 +50,7 @@
 
 # no_log would also hide an error, so the next task shows it.
 - name: The cluster's boot image and Ignition are read # noqa: run-once[task]
-  gpufleet.openshift.node_boot_info:
+  gpufleet.openshift.__node_boot_info:
     user_data_name: "{{ passthrough_vm_ignition_secret | default(omit, true) }}"
   register: __passthrough_vm_boot
   no_log: true

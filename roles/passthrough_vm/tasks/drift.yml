@@ -16,7 +16,7 @@
         __passthrough_vm_restart: "{{ __passthrough_vm_outcome.actions + ['start it'] }}"
 
     - name: The node is drained
-      gpufleet.openshift.node_drain:
+      gpufleet.openshift.__node_drain:
         nodes: [{name: "{{ __passthrough_vm_spec.name }}"}]
         discard_data: "{{ node_remove_discard_data | default(false, true) }}"
         wait_timeout: "{{ passthrough_vm_drain_timeout | default(omit, true) }}"
@@ -46,7 +46,7 @@
 
 # Also without drift: a run that was killed after the change has left the node cordoned.
 - name: The node is Ready and has its earlier cordon state
-  gpufleet.openshift.node_drain:
+  gpufleet.openshift.__node_drain:
     nodes: [{name: "{{ __passthrough_vm_spec.name }}"}]
     state: restored
     rebooted: "{{ __passthrough_vm_drift | length > 0 }}"

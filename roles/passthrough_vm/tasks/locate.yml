@@ -1,6 +1,6 @@
 ---
 - name: Read what the cluster knows of the nodes # noqa: run-once[task]
-  gpufleet.openshift.node_presence_info:
+  gpufleet.openshift.__node_presence_info:
     nodes: "{{ __passthrough_vm_settings.nodes | community.general.keep_keys(target=['name']) }}"
   register: __passthrough_vm_cluster
   run_once: true

@@ -4,7 +4,7 @@
   become: false
   block:
     - name: Each oVirt host's VMs are planned, with their cards
-      gpufleet.openshift.ovirt_gpu_vm_info:
+      gpufleet.openshift.__ovirt_gpu_vm_info:
         auth: "{{ __passthrough_vm_ovirt_auth }}"
         vms: "{{ __passthrough_vm_neighbours | map(attribute='ovirt_vm') | list }}"
         cluster: "{{ __passthrough_vm_cluster.cluster or omit }}"

@@ -10,7 +10,7 @@
   when: not __passthrough_vm_outcome.last_round or __passthrough_vm_call_errors | length > 0
   block:
     - name: The VM is planned again
-      gpufleet.openshift.ovirt_gpu_vm_info:
+      gpufleet.openshift.__ovirt_gpu_vm_info:
         auth: "{{ __passthrough_vm_ovirt_auth }}"
         vms: ["{{ __passthrough_vm_node.ovirt_vm }}"]
         cluster: "{{ __passthrough_vm_cluster.cluster or omit }}"

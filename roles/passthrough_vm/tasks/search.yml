@@ -1,6 +1,6 @@
 ---
 - name: List the VMs of each other hypervisor
-  gpufleet.openshift.gpu_vms_info:
+  gpufleet.openshift.__gpu_vms_info:
     uri: "{{ item.uri }}"
   loop: "{{ query('gpufleet.openshift._other_hypervisors', *__passthrough_vm_unlocated, inventory=__passthrough_vm_settings) }}"
   loop_control:

@@ -1,6 +1,6 @@
 ---
 - name: The connection leads to the intended cluster
-  gpufleet.openshift.cluster_check:
+  gpufleet.openshift.__cluster_check:
     domain: "{{ preflight_cluster_domain }}"
     id: "{{ preflight_cluster_id }}"
     nodes: >-

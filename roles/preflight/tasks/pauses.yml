@@ -1,6 +1,6 @@
 ---
 - name: Resume the pools that an interrupted run left paused
-  gpufleet.openshift.paused_pools:
+  gpufleet.openshift.__paused_pools:
     domain: "{{ preflight_cluster_domain or (omit if preflight_cluster_id else __preflight_own_domain) }}"
     id: "{{ preflight_cluster_id }}"
   register: preflight_pauses

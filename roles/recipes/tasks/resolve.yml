@@ -5,7 +5,7 @@
   run_once: true
 
 - name: Each node's recipe is known, and how it fits
-  gpufleet.openshift.gpu_recipe_info:
+  gpufleet.openshift.__gpu_recipe_info:
     recipes: "{{ query('gpufleet.openshift.recipe_files', paths=recipes_paths) }}"
     nodes: "{{ __recipes_settings.nodes | gpufleet.openshift._with_settings }}"
     other_nodes: "{{ __recipes_settings.other_nodes | gpufleet.openshift._with_settings }}"

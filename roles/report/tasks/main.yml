@@ -12,7 +12,7 @@
       failed_when: false
 
     - name: Look for pools that are still paused
-      gpufleet.openshift.paused_pools:
+      gpufleet.openshift.__paused_pools:
       register: __report_pauses
       check_mode: true
       changed_when: false

@@ -19,13 +19,13 @@
       ignore_errors: false
 
     - name: It is known whether each offers all its GPUs
-      gpufleet.openshift.gpu_node_wait:
+      gpufleet.openshift.__gpu_node_wait:
         nodes: "{{ __verify_nodes | community.general.keep_keys(target=['name', 'gpu_count', 'vendor']) }}"
         wait_timeout: 0
       register: verify_count_result
 
     - name: It is known whether each meets its recipe
-      gpufleet.openshift.gpu_recipe_info:
+      gpufleet.openshift.__gpu_recipe_info:
         recipes: "{{ query('gpufleet.openshift.recipe_files', paths=recipes_paths | default([])) }}"
         nodes: "{{ __verify_nodes }}"
         catalogue: "{{ gpu_catalogue | default(omit, true) }}"
@@ -49,7 +49,7 @@
       register: gpu_tenancy_audit # noqa: var-naming[no-role-prefix]
 
     - name: The guard has been tried, if there is one
-      gpufleet.openshift.gpu_tenancy_test:
+      gpufleet.openshift.__gpu_tenancy_test:
         nodes: "{{ __verify_nvidia }}"
         image: "{{ gpu_tenancy_image | default('') or smoke_test_image | default('') }}"
         node_images: "{{ recipes_result.smoke_tests | default([]) }}"

@@ -10,8 +10,8 @@ import pytest
 from lab import field_faults
 from lab.field_faults import FAULTS, GPU_NODE
 from lab.tampering import Tampering
-from plugins.module_utils.diagnosis.scene import Scene
-from plugins.module_utils.diagnosis.walk import RULES, walk
+from plugins.module_utils.insight.diagnosis.snapshot import Scene
+from plugins.module_utils.insight.diagnosis.walk import RULES, walk
 from plugins.module_utils.kube.client import Cluster
 from plugins.module_utils.kube.connection import Connection
 from tests.support.access import token_with
@@ -75,7 +75,7 @@ def test_the_bundle_holds_the_evidence_and_no_secret(cluster, tmp_path):
     with Tampering(cluster) as lab:
         field_faults.operand(log)(lab)
         lab.patch(lab.one("ClusterPolicy"), spec={"driver": {"env": env}})
-        result = succeeds(run_module("gpu_support_bundle", {"dest": tmp_path / "b.tar.gz"}, cluster=cluster))
+        result = succeeds(run_module("__gpu_support_bundle", {"dest": tmp_path / "b.tar.gz"}, cluster=cluster))
     with tarfile.open(result["path"]) as tar:
         text = "".join(tar.extractfile(member).read().decode() for member in tar) + str(result)
         assert "gpufleet-bundle/logs/nvidia-gpu-operator/nvidia-driver-daemonset-sick/main.log" in tar.getnames()
@@ -84,4 +84,6 @@ def test_the_bundle_holds_the_evidence_and_no_secret(cluster, tmp_path):
     assert [form for form in forms if form in text] == []
 
     (tmp_path / "notes").write_text("mine")
-    assert "not replaced" in failure_of(run_module("gpu_support_bundle", {"dest": tmp_path / "notes"}, cluster=cluster))
+    assert "not replaced" in failure_of(
+        run_module("__gpu_support_bundle", {"dest": tmp_path / "notes"}, cluster=cluster)
+    )

@@ -9,7 +9,7 @@ from lab.ansible_env import ansible_environment
 from lab.api import manifest
 from lab.sandbox import wait_until
 from lab.servers.libvirt import Hypervisor
-from plugins.module_utils.fleet.cluster_gpus import FEW_NODES
+from plugins.module_utils.gpu.cluster_gpus import FEW_NODES
 from tests.integration.hardware.machines import call, vm
 from tests.support.running import failure_of, run_module, run_playbook, succeeds
 

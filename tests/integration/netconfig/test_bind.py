@@ -4,7 +4,7 @@ import pytest
 
 from lab import site
 from lab.servers.bind import REVERSE_ZONE, Bind, DynamicBind, ask
-from plugins.module_utils.netconfig.storage import Reminder
+from plugins.module_utils.network.storage import Reminder
 from tests.support.running import failure_of, run_module, succeeds
 from tests.unit.netconfig.helpers import NODE, NODE_IP, both_ways, record, write
 from tests.unit.netconfig.zone_forms import NS, PEER, TOP

@@ -8,7 +8,7 @@ T4, V100 = "compute-0", "compute-1"
 
 
 def test_old_cards_keep_their_branch_while_the_others_follow_the_operator(openshift):
-    nothing = succeeds(run_module("nvidia_upgrade", {}, cluster=openshift))
+    nothing = succeeds(run_module("__nvidia_upgrade", {}, cluster=openshift))
     assert (nothing["changed"], nothing["nodes"]) == (False, [])
     with_gpu_operator(openshift, {T4: ["T4"], V100: ["V100-PCIE-32GB"]})
     assert all(node["ok"] for node in wait(openshift, {T4: 1, V100: 1}).values())

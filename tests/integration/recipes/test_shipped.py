@@ -7,7 +7,7 @@ import pytest
 from lab.api import path_of
 from lab.hardware import profile
 from lab.nodes import record_devices
-from plugins.module_utils.olm.settings import merge
+from plugins.module_utils.kube.merging import merge
 from plugins.plugin_utils.recipe_files import read_documents
 from tests.support.operators import install, wait, with_gpu_operator
 from tests.support.recipes import PROFILES, resolved, write
@@ -30,15 +30,17 @@ def cluster(openshift):
 
 def with_amd_operator(cluster):
     example = install(cluster, "nfd", "openshift-nfd")["examples"]["NodeFeatureDiscovery"]
-    succeeds(run_module("nfd_config", {"example": example, "vendors": ["amd"]}, cluster=cluster))
+    succeeds(run_module("__nfd_config", {"example": example, "vendors": ["amd"]}, cluster=cluster))
     install(cluster, "amd-gpu-operator", "openshift-amd-gpu")
-    succeeds(run_module("amd_config", {"spec": {"driver": {"enable": False}}}, cluster=cluster))
+    succeeds(run_module("__amd_config", {"spec": {"driver": {"enable": False}}}, cluster=cluster))
     nodes = [{"name": name, "vendor": "amd"} for name in PROFILES if name not in NVIDIA]
-    succeeds(run_module("gpu_node_wait", {"nodes": nodes, "operator_namespace": "openshift-amd-gpu"}, cluster=cluster))
+    succeeds(
+        run_module("__gpu_node_wait", {"nodes": nodes, "operator_namespace": "openshift-amd-gpu"}, cluster=cluster)
+    )
 
 
 def survey(cluster, nodes, recipes=OURS, **options):
-    return run_module("gpu_recipe_info", {"recipes": recipes, "nodes": nodes, **options}, cluster=cluster)
+    return run_module("__gpu_recipe_info", {"recipes": recipes, "nodes": nodes, **options}, cluster=cluster)
 
 
 def dry_run(cluster, kind, item, spec):

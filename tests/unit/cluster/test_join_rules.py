@@ -6,13 +6,13 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
 from lab import pki
-from plugins.module_utils.join import csr_rules
-from plugins.module_utils.join.approver import expected_nodes
-from plugins.module_utils.join.cluster_check import Identity, clashes, wrong_cluster
-from plugins.module_utils.join.obstacles import join_obstacles
-from plugins.module_utils.join.progress import Csr, join_state
 from plugins.module_utils.kube.node_wait import Waiting
 from plugins.module_utils.kube.version import running_version
+from plugins.module_utils.machines.join import csr_rules
+from plugins.module_utils.machines.join.approver import expected_nodes
+from plugins.module_utils.machines.join.cluster_check import Identity, clashes, wrong_cluster
+from plugins.module_utils.machines.join.obstacles import join_obstacles
+from plugins.module_utils.machines.join.progress import Csr, join_state
 
 NAME = "gpu-1.ocp4.example.com"
 EXPECTED = expected_nodes([{"name": NAME, "addresses": ["192.0.2.31"]}])

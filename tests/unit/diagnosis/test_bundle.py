@@ -3,8 +3,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from plugins.module_utils.diagnosis.bundle import write_bundle
-from plugins.module_utils.diagnosis.scene import Scene
+from plugins.module_utils.insight.diagnosis.bundle import write_bundle
+from plugins.module_utils.insight.diagnosis.snapshot import Scene
 from plugins.module_utils.kube.kinds import DAEMON_SET, NODE, POD
 from tests.unit.operators.fake_cluster import FakeCluster
 

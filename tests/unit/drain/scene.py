@@ -6,9 +6,9 @@ from collections import defaultdict
 from lab.api import manifest
 from lab.nodes import node_manifest
 from lab.releases import RELEASES
-from plugins.module_utils.drain.forecast import Lane, forecast
-from plugins.module_utils.drain.reading import read_snapshot
-from plugins.module_utils.drain.request import plans_for
+from plugins.module_utils.cluster.drain.forecast import Lane, forecast
+from plugins.module_utils.cluster.drain.reading import read_snapshot
+from plugins.module_utils.cluster.drain.request import plans_for
 from plugins.module_utils.kube.client import ApiError
 
 HOST, ZONE = "kubernetes.io/hostname", "topology.kubernetes.io/zone"

@@ -6,9 +6,9 @@ import zipfile
 import pytest
 
 from lab.legacy_workloads import entitlement_pem
-from plugins.module_utils.entitlement.certificate import check_dates
-from plugins.module_utils.entitlement.sources import from_files
 from plugins.module_utils.errors import GpuFleetError
+from plugins.module_utils.stack.entitlement.certificate import check_dates
+from plugins.module_utils.stack.entitlement.sources import from_files
 
 PEM, EXPIRED = entitlement_pem(), entitlement_pem(-1)
 APPENDIX = b"-----BEGIN ENTITLEMENT DATA-----\nAAAA\n-----END ENTITLEMENT DATA-----\n"

@@ -5,15 +5,15 @@ import pytest
 
 from lab.legacy_workloads import OLD_CONFIGS, entitlement_pem
 from lab.standins.rendering import file_config
-from plugins.module_utils.entitlement import tasks
-from plugins.module_utils.entitlement.certificate import blocks_in, parse_entitlement
-from plugins.module_utils.entitlement.configs import PEM_PATHS, RHSM_PATH, plan_install, plan_removal
-from plugins.module_utils.entitlement.toolkit import OS_BUILD, assess
+from plugins.module_utils.cluster.machine_config.gpu_pool import new_pool
+from plugins.module_utils.cluster.machine_config.pausing import MARK
+from plugins.module_utils.cluster.machine_config.plan import make_plan
+from plugins.module_utils.cluster.machine_config.request import Options
 from plugins.module_utils.errors import GpuFleetError
-from plugins.module_utils.machine_config.gpu_pool import new_pool
-from plugins.module_utils.machine_config.pausing import MARK
-from plugins.module_utils.machine_config.plan import make_plan
-from plugins.module_utils.machine_config.request import Options
+from plugins.module_utils.stack.entitlement import tasks
+from plugins.module_utils.stack.entitlement.certificate import blocks_in, parse_entitlement
+from plugins.module_utils.stack.entitlement.configs import PEM_PATHS, RHSM_PATH, plan_install, plan_removal
+from plugins.module_utils.stack.entitlement.toolkit import OS_BUILD, assess
 from tests.unit.machine_config.clusters import actions, settled
 
 PEM, OLD_PEM = entitlement_pem(), entitlement_pem(-3)

@@ -1,9 +1,9 @@
 import pytest
 
 from plugins.module_utils.errors import GpuFleetError
-from plugins.module_utils.fleet.agent_manifests import KIND_LABEL, Agent
-from plugins.module_utils.fleet.agent_rollout import judge_rollout
-from plugins.module_utils.fleet.agents import restricted_context
+from plugins.module_utils.stack.agents.deployment import restricted_context
+from plugins.module_utils.stack.agents.manifests import KIND_LABEL, Agent
+from plugins.module_utils.stack.agents.rollout import judge_rollout
 
 DEFAULTS = {
     "name": "agent",

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from plugins.module_utils.fleet.boot_source import IMAGES_NAME, IMAGES_NAMESPACE, read_images
 from plugins.module_utils.kube.kinds import CONFIG_MAP, MACHINE_CONFIG_POOL
+from plugins.module_utils.machines.boot_source import IMAGES_NAME, IMAGES_NAMESPACE, read_images
 from tests.unit.operators.fake_cluster import FakeCluster
 
 

@@ -3,8 +3,8 @@
 import pytest
 
 from plugins.module_utils.errors import GpuFleetError
-from plugins.module_utils.fleet.agents import converge
 from plugins.module_utils.kube.kinds import CLUSTER_POLICY, CSV, RUNTIME_CLASS
+from plugins.module_utils.stack.agents.deployment import converge
 from tests.unit.fleet.test_agents import DEFAULTS
 from tests.unit.operators.fake_cluster import FakeCluster
 

@@ -4,11 +4,11 @@ from lab.errors import LabError
 from lab.hardware import Sysfs, gpus_among, profile
 from lab.nodes import PciDevice
 from plugins.module_utils.errors import GpuFleetError
-from plugins.module_utils.hardware.cards import find_cards
-from plugins.module_utils.hardware.catalogue import Catalogue, answers_to
-from plugins.module_utils.hardware.models import MODELS
-from plugins.module_utils.hardware.node_labels import read_node_gpus
-from plugins.module_utils.hardware.pci import read_bus
+from plugins.module_utils.gpu.cards import find_cards
+from plugins.module_utils.gpu.catalogue import Catalogue, answers_to
+from plugins.module_utils.gpu.models import MODELS
+from plugins.module_utils.gpu.node_labels import read_node_gpus
+from plugins.module_utils.gpu.pci import read_bus
 
 # Kept apart from the catalogue, so that a slip in either shows: PCI ids, product label, system id.
 ROWS = [

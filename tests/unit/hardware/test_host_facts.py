@@ -7,7 +7,7 @@ import pytest
 
 from lab.hardware import BMC_VIDEO, NIC, NVME, NVSWITCH, ROOT_PORT, Sysfs
 from lab.nodes import PciDevice
-from plugins.module_utils.hardware.facts import gather
+from plugins.module_utils.gpu.facts import gather
 
 SLOT = "0000:3b:00"
 CARD = f"{SLOT}.0"

@@ -6,11 +6,11 @@ from hypothesis import strategies as st
 
 from lab import paths
 from plugins.module_utils.errors import GpuFleetError
-from plugins.module_utils.fleet.cluster_gpus import unused_overrides
-from plugins.module_utils.hardware.affinity import node_kind
-from plugins.module_utils.hardware.catalogue import Catalogue
-from plugins.module_utils.hardware.node_labels import read_node_gpus
-from plugins.module_utils.hardware.nvidia_labels import mig_slices_per_card
+from plugins.module_utils.gpu.affinity import node_kind
+from plugins.module_utils.gpu.catalogue import Catalogue
+from plugins.module_utils.gpu.cluster_gpus import unused_overrides
+from plugins.module_utils.gpu.node_labels import read_node_gpus
+from plugins.module_utils.gpu.nvidia_labels import mig_slices_per_card
 
 CATALOGUE = Catalogue()
 NFD = "feature.node.kubernetes.io/"

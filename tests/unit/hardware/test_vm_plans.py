@@ -7,15 +7,15 @@ from hypothesis import strategies as st
 from lab.hardware import NVSWITCH, Sysfs
 from lab.nodes import PciDevice
 from plugins.module_utils.errors import GpuFleetError
-from plugins.module_utils.hardware.cards import find_cards
-from plugins.module_utils.hardware.catalogue import Catalogue
-from plugins.module_utils.hardware.pci import host_memory_mib, read_bus
-from plugins.module_utils.libvirt.allocation import Pool
-from plugins.module_utils.libvirt.definition import definition, new_domain
-from plugins.module_utils.libvirt.domain import QEMU_NAMESPACE, Domain, Platform, read_platform
-from plugins.module_utils.libvirt.plan import Planner
-from plugins.module_utils.libvirt.virsh import Virsh
-from plugins.module_utils.libvirt.wishes import read_wishes
+from plugins.module_utils.gpu.cards import find_cards
+from plugins.module_utils.gpu.catalogue import Catalogue
+from plugins.module_utils.gpu.pci import host_memory_mib, read_bus
+from plugins.module_utils.machines.allocation import Pool
+from plugins.module_utils.machines.libvirt.definition import definition, new_domain
+from plugins.module_utils.machines.libvirt.domain import QEMU_NAMESPACE, Domain, Platform, read_platform
+from plugins.module_utils.machines.libvirt.plan import Planner
+from plugins.module_utils.machines.libvirt.virsh import Virsh
+from plugins.module_utils.machines.vm_request import read_wishes
 
 X86, ARM = Platform("x86_64", "kvm"), Platform("aarch64", "kvm")
 

@@ -4,9 +4,9 @@ import stat
 import pytest
 
 from plugins.module_utils.errors import GpuFleetError
-from plugins.module_utils.libvirt.boot_image import choose_image
-from plugins.module_utils.libvirt.storage import Storage
 from plugins.module_utils.locks import locked
+from plugins.module_utils.machines.libvirt.boot_image import choose_image
+from plugins.module_utils.machines.libvirt.storage import Storage
 
 
 @pytest.mark.parametrize("umask", [0o000, 0o077])

@@ -6,8 +6,8 @@ from lab.api import manifest
 from lab.nodes import node_manifest
 from lab.releases import RELEASES
 from lab.standins import rendering
-from plugins.module_utils.machine_config.pools import PREFIX, members_by_pool
-from plugins.module_utils.machine_config.state import State
+from plugins.module_utils.cluster.machine_config.state import State
+from plugins.module_utils.cluster.pools import PREFIX, members_by_pool
 
 NODES = {"control": ["master"], "w1": ["worker"], "w2": ["worker"]}
 

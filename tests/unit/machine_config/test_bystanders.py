@@ -5,15 +5,15 @@ from unittest.mock import Mock
 import pytest
 
 from lab.api import manifest
+from plugins.module_utils.cluster.machine_config.gpu_pool import new_pool
+from plugins.module_utils.cluster.machine_config.ignition import File
+from plugins.module_utils.cluster.machine_config.leftover_pauses import lift_harmless
+from plugins.module_utils.cluster.machine_config.pausing import MARK
+from plugins.module_utils.cluster.machine_config.request import Config, Options
+from plugins.module_utils.cluster.machine_config.rollout import roll_out
+from plugins.module_utils.cluster.pools import PREFIX, ROLE
 from plugins.module_utils.consent import Consent
 from plugins.module_utils.errors import GpuFleetError
-from plugins.module_utils.machine_config.gpu_pool import new_pool
-from plugins.module_utils.machine_config.ignition import File
-from plugins.module_utils.machine_config.leftover_pauses import lift_harmless
-from plugins.module_utils.machine_config.pausing import MARK
-from plugins.module_utils.machine_config.pools import PREFIX, ROLE
-from plugins.module_utils.machine_config.request import Config, Options
-from plugins.module_utils.machine_config.rollout import roll_out
 from tests.unit.machine_config.clusters import settled
 
 EVERYWHERE = Consent(everywhere=True)

@@ -5,13 +5,13 @@ import pytest
 
 from lab.api import timestamp
 from lab.standins.rendering import contents, file_config
+from plugins.module_utils.cluster.machine_config.gpu_pool import gpu_pool_name, new_pool
+from plugins.module_utils.cluster.machine_config.ignition import File
+from plugins.module_utils.cluster.machine_config.plan import make_plan
+from plugins.module_utils.cluster.machine_config.request import Config, Options, read_configs
+from plugins.module_utils.cluster.pools import PREFIX, max_unavailable, members_by_pool
 from plugins.module_utils.consent import Consent
 from plugins.module_utils.errors import GpuFleetError
-from plugins.module_utils.machine_config.gpu_pool import gpu_pool_name, new_pool
-from plugins.module_utils.machine_config.ignition import File
-from plugins.module_utils.machine_config.plan import make_plan
-from plugins.module_utils.machine_config.pools import PREFIX, max_unavailable, members_by_pool
-from plugins.module_utils.machine_config.request import Config, Options, read_configs
 from tests.unit.machine_config.clusters import actions, settled
 
 WORKERS_REBOOT = {"w1": "reboot", "w2": "reboot"}

@@ -4,15 +4,15 @@ from unittest.mock import Mock
 
 import pytest
 
+from plugins.module_utils.cluster.machine_config import following
+from plugins.module_utils.cluster.machine_config.ignition import File
+from plugins.module_utils.cluster.machine_config.pausing import MARK
+from plugins.module_utils.cluster.machine_config.plan import make_plan
+from plugins.module_utils.cluster.machine_config.request import Config, Options
+from plugins.module_utils.cluster.machine_config.rollout import roll_out
 from plugins.module_utils.consent import Consent
 from plugins.module_utils.errors import GpuFleetError
 from plugins.module_utils.kube.client import ApiError
-from plugins.module_utils.machine_config import following
-from plugins.module_utils.machine_config.ignition import File
-from plugins.module_utils.machine_config.pausing import MARK
-from plugins.module_utils.machine_config.plan import make_plan
-from plugins.module_utils.machine_config.request import Config, Options
-from plugins.module_utils.machine_config.rollout import roll_out
 from tests.unit.machine_config.clusters import settled
 
 

@@ -19,16 +19,16 @@ import traceback
 from pathlib import Path
 
 from plugins.module_utils.errors import GpuFleetError
-from plugins.module_utils.netconfig.dhcp import model as dhcp_model
-from plugins.module_utils.netconfig.dhcp import plan as dhcp_plan
-from plugins.module_utils.netconfig.dhcp.update import FORMATS, carry_out
-from plugins.module_utils.netconfig.dns import plan as dns_plan
-from plugins.module_utils.netconfig.dns.catalog import Catalog
-from plugins.module_utils.netconfig.dns.named_conf import NamedConf, ZoneFile
-from plugins.module_utils.netconfig.dns.names import absolute, is_within
-from plugins.module_utils.netconfig.dns.zone import Zone
-from plugins.module_utils.netconfig.dns.zone_edit import edit_zone
-from plugins.module_utils.netconfig.workspace import Workspace
+from plugins.module_utils.network.dhcp import model as dhcp_model
+from plugins.module_utils.network.dhcp import plan as dhcp_plan
+from plugins.module_utils.network.dhcp.update import FORMATS, carry_out
+from plugins.module_utils.network.dns import plan as dns_plan
+from plugins.module_utils.network.dns.catalog import Catalog
+from plugins.module_utils.network.dns.named_conf import NamedConf, ZoneFile
+from plugins.module_utils.network.dns.names import absolute, is_within
+from plugins.module_utils.network.dns.zone import Zone
+from plugins.module_utils.network.dns.zone_edit import edit_zone
+from plugins.module_utils.network.workspace import Workspace
 from tests.unit.netconfig import dhcp_forms, zone_forms
 from tests.unit.netconfig.helpers import NODE, NODE_IP, NODE_MAC, as_bind_reads, contents, is_accepted, write
 

@@ -4,9 +4,9 @@ import subprocess
 from pathlib import Path
 
 from lab.ansible_env import ansible_environment
-from plugins.module_utils.netconfig.dhcp.update import update_hosts
-from plugins.module_utils.netconfig.dns.zone_update import update_zones
-from plugins.module_utils.netconfig.options import Options
+from plugins.module_utils.network.dhcp.update import update_hosts
+from plugins.module_utils.network.dns.zone_update import update_zones
+from plugins.module_utils.network.options import Options
 
 NODE, NODE_MAC, NODE_IP = "gpu-1.ocp4.example.com", "52:54:00:0a:02:1f", "192.0.2.31"
 QUERY = {"server": None, "port": None, "source_address": None, "wait_timeout": 20}

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from plugins.module_utils.errors import GpuFleetError
-from plugins.module_utils.netconfig import dnsmasq_files
+from plugins.module_utils.network import dnsmasq_files
 from tests.unit.netconfig.dhcp_forms import ENTRY, FORMS, HOST, IP, MAC, RANGE, SUBNET, kea, kea_with
 from tests.unit.netconfig.helpers import NODE, NODE_IP, NODE_MAC, contents, dhcp_hosts, host, is_accepted, write
 
@@ -176,7 +176,7 @@ def test_the_file_stands_in_the_way(tmp_path, file_format, text, wished, said):
     ],
 )
 def test_what_deserves_a_warning(tmp_path, monkeypatch, file_format, files, said):
-    monkeypatch.setattr("plugins.module_utils.netconfig.service.find_program", lambda _: None)
+    monkeypatch.setattr("plugins.module_utils.network.service.find_program", lambda _: None)
     warnings = " ".join(dhcp_hosts(write(tmp_path, files), file_format, [host()])["warnings"])
     assert said in warnings and "is not installed" in warnings
 
@@ -311,7 +311,7 @@ def test_lines_that_end_in_cr_alone_are_refused(tmp_path):
 
 @pytest.mark.parametrize("text", [SUBNET + HOST, f"authoritative;\n{SUBNET}", kea_with(ENTRY)["conf"]])
 def test_another_servers_file_is_not_taken_for_dnsmasqs(tmp_path, monkeypatch, text):
-    monkeypatch.setattr("plugins.module_utils.netconfig.service.find_program", lambda _: None)
+    monkeypatch.setattr("plugins.module_utils.network.service.find_program", lambda _: None)
     assert "line 1: this is no option of dnsmasq" in refusal(tmp_path, "dnsmasq", {"conf": text}, [host()])
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from plugins.module_utils.errors import GpuFleetError
-from plugins.module_utils.netconfig.dns.dnsmasq import update_dnsmasq
+from plugins.module_utils.network.dns.dnsmasq import update_dnsmasq
 from tests.unit.netconfig.dhcp_forms import DNSMASQ, IP
 from tests.unit.netconfig.helpers import NODE, NODE_IP, QUERY, SERVICE, both_ways, call, contents, record, write
 

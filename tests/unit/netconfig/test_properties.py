@@ -7,13 +7,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from plugins.module_utils.errors import GpuFleetError
-from plugins.module_utils.netconfig import braces, dnsmasq_files
-from plugins.module_utils.netconfig.dhcp import kea_json
-from plugins.module_utils.netconfig.dns import zone_syntax
-from plugins.module_utils.netconfig.dns.names import absolute
-from plugins.module_utils.netconfig.dns.query import decode_reply
-from plugins.module_utils.netconfig.dns.zone import Zone
-from plugins.module_utils.netconfig.workspace import Workspace
+from plugins.module_utils.network import braces, dnsmasq_files
+from plugins.module_utils.network.dhcp import kea_json
+from plugins.module_utils.network.dns import zone_syntax
+from plugins.module_utils.network.dns.names import absolute
+from plugins.module_utils.network.dns.query import decode_reply
+from plugins.module_utils.network.dns.zone import Zone
+from plugins.module_utils.network.workspace import Workspace
 from tests.unit.netconfig import fuzz
 from tests.unit.netconfig.helpers import as_bind_reads, record, write, zone_records
 

@@ -12,7 +12,7 @@ import pytest
 
 from lab import paths
 from plugins.module_utils.errors import GpuFleetError
-from plugins.module_utils.netconfig import storage
+from plugins.module_utils.network import storage
 from tests.support.running import failure_of, run_module, succeeds
 from tests.unit.netconfig.dhcp_forms import FORMS, HOST, SUBNET
 from tests.unit.netconfig.helpers import as_bind_reads, contents, dhcp_hosts, host, record, write, zone_records

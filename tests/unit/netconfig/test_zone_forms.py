@@ -7,7 +7,7 @@ from datetime import datetime
 import pytest
 
 from benchmarks.bench_zone import zone_of
-from plugins.module_utils.netconfig.dns.serial import is_later, next_serial
+from plugins.module_utils.network.dns.serial import is_later, next_serial
 from tests.unit.netconfig.helpers import NODE, NODE_IP, as_bind_reads, contents, record, write, zone_records
 from tests.unit.netconfig.zone_forms import FORWARD, NS, PEER, REVERSE, SOA, TOP
 

@@ -3,8 +3,8 @@
 import pytest
 
 from plugins.module_utils.errors import GpuFleetError
-from plugins.module_utils.netconfig.dns.named_conf import NamedConf
-from plugins.module_utils.netconfig.workspace import Workspace
+from plugins.module_utils.network.dns.named_conf import NamedConf
+from plugins.module_utils.network.workspace import Workspace
 from tests.unit.netconfig.helpers import NODE, NODE_IP, as_bind_reads, both_ways, contents, record, write, zone_records
 from tests.unit.netconfig.zone_forms import NAMED_CONF, NS, PEER, TOP
 

@@ -3,7 +3,7 @@
 import itertools
 
 from plugins.module_utils.kube.client import Cluster
-from plugins.module_utils.olm.settings import merge
+from plugins.module_utils.kube.merging import merge
 
 uids = itertools.count()
 

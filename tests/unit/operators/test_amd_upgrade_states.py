@@ -2,7 +2,7 @@
 
 import pytest
 
-from plugins.module_utils.amd.allocatable import amd_state
+from plugins.module_utils.stack.amd.allocatable import amd_state
 
 
 def state_of(own, others=(), loaded="30.10", **policy):

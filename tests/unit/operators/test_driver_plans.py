@@ -5,16 +5,17 @@ import pytest
 from lab.catalog import driver_image, packages
 from lab.releases import RELEASES
 from plugins.module_utils.errors import GpuFleetError
+from plugins.module_utils.kube.custom_resources import schema_of
 from plugins.module_utils.kube.kinds import CLUSTER_POLICY, CSV, NODE, NVIDIA_DRIVER, POD
 from plugins.module_utils.kube.node_wait import Outcome
-from plugins.module_utils.nvidia import configure, policy, rollout, sharing_plan
-from plugins.module_utils.nvidia.configure import ensure_policy
-from plugins.module_utils.nvidia.driver_classes import CLASS_LABEL
-from plugins.module_utils.nvidia.driver_rules import DriverWish
-from plugins.module_utils.nvidia.release import image_parts
-from plugins.module_utils.nvidia.sharing import share
-from plugins.module_utils.olm.config import schema_of
-from plugins.module_utils.olm.installed import GPU_OPERATOR
+from plugins.module_utils.stack.nvidia import configure, policy, rollout
+from plugins.module_utils.stack.nvidia.configure import ensure_policy
+from plugins.module_utils.stack.nvidia.driver_classes import CLASS_LABEL
+from plugins.module_utils.stack.nvidia.driver_rules import DriverWish
+from plugins.module_utils.stack.nvidia.release import image_parts
+from plugins.module_utils.stack.olm.installed import GPU_OPERATOR
+from plugins.module_utils.stack.sharing import plan as sharing_plan
+from plugins.module_utils.stack.sharing.rollout import share
 from tests.unit.operators.fake_cluster import FakeCluster
 
 V100, T4 = {"product": "Tesla-V100-SXM2-32GB"}, {"product": "Tesla-T4"}

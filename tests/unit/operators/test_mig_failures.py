@@ -3,8 +3,8 @@
 import pytest
 
 from plugins.module_utils.kube.kinds import NODE, POD
-from plugins.module_utils.nvidia.allocatable import DEVICE_PLUGIN, mig_failure
-from plugins.module_utils.nvidia.mig_manager import MIG_STATE, resume_operands
+from plugins.module_utils.stack.nvidia.allocatable import DEVICE_PLUGIN, mig_failure
+from plugins.module_utils.stack.nvidia.mig_manager import MIG_STATE, resume_operands
 from tests.unit.operators.fake_cluster import FakeCluster
 
 PLUGIN, DCGM = "nvidia.com/gpu.deploy.device-plugin", "nvidia.com/gpu.deploy.dcgm"

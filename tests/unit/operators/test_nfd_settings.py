@@ -5,10 +5,10 @@ import yaml
 
 from lab.hardware import profile
 from lab.standins.nfd import node_features
+from plugins.module_utils.kube.custom_resources import ANY_SCHEMA
 from plugins.module_utils.kube.kinds import NFD_INSTANCE
-from plugins.module_utils.nfd.instance import ensure_instance
-from plugins.module_utils.nfd.rules import RULE
-from plugins.module_utils.olm.config import ANY_SCHEMA
+from plugins.module_utils.stack.nfd.instance import ensure_instance
+from plugins.module_utils.stack.nfd.rules import RULE
 from tests.unit.operators.fake_cluster import FakeCluster
 
 KNOWN_TO_THE_OPERATOR = {"pci-10de.present", "pci-0300_10de.present", "pci-0302_10de.present"}
@@ -27,7 +27,7 @@ KNOWN_TO_THE_OPERATOR = {"pci-10de.present", "pci-0300_10de.present", "pci-0302_
     ],
 )
 def test_the_card_is_labelled_or_the_setting_that_prevents_it_is_named(monkeypatch, core, master, rules, named):
-    monkeypatch.setattr("plugins.module_utils.nfd.instance.schema_of", lambda *_: ANY_SCHEMA)
+    monkeypatch.setattr("plugins.module_utils.stack.nfd.instance.schema_of", lambda *_: ANY_SCHEMA)
     spec = {"workerConfig": {"configData": yaml.safe_dump({"core": core})}, "labelWhiteList": master}
     cluster = FakeCluster(NFD_INSTANCE.new("site", "nfd", metadata={"creationTimestamp": "2026"}, spec=spec))
     params = {

@@ -14,11 +14,11 @@ from plugins.module_utils.kube.kinds import (
 )
 from plugins.module_utils.kube.ownership import gitops_owner
 from plugins.module_utils.kube.waiter import Pending
-from plugins.module_utils.olm.extension import EXTENSION
-from plugins.module_utils.olm.install_state import Failed, install_state
-from plugins.module_utils.olm.operator import Operator
-from plugins.module_utils.olm.stale_crd import clear_stale_versions
-from plugins.module_utils.olm.wanted import Wanted
+from plugins.module_utils.stack.olm.extension import EXTENSION
+from plugins.module_utils.stack.olm.install_state import Failed, install_state
+from plugins.module_utils.stack.olm.operator import Operator
+from plugins.module_utils.stack.olm.stale_crd import clear_stale_versions
+from plugins.module_utils.stack.olm.wanted import Wanted
 from tests.unit.operators.fake_cluster import FakeCluster
 
 OLD, NEW, THINGS = "op.v1.0.0", "op.v2.0.0", "things.example.com"

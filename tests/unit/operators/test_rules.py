@@ -4,21 +4,21 @@ import pytest
 import yaml
 
 from lab import paths
-from plugins.module_utils.amd.allocatable import amd_state
 from plugins.module_utils.errors import GpuFleetError
-from plugins.module_utils.hardware.catalogue import Catalogue
-from plugins.module_utils.hardware.models import MODELS
-from plugins.module_utils.nfd.instance import image_warnings, starting_point
-from plugins.module_utils.nfd.rules import hides_nvidia
-from plugins.module_utils.nvidia.driver_classes import read_classes
-from plugins.module_utils.nvidia.driver_rules import DriverWish, misfits
-from plugins.module_utils.nvidia.driver_specs import DEFAULT_TOLERATION
-from plugins.module_utils.nvidia.mig_profiles import layout_of, profiles_of
-from plugins.module_utils.nvidia.policy import keeping_default_toleration
-from plugins.module_utils.nvidia.sharing import share
-from plugins.module_utils.nvidia.sharing_rules import Sharing
-from plugins.module_utils.olm.install_state import Failed, NeedsApproval, install_state
-from plugins.module_utils.proof.node_gpus import card_of
+from plugins.module_utils.gpu.catalogue import Catalogue
+from plugins.module_utils.gpu.models import MODELS
+from plugins.module_utils.gpu.node import card_of
+from plugins.module_utils.stack.amd.allocatable import amd_state
+from plugins.module_utils.stack.nfd.instance import image_warnings, starting_point
+from plugins.module_utils.stack.nfd.rules import hides_nvidia
+from plugins.module_utils.stack.nvidia.driver_classes import read_classes
+from plugins.module_utils.stack.nvidia.driver_rules import DriverWish, misfits
+from plugins.module_utils.stack.nvidia.driver_specs import DEFAULT_TOLERATION
+from plugins.module_utils.stack.nvidia.policy import keeping_default_toleration
+from plugins.module_utils.stack.olm.install_state import Failed, NeedsApproval, install_state
+from plugins.module_utils.stack.sharing.mig_profiles import layout_of, profiles_of
+from plugins.module_utils.stack.sharing.rollout import share
+from plugins.module_utils.stack.sharing.rules import Sharing
 from tests.unit.operators.fake_cluster import FakeCluster
 
 

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from plugins.module_utils.olm.settings import APPEND, DELETE, merge, merge_patch, unknown_keys, without_unknown_keys
+from plugins.module_utils.kube.merging import APPEND, DELETE, merge, merge_patch, unknown_keys, without_unknown_keys
 
 keys = st.sampled_from("abc")
 specs = st.dictionaries(

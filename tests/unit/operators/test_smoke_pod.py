@@ -1,7 +1,7 @@
 import pytest
 
 from lab import scc
-from plugins.module_utils.proof.smoke_pod import CUDA, ROCM, smoke_pod
+from plugins.module_utils.stack.proof.smoke_pod import CUDA, ROCM, smoke_pod
 
 NAMESPACE = {"metadata": {"name": "gpufleet", "annotations": {scc.UID_RANGE: "1000640000/10000", scc.MCS: "s0:c1,c0"}}}
 TAINTS = [{"key": "nvidia.com/gpu", "effect": "NoSchedule"}, {"key": "node.kubernetes.io/unschedulable"}]

@@ -1,8 +1,8 @@
 """What gpu_smoke_test makes of a pod that never ends."""
 
 from plugins.module_utils.kube.kinds import NAMESPACE, NODE, POD, SERVICE_ACCOUNT
-from plugins.module_utils.proof.smoke_pod import CUDA
-from plugins.module_utils.proof.smoke_test import SmokeTest, smoke_test
+from plugins.module_utils.stack.proof.smoke_pod import CUDA
+from plugins.module_utils.stack.proof.smoke_test import SmokeTest, smoke_test
 from tests.unit.operators.fake_cluster import FakeCluster
 
 

@@ -4,8 +4,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from plugins.module_utils.proof.node_gpus import offering_of
-from plugins.module_utils.proof.smoke_test import SmokeTest, smoke_test
+from plugins.module_utils.gpu.node import offering_of
+from plugins.module_utils.stack.proof.smoke_test import SmokeTest, smoke_test
 
 NFD = "feature.node.kubernetes.io/"
 

@@ -6,8 +6,8 @@ import shutil
 import subprocess
 
 from lab.hardware import Sysfs
-from plugins.module_utils.hypervisor.machine import Machine
-from plugins.module_utils.hypervisor.setup import converge
+from plugins.module_utils.machines.hypervisor.machine import Machine
+from plugins.module_utils.machines.hypervisor.setup import converge
 
 DEFAULTS = {"gpus": None, "allow_boot_console": False, "kernel_arguments": [], "state": "present", "catalogue": []}
 SCRIPTS = {

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from plugins.module_utils.errors import GpuFleetError
-from plugins.module_utils.recipes.versions import Range, Version, satisfies
+from plugins.module_utils.stack.recipes.versions import Range, Version, satisfies
 from tests.support.recipes import ranges, versions
 
 RISING = [

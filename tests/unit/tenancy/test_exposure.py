@@ -4,13 +4,13 @@ import pytest
 
 from lab import toolkit
 from plugins.module_utils.errors import GpuFleetError
-from plugins.module_utils.olm.settings import merge
-from plugins.module_utils.tenancy.audit import open_routes
-from plugins.module_utils.tenancy.casualties import shows_gpu_use
-from plugins.module_utils.tenancy.exposure import GpuHost, exposures
-from plugins.module_utils.tenancy.runtime import Runtime, env_settings
-from plugins.module_utils.tenancy.usage import Usage
-from plugins.module_utils.tenancy.wishes import read_limits, read_quotas
+from plugins.module_utils.kube.merging import merge
+from plugins.module_utils.stack.tenancy.audit import open_routes
+from plugins.module_utils.stack.tenancy.casualties import shows_gpu_use
+from plugins.module_utils.stack.tenancy.exposure import GpuHost, exposures
+from plugins.module_utils.stack.tenancy.request import read_limits, read_quotas
+from plugins.module_utils.stack.tenancy.runtime import Runtime, env_settings
+from plugins.module_utils.stack.tenancy.usage import Usage
 from tests.support.tenants import container, pod
 
 MOUNT = {"volumeMounts": [{"name": "null", "mountPath": "/var/run/nvidia-container-devices/all"}]}

@@ -1,5 +1,5 @@
 from plugins.module_utils.kube.kinds import DEVICE_CONFIG
-from plugins.module_utils.tenancy.taints import lists_in
+from plugins.module_utils.stack.tenancy.taints import lists_in
 
 
 def test_no_toleration_adds_a_section_that_its_defaults_would_switch_on():

@@ -1,0 +1,200 @@
+"""Puts into words why a simulated drain is stuck, and what else it would cost."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from ...wording import listing
+from .ceph import is_osd
+from .model import OUTDATED_BUDGET, RECENT_EVICTION, Amounts, Budget, Cause, Node, Pod, Snapshot
+from .scheduler import Scheduler
+from .simulation import Gap, Simulation
+from .succession import is_guard, repair
+
+GPU_RESOURCES = ("nvidia.com/gpu", "nvidia.com/mig-", "amd.com/gpu", "gpu.intel.com/")
+NODES_EXAMINED = 30
+# reason: what is wrong with a node, and the remedy. The later, the closer the pod came to running there.
+OBSTACLES = {
+    "anti-affinity": (
+        "pod anti-affinity rules out {nodes}",
+        "Add a node in a free domain, or make the rule a preference.",
+    ),
+    "affinity": ("its pod affinity rules out {nodes}", "Move the pods that it must be near together with it."),
+    "spread": ("its topology spread constraint rules out {nodes}", "Allow more skew, or set nodeTaintsPolicy: Honor."),
+    "host-port": ("its host port is taken on {nodes}", "Add a node where the port is free."),
+    "no-room": ("no node that it may use has {room}", "Free that much on another node, or add one."),
+    "cordon": ("it would fit on {nodes}, but for a cordon", "Uncordon that node, or drain fewer at once."),
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    reason: str
+    pod: str | None
+    budget: str | None
+    message: str
+    remedy: str = ""
+    because_of: tuple[str, ...] = ()  # the other pods behind it
+    certain: bool = True
+
+
+def _amount(resource: str, amount: int) -> str:
+    if resource == "cpu":
+        return f"{amount / 1000:g} CPU{'' if amount == 1000 else 's'}"
+    if resource in ("memory", "ephemeral-storage") or resource.startswith("hugepages-"):
+        return f"{amount / 2**30:.3g} GiB of {resource}"
+    return f"{amount} pod slot" if resource == "pods" else f"{amount} {resource}"
+
+
+def _room(requests: Amounts, free: Sequence[Amounts]) -> str:
+    most = {name: max(0, *(amounts.get(name, 0) for amounts in free)) for name in requests}
+    if short := [name for name in requests if most[name] < requests[name]]:
+        wanted, best = (" and ".join(_amount(name, side[name]) for name in short) for side in (requests, most))
+        return f"{wanted} free (the most is {best})"
+    return " and ".join(_amount(name, amount) for name, amount in requests.items() if name != "pods") + " free at once"
+
+
+def why_unplaced(scheduler: Scheduler, gap: Gap) -> Cause:
+    pod, layout = gap.successor.pod, scheduler.layout
+
+    def others(nodes: Sequence[Node]) -> list[Node]:
+        return [node for node in nodes[: NODES_EXAMINED + 1] if node is not gap.left]
+
+    reach = layout.reach(pod.node_rules)
+    if gap.successor.node:
+        return Cause("node-selector", f"it runs only on {gap.successor.node}", "Drain one such node at a time.")
+    if not others(layout.selected(())):
+        return Cause("no-room", "there is no other node", "Add a node, or relax the budget.")
+    if not others(layout.selected(pod.node_rules.required)):
+        return Cause(
+            "node-selector", "its node selector or affinity matches no other node", "Label another node to match."
+        )
+    if not others(reach.attachable):
+        text = f"its volume ({listing(pod.claims)}) can be used on no other node that it may run on"
+        return Cause("volume-topology", text, "Add a node where the volume is, or move the data.")
+    if not others(reach.admitted):
+        node = others(reach.attachable)[0]
+        taint = next(taint for taint in node.taints if not pod.node_rules.tolerates(taint))
+        text = f"every other node for it has a taint that it does not tolerate, such as {taint.key} on {node.name}"
+        return Cause("taint", text, "Add a toleration, or a node without the taint.")
+    rules, nodes = scheduler.rules_for(pod), defaultdict(list)
+    for node in others(reach.admitted):
+        nodes[scheduler.obstacle(pod, node, rules) or "cordon"].append(node)
+    room = _room(pod.requests, [scheduler.free(node) for node in nodes["no-room"]]) if "no-room" in nodes else ""
+    met = [reason for reason in OBSTACLES if reason in nodes]
+    texts = [OBSTACLES[reason][0].format(nodes=listing([n.name for n in nodes[reason]]), room=room) for reason in met]
+    return Cause(met[-1], ", and ".join(texts), OBSTACLES[met[-1]][1])
+
+
+def _gap_cause(simulation: Simulation, gap: Gap) -> Cause:
+    name = gap.successor.pod.name
+    if gap.left is None:
+        return Cause("unhealthy-pod", f"{name} is {gap.successor.pod.trouble}", repair(gap.successor.pod))
+    if gap.cause:
+        verb = "does not" if gap.cause.certain else "may not"
+        return gap.cause._replace(text=f"{name} is evicted first and {verb} come back: {gap.cause.text}")
+    cause = why_unplaced(simulation.scheduler, gap)
+    return cause._replace(text=f"{name} is evicted first and its replacement stays Pending: {cause.text}")
+
+
+def _sickness(pods: Sequence[Pod]) -> Cause:
+    told = [f"{pod.name}{f' on {pod.node}' if pod.node else ''} is {pod.trouble}" for pod in pods]
+    return Cause("unhealthy-pod", listing(told), repair(pods[0]))
+
+
+def _budget_cause(simulation: Simulation, budget: Budget) -> tuple[Cause, list[Pod]]:
+    """Why the budget has nothing to give, and the pods behind that."""
+    gaps, sick = list(simulation.gaps[budget].values()), simulation.sick_members(budget)
+    if budget.fault:
+        return budget.fault, []
+    if budget.desired_next and simulation.healthy(budget) > budget.desired:
+        return OUTDATED_BUDGET, []
+    if budget.uncounted and simulation.healthy(budget) + budget.uncounted > budget.desired:
+        return RECENT_EVICTION, []
+    if budget.waits_for:
+        cause = _sickness(budget.waits_for)
+        return cause._replace(text=f"Rook guards the healthy Ceph OSDs while {cause.text}"), budget.waits_for
+    if budget.expected == 0:
+        text = "its pods have no controller, so the budget expects none and never allows an eviction"
+        return Cause("budget-broken", text, "Give it a whole number as minAvailable, which needs no controller."), []
+    if budget.desired >= budget.expected:
+        text = f"it wants {budget.desired} healthy pods of {budget.expected}, so it never allows an eviction"
+        text += f"; besides, {_sickness(sick).text}" if sick else ""
+        return Cause("budget-allows-none", text, "Add a replica, or have the budget's owner relax it."), sick
+    if gaps:
+        cause = _gap_cause(simulation, min(gaps, key=lambda gap: gap.cause is None or gap.cause.certain))
+        besides = f"; besides, {_sickness(sick).text}" if sick else ""
+        return cause._replace(text=cause.text + besides), [gap.successor.pod for gap in gaps] + sick
+    if sick:
+        return _sickness(sick), sick
+    text = f"only {simulation.healthy(budget)} of the {budget.expected} pods that it expects are there and healthy"
+    return Cause("missing-pods", text, "Find out why the controller has not made the others."), []
+
+
+def blockers(simulation: Simulation, node: Node) -> list[Finding]:
+    if not node.ready:
+        text = f"{node.name} is not Ready, so its evicted pods would stay Terminating."
+        remedy = "Repair the node or, if it is gone for good, delete it."
+        return [Finding("node-not-ready", simulation.to_evict[node][0].name, None, f"{text} {remedy}", remedy)]
+    found = []
+    causes: dict[Budget, tuple[Cause, list[Pod]]] = {}
+    for pod in sorted(simulation.to_evict[node], key=lambda pod: pod.name):
+        budget = pod.budgets[0] if pod.budgets else None
+        behind: list[Pod] = []
+        if budget is None or (pod.hold and simulation.applies(pod.hold)):
+            assert pod.hold
+            cause, lead = pod.hold, f"{pod.name} {'does' if pod.hold.certain else 'may'} not leave"
+        elif len(pod.budgets) > 1:
+            text = f"several budgets select it ({', '.join(b.name for b in pod.budgets)}), which the API refuses"
+            cause, lead = (
+                Cause("several-budgets", text, "Narrow them so that one selects it."),
+                f"{pod.name} cannot be evicted",
+            )
+        else:
+            cause, behind = causes[budget] = causes.get(budget) or _budget_cause(simulation, budget)
+            cause = simulation.intervention(pod, node, budget) or cause
+            lead = f"{pod.name} is held by the budget {budget.name} ({budget.limit})"
+        message, others = f"{lead}: {cause.text}. {cause.remedy}", tuple(other.name for other in behind)
+        found.append(
+            Finding(
+                cause.reason, pod.name, budget.name if budget else None, message, cause.remedy, others, cause.certain
+            )
+        )
+    return found
+
+
+def _warning(reason: str, pod: Pod, text: str) -> Finding:
+    return Finding(reason, pod.name, pod.budgets[0].name if pod.budgets else None, f"{pod.name} {text}.")
+
+
+def standing_warnings(snapshot: Snapshot, pods: Sequence[Pod]) -> Iterator[Finding]:
+    """What evicting these pods costs, whichever course the drain takes."""
+    for pod in pods:
+        if pod.stays or pod.leaving:
+            continue
+        if pod.empty_dirs:
+            yield _warning("empty-dir", pod, f"loses the data in its emptyDir {listing(pod.empty_dirs)}")
+        if pod.owner is None and not is_guard(pod):
+            yield _warning("not-recreated", pod, "has no controller, so nothing recreates it")
+        gpus = [_amount(name, amount) for name, amount in pod.requests.items() if name.startswith(GPU_RESOURCES)]
+        if gpus and not pod.ignores_budgets:
+            yield _warning("gpu-job", pod, f"is running on {listing(gpus)}; work that it has not saved is lost")
+        controller = snapshot.controllers.get(pod.owner.uid) if pod.owner else None
+        if controller and controller.retries is not None and controller.retries < 1:
+            yield _warning("job-fails", pod, "belongs to a Job with no retry left, which its eviction ends for good")
+        if is_osd(pod) and pod.namespace in snapshot.ceph_health:
+            yield _warning("ceph-health", pod, f"is an OSD, and Ceph's health is {snapshot.ceph_health[pod.namespace]}")
+
+
+def course_warnings(simulation: Simulation, node: Node, returns: bool) -> Iterator[Finding]:
+    """What the node's drain has done to other pods in this course."""
+    until = " until the node is back" if returns else ""
+    for gap in simulation.left_pending(node):
+        if not is_guard(gap.successor.pod):
+            cause = gap.cause or why_unplaced(simulation.scheduler, gap)
+            yield _warning("left-pending", gap.successor.pod, f"has no room elsewhere{until}: {cause.text}")
+    for gap, victim in simulation.preempted:
+        if gap.left is node:
+            yield _warning("preempted", victim, f"may be preempted by the replacement of {gap.successor.pod.name}")

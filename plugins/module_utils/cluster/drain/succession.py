@@ -1,0 +1,184 @@
+"""What takes an evicted pod's place: whether it is made, what it looks like and whether it would become Ready."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from ...kube.selectors import Selector
+from .layout import Layout
+from .model import NO_POD_RULES, Cause, Controller, NodeRules, Pod, Snapshot
+from .scheduler import Scheduler
+
+REPLACING_KINDS = {"ReplicaSet", "ReplicationController", "StatefulSet", "Job"}
+REVISION = "controller-revision-hash"
+CONTROLLER_LABELS = (REVISION, "statefulset.kubernetes.io/", "apps.kubernetes.io/", "batch.kubernetes.io/")
+CANNOT_START = ("ImagePullBackOff", "ErrImage", "InvalidImageName", "CreateContainerConfigError")
+
+
+@dataclass(eq=False)
+class Successor:
+    pod: Pod
+    unmade: Cause | None = None  # why none is made, or may not be
+    unready: Cause | None = None  # why it would not become Ready, or may not
+    node: str = ""  # where it goes without the scheduler
+    waits_for_uncordon: bool = False
+    after: tuple[Pod, ...] = ()  # the pods, or their successors, that must be Ready before it is made
+    controller: Controller | None = None
+
+
+def is_guard(pod: Pod) -> bool:
+    """OpenShift's control plane operators keep one such pod on each master, and make it again once that is back."""
+    return pod.owner is None and pod.labels.get("app") == "guard" and pod.namespace.startswith("openshift-")
+
+
+def _ordinal(pod: Pod) -> int:
+    number = pod.name.rpartition("-")[2]
+    return int(number) if number.isdigit() else 0
+
+
+class Succession:
+    def __init__(self, snapshot: Snapshot, layout: Layout) -> None:
+        self._snapshot, self._layout = snapshot, layout
+        self._known: dict[Pod, Successor] = {}
+        self._rules: dict[object, NodeRules] = {}
+        self._owned: dict[str, list[Pod]] = defaultdict(list)
+        self._sibling_doubts: dict[str, Cause | None] = {}
+        for pod in snapshot.pods:
+            if pod.owner and not pod.leaving:
+                self._owned[pod.owner.uid].append(pod)
+        self._claimants = Counter(claim for pod in snapshot.pods if not pod.leaving for claim in pod.claims)
+
+    def of(self, pod: Pod) -> Successor:
+        """A successor that is evicted in its turn is followed by its like, so the same object stands for both."""
+        if pod not in self._known:
+            successor = self._work_out(pod)
+            self._known[pod] = self._known[successor.pod] = successor
+        return self._known[pod]
+
+    def siblings(self, pod: Pod) -> list[Pod]:
+        """Its controller's pods, itself among them."""
+        return self._owned[pod.owner.uid] if pod.owner else []
+
+    def _work_out(self, pod: Pod) -> Successor:
+        controller = self._snapshot.controllers.get(pod.owner.uid) if pod.owner else None
+        template = controller.template if controller and self._uses_template(pod, controller) else None
+        successor = Successor(self._form(pod, template), node=template.node if template else "", controller=controller)
+        if is_guard(pod):
+            successor.node, successor.waits_for_uncordon = pod.node, True
+        elif pod.node:
+            successor.unmade = self._why_unmade(pod, controller)
+        if pod.budgets:
+            successor.unready = next(self._why_unready(pod, controller, template), None)
+        if controller and controller.ordered:
+            successor.after = tuple(p for p in self.siblings(pod) if _ordinal(p) < _ordinal(pod))
+        return successor
+
+    @staticmethod
+    def _uses_template(pod: Pod, controller: Controller) -> bool:
+        return bool(pod.node) and _ordinal(pod) >= controller.partition
+
+    def _form(self, pod: Pod, template: Pod | None) -> Pod:
+        """The pod shows what admission adds, and the template what has changed since. Both must be met."""
+        volumes = filter(None, map(self._snapshot.volumes.get, pod.claims))
+        required_by_volumes = tuple(group for volume in volumes for group in volume.required)
+        rules = self._merged(pod.node_rules, template.node_rules if template else pod.node_rules, required_by_volumes)
+        form = replace(pod, node="", node_rules=rules, ready=False, ignores_budgets=False)
+        if template:
+            names = pod.requests.keys() | template.requests.keys()
+            form.requests = {n: max(pod.requests.get(n, 0), template.requests.get(n, 0)) for n in sorted(names)}
+            form.ports = tuple({*pod.ports, *template.ports})
+            if template.pod_rules is not NO_POD_RULES:
+                form.pod_rules = template.pod_rules
+        return form
+
+    def _merged(self, own: NodeRules, template: NodeRules, volumes: tuple[tuple[Selector, ...], ...]) -> NodeRules:
+        key = (own, template, volumes)
+        if key not in self._rules:
+            required = tuple(dict.fromkeys((*own.required, *template.required)))
+            tolerations = tuple(dict.fromkeys((*own.tolerations, *template.tolerations)))
+            unchanged = (required, volumes, tolerations) == (own.required, (), own.tolerations)
+            self._rules[key] = own if unchanged else NodeRules(required, volumes, tolerations)
+        return self._rules[key]
+
+    def _why_unmade(self, pod: Pod, controller: Controller | None) -> Cause | None:
+        by_hand = "Move or delete the pod yourself, or relax the budget."
+        if pod.owner is None:
+            return Cause("no-controller", "no controller recreates it", by_hand)
+        owner = f"{pod.owner.kind} {pod.owner.name}"
+        if pod.owner.kind not in REPLACING_KINDS:
+            text = f"only its controller, {owner}, knows whether and where it is recreated"
+            return Cause("unknown-controller", text, "See that operator's notes on node drains.", certain=False)
+        if controller or not pod.budgets:
+            return controller.obstacle if controller else None
+        if error := self._snapshot.unreadable.get(pod.owner.kind):
+            return Cause("unreadable", f"{owner} is unknown: {error}", "Allow that list.", certain=False)
+        return Cause("no-controller", f"its {owner} no longer exists", by_hand)
+
+    def _why_unready(self, pod: Pod, controller: Controller | None, template: Pod | None) -> Iterator[Cause]:
+        if not pod.ready and (pod.node or self._omen(pod)):
+            # Where others from the same template are Ready, the trouble may be this pod's alone.
+            certain = not pod.node or not any(sibling.ready for sibling in self.siblings(pod))
+            text = f"it is {pod.trouble}, as its replacement {'would' if certain else 'may'} be"
+            yield Cause("unhealthy-pod", text, repair(pod), certain)
+        if unmodelled := pod.unmodelled or (template.unmodelled if template else ""):
+            yield _doubt("unknown-scheduling", f"its place depends on {unmodelled}", "Check by hand that it has room.")
+        if pod.pod_rules.doubt:
+            yield pod.pod_rules.doubt
+        yield from self._volume_doubts(pod)
+        if "ResourceQuota" in self._snapshot.unreadable:
+            yield _doubt("unreadable", self._snapshot.unreadable["ResourceQuota"], "Allow that list.")
+        for quota in self._snapshot.quotas.get(pod.namespace, ()):
+            if not quota.judgeable:
+                yield _doubt("quota", f"the quota {quota.name} is exceeded and may refuse it", "Raise the quota.")
+        for resource in pod.unstated:
+            if demanding := self._snapshot.demands.get((pod.namespace, resource)):
+                text = f"it does not state {resource}, which the quota {demanding} demands of a new pod"
+                yield _doubt("quota", text, "Set it in the template, or as a default in a LimitRange.")
+        if pod.owner and controller and template:
+            yield from self._template_doubts(pod, pod.owner.uid, controller)
+
+    def _volume_doubts(self, pod: Pod) -> Iterator[Cause]:
+        for claim in pod.claims:
+            volume = self._snapshot.volumes.get(claim)
+            if error := self._snapshot.unreadable.get("PersistentVolume"):
+                yield _doubt("unreadable", f"where its claim {claim} can go is unknown: {error}", "Allow that list.")
+            elif volume is None:
+                yield _doubt("volume", f"its claim {claim} is bound to no volume", "See `oc describe pvc`.")
+            elif volume.single_node and self._claimants[claim] > 1:
+                text = f"its claim {claim} attaches to one node at a time, and another pod holds it"
+                yield _doubt("volume", text, "Move the pods that share it together.")
+
+    def _template_doubts(self, pod: Pod, owner: str, controller: Controller) -> Iterator[Cause]:
+        kept = {key: value for key, value in pod.labels.items() if key.startswith(CONTROLLER_LABELS)}
+        if not all(budget.selector.matches({**kept, **controller.template.labels}) for budget in pod.budgets):
+            text = "the budget selects it by a label that its template lacks"
+            yield _doubt("added-label", text, "Check that whatever set the label sets it on a new pod too.")
+        if controller.revision and pod.labels.get(REVISION, controller.revision) != controller.revision:
+            updated = [other for other in self._owned[owner] if other.labels.get(REVISION) == controller.revision]
+            if not any(other.ready for other in updated):
+                text = "it would be made from a newer template, of which no pod is Ready"
+                yield _doubt("new-template", text, "Finish or undo the StatefulSet's update first.")
+        if owner not in self._sibling_doubts:
+            self._sibling_doubts[owner] = next(filter(None, map(self._omen, self._owned[owner])), None)
+        if doubt := self._sibling_doubts[owner]:
+            yield doubt
+
+    def _omen(self, sibling: Pod) -> Cause | None:
+        """A sibling's trouble that any new pod may share, though nothing in this model explains it."""
+        unexplained = sibling.trouble.startswith("unschedulable") and Scheduler(self._layout).options(
+            self._form(sibling, None), 1
+        )
+        if unexplained or any(reason in sibling.trouble for reason in CANNOT_START):
+            return _doubt("sibling-stuck", f"its sibling {sibling.name} is {sibling.trouble}", repair(sibling))
+        return None
+
+
+def repair(pod: Pod) -> str:
+    namespace, _, name = pod.name.partition("/")
+    return f"Make that pod healthy first; start with `oc -n {namespace} describe pod {name}`."
+
+
+def _doubt(reason: str, text: str, remedy: str) -> Cause:
+    return Cause(reason, text, remedy, certain=False)

@@ -1,0 +1,86 @@
+"""A cluster's GPU nodes, with what pods have asked of each."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from ..kube.client import Cluster
+from ..kube.kinds import NODE, POD, Object
+from ..kube.objects import dig, is_cordoned, is_ready, labels_of, name_of
+from ..kube.quantities import amounts
+from ..kube.selectors import UNFINISHED
+from .catalogue import Catalogue, words
+from .node import gpu_requests
+from .node_labels import is_gpu_resource, read_node_gpus
+
+# Up to this many, a list of each node's pods is less to read than a list of all pods.
+FEW_NODES = 10
+
+
+def describe(node: Object, catalogue: Catalogue, systems: Mapping[str, str]) -> dict[str, Any] | None:
+    """`systems` overrides the system id by node name or by model."""
+    offered = dig(node, "status", "allocatable", default={})
+    allocatable = amounts({name: quantity for name, quantity in offered.items() if is_gpu_resource(name)})
+    gpus = read_node_gpus(labels_of(node), allocatable, catalogue)
+    if gpus is None:
+        return None
+    by_model = (system for key, system in systems.items() if gpus.model and words(key) == words(gpus.model))
+    gpus.system = systems.get(name_of(node)) or next(by_model, None) or gpus.system
+    return {
+        "name": name_of(node),
+        **{key: value for key, value in asdict(gpus).items() if key != "units_due"},
+        "ready": is_ready(node),
+        "schedulable": not is_cordoned(node),
+        "allocatable": allocatable,
+    }
+
+
+def _pods_on(cluster: Cluster, names: Sequence[str]) -> Iterator[Object]:
+    for where in [f"spec.nodeName={name}" for name in names] if len(names) <= FEW_NODES else ["spec.nodeName!="]:
+        yield from cluster.items(POD, fieldSelector=f"{where},{UNFINISHED}")
+
+
+def add_usage(cluster: Cluster, nodes: Sequence[dict[str, Any]]) -> None:
+    requested: dict[str, Counter[str]] = {node["name"]: Counter() for node in nodes}
+    for pod in _pods_on(cluster, list(requested)):
+        if (on_node := requested.get(pod["spec"]["nodeName"])) is not None:
+            on_node.update(gpu_requests(pod))
+    for node in nodes:
+        node["requested"] = {**dict.fromkeys(node["allocatable"], 0), **requested[node["name"]]}
+        # A pod keeps its GPU while the device plugin restarts and the node offers none.
+        node["free"] = {name: max(0, units - node["requested"][name]) for name, units in node["allocatable"].items()}
+
+
+def best_of(nodes: Sequence[dict[str, Any]]) -> dict[str, Any] | None:
+    """The first with the most cards, then the most memory per card. Unknown ranks last."""
+    return max(nodes, key=lambda node: (node["physical_count"] or 0, node["memory_mib"] or 0), default=None)
+
+
+def unused_overrides(systems: Iterable[str], nodes: Sequence[dict[str, Any]]) -> list[str]:
+    names, models = {node["name"] for node in nodes}, {node["model"] for node in nodes if node["model"]}
+    return [
+        f"systems: {key} is neither a GPU node's name nor one of the models ({', '.join(sorted(models))})."
+        for key in (str(key).strip() for key in systems)
+        if key not in names and words(key) not in map(words, models)
+    ]
+
+
+def gpu_nodes(cluster: Cluster, params: Mapping[str, Any]) -> Iterator[tuple[Object, dict[str, Any]]]:
+    """Each Node that has a GPU, with its description."""
+    catalogue = Catalogue(params["catalogue"])
+    systems = {str(key).strip(): str(system).strip() for key, system in (params["systems"] or {}).items() if system}
+    for node in cluster.items(NODE, labelSelector=(params["label_selector"] or "").strip() or None):
+        if described := describe(node, catalogue, systems):
+            yield node, described
+
+
+def report(cluster: Cluster, params: Mapping[str, Any]) -> dict[str, Any]:
+    nodes = sorted((described for _, described in gpu_nodes(cluster, params)), key=lambda node: node["name"])
+    add_usage(cluster, nodes)
+    warnings = [f"Node {node['name']}: {warning}." for node in nodes for warning in node["warnings"]]
+    if not (params["label_selector"] or "").strip():
+        warnings += unused_overrides(params["systems"] or {}, nodes)
+    return {"nodes": nodes, "best": best_of(nodes), "warnings": warnings}

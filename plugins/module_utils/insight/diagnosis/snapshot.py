@@ -1,0 +1,146 @@
+"""The cluster as the rules see it. Each list and each log is read once, and only if a rule asks for it."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+from ...gpu.catalogue import Catalogue
+from ...gpu.models import VENDOR_IDS
+from ...gpu.node import SHIPPED_MODELS, nfd_features, offering_of
+from ...kube.client import ApiError, Cluster
+from ...kube.kinds import CSV, POD, Kind, Object
+from ...kube.objects import containers_of, dig, full_name, is_ready, name_of
+from ...kube.pod_state import read_log
+from ...stack.nvidia.labels import opts_out
+from ...stack.tenancy.site import Site, serves_vms
+from .redaction import Redactor
+
+# Enough of an error's text for any rule, and little enough for every pattern to be quick.
+LONGEST_LINE = 2000
+SHARED_NAMESPACE, STACK_PREFIXES = "openshift-operators", ("nfd", "nvidia", "gpu-", "amd", "kmm")
+
+
+def is_fatal(error: ApiError) -> bool:
+    """Without the credentials or the server, no other read can do better."""
+    return error.status in (0, 401)
+
+
+def gpu_features(node: Object, is_expected: bool, catalogue: Catalogue = SHIPPED_MODELS) -> list[str]:
+    """NFD's PCI labels that show a GPU, however they are spelt.
+
+    AMD's may be a Radeon on the board, so unless a GPU is expected there they count only in a GPU's class or by id.
+    """
+    nvidia, amd = VENDOR_IDS["nvidia"], VENDOR_IDS["amd"]
+    instinct = [f"0380_{amd}", f"1200_{amd}", *(f"{amd}_{each}" for each in catalogue.device_ids("amd"))]
+    marks = (nvidia, "pci-0302.", *([amd] if is_expected else instinct))
+    return [label for label in nfd_features(node) if label.startswith("pci-") and any(mark in label for mark in marks)]
+
+
+def _container_statuses(pod: Object) -> list[Object]:
+    return [
+        *dig(pod, "status", "initContainerStatuses", default=()),
+        *dig(pod, "status", "containerStatuses", default=()),
+    ]
+
+
+class Scene:
+    def __init__(self, cluster: Cluster, names: Sequence[str], catalogue: Catalogue = SHIPPED_MODELS) -> None:
+        """Without names, all nodes that show a GPU are meant."""
+        self.cluster, self.site, self.catalogue = cluster, Site.read(cluster), catalogue
+        self.names = list(names or filter(self._should_offer_gpus, self.site.nodes))
+        self.nodes = [self.site.nodes[name] for name in self.names if name in self.site.nodes]
+        self.unread_logs: dict[str, str] = {}
+        self._lists: dict[tuple[Kind, str | None], list[Object]] = {}
+        self._logs: dict[tuple[str, str], str] = {}
+
+    def _should_offer_gpus(self, name: str) -> bool:
+        node = self.site.nodes[name]
+        shows_gpu = name in self.site.vendors or bool(gpu_features(node, is_expected=False, catalogue=self.catalogue))
+        return shows_gpu and not (serves_vms(node) or opts_out(node))
+
+    def all(self, kind: Kind, namespace: str | None = None) -> list[Object]:
+        if kind == CSV:
+            return [csv for csv in self.site.csvs if namespace in (None, csv["metadata"]["namespace"])]
+        if (kind, namespace) not in self._lists:
+            self._lists[kind, namespace] = list(self.cluster.items(kind, namespace))
+        return self._lists[kind, namespace]
+
+    def in_stack(self, kind: Kind) -> list[Object]:
+        return [item for namespace in sorted(self.site.stack_namespaces) for item in self.all(kind, namespace)]
+
+    def nodes_of(self, vendor: str) -> list[Object]:
+        return [node for node in self.nodes if self.site.vendors.get(name_of(node)) == vendor]
+
+    def offers_no_gpu(self, node: str) -> bool:
+        return node not in self.site.nodes or not offering_of(self.site.nodes[node]).allocatable
+
+    @cached_property
+    def redactor(self) -> Redactor:
+        """It learns the secrets before any text is redacted, or a pattern could take half of one and leave the rest."""
+        redactor = Redactor([(self.cluster.connection.authorization() or "").rpartition(" ")[2]])
+        redactor.study(self.site.policy)
+        try:
+            redactor.study(self.in_stack(POD))
+        except ApiError as error:
+            # Where the pods cannot be listed, no log is read either.
+            if is_fatal(error):
+                raise
+        return redactor
+
+    @cached_property
+    def tenant_pods(self) -> list[Object]:
+        pods = (
+            pod
+            for node in self.nodes
+            for pod in self.cluster.items(POD, fieldSelector=f"spec.nodeName={name_of(node)}")
+        )
+        return [pod for pod in pods if pod["metadata"]["namespace"] not in self.site.stack_namespaces]
+
+    @cached_property
+    def troubled_pods(self) -> list[Object]:
+        own = (pod for pod in self.in_stack(POD) if pod["spec"].get("nodeName") in self.names)
+        return [pod for pod in own if self._is_troubled(pod)]
+
+    def _is_troubled(self, pod: Object) -> bool:
+        phase, containers = dig(pod, "status", "phase"), dig(pod, "status", "containerStatuses", default=())
+        if is_ready(pod) or phase == "Succeeded" or (containers and all(status.get("ready") for status in containers)):
+            return False
+        # A pod that failed long ago lingers, and every cluster-wide operator shares this namespace.
+        if pod["metadata"]["namespace"] == SHARED_NAMESPACE and not name_of(pod).startswith(STACK_PREFIXES):
+            return False
+        return phase != "Failed" or self.offers_no_gpu(pod["spec"]["nodeName"])
+
+    def log(self, pod: Object, container: str) -> str:
+        """Between two restarts the present log can be empty, so the previous one comes first.
+
+        Keys are taken out while the log is whole: a single line of one looks like nothing.
+        """
+        key = (full_name(pod), container)
+        if key not in self._logs:
+            restarted = any(s["name"] == container and s.get("restartCount") for s in _container_statuses(pod))
+            parts = []
+            for previous in (True, False) if restarted else (False,):
+                try:
+                    parts.append(read_log(self.cluster, pod, container, previous=previous))
+                except ApiError as error:
+                    # 400: the container has not started, so there is no log.
+                    if error.status not in (400, 404) and not previous:
+                        self.unread_logs[full_name(pod)] = str(error)
+            self._logs[key] = "\n".join(map(self.redactor.text, dict.fromkeys(parts)))
+        return self._logs[key]
+
+    def words_of(self, pod: Object) -> Iterator[str]:
+        """What its status says, and then its unready containers' logs, the latest lines first."""
+        unready = [status for status in _container_statuses(pod) if not status.get("ready")]
+        images = {c["name"]: c.get("image", "") for c in containers_of(pod)}
+        states = [(pod.get("status") or {}, "")]
+        for status, key in itertools.product(unready, ("state", "lastState")):
+            states += [(state, images.get(status["name"], "")) for state in (status.get(key) or {}).values()]
+        for state, image in states:
+            said = ": ".join(filter(None, (state.get("reason"), state.get("message"))))
+            said += f" ({image})" if "Image" in state.get("reason", "") and image not in said else ""
+            yield from (line[:LONGEST_LINE] for line in self.redactor.text(said).splitlines())
+        for name in [status["name"] for status in unready] or [c["name"] for c in pod["spec"]["containers"]]:
+            yield from (line[:LONGEST_LINE] for line in reversed(self.log(pod, name).splitlines()))

@@ -1,0 +1,110 @@
+"""Is this the intended cluster, and is there room in it for these names and addresses?"""
+
+from __future__ import annotations
+
+import base64
+import json
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+from urllib.parse import urlsplit
+
+from ...addresses import host_name
+from ...errors import GpuFleetError
+from ...gpu.node import labelled_vendors
+from ...kube.client import Cluster
+from ...kube.kinds import CLUSTER_VERSION, INFRASTRUCTURE, NODE, Object
+from ...kube.objects import dig, is_control_plane, name_of, true_condition
+from ...kube.version import running_version
+from .approver import expected_nodes
+from .csr_rules import ExpectedNode, claimed_ips
+from .obstacles import join_obstacles
+
+USUAL_RUN_SECONDS = 3000
+SWITCH = "Switch with `oc config use-context`, or correct the connection options."
+
+
+@dataclass(frozen=True)
+class Identity:
+    api: str
+    domain: str
+    id: str
+    version: str
+
+
+def wrong_cluster(found: Identity, domain: str | None, cluster_id: str | None, nodes: Iterable[ExpectedNode]) -> str:
+    """Empty if it is the intended one. With no domain or id to go by, the nodes' own domain decides."""
+    this = f"Wrong cluster: {found.api} is {found.domain} (id {found.id})"
+    if domain and found.domain not in (host_name(domain), host_name(domain).removeprefix("api.")):
+        return f"{this}, not {domain}. {SWITCH}"
+    if cluster_id and cluster_id.lower() != found.id.lower():
+        return f"{this}, not the cluster with id {cluster_id}. {SWITCH}"
+    strangers = [n.name for n in nodes if not any(name.partition(".")[2] == found.domain for name in n.dns_names)]
+    if strangers and not domain and not cluster_id:
+        return (
+            f"{this}, and {strangers[0]} is not in that domain. {SWITCH} "
+            f"If it is the right cluster, say so with preflight_cluster_domain: {found.domain}"
+        )
+    return ""
+
+
+def clashes(expected: Iterable[ExpectedNode], nodes: Iterable[Object]) -> list[str]:
+    problems, wanted, live = [], list(expected), {name_of(node): node for node in nodes}
+    for new in (new for new in wanted if new.name not in live):
+        # Both would claim one name in DNS.
+        for name in live.keys() & {spelling for own in new.dns_names for spelling in (own, own.partition(".")[0])}:
+            problems.append(f"{new.name}: Node {name} has that host name. If it is this node, set gpu_node_name to it.")
+    for name, node in live.items():
+        ips = claimed_ips(node, "InternalIP", "ExternalIP")
+        for new in wanted:
+            if new.name != name:
+                problems += [f"{new.name}: its address {ip} belongs to Node {name}." for ip in ips & new.ips]
+            elif is_control_plane(node):
+                problems.append(f"{name} is a control-plane node.")
+            elif ips and new.ips and ips.isdisjoint(new.ips):
+                problems.append(
+                    f"Node {name} already exists with address {', '.join(sorted(ips))}, "
+                    f"not {', '.join(sorted(new.ips))}. See `oc get node {name} -o wide`."
+                )
+    return problems
+
+
+def seconds_left(authorization: str | None) -> int | None:
+    """Only a service account's token tells when it expires."""
+    try:
+        claims = json.loads(base64.urlsafe_b64decode((authorization or "").split(".")[1] + "=="))
+        return int(claims["exp"] - time.time())
+    except (ValueError, LookupError, TypeError):
+        return None
+
+
+def check_cluster(
+    cluster: Cluster, domain: str | None, cluster_id: str | None, entries: Sequence[Mapping[str, Any]]
+) -> dict[str, Any]:
+    expected = list(expected_nodes(entries).values())
+    version, infrastructure = cluster.get(CLUSTER_VERSION, "version"), cluster.get(INFRASTRUCTURE, "cluster")
+    if version is None or infrastructure is None:
+        missing = "ClusterVersion" if version is None else "Infrastructure"
+        raise GpuFleetError(f"Wrong cluster: {cluster.connection.host} has no {missing}, so is not OpenShift. {SWITCH}")
+    api_name = urlsplit(dig(infrastructure, "status", "apiServerURL", default="")).hostname or "unknown"
+    found = Identity(
+        cluster.connection.host, api_name.removeprefix("api."), version["spec"]["clusterID"], running_version(version)
+    )
+    if problem := wrong_cluster(found, (domain or "").strip(), (cluster_id or "").strip(), expected):
+        raise GpuFleetError(problem, cluster=asdict(found))
+    nodes = list(cluster.items(NODE)) if expected else []
+    if problems := clashes(expected, nodes):
+        raise GpuFleetError("\n".join(problems), cluster=asdict(found))
+    upgrading = true_condition(version, "Progressing")
+    warnings = [f"The cluster is upgrading: {upgrading.get('message')}. See `oc adm upgrade`."] if upgrading else []
+    left = seconds_left(cluster.connection.authorization())
+    if left is not None and left < USUAL_RUN_SECONDS:
+        warnings.append(
+            f"The token expires in {left // 60} minutes, and adding a node can take an hour. Get a new one."
+        )
+    names = {node.name for node in expected}
+    vendors = {name_of(node): own[0] for node in nodes if name_of(node) in names and (own := labelled_vendors(node))}
+    providers = {host_name(entry["name"]): (entry.get("provider") or "").strip().lower() for entry in entries}
+    obstacles, doubts = join_obstacles(infrastructure, nodes, expected, providers)
+    return {"cluster": asdict(found), "vendors": vendors, "obstacles": obstacles, "warnings": [*warnings, *doubts]}

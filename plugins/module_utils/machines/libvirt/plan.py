@@ -1,0 +1,187 @@
+"""Decides what becomes of each VM, from the wishes, the domains and the cards. Changes nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from ...errors import GpuFleetError
+from ...gpu.cards import Card, is_vfio, nvswitches
+from ...gpu.pci import PciFunction
+from ..allocation import Pool, functions_of, satisfies
+from ..vm_request import Wish
+from .definition import DEFAULT_MEMORY_MIB, mmio_window_mib
+from .domain import METADATA_VERSION, Domain, attribute, host_devices, memory_mib
+
+
+@dataclass
+class Plan:
+    """`differences` are between the domain and the wish. They are applied if `define` is set, and drift if not."""
+
+    wish: Wish
+    domain: Domain | None
+    cards: list[Card] = field(default_factory=list)
+    devices: list[PciFunction] = field(default_factory=list)
+    given_up: list[str] = field(default_factory=list)
+    differences: list[str] = field(default_factory=list)
+    define: bool = False
+    refusal: str | None = None
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def running(self) -> bool:
+        return self.domain is not None and self.domain.running
+
+    @property
+    def stops(self) -> bool:
+        return self.running and self.wish.state != "present"
+
+    @property
+    def starts(self) -> bool:
+        return not self.running and self.wish.state == "present"
+
+    @property
+    def drift(self) -> list[str]:
+        return [] if self.define else self.differences
+
+
+def _check_ours(domain: Domain) -> None:
+    if domain.mark is None:
+        raise GpuFleetError(
+            f"A domain named {domain.name} exists that this collection did not make, so it is left alone. "
+            f"Look at it with `virsh dumpxml {domain.name}`, then rename or remove it."
+        )
+    if (version := domain.mark.get("version")) != str(METADATA_VERSION):
+        raise GpuFleetError(
+            f"The domain's metadata has version {version}, and this release reads {METADATA_VERSION}. "
+            "Upgrade the collection."
+        )
+
+
+def _setting_differences(domain: Domain, wish: Wish) -> list[str]:
+    root = domain.current
+    settings = [
+        ("MAC", attribute(root, "devices/interface[1]/mac", "address"), wish.mac),
+        ("bridge", attribute(root, "devices/interface[1]/source", "bridge"), wish.bridge),
+        ("network", attribute(root, "devices/interface[1]/source", "network"), wish.network),
+        ("cpus", int(root.findtext("vcpu") or 0), wish.cpus),
+        ("memory_mib", memory_mib(root), wish.memory_mib),
+    ]
+    return [f"{name} is {has or 'unset'}, not {wanted}" for name, has, wanted in settings if wanted not in (None, has)]
+
+
+class Planner:
+    def __init__(self, pool: Pool, domains: Sequence[Domain], host_memory_mib: int | None) -> None:
+        self._pool = pool
+        self._domains = {domain.name: domain for domain in domains}
+        self._host_memory_mib = host_memory_mib
+        self._macs = {domain.name: domain.macs for domain in domains}
+        # VFIO pins a guest's memory, so this much cannot be overcommitted.
+        self._pinned_mib = {d.name: memory_mib(d.current) for d in domains if d.running and d.held}
+
+    def plan(self, wishes: Sequence[Wish]) -> list[Plan]:
+        """In the order to carry them out: removals free cards, and named cards go before "any of a model"."""
+        plans = []
+        for wish in sorted(wishes, key=lambda w: (w.state != "absent", not (w.gpus and w.gpus.addresses))):
+            plans.append(plan := Plan(wish, self._domains.get(wish.name)))
+            try:
+                self._decide(plan)
+            except GpuFleetError as error:
+                plans[-1] = Plan(wish, plan.domain, refusal=str(error))
+        return plans
+
+    def _decide(self, plan: Plan) -> None:
+        wish, domain = plan.wish, plan.domain
+        if domain:
+            _check_ours(domain)
+        if wish.state == "halted":
+            return
+        if wish.state == "absent":
+            self._pool.release(wish.name)
+            self._macs.pop(wish.name, None)
+            self._pinned_mib.pop(wish.name, None)
+            return
+        if domain is None:
+            if not (wish.mac and wish.gpus):
+                raise GpuFleetError("It does not exist yet, so it needs both mac and gpus.")
+            plan.define = True
+            self._pick(plan)
+        else:
+            self._compare(plan, domain)
+        if plan.define or plan.starts:
+            self._reserve(plan)
+
+    def _compare(self, plan: Plan, domain: Domain) -> None:
+        wish, attached = plan.wish, host_devices(domain.current)
+        plan.cards = self._pool.cards_at(attached)
+        ours = {*domain.our_devices, *(card.address for card in plan.cards)}
+        plan.devices = [f for f in self._pool.bus if f.address in ours and f.address in attached]
+        other_cards = wish.gpus is not None and not satisfies(plan.cards, wish.gpus)
+        has = ", ".join(map(str, plan.cards)) or "none"
+        on_bus = {function.address for function in self._pool.bus}
+        needed = functions_of(plan.cards) + (
+            nvswitches(self._pool.bus) if self._pool.is_whole_board(plan.cards) else []
+        )
+        hardware = [
+            *([f"its GPUs are {has}, not {wish.gpus.as_data()}"] if other_cards and wish.gpus else []),
+            *(f"{a} is no longer in the host" for a in domain.our_devices if a in attached and a not in on_bus),
+            *(f"{f.address} is not attached" for f in needed if f.address not in attached),
+        ]
+        window = mmio_window_mib(plan.devices)
+        if domain.mark is not None and int(domain.mark.get("window_mib", window)) < window:
+            hardware.append(f"its cards need an MMIO window of {window} MiB")
+        plan.differences = _setting_differences(domain, wish) + hardware
+        is_drift = plan.running and not plan.stops
+        if plan.differences and is_drift and wish.warn_of_drift:
+            plan.warnings.append(
+                f"it runs, so it is left as it is, but {'; '.join(plan.differences)}. To apply that, set "
+                f"passthrough_vm_apply_drift=true, or drain the node, run `virsh shutdown {wish.name}` "
+                "and run this again."
+            )
+        elif plan.differences and not is_drift:
+            plan.define = True
+            if hardware:
+                earlier = {*domain.our_devices, *(function.address for function in functions_of(plan.cards))}
+                self._pick(plan)
+                plan.given_up = sorted(earlier - {device.address for device in plan.devices})
+
+    def _pick(self, plan: Plan) -> None:
+        name = plan.wish.name
+        if plan.wish.gpus:
+            plan.cards = self._pool.pick(plan.wish.gpus, name)
+        if not plan.cards:
+            raise GpuFleetError("None of its cards is in the host any more. Say with gpus which it is to have.")
+        self._pool.require_fabric(plan.cards)
+        switches = self._pool.switches_for(plan.cards, name)
+        plan.devices = functions_of(plan.cards) + switches
+        if not switches and any(card in self._pool.board() for card in plan.cards):
+            plan.warnings.append(
+                "it gets only part of an HGX board and so no NVSwitch. Its GPUs have no NVLink, and their driver may "
+                "report `system not yet initialized`."
+            )
+        plan.warnings += [
+            f"libvirt will take {card.address} from the host's driver {card.pci.driver}."
+            for card in plan.cards
+            if card.pci.driver and not is_vfio(card.pci.driver) and card.pci.driver != "pci-stub"
+        ]
+
+    def _reserve(self, plan: Plan) -> None:
+        wish = plan.wish
+        for other, macs in self._macs.items():
+            if other != wish.name and wish.mac in macs:
+                raise GpuFleetError(f"The domain {other} has the same MAC, {wish.mac}. Give one of them another.")
+        if plan.starts:
+            self._pool.require_free(plan.cards, wish.name)
+            memory = wish.memory_mib or (memory_mib(plan.domain.config) if plan.domain else DEFAULT_MEMORY_MIB)
+            pinned = sum(self._pinned_mib.values())
+            if self._host_memory_mib and pinned + memory >= self._host_memory_mib:
+                raise GpuFleetError(
+                    f"Its {memory} MiB of memory do not fit: the hypervisor has {self._host_memory_mib} MiB, and other "
+                    f"VMs with host devices pin {pinned} MiB. Lower memory_mib."
+                )
+            self._pinned_mib[wish.name] = memory
+        if plan.stops:
+            self._pinned_mib.pop(wish.name, None)
+        if wish.mac:
+            self._macs.setdefault(wish.name, set()).add(wish.mac)
+        self._pool.promise(wish.name, plan.devices)

@@ -1,0 +1,206 @@
+"""Turns a VM's plan into steps. A check run prints the very steps that a real run takes.
+
+Their order lets the next run finish one that was killed anywhere: a disk appears only whole, a domain is defined
+only once its files exist, and a removal undefines the domain after its files have gone.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import enum
+import socket
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Callable
+
+from ...errors import GpuFleetError
+from ..disk_record import IN_USE, NEW, DiskRecord, check_may_boot, record_at_removal
+from ..placement import check_is_the_nodes_machine
+from .boot_image import BootImage
+from .definition import DEFAULT_DISK_GIB, definition, mmio_window_mib, new_domain
+from .domain import Domain, Platform, memory_mib
+from .plan import Plan
+from .storage import Storage, read_record, record_file
+from .virsh import ProgramError, Virsh
+
+
+class Phase(enum.Enum):
+    """Only DEFINE holds the lock on the cards; the others can take minutes."""
+
+    PREPARE = enum.auto()
+    DEFINE = enum.auto()
+    START = enum.auto()
+
+
+@dataclass(frozen=True)
+class Step:
+    phase: Phase
+    text: str
+    take: Callable[[], object]
+
+
+@dataclass
+class Steps:
+    virsh: Virsh
+    platform: Platform
+    storage: Storage
+    choose_image: Callable[[], BootImage | None]
+    ignition: bytes | None
+    autostart: bool
+    shutdown_timeout: float
+    cluster: DiskRecord | None = None
+
+    def of(self, plan: Plan, domains: Sequence[Domain]) -> list[Step]:
+        """Raises if one of them can be seen to fail."""
+        others = [domain for domain in domains if domain is not plan.domain]
+        check_is_the_nodes_machine(plan.wish, plan.domain, self.disk_of(plan).exists())
+        steps = [*self._record_removal(plan), *self._stop(plan)]
+        if plan.wish.state == "halted":
+            return [*steps, *self._start(plan)]
+        if plan.wish.state == "absent":
+            return [*steps, *self._remove(plan, others)]
+        if plan.define or plan.starts:
+            self._check_network(plan)
+        return [*steps, *self._files(plan, others), *self._define(plan), *self._start(plan)]
+
+    def disk_of(self, plan: Plan) -> Path:
+        return Path(plan.domain.disk) if plan.domain and plan.domain.disk else self.storage.disk(plan.wish.name)
+
+    def _ignition_file_of(self, plan: Plan) -> Path | None:
+        if plan.domain:
+            return Path(plan.domain.ignition_file) if plan.domain.ignition_file else None
+        return self.storage.ignition_file(plan.wish.name)
+
+    def _check_disk_is_its_own(self, plan: Plan, others: Sequence[Domain]) -> None:
+        disk = self.disk_of(plan)
+        for other in others:
+            if disk.resolve() in (Path(file).resolve() for file in other.files):
+                raise GpuFleetError(f"The domain {other.name} uses its disk, {disk}. Move that file or that domain.")
+
+    def _check_network(self, plan: Plan) -> None:
+        bridge = plan.wish.bridge
+        network = plan.wish.network or (None if bridge or plan.domain else "default")
+        if bridge and bridge not in (name for _, name in socket.if_nameindex()):
+            raise GpuFleetError(
+                f"The hypervisor has no bridge {bridge}. Name the one on the cluster's machine network; "
+                "`ip link show type bridge` lists them."
+            )
+        if network and network not in self._networks:
+            raise GpuFleetError(
+                f"libvirt has no active network {network}. See `virsh net-list --all`, or name a bridge."
+            )
+
+    @cached_property
+    def _networks(self) -> list[str]:
+        return self.virsh.active_networks()
+
+    def _record_removal(self, plan: Plan) -> Iterator[Step]:
+        disk = self.disk_of(plan)
+        if plan.wish.state in ("halted", "absent") and plan.domain and disk.exists():
+            record = record_at_removal(plan.wish, self.cluster, read_record(disk))
+            if record:
+                text = f"record that its disk last ran OpenShift {record.version} in the cluster {record.id}"
+                yield Step(Phase.PREPARE, text, lambda: self.storage.write_record(disk, record))
+
+    def _stop(self, plan: Plan) -> Iterator[Step]:
+        if plan.stops:
+            yield Step(Phase.PREPARE, "shut it down", lambda: self._shut_down(plan))
+
+    def _shut_down(self, plan: Plan) -> None:
+        name, deadline = plan.wish.name, time.monotonic() + self.shutdown_timeout
+        with contextlib.suppress(ProgramError):  # a paused or crashed guest cannot be asked
+            self.virsh.shut_down(name)
+            while self.virsh.is_active(name) and time.monotonic() < deadline:
+                time.sleep(0.5)
+        if self.virsh.is_active(name):
+            plan.warnings.append(f"it did not shut down in {self.shutdown_timeout:g} s and was powered off.")
+            self.virsh.power_off(name)
+
+    def _remove(self, plan: Plan, others: Sequence[Domain]) -> Iterator[Step]:
+        disk, ignition_file = self.disk_of(plan), self._ignition_file_of(plan)
+        if plan.wish.delete_disk and disk.exists():
+            self._check_disk_is_its_own(plan, others)
+            yield Step(Phase.PREPARE, f"delete the disk {disk}", disk.unlink)
+        if plan.wish.delete_disk and record_file(disk).exists():
+            yield Step(Phase.PREPARE, f"delete {record_file(disk)}", record_file(disk).unlink)
+        # A clone of this VM reads the same file.
+        if ignition_file and ignition_file.exists() and str(ignition_file) not in (d.ignition_file for d in others):
+            yield Step(Phase.PREPARE, f"delete {ignition_file}", ignition_file.unlink)
+        if plan.domain:
+            kept = "" if plan.wish.delete_disk else f", keeping the disk {disk}"
+            yield Step(Phase.DEFINE, f"undefine the domain{kept}", lambda: self.virsh.undefine(plan.wish.name))
+
+    def _files(self, plan: Plan, others: Sequence[Domain]) -> Iterator[Step]:
+        disk, file, ignition = self.disk_of(plan), self._ignition_file_of(plan), self.ignition
+        if plan.domain is None:
+            self._check_disk_is_its_own(plan, others)
+        if disk.exists() and (plan.starts or plan.domain is None):
+            record = read_record(disk)
+            check_may_boot(plan.wish, str(disk), record, self.cluster, is_attached=plan.domain is not None)
+            if plan.domain is None and not (record and record.state == NEW):
+                plan.warnings.append(f"it boots from the existing disk {disk}. For a new system, delete that first.")
+        # A domain whose disk is not a file any more was given other storage by its administrator.
+        if not plan.running and not disk.exists() and (plan.domain is None or plan.domain.disk):
+            image, size = self.choose_image(), plan.wish.disk_gib or DEFAULT_DISK_GIB
+            self.storage.check_can_make_disk(image)
+            source = f"from {image.shown}" if image else "empty, so that it boots from the network"
+            yield Step(
+                Phase.PREPARE,
+                f"make the disk {disk} of {size} GiB, {source}",
+                lambda: self._make_disk(disk, image, size),
+            )
+        # Only the first boot reads it, so a running VM has no use for a newer one. Every start needs the file.
+        if file and ignition and (not file.exists() or (plan.starts and file.read_bytes() != ignition)):
+            yield Step(Phase.PREPARE, f"write {file}", lambda: self.storage.write_file(file, ignition))
+
+    def _make_disk(self, disk: Path, image: BootImage | None, size_gib: int) -> None:
+        source = self.storage.obtain(image) if image else None
+        # The record comes first, or the next run would take the disk of a killed one for a stranger's.
+        if not disk.exists():
+            self.storage.write_record(disk, self.cluster and replace(self.cluster, state=NEW))
+        self.storage.make_disk(disk, source, size_gib)
+
+    def _boot(self, plan: Plan) -> None:
+        disk = self.disk_of(plan)
+        record = read_record(disk)
+        if record and record.state != IN_USE:
+            self.storage.write_record(disk, self.cluster or replace(record, state=IN_USE))
+        self.virsh.start(plan.wish.name)
+
+    def _define(self, plan: Plan) -> Iterator[Step]:
+        if not plan.define:
+            return
+        name = plan.wish.name
+        ignition_file = str(self.storage.ignition_file(name)) if self.ignition else None
+        base = plan.domain or new_domain(name, self.platform, str(self.disk_of(plan)), ignition_file)
+        xml = definition(base, plan.wish, plan.devices, plan.given_up, self.platform)
+        cards = ", ".join(map(str, plan.cards))
+        hardware = (
+            f"{cards} ({len(plan.devices)} PCI functions) and a 64-bit MMIO window of "
+            f"{mmio_window_mib(plan.devices) // 1024} GiB"
+        )
+        if plan.domain:
+            text = f"redefine the domain, as {'; '.join(plan.differences)}: it gets {hardware}"
+        else:
+            cpus, memory = plan.wish.cpus or base.config.findtext("vcpu"), plan.wish.memory_mib
+            text = (
+                f"define the domain: {cpus} CPUs, {memory or memory_mib(base.config)} MiB, MAC {plan.wish.mac}, "
+                f"UEFI with Secure Boot off (the GPU driver is unsigned), {hardware}"
+            )
+            if self.platform.domain_type == "qemu":
+                plan.warnings.append("the hypervisor has no KVM, so it will be emulated. Run `virt-host-validate`.")
+        yield Step(Phase.DEFINE, text, lambda: self.virsh.define(xml))
+
+    def _start(self, plan: Plan) -> Iterator[Step]:
+        name, domain = plan.wish.name, plan.domain
+        if domain and domain.paused and not plan.stops:
+            raise GpuFleetError(f"It is paused. See why with `virsh domstate --reason {name}`, then `virsh resume` it.")
+        if plan.starts:
+            yield Step(Phase.START, "start it", lambda: self._boot(plan))
+        autostart = self.autostart and plan.wish.state == "present"
+        if autostart != bool(domain and domain.autostart):
+            text = "start it with the hypervisor" if autostart else "no longer start it with the hypervisor"
+            yield Step(Phase.START, text, lambda: self.virsh.set_autostart(name, autostart))

@@ -1,0 +1,169 @@
+"""One call of gpu_vms: look, plan, and take each VM's steps. One VM's failure does not stop the others."""
+
+from __future__ import annotations
+
+import base64
+import contextlib
+import json
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ...errors import GpuFleetError
+from ...gpu.cards import find_cards
+from ...gpu.catalogue import Catalogue
+from ...gpu.pci import host_memory_mib, read_bus
+from ...locks import locked
+from ..allocation import Pool
+from ..disk_record import DiskRecord
+from ..vm_request import read_wishes
+from .boot_image import choose_image
+from .host_users import with_host_users
+from .plan import Plan, Planner
+from .steps import Phase, Step, Steps
+from .storage import Storage, default_folder
+from .virsh import Virsh
+
+LOCK_TIMEOUT = 600
+
+
+@dataclass
+class Outcome:
+    reason: str | None = None
+    plan: Plan | None = None
+    actions: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+def _ignition(given: Any) -> bytes | None:
+    # Before ansible-core 2.19, templating turns JSON text into a mapping.
+    text = (json.dumps(given) if isinstance(given, dict) else str(given or "")).lstrip("\ufeff").strip()
+    if not text:
+        return None
+    try:
+        content = text.encode() if text.startswith("{") else base64.b64decode(text)
+        if json.loads(content)["ignition"]["version"]:
+            return content
+    except (ValueError, KeyError, TypeError):
+        pass
+    raise GpuFleetError("The Ignition config is not JSON with `ignition.version`, neither as it is nor in base64.")
+
+
+class Hypervisor:
+    def __init__(self, params: Mapping[str, Any]) -> None:
+        self._sysfs_root = params["sysfs_root"].strip() or "/sys"
+        if not os.path.isdir(self._sysfs_root):
+            raise GpuFleetError(f"sysfs_root is {self._sysfs_root}, which is not a folder.")
+        self._allow_boot_console = params["allow_boot_console"]
+        self._wishes, refusals = read_wishes(params["vms"], params["bridge"], params["network"])
+        names = [entry["name"].strip() for entry in params["vms"]]
+        self._outcomes = {name: Outcome(refusals.get(name)) for name in names}
+        self._bus = read_bus(self._sysfs_root)
+        self._cards = with_host_users(find_cards(self._bus, Catalogue(params["catalogue"])), self._sysfs_root)
+        self._virsh = Virsh(params["uri"].strip() or "qemu:///system")
+        platform = self._virsh.platform()
+        folder = Path((params["storage_dir"] or "").strip() or default_folder())
+        if not folder.is_absolute():
+            raise GpuFleetError(f"storage_dir must be an absolute path, not {folder}.")
+        image = (params["image"], params["image_sha256"], params["image_validate_certs"])
+        self._steps = Steps(
+            self._virsh,
+            platform,
+            Storage(folder, platform.owner),
+            lambda: choose_image(params["cluster_images"], os.uname().machine, *image),
+            _ignition(params["ignition"]),
+            params["autostart"],
+            params["shutdown_timeout"],
+            DiskRecord(**params["cluster"]) if params["cluster"] else None,
+        )
+
+    def _look(self) -> dict[str, list[Step]]:
+        """The steps that remain for each VM that has not failed."""
+        domains = self._virsh.domains()
+        self._pool = Pool(self._bus, self._cards, domains, self._allow_boot_console)
+        wishes = [wish for wish in self._wishes if not self._outcomes[wish.name].reason]
+        steps = {}
+        for plan in Planner(self._pool, domains, host_memory_mib(self._sysfs_root)).plan(wishes):
+            outcome = self._outcomes[plan.wish.name]
+            outcome.plan, outcome.reason = plan, plan.refusal
+            if not outcome.reason:
+                with _failing_alone(outcome):
+                    steps[plan.wish.name] = self._steps.of(plan, domains)
+        return steps
+
+    def _take(self, steps: Mapping[str, list[Step]], phase: Phase) -> None:
+        for name, own_steps in steps.items():
+            outcome = self._outcomes[name]
+            with _failing_alone(outcome):
+                for step in own_steps:
+                    if step.phase is phase and not outcome.reason:
+                        step.take()
+                        outcome.actions.append(step.text)
+
+    def converge(self, check_mode: bool) -> None:
+        steps = self._look()
+        first_plans = {name: self._outcomes[name].plan for name in steps}
+        if check_mode:
+            for name, own_steps in steps.items():
+                self._outcomes[name].actions = [step.text for step in own_steps]
+        elif any(steps.values()):
+            self._take(steps, Phase.PREPARE)
+            with locked(Path(self._sysfs_root), LOCK_TIMEOUT):
+                # Another run may have taken cards meanwhile, so only what is picked under the lock counts.
+                steps = self._after_removals(self._look())
+                self._take(steps, Phase.DEFINE)
+            self._take(steps, Phase.START)
+        for name, plan in first_plans.items():
+            self._outcomes[name].warnings = plan.warnings if plan else []
+
+    def _after_removals(self, steps: dict[str, list[Step]]) -> dict[str, list[Step]]:
+        """A card is free only once its domain has really gone."""
+        leaving = {wish.name for wish in self._wishes if wish.state == "absent"} & steps.keys()
+        self._take({name: steps[name] for name in leaving}, Phase.DEFINE)
+        self._wishes = [wish for wish in self._wishes if wish.name not in leaving]
+        return self._look() if leaving else steps
+
+    def _vm_result(self, name: str, outcome: Outcome) -> dict[str, Any]:
+        plan = None if outcome.reason else outcome.plan
+        return {
+            "name": name,
+            "ok": not outcome.reason,
+            "reason": outcome.reason or "",
+            "changed": bool(outcome.actions),
+            "actions": outcome.actions,
+            "gpus": [card.address for card in plan.cards] if plan else [],
+            "devices": [device.address for device in plan.devices] if plan else [],
+            "drift": plan.drift if plan else [],
+            "disk": str(self._steps.disk_of(plan)) if plan else None,
+        }
+
+    def result(self, diff_mode: bool) -> dict[str, Any]:
+        outcomes = self._outcomes.items()
+        result = {
+            "changed": any(outcome.actions for _, outcome in outcomes),
+            "vms": [self._vm_result(name, outcome) for name, outcome in outcomes],
+            "cards": [{**card.as_facts(), "holders": self._pool.holders(card.functions)} for card in self._cards],
+            "warnings": [f"{name}: {warning}" for name, outcome in outcomes for warning in outcome.warnings],
+        }
+        if diff_mode:
+            lines = [f"{name}: {action}\n" for name, outcome in outcomes for action in outcome.actions]
+            result["diff"] = {"before": "", "after": "".join(lines), "after_header": self._virsh.uri}
+        return result
+
+
+@contextlib.contextmanager
+def _failing_alone(outcome: Outcome) -> Iterator[None]:
+    try:
+        yield
+    except GpuFleetError as error:
+        outcome.reason = str(error)
+    except OSError as error:
+        outcome.reason = f"{error.filename or 'A file on the hypervisor'}: {error.strerror or error}."
+
+
+def converge(params: Mapping[str, Any], check_mode: bool, diff_mode: bool) -> dict[str, Any]:
+    hypervisor = Hypervisor(params)
+    hypervisor.converge(check_mode)
+    return hypervisor.result(diff_mode)

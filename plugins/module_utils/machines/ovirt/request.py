@@ -1,0 +1,84 @@
+"""From the options of ovirt_gpu_vm_info to a plan for each VM. One VM's trouble does not stop the others."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ...errors import GpuFleetError
+from ...gpu.cards import find_cards
+from ...gpu.catalogue import Catalogue
+from ..allocation import Pool
+from ..disk_record import DiskRecord
+from ..placement import check_is_the_nodes_machine
+from ..vm_request import Wish, read_wishes
+from .builder import Builder, Source
+from .engine import Engine, connected
+from .model import Host
+from .plan import Plan, check_ours, disk_name, halt, remove, system_disk
+
+LONGEST_NAME = 64
+
+
+def _text(entry: Mapping[str, Any], option: str) -> str | None:
+    return (entry.get(option) or "").strip() or None
+
+
+class _Planner:
+    def __init__(
+        self, engine: Engine, catalogue: Catalogue, entries: Sequence[Mapping[str, Any]], cluster: DiskRecord | None
+    ) -> None:
+        self._engine, self._catalogue, self._cluster = engine, catalogue, cluster
+        self._entries = {entry["name"].strip(): entry for entry in entries}
+        self._hosts: dict[str, tuple[Host, Pool]] = {}
+
+    def _host(self, typed: str) -> tuple[Host, Pool]:
+        host_id = self._engine.host_id(typed)
+        if host_id not in self._hosts:
+            host = self._engine.host(host_id, {_text(entry, "template") or "" for entry in self._entries.values()})
+            self._hosts[host_id] = host, Pool(host.bus, find_cards(host.bus, self._catalogue), host.vms)
+        return self._hosts[host_id]
+
+    def plan(self, wish: Wish) -> Plan:
+        entry, vm = self._entries[wish.name], self._engine.vm(wish.name)
+        if vm:
+            check_ours(vm)
+        if wish.state == "halted":
+            return halt(wish, vm, self._cluster)
+        kept = None if vm and system_disk(vm) else self._engine.floating_disk(disk_name(wish.name))
+        check_is_the_nodes_machine(wish, vm, kept is not None)
+        if wish.state == "absent":
+            return remove(wish, vm, kept, self._cluster)
+        if len(wish.name) > LONGEST_NAME:
+            raise GpuFleetError(f"The engine takes names of at most {LONGEST_NAME} characters.")
+        source = Source(*(_text(entry, option) for option in ("template", "vnic_profile", "storage_domain")))
+        return Builder(wish, source, vm, kept, *self._host(_text(entry, "host") or ""), self._cluster).plan()
+
+
+def plan_vms(params: Mapping[str, Any]) -> dict[str, Any]:
+    catalogue = Catalogue(params["catalogue"])
+    wishes, refusals = read_wishes(params["vms"], None, None)
+    plans = {entry["name"].strip(): Plan() for entry in params["vms"]}
+    with connected(params["auth"], catalogue) as engine:
+        planner = _Planner(
+            engine, catalogue, params["vms"], DiskRecord(**params["cluster"]) if params["cluster"] else None
+        )
+        # Named cards go before "any of a model".
+        for wish in sorted(wishes, key=lambda wish: not (wish.gpus and wish.gpus.addresses)):
+            try:
+                plans[wish.name] = planner.plan(wish)
+            except GpuFleetError as error:
+                refusals[wish.name] = str(error)
+    shown = ("actions", "calls", "gpus", "drift", "last_round")
+    return {
+        "vms": [
+            {
+                "name": name,
+                "ok": name not in refusals,
+                "reason": refusals.get(name, ""),
+                **{key: getattr(plan, key) for key in shown},
+            }
+            for name, plan in plans.items()
+        ],
+        "warnings": [f"{name}: {warning}" for name, plan in plans.items() for warning in plan.warnings],
+    }

@@ -1,0 +1,35 @@
+"""Hands each node to its vendor's wait."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, Callable
+
+from ..addresses import host_name
+from ..kube.client import Cluster
+from ..kube.node_wait import Outcome, node_results
+from .amd import allocatable as amd
+from .nfd.labelled import wait_until_labelled
+from .nvidia import allocatable as nvidia
+from .olm.installed import OPERATOR_OF_VENDOR, namespace_of
+
+
+def wait_for_gpus(cluster: Cluster, params: Mapping[str, Any], check_mode: bool) -> dict[str, Any]:
+    nodes = {host_name(entry["name"]): entry for entry in params["nodes"]}
+    timeout = 0 if check_mode else params["wait_timeout"]
+    if params["state"] == "labelled":
+        outcomes = wait_until_labelled(cluster, {name: entry["vendor"] for name, entry in nodes.items()}, timeout)
+    else:
+        outcomes = {}
+        shared = [host_name(name) for name in params["sharing_follows"] or ()]
+        waits: dict[str, Callable[..., dict[str, Outcome]]] = {
+            "nvidia": partial(nvidia.wait_until_allocatable, sharing_follows=shared),
+            "amd": amd.wait_until_allocatable,
+        }
+        for vendor, wait in waits.items():
+            counts = {name: node["gpu_count"] for name, node in nodes.items() if (node["vendor"] or "nvidia") == vendor}
+            if counts:
+                namespace = params["operator_namespace"] or namespace_of(cluster, OPERATOR_OF_VENDOR[vendor])
+                outcomes |= wait(cluster, counts, namespace, timeout)
+    return {"nodes": node_results({name: outcomes[name] for name in nodes})}

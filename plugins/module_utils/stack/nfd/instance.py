@@ -1,0 +1,68 @@
+"""The NodeFeatureDiscovery, and the rules that its settings make necessary."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from ...consent import refuse_if_left_out
+from ...errors import GpuFleetError
+from ...gpu.catalogue import Catalogue
+from ...gpu.node import labelled_vendors
+from ...kube.client import Cluster
+from ...kube.custom_resources import apply_changes, oldest, plan_change, schema_of
+from ...kube.kinds import NFD_INSTANCE, NODE, Object
+from ...kube.merging import merge
+from ...kube.objects import dig, full_name, name_of
+from ...kube.ownership import gitops_owner
+from ...kube.version import release_of
+from .rules import hides_nvidia, plan_rule
+from .settings import label_warnings
+
+# In between, the operator has no default image. Some 4.17 have none either, and their example then names one.
+IMAGE_NEEDED_FROM, IMAGE_NEEDED_UNTIL, IMAGE_FREEZES_FROM = (4, 12), (4, 17), (4, 18)
+
+
+def starting_point(example: Object, namespace: str, release: tuple[int, ...]) -> Object:
+    if not example:
+        return {}
+    operand: Object = {"image": None} if release >= IMAGE_FREEZES_FROM else {}
+    if dig(example, "spec", "operand", "namespace"):
+        operand["namespace"] = namespace
+    return dict(merge(example, {"metadata": {"namespace": namespace}, "spec": {"operand": operand}}))
+
+
+def image_warnings(instance: str, spec: Object, release: tuple[int, ...]) -> list[str]:
+    image = dig(spec, "operand", "image")
+    if not image and IMAGE_NEEDED_FROM <= release < IMAGE_NEEDED_UNTIL:
+        raise GpuFleetError(
+            f"{instance} has no spec.operand.image, and on this release its pods then get none. Set it in nfd_spec."
+        )
+    if image and release >= IMAGE_FREEZES_FROM:
+        return [f"{instance} pins its image to {image}, so NFD stays behind when the cluster is upgraded."]
+    return []
+
+
+def ensure_instance(cluster: Cluster, params: Mapping[str, Any], check_mode: bool) -> dict[str, Any]:
+    release, schema = release_of(cluster), schema_of(cluster, NFD_INSTANCE, check_mode)
+    start = starting_point(params["example"] or {}, params["namespace"], release)
+    instance = plan_change(NFD_INSTANCE, schema, oldest(cluster.items(NFD_INSTANCE)), start, params["spec"] or {})
+    warnings = image_warnings(str(instance), instance.after, release)
+    warnings += label_warnings(str(instance), instance.after, dict.fromkeys(params["vendors"]))
+    vendors = [v for v in dict.fromkeys(params["vendors"]) if v == "amd" or hides_nvidia(instance.after)]
+    catalogue = Catalogue(params["catalogue"])
+    rules = [plan_rule(cluster, vendor, params["namespace"], release, catalogue) for vendor in vendors]
+    # A GitOps tool's copy of a rule may be narrower on purpose, and must not stop the cards that it does know.
+    owned = [rule for rule in rules if rule.exists and rule.is_needed and gitops_owner(rule.item)]
+    warnings += [
+        f"{gitops_owner(rule.item)} owns {rule}. For all known cards, merge: {json.dumps(rule.patch)}" for rule in owned
+    ]
+    rules = [rule for rule in rules if rule not in owned]
+    if instance.exists and instance.is_needed and params["left_out_nodes"]:
+        labelled = [name_of(node) for node in cluster.items(NODE) if labelled_vendors(node)]
+        refuse_if_left_out(
+            labelled, params["left_out_nodes"], f"This changes {instance}, whose labels keep the drivers on."
+        )
+    result = apply_changes(cluster, [instance, *rules], check_mode)
+    return {**result, "name": full_name(instance.item), "warnings": warnings}

@@ -1,0 +1,44 @@
+"""Which labels the settings of a NodeFeatureDiscovery let a card have."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from ...gpu.node import OPERATOR_LABELS
+from ...gpu.node_labels import NFD
+from ...kube.kinds import Object
+from ...kube.objects import dig
+
+
+def worker_config(instance_spec: Object) -> Any:
+    """None if it cannot be read."""
+    import yaml
+
+    try:
+        return yaml.safe_load(dig(instance_spec, "workerConfig", "configData", default="")) or {}
+    except yaml.YAMLError:
+        return None
+
+
+def has_pci(sources: Any) -> bool:
+    """In a list of sources, the last word on PCI counts."""
+    words = [word for word in sources if word in ("all", "pci", "-pci")] if isinstance(sources, list) else ["all"]
+    return bool(words) and words[-1] != "-pci"
+
+
+def passes(white_list: Any, label: str) -> bool:
+    try:
+        return re.search(str(white_list or ""), label.removeprefix(NFD)) is not None
+    except re.error:
+        return False
+
+
+def label_warnings(instance: str, spec: Object, vendors: Iterable[str]) -> Iterator[str]:
+    """Of the settings that no rule gets past."""
+    if not has_pci(dig(worker_config(spec), "core", "featureSources")):
+        yield f"{instance} leaves pci out of core.featureSources, so NFD sees no card. Correct that in nfd_spec."
+    for labels in (OPERATOR_LABELS[vendor] for vendor in vendors):
+        if not any(passes(spec.get("labelWhiteList"), label) for label in labels):
+            yield f"The spec.labelWhiteList of {instance} drops the label {labels[0]}. Correct that in nfd_spec."

@@ -1,0 +1,217 @@
+"""Does an NVIDIA node offer the GPUs it should? A ClusterPolicy is `ready` even with none, so it is no proof."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Collection, Mapping, Sequence
+from typing import Callable
+
+from ...gpu.node import labelled_vendors, offering_of
+from ...kube.client import Cluster
+from ...kube.custom_resources import oldest
+from ...kube.kinds import CLUSTER_POLICY, NODE, NVIDIA_DRIVER, POD, Object
+from ...kube.node_wait import NodeState, Outcome, Waiting, judging_nodes, wait_for_nodes
+from ...kube.objects import dig, full_name, is_ready, labels_of, name_of, taints_of, true_condition
+from ...kube.pod_state import log_tail, trouble_of
+from ...kube.quantities import has_finished
+from ...kube.waiter import Watch
+from ..sharing.rules import WHOLE_GPU
+from .driver_specs import driver_for, render_problems, specs_by_name
+from .labels import (
+    DEPLOY_OPERANDS,
+    UPGRADE_DONE,
+    UPGRADE_FAILED,
+    UPGRADE_QUEUED,
+    UPGRADE_STATE,
+    opts_out,
+    takes_driver,
+    takes_upgrades,
+    upgrade_state,
+)
+from .mig_manager import MIG_LABEL, MIG_STATE, left_paused
+
+VALIDATOR, FEATURE_DISCOVERY = "nvidia-operator-validator", "gpu-feature-discovery"
+DEVICE_PLUGIN = "nvidia-device-plugin-daemonset"
+# Other operands crash until the driver is up, and recover. A driver that has failed this often will not.
+DRIVER_RESTARTS = 3
+LogReader = Callable[[Object, "str | None"], str]
+
+
+def _app(pod: Object) -> str:
+    return labels_of(pod).get("app", "")
+
+
+def is_driver(pod: Object) -> bool:
+    return _app(pod).startswith(("nvidia-driver-daemonset", "nvidia-gpu-driver", "nvidia-vgpu-driver"))
+
+
+def operands_on(node: str, pods: Sequence[Object]) -> list[Object]:
+    own = (pod for pod in pods if pod["spec"].get("nodeName") == node and not has_finished(pod))
+    return [pod for pod in own if _app(pod).startswith(("nvidia-", FEATURE_DISCOVERY))]
+
+
+def _no_operands(node: Object, policy: Object | None) -> NodeState:
+    name = name_of(node)
+    if policy is None:
+        return Outcome(False, "There is no ClusterPolicy, so nothing installs the driver. See `oc get clusterpolicy`.")
+    if opts_out(node):
+        return Outcome(False, f"Node {name} opts out with the label {DEPLOY_OPERANDS}=false.")
+    said = true_condition(policy, "Error") or true_condition(policy, "Ready") or {}
+    state = " ".join(
+        [dig(policy, "status", "state", default="new"), *filter(None, map(said.get, ("reason", "message")))]
+    )
+    taints = [taint["key"] for taint in taints_of(node) if taint["effect"] != "PreferNoSchedule"]
+    if "nvidia" not in labelled_vendors(node):
+        advice = "The node has no NVIDIA PCI label from NFD, so the operator ignores it."
+    elif taints:
+        advice = f"Check that the ClusterPolicy's daemonsets.tolerations cover the taints {', '.join(taints)}."
+    else:
+        advice = "Read the log of the gpu-operator Deployment."
+    return Waiting(f"no pod of the GPU Operator is on it; ClusterPolicy {name_of(policy)} is {state}", advice)
+
+
+def reconcile_error(resource: Object) -> str:
+    """An NVIDIADriver's `state` stays what it was when the operator cannot render it, so only this tells."""
+    error = true_condition(resource, "Error") or {}
+    return (
+        str(error.get("message", "")) if error.get("reason") in ("ReconcileFailed", "ConflictingNodeSelector") else ""
+    )
+
+
+def missing_driver(node: Object, policy: Object | None, resources: Sequence[Object]) -> NodeState | None:
+    """Why a node has no driver pod. None if it should have none."""
+    spec = dig(policy, "spec", default={})
+    driver = driver_for(labels_of(node), spec, specs_by_name(resources))
+    if policy is None or not takes_driver(node) or not dig(spec, "driver", "enabled", default=True):
+        return None
+    if driver is None:
+        return Waiting("no NVIDIADriver selects it", "Run site.yml, or see `oc get nvidiadrivers -o yaml`.")
+    source = f"NVIDIADriver {driver.resource}" if driver.resource else f"ClusterPolicy {name_of(policy)}"
+    if problems := list(render_problems(driver)):
+        return Outcome(False, f"The operator can make no driver pod of {source}: {'; '.join(problems)}.")
+    # The error may be a passing one, or the last spec's.
+    error = reconcile_error(next((item for item in resources if name_of(item) == driver.resource), policy))
+    advice = "Check that its tolerations cover the node's taints, and read the log of the gpu-operator Deployment."
+    return Waiting(f"it has no driver pod from {source}" + (f", which says: {error}" if error else ""), advice)
+
+
+def upgrade_failure(node: Object, health: NodeState) -> Outcome:
+    cause = (
+        health.reason
+        if isinstance(health, Outcome) and not health.ok
+        else f"A GPU pod may not have left: see `oc get events --field-selector involvedObject.name={name_of(node)}`."
+    )
+    return Outcome(
+        False,
+        f"The driver upgrade failed on {name_of(node)}, which stays cordoned. {cause} Remove the cause or name the "
+        "former driver, and run this again with nvidia_operator_restart_drivers.",
+    )
+
+
+def held_by_failures(states: dict[str, NodeState], nodes: Sequence[Object]) -> dict[str, NodeState]:
+    """A failed node takes up the room for unavailable ones, so those in the queue would wait for ever."""
+    failed = [name_of(node) for node in nodes if upgrade_state(node) == UPGRADE_FAILED]
+    held = Outcome(False, f"Not upgraded, since the upgrade failed on {', '.join(failed)}.")
+    queued = [name for name, state in states.items() if isinstance(state, Waiting) and state.seen == UPGRADE_QUEUED]
+    return states | dict.fromkeys(queued, held) if failed else states
+
+
+def _operand_state(pods: Sequence[Object], read_log: LogReader) -> NodeState | None:
+    """What the first operand that is not ready is doing. The others all wait for the driver, so it comes first."""
+    unready = sorted((pod for pod in pods if not is_ready(pod)), key=lambda pod: (not is_driver(pod), name_of(pod)))
+    for pod in unready:
+        trouble = trouble_of(pod)
+        if trouble and trouble.reason == "InvalidImageName":
+            return Outcome(False, f"Pod {full_name(pod)} has {trouble}. Set repository, image and version together.")
+        if trouble and is_driver(pod) and trouble.restarts >= DRIVER_RESTARTS:
+            log = read_log(pod, trouble.container)
+            return Outcome(False, f"The driver pod {full_name(pod)} is in {trouble}. Its log ends: {log}")
+    if not unready:
+        return None
+    pod = unready[0]
+    advice = f"See `oc describe pod -n {pod['metadata']['namespace']} {name_of(pod)}` and its logs."
+    return Waiting(f"{_app(pod) or name_of(pod)} is {trouble_of(pod) or 'starting'}", advice)
+
+
+def gpu_state(
+    node: Object,
+    wanted: int | None,
+    pods: Sequence[Object],
+    policy: Object | None,
+    read_log: LogReader,
+    resources: Sequence[Object] = (),
+) -> NodeState:
+    """`pods` are the GPU Operator's on this node; `wanted` is the number of cards, if known."""
+    gpus, name = offering_of(node), name_of(node)
+    if wanted and gpus.cards not in (None, wanted):
+        return Outcome(
+            False,
+            f"The driver on {name} sees {gpus.cards} GPUs, not {wanted}. Compare gpu_node_gpus with "
+            f"`oc debug node/{name} -- chroot /host lspci -d 10de:`.",
+        )
+    whole = gpus.allocatable.get(WHOLE_GPU, 0)
+    enough = (whole == wanted if wanted and not gpus.divided else bool(gpus.allocatable)) and not gpus.shortfall
+    validated = any(_app(pod) == VALIDATOR and is_ready(pod) for pod in pods)
+    described = gpus.driver is not None or not any(_app(pod) == FEATURE_DISCOVERY for pod in pods)
+    drivers = list(filter(is_driver, pods))
+    if pods and not drivers and (missing := missing_driver(node, policy, resources)):
+        return missing
+    if enough and validated and described and all(map(is_ready, drivers)):
+        return Outcome(True, "its GPUs are allocatable", gpus.as_data())
+    if not pods:
+        return _no_operands(node, policy)
+    if enough:
+        waiting = Waiting("its GPUs are allocatable, but not yet validated and labelled")
+    else:
+        waiting = Waiting(
+            gpus.shortfall or f"{whole} of {wanted or 'its'} GPUs are allocatable",
+            "The device plugin withholds a card that it finds unhealthy: read its log.",
+        )
+    return _operand_state(pods, read_log) or waiting
+
+
+def mig_failure(node: Object, wanted: int | None, pods: Sequence[Object]) -> str:
+    """How the MIG manager has left a node without its GPUs. Empty if it has not, or if they may still come."""
+    labels, gpus = labels_of(node), offering_of(node)
+    has_failed = labels.get(MIG_STATE) == "failed"
+    cause = f"The MIG manager could not apply {labels.get(MIG_LABEL, 'its layout')}"
+    if not all(map(is_ready, filter(is_driver, pods))):
+        return ""
+    if left_paused(node):
+        return f"{cause}, and left the operands paused." if has_failed else "The MIG manager left the operands paused."
+    has_plugin_run = any(is_ready(pod) or trouble_of(pod) for pod in pods if _app(pod) == DEVICE_PLUGIN)
+    lacks_cards = wanted and not gpus.divided and gpus.allocatable.get(WHOLE_GPU) != wanted
+    is_short = not gpus.allocatable or gpus.shortfall or lacks_cards
+    return f"{cause}, and GPUs are missing." if has_failed and has_plugin_run and is_short else ""
+
+
+def wait_until_allocatable(
+    cluster: Cluster,
+    wanted: Mapping[str, int | None],
+    namespace: str,
+    timeout: float,
+    sharing_follows: Collection[str] = (),
+) -> dict[str, Outcome]:
+    """`sharing_follows`: the nodes whose MIG failure the caller goes on to mend, and then judges anew."""
+
+    def state_of(node: Object, pods: list[Object], policies: list[Object], resources: list[Object]) -> NodeState:
+        name, read_log, stage = name_of(node), functools.partial(log_tail, cluster), upgrade_state(node)
+        own = operands_on(name, pods)
+        health = gpu_state(node, wanted[name], own, oldest(policies), read_log, resources)
+        if stage == UPGRADE_FAILED:
+            return upgrade_failure(node, health)
+        if stage == UPGRADE_DONE or not takes_upgrades(node):
+            if not (cause := mig_failure(node, wanted[name], own)):
+                return health
+            if name in sharing_follows:
+                return Outcome(True, f"{cause} The stage gpu_sharing tries again.")
+            advice = "Read nvidia-mig-manager's log, and run the stage gpu_sharing with a gpu_sharing_mode (or none)."
+            return Outcome(False, f"{cause} {advice}")
+        # The GPUs that it offers are still the old driver's.
+        return Waiting(stage, f"See `oc get nodes -L {UPGRADE_STATE}`.")
+
+    def judge(names: Sequence[str], nodes: list[Object], *lists: list[Object]) -> dict[str, NodeState]:
+        return held_by_failures(judging_nodes(state_of)(names, nodes, *lists), nodes)
+
+    watches = [Watch(NODE), Watch(POD, namespace), Watch(CLUSTER_POLICY), Watch(NVIDIA_DRIVER)]
+    return wait_for_nodes(cluster, "the GPUs", list(wanted), watches, judge, timeout)

@@ -1,0 +1,50 @@
+"""Writes the GPU Operator's settings, and sees a change of drivers through to its end."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from ...addresses import host_name
+from ...kube.client import Cluster
+from ...kube.custom_resources import apply_changes
+from ..olm.installed import original_csvs
+from ..tenancy.operator_writes import guard_cluster_policy
+from .policy import plan_policy, refuse_misfits, refuse_reaching_left_out
+from .release import Release
+from .rollout import Rollout
+
+
+def _release(cluster: Cluster, version: str | None, check_mode: bool) -> Release:
+    installed = Release.installed(original_csvs(cluster))
+    if not version or version == installed.version:
+        return installed
+    return Release.foreseen(version) if check_mode else replace(installed, version=version)
+
+
+def ensure_policy(cluster: Cluster, params: Mapping[str, Any], check_mode: bool) -> dict[str, Any]:
+    release = _release(cluster, params["operator_version"], check_mode)
+    plan = plan_policy(cluster, params, release, check_mode)
+    warnings = refuse_misfits(plan, (host_name(entry["name"]) for entry in params["nodes"] or ()))
+    guarded = guard_cluster_policy(cluster, plan.policy, {**params, "operator_version": release.version})
+    changes = [guarded.change if change is plan.policy else change for change in plan.changes]
+    # The owner's patch is more use than a request for consent.
+    result = apply_changes(cluster, changes, check_mode=True)
+    rollout = Rollout(cluster, plan, params, release)
+    rollout.refuse_during_upgrade()
+    refuse_reaching_left_out(plan, changes, params["left_out_nodes"] or ())
+    rollout.check()
+    result |= {
+        "changed": result["changed"] or rollout.resumes,
+        "restarts": rollout.restarts,
+        "gpu_pods": rollout.gpu_pods,
+    }
+    warnings += [*guarded.warnings, *rollout.warnings]
+    if check_mode:
+        return {**result, "warnings": warnings}
+    with rollout.nodes_emptied():
+        guarded.record(cluster, check_mode)
+        apply_changes(cluster, changes, check_mode)
+        warnings += rollout.finish(**result)
+    return {**result, "warnings": warnings}

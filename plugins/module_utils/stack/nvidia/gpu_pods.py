@@ -1,0 +1,104 @@
+"""Taking the GPU pods off nodes, which neither the MIG manager nor a replaced driver pod does."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+
+from ...cluster.drain.forecast import Lane, Plan
+from ...cluster.drain.request import forecast_plans
+from ...cluster.eviction import Evictor, must_leave
+from ...errors import GpuFleetError
+from ...gpu.node import gpu_requests
+from ...kube.client import Cluster
+from ...kube.kinds import NODE, Object
+from ...kube.node_wait import NodeState, Outcome
+from ...kube.objects import annotations_of, dig, full_name, is_cordoned
+from ...wording import listing
+
+# On a node that we have cordoned, so that the next run ends what a killed one began.
+CORDONED_FOR = "gpufleet.openshift/cordoned-for"
+
+
+def controller_kind(pod: Object) -> str | None:
+    owners = dig(pod, "metadata", "ownerReferences", default=())
+    return next((owner["kind"] for owner in owners if owner.get("controller")), None)
+
+
+def losses(pod: Object, allowed: Object | None = None) -> list[str]:
+    """What `oc adm drain` would refuse it for. `allowed` has an upgrade policy's `force` and `deleteEmptyDir`."""
+    volumes = [volume["name"] for volume in dig(pod, "spec", "volumes", default=()) if "emptyDir" in volume]
+    found = {
+        "force": controller_kind(pod) is None and "has no controller",
+        "deleteEmptyDir": bool(volumes) and f"has the emptyDir {listing(volumes)}",
+    }
+    return [loss for switch, loss in found.items() if loss and not dig(allowed, switch)]
+
+
+def eviction_refusals(
+    pods: Iterable[Object], has_consent: bool, role: str, allowed: Object | None = None
+) -> Iterator[str]:
+    """`pods` are those that must leave one node."""
+    for pod in pods:
+        where = f"{full_name(pod)} on {pod['spec']['nodeName']}"
+        if controller_kind(pod) == "DaemonSet":
+            yield f"{where} uses a GPU, and its DaemonSet would bring it back. Take it off the node first."
+        elif not has_consent and (lost := losses(pod, allowed)):
+            yield (
+                f"{where} {' and '.join(lost)}, so evicting it loses work for good. Wait for its end, or consent for "
+                f"that node with force_eviction (in the role: {role}_force_eviction)."
+            )
+
+
+def refuse_blocked(cluster: Cluster, leaving: Mapping[str, Sequence[Object]], at_once: bool) -> None:
+    """`leaving` are the pods that must go, by node. What would hold other pods back does not matter."""
+    names = {full_name(pod) for pods in leaving.values() for pod in pods}
+    plan = Plan([Lane(list(leaving), len(leaving) if at_once else 1)], nodes_return=True)
+    blockers = [
+        f"{node.name}: {blocker.message} {blocker.remedy}".strip()
+        for node in (forecast_plans(cluster, list(cluster.items(NODE)), [plan]) if names else ())
+        for blocker in node.blockers
+        if blocker.pod is None or blocker.pod in names
+    ]
+    if blockers:
+        raise GpuFleetError("\n".join(["The eviction would hang, or may:", *blockers]))
+
+
+class _PlannedEvictor(Evictor):
+    """Takes only the GPU pods, except from `whole_nodes`, and none whose loss lacks consent."""
+
+    def __init__(self, cluster: Cluster, forced: Collection[str], whole_nodes: Collection[str]) -> None:
+        super().__init__(cluster, ())
+        self._forced, self._whole_nodes = forced, whole_nodes
+
+    def _round(self, name: str, pods: list[Object]) -> NodeState:
+        leaving = pods if name in self._whole_nodes else list(filter(gpu_requests, pods))
+        # It has come since the plan was made.
+        late = [pod for pod in leaving if must_leave(pod) and losses(pod) and name not in self._forced]
+        if late:
+            return Outcome(False, f"{full_name(late[0])} on {name} {' and '.join(losses(late[0]))}. Run this again.")
+        return super()._round(name, leaving)
+
+
+def evict(
+    cluster: Cluster, nodes: Sequence[str], forced: Collection[str], timeout: float, whole_nodes: Collection[str] = ()
+) -> dict[str, str]:
+    """Returns, by node, why its pods have not gone."""
+    outcomes = _PlannedEvictor(cluster, forced, whole_nodes).drain(nodes, timeout) if nodes else {}
+    return {name: outcome.reason for name, outcome in outcomes.items() if not outcome.ok}
+
+
+def is_cordoned_for(node: Object, purpose: str) -> bool:
+    return annotations_of(node).get(CORDONED_FOR) == purpose
+
+
+def cordon(cluster: Cluster, nodes: Iterable[str], purpose: str) -> None:
+    """A node that someone else has cordoned is not marked, and so stays cordoned."""
+    patch = {"metadata": {"annotations": {CORDONED_FOR: purpose}}, "spec": {"unschedulable": True}}
+    for name in nodes:
+        cluster.update(NODE, name, None, lambda node: {} if is_cordoned(node) else patch)
+
+
+def uncordon(cluster: Cluster, nodes: Iterable[str], purpose: str) -> None:
+    patch = {"metadata": {"annotations": {CORDONED_FOR: None}}, "spec": {"unschedulable": None}}
+    for name in nodes:
+        cluster.update(NODE, name, None, lambda node: patch if is_cordoned_for(node, purpose) else {})

@@ -1,0 +1,50 @@
+"""Keeps a failed Subscription in a ConfigMap while it is made anew, so that a kill in between loses no setting."""
+
+from __future__ import annotations
+
+import json
+
+from ...kube.client import ApiError, Cluster
+from ...kube.kinds import CONFIG_MAP, SUBSCRIPTION, Object
+from ...kube.objects import MANAGED_BY, annotations_of, labels_of, name_of
+from ...kube.own_namespace import OWN_NAMESPACE, ensure_own_namespace
+
+KEY = "subscription.json"
+
+
+def renewed(subscription: Object) -> Object:
+    """The Subscription as it could be created again."""
+    metadata = {"labels": labels_of(subscription), "annotations": annotations_of(subscription)}
+    namespace = subscription["metadata"]["namespace"]
+    return SUBSCRIPTION.new(name_of(subscription), namespace, metadata=metadata, spec=dict(subscription["spec"]))
+
+
+def _note_name(package: str) -> str:
+    return f"replaced-subscription-{package}"
+
+
+def _note(cluster: Cluster, package: str) -> Object | None:
+    try:
+        return cluster.get(CONFIG_MAP, _note_name(package), OWN_NAMESPACE)
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        return None  # who may not read there can still install and adopt
+
+
+def remember(cluster: Cluster, subscription: Object) -> None:
+    package, data = subscription["spec"]["name"], {KEY: json.dumps(renewed(subscription))}
+    ensure_own_namespace(cluster)
+    note = CONFIG_MAP.new(_note_name(package), OWN_NAMESPACE, metadata={"labels": MANAGED_BY}, data=data)
+    if not cluster.create_if_absent(CONFIG_MAP, note):
+        cluster.patch(CONFIG_MAP, note, {"data": data})
+
+
+def recall(cluster: Cluster, package: str) -> Object | None:
+    note = _note(cluster, package)
+    return dict(json.loads(note["data"][KEY])) if note else None
+
+
+def forget(cluster: Cluster, package: str) -> None:
+    if note := _note(cluster, package):
+        cluster.delete(CONFIG_MAP, note)

@@ -1,0 +1,94 @@
+"""Runs a GPU workload on each node, and records on the Node what passed."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from ...addresses import host_name
+from ...gpu.node import gpu_users_on, offering_of, vendor_of_resource
+from ...kube.client import Cluster
+from ...kube.kinds import NODE, Object
+from ...kube.node_wait import Outcome, node_results
+from ...kube.objects import name_of
+from ...kube.own_namespace import OWN_NAMESPACE
+from .record import is_proved, record
+from .smoke_pod import CUDA, ROCM, Workload
+from .trials import BUSY, Trial, cordoned, free_resource, outcome_of, run_trials, sweep, unfit
+
+PROOF_ANNOTATION = "gpufleet.openshift/smoke-test"
+USUAL_WORKLOADS = {"nvidia": CUDA, "amd": ROCM}
+
+
+@dataclass(frozen=True)
+class SmokeTest:
+    images: Mapping[str, str]  # by vendor, where the user has named one
+    namespace: str
+    reuse_proof: bool
+    wait_timeout: float
+    node_images: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # by node
+
+    @classmethod
+    def read(cls, params: Mapping[str, Any]) -> SmokeTest:
+        image, amd_image, namespace = ((params[name] or "").strip() for name in ("image", "amd_image", "namespace"))
+        images = {"nvidia": image, "amd": amd_image}
+        node_images = {host_name(entry["node"]): entry for entry in params["node_images"] or ()}
+        return cls(images, namespace or OWN_NAMESPACE, params["reuse_proof"], params["wait_timeout"], node_images)
+
+    def workload(self, node: str, vendor: str) -> Workload:
+        usual = USUAL_WORKLOADS[vendor]
+        if image := self.images.get(vendor):
+            return replace(usual, image=image)
+        own = self.node_images.get(node)
+        return (
+            replace(usual, image=own["image"].strip(), command=tuple(own["command"] or usual.command)) if own else usual
+        )
+
+
+def _is_proved(node: Object) -> bool:
+    return is_proved(node, PROOF_ANNOTATION, offering_of(node).as_data())
+
+
+def _trial_or_outcome(cluster: Cluster, name: str, node: Object | None, test: SmokeTest) -> Trial | Outcome:
+    if outcome := unfit(name, node):
+        return outcome
+    assert node
+    # A pod gets one healthy device, so its success says nothing of one that is withheld.
+    if shortfall := offering_of(node).shortfall:
+        advice = "The device plugin withholds a card that it finds unhealthy: read its log."
+        return outcome_of("failed", f"Only {shortfall} on {name}. {advice}")
+    if test.reuse_proof and _is_proved(node):
+        return outcome_of("passed", "passed earlier, with the same cards and driver")
+    if outcome := cordoned(node):
+        return outcome
+    resource = free_resource(node, gpu_users_on(cluster, name))
+    if resource is None:
+        return BUSY
+    return Trial(node, resource, test.workload(name, vendor_of_resource(resource)))
+
+
+def smoke_test(cluster: Cluster, names: Sequence[str], test: SmokeTest, check_mode: bool) -> dict[str, Any]:
+    nodes = {name_of(node): node for node in cluster.items(NODE) if name_of(node) in names}
+    looks = {name: _trial_or_outcome(cluster, name, nodes.get(name), test) for name in names}
+    trials = {name: look for name, look in looks.items() if isinstance(look, Trial)}
+    outcomes = {name: look for name, look in looks.items() if isinstance(look, Outcome)}
+    if check_mode:
+        outcomes |= {name: outcome_of("planned", "would be tested") for name in trials}
+        recorded = [name for name in trials if not _is_proved(nodes[name])]
+    else:
+        sweep(cluster, test.namespace, outcomes)
+        outcomes |= run_trials(cluster, test.namespace, trials, test.wait_timeout)
+        recorded = [
+            name
+            for name in trials
+            if record(cluster, nodes[name], PROOF_ANNOTATION, offering_of(nodes[name]).as_data(), outcomes[name])
+        ]
+    described = {
+        name: replace(
+            outcomes[name],
+            details={**outcomes[name].details, **offering_of(nodes.get(name, {"metadata": {}})).as_data()},
+        )
+        for name in names
+    }
+    return {"recorded": recorded, "nodes": node_results(described)}

@@ -1,0 +1,66 @@
+"""What a cluster and its nodes show of the things that recipes constrain. None is unmeasured."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from ...errors import GpuFleetError
+from ...gpu.catalogue import Catalogue
+from ...gpu.node import offering_of
+from ...gpu.node_labels import read_node_gpus
+from ...kube.client import Cluster
+from ...kube.kinds import CLUSTER_VERSION, Object
+from ...kube.objects import dig, labels_of, true_condition
+from ...kube.version import running_version
+from ..olm.catalog import choose_offer, read_manifests
+from ..olm.installed import OPERATOR_OF_VENDOR, gpu_stack, original_csvs
+from ..olm.wanted import MARKETPLACE, operator_version
+from .accelerators import accelerator_of
+from .recipe import ARCHITECTURE, ARCHITECTURES, MEMORY, OPERATOR_CONSTRAINTS
+
+
+def _on_offer(cluster: Cluster, package: str, wish: Mapping[str, Any]) -> str | None:
+    source, channel = ((wish.get(key) or "").strip() or None for key in ("source", "channel"))
+    try:
+        manifests = read_manifests(cluster, package, MARKETPLACE)
+        return choose_offer(package, manifests, source, channel, operator_version(wish.get("version"))).version
+    except GpuFleetError:
+        return None  # the operator's own stage says why
+
+
+def cluster_facts(cluster: Cluster, wishes: Mapping[str, Mapping[str, Any]]) -> dict[str, object]:
+    """`wishes`: for each vendor to measure, where its operator would come from if it is not installed."""
+    version, stack = cluster.get(CLUSTER_VERSION, "version") or {}, gpu_stack(original_csvs(cluster))
+    facts: dict[str, object] = dict.fromkeys(OPERATOR_CONSTRAINTS.values())
+    for vendor, wish in wishes.items():
+        package = OPERATOR_OF_VENDOR[vendor]
+        install = stack.get(package)
+        facts[OPERATOR_CONSTRAINTS[vendor]] = install.version if install else _on_offer(cluster, package, wish)
+    # A release for one architecture admits no node of another.
+    payload = re.search(r'architecture="(\w+)"', dig(true_condition(version, "ReleaseAccepted"), "message", default=""))
+    return {
+        **facts,
+        "openshift": running_version(version) or None,
+        "kubernetes": cluster.request("GET", "/version").get("gitVersion"),
+        ARCHITECTURE: ARCHITECTURES.get(payload[1]) if payload else None,
+    }
+
+
+def node_facts(node: Object | None, catalogue: Catalogue) -> dict[str, object]:
+    gpus = read_node_gpus(labels_of(node), offering_of(node).allocatable, catalogue) if node else None
+    card = catalogue.by_name(gpus.model) if gpus and gpus.model else None
+    return {
+        "accelerator": accelerator_of(card) if card else None,
+        "card": card,
+        "driver": gpus and gpus.driver_version,
+        "gpu_count": gpus and gpus.physical_count,
+        # Not `gpus.memory_mib` alone: that falls back on the catalogue, which is no measurement.
+        MEMORY: gpus.memory_mib if gpus and node and _reports_memory(node, gpus.sharing) else None,
+        ARCHITECTURE: dig(node, "status", "nodeInfo", "architecture") or None,
+    }
+
+
+def _reports_memory(node: Object, sharing: str) -> bool:
+    return sharing != "mig" and bool(labels_of(node).keys() & {"nvidia.com/gpu.memory", "amd.com/gpu.vram"})

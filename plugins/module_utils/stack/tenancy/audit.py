@@ -1,0 +1,130 @@
+"""The read-only audit: is the leak closed, who could see GPUs unasked, and who uses how many."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from typing import Any
+
+from ...errors import GpuFleetError
+from ...gpu.node import offering_of
+from ...gpu.node_labels import is_gpu_resource
+from ...kube.client import Cluster
+from ...kube.kinds import NAMESPACE, POD, RESOURCE_QUOTA, Kind
+from ...kube.objects import full_name, is_cordoned, is_platform, is_ready, last_written
+from ...kube.selectors import UNFINISHED
+from . import admission
+from .exposure import GpuHost, exposures
+from .ledger import Ledger
+from .operands import TOOLKIT_APP, has_setting
+from .request import namespace_names
+from .runtime import ACCEPT_VARIABLE, MOUNT_ROOT, NRI_KEY, VARIABLE, Runtime, entry_of
+from .site import Site
+from .usage import Usage, fit
+
+CLUSTER_QUOTA = Kind("quota.openshift.io/v1", "ClusterResourceQuota", "clusterresourcequotas", False)
+
+
+def open_routes(runtime: Runtime, admission_denies: bool, taint: bool) -> list[dict[str, str]]:
+    routes = {"privileged": f"A privileged container sees every GPU; one with CAP_SYS_ADMIN can set {VARIABLE}."}
+    if runtime.obeys_variable and runtime.is_default:
+        routes["variable"] = f"Any pod on a GPU node gets the GPUs that {VARIABLE} names, also when its image sets it."
+    elif runtime.obeys_variable:
+        routes["runtime-class"] = f"A pod with the runtime class nvidia gets the GPUs that {VARIABLE} names."
+    if not admission_denies:
+        if runtime.accepts_mounts:
+            routes["volume-mount"] = f"A pod that may use hostPath can mount /dev/null under {MOUNT_ROOT}."
+        if runtime.reads_annotations:
+            routes["annotation"] = "A pod can name GPUs in a CDI annotation."
+        if taint:
+            routes["toleration"] = "A pod can tolerate the GPU taint without requesting a GPU."
+    return [{"id": name, "description": description} for name, description in routes.items()]
+
+
+def gpu_hosts(cluster: Cluster, site: Site, ledger: Ledger | None) -> dict[str, GpuHost]:
+    toolkits = cluster.items(POD, site.operand_namespace, labelSelector=f"app={TOOLKIT_APP}")
+    toolkit_on = {pod["spec"].get("nodeName"): pod for pod in toolkits}
+    hosts = {}
+    for name, vendor in site.vendors.items():
+        units, toolkit = sum(offering_of(site.nodes[name]).allocatable.values()), toolkit_on.get(name)
+        if vendor != "nvidia" or (site.policy is None and not units):
+            hosts[name] = GpuHost(units, None)
+        elif site.policy is None or site.runtime.accepts_variable:
+            hosts[name] = GpuHost(units, site.runtime)
+        elif toolkit and not has_setting(
+            toolkit["spec"], ACCEPT_VARIABLE, entry_of(site.policy["spec"], ACCEPT_VARIABLE)
+        ):
+            hosts[name] = GpuHost(units, replace(site.runtime, accepts_variable=True))
+        else:
+            times = [
+                last_written(site.policy, "spec", "toolkit", "env"),
+                *([toolkit["metadata"]["creationTimestamp"]] if toolkit else []),
+            ]
+            hosts[name] = GpuHost(units, site.runtime, (ledger and ledger.since) or min(times))
+    return hosts
+
+
+def _scan(
+    cluster: Cluster, site: Site, hosts: Mapping[str, GpuHost], only: Collection[str]
+) -> tuple[list[dict[str, Any]], Usage]:
+    """One pass over the pods, a page in memory at a time."""
+    usage, exposed = Usage(cluster.items(RESOURCE_QUOTA), cluster.items(CLUSTER_QUOTA)), []
+    for pod in cluster.items(POD, fieldSelector=UNFINISHED):
+        usage.add(pod)
+        namespace, node = pod["metadata"]["namespace"], pod["spec"].get("nodeName")
+        if node in hosts and namespace not in site.stack_namespaces and (not only or namespace in only):
+            place = {"pod": full_name(pod), "node": node, "platform": is_platform(namespace)}
+            exposed += [{**place, **vars(exposure)} for exposure in exposures(pod, hosts[node])]
+    return exposed, usage
+
+
+def _free_by_node(site: Site, usage: Usage, resource: str) -> dict[str, int]:
+    return {
+        name: max(0, offering_of(node).allocatable.get(resource, 0) - usage.by_node[name][resource])
+        for name in site.vendors
+        if is_ready(node := site.nodes[name]) and not is_cordoned(node)
+    }
+
+
+def audit(cluster: Cluster, params: Mapping[str, Any]) -> dict[str, Any]:
+    only, shared = namespace_names(params["namespaces"]), namespace_names(params["shared_namespaces"])
+    count, resource = params["wanted_count"], (params["wanted_resource"] or "").strip().lower() or "nvidia.com/gpu"
+    if count is not None and count < 1:
+        raise GpuFleetError(f"wanted_count is 1 or more, not {count}.")
+    if not is_gpu_resource(resource):
+        raise GpuFleetError(f"wanted_resource is a GPU resource such as nvidia.com/gpu, not {resource[:100]!r}.")
+    if missing := [name for name in only if cluster.get(NAMESPACE, name) is None]:
+        raise GpuFleetError(f"There is no namespace {', '.join(missing)}. See `oc get namespaces`.")
+
+    site, ledger = Site.read(cluster), Ledger.read(cluster)
+    hosts = gpu_hosts(cluster, site, ledger)
+    exposed, usage = _scan(cluster, site, hosts, only)
+    present = {name for name in shared if not only and cluster.get(NAMESPACE, name)}
+    namespaces = [usage.describe(name, shared) for name in only or sorted(usage.namespaces() | present)]
+    lagging = [name for name, host in hosts.items() if host.runtime not in (None, site.runtime)]
+    problems = site.runtime.problems()
+    problems += [f"The toolkit on {', '.join(lagging)} still runs without the guard's setting."] if lagging else []
+    mode = admission.LivePolicy.read(cluster).mode
+    # The toolkit's settings do nothing about these annotations.
+    by_annotation = site.runtime.nri and mode != "deny"
+    problems += [f"With NRI a pod gets the GPUs that its annotation {NRI_KEY} names."] if by_annotation else []
+    result = {
+        "guarded": site.runtime.is_guarded and not lagging and not by_annotation,
+        "enforced": ledger is not None,
+        "mode": ledger.mode if ledger else "",
+        "cdi": site.runtime.cdi,
+        "admission": mode,
+        "problems": problems,
+        "open_routes": open_routes(site.runtime, mode == "deny", ledger is not None and ledger.taint),
+        "nvidia_nodes": site.nodes_of("nvidia"),
+        "exposed": exposed,
+        "namespaces": namespaces,
+    }
+    if count is None:
+        return result
+    free = _free_by_node(site, usage, resource)
+    for namespace in namespaces:
+        namespace.update(fit(count, resource, namespace["free"].get(resource), free))
+    whole = fit(count, resource, None, free)
+    worst = min(namespaces, key=lambda namespace: (namespace["fits"], namespace["fits_one_pod"])) if only else whole
+    return {**result, **{key: worst[key] for key in whole}}

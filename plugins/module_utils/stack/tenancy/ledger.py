@@ -1,0 +1,64 @@
+"""What the guard has added, kept in a ConfigMap. It is written before each change, so no killed run loses an entry."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
+
+from ...errors import GpuFleetError
+from ...kube.client import Cluster
+from ...kube.kinds import CONFIG_MAP, Object
+from ...kube.objects import MANAGED_BY, dig
+from ...kube.own_namespace import OWN_NAMESPACE, ensure_own_namespace
+
+NAME, KEY, FORMAT = "gpu-tenancy", "ledger.json", 1
+LEDGER = f"ConfigMap {OWN_NAMESPACE}/{NAME}"
+
+
+@dataclass
+class Ledger:
+    # `protect` or `enforce`, which a later `protect` does not undo. Empty until the tenancy stage has run.
+    mode: str = ""
+    taint: bool = False
+    # When the toolkit began to refuse the variable. Empty until that has been seen.
+    since: str = ""
+    # By `Setting.id`: the entry that the ClusterPolicy had before, or null.
+    replaced: dict[str, Object | None] = field(default_factory=dict)
+    # Each is `kind/namespace/name/section/field`.
+    tolerations: list[str] = field(default_factory=list)
+
+    @classmethod
+    def read(cls, cluster: Cluster) -> Ledger | None:
+        """None while the guard is off."""
+        stored = cluster.get(CONFIG_MAP, NAME, OWN_NAMESPACE)
+        if stored is None:
+            return None
+        try:
+            data = json.loads(dig(stored, "data", KEY))
+            if data.pop("format") == FORMAT:
+                # 0.1.0 stored no mode, and kept a ledger only under `enforce`.
+                return cls(**{"mode": "enforce", **data})
+        except (ValueError, KeyError, TypeError, AttributeError):
+            pass
+        raise GpuFleetError(
+            f"{LEDGER} is damaged or from a later release, so what the guard added is unknown. "
+            f"See `oc get configmap {NAME} -n {OWN_NAMESPACE} -o yaml`."
+        )
+
+    def note_tolerations(self, ids: Iterable[str]) -> None:
+        self.tolerations = sorted({*self.tolerations, *ids})
+
+    def save(self, cluster: Cluster) -> None:
+        data = {KEY: json.dumps({"format": FORMAT, **asdict(self)}, sort_keys=True)}
+        item = CONFIG_MAP.new(NAME, OWN_NAMESPACE, metadata={"labels": MANAGED_BY}, data=data)
+        if stored := self.read(cluster):
+            if stored != self:
+                cluster.patch(CONFIG_MAP, item, {"data": data})
+            return
+        ensure_own_namespace(cluster)
+        cluster.create_if_absent(CONFIG_MAP, item)
+
+    @staticmethod
+    def delete(cluster: Cluster) -> None:
+        cluster.delete(CONFIG_MAP, CONFIG_MAP.new(NAME, OWN_NAMESPACE))

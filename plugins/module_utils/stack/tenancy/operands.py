@@ -1,0 +1,70 @@
+"""Waiting until the GPU Operator's pods run with a setting. The policy's own state may be from before the edit."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+
+from ...gpu.node import offering_of
+from ...kube.client import Cluster
+from ...kube.kinds import DAEMON_SET, NODE, POD, Object
+from ...kube.objects import dig, full_name, is_ready, labels_of, name_of, true_condition
+from ...kube.pod_state import trouble_of
+from ...kube.waiter import Pending, Watch, wait_for
+from .runtime import GUARD_VALUES, EnvStep, Setting, last_entry
+from .site import Site
+from .taints import shut_out
+
+TOOLKIT_APP = "nvidia-container-toolkit-daemonset"
+APPS = {"toolkit": TOOLKIT_APP, "devicePlugin": "nvidia-device-plugin-daemonset"}
+
+
+def has_setting(pod_spec: Object, setting: Setting, entry: Object | None) -> bool:
+    found = (last_entry(container.get("env"), setting.name) for container in pod_spec["containers"])
+    return entry is not None and any(seen and seen.get("value") == entry.get("value") for seen in found)
+
+
+def wait_for_setting(
+    cluster: Cluster, site: Site, step: EnvStep, earlier: Object | None, names: Collection[str], timeout: float
+) -> str:
+    """Until these nodes run with the step's entry or, if that is None, without an earlier one. Returns since when."""
+    (setting, entry), app = step, APPS[step[0].section]
+    outdated = [earlier, *map(setting.entry, GUARD_VALUES[setting])]
+
+    def has_arrived(pod: Object) -> bool:
+        if entry:
+            return has_setting(pod["spec"], setting, entry)
+        return not any(has_setting(pod["spec"], setting, old) for old in outdated)
+
+    def judge(nodes: list[Object], pods: list[Object]) -> list[str] | Pending:
+        pod_on = {pod["spec"].get("nodeName"): pod for pod in pods if not pod["metadata"].get("deletionTimestamp")}
+        times = []
+        for node in (node for node in nodes if name_of(node) in names and is_ready(node)):
+            pod = pod_on.get(name_of(node))
+            if pod is None or not has_arrived(pod):
+                return Pending(f"the pod of {app} on {name_of(node)} is yet to be replaced")
+            if not is_ready(pod):
+                return Pending(f"{full_name(pod)} is {trouble_of(pod) or 'starting'}")
+            if not offering_of(node).allocatable:
+                return Pending(f"{name_of(node)} does not offer its GPUs again yet")
+            times.append(dig(true_condition(pod, "Ready"), "lastTransitionTime", default=""))
+        return times
+
+    watches = [Watch(NODE), Watch(POD, site.operand_namespace, f"app={app}")]
+    return max(wait_for(cluster, f"the setting {setting.name}", watches, judge, timeout), default="")
+
+
+def wait_for_tolerations(cluster: Cluster, site: Site, names: Sequence[str], timeout: float) -> None:
+    def judge(daemon_sets: list[Object]) -> bool | Pending:
+        operands = [item for item in daemon_sets if is_operand(item, site)]
+        lacking = [full_name(item) for item in shut_out(operands, site, names)]
+        return Pending(f"{', '.join(lacking)} would not tolerate the taint") if lacking else True
+
+    wait_for(cluster, "the operands' tolerations", [Watch(DAEMON_SET)], judge, timeout)
+
+
+def is_operand(daemon_set: Object, site: Site) -> bool:
+    """Others may share an operator's namespace, and no operator will add a toleration to those."""
+    named = labels_of(daemon_set["spec"]["template"]).get("app", "").startswith(("nvidia-", "gpu-feature-discovery"))
+    owners = {owner["kind"] for owner in dig(daemon_set, "metadata", "ownerReferences", default=())}
+    in_stack = daemon_set["metadata"]["namespace"] in site.stack_namespaces
+    return in_stack and (named or bool(owners & {"ClusterPolicy", "NVIDIADriver", "DeviceConfig", "Module"}))

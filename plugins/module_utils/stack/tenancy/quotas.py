@@ -1,0 +1,64 @@
+"""The ResourceQuotas that the guard keeps, one for each namespace."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+
+from ...errors import GpuFleetError
+from ...kube.client import Cluster
+from ...kube.kinds import NAMESPACE, RESOURCE_QUOTA, Object
+from ...kube.objects import MANAGED_BY, dig, is_platform, name_of
+from .request import EVERY_RESOURCE, Limits, Wishes
+from .usage import QUOTA_PREFIX, gpu_limits, is_scoped
+
+NAME = "gpufleet-gpus"
+
+
+def _spelt_out(limits: Limits, resources: Collection[str]) -> Limits:
+    general = dict.fromkeys(resources, limits[EVERY_RESOURCE]) if EVERY_RESOURCE in limits else {}
+    return {**general, **{name: count for name, count in limits.items() if name != EVERY_RESOURCE}}
+
+
+def wanted_limits(
+    cluster: Cluster, namespaces: Sequence[Object], wishes: Wishes, exempt: Collection[str], offered: Sequence[str]
+) -> dict[str, Limits]:
+    """By namespace. A name outranks a selector, an earlier selector a later one, and any quota the default."""
+    if not wishes.quotas and not wishes.default_quota:
+        return {}
+    live = {name_of(item) for item in namespaces if dig(item, "status", "phase") != "Terminating"}
+    if missing := [name for wish in wishes.quotas for name in wish.namespaces if name not in live]:
+        raise GpuFleetError(f"There is no namespace {', '.join(missing)} to give a quota. See `oc get namespaces`.")
+    tenants = {name for name in live if not is_platform(name) and name not in exempt}
+    chosen = {name: wish.limits for wish in wishes.quotas for name in wish.namespaces}
+    for wish in (wish for wish in wishes.quotas if wish.selector):
+        for name in tenants.intersection(map(name_of, cluster.items(NAMESPACE, labelSelector=wish.selector))):
+            chosen.setdefault(name, wish.limits)
+
+    quotas = list(cluster.items(RESOURCE_QUOTA))
+    # A resource that is off offer for a moment, as while its plugin restarts, keeps its limit.
+    known = {*offered, *(name for quota in quotas if name_of(quota) == NAME for name in gpu_limits(quota))}
+    resources = known or {"nvidia.com/gpu"}
+    foreign = {
+        (quota["metadata"]["namespace"], name)
+        for quota in quotas
+        if name_of(quota) != NAME and not is_scoped(quota)
+        for name in gpu_limits(quota)
+    }
+    default = _spelt_out(wishes.default_quota, resources)
+    wanted = {space: {n: count for n, count in default.items() if (space, n) not in foreign} for space in tenants}
+    for space, limits in chosen.items():
+        wanted[space] = {**wanted.get(space, {}), **_spelt_out(limits, resources)}
+    return {space: limits for space, limits in sorted(wanted.items()) if limits}
+
+
+def manifest(namespace: str, limits: Limits) -> Object:
+    hard = {QUOTA_PREFIX + name: _canonical(count) for name, count in sorted(limits.items())}
+    return RESOURCE_QUOTA.new(NAME, namespace, metadata={"labels": MANAGED_BY}, spec={"hard": hard})
+
+
+def _canonical(count: int) -> str:
+    """As the API server stores it: 1000 is 1k."""
+    for suffix, size in (("M", 10**6), ("k", 1000)):
+        if count and count % size == 0:
+            return f"{count // size}{suffix}"
+    return str(count)

@@ -1,0 +1,123 @@
+"""The guard's options as people type them, checked."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ...addresses import host_name
+from ...consent import Consent
+from ...errors import GpuFleetError
+from ...gpu.node_labels import is_gpu_resource
+from .usage import QUOTA_PREFIX
+
+MODES = ("audit", "protect", "enforce")
+ADMISSION_MODES = ("deny", "warn", "none")
+MOST_NAMESPACES = 10_000
+# In a Limits, stands for every GPU resource that is not named.
+EVERY_RESOURCE = "*"
+Limits = dict[str, int]
+
+
+def read_mode(mode: str | None, state: str | None) -> str:
+    """One of MODES, or `absent`."""
+    mode, state = (mode or "").strip().lower() or "protect", (state or "").strip().lower() or "present"
+    if mode not in MODES or state not in ("present", "absent"):
+        raise GpuFleetError(
+            "gpu_tenancy_mode is audit, protect or enforce, and gpu_tenancy_state is present or absent "
+            f"(which takes the guard off), not {mode[:100]} and {state[:100]}."
+        )
+    return mode if state == "present" else state
+
+
+def namespace_names(typed: Iterable[Any] | None) -> list[str]:
+    names = [name for entry in typed or () for name in str(entry or "").lower().replace(",", " ").split()]
+    if len(names) > MOST_NAMESPACES:
+        raise GpuFleetError(f"{len(names)} namespaces are named, and the limit is {MOST_NAMESPACES}.")
+    for name in names:
+        if not re.fullmatch(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", name):
+            raise GpuFleetError(f"{name[:100]!r} is not a namespace's name; patterns are not taken.")
+    return list(dict.fromkeys(names))
+
+
+def _count(what: str, typed: Any) -> int:
+    if isinstance(typed, bool) or not re.fullmatch(r"[0-9]{1,9}", str(typed).strip()):
+        raise GpuFleetError(f"{what} is a whole number of GPUs, 0 or more, not {str(typed)[:100]!r}.")
+    return int(typed)
+
+
+def read_limits(what: str, typed: Any) -> Limits:
+    """A number holds for each GPU resource; a map names them. Empty is unset, and 0 is not empty."""
+    if typed is None or (isinstance(typed, str) and not typed.strip()):
+        return {}
+    if not isinstance(typed, Mapping):
+        return {EVERY_RESOURCE: _count(what, typed)}
+    limits = {str(name).strip().lower().removeprefix(QUOTA_PREFIX): count for name, count in typed.items()}
+    if strangers := [name for name in limits if not is_gpu_resource(name)]:
+        raise GpuFleetError(f"{what}: {strangers[0][:100]} is not a GPU resource such as nvidia.com/gpu.")
+    return {name: _count(f"{what}: {name}", count) for name, count in limits.items()}
+
+
+@dataclass(frozen=True)
+class QuotaWish:
+    namespaces: list[str]
+    selector: str
+    limits: Limits
+
+
+def read_quotas(entries: Iterable[Mapping[str, Any]]) -> list[QuotaWish]:
+    wishes: list[QuotaWish] = []
+    for number, entry in enumerate(entries, start=1):
+        what = f"Quota {number}"
+        names, selector = namespace_names(entry["namespaces"]), (entry["selector"] or "").strip()
+        wish = QuotaWish(names, selector, read_limits(f"{what}: gpus", entry["gpus"]))
+        if not wish.limits or not (names or selector):
+            raise GpuFleetError(f"{what} needs `gpus`, and `namespaces` or a `selector`.")
+        for other in (other for other in wishes if other.limits != wish.limits):
+            if twice := {*names, selector}.intersection({*other.namespaces, other.selector}) - {""}:
+                raise GpuFleetError(
+                    f"Two quotas give {min(twice)} different limits, {other.limits} and {wish.limits}. Keep one: "
+                    "gpu_tenancy_quotas is united over all hosts of the inventory."
+                )
+        wishes.append(wish)
+    return wishes
+
+
+@dataclass(frozen=True)
+class Wishes:
+    admission: str
+    exempt: list[str]
+    agents_namespace: str
+    taint: bool
+    quotas: list[QuotaWish]
+    default_quota: Limits
+    profiles: bool
+    profile_namespace: str
+    disrupt_workloads: Consent
+    restart_drivers: Consent
+    force_eviction: Consent
+    left_out: list[str]
+    timeout: float
+
+    @classmethod
+    def read(cls, params: Mapping[str, Any]) -> Wishes:
+        admission = (params["admission"] or "").strip().lower() or "deny"
+        if admission not in ADMISSION_MODES:
+            raise GpuFleetError(f"admission is one of {', '.join(ADMISSION_MODES)}, not {admission[:100]!r}.")
+        return cls(
+            admission,
+            namespace_names(params["exempt_namespaces"]),
+            next(iter(namespace_names([params["agents_namespace"]])), "gpu-agents"),
+            params["taint"],
+            read_quotas(params["quotas"] or ()),
+            read_limits("default_quota", params["default_quota"]),
+            params["profiles"],
+            next(iter(namespace_names([params["profile_namespace"]])), ""),
+            Consent.parse(params["disrupt_workloads"], "disrupt_workloads"),
+            Consent.parse(params["restart_drivers"], "restart_drivers"),
+            Consent.parse(params.get("force_eviction"), "force_eviction"),
+            [host_name(name) for name in params["left_out_nodes"] or ()],
+            params["wait_timeout"],
+        )

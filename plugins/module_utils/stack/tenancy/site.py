@@ -1,0 +1,89 @@
+"""What the audit, the guard and the diagnosis all need to know of a cluster."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ...gpu.node import labelled_vendors, offering_of, vendor_of_resource
+from ...gpu.node_labels import NVIDIA_PRESENT
+from ...kube.client import Cluster
+from ...kube.crds import served_versions
+from ...kube.custom_resources import oldest
+from ...kube.kinds import CLUSTER_POLICY, CRD, NODE, Object
+from ...kube.merging import spec_schema
+from ...kube.objects import dig, labels_of, name_of
+from ...kube.version import numbers_of
+from ..olm.installed import GPU_OPERATOR, USUAL_NAMESPACES, Install, gpu_stack, original_csvs
+from .runtime import Runtime
+
+FIRST_WITH_CDI_BY_DEFAULT = (25, 10)
+# Where GPU Operator 1.8 and earlier put their operands.
+OLD_OPERAND_NAMESPACE = "gpu-operator-resources"
+# Only administrators can create these: OpenShift refuses such names in a project request.
+
+
+def serves_vms(node: Object) -> bool:
+    return labels_of(node).get("nvidia.com/gpu.workload.config", "").startswith("vm-")
+
+
+def vendor_of(node: Object) -> str | None:
+    offered = map(vendor_of_resource, offering_of(node).allocatable)
+    marked = ["nvidia"] if labels_of(node).get(NVIDIA_PRESENT) == "true" else []
+    return next(iter([*offered, *labelled_vendors(node), *marked]), None)
+
+
+def cdi_by_default(cluster: Cluster, operator_version: str | None) -> bool:
+    if operator_version:
+        return numbers_of(operator_version) >= FIRST_WITH_CDI_BY_DEFAULT
+    crd = cluster.get(CRD, "clusterpolicies.nvidia.com")
+    version = served_versions(crd).get("v1") if crd else None
+    return dig(version and spec_schema(version), "properties", "cdi", "properties", "enabled", "default") is True
+
+
+@dataclass(frozen=True)
+class Site:
+    policy: Object | None
+    runtime: Runtime
+    cdi_by_default: bool
+    nodes: dict[str, Object]
+    vendors: dict[str, str]  # of the nodes that have a GPU
+    operand_namespace: str
+    stack_namespaces: frozenset[str]
+    stack: dict[str, Install]
+    csvs: list[Object]  # of every operator, without OLM's copies
+
+    @classmethod
+    def read(cls, cluster: Cluster) -> Site:
+        csvs = original_csvs(cluster)
+        stack, policy = gpu_stack(csvs), oldest(cluster.items(CLUSTER_POLICY))
+        nodes = {name_of(node): node for node in cluster.items(NODE)}
+        nvidia = stack.get(GPU_OPERATOR)
+        says_cdi = nvidia is None and dig(policy, "spec", "cdi", "enabled") is True
+        usual_cdi = policy is not None and (says_cdi or cdi_by_default(cluster, nvidia.version if nvidia else None))
+        found = {package: install.namespace for package, install in stack.items()}
+        namespaces = {**USUAL_NAMESPACES, **found}
+        operands = dig(policy, "status", "namespace") or namespaces[GPU_OPERATOR]
+        old = [OLD_OPERAND_NAMESPACE] if nvidia and numbers_of(nvidia.version) < (1, 9) else []
+        return cls(
+            policy,
+            Runtime.read(policy, usual_cdi),
+            usual_cdi,
+            nodes,
+            {name: vendor for name, node in nodes.items() if (vendor := vendor_of(node))},
+            operands,
+            frozenset({operands, *namespaces.values(), *old}),
+            stack,
+            csvs,
+        )
+
+    def nodes_of(self, vendor: str) -> list[str]:
+        return sorted(name for name, own in self.vendors.items() if own == vendor)
+
+    def working(self, vendor: str) -> list[str]:
+        """The vendor's nodes that offer GPUs."""
+        return [name for name in self.nodes_of(vendor) if offering_of(self.nodes[name]).allocatable]
+
+    @property
+    def resources(self) -> list[str]:
+        """The GPU resources on offer."""
+        return sorted({name for node in self.vendors for name in offering_of(self.nodes[node]).allocatable})

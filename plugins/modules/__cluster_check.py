@@ -1,0 +1,93 @@
+#!/usr/bin/python
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: __cluster_check
+short_description: Confirm that the connection leads to the intended OpenShift cluster
+version_added: 0.1.0
+author: The gpufleet.openshift maintainers
+extends_documentation_fragment:
+  - gpufleet.openshift.connection
+  - gpufleet.openshift.cluster
+  - gpufleet.openshift.attributes.info
+description:
+  - Fails if the cluster is not the one named by O(domain) or O(id). With neither, each of O(nodes) must be in the
+    cluster's domain.
+  - Also fails if another Node has the address of one of O(nodes), or if a Node of that name has another address or
+    is part of the control plane.
+options:
+  domain:
+    description: The cluster's domain, which is its API's name without C(api.).
+    type: str
+  id:
+    description: The cluster's id, C(spec.clusterID) of the ClusterVersion.
+    type: str
+  nodes:
+    description: The nodes that are to join.
+    type: list
+    elements: dict
+    default: []
+    suboptions:
+      name:
+        description: The name of the Node.
+        type: str
+        required: true
+      addresses:
+        description: Its IP addresses and further DNS names.
+        type: list
+        elements: str
+        default: []
+      provider:
+        description: What makes its machine. One that is V(manual) may be on the cluster's own platform.
+        type: str
+"""
+
+EXAMPLES = r"""
+- name: This is the production cluster
+  gpufleet.openshift.__cluster_check:
+    domain: ocp4.example.com
+"""
+
+RETURN = r"""
+cluster:
+  description: The cluster that answered.
+  returned: when it is an OpenShift cluster
+  type: dict
+  contains:
+    api: {description: The address that was used., type: str}
+    domain: {description: Its domain., type: str}
+    id: {description: Its id., type: str}
+    version: {description: The last OpenShift release that was completely installed., type: str}
+vendors:
+  description: For those of O(nodes) that have joined, the vendor of the GPUs that their labels show.
+  returned: success
+  type: dict
+obstacles:
+  description:
+    - Why some of O(nodes) that have not joined could not. They do not fail the task.
+    - The causes are a cloud provider, a hosted control plane, and a dual-stack cluster with only one address given.
+  returned: success
+  type: list
+  elements: str
+"""
+
+from ..module_utils.kube.module import ClusterModule
+from ..module_utils.machines.join.approver import EXPECTED_NODE_OPTIONS
+from ..module_utils.machines.join.cluster_check import check_cluster
+
+
+def main(module_type: type[ClusterModule] = ClusterModule) -> None:
+    node_options = {**EXPECTED_NODE_OPTIONS, "provider": {"type": "str"}}
+    module = module_type(
+        {
+            "domain": {"type": "str"},
+            "id": {"type": "str"},
+            "nodes": {"type": "list", "elements": "dict", "default": [], "options": node_options},
+        }
+    )
+    params = module.params
+    module.run_on_cluster(lambda cluster: check_cluster(cluster, params["domain"], params["id"], params["nodes"]))
+
+
+if __name__ == "__main__":
+    main()

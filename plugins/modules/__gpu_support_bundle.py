@@ -1,0 +1,72 @@
+#!/usr/bin/python
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: __gpu_support_bundle
+short_description: Write the diagnosis, with its objects and logs, to an archive
+version_added: 0.1.0
+author: The gpufleet.openshift maintainers
+extends_documentation_fragment:
+  - gpufleet.openshift.connection
+  - gpufleet.openshift.cluster
+  - gpufleet.openshift.catalogue
+  - gpufleet.openshift.attributes
+description:
+  - The archive holds the nodes, the GPU operators' objects and their pods' logs, but no Secret and no MachineConfig.
+  - Keys, tokens, passwords in addresses and the values of most variables are taken out. Read it before you pass it on.
+options:
+  dest:
+    description: The C(.tar.gz) file, which only its owner may read. An earlier bundle is replaced, but no other file.
+    type: path
+    required: true
+  nodes:
+    description: The names of the Nodes, which need not exist. All that show a GPU unless given.
+    type: list
+    elements: str
+    default: []
+"""
+
+EXAMPLES = r"""
+- name: There is a bundle to attach to the ticket
+  gpufleet.openshift.__gpu_support_bundle:
+    dest: /tmp/gpu-1.tar.gz
+    nodes: [gpu-1.ocp4.example.com]
+"""
+
+RETURN = r"""
+path:
+  description: Where it is.
+  returned: success
+  type: str
+findings:
+  description: As from M(gpufleet.openshift.gpu_diagnosis_info).
+  returned: success
+  type: list
+  elements: dict
+nodes:
+  description: Likewise.
+  returned: success
+  type: list
+  elements: dict
+"""
+
+from ..module_utils.gpu.catalogue import CATALOGUE_OPTION
+from ..module_utils.insight.diagnosis.bundle import write_bundle
+from ..module_utils.insight.diagnosis.walk import scene_for
+from ..module_utils.kube.module import ClusterModule
+
+
+def main(module_type: type[ClusterModule] = ClusterModule) -> None:
+    module = module_type(
+        {
+            "dest": {"type": "path", "required": True},
+            "nodes": {"type": "list", "elements": "str", "default": []},
+            "catalogue": CATALOGUE_OPTION,
+        }
+    )
+    params = module.params
+    module.run_on_cluster(lambda cluster: write_bundle(scene_for(cluster, params), params["dest"], module.check_mode))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,81 @@
+#!/usr/bin/python
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: __nfd_config
+short_description: Configure Node Feature Discovery so that the GPU operators see the cards
+version_added: 0.1.0
+author: The gpufleet.openshift maintainers
+extends_documentation_fragment:
+  - gpufleet.openshift.connection
+  - gpufleet.openshift.cluster
+  - gpufleet.openshift.catalogue
+  - gpufleet.openshift.attributes
+  - gpufleet.openshift.operator_config
+description:
+  - Makes the NodeFeatureDiscovery from the operator's example unless there is one. The example's operand image is kept
+    on the releases that need it, and dropped from OpenShift 4.18, where it would freeze NFD across upgrades.
+  - Adds a NodeFeatureRule for AMD cards, and for NVIDIA cards if the settings hide them from the GPU Operator.
+    The settings themselves are left alone. AMD's rule gains the catalogue's device ids, and loses none.
+options:
+  example:
+    description: The NodeFeatureDiscovery among the C(examples) of M(gpufleet.openshift.olm_operator).
+    type: dict
+    default: {}
+  namespace:
+    description: The operator's namespace.
+    type: str
+    default: openshift-nfd
+  vendors:
+    description: Whose cards must be seen.
+    type: list
+    elements: str
+    choices: [nvidia, amd]
+    default: [nvidia]
+"""
+
+EXAMPLES = r"""
+- name: NFD shows NVIDIA and AMD cards
+  gpufleet.openshift.__nfd_config:
+    example: "{{ nfd.examples.NodeFeatureDiscovery }}"
+    vendors: [nvidia, amd]
+"""
+
+RETURN = r"""
+name:
+  description: The NodeFeatureDiscovery, as C(namespace/name).
+  returned: success
+  type: str
+written:
+  description: The objects that were written or, in check mode, would be.
+  returned: success
+  type: list
+  elements: str
+patches:
+  description: For each object that Argo CD or ACM owns and that differs, the merge patch for its source.
+  returned: when there is such an object
+  type: dict
+"""
+
+from ..module_utils.consent import LEFT_OUT_OPTION
+from ..module_utils.gpu.catalogue import CATALOGUE_OPTION
+from ..module_utils.kube.module import ClusterModule
+from ..module_utils.stack.nfd.instance import ensure_instance
+
+
+def main(module_type: type[ClusterModule] = ClusterModule) -> None:
+    module = module_type(
+        {
+            "example": {"type": "dict", "default": {}},
+            "namespace": {"type": "str", "default": "openshift-nfd"},
+            "spec": {"type": "dict", "default": {}},
+            "left_out_nodes": LEFT_OUT_OPTION,
+            "vendors": {"type": "list", "elements": "str", "choices": ["nvidia", "amd"], "default": ["nvidia"]},
+            "catalogue": CATALOGUE_OPTION,
+        }
+    )
+    module.run_on_cluster(lambda cluster: ensure_instance(cluster, module.params, module.check_mode))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,72 @@
+#!/usr/bin/python
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: __node_boot_info
+short_description: Read the boot image and the Ignition config that the cluster has for a new node
+version_added: 0.1.0
+author: The gpufleet.openshift maintainers
+description:
+  - Takes both from the live cluster, since the image of installation day may be too old for what it serves now.
+  - "The result holds the Ignition config, so give the task C(no_log: true). No error message ever holds it."
+extends_documentation_fragment:
+  - gpufleet.openshift.attributes.info
+  - gpufleet.openshift.cluster
+  - gpufleet.openshift.connection
+options:
+  artifact:
+    description: The platform that the image is built for.
+    type: str
+    choices: [qemu, openstack]
+    default: qemu
+  user_data_name:
+    description:
+      - The Secret in C(openshift-machine-api) that holds the Ignition config.
+      - By default C(worker-user-data-managed) or, where that does not exist, C(worker-user-data).
+    type: str
+"""
+
+EXAMPLES = r"""
+- name: What a new worker boots from is known
+  gpufleet.openshift.__node_boot_info:
+  register: boot
+  no_log: true
+"""
+
+RETURN = r"""
+images:
+  description: For each architecture C(architecture), C(location), C(sha256) and C(uncompressed_sha256).
+  returned: success
+  type: list
+  elements: dict
+images_problem:
+  description: Why there is no image. Empty if there is one.
+  returned: success
+  type: str
+ignition:
+  description: The pointer Ignition config, in base64.
+  returned: success
+  type: str
+ignition_secret:
+  description: The Secret that it is from, as C(namespace/name).
+  returned: success
+  type: str
+"""
+
+from ..module_utils.kube.module import ClusterModule
+from ..module_utils.machines.boot_source import read_ignition, read_images
+
+
+def main(module_type: type[ClusterModule] = ClusterModule) -> None:
+    module = module_type(
+        {
+            "artifact": {"type": "str", "choices": ["qemu", "openstack"], "default": "qemu"},
+            "user_data_name": {"type": "str"},
+        }
+    )
+    artifact, secret = module.params["artifact"], (module.params["user_data_name"] or "").strip()
+    module.run_on_cluster(lambda cluster: {**read_images(cluster, artifact), **read_ignition(cluster, secret)})
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,84 @@
+#!/usr/bin/python
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: __nvidia_config
+short_description: Configure the NVIDIA GPU Operator and its drivers
+version_added: 0.1.0
+author: The gpufleet.openshift maintainers
+extends_documentation_fragment:
+  - gpufleet.openshift.connection
+  - gpufleet.openshift.cluster
+  - gpufleet.openshift.catalogue
+  - gpufleet.openshift.attributes
+  - gpufleet.openshift.operator_config
+  - gpufleet.openshift.operator_config.nvidia_driver
+  - gpufleet.openshift.tenancy
+description:
+  - Makes the ClusterPolicy from the operator's example unless there is one, and merges the settings in.
+  - Refuses a driver that does not fit a card, a change that restarts working drivers unless there is consent, and one
+    that a pod or a disruption budget would stop.
+  - Waits until every node has the new driver, and fails if one that it restarts has not. A rerun with consent tries a
+    failed node again.
+options:
+  examples:
+    description: The C(examples) of M(gpufleet.openshift.olm_operator).
+    type: dict
+    default: {}
+  operator_version:
+    description: The operator's version, which decides the driver unless one is pinned.
+    type: str
+"""
+
+EXAMPLES = r"""
+- name: The V100s keep the last driver that knows them
+  gpufleet.openshift.__nvidia_config:
+    examples: "{{ gpu_operator.examples }}"
+    operator_version: "{{ gpu_operator.version }}"
+    driver_classes:
+      - {name: volta, models: [V100], max_branch: 580}
+"""
+
+RETURN = r"""
+restarts:
+  description: The working nodes whose driver restarts.
+  returned: success
+  type: list
+  elements: str
+gpu_pods:
+  description: The pods that this ends.
+  returned: success
+  type: list
+  elements: str
+written:
+  description: The objects that were written or, in check mode, would be.
+  returned: success
+  type: list
+  elements: str
+patches:
+  description: For each object that Argo CD or ACM owns and that differs, the merge patch for its source.
+  returned: when there is such an object
+  type: dict
+"""
+
+from ..module_utils.kube.module import ClusterModule
+from ..module_utils.stack.nvidia.configure import ensure_policy
+from ..module_utils.stack.nvidia.policy import DRIVER_ARGUMENTS
+from ..module_utils.stack.tenancy.operator_writes import TENANCY_OPTION
+
+
+def main(module_type: type[ClusterModule] = ClusterModule) -> None:
+    module = module_type(
+        {
+            "examples": {"type": "dict", "default": {}},
+            "operator_version": {"type": "str"},
+            "spec": {"type": "dict", "default": {}},
+            "tenancy": TENANCY_OPTION,
+            **DRIVER_ARGUMENTS,
+        }
+    )
+    module.run_on_cluster(lambda cluster: ensure_policy(cluster, module.params, module.check_mode))
+
+
+if __name__ == "__main__":
+    main()
