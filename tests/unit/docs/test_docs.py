@@ -30,13 +30,26 @@ def blocks(language):
     ]
 
 
+def options_of(module):
+    """Its own, and those of the fragments that it extends."""
+    pages = [yaml.safe_load(importlib.import_module(f"plugins.modules.{module}").DOCUMENTATION)]
+    for fragment in pages[0].get("extends_documentation_fragment", ()):
+        file, _, part = fragment.removeprefix("gpufleet.openshift.").partition(".")
+        parts = importlib.import_module(f"plugins.doc_fragments.{file}").ModuleDocFragment
+        pages.append(yaml.safe_load(getattr(parts, part.upper() or "DOCUMENTATION")))
+    return {name for page in pages for name in page.get("options", ())}
+
+
 def assert_tasks_fit_their_modules(data):
     for key, arguments in (pair for entry in maps_in(data) for pair in entry.items()):
         if str(key).startswith("gpufleet.openshift."):
-            plugin = importlib.import_module(f"plugins.modules.{key.rpartition('.')[2]}")
-            documented = set(yaml.safe_load(plugin.DOCUMENTATION).get("options", ()))
-            shared = "".join(file.read_text() for file in CHECKOUT.glob("plugins/doc_fragments/*.py"))
-            assert [name for name in arguments or () if name not in documented and f"\n  {name}:" not in shared] == []
+            assert set(arguments or ()) - options_of(key.rpartition(".")[2]) == set(), key
+
+
+def test_an_option_of_a_fragment_fits_only_the_modules_that_extend_it():
+    assert_tasks_fit_their_modules([{"gpufleet.openshift.drain_info": {"kubeconfig": "config"}}])
+    with pytest.raises(AssertionError, match="kubeconfig"):
+        assert_tasks_fit_their_modules([{"gpufleet.openshift.gpu_facts": {"kubeconfig": "config"}}])
 
 
 @pytest.mark.parametrize("text", blocks("yaml"))
@@ -53,7 +66,9 @@ def test_a_yaml_example_is_one_that_the_product_reads(text, tmp_path):
 
 @pytest.mark.parametrize("file", sorted(CHECKOUT.glob("plugins/modules/*.py")), ids=lambda file: file.stem)
 def test_a_modules_examples_fit_its_options(file):
-    assert_tasks_fit_their_modules(yaml.safe_load(importlib.import_module(f"plugins.modules.{file.stem}").EXAMPLES))
+    examples = yaml.safe_load(getattr(importlib.import_module(f"plugins.modules.{file.stem}"), "EXAMPLES", ""))
+    assert examples or file.stem.startswith("__"), "a public module needs examples"
+    assert_tasks_fit_their_modules(examples or [])
 
 
 @pytest.mark.parametrize("text", blocks("sh"))
