@@ -10,6 +10,7 @@ from typing import Any
 from ..errors import GpuFleetError
 from .client import Cluster
 from .crds import served_versions
+from .diffs import object_diff
 from .kinds import CRD, NODE, Kind, Object
 from .merging import merge, merge_patch, mistyped, spec_schema, unknown_keys, without_unknown_keys
 from .objects import MANAGED_BY, full_name, name_of, true_condition
@@ -73,7 +74,7 @@ class Change:
     def diff(self) -> Object:
         shown = self.settings if self.exists else self.after
         before, after = ({key: side[key] for key in shown if key in side} for side in (self.before, self.after))
-        return {"before": before, "after": after, "before_header": str(self), "after_header": str(self)}
+        return object_diff(self.kind, self.item, before if self.exists else None, after)
 
     def __str__(self) -> str:
         return f"{self.kind.name} {full_name(self.item)}"

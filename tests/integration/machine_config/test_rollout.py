@@ -70,7 +70,8 @@ def test_the_plan_works_before_node_and_pool_exist_and_the_new_nodes_reboot_once
     configs = [config("99-a", "1"), config("99-b", "top secret text", kernel_arguments=["iommu=pt"])]
     plan = succeeds(roll(started, *configs, nodes=GPU_NODES, check=True))
     assert (plan["changed"], plan["missing_nodes"], started.writes()) == (True, GPU_NODES, [])
-    assert list(plan["diff"]["after"]) == ["MachineConfig/99-a", "MachineConfig/99-b", "MachineConfigPool/gpu"]
+    shown = [diff["after_header"] for diff in plan["diff"]]
+    assert shown == ["MachineConfig 99-a", "MachineConfig 99-b", "MachineConfigPool gpu"]
     assert plan["rebooted"] == GPU_NODES
     assert "top secret" not in json.dumps(plan)
 

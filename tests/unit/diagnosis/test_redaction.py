@@ -1,6 +1,6 @@
 import pytest
 
-from plugins.module_utils.insight.diagnosis.redaction import Redactor
+from plugins.module_utils.kube.redaction import Redactor
 
 SECRET = "hunter22x"
 

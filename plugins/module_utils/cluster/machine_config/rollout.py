@@ -10,6 +10,7 @@ from typing import Any
 
 from ...errors import GpuFleetError
 from ...kube.client import ApiError, Cluster
+from ...kube.diffs import creation_diff, object_diff
 from ...kube.kinds import MACHINE_CONFIG, MACHINE_CONFIG_POOL, NODE, SECRET, Object
 from ...kube.objects import MANAGED_BY, annotations_of, dig, is_ours, labels_of
 from ...kube.own_namespace import OWN_NAMESPACE, ensure_own_namespace
@@ -60,12 +61,15 @@ def _pool_data(pool: PoolPlan) -> dict[str, Any]:
     }
 
 
-def _diff(plan: Plan) -> dict[str, Any]:
-    before: Object = {f"MachineConfig/{write.name}": outline(write.before) for write in plan.writes if write.before}
-    after: Object = {f"MachineConfig/{write.name}": outline(write.after) for write in plan.writes if write.after}
-    after |= {f"MachineConfigPool/{pool.name}": pool.pool["spec"] for pool in plan.pools if pool.is_new}
-    after |= {f"Node/{name}": {"labels": labels} for name, labels in plan.labels.items()}
-    return {"before": before, "after": after}
+def _diff(plan: Plan) -> list[Object]:
+    return [
+        *(
+            object_diff(MACHINE_CONFIG, MACHINE_CONFIG.new(write.name), outline(write.before), outline(write.after))
+            for write in plan.writes
+        ),
+        *(creation_diff(MACHINE_CONFIG_POOL, pool.pool) for pool in plan.pools if pool.is_new),
+        *(object_diff(NODE, NODE.new(name), {"labels": {}}, {"labels": new}) for name, new in plan.labels.items()),
+    ]
 
 
 def _written(plan: Plan) -> list[str]:

@@ -13,9 +13,9 @@ from ...kube.client import ApiError, Cluster
 from ...kube.kinds import CSV, POD, Kind, Object
 from ...kube.objects import containers_of, dig, full_name, is_ready, name_of
 from ...kube.pod_state import read_log
+from ...kube.redaction import Redactor
 from ...stack.nvidia.labels import opts_out
 from ...stack.tenancy.site import Site, serves_vms
-from .redaction import Redactor
 
 # Enough of an error's text for any rule, and little enough for every pattern to be quick.
 LONGEST_LINE = 2000

@@ -10,6 +10,7 @@ from typing import Any, Callable
 
 from ...errors import GpuFleetError
 from ...kube.client import Cluster
+from ...kube.diffs import creation_diff, deletion_diff, object_diff, step_diff
 from ...kube.kinds import CSV, INSTALL_PLAN, NAMESPACE, OPERATOR_GROUP, SUBSCRIPTION, Kind, Object
 from ...kube.objects import MANAGED_BY, annotations_of, dig, full_name, name_of
 from ...kube.ownership import gitops_owner
@@ -76,6 +77,7 @@ class Operator:
     def __init__(self, cluster: Cluster, wanted: Wanted, check_mode: bool) -> None:
         self._cluster, self._wanted, self._check_mode = cluster, wanted, check_mode
         self._steps: list[str] = []
+        self._diffs: list[Object] = []
         self._backups: list[str] = []
         self._warnings: list[str] = []
 
@@ -92,21 +94,24 @@ class Operator:
             "steps": self._steps,
             "backups": self._backups,
             "warnings": self._warnings,
-            "diff": {"before": "", "after": "".join(f"{step}\n" for step in self._steps)},
+            "diff": self._diffs,
         }
 
-    def _step(self, description: str, action: Callable[[], Any]) -> None:
+    def _step(self, description: str, action: Callable[[], Any], diff: Object | None = None) -> None:
         if not self._check_mode:
             action()
         self._steps.append(description)
+        self._diffs.append(diff or step_diff(description))
 
     def _create(self, kind: Kind, item: Object, detail: str = "") -> None:
         item["metadata"].setdefault("labels", MANAGED_BY)
-        self._step(f"create {kind.name} {full_name(item)}{detail}", lambda: self._cluster.create_if_absent(kind, item))
+        step = f"create {kind.name} {full_name(item)}{detail}"
+        self._step(step, lambda: self._cluster.create_if_absent(kind, item), creation_diff(kind, item))
 
     def _delete(self, kind: Kind, items: Sequence[Object]) -> None:
         for item in items:
-            self._step(f"delete {kind.name} {full_name(item)}", functools.partial(self._cluster.delete, kind, item))
+            delete = functools.partial(self._cluster.delete, kind, item)
+            self._step(f"delete {kind.name} {full_name(item)}", delete, deletion_diff(kind, item))
 
     def _delete_csvs(self, csvs: Sequence[Object]) -> None:
         """OLM's finalizer holds a CSV for a moment, in which a new Subscription would take it for an orphan."""
@@ -197,7 +202,8 @@ class Operator:
             )
         else:
             step = f"make the approval of Subscription {name} manual"
-            self._step(step, lambda: self._cluster.patch(SUBSCRIPTION, subscription, patch))
+            diff = object_diff(SUBSCRIPTION, subscription, subscription["spec"], subscription["spec"] | patch["spec"])
+            self._step(step, lambda: self._cluster.patch(SUBSCRIPTION, subscription, patch), diff)
 
     def _works_already(self, namespace: str) -> bool:
         """A failed upgrade leaves the earlier release running, and that is not ours to delete."""
@@ -262,7 +268,7 @@ class Operator:
         if not self._check_mode:
             return self._await(subscription)
         if subscription["spec"].get("installPlanApproval") == "Manual":
-            self._steps.append(f"approve InstallPlan for {offer.csv}")
+            self._step(f"approve InstallPlan for {offer.csv}", lambda: None)
         return _offered(offer, namespace)
 
     def _forget_replaced(self) -> None:

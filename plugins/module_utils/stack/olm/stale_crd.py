@@ -12,6 +12,7 @@ from typing import Any
 from ...errors import GpuFleetError
 from ...kube.client import ApiError, Cluster
 from ...kube.crds import kind_of, served_versions
+from ...kube.diffs import step_diff
 from ...kube.kinds import CRD, Object
 from ...kube.objects import dig, full_name, name_of
 from ...kube.ownership import gitops_owner
@@ -173,5 +174,5 @@ def clear_stale_versions(cluster: Cluster, params: Mapping[str, Any], check_mode
         "action": repair.action,
         "objects": sorted(map(full_name, repair.objects)),
         "backups": [] if check_mode else apply_repair(cluster, repair, params["backup_dir"], params["wait_timeout"]),
-        "diff": {"before": "", "after": f"{repair}\n"},
+        "diff": [step_diff(str(repair))],
     }

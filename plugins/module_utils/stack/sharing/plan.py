@@ -14,6 +14,7 @@ from ...gpu.models import Model
 from ...gpu.node import card_of, gpu_users_on, labelled_vendors, offering_of
 from ...kube.client import Cluster
 from ...kube.custom_resources import Change, labelling, oldest, plan_change, schema_of
+from ...kube.diffs import step_diff
 from ...kube.kinds import CLUSTER_POLICY, CONFIG_MAP, NODE, NVIDIA_DRIVER, Object
 from ...kube.merging import merge
 from ...kube.objects import MANAGED_BY, dig, full_name, labels_of, name_of
@@ -163,3 +164,14 @@ class SharingPlanner:
             naming = "The first sharing names its ConfigMap in the ClusterPolicy, which restarts every device plugin."
             refuse_if_left_out(served if changes[-1].is_needed else (), self._left_out, naming)
         return changes
+
+    def predicted_diffs(self, goals: Mapping[str, Goal]) -> list[Object]:
+        """In check mode, the changes to a ClusterPolicy and to Nodes that earlier stages are still to create."""
+        diffs = []
+        if not self._policy and not self._plugin.get("name") and any(goal.plugin_key for goal in goals.values()):
+            diffs.append(step_diff(f"set devicePlugin.config.name to {self._map_name} in the new ClusterPolicy"))
+        for name, goal in goals.items():
+            if goal.labels is None and goal.sharing.mode != "none":
+                layout = {MIG_LABEL: goal.sharing.mig_config} if goal.sharing.profile else {}
+                diffs.append(labelling(NODE.new(name), {PLUGIN_LABEL: goal.plugin_key, **layout}).diff)
+        return diffs

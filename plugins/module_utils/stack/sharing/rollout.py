@@ -184,6 +184,7 @@ def share(cluster: Cluster, params: Mapping[str, Any], check_mode: bool) -> dict
         **result,
         "changed": bool(written) or to_come,
         "written": written,
+        "diff": [*result["diff"], *planner.predicted_diffs(goals)],
         "gpu_pods": [full_name(pod) for goal in goals.values() for pod in goal.leaving],
         "rebooted": [name for name, goal in goals.items() if goal.reboots],
         "nodes": node_results(outcomes),

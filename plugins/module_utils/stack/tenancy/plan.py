@@ -10,6 +10,7 @@ from ...consent import refuse_if_left_out
 from ...errors import GpuFleetError
 from ...kube.client import Cluster
 from ...kube.custom_resources import Change, apply_changes, schema_of
+from ...kube.diffs import deletion_diff, step_diff
 from ...kube.kinds import CLUSTER_POLICY, DAEMON_SET, DEVICE_CONFIG, Object
 from ...kube.objects import annotations_of, dig, full_name, is_control_plane, timestamp
 from ...wording import listing
@@ -30,6 +31,7 @@ from .taints import (
     refuse_tainting_every_worker,
     set_taint,
     shut_out,
+    taint_diff,
     toleration_changes,
     toleration_lists,
 )
@@ -102,10 +104,13 @@ class Plan:
             *self.own.changes,
         ]
         result = apply_changes(cluster, changes, check_mode=True)
-        others = [*([LEDGER] if self.records else []), *self._operand_restarts()]
-        others += [f"taint Node {name}" for name in sorted([*self.taints, *self.newcomers])]
-        others += [f"take the taint off Node {name}" for name in self.untaints]
-        others += [f"delete {kind.name} {full_name(item)}" for kind, item in self.own.surplus]
+        steps = [*([LEDGER] if self.records else []), *self._operand_restarts()]
+        others = {step: step_diff(f"write {step}" if step == LEDGER else step) for step in steps}
+        for name in sorted([*self.taints, *self.newcomers]):
+            step, node = f"taint Node {name}", self.site.nodes.get(name)
+            others[step] = taint_diff(node, self.site.vendors[name]) if node else step_diff(step)
+        others |= {f"take the taint off Node {name}": taint_diff(self.site.nodes[name], None) for name in self.untaints}
+        others |= {f"delete {kind.name} {full_name(old)}": deletion_diff(kind, old) for kind, old in self.own.surplus}
         if self.interrupts_requests and self.site.working("nvidia"):
             self.warnings.append(
                 "A GPU pod that starts in the seconds while the container toolkit restarts gets no GPU."
@@ -114,7 +119,7 @@ class Plan:
             "restarts": self._driver_restarts,
             "changed": bool(result["written"] or others),
             "written": [*dict.fromkeys(result["written"]), *others],
-            "diff": [*result["diff"], *({"before": "", "after": f"{line}\n"} for line in others)],
+            "diff": [*result["diff"], *others.values()],
             "warnings": self.warnings,
         }
 

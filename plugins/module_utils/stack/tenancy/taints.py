@@ -9,6 +9,7 @@ from ...cluster.drain.model import Taint, Toleration
 from ...errors import GpuFleetError
 from ...kube.client import Cluster
 from ...kube.custom_resources import Change
+from ...kube.diffs import object_diff
 from ...kube.kinds import CLUSTER_POLICY, DEVICE_CONFIG, NODE, Kind, Object
 from ...kube.merging import APPEND, DELETE
 from ...kube.objects import (
@@ -150,15 +151,19 @@ def shut_out(daemon_sets: Iterable[Object], site: Site, names: Sequence[str]) ->
     ]
 
 
-def set_taint(cluster: Cluster, name: str, vendor: str | None) -> None:
+def _taint_patch(node: Object, vendor: str | None) -> Object:
     """With no vendor, takes the guard's own taint off. Taint and mark change in one write."""
+    ours = (annotations_of(node).get(MARK), "present", "NoSchedule")
+    taints = [t for t in taints_of(node) if (t["key"], t.get("value"), t["effect"]) != ours]
+    return {
+        "metadata": {"annotations": {MARK: TAINTS[vendor]["key"] if vendor else None}},
+        "spec": {"taints": [*taints, *([TAINTS[vendor]] if vendor else [])]},
+    }
 
-    def patch_for(node: Object) -> Object:
-        ours = (annotations_of(node).get(MARK), "present", "NoSchedule")
-        taints = [t for t in taints_of(node) if (t["key"], t.get("value"), t["effect"]) != ours]
-        return {
-            "metadata": {"annotations": {MARK: TAINTS[vendor]["key"] if vendor else None}},
-            "spec": {"taints": [*taints, *([TAINTS[vendor]] if vendor else [])]},
-        }
 
-    cluster.update(NODE, name, None, patch_for)
+def taint_diff(node: Object, vendor: str | None) -> Object:
+    return object_diff(NODE, node, {"taints": taints_of(node)}, _taint_patch(node, vendor)["spec"])
+
+
+def set_taint(cluster: Cluster, name: str, vendor: str | None) -> None:
+    cluster.update(NODE, name, None, lambda node: _taint_patch(node, vendor))

@@ -88,7 +88,8 @@ class Redactor:
             return self.text(value) if isinstance(value, str) else value
         if value.keys() == {"name", "value"}:
             harmless = str(value["name"]).startswith(_HARMLESS_VARIABLES) and not _is_secret_name(value["name"])
-            return {"name": value["name"], "value": self.data(value["value"]) if harmless else HIDDEN}
+            is_switch = value["value"] in ("true", "false")
+            return {"name": value["name"], "value": self.data(value["value"]) if harmless or is_switch else HIDDEN}
         return {
             key: HIDDEN if isinstance(entry, str) and _is_secret_name(key) and key != "secretName" else self.data(entry)
             for key, entry in value.items()
