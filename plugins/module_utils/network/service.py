@@ -13,7 +13,7 @@ from typing import Any, Callable
 from ..errors import GpuFleetError
 from ..programs import find_program
 from .options import Options, given
-from .storage import Reminder, restore, save
+from .storage import Reminder, pending, restore, save
 from .tools import run_tool
 from .workspace import BOM, Workspace
 
@@ -112,22 +112,18 @@ class Deployment:
         if self.service and not resuming:
             self.service.require_running()
         if not self.options.check_mode:
-            result["backups"] = self._deploy(unfinished, resuming)
+            result["backups"] = self._deploy(unfinished)
         return {**result, "changed": True}
 
     def _check(self) -> None:
         if self.checker:
             run_tool(self.checker, os.path.dirname(self.main_file))
 
-    def _deploy(self, unfinished: Reminder, resuming: bool) -> list[str]:
-        if self.service:
-            unfinished.set()
-        try:
-            backups = self._save_checked()
-        except GpuFleetError:
-            if not resuming:
-                unfinished.clear()
-            raise
+    def _deploy(self, unfinished: Reminder) -> list[str]:
+        with pending([unfinished] if self.service else []):
+            backups = save(self.workspace, self.options.backup)
+            with undone_if_rejected(self.workspace):
+                self._check()
         if self.service:
             try:
                 self.service.restart()
@@ -135,12 +131,6 @@ class Deployment:
             except GpuFleetError as error:
                 raise GpuFleetError(f"{error} {self._undo(self.service, unfinished)}", backups=backups) from None
             unfinished.clear()
-        return backups
-
-    def _save_checked(self) -> list[str]:
-        backups = save(self.workspace, self.options.backup)
-        with undone_if_rejected(self.workspace):
-            self._check()
         return backups
 
     def _undo(self, service: Service, unfinished: Reminder) -> str:

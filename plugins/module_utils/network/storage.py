@@ -58,6 +58,18 @@ class Reminder:
         _discard(self.path)
 
 
+@contextlib.contextmanager
+def pending(reminders: Iterable[Reminder]) -> Iterator[None]:
+    """Sets the reminders before an edit. If the edit fails, clears those that an earlier run had not set."""
+    with contextlib.ExitStack() as on_failure:
+        for reminder in reminders:
+            if not reminder.is_set():
+                reminder.set()
+                on_failure.callback(reminder.clear)
+        yield
+        on_failure.pop_all()
+
+
 def _attributes(file: str | int) -> dict[str, bytes]:
     """The SELinux label and the ACL among them. Those that seal the old content are left out."""
     try:

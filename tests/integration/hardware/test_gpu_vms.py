@@ -252,7 +252,8 @@ def test_a_killed_run_is_finished_by_the_next(host, mirror, program, command):
     options = {**published(mirror), "ignition": IGNITION}
     with sabotaged(host, program, command, "kill -9 $PPID"), pytest.raises(AssertionError, match="crashed"):
         call(host, [vm(1)], **options)
-    assert only(call(host, [vm(1)], **options))["ok"]
+    plan, run = (only(call(host, [vm(1)], check=check, **options)) for check in (True, False))
+    assert plan["changed"] and run["ok"] and run["actions"] == plan["actions"]
     (guest,) = host.running_guests()
     assert "120 GiB" in host.sandbox.run(["qemu-img", "info", guest.disk]).stdout and guest.ignition == IGNITION
     assert sorted(file.name for file in host.images.iterdir()) == ["boot-images", "gpu-1.ign", "gpu-1.qcow2"]

@@ -76,6 +76,20 @@ def test_a_run_killed_before_its_reload_is_finished_by_the_next(sandbox):
     assert succeeds(update(bind))["changed"] and bind.query(NODE, "A") == [NODE_IP]
 
 
+def test_a_removal_killed_before_its_reload_is_planned_and_finished_though_the_file_no_longer_shows_it(sandbox):
+    bind = started(Bind(sandbox))
+    succeeds(update(bind))
+    killer = rndc_that(bind, '[ "$1" = reload ] || exec $RNDC "$@"; kill -KILL $PPID')
+    address, pointer = record(value=None, state="absent"), record(NODE_IP, "PTR", None, "absent")
+    with pytest.raises(AssertionError, match="crashed"):
+        update(bind, [address], rndc_command=killer)
+    assert succeeds(update(bind, [address], check=True))["changed"] and bind.query(NODE, "A") == [NODE_IP]
+    # The next run has an edit of its own, in another zone.
+    succeeds(update(bind, [address, pointer]))
+    sandbox.wait_until("named", lambda: not bind.query(NODE, "A"))
+    assert not succeeds(update(bind, [address, pointer], check=True))["changed"]
+
+
 def test_a_serial_that_was_lowered_in_the_file_still_ends_above_the_served_one(sandbox):
     bind = started(Bind(sandbox))
     bind.files()[1].write_text(bind.files()[1].read_text().replace("\t7\t", "\t2\t"))
@@ -134,6 +148,8 @@ def test_a_persons_freeze_is_respected_and_a_killed_runs_is_lifted(sandbox):
     bind.rndc("freeze", site.ZONE)
     assert "someone may be editing it" in failure_of(update(bind)) and is_frozen(bind)
     Reminder(str(bind.files()[0]), "thaw").set()
+    unrelated = [record("gone.example.com", state="absent")]
+    assert succeeds(update(bind, unrelated, check=True))["changed"] and is_frozen(bind)
     succeeds(update(bind))
     assert not is_frozen(bind) and bind.query(NODE, "A") == [NODE_IP]
 

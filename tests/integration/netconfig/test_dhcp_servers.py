@@ -15,10 +15,10 @@ from tests.unit.netconfig.helpers import NODE, NODE_IP, NODE_MAC, both_ways, hos
 SERVERS = {Dhcpd: ("isc", "dhcpd"), Kea: ("kea", "kea-dhcp4"), Dnsmasq: ("dnsmasq", "dnsmasq")}
 
 
-def reserve(server, hosts=None, **more):
+def reserve(server, hosts=None, check=False, **more):
     file_format, service = SERVERS[type(server)]
     arguments = {"path": server.config, "format": file_format, "service": service, "hosts": hosts or [host()]}
-    return run_module("dhcp_hosts", arguments | more, sandbox=server.sandbox)
+    return run_module("dhcp_hosts", arguments | more, check=check, sandbox=server.sandbox)
 
 
 def lease(server, mac=NODE_MAC):
@@ -46,9 +46,9 @@ def test_a_server_that_does_not_stay_up_gets_its_old_file_back(dhcpd):
 def test_a_run_killed_before_its_restart_is_finished_by_the_next(dhcpd):
     with pytest.raises(AssertionError, match="crashed"):
         reserve(dhcpd, restart_command=["sh", "-c", "kill -KILL $PPID"])
-    assert "gpu-1" in dhcpd.config.read_text()
+    assert "gpu-1" in dhcpd.config.read_text() and succeeds(reserve(dhcpd, check=True))["changed"]
     assert succeeds(reserve(dhcpd))["changed"] and lease(dhcpd).ip == NODE_IP
-    assert not succeeds(reserve(dhcpd))["changed"]
+    assert not any(succeeds(reserve(dhcpd, check=check))["changed"] for check in (True, False))
 
 
 def test_a_stopped_server_is_not_started(dhcpd):
@@ -60,7 +60,11 @@ def test_a_stopped_server_is_not_started(dhcpd):
 def test_the_resolver_that_dhcp_hands_out_must_not_call_the_address_otherwise(dhcpd):
     Bind(dhcpd.sandbox).start()
     assert f"calls {site.API} api" in failure_of(reserve(dhcpd, [host(ip=site.API)], ask_dns=True))
-    assert f"has no address for {NODE}" in str(succeeds(reserve(dhcpd, ask_dns=True, service=None))["warnings"])
+    # The plan of a new host is silent, since its records may be planned too. One that changes nothing is not.
+    assert not succeeds(reserve(dhcpd, check=True, ask_dns=True)).get("warnings")
+    for check in (False, True):
+        result = succeeds(reserve(dhcpd, check=check, ask_dns=True, service=None))
+        assert f"has no address for {NODE}" in str(result.get("warnings"))
     dhcpd.sandbox.stop("named")
     assert "is unknown" in str(succeeds(reserve(dhcpd, ask_dns=True, service=None))["warnings"])
 
@@ -87,7 +91,8 @@ def test_dnsmasq_records_that_are_not_served_are_undone(sandbox):
     # Records that are in the files but not served need only the restart.
     succeeds(run_module("dnsmasq_records", arguments | {"restart_command": None}, sandbox=sandbox))
     restart = {"restart_command": "systemctl restart dnsmasq", "wait_timeout": 30}
-    assert succeeds(run_module("dnsmasq_records", arguments | restart, sandbox=sandbox))["changed"]
+    for check in (True, False):
+        assert succeeds(run_module("dnsmasq_records", arguments | restart, check=check, sandbox=sandbox))["changed"]
     assert dnsmasq.query(NODE_IP, "PTR") == [NODE]
 
 
@@ -97,7 +102,8 @@ def test_a_libvirt_network_is_made_whole_both_running_and_saved(sandbox):
     entry = f"<host mac='{NODE_MAC}' name='{NODE}' ip='{NODE_IP}'/>"
     network.virsh("net-update", libvirt_network.NAME, "add", "ip-dhcp-host", entry, "--live")
     arguments = {"uri": libvirt_network.URI, "network": libvirt_network.NAME, "hosts": [host()]}
-    assert succeeds(run_module("libvirt_dhcp_hosts", arguments, sandbox=sandbox))["changed"]
+    for check in (True, False):
+        assert succeeds(run_module("libvirt_dhcp_hosts", arguments, check=check, sandbox=sandbox))["changed"]
     assert [file.read_text().count(NODE_MAC) for file in network.files()] == [1, 1]
     assert "Network not found" in failure_of(
         run_module("libvirt_dhcp_hosts", arguments | {"network": "x"}, sandbox=sandbox)

@@ -67,9 +67,12 @@ def update_hosts(params: dict[str, Any], options: Options) -> dict[str, Any]:
     wishes, service, path = read_wishes(params["hosts"]), Service.of(params), os.path.abspath(params["path"])
     with locked([path], options.lock_timeout):
         config = FORMATS[params["format"]](Workspace(), path)
-        refused, warnings = ask_resolvers(wishes, config.holdings, options) if params["ask_dns"] else ({}, [])
-        plan = make_plan(wishes, config.holdings, options.replace, refused)
+        dns = ask_resolvers(wishes if params["ask_dns"] else [], config.holdings, options.replace)
+        plan = make_plan(wishes, config.holdings, options.replace, dns.refused)
         listed = options.refusals(plan.refused)
         carry_out(plan, config)
-        deployment = Deployment(config.workspace, path, config.checker(), service, options)
-        return {**deployment.run(plan.warnings + warnings), **plan.summary(), "refused": listed}
+        result = Deployment(config.workspace, path, config.checker(), service, options).run(plan.warnings)
+        # Where check mode predicts a change, the missing records may be planned too.
+        is_prediction = options.check_mode and result["changed"]
+        result["warnings"] += dns.unanswered + ([] if is_prediction else dns.missing_records)
+        return {**result, **plan.summary(), "refused": listed}

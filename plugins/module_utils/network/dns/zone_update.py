@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -13,7 +13,7 @@ from ...programs import find_program
 from ..options import Options, given
 from ..service import already_broken, undone_if_rejected
 from ..source import Edit
-from ..storage import locked, replace_files
+from ..storage import Reminder, locked, pending, replace_files
 from ..workspace import Workspace, read_bytes, real_path
 from .bind_tools import CHECKER, BindServer, ZoneStatus, dump
 from .catalog import Catalog, load_file, template_warning, wildcard_warnings
@@ -75,12 +75,11 @@ class ZoneUpdate:
             **draft.plan.summary(),
             "refused": self.options.refusals(draft.plan.refused),
         }
-        if draft.edited:
-            before = self._dumps_before(draft, result["warnings"])
-            if not self.options.check_mode:
-                result["backups"] = self._deploy(draft, before)
-        elif self.server:
-            result["changed"] = self._catch_up(draft, self.server)
+        before = self._dumps_before(draft, result["warnings"]) if draft.edited else {}
+        if self.server and self._catch_up(draft, self.server):
+            result["changed"] = True
+        if draft.edited and not self.options.check_mode:
+            result["backups"] = self._deploy(draft, before)
         return {**result, **self._describe(draft)}
 
     def _describe(self, draft: Draft) -> dict[str, Any]:
@@ -163,12 +162,13 @@ class ZoneUpdate:
         # Serials go first: were this run killed between two files, the next would still see records to add.
         with_serial = {draft.catalog.zone(file).soa.source.path for file in draft.serials}
         paths = sorted(workspace.changed(), key=lambda path: path not in with_serial)
-        backups = replace_files(
-            {path: workspace.content(path) for path in paths}, workspace.originals, self.options.backup
-        )
-        if before:
-            with undone_if_rejected(workspace):
-                draft.require_only_intended(before)
+        contents = {path: workspace.content(path) for path in paths}
+        # A removed record leaves no trace in the file, so nothing else would show that its reload is still due.
+        with pending(Reminder(file.path, "reload") for file in draft.edited if self.server):
+            backups = replace_files(contents, workspace.originals, self.options.backup)
+            if before:
+                with undone_if_rejected(workspace):
+                    draft.require_only_intended(before)
         if self.server:
             try:
                 self._load_into_server(draft.serials, self.server)
@@ -177,22 +177,32 @@ class ZoneUpdate:
                 raise GpuFleetError(f"{error} {self._undo(draft, self.server)}", backups=backups) from None
         return backups
 
-    def _load_into_server(self, files: Iterable[ZoneFile], server: BindServer) -> None:
+    def _load_into_server(self, files: Collection[ZoneFile], server: BindServer) -> None:
         self._thaw(self._frozen)
+        self._reload(files, server)
+
+    def _reload(self, files: Collection[ZoneFile], server: BindServer) -> None:
         for file in files:
             if not self._is_dynamic(file):
                 server.reload(file)
+        for file in files:
+            Reminder(file.path, "reload").clear()
 
     def _catch_up(self, draft: Draft, server: BindServer) -> bool:
         """Reloads zones whose files are right but not served, as after a run that was killed."""
-        self._thaw(self._frozen)
-        stale = [wish for wish in draft.plan.expected if server.name_server.mismatch(wish, authoritative=True)]
-        if stale and not self.options.check_mode:
-            paths = {path for wish in stale for path in draft.catalog.zone(draft.catalog.file_of(wish.name)).files}
-            readers = [reader for path in sorted(paths) for reader in draft.catalog.readers_of(path)]
-            self._load_into_server(dict.fromkeys(readers), server)
+        if not draft.edited:
+            self._thaw(self._frozen)
+        catalog = draft.catalog
+        unedited = [wish for wish in draft.plan.expected if catalog.file_of(wish.name) not in draft.serials]
+        stale = [wish for wish in unedited if server.name_server.mismatch(wish, authoritative=True)]
+        behind = [catalog.file_of(wish.name) for wish in stale]
+        behind += [file for file in self.files if not file.obstacle and Reminder(file.path, "reload").is_set()]
+        if behind and not self.options.check_mode:
+            paths = {path for file in behind for path in catalog.zone(file).files}
+            readers = [reader for path in sorted(paths) for reader in catalog.readers_of(path)]
+            self._reload([file for file in dict.fromkeys([*behind, *readers]) if file not in draft.serials], server)
             server.name_server.confirm(stale, authoritative=True)
-        return bool(stale)
+        return bool(behind)
 
     def _undo(self, draft: Draft, server: BindServer) -> str:
         """Secondaries may have the edited zone already, so the old records return under a higher serial."""
