@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from hypothesis import settings
 
@@ -5,6 +7,8 @@ from lab.openshift import OpenShift
 from lab.sandbox import Sandbox
 
 pytest.register_assert_rewrite("tests.support")
+# Container images often set this, and then each module and stand-in that a test starts is compiled again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=100)
 settings.load_profile("seeded")

@@ -12,25 +12,29 @@ import yaml
 
 from lab import paths
 from lab.ansible_env import ansible_environment
+from tests.support.module_server import run_forked
+
+MODULE_SECONDS = 600
 
 
 def run_module(name, arguments, *, check=False, diff=False, cluster=None, sandbox=None, env=None, python=None):
     """The module's result. `cluster` supplies the kubeconfig; with `sandbox` the module runs inside that."""
     arguments = {**arguments, "_ansible_check_mode": check, "_ansible_diff": diff}
-    environment = ansible_environment(cluster and cluster.kubeconfig) | {"PYTHONPATH": str(paths.CHECKOUT)}
+    environment = (
+        ansible_environment(cluster and cluster.kubeconfig) | {"PYTHONPATH": str(paths.CHECKOUT)} | (env or {})
+    )
     with tempfile.NamedTemporaryFile("w", suffix=".json") as file:
         json.dump({"ANSIBLE_MODULE_ARGS": arguments}, file, default=str)
         file.flush()
-        command = [python or sys.executable, "-m", f"plugins.modules.{name}", file.name]
-        done = subprocess.run(
-            sandbox.inside(command) if sandbox else command,
-            env=environment | (env or {}),
-            capture_output=True,
-            text=True,
-            timeout=600,
-        )
-    assert done.stdout.strip(), f"{name} crashed:\n{done.stderr}"
-    return json.loads(done.stdout)
+        if sandbox or python:
+            command = [python or sys.executable, "-m", f"plugins.modules.{name}", file.name]
+            command = sandbox.inside(command) if sandbox else command
+            done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=MODULE_SECONDS)
+            output, errors = done.stdout, done.stderr
+        else:
+            output, errors = run_forked(f"plugins.modules.{name}", file.name, environment, MODULE_SECONDS)
+    assert output.strip(), f"{name} crashed or ran out of time:\n{errors}"
+    return json.loads(output)
 
 
 def succeeds(result):
