@@ -12,9 +12,8 @@ from typing import Any
 
 from ..module_utils.addresses import host_address, host_name, mac_address
 from ..module_utils.errors import GpuFleetError
-from ..module_utils.gpu.catalogue import Catalogue, vendor_name
+from ..module_utils.gpu.catalogue import SHIPPED_MODELS, Catalogue, vendor_name
 from ..module_utils.gpu.gpu_request import parse_gpu_request
-from ..module_utils.gpu.node import SHIPPED_MODELS
 from ..module_utils.gpu.node_labels import VENDORS
 from ..module_utils.stack.recipes.accelerators import intent_named
 

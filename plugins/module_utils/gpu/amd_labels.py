@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 
-from .label_reader import ALL_UNITS, LabelReader, NodeGpus
+from .label_reader import LabelReader
 from .models import VENDOR_IDS
+from .node import ALL_UNITS, GpuNode
 
 # Older labellers, and any on a node with several sizes, put the size in the key and a count in the value.
 _SIZE = re.compile(r"(?:beta\.)?amd\.com/gpu\.vram\.([0-9]+[GM])")
@@ -13,8 +14,8 @@ _COUNT = re.compile(r"(?:beta\.)?amd\.com/gpu\.device-id\.([0-9a-f]{4})")
 
 
 class AmdReader(LabelReader):
-    def read(self) -> NodeGpus:
-        gpus = NodeGpus("amd", product=self.labels.get("amd.com/gpu.product-name") or None)
+    def fill(self, gpus: GpuNode) -> None:
+        gpus.product = self.labels.get("amd.com/gpu.product-name") or None
         counts = {match[1]: self.number(match[0]) for match in map(_COUNT.fullmatch, self.labels) if match}
         device_id = self.labels.get("amd.com/gpu.device-id", min(counts, default="")).lower().removeprefix("0x")
         card = (
@@ -23,7 +24,7 @@ class AmdReader(LabelReader):
             or self.pci_model
         )
         gpus.model = re.sub(r"^AMD_(Instinct_)?", "", gpus.product or "") or None
-        gpus.name_after(card)
+        gpus.set_card(card)
         gpus.driver_version = self.labels.get("amd.com/gpu.driver-version") or None
         gpus.memory_mib = self._memory_mib()
         whole = card and card.memory_mib and gpus.memory_mib and gpus.memory_mib > 0.9 * card.memory_mib
@@ -37,12 +38,11 @@ class AmdReader(LabelReader):
         # The sizes count each partition of a card. The same counts stand with and without `beta.`.
         by_size = {match[1]: self.number(match[0]) or 0 for match in map(_SIZE.fullmatch, self.labels) if match}
         if due := max(sum(by_size.values()), gpus.physical_count or 0):
-            gpus.units_due = {ALL_UNITS: due}
+            gpus.expected_units = {ALL_UNITS: due}
         if partitioned and not whole:
             gpus.memory_mib = card.memory_mib if card else None
         if len(counts) > 1:
             self.warnings.append(f"it has cards of several models ({', '.join(sorted(counts))}), and one is shown")
-        return gpus
 
     def _memory_mib(self) -> int | None:
         sizes = {match[1] for match in map(_SIZE.fullmatch, self.labels) if match}

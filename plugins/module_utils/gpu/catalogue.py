@@ -129,6 +129,16 @@ class Catalogue:
             return [exact]
         return [model for model in self.models if answers_to(model, typed) and self.by_name(model.name) is model]
 
+    def best_fit(self, typed: str | None) -> Model | None:
+        return next(iter(self.fitting(typed or "")), None)
+
+    def vendor_of_model(self, typed: str) -> str | None:
+        """PCI ids, as in `1002:74a1`, tell the vendor even of a model that is not listed."""
+        if known := self.best_fit(typed):
+            return known.vendor
+        by_ids = re.fullmatch("([0-9a-f]{4}):[0-9a-f]{4}", typed.strip().lower())
+        return vendor_name(by_ids[1]) if by_ids else None
+
     def device_ids(self, vendor: str) -> list[str]:
         return sorted({each for model in self.models if model.vendor == vendor for each in model.device_ids})
 
@@ -136,3 +146,6 @@ class Catalogue:
         if any((model.vendor_id, model.device_id) == (vendor_id, device_id) for model in self._own):
             return True
         return is_gpu_class(vendor_id, pci_class) and (vendor_id, device_id) not in SERVER_VIDEO_IDS
+
+
+SHIPPED_MODELS = Catalogue()

@@ -4,38 +4,29 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict
 from typing import Any
 
 from ..kube.client import Cluster
 from ..kube.kinds import NODE, POD, Object
-from ..kube.objects import dig, is_cordoned, is_ready, labels_of, name_of
-from ..kube.quantities import amounts
 from ..kube.selectors import UNFINISHED
 from .catalogue import Catalogue, words
-from .node import gpu_requests
-from .node_labels import is_gpu_resource, read_node_gpus
+from .node import GpuNode
+from .node_reader import read_gpu_node
+from .pods import gpu_requests
 
 # Up to this many, a list of each node's pods is less to read than a list of all pods.
 FEW_NODES = 10
+REPORTED_FIELDS = (
+    *("name", "vendor", "model", "product", "system", "family", "physical_count", "memory_mib"),
+    *("sharing", "replicas", "slices", "driver_version", "warnings", "ready", "schedulable"),
+)
 
 
-def describe(node: Object, catalogue: Catalogue, systems: Mapping[str, str]) -> dict[str, Any] | None:
-    """`systems` overrides the system id by node name or by model."""
-    offered = dig(node, "status", "allocatable", default={})
-    allocatable = amounts({name: quantity for name, quantity in offered.items() if is_gpu_resource(name)})
-    gpus = read_node_gpus(labels_of(node), allocatable, catalogue)
-    if gpus is None:
-        return None
-    by_model = (system for key, system in systems.items() if gpus.model and words(key) == words(gpus.model))
-    gpus.system = systems.get(name_of(node)) or next(by_model, None) or gpus.system
-    return {
-        "name": name_of(node),
-        **{key: value for key, value in asdict(gpus).items() if key != "units_due"},
-        "ready": is_ready(node),
-        "schedulable": not is_cordoned(node),
-        "allocatable": allocatable,
-    }
+def describe(node: GpuNode, systems: Mapping[str, str]) -> dict[str, Any]:
+    """The node as `gpu_cluster_info` returns it. `systems` overrides the system id by node name or by model."""
+    by_model = (system for key, system in systems.items() if node.model and words(key) == words(node.model))
+    system = systems.get(node.name) or next(by_model, None) or node.system
+    return {**{key: getattr(node, key) for key in REPORTED_FIELDS}, "system": system, "allocatable": node.advertised}
 
 
 def _pods_on(cluster: Cluster, names: Sequence[str]) -> Iterator[Object]:
@@ -73,8 +64,8 @@ def gpu_nodes(cluster: Cluster, params: Mapping[str, Any]) -> Iterator[tuple[Obj
     catalogue = Catalogue(params["catalogue"])
     systems = {str(key).strip(): str(system).strip() for key, system in (params["systems"] or {}).items() if system}
     for node in cluster.items(NODE, labelSelector=(params["label_selector"] or "").strip() or None):
-        if described := describe(node, catalogue, systems):
-            yield node, described
+        if (gpus := read_gpu_node(node, catalogue)).vendor:
+            yield node, describe(gpus, systems)
 
 
 def report(cluster: Cluster, params: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,43 +1,15 @@
-"""What the readers of each vendor's node labels start from, and what they find."""
+"""What the readers of each vendor's node labels start from."""
 
 from __future__ import annotations
 
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from .catalogue import Catalogue
 from .models import Model
-
-# In place of a resource's name, where the labels do not tell which one it is.
-ALL_UNITS = "GPUs"
-
-
-@dataclass
-class NodeGpus:
-    """None is unknown. `slices` counts MIG instances by profile; `memory_mib` is that of one whole card.
-
-    `units_due` is what the node offers, by resource, when every device in its labels is healthy.
-    """
-
-    vendor: str
-    model: str | None = None
-    product: str | None = None
-    system: str | None = None
-    family: str | None = None
-    physical_count: int | None = None
-    memory_mib: int | None = None
-    sharing: str = "none"
-    replicas: int = 1
-    slices: dict[str, int] = field(default_factory=dict)
-    driver_version: str | None = None
-    units_due: dict[str, int] = field(default_factory=dict)
-    warnings: list[str] = field(default_factory=list)
-
-    def name_after(self, model: Model | None) -> None:
-        if model:
-            self.model, self.system, self.family = model.name, model.system, model.family or self.family
+from .node import GpuNode
 
 
 @dataclass
@@ -48,10 +20,10 @@ class LabelReader(ABC):
     units: Mapping[str, int]
     pci_model: Model | None
     catalogue: Catalogue
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[str]
 
     @abstractmethod
-    def read(self) -> NodeGpus: ...
+    def fill(self, gpus: GpuNode) -> None: ...
 
     def number(self, label: str) -> int | None:
         value = self.labels.get(label)

@@ -1,96 +1,74 @@
-"""What a Node says about its GPUs, and which pods use them."""
+"""A Node's GPUs as the cluster shows them. `node_reader.read_gpu_node` makes one."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
-from ..kube.client import Cluster
-from ..kube.kinds import POD, Object
-from ..kube.objects import dig, labels_of
-from ..kube.quantities import amounts, has_finished, pod_requests
-from .catalogue import Catalogue
-from .label_reader import ALL_UNITS, NodeGpus
 from .models import Model
-from .node_labels import AMD_RULE_LABELS, NFD, is_gpu_resource, read_node_gpus
 
-# The vendors' operators know no other spellings.
-OPERATOR_LABELS = {
-    "nvidia": tuple(f"{NFD}pci-{device}.present" for device in ("10de", "0302_10de", "0300_10de")),
-    "amd": AMD_RULE_LABELS,
-}
-SHIPPED_MODELS = Catalogue()
+# In place of a resource's name, where the labels do not tell which one it is.
+ALL_UNITS = "GPUs"
 
 
-@dataclass(frozen=True)
-class Offering:
-    """None is unknown. `divided`: the allocatable resources are parts or shares of cards.
+@dataclass
+class GpuNode:
+    """None is unknown, and a node without a GPU has no vendor."""
 
-    `shortfall` says what the node has and does not offer, and is empty if it offers all.
-    """
+    name: str
+    vendor: str | None = None
+    ready: bool = False
+    schedulable: bool = False
+    # By GPU resource. The kubelet keeps a resource at 0 after its device plugin has gone.
+    advertised: dict[str, int] = field(default_factory=dict)
+    capacity: dict[str, int] = field(default_factory=dict)
+    # What the node offers, by resource, when every device in its labels is healthy.
+    expected_units: dict[str, int] = field(default_factory=dict)
+    card: Model | None = None  # the catalogue's entry
+    model: str | None = None
+    product: str | None = None
+    system: str | None = None
+    family: str | None = None
+    physical_count: int | None = None
+    memory_mib: int | None = None  # of one whole card
+    sharing: str = "none"
+    replicas: int = 1
+    slices: dict[str, int] = field(default_factory=dict)  # MIG instances by profile
+    driver_version: str | None = None
+    warnings: list[str] = field(default_factory=list)
 
-    vendor: str | None
-    product: str | None
-    cards: int | None
-    driver: str | None
-    divided: bool
-    allocatable: dict[str, int]
-    shortfall: str = ""
+    def set_card(self, card: Model | None) -> None:
+        if card:
+            self.card, self.model, self.system, self.family = card, card.name, card.system, card.family or self.family
 
-    def as_data(self) -> dict[str, object]:
-        return {key: value for key, value in asdict(self).items() if key not in ("divided", "shortfall")}
+    @property
+    def allocatable(self) -> dict[str, int]:
+        """The resources that a pod can get now."""
+        return {name: count for name, count in self.advertised.items() if count}
 
+    @property
+    def is_divided(self) -> bool:
+        """Whether those are parts or shares of cards."""
+        return self.sharing != "none" or bool(self.allocatable.keys() - {f"{self.vendor}.com/gpu"})
 
-def nfd_features(node: Object) -> list[str]:
-    """Its labels from NFD, without their prefix."""
-    return sorted(label.removeprefix(NFD) for label in labels_of(node) if label.startswith(NFD))
+    @property
+    def shortfall(self) -> str:
+        """What the node has and does not offer. Empty if it offers all.
 
+        A device that the plugin finds unhealthy stays in the capacity; one that it never found shows only in labels.
+        """
+        counts = [(name, count, self.capacity.get(name, 0)) for name, count in self.allocatable.items()]
+        for name, expected in self.expected_units.items():
+            units = (n for own, n in self.allocatable.items() if name in (own.removesuffix(".shared"), ALL_UNITS))
+            counts.append((name, sum(units), expected))
+        return next((f"{has} of its {due} {name} are allocatable" for name, has, due in counts if has < due), "")
 
-def labelled_vendors(node: Object) -> list[str]:
-    return [vendor for vendor, labels in OPERATOR_LABELS.items() if "true" in map(labels_of(node).get, labels)]
-
-
-def _shortfall(gpus: NodeGpus, allocatable: Mapping[str, int], capacity: Mapping[str, int]) -> str:
-    """A device that the plugin finds unhealthy stays in the capacity; one that it never found shows only in labels."""
-    counts = [(name, count, capacity.get(name, 0)) for name, count in allocatable.items()]
-    for name, due in gpus.units_due.items():
-        offered = sum(count for own, count in allocatable.items() if name in (own.removesuffix(".shared"), ALL_UNITS))
-        counts.append((name, offered, due))
-    return next(
-        (f"{offered} of its {due} {name} are allocatable" for name, offered, due in counts if offered < due), ""
-    )
-
-
-def offering_of(node: Object, catalogue: Catalogue = SHIPPED_MODELS) -> Offering:
-    """The catalogue matters only to `cards`, and only where they are divided."""
-    offered = amounts(dig(node, "status", "allocatable"))
-    allocatable = {name: count for name, count in offered.items() if count and is_gpu_resource(name)}
-    gpus = read_node_gpus(labels_of(node), allocatable, catalogue)
-    if gpus is None:
-        return Offering(None, None, None, None, False, allocatable)
-    divided = gpus.sharing != "none" or bool(allocatable.keys() - {f"{gpus.vendor}.com/gpu"})
-    shortfall = _shortfall(gpus, allocatable, amounts(dig(node, "status", "capacity")))
-    return Offering(
-        gpus.vendor, gpus.product, gpus.physical_count, gpus.driver_version, divided, allocatable, shortfall
-    )
-
-
-def card_of(catalogue: Catalogue, node: Object | None, named: str | None = None) -> Model | None:
-    """The model that the node's labels show or, before there are any, the one that the inventory names."""
-    gpus = read_node_gpus(labels_of(node), {}, catalogue) if node else None
-    if gpus and gpus.model and (seen := catalogue.by_name(gpus.model)):
-        return seen
-    return next(iter(catalogue.fitting(named or "")), None)
-
-
-def vendor_of_resource(resource: str) -> str:
-    return resource.partition(".")[0]
-
-
-def gpu_requests(pod: Object) -> dict[str, int]:
-    return {name: count for name, count in pod_requests(pod).items() if count and is_gpu_resource(name)}
-
-
-def gpu_users_on(cluster: Cluster, node: str) -> list[Object]:
-    pods = cluster.items(POD, fieldSelector=f"spec.nodeName={node}")
-    return [pod for pod in pods if not has_finished(pod) and gpu_requests(pod)]
+    def summary(self) -> dict[str, Any]:
+        """Proofs store this on the Node, so a change to it makes every node's test run again."""
+        return {
+            "vendor": self.vendor,
+            "product": self.product,
+            "cards": self.physical_count,
+            "driver": self.driver_version,
+            "allocatable": self.allocatable,
+        }

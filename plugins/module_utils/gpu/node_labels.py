@@ -1,20 +1,25 @@
-"""The labels and resources that show a GPU on a node, and whose it is. That vendor's reader tells the rest."""
+"""The labels and resources that show a GPU on a node."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 
-from .amd_labels import AmdReader
-from .catalogue import Catalogue
-from .label_reader import NodeGpus
+from ..kube.kinds import Object
+from ..kube.objects import labels_of
+from .catalogue import SHIPPED_MODELS, Catalogue
 from .models import GPU_CLASSES, NVSWITCH_IDS, VENDOR_IDS, Model
-from .nvidia_labels import NvidiaReader
 
 NFD = "feature.node.kubernetes.io/"
 NVIDIA_PRESENT = "nvidia.com/gpu.present"
 AMD_RULE_LABELS = (f"{NFD}amd-gpu", f"{NFD}amd-vgpu")
 VENDORS = ("nvidia", "amd")
+# The vendors' operators know no other spellings.
+OPERATOR_LABELS = {
+    "nvidia": tuple(f"{NFD}pci-{device}.present" for device in ("10de", "0302_10de", "0300_10de")),
+    "amd": AMD_RULE_LABELS,
+}
 # Both vendors also advertise NICs under their domains.
 _RESOURCES = {
     "nvidia": re.compile(r"nvidia\.com/(gpu(\.shared)?|mig-.+)"),
@@ -35,11 +40,35 @@ def presence_labels(vendor: str) -> list[str]:
     return [*(f"{NFD}pci-{spelling}.present" for spelling in fields), *derived]
 
 
-class _Node:
-    def __init__(self, labels: Mapping[str, str], allocatable: Mapping[str, int], catalogue: Catalogue) -> None:
-        self.labels = labels
-        self.allocatable = allocatable
-        self.catalogue = catalogue
+def vendor_of_resource(resource: str) -> str:
+    return resource.partition(".")[0]
+
+
+def nfd_features(node: Object) -> list[str]:
+    """Its labels from NFD, without their prefix."""
+    return sorted(label.removeprefix(NFD) for label in labels_of(node) if label.startswith(NFD))
+
+
+def labelled_vendors(node: Object) -> list[str]:
+    """The vendors whose operators take the node for one of theirs."""
+    return [vendor for vendor, labels in OPERATOR_LABELS.items() if "true" in map(labels_of(node).get, labels)]
+
+
+def possible_gpu_labels(node: Object, is_expected: bool, catalogue: Catalogue = SHIPPED_MODELS) -> list[str]:
+    """NFD's PCI labels that may show a GPU, also those that name no vendor or that no operator knows.
+
+    AMD's may be a Radeon on the board, so unless a GPU is expected there they count only in a GPU's class or by id.
+    """
+    nvidia, amd = VENDOR_IDS["nvidia"], VENDOR_IDS["amd"]
+    instinct = [f"0380_{amd}", f"1200_{amd}", *(f"{amd}_{each}" for each in catalogue.device_ids("amd"))]
+    marks = (nvidia, "pci-0302.", *([amd] if is_expected else instinct))
+    return [label for label in nfd_features(node) if label.startswith("pci-") and any(mark in label for mark in marks)]
+
+
+@dataclass(frozen=True)
+class GpuLabels:
+    labels: Mapping[str, str]
+    catalogue: Catalogue
 
     def pci_labels(self) -> Iterator[list[str]]:
         """NFD joins the fields that it is configured with, in the order class, vendor, device."""
@@ -61,21 +90,18 @@ class _Node:
         is_switch = vendor_id == VENDOR_IDS["nvidia"] and device_id in NVSWITCH_IDS
         return not is_switch and self.catalogue.is_gpu(vendor_id, device_id, "0302")
 
-    def model_by_pci_label(self, vendor: str) -> Model | None:
+    def pci_model(self, vendor: str) -> Model | None:
         ids = (fields[0] for fields in self.pci_devices(vendor) if fields)
         models = {self.catalogue.by_pci_id(VENDOR_IDS[vendor], device_id) for device_id in ids} - {None}
         return models.pop() if len(models) == 1 else None
 
-    def units(self, vendor: str) -> dict[str, int]:
-        return {name: n for name, n in self.allocatable.items() if n and _RESOURCES[vendor].fullmatch(name)}
-
-    def has(self, vendor: str) -> bool:
+    def show_gpu(self, vendor: str, is_offered: bool) -> bool:
         if self.pci_devices(vendor) or (vendor == "amd" and "true" in map(self.labels.get, AMD_RULE_LABELS)):
             return True
         # The vendor's labels outlive a card that was taken out. Without NFD they are all that there is.
         if vendor == "nvidia" and self.labels.get(NVIDIA_PRESENT) == "false":
             return False
-        if self.units(vendor):
+        if is_offered:
             return True
         nfd_would_show_it = any(label.startswith(NFD) for label in self.labels) and not any(
             len(fields) == 1 and fields[0] in GPU_CLASSES for fields in self.pci_labels()
@@ -85,20 +111,3 @@ class _Node:
         if vendor == "nvidia":
             return self.labels.get(NVIDIA_PRESENT) == "true" or "nvidia.com/gpu.product" in self.labels
         return any(label.removeprefix("beta.").startswith("amd.com/gpu.device-id") for label in self.labels)
-
-
-def read_node_gpus(labels: Mapping[str, str], allocatable: Mapping[str, int], catalogue: Catalogue) -> NodeGpus | None:
-    """None for a node without a GPU."""
-    node = _Node(labels, allocatable, catalogue)
-    vendors = [vendor for vendor in VENDORS if node.has(vendor)]
-    if not vendors:
-        return None
-    # Of two vendors, the one whose cards pods can use: the other may be an integrated GPU.
-    vendor = max(vendors, key=lambda name: bool(node.units(name)))
-    reader_class = NvidiaReader if vendor == "nvidia" else AmdReader
-    reader = reader_class(labels, node.units(vendor), node.model_by_pci_label(vendor), catalogue)
-    gpus = reader.read()
-    gpus.warnings = reader.warnings
-    if len(vendors) > 1:
-        gpus.warnings.append(f"it has GPUs of both vendors, and only its {vendor} ones are described")
-    return gpus

@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import re
 
-from .label_reader import LabelReader, NodeGpus
+from .label_reader import LabelReader
 from .models import Model
+from .node import GpuNode
 
 _PRODUCT = re.compile(r"(?P<card>.*?)(?:-MIG-(?P<profile>.+?))?(?P<shared>-SHARED)?")
 _MIG_COUNT = re.compile(r"nvidia\.com/mig-(.+)\.count")
@@ -26,35 +27,34 @@ def mig_slices_per_card(profile: str, card: Model | None) -> int | None:
 
 
 class NvidiaReader(LabelReader):
-    def read(self) -> NodeGpus:
-        gpus = NodeGpus("nvidia", product=self.labels.get("nvidia.com/gpu.product") or None)
+    def fill(self, gpus: GpuNode) -> None:
+        gpus.product = self.labels.get("nvidia.com/gpu.product") or None
         product = _PRODUCT.fullmatch(gpus.product or "")
         assert product
         card = self.catalogue.by_name(product["card"]) if product["card"] else self.pci_model
         gpus.model = re.sub(r"^(NVIDIA|Tesla)-", "", product["card"]) or None
         family = self.labels.get("nvidia.com/gpu.family")
         gpus.family = None if family in ("", "undefined") else family
-        gpus.name_after(card)
+        gpus.set_card(card)
         gpus.driver_version = self._driver_version()
         count, memory, replicas = (self.number(f"nvidia.com/gpu.{name}") for name in ("count", "memory", "replicas"))
         gpus.replicas = replicas or 1
         gpus.slices = {m[1]: n for m in map(_MIG_COUNT.fullmatch, self.labels) if m and (n := self.number(m[0]))}
         # Under the MIG strategy `single`, too, the count label is that of the devices that pods can ask for.
-        gpus.units_due = {"nvidia.com/gpu": count * gpus.replicas} if count else {}
+        gpus.expected_units = {"nvidia.com/gpu": count * gpus.replicas} if count else {}
         if product["profile"]:
             self._read_single_mig(gpus, product["profile"], count, card)
-            return gpus
+            return
         gpus.physical_count, gpus.memory_mib = count or None, memory or None
         all_in_mig_mode = replicas == 0 and self.labels.get("nvidia.com/mig.strategy") == "mixed"
         if gpus.slices or all_in_mig_mode or any("/mig-" in name for name in self.units):
             gpus.sharing = "mig"
             shares = {profile: self.number(f"nvidia.com/mig-{profile}.replicas") or 1 for profile in gpus.slices}
             gpus.replicas = max([gpus.replicas, *shares.values()])
-            gpus.units_due = {f"nvidia.com/mig-{profile}": n * shares[profile] for profile, n in gpus.slices.items()}
+            gpus.expected_units = {f"nvidia.com/mig-{name}": n * shares[name] for name, n in gpus.slices.items()}
         else:
             gpus.sharing = self._sharing_strategy(bool(product["shared"]) or gpus.replicas > 1)
             self._count_other_models(gpus)
-        return gpus
 
     def _driver_version(self) -> str | None:
         parts = (self.labels.get(f"nvidia.com/cuda.driver.{part}") for part in ("major", "minor", "rev"))
@@ -71,7 +71,7 @@ class NvidiaReader(LabelReader):
         # Releases without the strategy label had only time-slicing.
         return "mps" if self.labels.get("nvidia.com/mps.capable") == "true" else "time-slicing"
 
-    def _read_single_mig(self, gpus: NodeGpus, profile: str, slices: int | None, card: Model | None) -> None:
+    def _read_single_mig(self, gpus: GpuNode, profile: str, slices: int | None, card: Model | None) -> None:
         """Here the count and memory labels are those of slices."""
         gpus.sharing, gpus.memory_mib = "mig", card.memory_mib if card else None
         if profile == "INVALID":
@@ -87,7 +87,7 @@ class NvidiaReader(LabelReader):
             elif per_card and (filled or per_card == 1) and slices % per_card == 0:
                 gpus.physical_count = slices // per_card
 
-    def _count_other_models(self, gpus: NodeGpus) -> None:
+    def _count_other_models(self, gpus: GpuNode) -> None:
         """With several models in a node the labels describe one, and only the resources count them all."""
         units = sum(self.units.values())
         if not gpus.physical_count or units <= gpus.physical_count * gpus.replicas:

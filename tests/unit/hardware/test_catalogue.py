@@ -7,7 +7,7 @@ from plugins.module_utils.errors import GpuFleetError
 from plugins.module_utils.gpu.cards import find_cards
 from plugins.module_utils.gpu.catalogue import Catalogue, answers_to
 from plugins.module_utils.gpu.models import MODELS
-from plugins.module_utils.gpu.node_labels import read_node_gpus
+from plugins.module_utils.gpu.node_reader import read_gpu_node
 from plugins.module_utils.gpu.pci import read_bus
 
 # Kept apart from the catalogue, so that a slip in either shows: PCI ids, product label, system id.
@@ -74,9 +74,8 @@ def test_the_pci_id_and_the_product_label_name_the_same_model(tmp_path, ids, pro
     Sysfs(tmp_path).add("0000:3b:00.0", PciDevice(vendor_id, device_id, "0380", *subsystem))
     (card,) = find_cards(read_bus(tmp_path), Catalogue())
     label = "nvidia.com/gpu.product" if vendor_id == "10de" else "amd.com/gpu.product-name"
-    node = read_node_gpus(
-        {label: product, f"feature.node.kubernetes.io/pci-{vendor_id}.present": "true"}, {}, Catalogue()
-    )
+    labels = {label: product, f"feature.node.kubernetes.io/pci-{vendor_id}.present": "true"}
+    node = read_gpu_node({"metadata": {"name": "a", "labels": labels}})
     assert (card.model.system, node.system, node.model) == (system, system, card.model.name)
 
 

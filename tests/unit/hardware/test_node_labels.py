@@ -9,8 +9,9 @@ from plugins.module_utils.errors import GpuFleetError
 from plugins.module_utils.gpu.affinity import node_kind
 from plugins.module_utils.gpu.catalogue import Catalogue
 from plugins.module_utils.gpu.cluster_gpus import unused_overrides
-from plugins.module_utils.gpu.node_labels import read_node_gpus
+from plugins.module_utils.gpu.node_reader import managed_vendors, read_gpu_node
 from plugins.module_utils.gpu.nvidia_labels import mig_slices_per_card
+from plugins.module_utils.stack.nvidia.nodes import nvidia_card
 
 CATALOGUE = Catalogue()
 NFD = "feature.node.kubernetes.io/"
@@ -32,8 +33,13 @@ def gfd(product, count, memory, replicas=1, more=None):
     return {f"nvidia.com/{name}": str(value) for name, value in labels.items() if value is not None}
 
 
+def node(labels, allocatable=None):
+    status = {"allocatable": {name: str(count) for name, count in (allocatable or {}).items()}}
+    return {"metadata": {"name": "a", "labels": labels}, "status": status}
+
+
 def read(labels, allocatable=None):
-    return read_node_gpus(labels, allocatable or {}, CATALOGUE)
+    return read_gpu_node(node(labels, allocatable))
 
 
 SLICED, FILLED = f"{H100}-MIG-1g.10gb", {"mig.config": "all-1g.10gb"}
@@ -142,7 +148,41 @@ def test_a_card_without_a_driver_is_seen(labels, vendor, model):
     ],
 )
 def test_lookalikes_and_cards_taken_out_are_not_counted(labels):
-    assert read(labels, {GPU: 0, "amd.com/nic": 2}) is None
+    assert read(labels, {GPU: 0, "amd.com/nic": 2}).vendor is None
+
+
+AMD_RULE, PRESENT = {f"{NFD}amd-gpu": "true"}, "nvidia.com/gpu.present"
+# labels, allocatable: the vendor, and whether the stages treat it as that vendor's node
+VENDOR_CASES = {
+    "both, AMD's offered": (pci("10de") | AMD_RULE, {"amd.com/gpu": 8}, "amd", True),
+    "both offered": (pci("10de") | AMD_RULE, {"amd.com/gpu": 1, GPU: 8}, "nvidia", True),
+    "both, none offered": (pci("10de") | AMD_RULE, {}, "nvidia", True),
+    "both, only AMD's known to its operator": (pci("0380_10de") | AMD_RULE, {}, "amd", True),
+    "a device plugin without NFD": ({}, {GPU: 2}, "nvidia", True),
+    "marked by hand without NFD": ({PRESENT: "true"}, {}, "nvidia", True),
+    "a Radeon on the board": (pci("0300_1002"), {}, "amd", False),
+    "a spelling that the operator ignores": (pci("0302_10de_26b9"), {}, "nvidia", False),
+    "taken out, and still marked": (pci("1a03") | {PRESENT: "true"}, {GPU: 0}, None, False),
+    "taken out, and still offered": (pci("1a03") | {PRESENT: "false"}, {GPU: 2}, None, False),
+}
+
+
+@pytest.mark.parametrize(("labels", "allocatable", "vendor", "is_managed"), VENDOR_CASES.values(), ids=VENDOR_CASES)
+def test_a_node_has_one_vendor_for_every_stage(labels, allocatable, vendor, is_managed):
+    assert read(labels, allocatable).vendor == vendor
+    assert managed_vendors([node(labels, allocatable)]) == ({"a": vendor} if is_managed else {})
+
+
+def test_nvidias_driver_is_chosen_for_nvidias_card_although_the_node_offers_amds():
+    both = node(pci("10de") | AMD_RULE | gfd(H100, 1, 81559) | {"amd.com/gpu.device-id": "74a1"}, {"amd.com/gpu": 8})
+    assert (read_gpu_node(both).model, nvidia_card(CATALOGUE, both).name) == ("MI300X", "H100-80GB-HBM3")
+
+
+@pytest.mark.parametrize(
+    ("typed", "vendor"), [("mi300x", "amd"), ("H100", "nvidia"), (" 1002:ABCD", "amd"), ("1234:5678", None), ("", None)]
+)
+def test_the_vendor_of_a_models_name(typed, vendor):
+    assert CATALOGUE.vendor_of_model(typed) == vendor
 
 
 def test_what_the_labels_do_not_say_is_unknown():

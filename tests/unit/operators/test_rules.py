@@ -7,7 +7,6 @@ from lab import paths
 from plugins.module_utils.errors import GpuFleetError
 from plugins.module_utils.gpu.catalogue import Catalogue
 from plugins.module_utils.gpu.models import MODELS
-from plugins.module_utils.gpu.node import card_of
 from plugins.module_utils.stack.amd.allocatable import amd_state
 from plugins.module_utils.stack.nfd.instance import image_warnings, starting_point
 from plugins.module_utils.stack.nfd.rules import hides_nvidia
@@ -23,7 +22,7 @@ from tests.unit.operators.fake_cluster import FakeCluster
 
 
 def card(name):
-    return card_of(Catalogue(), None, name)
+    return Catalogue().best_fit(name)
 
 
 @pytest.mark.parametrize(

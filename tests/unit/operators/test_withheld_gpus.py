@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from plugins.module_utils.gpu.node import offering_of
+from plugins.module_utils.gpu.node_reader import read_gpu_node
 from plugins.module_utils.stack.proof.smoke_test import SmokeTest, smoke_test
 
 NFD = "feature.node.kubernetes.io/"
@@ -66,7 +66,7 @@ def test_sharing_that_no_label_shows_is_held_against_the_capacity():
 
 
 def test_a_proof_of_the_first_release_still_describes_the_node():
-    assert offering_of(node(nvidia(), {"nvidia.com/gpu": "2"})).as_data() == {
+    assert read_gpu_node(node(nvidia(), {"nvidia.com/gpu": "2"})).summary() == {
         "vendor": "nvidia",
         "product": "NVIDIA-L40S",
         "cards": 2,

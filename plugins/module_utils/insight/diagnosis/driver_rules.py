@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ...cluster.pools import note
-from ...gpu.node import nfd_features, offering_of
-from ...gpu.node_labels import is_gpu_resource
+from ...gpu.node_labels import is_gpu_resource, nfd_features
+from ...gpu.node_reader import read_gpu_node
 from ...kube.kinds import DEVICE_CONFIG, NVIDIA_DRIVER, POD, Object
 from ...kube.objects import dig, full_name, labels_of, lasting_taints, name_of
 from ...kube.pod_state import trouble_of
@@ -24,7 +24,7 @@ from ...stack.nvidia.labels import (
     takes_driver,
     upgrade_state,
 )
-from ...stack.nvidia.nodes import card_or_family
+from ...stack.nvidia.nodes import nvidia_card
 from ...stack.nvidia.release import Release
 from ...stack.tenancy.taints import tolerates
 from .rule import Sign, rule, saying
@@ -94,7 +94,7 @@ def driver_image_incomplete(scene: Scene) -> Iterator[Sign]:
 def driver_does_not_fit(scene: Scene) -> Iterator[Sign]:
     release = Release.installed(scene.site.csvs)
     for node, driver in _drivers(scene):
-        if driver and (card := card_or_family(scene.catalogue, node)):
+        if driver and (card := nvidia_card(scene.catalogue, node)):
             branch = driver.version.startswith("sha256:") and release.branch_of(driver.version)
             for problem in misfits(card, {**driver.spec, "version": branch or driver.version}, release.version):
                 yield Sign.on(node, problem)
@@ -152,14 +152,14 @@ def amd_build_failed(scene: Scene) -> Iterator[Sign]:
 def card_unhealthy(scene: Scene) -> Iterator[Sign]:
     for node in scene.nodes:
         capacity, offered = (amounts(dig(node, "status", key)) for key in ("capacity", "allocatable"))
-        gpus, name = offering_of(node), name_of(node)
+        gpus, name = read_gpu_node(node), name_of(node)
         short = [
             f"{offered.get(r, 0)} of {n} {r}"
             for r, n in capacity.items()
             if is_gpu_resource(r) and offered.get(r, 0) < n
         ]
-        if not gpus.divided and 0 < sum(gpus.allocatable.values()) < (gpus.cards or 0):
-            short = [f"{sum(gpus.allocatable.values())} of {gpus.cards} cards"]
+        if not gpus.is_divided and 0 < sum(gpus.allocatable.values()) < (gpus.physical_count or 0):
+            short = [f"{sum(gpus.allocatable.values())} of {gpus.physical_count} cards"]
         if short:
             yield Sign(f"Node {name}", f"only {', '.join(short)} are allocatable", name)
 

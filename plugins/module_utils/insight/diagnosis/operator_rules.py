@@ -5,14 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from ...gpu.node import labelled_vendors, nfd_features
+from ...gpu.node_labels import labelled_vendors, nfd_features, possible_gpu_labels
 from ...kube.kinds import CLUSTER_POLICY, CSV, DEVICE_CONFIG, INSTALL_PLAN, OPERATOR_GROUP, SUBSCRIPTION, Kind, Object
 from ...kube.objects import dig, full_name, labels_of, name_of, true_condition
 from ...stack.entitlement.toolkit import OS_BUILD
 from ...stack.olm.install_state import Failed, Installed, NeedsApproval, install_state, succeeded
 from ...stack.olm.installed import GPU_OPERATOR, USUAL_NAMESPACES, VENDOR_OF_PACKAGE
 from .rule import WARNING, Sign, rule
-from .snapshot import Scene, gpu_features
+from .snapshot import Scene
 
 APPLICATION = Kind("argoproj.io/v1alpha1", "Application", "applications", True)
 GPU_CLUSTER = Kind("nvidia.com/v1alpha1", "GPUCluster", "gpuclusters", False)
@@ -156,14 +156,14 @@ def nfd_absent(scene: Scene) -> Iterator[Sign]:
 @rule("labels", "NFD's deviceLabelFields hide the card. Run site.yml with the tag nfd, which adds a NodeFeatureRule.")
 def nfd_label_unusable(scene: Scene) -> Iterator[Sign]:
     for node in _unlabelled(scene):
-        if labels := gpu_features(node, is_expected=True):
+        if labels := possible_gpu_labels(node, is_expected=True):
             yield Sign.on(node, f"its card is labelled only as {', '.join(labels)}, which no operator reads")
 
 
 @rule("labels", "Check the VM's host devices, and `oc debug node/NODE -- chroot /host lspci -nn`.")
 def card_absent(scene: Scene) -> Iterator[Sign]:
     for node in _unlabelled(scene):
-        if nfd_features(node) and not gpu_features(node, is_expected=True):
+        if nfd_features(node) and not possible_gpu_labels(node, is_expected=True):
             yield Sign.on(node, "NFD finds no NVIDIA or AMD card on it")
 
 

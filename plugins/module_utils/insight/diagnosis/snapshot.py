@@ -6,9 +6,9 @@ import itertools
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
-from ...gpu.catalogue import Catalogue
-from ...gpu.models import VENDOR_IDS
-from ...gpu.node import SHIPPED_MODELS, nfd_features, offering_of
+from ...gpu.catalogue import SHIPPED_MODELS, Catalogue
+from ...gpu.node_labels import possible_gpu_labels
+from ...gpu.node_reader import read_gpu_node
 from ...kube.client import ApiError, Cluster
 from ...kube.kinds import CSV, POD, Kind, Object
 from ...kube.objects import containers_of, dig, full_name, is_ready, name_of
@@ -25,17 +25,6 @@ SHARED_NAMESPACE, STACK_PREFIXES = "openshift-operators", ("nfd", "nvidia", "gpu
 def is_fatal(error: ApiError) -> bool:
     """Without the credentials or the server, no other read can do better."""
     return error.status in (0, 401)
-
-
-def gpu_features(node: Object, is_expected: bool, catalogue: Catalogue = SHIPPED_MODELS) -> list[str]:
-    """NFD's PCI labels that show a GPU, however they are spelt.
-
-    AMD's may be a Radeon on the board, so unless a GPU is expected there they count only in a GPU's class or by id.
-    """
-    nvidia, amd = VENDOR_IDS["nvidia"], VENDOR_IDS["amd"]
-    instinct = [f"0380_{amd}", f"1200_{amd}", *(f"{amd}_{each}" for each in catalogue.device_ids("amd"))]
-    marks = (nvidia, "pci-0302.", *([amd] if is_expected else instinct))
-    return [label for label in nfd_features(node) if label.startswith("pci-") and any(mark in label for mark in marks)]
 
 
 def _container_statuses(pod: Object) -> list[Object]:
@@ -57,8 +46,8 @@ class Scene:
 
     def _should_offer_gpus(self, name: str) -> bool:
         node = self.site.nodes[name]
-        shows_gpu = name in self.site.vendors or bool(gpu_features(node, is_expected=False, catalogue=self.catalogue))
-        return shows_gpu and not (serves_vms(node) or opts_out(node))
+        shows_gpu = name in self.site.vendors or possible_gpu_labels(node, is_expected=False, catalogue=self.catalogue)
+        return bool(shows_gpu) and not (serves_vms(node) or opts_out(node))
 
     def all(self, kind: Kind, namespace: str | None = None) -> list[Object]:
         if kind == CSV:
@@ -74,7 +63,7 @@ class Scene:
         return [node for node in self.nodes if self.site.vendors.get(name_of(node)) == vendor]
 
     def offers_no_gpu(self, node: str) -> bool:
-        return node not in self.site.nodes or not offering_of(self.site.nodes[node]).allocatable
+        return node not in self.site.nodes or not read_gpu_node(self.site.nodes[node]).allocatable
 
     @cached_property
     def redactor(self) -> Redactor:

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 from ...addresses import host_name
 from ...errors import GpuFleetError
-from ...gpu.node import labelled_vendors
+from ...gpu.node_reader import managed_vendors
 from ...kube.client import Cluster
 from ...kube.kinds import CLUSTER_VERSION, INFRASTRUCTURE, NODE, Object
 from ...kube.objects import dig, is_control_plane, name_of, true_condition
@@ -104,7 +104,7 @@ def check_cluster(
             f"The token expires in {left // 60} minutes, and adding a node can take an hour. Get a new one."
         )
     names = {node.name for node in expected}
-    vendors = {name_of(node): own[0] for node in nodes if name_of(node) in names and (own := labelled_vendors(node))}
+    vendors = managed_vendors(node for node in nodes if name_of(node) in names)
     providers = {host_name(entry["name"]): (entry.get("provider") or "").strip().lower() for entry in entries}
     obstacles, doubts = join_obstacles(infrastructure, nodes, expected, providers)
     return {"cluster": asdict(found), "vendors": vendors, "obstacles": obstacles, "warnings": [*warnings, *doubts]}

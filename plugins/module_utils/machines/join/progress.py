@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Callable
 
-from ...gpu.node import offering_of
+from ...gpu.node_reader import read_gpu_node
 from ...kube.kinds import Object
 from ...kube.node_wait import NodeState, Outcome, Waiting
 from ...kube.objects import dig, is_ready
@@ -120,7 +120,7 @@ def join_state(
     """`kubelet_serves` says whether the kubelet answers over TLS, or None if that cannot be known."""
     if node is None:
         return _before_registration(expected, csrs)
-    if awaits_cloud_provider(node) and not offering_of(node).allocatable:
+    if awaits_cloud_provider(node) and not read_gpu_node(node).allocatable:
         return Waiting(f"it waits for the cloud provider, with the taint {UNINITIALIZED}", CLOUD_PROVIDER_ADVICE)
     ready = is_ready(node)
     serving = _serving_state(expected, node, csrs, kubelet_serves if ready else lambda: None)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from ...gpu.node import offering_of
+from ...gpu.node_reader import read_gpu_node
 from ...kube.client import Cluster
 from ...kube.kinds import DEVICE_CONFIG, NODE, POD, Object
 from ...kube.node_wait import NodeState, Outcome, Waiting, judging_nodes, wait_for_nodes
@@ -63,7 +63,7 @@ def amd_state(
     node: Object, wanted: int | None, configs: Sequence[Object], pods: Sequence[Object], has_switch: bool = True
 ) -> NodeState:
     """`has_switch`: the operator runs the device plugin only if it is asked to."""
-    name, offering = name_of(node), offering_of(node)
+    name, gpus = name_of(node), read_gpu_node(node)
     selecting = [config for config in configs if selected_nodes(config.get("spec") or {}, [node])]
     if not selecting:
         return Outcome(
@@ -74,19 +74,21 @@ def amd_state(
     spec, error = config.get("spec") or {}, true_condition(config, "Error")
     if error and error.get("reason") == "ValidationError":
         return Outcome(False, f"The AMD GPU Operator refuses DeviceConfig {full_name(config)}: {error.get('message')}")
-    if not offering.allocatable and (problem := plugin_problem(full_name(config), spec, has_switch)):
+    if not gpus.allocatable and (problem := plugin_problem(full_name(config), spec, has_switch)):
         return Outcome(False, problem)
     if builds_driver(spec) and (upgrading := _upgrade_state(node, config)):
         return upgrading
-    if wanted and offering.cards not in (None, wanted) and not offering.divided:
-        return Outcome(False, f"The driver on {name} sees {offering.cards} GPUs, not {wanted}. Check gpu_node_gpus.")
-    count, namespace = sum(offering.allocatable.values()), config["metadata"]["namespace"]
+    if wanted and gpus.physical_count not in (None, wanted) and not gpus.is_divided:
+        return Outcome(
+            False, f"The driver on {name} sees {gpus.physical_count} GPUs, not {wanted}. Check gpu_node_gpus."
+        )
+    count, namespace = sum(gpus.allocatable.values()), config["metadata"]["namespace"]
     # Not by the product's name, which the labeller leaves out for a card that reports none.
     labelled = any("amd.com/gpu." in label for label in labels_of(node)) or not runs_labeller(spec)
     loaded = loaded_image(config, node) or not builds_driver(spec)
-    enough = count >= (wanted or 1) and not offering.shortfall
+    enough = count >= (wanted or 1) and not gpus.shortfall
     if enough and labelled and loaded:
-        return Outcome(True, "its GPUs are allocatable", offering.as_data())
+        return Outcome(True, "its GPUs are allocatable", gpus.summary())
     own = [pod for pod in pods if pod["spec"].get("nodeName") == name and not is_ready(pod) and not has_finished(pod)]
     if stuck := [(pod, trouble) for pod in own if (trouble := trouble_of(pod))]:
         return Waiting(f"{name_of(stuck[0][0])} is {stuck[0][1]}", f"See `oc get pods -n {namespace} -o wide`.")
@@ -94,7 +96,7 @@ def amd_state(
         return Waiting("its driver is being built or loaded", f"See `oc get builds,modules,pods -n {namespace}`.")
     if enough:
         return Waiting("its GPUs are allocatable, but not yet labelled", f"See the node labeller's pod in {namespace}.")
-    seen = offering.shortfall or f"{count} of {wanted or 'its'} GPUs are allocatable"
+    seen = gpus.shortfall or f"{count} of {wanted or 'its'} GPUs are allocatable"
     return Waiting(seen, f"Read the device plugin's log in {namespace}.")
 
 

@@ -11,7 +11,7 @@ from ...cluster.machine_config.ignition import files_of, kernel_arguments
 from ...cluster.pools import ROLE, WORKER
 from ...consent import CONSENT_OPTION, LEFT_OUT_OPTION, Consent, refuse_if_left_out
 from ...errors import GpuFleetError
-from ...gpu.node import offering_of
+from ...gpu.node_reader import read_gpu_node
 from ...kube.client import Cluster
 from ...kube.custom_resources import Change, apply_changes, labelling, oldest, plan_change, schema_of
 from ...kube.kinds import DEVICE_CONFIG, MACHINE_CONFIG, NODE, Kind, Object
@@ -113,7 +113,7 @@ def _with_defaults(change: Change, settings: Object) -> Change:
 
 def _with_plugin(change: Change, schema: Object, nodes: Sequence[Object]) -> Change:
     """A site whose nodes offer GPUs without that section has an older operator, or a plugin of its own."""
-    offers_gpus = any(offering_of(node).allocatable for node in selected_nodes(change.before, nodes))
+    offers_gpus = any(read_gpu_node(node).allocatable for node in selected_nodes(change.before, nodes))
     if change.exists and offers_gpus and (not is_ours(change.item) or gitops_owner(change.item)):
         return change
     return _with_defaults(change, plugin_section(change.after, schema))
@@ -203,4 +203,4 @@ def _plugin_problem(cluster: Cluster, change: Change) -> str:
     """An adopted DeviceConfig may leave the plugin to a DaemonSet of the site's."""
     problem = plugin_problem(full_name(change.item), change.after, has_plugin_switch(cluster))
     nodes = selected_nodes(change.after, cluster.items(NODE)) if problem else []
-    return "" if any(offering_of(node).allocatable for node in nodes) else problem
+    return "" if any(read_gpu_node(node).allocatable for node in nodes) else problem

@@ -9,7 +9,8 @@ from ...cluster.drain import forecast as drains
 from ...cluster.drain.request import forecast_plans
 from ...consent import Consent
 from ...errors import GpuFleetError
-from ...gpu.node import gpu_users_on, offering_of
+from ...gpu.node_reader import read_gpu_node
+from ...gpu.pods import gpu_users_on
 from ...kube.client import Cluster
 from ...kube.custom_resources import Change
 from ...kube.kinds import Object
@@ -39,7 +40,7 @@ class DriverChange:
 
 
 def has_driver(config: Object, node: Object) -> bool:
-    return bool(loaded_image(config, node) or offering_of(node).allocatable)
+    return bool(loaded_image(config, node) or read_gpu_node(node).allocatable)
 
 
 def on_other_version(change: Change, nodes: Sequence[Object]) -> list[Object]:

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from ...gpu.node import labelled_vendors
-from ...gpu.node_labels import NFD, NVIDIA_PRESENT
+from ...gpu.node_labels import NFD, NVIDIA_PRESENT, labelled_vendors
 from ...kube.kinds import Object
 from ...kube.objects import dig, labels_of, name_of
 from ..nvidia.labels import takes_driver

@@ -9,7 +9,7 @@ from typing import Any
 from ...consent import refuse_if_left_out
 from ...errors import GpuFleetError
 from ...gpu.catalogue import Catalogue
-from ...gpu.node import labelled_vendors
+from ...gpu.node_labels import labelled_vendors
 from ...kube.client import Cluster
 from ...kube.custom_resources import apply_changes, oldest, plan_change, schema_of
 from ...kube.kinds import NFD_INSTANCE, NODE, Object

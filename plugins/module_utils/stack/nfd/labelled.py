@@ -6,8 +6,7 @@ import time
 from collections.abc import Mapping
 
 from ...gpu.models import VENDOR_IDS
-from ...gpu.node import OPERATOR_LABELS, labelled_vendors, nfd_features
-from ...gpu.node_labels import NFD
+from ...gpu.node_labels import NFD, OPERATOR_LABELS, labelled_vendors, nfd_features
 from ...kube.client import Cluster
 from ...kube.kinds import NODE, Object
 from ...kube.node_wait import NodeState, Outcome, Waiting, judging_nodes, wait_for_nodes

@@ -6,8 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from ...gpu.node import OPERATOR_LABELS
-from ...gpu.node_labels import NFD
+from ...gpu.node_labels import NFD, OPERATOR_LABELS
 from ...kube.kinds import Object
 from ...kube.objects import dig
 

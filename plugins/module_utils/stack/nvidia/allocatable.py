@@ -6,7 +6,8 @@ import functools
 from collections.abc import Collection, Mapping, Sequence
 from typing import Callable
 
-from ...gpu.node import labelled_vendors, offering_of
+from ...gpu.node_labels import labelled_vendors
+from ...gpu.node_reader import read_gpu_node
 from ...kube.client import Cluster
 from ...kube.custom_resources import oldest
 from ...kube.kinds import CLUSTER_POLICY, NODE, NVIDIA_DRIVER, POD, Object
@@ -142,22 +143,22 @@ def gpu_state(
     resources: Sequence[Object] = (),
 ) -> NodeState:
     """`pods` are the GPU Operator's on this node; `wanted` is the number of cards, if known."""
-    gpus, name = offering_of(node), name_of(node)
-    if wanted and gpus.cards not in (None, wanted):
+    gpus, name = read_gpu_node(node), name_of(node)
+    if wanted and gpus.physical_count not in (None, wanted):
         return Outcome(
             False,
-            f"The driver on {name} sees {gpus.cards} GPUs, not {wanted}. Compare gpu_node_gpus with "
+            f"The driver on {name} sees {gpus.physical_count} GPUs, not {wanted}. Compare gpu_node_gpus with "
             f"`oc debug node/{name} -- chroot /host lspci -d 10de:`.",
         )
     whole = gpus.allocatable.get(WHOLE_GPU, 0)
-    enough = (whole == wanted if wanted and not gpus.divided else bool(gpus.allocatable)) and not gpus.shortfall
+    enough = (whole == wanted if wanted and not gpus.is_divided else bool(gpus.allocatable)) and not gpus.shortfall
     validated = any(_app(pod) == VALIDATOR and is_ready(pod) for pod in pods)
-    described = gpus.driver is not None or not any(_app(pod) == FEATURE_DISCOVERY for pod in pods)
+    described = gpus.driver_version is not None or not any(_app(pod) == FEATURE_DISCOVERY for pod in pods)
     drivers = list(filter(is_driver, pods))
     if pods and not drivers and (missing := missing_driver(node, policy, resources)):
         return missing
     if enough and validated and described and all(map(is_ready, drivers)):
-        return Outcome(True, "its GPUs are allocatable", gpus.as_data())
+        return Outcome(True, "its GPUs are allocatable", gpus.summary())
     if not pods:
         return _no_operands(node, policy)
     if enough:
@@ -172,7 +173,7 @@ def gpu_state(
 
 def mig_failure(node: Object, wanted: int | None, pods: Sequence[Object]) -> str:
     """How the MIG manager has left a node without its GPUs. Empty if it has not, or if they may still come."""
-    labels, gpus = labels_of(node), offering_of(node)
+    labels, gpus = labels_of(node), read_gpu_node(node)
     has_failed = labels.get(MIG_STATE) == "failed"
     cause = f"The MIG manager could not apply {labels.get(MIG_LABEL, 'its layout')}"
     if not all(map(is_ready, filter(is_driver, pods))):
@@ -180,7 +181,7 @@ def mig_failure(node: Object, wanted: int | None, pods: Sequence[Object]) -> str
     if left_paused(node):
         return f"{cause}, and left the operands paused." if has_failed else "The MIG manager left the operands paused."
     has_plugin_run = any(is_ready(pod) or trouble_of(pod) for pod in pods if _app(pod) == DEVICE_PLUGIN)
-    lacks_cards = wanted and not gpus.divided and gpus.allocatable.get(WHOLE_GPU) != wanted
+    lacks_cards = wanted and not gpus.is_divided and gpus.allocatable.get(WHOLE_GPU) != wanted
     is_short = not gpus.allocatable or gpus.shortfall or lacks_cards
     return f"{cause}, and GPUs are missing." if has_failed and has_plugin_run and is_short else ""
 

@@ -18,7 +18,7 @@ from ..tenancy.taints import tolerates
 from .driver_choice import Chooser
 from .driver_rules import DriverWish
 from .driver_specs import DEFAULT_TOLERATION, IMAGE_KEYS, Driver, pin_of, shared_driver
-from .nodes import GpuNode
+from .nodes import DriverNode
 
 CLASS_LABEL, DEFAULT_CLASS = "gpufleet.openshift/driver-class", "default"
 
@@ -57,14 +57,16 @@ def class_selected_by(resource: Object) -> str:
     return str(dig(resource, "spec", "nodeSelector", CLASS_LABEL, default=""))
 
 
-def class_for(node: GpuNode, classes: Sequence[DriverClass]) -> DriverClass | None:
+def class_for(node: DriverNode, classes: Sequence[DriverClass]) -> DriverClass | None:
     return next((entry for entry in classes if node.card in entry.cards), None)
 
 
 class ClassPlanner:
     """`policy` is the ClusterPolicy's change, and `resources` are the NVIDIADrivers that exist."""
 
-    def __init__(self, chooser: Chooser, policy: Change, resources: Sequence[Object], nodes: Sequence[GpuNode]) -> None:
+    def __init__(
+        self, chooser: Chooser, policy: Change, resources: Sequence[Object], nodes: Sequence[DriverNode]
+    ) -> None:
         if foreign := [name_of(item) for item in resources if not class_selected_by(item)]:
             raise GpuFleetError(
                 f"NVIDIADriver {', '.join(foreign)} exists already, and selectors may not overlap. "
@@ -74,11 +76,11 @@ class ClassPlanner:
         self._live = {class_selected_by(item): item for item in resources}
         self._in_use = bool(dig(policy.before, "driver", "useNvidiaDriverCRD"))
 
-    def _present_class(self, node: GpuNode) -> str | None:
+    def _present_class(self, node: DriverNode) -> str | None:
         label = node.labels.get(CLASS_LABEL)
         return label if self._in_use and label in self._live else None
 
-    def class_of(self, node: GpuNode, classes: Sequence[DriverClass]) -> str:
+    def class_of(self, node: DriverNode, classes: Sequence[DriverClass]) -> str:
         """A node keeps its class if the run names no classes, or its card is unknown."""
         present, wanted = self._present_class(node), class_for(node, classes)
         if present and (node.card is None or not classes):
@@ -103,13 +105,13 @@ class ClassPlanner:
             spec.pop("upgradePolicy", None)
         return dict(without_unknown_keys({key: value for key, value in spec.items() if value != []}, schema))
 
-    def _first_pin(self, members: Sequence[GpuNode], pin: Object) -> Object:
+    def _first_pin(self, members: Sequence[DriverNode], pin: Object) -> Object:
         """A new class goes on with the driver that its nodes have."""
         sources = [*(self._present_class(node) for node in members if node.is_working), DEFAULT_CLASS]
         source = next((name for name in sources if self._in_use and name in self._live), None)
         return pin_of(self._live[source]["spec"]) if source else pin
 
-    def _carried(self, entry: DriverClass, members: Sequence[GpuNode], schema: Object, pin: Object) -> Object:
+    def _carried(self, entry: DriverClass, members: Sequence[DriverNode], schema: Object, pin: Object) -> Object:
         """What a class takes from the ClusterPolicy: all at first, and later what changes there."""
         before, after = (self._inherited(spec, schema) for spec in (self._policy.before, self._policy.after))
         unpinned = {key: value for key, value in after.items() if key not in IMAGE_KEYS}
@@ -129,7 +131,7 @@ class ClassPlanner:
         return dict(overlay(lacking, changed))
 
     def change(
-        self, entry: DriverClass, members: Sequence[GpuNode], schema: Object, example: Object, pin: Object
+        self, entry: DriverClass, members: Sequence[DriverNode], schema: Object, example: Object, pin: Object
     ) -> Change:
         """`pin` is the ClusterPolicy's driver, where this class should have it."""
         live = self._live.get(entry.name)

@@ -8,7 +8,7 @@ from ...cluster.drain.forecast import Lane, Plan
 from ...cluster.drain.request import forecast_plans
 from ...cluster.eviction import Evictor, must_leave
 from ...errors import GpuFleetError
-from ...gpu.node import gpu_requests
+from ...gpu.pods import gpu_requests
 from ...kube.client import Cluster
 from ...kube.kinds import NODE, Object
 from ...kube.node_wait import NodeState, Outcome

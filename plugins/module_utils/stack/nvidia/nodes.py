@@ -9,8 +9,9 @@ from typing import Any
 from ...addresses import host_name
 from ...gpu.catalogue import Catalogue
 from ...gpu.models import Model
-from ...gpu.node import card_of, gpu_users_on, labelled_vendors, offering_of
-from ...gpu.node_labels import is_gpu_resource, read_node_gpus
+from ...gpu.node_labels import labelled_vendors
+from ...gpu.node_reader import read_gpu_node
+from ...gpu.pods import gpu_users_on
 from ...kube.client import Cluster
 from ...kube.kinds import NODE, POD, Object
 from ...kube.objects import dig, is_ready, labels_of, name_of
@@ -21,8 +22,8 @@ from .release import image_parts
 
 
 @dataclass(frozen=True)
-class GpuNode:
-    """`live` is None for one that is still to join. `is_working`: it offers GPUs, or pods use them."""
+class DriverNode:
+    """A node that gets a driver. `live` is None until it joins. `is_working`: it offers GPUs, or pods use them."""
 
     name: str
     card: Model | None
@@ -36,20 +37,20 @@ class GpuNode:
 
     @property
     def running_branch(self) -> int:
-        return next(iter(version_numbers((self.live and offering_of(self.live).driver) or "")), 0)
+        return next(iter(version_numbers((self.live and read_gpu_node(self.live).driver_version) or "")), 0)
 
 
-def card_or_family(catalogue: Catalogue, node: Object | None, named: str | None = None) -> Model | None:
-    """A card that the catalogue lacks is known by the family in its labels, which outranks the inventory's word."""
-    gpus = read_node_gpus(labels_of(node), {}, catalogue) if node else None
-    if gpus and gpus.family and not card_of(catalogue, node):
+def nvidia_card(catalogue: Catalogue, node: Object | None) -> Model | None:
+    """A card that the catalogue lacks is known by the family in its labels."""
+    gpus = read_gpu_node(node, catalogue, prefer="nvidia") if node else None
+    if gpus and gpus.family and not gpus.card:
         return Model(gpus.model or f"{gpus.family} card", family=gpus.family)
-    return card_of(catalogue, node, named)
+    return gpus.card if gpus else None
 
 
-def gpu_nodes(
+def driver_nodes(
     cluster: Cluster, named: Iterable[Mapping[str, Any]], catalogue: Catalogue, namespace: str
-) -> list[GpuNode]:
+) -> list[DriverNode]:
     """The named nodes, and all others that the operator serves."""
     live = {name_of(node): node for node in cluster.items(NODE)}
     models = {name: None for name, node in live.items() if "nvidia" in labelled_vendors(node)}
@@ -58,21 +59,18 @@ def gpu_nodes(
     for pod in filter(is_driver, cluster.items(POD, namespace)):
         pods.setdefault(pod["spec"].get("nodeName", ""), []).append(pod)
 
-    def is_working(name: str) -> bool:
-        if not any(map(is_gpu_resource, dig(live.get(name), "status", "allocatable", default=()))):
-            return False
+    def driver_node(name: str, model: str | None) -> DriverNode:
+        node = live.get(name)
+        gpus = read_gpu_node(node) if node else None
         # The kubelet goes on showing the GPUs of a node that has lost its driver pod.
-        return bool((name in pods and offering_of(live[name]).allocatable) or gpu_users_on(cluster, name))
+        is_working = gpus and gpus.advertised and ((name in pods and gpus.allocatable) or gpu_users_on(cluster, name))
+        card = nvidia_card(catalogue, node) or catalogue.best_fit(model)
+        return DriverNode(name, card, node, pods.get(name, ()), bool(is_working))
 
-    return [
-        GpuNode(
-            name, card_or_family(catalogue, live.get(name), model), live.get(name), pods.get(name, ()), is_working(name)
-        )
-        for name, model in models.items()
-    ]
+    return [driver_node(name, model) for name, model in models.items()]
 
 
-def running_branches(nodes: Iterable[GpuNode]) -> dict[str, int]:
+def running_branches(nodes: Iterable[DriverNode]) -> dict[str, int]:
     """By the digests of the drivers that run."""
     return {
         image_parts(container["image"])["version"]: node.running_branch

@@ -30,7 +30,7 @@ from .driver_specs import (
     specs_by_name,
 )
 from .labels import takes_driver
-from .nodes import GpuNode, gpu_nodes, running_branches
+from .nodes import DriverNode, driver_nodes, running_branches
 from .release import Release
 
 _CLASS_OPTIONS = {
@@ -57,7 +57,7 @@ DRIVER_ARGUMENTS = {
 class Plan:
     changes: list[Change]
     policy: Change
-    nodes: list[GpuNode]
+    nodes: list[DriverNode]
     before: dict[str, Driver]  # by node; missing where the operator installs none
     after: dict[str, Driver]
     chooser: Chooser
@@ -106,7 +106,7 @@ def _telling_the_plugin(policy: Change, classes: Iterable[Change], release: Rele
     return replace(policy, settings=overlay(policy.settings, told))
 
 
-def _is_pinned_for_old_cards(policy: Change, classes: Sequence[DriverClass], nodes: Sequence[GpuNode]) -> bool:
+def _is_pinned_for_old_cards(policy: Change, classes: Sequence[DriverClass], nodes: Sequence[DriverNode]) -> bool:
     """Then the other cards need not keep the pin."""
     own = [class_for(node, classes) for node in nodes if node.is_working]
     is_named = dig(policy.settings, "driver", "version") or dig(policy.before, "driver", "useNvidiaDriverCRD")
@@ -119,7 +119,7 @@ def plan_policy(
     examples, wish = params["examples"] or {}, DriverWish.read(params["driver"])
     catalogue, namespace = Catalogue(params.get("catalogue")), namespace_of(cluster, GPU_OPERATOR)
     classes = read_classes(params["driver_classes"] or (), catalogue)
-    nodes = gpu_nodes(cluster, params["nodes"] or (), catalogue, namespace)
+    nodes = driver_nodes(cluster, params["nodes"] or (), catalogue, namespace)
     chooser = Chooser(release, upgrade_to, running_branches(nodes))
     live, resources = oldest(cluster.items(CLUSTER_POLICY)), list(cluster.items(NVIDIA_DRIVER))
     example, schema = examples.get("ClusterPolicy") or {}, schema_of(cluster, CLUSTER_POLICY, check_mode)
@@ -168,7 +168,10 @@ def plan_policy(
 
 def plan_of_change(cluster: Cluster, policy: Change, release: Release, namespace: str) -> Plan:
     """For a change to the ClusterPolicy alone, which chooses no driver and moves no node."""
-    nodes, resources = gpu_nodes(cluster, (), Catalogue(None), namespace), specs_by_name(cluster.items(NVIDIA_DRIVER))
+    nodes, resources = (
+        driver_nodes(cluster, (), Catalogue(None), namespace),
+        specs_by_name(cluster.items(NVIDIA_DRIVER)),
+    )
     served = [node for node in nodes if node.live and takes_driver(node.live)]
     before, after = (
         {node.name: driver for node in served if (driver := driver_for(node.labels, spec, resources))}
@@ -186,7 +189,7 @@ def _refuse_unrenderable(changes: Iterable[Change], release: Release) -> None:
             raise GpuFleetError(f"The operator could make no driver pod of {change}: {'; '.join(problems)}.")
 
 
-def _judge(plan: Plan, node: GpuNode, new_operator: bool) -> Iterator[tuple[bool, str]]:
+def _judge(plan: Plan, node: DriverNode, new_operator: bool) -> Iterator[tuple[bool, str]]:
     """Each doubt about the node's driver, and whether it is a reason to refuse."""
     driver = plan.after[node.name]
     branch = plan.chooser.branch_of(driver.version)

@@ -9,7 +9,7 @@ from typing import Any
 from ...cluster.eviction import must_leave, pods_on
 from ...consent import Consent, refuse_if_left_out
 from ...errors import GpuFleetError
-from ...gpu.node import gpu_users_on
+from ...gpu.pods import gpu_users_on
 from ...kube.client import Cluster
 from ...kube.kinds import NODE, Object
 from ...kube.node_wait import Outcome
@@ -27,7 +27,7 @@ from .gpu_pods import (
     uncordon,
 )
 from .labels import UPGRADE_DONE, UPGRADE_FAILED, UPGRADE_QUEUED, UPGRADE_STATE, refuse_during_upgrade, takes_upgrades
-from .nodes import GpuNode
+from .nodes import DriverNode
 from .policy import Plan
 from .release import Release
 from .upgrade_progress import has_image, wait_for_drivers
@@ -36,7 +36,7 @@ from .upgrade_room import refuse_without_room
 PURPOSE = "driver"
 
 
-def _state(node: GpuNode) -> str:
+def _state(node: DriverNode) -> str:
     return node.labels.get(UPGRADE_STATE) or UPGRADE_DONE
 
 
@@ -197,7 +197,7 @@ class Rollout:
         """The nodes that restart, and those that an earlier change has not reached yet."""
         wanted = wanted_versions(self._plan, self.rolling)
 
-        def is_behind(node: GpuNode) -> bool:
+        def is_behind(node: DriverNode) -> bool:
             is_outdated = node.driver_pods and not has_image(node.driver_pods, wanted[node.name])
             return bool(is_outdated) or _state(node) != UPGRADE_DONE
 

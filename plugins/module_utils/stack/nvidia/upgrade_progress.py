@@ -7,7 +7,7 @@ import re
 import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from ...gpu.node import offering_of
+from ...gpu.node_reader import read_gpu_node
 from ...kube.client import Cluster
 from ...kube.custom_resources import oldest
 from ...kube.kinds import CLUSTER_POLICY, NODE, NVIDIA_DRIVER, POD, Object
@@ -29,7 +29,7 @@ def has_image(driver_pods: Iterable[Object], version: str) -> bool:
 
 def _runs(node: Object, driver_pods: Sequence[Object], wanted: str) -> bool:
     """Until it runs, `upgrade-done` is the last upgrade's. GPU Feature Discovery, if it is on, tells the version."""
-    loaded = offering_of(node).driver
+    loaded = read_gpu_node(node).driver_version
     if loaded and re.fullmatch(r"[0-9]+\.[0-9]+\.[0-9]+", wanted):
         return loaded == wanted
     return has_image(driver_pods, wanted)

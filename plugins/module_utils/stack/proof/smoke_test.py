@@ -7,7 +7,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ...addresses import host_name
-from ...gpu.node import gpu_users_on, offering_of, vendor_of_resource
+from ...gpu.node_labels import vendor_of_resource
+from ...gpu.node_reader import read_gpu_node
+from ...gpu.pods import gpu_users_on
 from ...kube.client import Cluster
 from ...kube.kinds import NODE, Object
 from ...kube.node_wait import Outcome, node_results
@@ -47,7 +49,7 @@ class SmokeTest:
 
 
 def _is_proved(node: Object) -> bool:
-    return is_proved(node, PROOF_ANNOTATION, offering_of(node).as_data())
+    return is_proved(node, PROOF_ANNOTATION, read_gpu_node(node).summary())
 
 
 def _trial_or_outcome(cluster: Cluster, name: str, node: Object | None, test: SmokeTest) -> Trial | Outcome:
@@ -55,7 +57,7 @@ def _trial_or_outcome(cluster: Cluster, name: str, node: Object | None, test: Sm
         return outcome
     assert node
     # A pod gets one healthy device, so its success says nothing of one that is withheld.
-    if shortfall := offering_of(node).shortfall:
+    if shortfall := read_gpu_node(node).shortfall:
         advice = "The device plugin withholds a card that it finds unhealthy: read its log."
         return outcome_of("failed", f"Only {shortfall} on {name}. {advice}")
     if test.reuse_proof and _is_proved(node):
@@ -82,12 +84,12 @@ def smoke_test(cluster: Cluster, names: Sequence[str], test: SmokeTest, check_mo
         recorded = [
             name
             for name in trials
-            if record(cluster, nodes[name], PROOF_ANNOTATION, offering_of(nodes[name]).as_data(), outcomes[name])
+            if record(cluster, nodes[name], PROOF_ANNOTATION, read_gpu_node(nodes[name]).summary(), outcomes[name])
         ]
     described = {
         name: replace(
             outcomes[name],
-            details={**outcomes[name].details, **offering_of(nodes.get(name, {"metadata": {}})).as_data()},
+            details={**outcomes[name].details, **read_gpu_node(nodes.get(name) or NODE.new(name)).summary()},
         )
         for name in names
     }

@@ -6,7 +6,8 @@ import contextlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from ...gpu.node import gpu_users_on, offering_of
+from ...gpu.node_reader import read_gpu_node
+from ...gpu.pods import gpu_users_on
 from ...kube.client import ApiError, Cluster
 from ...kube.kinds import NAMESPACE, POD, SERVICE_ACCOUNT, Object
 from ...kube.node_wait import NodeState, Outcome, Waiting, wait_for_nodes
@@ -42,7 +43,7 @@ def unfit(name: str, node: Object | None) -> Outcome | None:
         return outcome_of("failed", f"There is no Node {name}. See `oc get nodes`.")
     if not is_ready(node):
         return outcome_of("failed", f"Node {name} is not Ready. See `oc describe node {name}`.")
-    if not offering_of(node).allocatable:
+    if not read_gpu_node(node).allocatable:
         return outcome_of("failed", f"Node {name} has no allocatable GPU. See `oc describe node {name}`.")
     return None
 
@@ -55,7 +56,7 @@ def cordoned(node: Object) -> Outcome | None:
 
 def free_resource(node: Object, pods: Iterable[Object]) -> str | None:
     held = [pod_requests(pod) for pod in pods if NODE_LABEL not in labels_of(pod)]
-    offered = sorted(offering_of(node).allocatable.items())
+    offered = sorted(read_gpu_node(node).allocatable.items())
     return next((name for name, count in offered if count > sum(pod.get(name, 0) for pod in held)), None)
 
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from ...errors import GpuFleetError
 from ...gpu.catalogue import Catalogue
-from ...gpu.node import offering_of
-from ...gpu.node_labels import read_node_gpus
+from ...gpu.node import GpuNode
+from ...gpu.node_reader import read_gpu_node
 from ...kube.client import Cluster
 from ...kube.kinds import CLUSTER_VERSION, Object
 from ...kube.objects import dig, labels_of, true_condition
@@ -49,15 +49,14 @@ def cluster_facts(cluster: Cluster, wishes: Mapping[str, Mapping[str, Any]]) -> 
 
 
 def node_facts(node: Object | None, catalogue: Catalogue) -> dict[str, object]:
-    gpus = read_node_gpus(labels_of(node), offering_of(node).allocatable, catalogue) if node else None
-    card = catalogue.by_name(gpus.model) if gpus and gpus.model else None
+    gpus = read_gpu_node(node, catalogue) if node else GpuNode("")
     return {
-        "accelerator": accelerator_of(card) if card else None,
-        "card": card,
-        "driver": gpus and gpus.driver_version,
-        "gpu_count": gpus and gpus.physical_count,
+        "accelerator": accelerator_of(gpus.card) if gpus.card else None,
+        "card": gpus.card,
+        "driver": gpus.driver_version,
+        "gpu_count": gpus.physical_count,
         # Not `gpus.memory_mib` alone: that falls back on the catalogue, which is no measurement.
-        MEMORY: gpus.memory_mib if gpus and node and _reports_memory(node, gpus.sharing) else None,
+        MEMORY: gpus.memory_mib if node and _reports_memory(node, gpus.sharing) else None,
         ARCHITECTURE: dig(node, "status", "nodeInfo", "architecture") or None,
     }
 

@@ -11,8 +11,8 @@ from ...addresses import host_name
 from ...errors import GpuFleetError
 from ...gpu.catalogue import Catalogue, answers_to
 from ...gpu.models import Model
-from ...gpu.node import labelled_vendors
-from ...gpu.node_labels import VENDORS
+from ...gpu.node_labels import VENDORS, labelled_vendors
+from ...gpu.node_reader import managed_vendors
 from ...kube.client import Cluster
 from ...kube.kinds import NODE
 from ...kube.objects import dig, name_of
@@ -42,9 +42,8 @@ def _members(cluster: Cluster, library: Library, params: Mapping[str, Any]) -> d
     """The inventory's nodes, and all others that the operators serve."""
     resolved = functools.cache(functools.partial(resolve, library))
     live = {name_of(node): node for node in cluster.items(NODE)}
-    entries: dict[str, Mapping[str, Any]] = {
-        name: {"vendor": vendors[0]} for name, node in live.items() if (vendors := labelled_vendors(node))
-    }
+    served = managed_vendors(filter(labelled_vendors, live.values()))
+    entries: dict[str, Mapping[str, Any]] = {name: {"vendor": vendor} for name, vendor in served.items()}
     for entry in params["other_nodes"] or ():
         # The labels know the vendor of cards that the inventory gives by address. Without either, nothing is known.
         if (name := host_name(entry["name"])) in entries or entry.get("model"):

@@ -11,7 +11,9 @@ from ...consent import Consent, refuse_if_left_out
 from ...errors import GpuFleetError
 from ...gpu.catalogue import Catalogue
 from ...gpu.models import Model
-from ...gpu.node import card_of, gpu_users_on, labelled_vendors, offering_of
+from ...gpu.node_labels import labelled_vendors
+from ...gpu.node_reader import read_gpu_node
+from ...gpu.pods import gpu_users_on
 from ...kube.client import Cluster
 from ...kube.custom_resources import Change, labelling, oldest, plan_change, schema_of
 from ...kube.diffs import step_diff
@@ -21,7 +23,7 @@ from ...kube.objects import MANAGED_BY, dig, full_name, labels_of, name_of
 from ..nvidia.driver_specs import driver_for, specs_by_name
 from ..nvidia.gpu_pods import eviction_refusals, refuse_blocked
 from ..nvidia.mig_manager import MIG_LABEL, MIG_STATE
-from ..nvidia.nodes import card_or_family
+from ..nvidia.nodes import nvidia_card
 from ..olm.installed import GPU_OPERATOR, USUAL_NAMESPACES
 from ..olm.operator import find_subscription
 from .mig_profiles import profiles_of
@@ -85,12 +87,13 @@ class SharingPlanner:
     def _card(self, node: Object | None, model: str | None, sharing: Sharing) -> Model | None:
         # Until the node shows its card, `A100` may mean one of 40 GB or one of 80, and their profiles differ.
         fitting = (card for card in self._catalogue.fitting(model or "") if sharing.profile in profiles_of(card))
-        return card_or_family(self._catalogue, node) or next(fitting, None) or card_of(self._catalogue, None, model)
+        return nvidia_card(self._catalogue, node) or next(fitting, None) or self._catalogue.best_fit(model)
 
     def _refuse_mig(self, node: Object, card: Model | None, sharing: Sharing) -> None:
         if not dig(self._spec, "migManager", "enabled", default=True):
             raise GpuFleetError("the ClusterPolicy's migManager is off, so nothing would partition its cards")
-        if sharing.profile and card and card.form == "grace" and (offering_of(node).driver or "").startswith("580."):
+        runs_580 = (read_gpu_node(node).driver_version or "").startswith("580.")
+        if sharing.profile and card and card.form == "grace" and runs_580:
             driver = driver_for(labels_of(node), self._spec, specs_by_name(self._cluster.items(NVIDIA_DRIVER)))
             if driver and not dig(driver.spec, "kernelModuleConfig", "name"):
                 raise GpuFleetError(
@@ -121,7 +124,7 @@ class SharingPlanner:
         sharing, node = Sharing.read(entry), self._nodes.get(name)
         if node is None and not self._check_mode:
             raise GpuFleetError("there is no such Node")
-        cards = entry["gpu_count"] or (node and offering_of(node, self._catalogue).cards)
+        cards = entry["gpu_count"] or (node and read_gpu_node(node, self._catalogue).physical_count)
         card = self._card(node, entry["model"], sharing)
         resources = sharing.resources(card, cards or 1, self._strategy)
         if not (cards and resources) and not self._check_mode:

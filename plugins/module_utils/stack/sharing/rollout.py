@@ -8,7 +8,8 @@ from typing import Any
 from ...addresses import host_name
 from ...consent import Consent
 from ...errors import GpuFleetError
-from ...gpu.node import gpu_users_on, offering_of
+from ...gpu.node_reader import read_gpu_node
+from ...gpu.pods import gpu_users_on
 from ...kube.client import Cluster
 from ...kube.custom_resources import apply_changes
 from ...kube.kinds import NODE, Object
@@ -32,7 +33,7 @@ RESET_ADVICE = (
 
 def sharing_state(node: Object, sharing: Sharing, resources: dict[str, int]) -> NodeState:
     """The MIG manager says `success` before the device plugin has started again, so that alone proves nothing."""
-    labels, offering = labels_of(node), offering_of(node)
+    labels, gpus = labels_of(node), read_gpu_node(node)
     if labels.get(MIG_STATE) in AT_WORK:
         return Waiting(f"the MIG manager is {labels[MIG_STATE]}", "Read nvidia-mig-manager's log.")
     if labels.get(MIG_STATE) == "failed":
@@ -48,11 +49,11 @@ def sharing_state(node: Object, sharing: Sharing, resources: dict[str, int]) -> 
         strategy = labels.get("nvidia.com/gpu.sharing-strategy", sharing.mode)
         replicas = labels.get("nvidia.com/gpu.replicas", "1")
         settled = (strategy, replicas) == (sharing.mode, str(sharing.replicas)) and "-MIG-" not in product
-    if offering.allocatable == resources and settled:
-        return Outcome(True, f"it offers {resources}", offering.as_data())
-    seen = f"it offers {offering.allocatable or 'nothing'}, and should offer {resources}"
+    if gpus.allocatable == resources and settled:
+        return Outcome(True, f"it offers {resources}", gpus.summary())
+    seen = f"it offers {gpus.allocatable or 'nothing'}, and should offer {resources}"
     advice = "Read the logs of its nvidia-mig-manager and nvidia-device-plugin pods."
-    return Waiting(seen if offering.allocatable != resources else "its labels have not followed yet", advice)
+    return Waiting(seen if gpus.allocatable != resources else "its labels have not followed yet", advice)
 
 
 def _label(cluster: Cluster, node: str, key: str) -> str | None:
@@ -114,11 +115,11 @@ class _Changer:
             _set_labels(self._cluster, name, {PLUGIN_LABEL: old.get(PLUGIN_LABEL), **layout})
 
         def state_of(node: Object) -> NodeState:
-            name, offered = name_of(node), offering_of(node).allocatable
+            name, offered = name_of(node), read_gpu_node(node).allocatable
             state = labels_of(node).get(MIG_STATE) if name in managed else "success"
             if state == "failed":
                 return Outcome(False, "Its former layout has failed too.")
-            if state == "success" and offering_of(self._before[name]).allocatable in (offered, {}):
+            if state == "success" and read_gpu_node(self._before[name]).allocatable in (offered, {}):
                 return Outcome(True, f"The change is undone, and it offers {offered or 'nothing'}.")
             return Waiting(f"it offers {offered or 'nothing'}")
 

@@ -7,8 +7,8 @@ from dataclasses import replace
 from typing import Any
 
 from ...errors import GpuFleetError
-from ...gpu.node import offering_of
 from ...gpu.node_labels import is_gpu_resource
+from ...gpu.node_reader import read_gpu_node
 from ...kube.client import Cluster
 from ...kube.kinds import NAMESPACE, POD, RESOURCE_QUOTA, Kind
 from ...kube.objects import full_name, is_cordoned, is_platform, is_ready, last_written
@@ -46,7 +46,7 @@ def gpu_hosts(cluster: Cluster, site: Site, ledger: Ledger | None) -> dict[str, 
     toolkit_on = {pod["spec"].get("nodeName"): pod for pod in toolkits}
     hosts = {}
     for name, vendor in site.vendors.items():
-        units, toolkit = sum(offering_of(site.nodes[name]).allocatable.values()), toolkit_on.get(name)
+        units, toolkit = sum(read_gpu_node(site.nodes[name]).allocatable.values()), toolkit_on.get(name)
         if vendor != "nvidia" or (site.policy is None and not units):
             hosts[name] = GpuHost(units, None)
         elif site.policy is None or site.runtime.accepts_variable:
@@ -80,7 +80,7 @@ def _scan(
 
 def _free_by_node(site: Site, usage: Usage, resource: str) -> dict[str, int]:
     return {
-        name: max(0, offering_of(node).allocatable.get(resource, 0) - usage.by_node[name][resource])
+        name: max(0, read_gpu_node(node).allocatable.get(resource, 0) - usage.by_node[name][resource])
         for name in site.vendors
         if is_ready(node := site.nodes[name]) and not is_cordoned(node)
     }

@@ -7,7 +7,8 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Callable
 
-from ...gpu.node import gpu_requests, vendor_of_resource
+from ...gpu.node_labels import vendor_of_resource
+from ...gpu.pods import gpu_requests
 from ...kube.client import Cluster
 from ...kube.kinds import POD, Object
 from ...kube.objects import containers_of, dig, full_name, is_platform

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
-from ...gpu.node import offering_of
+from ...gpu.node_reader import read_gpu_node
 from ...kube.client import Cluster
 from ...kube.kinds import DAEMON_SET, NODE, POD, Object
 from ...kube.objects import dig, full_name, is_ready, labels_of, name_of, true_condition
@@ -44,7 +44,7 @@ def wait_for_setting(
                 return Pending(f"the pod of {app} on {name_of(node)} is yet to be replaced")
             if not is_ready(pod):
                 return Pending(f"{full_name(pod)} is {trouble_of(pod) or 'starting'}")
-            if not offering_of(node).allocatable:
+            if not read_gpu_node(node).allocatable:
                 return Pending(f"{name_of(node)} does not offer its GPUs again yet")
             times.append(dig(true_condition(pod, "Ready"), "lastTransitionTime", default=""))
         return times

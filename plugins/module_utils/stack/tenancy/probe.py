@@ -10,7 +10,8 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from ...addresses import host_name
-from ...gpu.node import gpu_users_on, offering_of
+from ...gpu.node_reader import read_gpu_node
+from ...gpu.pods import gpu_users_on
 from ...kube.client import Cluster
 from ...kube.kinds import RUNTIME_CLASS, Object
 from ...kube.node_wait import Outcome, node_results
@@ -36,7 +37,7 @@ def _subject(site: Site, node: Object) -> Object:
     settings = {
         key: sorted(value) if isinstance(value, frozenset) else value for key, value in asdict(site.runtime).items()
     }
-    return {"runtime": settings, "gpus": offering_of(node).as_data()}
+    return {"runtime": settings, "gpus": read_gpu_node(node).summary()}
 
 
 def _gpus_seen(look: Outcome | None) -> int | None:

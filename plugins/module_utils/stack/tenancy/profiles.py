@@ -5,8 +5,7 @@ from __future__ import annotations
 import re
 
 from ...errors import GpuFleetError
-from ...gpu.node import vendor_of_resource
-from ...gpu.node_labels import is_gpu_resource
+from ...gpu.node_labels import is_gpu_resource, vendor_of_resource
 from ...kube.client import Cluster
 from ...kube.kinds import ACCELERATOR_PROFILE, HARDWARE_PROFILE, NAMESPACE, Kind, Object
 from ...kube.objects import MANAGED_BY, dig, is_ours

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ...gpu.node import labelled_vendors, offering_of, vendor_of_resource
-from ...gpu.node_labels import NVIDIA_PRESENT
+from ...gpu.node_reader import managed_vendors, read_gpu_node
 from ...kube.client import Cluster
 from ...kube.crds import served_versions
 from ...kube.custom_resources import oldest
@@ -19,17 +18,10 @@ from .runtime import Runtime
 FIRST_WITH_CDI_BY_DEFAULT = (25, 10)
 # Where GPU Operator 1.8 and earlier put their operands.
 OLD_OPERAND_NAMESPACE = "gpu-operator-resources"
-# Only administrators can create these: OpenShift refuses such names in a project request.
 
 
 def serves_vms(node: Object) -> bool:
     return labels_of(node).get("nvidia.com/gpu.workload.config", "").startswith("vm-")
-
-
-def vendor_of(node: Object) -> str | None:
-    offered = map(vendor_of_resource, offering_of(node).allocatable)
-    marked = ["nvidia"] if labels_of(node).get(NVIDIA_PRESENT) == "true" else []
-    return next(iter([*offered, *labelled_vendors(node), *marked]), None)
 
 
 def cdi_by_default(cluster: Cluster, operator_version: str | None) -> bool:
@@ -69,7 +61,7 @@ class Site:
             Runtime.read(policy, usual_cdi),
             usual_cdi,
             nodes,
-            {name: vendor for name, node in nodes.items() if (vendor := vendor_of(node))},
+            managed_vendors(nodes.values()),
             operands,
             frozenset({operands, *namespaces.values(), *old}),
             stack,
@@ -81,9 +73,9 @@ class Site:
 
     def working(self, vendor: str) -> list[str]:
         """The vendor's nodes that offer GPUs."""
-        return [name for name in self.nodes_of(vendor) if offering_of(self.nodes[name]).allocatable]
+        return [name for name in self.nodes_of(vendor) if read_gpu_node(self.nodes[name]).allocatable]
 
     @property
     def resources(self) -> list[str]:
         """The GPU resources on offer."""
-        return sorted({name for node in self.vendors for name in offering_of(self.nodes[node]).allocatable})
+        return sorted({name for node in self.vendors for name in read_gpu_node(self.nodes[node]).allocatable})

@@ -6,8 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
-from ...gpu.node import gpu_requests
 from ...gpu.node_labels import is_gpu_resource
+from ...gpu.pods import gpu_requests
 from ...kube.kinds import Object
 from ...kube.objects import annotations_of, dig, full_name, labels_of
 from ...kube.quantities import amounts
