@@ -9,10 +9,15 @@ from ansible.module_utils.basic import AnsibleModule
 from .errors import GpuFleetError
 
 
+def wants_diff(module: AnsibleModule) -> bool:
+    """ansible-core documents only this attribute for --diff. Should it go, modules show no diff."""
+    return bool(getattr(module, "_diff", False))
+
+
 def run(module: AnsibleModule, work: Callable[[], dict[str, Any]]) -> None:
     """Ends the module with what `work` returns, or with the error that it raises.
 
-    A `warnings` key, a list of texts, becomes Ansible's warnings. `predicted` tells a report a look from a deed.
+    A `warnings` key, a list of texts, becomes Ansible's warnings. `predicted` marks a result of check mode.
     """
     try:
         result = {"changed": False, **work()}

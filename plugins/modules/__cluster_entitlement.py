@@ -96,7 +96,7 @@ backups:
 
 from ..module_utils.cluster.machine_config.request import ROLLOUT_OPTIONS
 from ..module_utils.kube.module import ClusterModule
-from ..module_utils.stack.entitlement.sources import SOURCE_OPTIONS, pasted_keys
+from ..module_utils.stack.entitlement.sources import PASTED_KEYS, SOURCE_OPTIONS
 from ..module_utils.stack.entitlement.tasks import cluster_entitlement
 
 
@@ -108,7 +108,7 @@ def main(module_type: type[ClusterModule] = ClusterModule) -> None:
             **SOURCE_OPTIONS,
             **ROLLOUT_OPTIONS,
         },
-        pasted_keys,
+        PASTED_KEYS,
     )
     module.run_on_cluster(lambda cluster: cluster_entitlement(cluster, module.params, module.check_mode))
 

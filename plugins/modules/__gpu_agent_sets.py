@@ -119,7 +119,7 @@ OPTIONS = {
 
 def main(module_type: type[ClusterModule] = ClusterModule) -> None:
     module = module_type(OPTIONS)
-    module.run_on_cluster(lambda cluster: converge(cluster, module.params, module.check_mode, module._diff))
+    module.run_on_cluster(lambda cluster: converge(cluster, module.params, module.check_mode, module.diff_mode))
 
 
 if __name__ == "__main__":

@@ -59,12 +59,12 @@ nodes:
 """
 
 from ..module_utils.kube.module import ClusterModule
-from ..module_utils.stack.entitlement.sources import SOURCE_OPTIONS, pasted_keys
+from ..module_utils.stack.entitlement.sources import PASTED_KEYS, SOURCE_OPTIONS
 from ..module_utils.stack.entitlement.tasks import entitlement_info
 
 
 def main(module_type: type[ClusterModule] = ClusterModule) -> None:
-    module = module_type({"nodes": {"type": "list", "elements": "str", "default": []}, **SOURCE_OPTIONS}, pasted_keys)
+    module = module_type({"nodes": {"type": "list", "elements": "str", "default": []}, **SOURCE_OPTIONS}, PASTED_KEYS)
     module.run_on_cluster(lambda cluster: entitlement_info(cluster, module.params))
 
 

@@ -177,7 +177,7 @@ from ..module_utils.gpu.catalogue import CATALOGUE_OPTION
 from ..module_utils.machines.disk_record import CLUSTER_OPTION
 from ..module_utils.machines.libvirt.vms import converge
 from ..module_utils.machines.vm_request import VM_OPTIONS
-from ..module_utils.module import run
+from ..module_utils.module import run, wants_diff
 
 IMAGE_OPTIONS = {
     "architecture": {"type": "str", "required": True},
@@ -208,7 +208,7 @@ OPTIONS = {
 
 def main() -> None:
     module = AnsibleModule(OPTIONS, supports_check_mode=True)
-    run(module, lambda: converge(module.params, module.check_mode, module._diff))
+    run(module, lambda: converge(module.params, module.check_mode, wants_diff(module)))
 
 
 if __name__ == "__main__":

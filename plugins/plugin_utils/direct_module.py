@@ -9,8 +9,7 @@ from typing import Any, Callable, NoReturn
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from ansible.module_utils.common.parameters import remove_values
 
-from ..module_utils.kube.connection import CONNECTION_OPTIONS, kubeconfig_secrets
-from ..module_utils.kube.module import ClusterModule, SecretFinder
+from ..module_utils.kube.module import ClusterModule, SecretFinders, secrets_in, with_connection
 
 
 class _Ended(BaseException):
@@ -33,11 +32,12 @@ def call_directly(
     main: Callable[[type[ClusterModule]], None], name: str, arguments: Mapping[str, Any], check_mode: bool, diff: bool
 ) -> dict[str, Any]:
     class DirectModule(ClusterModule):
-        def __init__(self, argument_spec: dict[str, Any], more_secrets: SecretFinder = lambda _params: set()) -> None:
-            checked = ArgumentSpecValidator({**CONNECTION_OPTIONS, **argument_spec}).validate(_plain(arguments))
-            self.params, self.check_mode, self._diff = checked.validated_parameters, bool(check_mode), bool(diff)
-            self.no_log_values = {*checked._no_log_values, *kubeconfig_secrets(self.params.get("kubeconfig"))}
-            self.no_log_values |= more_secrets(self.params)
+        def __init__(self, argument_spec: dict[str, Any], more_secrets: SecretFinders | None = None) -> None:
+            spec, finders = with_connection(argument_spec, more_secrets)
+            given = _plain(arguments)
+            checked = ArgumentSpecValidator(spec).validate(given)
+            self.params, self.check_mode, self.diff_mode = checked.validated_parameters, bool(check_mode), bool(diff)
+            self.no_log_values = secrets_in([given, self.params], spec, finders)
             self._said: list[str] = []
             if checked.error_messages:
                 self.fail_json(msg=f"The arguments of {name} are invalid: {'; '.join(checked.error_messages)}")
@@ -49,8 +49,8 @@ def call_directly(
             result = {**result, **({"warnings": self._said} if self._said else {})}
             raise _Ended(remove_values(_plain(result), self.no_log_values) if self.no_log_values else _plain(result))
 
-        def fail_json(self, **result: Any) -> NoReturn:
-            self.exit_json(**result, failed=True)
+        def fail_json(self, msg: str, **result: Any) -> NoReturn:
+            self.exit_json(**result, msg=msg, failed=True)
 
     try:
         main(DirectModule)

@@ -10,6 +10,7 @@ from typing import Any, Callable, TypeVar
 from ansible.module_utils.basic import AnsibleModule
 
 from ..errors import GpuFleetError
+from ..module import wants_diff
 from .storage import hard_link_warnings
 from .workspace import Workspace
 
@@ -40,7 +41,7 @@ class Options:
     @classmethod
     def of(cls, module: AnsibleModule) -> Options:
         chosen = {name: module.params[name] for name in FILE_ARGUMENTS if module.params.get(name) is not None}
-        return cls(**chosen, check_mode=module.check_mode, diff=module._diff)
+        return cls(**chosen, check_mode=module.check_mode, diff=wants_diff(module))
 
     def refusals(self, refused: Mapping[str, str]) -> list[dict[str, str]]:
         """The return value `refused`. Raises instead, unless the other hosts shall go ahead."""

@@ -104,9 +104,12 @@ def _path(params: Mapping[str, Any], option: str) -> Path | None:
     return Path(text).expanduser() if text else None
 
 
-def pasted_keys(params: Mapping[str, Any]) -> set[str]:
-    """Key text in an option that is meant for a path, and so is not hidden."""
-    return set(filter(_is_no_path, (params.get(name) or "" for name in ("certificate", "key"))))
+def _pasted_key(value: Any) -> set[str]:
+    return {str(value)} if _is_no_path(str(value)) else set()
+
+
+# Key text in an option that is meant for a path, and so is not no_log.
+PASTED_KEYS = {"certificate": _pasted_key, "key": _pasted_key}
 
 
 def given_entitlement(cluster: Cluster, params: Mapping[str, Any]) -> Entitlement | None:
