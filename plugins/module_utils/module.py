@@ -14,6 +14,15 @@ def wants_diff(module: AnsibleModule) -> bool:
     return bool(getattr(module, "_diff", False))
 
 
+def _valid_text(value: Any) -> Any:
+    """Bytes of a file that are not UTF-8 become question marks, since JSON cannot carry them."""
+    if isinstance(value, str):
+        return value if value.isascii() else value.encode("utf-8", "replace").decode()
+    if isinstance(value, dict):
+        return {key: _valid_text(item) for key, item in value.items()}
+    return list(map(_valid_text, value)) if isinstance(value, (list, tuple)) else value
+
+
 def run(module: AnsibleModule, work: Callable[[], dict[str, Any]]) -> None:
     """Ends the module with what `work` returns, or with the error that it raises.
 
@@ -23,6 +32,7 @@ def run(module: AnsibleModule, work: Callable[[], dict[str, Any]]) -> None:
         result = {"changed": False, **work()}
     except GpuFleetError as error:
         result = {**error.result, "failed": True, "msg": str(error)}
+    result = _valid_text(result)
     if module.check_mode:
         result["predicted"] = True
     for warning in result.pop("warnings", ()):

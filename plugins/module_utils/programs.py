@@ -24,19 +24,20 @@ def find_program(name: str) -> str | None:
 
 
 def execute(
-    command: Sequence[str], what: str, timeout: float, folder: str | None = None, encoding: str = "utf-8"
+    command: Sequence[str], what: str, timeout: float, folder: str | None = None
 ) -> subprocess.CompletedProcess[str]:
     """`what` names it in errors. Its messages are in English, and its exit status is the caller's to judge."""
     if not (program := find_program(command[0])):
         raise GpuFleetError(f"`{what}` cannot run: {command[0]} is not installed.")
-    locale = "C.UTF-8" if encoding == "utf-8" else "C"
     try:
-        done = subprocess.run(
+        return subprocess.run(
             [program, *command[1:]],
             cwd=folder,
-            env={**os.environ, "PATH": _search_path(), "LC_ALL": locale, "LANGUAGE": ""},
+            env={**os.environ, "PATH": _search_path(), "LC_ALL": "C.UTF-8", "LANGUAGE": ""},
             stdin=subprocess.DEVNULL,
             capture_output=True,
+            encoding="utf-8",
+            errors="replace",
             timeout=timeout,
             check=False,
         )
@@ -44,21 +45,15 @@ def execute(
         raise GpuFleetError(f"`{what}` gave no answer in {timeout:g} s.") from None
     except OSError as error:
         raise GpuFleetError(f"`{what}` cannot run: {error.strerror}.") from None
-    output, errors = (data.decode(encoding, "replace") for data in (done.stdout, done.stderr))
-    return subprocess.CompletedProcess(done.args, done.returncode, output, errors)
 
 
 def output_of(
-    command: Sequence[str],
-    timeout: float,
-    folder: str | None = None,
-    encoding: str = "utf-8",
-    censor: Callable[[str], str] = str,
+    command: Sequence[str], timeout: float, folder: str | None = None, censor: Callable[[str], str] = str
 ) -> str:
     """Unless it succeeds, raises with the end of what it printed, as `censor` leaves that."""
     line = shlex.join(command)
-    done = execute(command, line, timeout, folder, encoding)
+    done = execute(command, line, timeout, folder)
     if done.returncode:
-        said = censor((done.stdout + done.stderr).encode(encoding).decode("utf-8", "replace"))
+        said = censor(done.stdout + done.stderr)
         raise GpuFleetError(f"`{line}` failed with status {done.returncode}: {' '.join(said.split())[-800:]}")
     return done.stdout

@@ -60,7 +60,7 @@ class Service:
 
 
 def already_broken(error: GpuFleetError, workspace: Workspace) -> GpuFleetError:
-    marked = [path for path, content in workspace.originals.items() if content.startswith(BOM.encode("latin-1"))]
+    marked = [path for path, content in workspace.originals.items() if content.startswith(BOM.encode())]
     hint = "".join(f" {path} starts with a byte order mark: save it without one." for path in marked)
     return GpuFleetError(f"The server's checker rejects the files as they are, so nothing was changed. {error}{hint}")
 

@@ -22,6 +22,15 @@ _BLOCK_MARKER = re.compile(r"^[ \t]*(?:#|;|//)[^\n]*?\b(BEGIN|END)\b", re.MULTIL
 _BLANKS = re.compile(r"[ \t]*")
 
 
+def to_text(content: bytes) -> str:
+    """Bytes that are not UTF-8 survive: `to_bytes` gives them back."""
+    return content.decode("utf-8", "surrogateescape")
+
+
+def to_bytes(text: str) -> bytes:
+    return text.encode("utf-8", "surrogateescape")
+
+
 class Token(NamedTuple):
     kind: str
     text: str
@@ -40,7 +49,7 @@ class Edit(NamedTuple):
 
 
 class Source:
-    """One character stands for one byte, and the last line is complete: the Workspace sees to both."""
+    """A file's text, which always ends in a newline."""
 
     def __init__(self, path: str, text: str) -> None:
         self.path = path

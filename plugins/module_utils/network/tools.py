@@ -11,7 +11,7 @@ TIMEOUT = 120
 
 
 def run_tool(command: Sequence[str], folder: str | None = None) -> str:
-    """Its output, byte for byte. A checker quotes the line that it rejects, so errors are cleared of secrets."""
+    """Its output. A checker quotes the line that it rejects, so errors are cleared of secrets."""
     if len(command) == 1 and not find_program(command[0]):
         command = command[0].split() or command  # typed as one string, as in a survey
-    return output_of(command, TIMEOUT, folder, "latin-1", without_secrets)
+    return output_of(command, TIMEOUT, folder, without_secrets)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import contextlib
 import difflib
 import os
@@ -11,13 +12,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from ..errors import GpuFleetError
-from .source import Edit, Source
+from .source import Edit, Source, to_bytes, to_text
 
 MOST_BYTES = 64 * 2**20
 MOST_INCLUDES = 2000
 DEEPEST_INCLUDE = 30
 
-BOM = "\xef\xbb\xbf"
+BOM = "\ufeff"
 _SECRET = re.compile(r"""((?:secret|password)["']?[ \t]*[:= \t][ \t]*)("(?:[^"\\\n]|\\.)*"|[^\s;,]+)""", re.IGNORECASE)
 
 
@@ -47,14 +48,14 @@ def real_path(path: str) -> str:
 
 def path_in_file(text: str) -> str:
     """A file name that was read from a Source, as the system spells it."""
-    return os.fsdecode(text.encode("latin-1", "replace"))
+    return os.fsdecode(to_bytes(text))
 
 
 class Workspace:
     def __init__(self) -> None:
         self.originals: dict[str, bytes] = {}
         self._sources: dict[str, Source] = {}
-        # The byte order mark and the final CRs that parsers are spared, and the last line end that they are lent.
+        # Parsers get text that ends in a newline and has no BOM; saving restores the original form.
         self._wrapping: dict[str, tuple[str, str, str]] = {}
         self._edited: dict[str, None] = {}
 
@@ -68,19 +69,19 @@ class Workspace:
         return self._sources[path]
 
     def assume(self, path: str, content: bytes) -> None:
-        """Takes `content` for what the file holds."""
-        if content.startswith((b"\xff\xfe", b"\xfe\xff")):
+        """Uses `content` in place of reading the file."""
+        if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             raise GpuFleetError(f"{path} is saved as UTF-16, which the server cannot read. Save it as UTF-8.")
-        text = content.decode("latin-1")
+        text = to_text(content)
         mark = BOM if text.startswith(BOM) else ""
         end = len(text.rstrip("\r"))
         text, tail = text[len(mark) : end], text[end:]
-        lent = ""
+        added_newline = ""
         if text and not text.endswith("\n"):
-            lent = "\r\n" if text.endswith("\r\n", 0, text.rfind("\n") + 1) else "\n"
+            added_newline = "\r\n" if text.endswith("\r\n", 0, text.rfind("\n") + 1) else "\n"
         self.originals[path] = content
-        self._wrapping[path] = (mark, tail, lent)
-        self._sources[path] = Source(path, text + lent)
+        self._wrapping[path] = (mark, tail, added_newline)
+        self._sources[path] = Source(path, text + added_newline)
 
     def copy(self) -> Workspace:
         twin = Workspace()
@@ -102,8 +103,8 @@ class Workspace:
             self._edited[path] = None
 
     def content(self, path: str) -> bytes:
-        mark, tail, lent = self._wrapping[path]
-        return (mark + self._sources[path].text.removesuffix(lent) + tail).encode("latin-1")
+        mark, tail, added_newline = self._wrapping[path]
+        return to_bytes(mark + self._sources[path].text.removesuffix(added_newline) + tail)
 
     def changed(self) -> list[str]:
         """In the order in which they were first edited."""
@@ -124,10 +125,7 @@ class Workspace:
         return [{"prepared": self._diff_of(path)} for path in self.changed()]
 
     def _diff_of(self, path: str) -> str:
-        before, after = (
-            [line.decode("utf-8", "replace") for line in content.splitlines()]
-            for content in (self.originals[path], self.content(path))
-        )
+        before, after = (list(map(to_text, data.splitlines())) for data in (self.originals[path], self.content(path)))
         return without_secrets("\n".join(difflib.unified_diff(before, after, path, path, n=0, lineterm=""))) + "\n"
 
 

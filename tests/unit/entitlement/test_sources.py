@@ -49,6 +49,7 @@ FORMS = {
     "clean": PEM,
     "windows": b"\xef\xbb\xbf" + PEM.replace(b"\n", b"\r\n"),
     "utf-16": PEM.decode().encode("utf-16"),
+    "utf-16 without a BOM": PEM.decode().encode("utf-16-be"),
     "key first": KEY + CERTIFICATE,
     "indented, with text around": b"Subject: x\n" + textwrap.indent(PEM.decode(), "    ").encode() + b"\nthanks",
     "one line": PEM.replace(b"\n", b" "),

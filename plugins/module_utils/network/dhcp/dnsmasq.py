@@ -56,7 +56,10 @@ def _option_value(line: Line, *names: str) -> list[str]:
 
 def _connected_networks() -> list[ipaddress.IPv4Network]:
     networks = []
-    with contextlib.suppress(OSError, ValueError), open("/proc/net/route", encoding="latin-1") as routes:
+    with (
+        contextlib.suppress(OSError, ValueError),
+        open("/proc/net/route", errors="replace") as routes,
+    ):
         for row in map(str.split, list(routes)[1:]):
             address, gateway, mask = (ipaddress.IPv4Address(struct.pack("=I", int(row[n], 16))) for n in (1, 2, 7))
             if int(mask) and not int(gateway):

@@ -38,7 +38,7 @@ class _Definition:
     """The network as it runs (--live) or as it will start next time (--config)."""
 
     def __init__(self, xml: str, scope: str) -> None:
-        root = ET.fromstring(xml.encode("latin-1"))
+        root = ET.fromstring(xml)
         self.scope, self.holdings = scope, Holdings()
         self._place = f"libvirt network {root.findtext('name')}"
         self._dns_names = {host.get("ip"): host.findtext("hostname") for host in root.iterfind("dns/host")}

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from ...errors import GpuFleetError
 from ..options import Options, given
+from ..source import to_text
 from ..workspace import read_bytes
 from .names import is_clusters_own, lineage, parent, relative, reverse_name
 from .plan import ADDRESS_TYPES, Plan, Wish, make_plan
@@ -120,8 +121,8 @@ class LiveDirectory:
 
 def _system_resolver() -> str:
     with contextlib.suppress(GpuFleetError):
-        if found := re.search(rb"^nameserver[ \t]+(\S+)", read_bytes("/etc/resolv.conf"), re.MULTILINE):
-            return found[1].decode("latin-1")
+        if found := re.search(r"^nameserver[ \t]+(\S+)", to_text(read_bytes("/etc/resolv.conf")), re.MULTILINE):
+            return found[1]
     return "127.0.0.1"
 
 

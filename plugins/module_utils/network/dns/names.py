@@ -6,6 +6,8 @@ import ipaddress
 import re
 from collections.abc import Iterable, Iterator
 
+from ..source import to_bytes
+
 _PLAIN = re.compile(r"[a-z0-9_*/-]+(?:\.[a-z0-9_*/-]+)*\.?")
 _CHARACTER = re.compile(r"\\([0-9]{3})|\\(.)|(.)", re.DOTALL)
 _SAFE = frozenset("abcdefghijklmnopqrstuvwxyz0123456789_*/-")
@@ -24,7 +26,7 @@ def wire_labels(text: str) -> list[bytes]:
         if plain == ".":
             labels.append(bytearray())
         else:
-            labels[-1].append(int(number) if number else ord(escaped or plain))
+            labels[-1] += bytes([int(number)]) if number else to_bytes(escaped or plain)
     return [bytes(label) for label in labels]
 
 
@@ -35,7 +37,7 @@ def absolute(text: str, origin: str) -> str:
     if len(text) > LONGEST_SPELLING:
         raise ValueError(text)
     name = text.lower()
-    if not _PLAIN.fullmatch(name):
+    if not (text.isascii() and _PLAIN.fullmatch(name)):
         labels = wire_labels(text)
         if not all(labels[:-1]) or not labels[0]:
             raise ValueError(text)

@@ -106,7 +106,7 @@ class ZoneUpdate:
         ):
             return load_file(workspace, file)
         name = f"{file.path} as dumped with its journal"
-        workspace.assume(name, dump(file, file.directory, with_journal=True).encode("latin-1"))
+        workspace.assume(name, dump(file, file.directory, with_journal=True).encode())
         return Zone(workspace, name, file.origin)
 
     def _require_editable(self, file: ZoneFile, zone: Zone) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import base64
-import codecs
 import datetime
 import re
 import textwrap
@@ -51,8 +50,8 @@ class Entitlement:
 
 
 def blocks_in(data: bytes, where: str) -> list[Block]:
-    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = data.decode("utf-16" if is_wide else "utf-8", "replace").replace("\\r", "").replace("\\n", "\n")
+    # PEM is ASCII, to which UTF-16 only adds NULs. Its line ends mean nothing, even when typed as \n.
+    text = re.sub(r"\\[rn]", "", data.replace(b"\0", b"").decode("ascii", "replace"))
     blocks: list[Block] = []
     for begin in _BEGIN.finditer(text):
         label = begin[1]
