@@ -62,7 +62,7 @@ patches:
 """
 
 from ..module_utils.kube.module import ClusterModule
-from ..module_utils.stack.nvidia.configure import ensure_policy
+from ..module_utils.stack.configure_nvidia import ensure_policy
 from ..module_utils.stack.nvidia.policy import DRIVER_ARGUMENTS
 from ..module_utils.stack.tenancy.operator_writes import TENANCY_OPTION
 

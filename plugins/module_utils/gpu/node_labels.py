@@ -13,6 +13,7 @@ from .models import GPU_CLASSES, NVSWITCH_IDS, VENDOR_IDS, Model
 
 NFD = "feature.node.kubernetes.io/"
 NVIDIA_PRESENT = "nvidia.com/gpu.present"
+WHOLE_GPU = "nvidia.com/gpu"
 AMD_RULE_LABELS = (f"{NFD}amd-gpu", f"{NFD}amd-vgpu")
 VENDORS = ("nvidia", "amd")
 # The vendors' operators know no other spellings.

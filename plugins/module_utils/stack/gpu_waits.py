@@ -7,12 +7,12 @@ from functools import partial
 from typing import Any, Callable
 
 from ..addresses import host_name
+from ..cluster.operators import OPERATOR_OF_VENDOR, namespace_of
 from ..kube.client import Cluster
 from ..kube.node_wait import Outcome, node_results
 from .amd import allocatable as amd
 from .nfd.labelled import wait_until_labelled
 from .nvidia import allocatable as nvidia
-from .olm.installed import OPERATOR_OF_VENDOR, namespace_of
 
 
 def wait_for_gpus(cluster: Cluster, params: Mapping[str, Any], check_mode: bool) -> dict[str, Any]:

@@ -4,16 +4,17 @@ import pytest
 
 from lab.catalog import driver_image, packages
 from lab.releases import RELEASES
+from plugins.module_utils.cluster.operators import GPU_OPERATOR
 from plugins.module_utils.errors import GpuFleetError
 from plugins.module_utils.kube.custom_resources import schema_of
 from plugins.module_utils.kube.kinds import CLUSTER_POLICY, CSV, NODE, NVIDIA_DRIVER, POD
 from plugins.module_utils.kube.node_wait import Outcome
-from plugins.module_utils.stack.nvidia import configure, policy, rollout
-from plugins.module_utils.stack.nvidia.configure import ensure_policy
+from plugins.module_utils.stack import configure_nvidia
+from plugins.module_utils.stack.configure_nvidia import ensure_policy
+from plugins.module_utils.stack.nvidia import policy, rollout
 from plugins.module_utils.stack.nvidia.driver_classes import CLASS_LABEL
 from plugins.module_utils.stack.nvidia.driver_rules import DriverWish
 from plugins.module_utils.stack.nvidia.release import image_parts
-from plugins.module_utils.stack.olm.installed import GPU_OPERATOR
 from plugins.module_utils.stack.sharing import plan as sharing_plan
 from plugins.module_utils.stack.sharing.rollout import share
 from tests.unit.operators.fake_cluster import FakeCluster
@@ -286,6 +287,6 @@ def test_a_node_that_changes_its_class_is_uncordoned_before_the_others_are_await
     monkeypatch.setattr(rollout, "wait_for_drivers", wait_for_drivers)
     monkeypatch.setattr(policy, "schema_of", lambda cluster, kind, _check_mode: schema_of(cluster, kind, True))
     monkeypatch.setattr(rollout, "evict", lambda *_arguments: {})
-    monkeypatch.setattr(configure, "apply_changes", lambda *_arguments, **_options: {"changed": True})
+    monkeypatch.setattr(configure_nvidia, "apply_changes", lambda *_arguments, **_options: {"changed": True})
     plan(cluster, False, driver_classes=[{"name": "volta", "models": ["V100"]}], wait_timeout=1, **NEW_DRIVER)
     assert waits == [(["a"], True), (["b"], False)]

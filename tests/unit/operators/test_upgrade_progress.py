@@ -3,12 +3,12 @@ import time
 
 import pytest
 
+from plugins.module_utils.cluster.operators import GPU_OPERATOR
 from plugins.module_utils.kube.kinds import CLUSTER_POLICY, CSV, NODE, POD, SUBSCRIPTION
 from plugins.module_utils.kube.objects import timestamp
 from plugins.module_utils.stack.nvidia import upgrade, upgrade_progress
 from plugins.module_utils.stack.nvidia.labels import UPGRADE_STATE
 from plugins.module_utils.stack.nvidia.upgrade_progress import wait_for_drivers
-from plugins.module_utils.stack.olm.installed import GPU_OPERATOR
 from tests.unit.operators.fake_cluster import FakeCluster
 
 READY = {"conditions": [{"type": "Ready", "status": "True"}]}

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ...cluster.pools import note
+from ...cluster.tolerations import tolerates
 from ...gpu.node_labels import is_gpu_resource, nfd_features
 from ...gpu.node_reader import read_gpu_node
 from ...kube.kinds import DEVICE_CONFIG, NVIDIA_DRIVER, POD, Object
@@ -26,7 +27,6 @@ from ...stack.nvidia.labels import (
 )
 from ...stack.nvidia.nodes import nvidia_card
 from ...stack.nvidia.release import Release
-from ...stack.tenancy.taints import tolerates
 from .rule import Sign, rule, saying
 from .snapshot import Scene
 

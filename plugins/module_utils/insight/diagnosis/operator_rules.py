@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from ...cluster.operators import GPU_OPERATOR, USUAL_NAMESPACES, VENDOR_OF_PACKAGE, succeeded
 from ...gpu.node_labels import labelled_vendors, nfd_features, possible_gpu_labels
 from ...kube.kinds import CLUSTER_POLICY, CSV, DEVICE_CONFIG, INSTALL_PLAN, OPERATOR_GROUP, SUBSCRIPTION, Kind, Object
 from ...kube.objects import dig, full_name, labels_of, name_of, true_condition
 from ...stack.entitlement.toolkit import OS_BUILD
-from ...stack.olm.install_state import Failed, Installed, NeedsApproval, install_state, succeeded
-from ...stack.olm.installed import GPU_OPERATOR, USUAL_NAMESPACES, VENDOR_OF_PACKAGE
+from ...stack.olm.install_state import Failed, Installed, NeedsApproval, install_state
 from .rule import WARNING, Sign, rule
 from .snapshot import Scene
 

@@ -8,12 +8,12 @@ from functools import cached_property
 from ...cluster.drain.parsing import DEFAULT_JOB_RETRIES
 from ...cluster.drain.reading import CONTROLLERS, VOLUME
 from ...cluster.eviction import is_leaving, must_leave
+from ...cluster.operators import USUAL_NAMESPACES, namespace_of
 from ...kube.client import ApiError, Cluster
 from ...kube.kinds import Object
 from ...kube.objects import dig, full_name, is_ours, is_platform, labels_of, name_of
 from ...kube.quantities import has_finished
 from ...kube.selectors import NODE_NAME, node_selector_terms
-from ...stack.olm.installed import USUAL_NAMESPACES, namespace_of
 
 
 def _reachable_from(volume: Object, nodes: Mapping[str, Object]) -> set[str]:

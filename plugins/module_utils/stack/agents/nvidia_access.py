@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from ...cluster.operators import GPU_OPERATOR
 from ...errors import GpuFleetError
 from ...kube.client import Cluster
 from ...kube.kinds import RUNTIME_CLASS
 from ...kube.version import numbers_of
-from ..olm.installed import GPU_OPERATOR
 from ..tenancy.runtime import Setting, entry_of, own_runtime_class
 from ..tenancy.site import Site
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from ...cluster.operators import AMD_OPERATOR, gpu_stack, original_csvs
 from ...kube.client import Cluster
 from ...kube.kinds import Object
 from ...kube.objects import dig, labels_of, name_of
 from ...kube.version import numbers_of
 from ..nfd.rules import AMD_LABEL
-from ..olm.installed import AMD_OPERATOR, gpu_stack, original_csvs
 
 # Earlier operators always run the device plugin.
 FIRST_WITH_PLUGIN_SWITCH = (1, 5)

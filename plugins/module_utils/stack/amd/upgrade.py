@@ -6,6 +6,7 @@ import functools
 from collections.abc import Mapping
 from typing import Any
 
+from ...cluster.operators import AMD_OPERATOR, version_in
 from ...consent import refuse_if_left_out
 from ...errors import GpuFleetError
 from ...kube.client import Cluster
@@ -13,8 +14,6 @@ from ...kube.custom_resources import Change, apply_changes, schema_of
 from ...kube.kinds import DEVICE_CONFIG, NODE, Object
 from ...kube.node_wait import node_results
 from ...kube.objects import name_of
-from ..olm.install_state import version_in
-from ..olm.installed import AMD_OPERATOR
 from ..olm.operator import find_subscription
 from ..olm.upgrade import channel_with, installed_csv, subscription_change, upgrade_operator
 from ..olm.wanted import operator_version

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Collection, Mapping, Sequence
 from typing import Callable
 
-from ...gpu.node_labels import labelled_vendors
+from ...gpu.node_labels import WHOLE_GPU, labelled_vendors
 from ...gpu.node_reader import read_gpu_node
 from ...kube.client import Cluster
 from ...kube.custom_resources import oldest
@@ -16,7 +16,6 @@ from ...kube.objects import dig, full_name, is_ready, labels_of, name_of, taints
 from ...kube.pod_state import log_tail, trouble_of
 from ...kube.quantities import has_finished
 from ...kube.waiter import Watch
-from ..sharing.rules import WHOLE_GPU
 from .driver_specs import driver_for, render_problems, specs_by_name
 from .labels import (
     DEPLOY_OPERANDS,

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...addresses import host_name
+from ...cluster.tolerations import tolerates
 from ...errors import GpuFleetError
 from ...gpu.catalogue import Catalogue
 from ...gpu.models import Model
@@ -14,7 +15,6 @@ from ...kube.custom_resources import Change, plan_change
 from ...kube.kinds import NVIDIA_DRIVER, Object
 from ...kube.merging import merge, merge_patch, overlay, without_unknown_keys
 from ...kube.objects import dig, lasting_taints, name_of
-from ..tenancy.taints import tolerates
 from .driver_choice import Chooser
 from .driver_rules import DriverWish
 from .driver_specs import DEFAULT_TOLERATION, IMAGE_KEYS, Driver, pin_of, shared_driver

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from ...cluster.operators import GPU_OPERATOR, namespace_of
 from ...consent import CONSENT_OPTION, LEFT_OUT_OPTION, refuse_if_left_out
 from ...errors import GpuFleetError
 from ...gpu.catalogue import CATALOGUE_OPTION, Catalogue
@@ -15,7 +16,6 @@ from ...kube.kinds import CLUSTER_POLICY, NVIDIA_DRIVER, SUBSCRIPTION, Object
 from ...kube.merging import merge, overlay
 from ...kube.objects import dig, name_of
 from ...kube.version import numbers_of
-from ..olm.installed import GPU_OPERATOR, namespace_of
 from .driver_choice import Chooser
 from .driver_classes import CLASS_LABEL, ClassPlanner, DriverClass, class_for, class_selected_by, read_classes
 from .driver_rules import DRIVER_OPTIONS, LAST_BRANCH, DriverWish, misfits

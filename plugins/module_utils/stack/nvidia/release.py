@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
+from ...cluster.operators import GPU_OPERATOR, is_release_of, succeeded, version_of
 from ...kube.kinds import Object
 from ...kube.objects import dig
 from ...kube.version import numbers_of
-from ..olm.install_state import succeeded, version_of
-from ..olm.installed import GPU_OPERATOR, is_release_of
 from .driver_rules import LAST_BRANCH, NVIDIA_REPOSITORY, default_branch, version_numbers
 
 

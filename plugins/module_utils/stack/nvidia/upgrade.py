@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from ...cluster.operators import GPU_OPERATOR, version_in
 from ...errors import GpuFleetError
 from ...kube.client import Cluster
 from ...kube.custom_resources import apply_changes, oldest
@@ -12,8 +13,6 @@ from ...kube.kinds import CLUSTER_POLICY, POD, Object
 from ...kube.node_wait import Outcome, node_results
 from ...kube.objects import annotations_of, dig, name_of
 from ..olm.catalog import examples_by_kind
-from ..olm.install_state import version_in
-from ..olm.installed import GPU_OPERATOR
 from ..olm.operator import find_subscription
 from ..olm.upgrade import installed_csv, subscription_change, upgrade_operator
 from ..olm.wanted import operator_version

@@ -7,12 +7,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from ...cluster.operators import version_in
 from ...errors import GpuFleetError
 from ...kube.client import ApiError, Cluster
 from ...kube.kinds import CATALOG_SOURCE, PACKAGE_MANIFEST, Object
 from ...kube.objects import dig, full_name, name_of
 from ...kube.waiter import Pending, WaitTimeout, wait_for
-from .install_state import version_in
 
 SUPPORTED_CATALOGS = ("redhat-operators", "certified-operators")
 # It has unsupported packages under the same names, so it is used only when named.

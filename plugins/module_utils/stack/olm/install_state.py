@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ...cluster.operators import succeeded, version_in, version_of
 from ...kube.kinds import Object
 from ...kube.objects import dig, full_name, name_of, true_condition
 from ...kube.waiter import Pending
@@ -38,18 +39,6 @@ class Failed:
 
 class Retrying(Pending):
     """OLM reports a failure that it gets past by itself once the catalogs answer."""
-
-
-def version_of(csv: Object) -> str:
-    return str(dig(csv, "spec", "version") or version_in(name_of(csv)))
-
-
-def version_in(csv_name: str) -> str:
-    return csv_name.partition(".")[2].removeprefix("v")
-
-
-def succeeded(csv: Object | None) -> bool:
-    return dig(csv, "status", "phase") == "Succeeded"
 
 
 def has_worked(csv: Object) -> bool:

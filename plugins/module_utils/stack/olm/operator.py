@@ -8,6 +8,7 @@ import json
 from collections.abc import Sequence
 from typing import Any, Callable
 
+from ...cluster.operators import ORIGINALS, is_release_of, succeeded, version_in, version_of
 from ...errors import GpuFleetError
 from ...kube.client import Cluster
 from ...kube.diffs import creation_diff, deletion_diff, object_diff, step_diff
@@ -18,18 +19,7 @@ from ...kube.waiter import Pending, WaitTimeout, Watch, wait_for
 from . import replaced
 from .catalog import Offer, await_manifests, choose_offer, examples_by_kind, owned_crds, unready_catalogs
 from .extension import adopted_extension, find_extension
-from .install_state import (
-    Failed,
-    Installed,
-    NeedsApproval,
-    Retrying,
-    has_worked,
-    install_state,
-    succeeded,
-    version_in,
-    version_of,
-)
-from .installed import ORIGINALS, is_release_of
+from .install_state import Failed, Installed, NeedsApproval, Retrying, has_worked, install_state
 from .stale_crd import DATA_LOSS, Repair, apply_repair, plan_repair, versions_to_keep
 from .wanted import Wanted
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from ...cluster.operators import version_in
 from ...errors import GpuFleetError
 from ...kube.client import Cluster
 from ...kube.custom_resources import Change
@@ -12,7 +13,6 @@ from ...kube.objects import dig, full_name, name_of
 from ...kube.version import numbers_of
 from ...kube.waiter import Pending, Watch, wait_for
 from .catalog import pick_catalog, read_manifests, releases_in
-from .install_state import version_in
 from .operator import Operator
 from .wanted import Wanted
 

@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from ...cluster.operators import OPERATOR_OF_VENDOR, gpu_stack, original_csvs
 from ...errors import GpuFleetError
 from ...gpu.catalogue import Catalogue
 from ...gpu.node import GpuNode
@@ -15,7 +16,6 @@ from ...kube.kinds import CLUSTER_VERSION, Object
 from ...kube.objects import dig, labels_of, true_condition
 from ...kube.version import running_version
 from ..olm.catalog import choose_offer, read_manifests
-from ..olm.installed import OPERATOR_OF_VENDOR, gpu_stack, original_csvs
 from ..olm.wanted import MARKETPLACE, operator_version
 from .accelerators import accelerator_of
 from .recipe import ARCHITECTURE, ARCHITECTURES, MEMORY, OPERATOR_CONSTRAINTS

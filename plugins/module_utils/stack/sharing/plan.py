@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...cluster.eviction import must_leave, pods_on
+from ...cluster.operators import GPU_OPERATOR, USUAL_NAMESPACES
 from ...consent import Consent, refuse_if_left_out
 from ...errors import GpuFleetError
 from ...gpu.catalogue import Catalogue
@@ -24,7 +25,6 @@ from ..nvidia.driver_specs import driver_for, specs_by_name
 from ..nvidia.gpu_pods import eviction_refusals, refuse_blocked
 from ..nvidia.mig_manager import MIG_LABEL, MIG_STATE
 from ..nvidia.nodes import nvidia_card
-from ..olm.installed import GPU_OPERATOR, USUAL_NAMESPACES
 from ..olm.operator import find_subscription
 from .mig_profiles import profiles_of
 from .rules import Sharing

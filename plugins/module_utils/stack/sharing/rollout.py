@@ -8,6 +8,7 @@ from typing import Any
 from ...addresses import host_name
 from ...consent import Consent
 from ...errors import GpuFleetError
+from ...gpu.node_labels import WHOLE_GPU
 from ...gpu.node_reader import read_gpu_node
 from ...gpu.pods import gpu_users_on
 from ...kube.client import Cluster
@@ -19,7 +20,7 @@ from ...kube.waiter import Watch
 from ..nvidia.gpu_pods import cordon, evict, is_cordoned_for, uncordon
 from ..nvidia.mig_manager import MIG_LABEL, MIG_STATE, left_paused, resume_operands
 from .plan import MIG_OFF, PLUGIN_LABEL, Goal, SharingPlanner
-from .rules import WHOLE_GPU, Sharing
+from .rules import Sharing
 
 PURPOSE = "mig"
 AT_WORK = ("pending", "rebooting")

@@ -9,12 +9,12 @@ from typing import Any
 
 from ...errors import GpuFleetError
 from ...gpu.models import Model
+from ...gpu.node_labels import WHOLE_GPU
 from ...kube.kinds import Object
 from ..nvidia.driver_rules import LAST_BRANCH
 from .mig_profiles import BALANCED, layout_of
 
 MODES = ("none", "time-slicing", "mps", "mig")
-WHOLE_GPU = "nvidia.com/gpu"
 MOST_TIME_SLICES, MOST_MPS_CLIENTS, MOST_MPS_CLIENTS_BEFORE_TURING = 1024, 48, 16
 
 

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Callable
 
+from ...cluster.tolerations import tolerates
 from ...gpu.node_labels import vendor_of_resource
 from ...gpu.pods import gpu_requests
 from ...kube.client import Cluster
@@ -17,7 +18,7 @@ from .audit import gpu_hosts
 from .exposure import BY_VARIABLE, GpuHost, exposures, gpus_requested, has_sys_admin, running_containers
 from .runtime import Runtime
 from .site import Site
-from .taints import TAINTS, tolerates
+from .taints import TAINTS
 from .usage import Usage
 
 SHOWN = 30

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from ...cluster.tolerations import tolerates
 from ...errors import GpuFleetError
 from ...gpu.node_labels import is_gpu_resource, vendor_of_resource
 from ...kube.client import Cluster
@@ -11,7 +12,7 @@ from ...kube.kinds import ACCELERATOR_PROFILE, HARDWARE_PROFILE, NAMESPACE, Kind
 from ...kube.objects import MANAGED_BY, dig, is_ours
 from .own_objects import NAME_PREFIX
 from .site import Site
-from .taints import TAINTS, tolerates, toleration_for
+from .taints import TAINTS, toleration_for
 
 KINDS = (HARDWARE_PROFILE, ACCELERATOR_PROFILE)
 DASHBOARD_NAMESPACES = ("redhat-ods-applications", "opendatahub")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from ...cluster.operators import GPU_OPERATOR, USUAL_NAMESPACES, Install, gpu_stack, original_csvs
 from ...gpu.node_reader import managed_vendors, read_gpu_node
 from ...kube.client import Cluster
 from ...kube.crds import served_versions
@@ -12,7 +13,6 @@ from ...kube.kinds import CLUSTER_POLICY, CRD, NODE, Object
 from ...kube.merging import spec_schema
 from ...kube.objects import dig, labels_of, name_of
 from ...kube.version import numbers_of
-from ..olm.installed import GPU_OPERATOR, USUAL_NAMESPACES, Install, gpu_stack, original_csvs
 from .runtime import Runtime
 
 FIRST_WITH_CDI_BY_DEFAULT = (25, 10)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from ...cluster.drain.model import Taint, Toleration
+from ...cluster.tolerations import tolerates
 from ...errors import GpuFleetError
 from ...kube.client import Cluster
 from ...kube.custom_resources import Change
@@ -46,11 +46,6 @@ AMD_FIELDS = (
 
 def toleration_for(vendor: str) -> Object:
     return {"key": TAINTS[vendor]["key"], "operator": "Exists", "effect": "NoSchedule"}
-
-
-def tolerates(tolerations: Iterable[Object] | None, taint: Object) -> bool:
-    wanted = Taint(taint["key"], taint.get("value", ""), taint["effect"])
-    return any(Toleration.read(toleration).covers(wanted) for toleration in tolerations or ())
 
 
 @dataclass(frozen=True)

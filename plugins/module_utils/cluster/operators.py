@@ -6,10 +6,9 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from ...kube.client import Cluster
-from ...kube.kinds import CSV, Object
-from ...kube.objects import labels_of, name_of
-from .install_state import succeeded, version_of
+from ..kube.client import Cluster
+from ..kube.kinds import CSV, Object
+from ..kube.objects import dig, labels_of, name_of
 
 # OLM copies a cluster-wide operator's CSV into every namespace.
 ORIGINALS = "!olm.copiedFrom"
@@ -29,6 +28,18 @@ VENDOR_OF_PACKAGE = {**{package: vendor for vendor, package in OPERATOR_OF_VENDO
 class Install:
     namespace: str
     version: str
+
+
+def version_of(csv: Object) -> str:
+    return str(dig(csv, "spec", "version") or version_in(name_of(csv)))
+
+
+def version_in(csv_name: str) -> str:
+    return csv_name.partition(".")[2].removeprefix("v")
+
+
+def succeeded(csv: Object | None) -> bool:
+    return dig(csv, "status", "phase") == "Succeeded"
 
 
 def is_release_of(csv: Object, package: str) -> bool:

@@ -6,14 +6,14 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from ...addresses import host_name
-from ...kube.client import Cluster
-from ...kube.custom_resources import apply_changes
-from ..olm.installed import original_csvs
-from ..tenancy.operator_writes import guard_cluster_policy
-from .policy import plan_policy, refuse_misfits, refuse_reaching_left_out
-from .release import Release
-from .rollout import Rollout
+from ..addresses import host_name
+from ..cluster.operators import original_csvs
+from ..kube.client import Cluster
+from ..kube.custom_resources import apply_changes
+from .nvidia.policy import plan_policy, refuse_misfits, refuse_reaching_left_out
+from .nvidia.release import Release
+from .nvidia.rollout import Rollout
+from .tenancy.operator_writes import guard_cluster_policy
 
 
 def _release(cluster: Cluster, version: str | None, check_mode: bool) -> Release:
