@@ -35,7 +35,7 @@ def _cordoned_by_another(node: Object) -> bool:
 
 
 def note_of(node: Object) -> Note | None:
-    """None also where someone has lifted the cordon since. A cordon that they put back is theirs."""
+    """None also if someone has uncordoned the node since. If they cordoned it again, that cordon is theirs."""
     try:
         note = Note(**json.loads(annotations_of(node)[ANNOTATION]))
     except (KeyError, ValueError, TypeError):

@@ -1,4 +1,4 @@
-"""Empties nodes through the Eviction API. Every pod is tried again and again, so none waits behind another."""
+"""Empties nodes through the Eviction API. All pods are retried in each round, so none waits behind another."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ FIRST_MINOR_WITH_POLICY_V1 = 22
 
 
 def must_leave(pod: Object) -> bool:
-    """Not what has finished, nor what belongs to the node itself."""
+    """False for finished pods, and for those that belong to the node, such as a DaemonSet's."""
     owners = dig(pod, "metadata", "ownerReferences", default=())
     return not (
         dig(pod, "status", "phase") in ("Succeeded", "Failed")
@@ -96,7 +96,7 @@ class Evictor:
         return None
 
     def _try(self, node: str, pod: Object) -> str | None:
-        """Returns the error that no later try would get past."""
+        """Returns an error that a retry cannot overcome, if there is one."""
         uid, namespace = pod["metadata"]["uid"], pod["metadata"]["namespace"]
         if time.monotonic() < self._tried_at.get(uid, float("-inf")) + SECONDS_BETWEEN_TRIES:
             return None
@@ -113,7 +113,7 @@ class Evictor:
         except ApiError as error:
             if error.status == 401 or (error.status == 403 and "cannot create resource" in str(error)):
                 return str(error)
-            # Even 403 and 500 pass: a namespace finishes terminating, and Rook's budgets overlap only briefly.
+            # Even 403 and 500 are temporary: a namespace finishes terminating, and Rook's budgets overlap briefly.
             if error.status not in (404, 409):
                 self._refusals[uid] = str(error)
             return None

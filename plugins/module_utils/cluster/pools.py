@@ -35,7 +35,7 @@ def selects_config(pool: Object, labels: Mapping[str, str]) -> bool:
 
 
 def pools_selecting(node: Object, pools: Iterable[Object]) -> list[str]:
-    """Those that count: master before custom pools, and these before worker. With several, none updates the node."""
+    """Master takes precedence over custom pools, and those over worker. A node in several pools is not updated."""
     selectors = {name_of(pool): dig(pool, "spec", "nodeSelector") for pool in pools}
     # To the operator, a selector that asks for nothing matches nothing.
     asking = {name: label_selector(given) for name, given in selectors.items() if given and any(given.values())}
@@ -77,7 +77,7 @@ def is_degraded(node: Object) -> bool:
 
 
 def why_unavailable(node: Object) -> str:
-    """What, an update aside, makes the node count against its pool's maxUnavailable."""
+    """Why the node counts against its pool's maxUnavailable, other than by being updated."""
     if not is_ready(node):
         return "not Ready"
     for condition in dig(node, "status", "conditions", default=()):
@@ -87,13 +87,13 @@ def why_unavailable(node: Object) -> str:
 
 
 def _has_not_come_back(node: Object) -> bool:
-    """The operator goes on calling such a node `Working`, and nothing degrades."""
+    """The operator keeps reporting such a node as `Working`, and the pool does not degrade."""
     overdue = timestamp(time.time() - LONGEST_REBOOT_SECONDS)
     ready = (condition for condition in dig(node, "status", "conditions", default=()) if condition["type"] == "Ready")
     return not is_ready(node) and any((condition.get("lastTransitionTime") or overdue) < overdue for condition in ready)
 
 
 def idle_unavailable(members: Iterable[Object]) -> list[str]:
-    """In words, the nodes that the operator waits for and will do nothing about."""
+    """Describes the unavailable nodes that the operator waits for and will not repair."""
     idle = (node for node in members if not is_updating(node) or _has_not_come_back(node))
     return [f"{name_of(node)} is {why_unavailable(node)}" for node in idle if why_unavailable(node)]

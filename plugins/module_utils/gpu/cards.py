@@ -1,4 +1,4 @@
-"""Which PCI functions are GPUs, what travels with each into a VM, and what stands in the way."""
+"""Finds the GPUs among PCI functions, the functions that pass through with each, and what prevents passthrough."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from .models import NVSWITCH_IDS, Model
 from .pci import PciFunction, address_order
 
 PCI_BRIDGE = "0604"
-# With one of these, or no driver, a device does not keep VFIO from taking its IOMMU group.
+# A device with one of these drivers, or with none, does not stop VFIO from taking its IOMMU group.
 HARMLESS_DRIVERS = (None, "pci-stub", "pcieport")
 _HOST_DEVICES = {"01": "disk controller", "02": "NIC"}
 BOOT_CONSOLE = (
@@ -26,7 +26,7 @@ NO_IOMMU = (
 
 @dataclass(frozen=True)
 class Card:
-    """`functions` holds the card's own and those of each GPU that cannot be parted from it."""
+    """`functions` holds the card's own functions and those of any GPU in the same IOMMU groups."""
 
     pci: PciFunction
     model: Model
@@ -68,7 +68,7 @@ def is_vfio(driver: str | None) -> bool:
 
 
 def nvswitches(bus: Sequence[PciFunction]) -> list[PciFunction]:
-    """From the B200 on the switches are not on the bus, and all functions of a ConnectX bridge stand for them."""
+    """From the B200 on, NVSwitches are not on the PCI bus: they are managed through a ConnectX bridge's functions."""
     bridges = {function.slot for function in bus if function.manages_nvlink}
     return [
         f

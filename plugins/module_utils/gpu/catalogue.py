@@ -27,7 +27,7 @@ _BRANDS = {"nvidia", "tesla", "amd", "instinct", "intel"}
 
 
 def words(name: str) -> frozenset[str]:
-    """What is left of a model's name without brand, case, order and punctuation."""
+    """The words of a model's name, ignoring brand, case, order and punctuation."""
     return frozenset(re.findall(r"[a-z0-9]+", re.sub(r"(?<=\d)[ _-](?=gb\b)", "", name.lower()))) - _BRANDS
 
 
@@ -105,7 +105,7 @@ def is_gpu_class(vendor_id: str, pci_class: str) -> bool:
 
 
 class Catalogue:
-    """The shipped models behind the user's own entries."""
+    """The user's own models, followed by the shipped ones."""
 
     def __init__(self, entries: Iterable[Mapping[str, Any]] | None = None) -> None:
         self._own = [_model_from(entry) for entry in entries or ()]

@@ -14,7 +14,7 @@ from .node import GpuNode
 from .node_reader import read_gpu_node
 from .pods import gpu_requests
 
-# Up to this many, a list of each node's pods is less to read than a list of all pods.
+# Up to this many nodes, listing pods node by node is cheaper than listing all pods.
 FEW_NODES = 10
 REPORTED_FIELDS = (
     *("name", "vendor", "model", "product", "system", "family", "physical_count", "memory_mib"),

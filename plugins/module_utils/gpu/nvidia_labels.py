@@ -40,7 +40,7 @@ class NvidiaReader(LabelReader):
         count, memory, replicas = (self.number(f"nvidia.com/gpu.{name}") for name in ("count", "memory", "replicas"))
         gpus.replicas = replicas or 1
         gpus.slices = {m[1]: n for m in map(_MIG_COUNT.fullmatch, self.labels) if m and (n := self.number(m[0]))}
-        # Under the MIG strategy `single`, too, the count label is that of the devices that pods can ask for.
+        # The count label counts the devices that pods can request, also under the MIG strategy `single`.
         gpus.expected_units = {"nvidia.com/gpu": count * gpus.replicas} if count else {}
         if product["profile"]:
             self._read_single_mig(gpus, product["profile"], count, card)
@@ -98,7 +98,7 @@ class NvidiaReader(LabelReader):
             f"it offers {units} GPUs to pods, more than the {gpus.physical_count} {gpus.model} in its labels give: "
             "it has cards of another model too, or its labels have not yet followed a change of sharing"
         )
-        # Sharing that is configured for the whole cluster leaves no label on the node, only a multiple of its cards.
+        # Cluster-wide sharing sets no label on the node. It shows only as a multiple of the number of cards.
         may_be_sharing = units % gpus.physical_count == 0 or (
             gpus.sharing == "none" and "nvidia.com/device-plugin.config" in self.labels
         )

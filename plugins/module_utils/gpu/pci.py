@@ -93,7 +93,7 @@ def _read_function(folder: Path) -> PciFunction:
         boot_vga=_text(folder / "boot_vga") == "1",
         physical_function=_link_name(folder / "physfn"),
         mediated_devices=tuple(sorted(e.name for e in folder.glob("*-*-*-*-*") if _UUID.fullmatch(e.name))),
-        # As NVIDIA's driver container tells. Only root may read the product data, and it is slow on some devices.
+        # NVIDIA's driver container detects it the same way. The product data needs root, and is slow on some devices.
         manages_nvlink=vendor_id == _MELLANOX and "sw_mng" in _text(folder / "vpd"),
     )
 

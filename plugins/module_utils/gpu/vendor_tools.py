@@ -1,4 +1,4 @@
-"""What nvidia-smi and amd-smi add to sysfs. A tool that fails or hangs costs only its own details."""
+"""Details from nvidia-smi and amd-smi. If a tool fails or hangs, only its own details are missing."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Writes the GPU Operator's settings, and sees a change of drivers through to its end."""
+"""Writes the GPU Operator's settings, and waits for the driver rollout that they cause."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ def ensure_policy(cluster: Cluster, params: Mapping[str, Any], check_mode: bool)
     warnings = refuse_misfits(plan, (host_name(entry["name"]) for entry in params["nodes"] or ()))
     guarded = guard_cluster_policy(cluster, plan.policy, {**params, "operator_version": release.version})
     changes = [guarded.change if change is plan.policy else change for change in plan.changes]
-    # The owner's patch is more use than a request for consent.
+    # Check GitOps ownership first: the patch for the owner helps more than a request for consent.
     result = apply_changes(cluster, changes, check_mode=True)
     rollout = Rollout(cluster, plan, params, release)
     rollout.refuse_during_upgrade()

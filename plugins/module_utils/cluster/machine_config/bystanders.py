@@ -1,4 +1,4 @@
-"""The nodes that a rollout would drain or reboot although the run is not about them."""
+"""Refuses a rollout that would drain or reboot nodes which the run does not name."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from .request import Options
 
 
 def _disrupted(pool: PoolPlan) -> list[str]:
-    """A rollout that is already under way is not this run's doing."""
+    """A rollout that is already under way does not count, since this run did not start it."""
     starts_rollout = pool.writes or pool.is_new or paused_by_us_for(pool.pool)
     return [
         name for name, action in pool.actions.items() if action != NONE and (starts_rollout or name in pool.joining)

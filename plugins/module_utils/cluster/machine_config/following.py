@@ -1,4 +1,4 @@
-"""Follows pools to the true end of a rollout. `Updated=True` alone may still describe the one before."""
+"""Waits until pools have finished a rollout. `Updated=True` alone may still describe the previous one."""
 
 from __future__ import annotations
 
@@ -78,7 +78,7 @@ class Follower:
                 wait_for(self._cluster, "the rollout", watches, self._judge_rollout, self._time_left())
                 return
             except ApiError as error:
-                # After a reboot the API is back minutes before the OAuth server that vouches for a token.
+                # After a reboot the API is back minutes before the OAuth server that validates tokens.
                 if error.status not in (401, 403) or not reboots_control_plane or not self._time_left():
                     raise
                 progress.report(f"waiting for the control plane to accept the credentials again: {error}")

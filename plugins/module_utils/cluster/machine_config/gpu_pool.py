@@ -14,7 +14,7 @@ from ..pools import MASTER, ROLE, WORKER, pools_selecting, selects_config
 from .request import Options
 
 USUAL_NAME = "gpu"
-# Until then, a node that offers no GPU yet is taken to be one that is still being added.
+# A node this young that offers no GPU is assumed to be still joining.
 NEW_FOR_SECONDS = 24 * 3600
 # Labels that NFD and the vendors' operators set, and would take away again.
 DETECTED_LABELS = ("feature.node.kubernetes.io/", "nvidia.com/", "amd.com/", "beta.amd.com/")
@@ -43,7 +43,7 @@ def new_pool(name: str) -> Object:
 
 
 def config_labels(pool: Object) -> dict[str, str]:
-    """Labels by which the pool selects a config, and the worker pool does not unless it is this one."""
+    """Labels that make this pool select a config, without a custom pool's config reaching the workers."""
     name = name_of(pool)
     labels = {ROLE: name}
     for requirement in label_selector(dig(pool, "spec", "machineConfigSelector")).anchors:

@@ -31,14 +31,14 @@ class File:
 
 
 def entries_of(config: Object | None) -> dict[str, Object]:
-    """Its `storage.files` by path. The API accepts any nonsense there, which is passed over."""
+    """Its `storage.files` by path. The API accepts malformed entries, which are skipped."""
     files = dig(config, "spec", "config", "storage", "files")
     valid = (e for e in (files if isinstance(files, list) else ()) if isinstance(dig(e, "path"), str))
     return {posixpath.normpath(entry["path"]): entry for entry in valid}
 
 
 def read_entry(entry: Object | None) -> File | None:
-    """Where the bytes cannot be had, as from a URL, the source stands for them."""
+    """If the content cannot be decoded, as with a remote URL, the source text is used in its place."""
     if entry is None:
         return None
     source = str(dig(entry, "contents", "source", default="data:,"))
@@ -87,7 +87,7 @@ def other_parts(config: Object | None) -> Object:
 
 
 def in_merge_order(configs: Iterable[Object], version: tuple[int, ...]) -> list[Object]:
-    """Of two that write one path, the later wins."""
+    """If two configs write one path, the later wins."""
     return sorted(configs, key=lambda c: (version >= WORKER_FIRST and labels_of(c).get(ROLE) != WORKER, name_of(c)))
 
 

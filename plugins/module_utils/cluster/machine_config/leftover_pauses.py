@@ -45,7 +45,7 @@ def still_paused(pool: Object, held_back: list[str]) -> str:
 
 
 def lift_harmless(cluster: Cluster, state: State, pools: list[Object], check_mode: bool) -> dict[str, Any]:
-    """Resumes those of the pools that we paused and that hold nothing back."""
+    """Resumes the pools that we paused, unless that would start an update on a node."""
     resumed, stuck = [], []
     for pool in filter(pausing.paused_by_us_for, pools):
         if held_back := nodes_held_back(state, pool):

@@ -1,4 +1,4 @@
-"""Pausing a pool for the moment of several writes. The mark lives on the pool, so any later run can lift it."""
+"""Pauses a pool during several writes. The pool is annotated, so that any later run can resume it."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ def is_paused(pool: Object) -> bool:
 
 
 def paused_by_us_for(pool: Object) -> set[str]:
-    """Empty if someone else has set the pause since, whatever mark was left."""
+    """The configs that we paused it for. Empty if someone else has paused it since."""
     managers = {
         entry.get("manager")
         for entry in dig(pool, "metadata", "managedFields", default=())

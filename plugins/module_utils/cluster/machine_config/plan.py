@@ -173,7 +173,7 @@ class _Planner:
         return PoolPlan(pool, goal, actions, joining, name_of(pool) not in self.before.pools, writes, has_work)
 
     def _outcome(self, pool: Object, old: dict[str, Object], new: dict[str, Object]) -> tuple[Goal, Content]:
-        """The pool's next rendered config is the present one, merged anew only where this change reaches."""
+        """Predicts the pool's next rendered config from the current one, merging only what this change touches."""
         selected, concerned = self.after.configs_of(pool), [*old.values(), *new.values()]
         winner = winners(selected, self.before.version)
         self._check_overrides(pool, new, winner)

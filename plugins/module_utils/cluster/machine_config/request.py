@@ -40,7 +40,7 @@ CONFIG_OPTIONS = {
 }
 # etcd stores 1.5 MiB at most, and a pool's rendered config holds all its files in base64.
 MOST_BYTES = 700_000
-# Octal modes typed without their 0. As decimal numbers they would be modes that nobody means.
+# Octal modes typed without their leading 0, which make no sense as decimal numbers.
 _FORGOTTEN_ZERO = {400, 440, 444, 500}
 
 

@@ -88,7 +88,7 @@ def _fresh(config: Object) -> Object:
 
 
 def _back_up(cluster: Cluster, config: Object) -> str:
-    """In a Secret, since its files may be."""
+    """The backup is a Secret, since the config's files may be secret."""
     metadata = config["metadata"]
     name = f"machineconfig-{metadata['name'][:200]}-{metadata['uid'][:8]}-{metadata['generation']}"
     data = {"machineconfig.json": base64.b64encode(json.dumps(_fresh(config)).encode()).decode()}
@@ -161,7 +161,7 @@ def _rebooted(expected: Collection[str], plan: Plan, before: dict[str, Object], 
 
 
 def _refuse(cluster: Cluster, state: State, plan: Plan, refusals: list[str], check_mode: bool) -> tuple[str, bool]:
-    """The message, and whether anything had to change: a pause of ours that holds nothing back is lifted even now."""
+    """Returns the message and `changed`: even a refused run resumes a pool that we paused, if that is safe."""
     pauses = lift_harmless(cluster, state, [pool.pool for pool in plan.pools], check_mode)
     state_now = "is still paused, until a real run" if check_mode else "is resumed"
     notes = [f"The pool {name}, which an interrupted run had paused, {state_now}." for name in pauses["resumed"]]
@@ -200,7 +200,7 @@ def roll_out(
         "backups": [],
         "warnings": plan.warnings,
     }
-    # A rollout that is only followed cannot be held back, and half-way through its budgets are rightly spent.
+    # A rollout that is already under way cannot be stopped, and its budgets are expected to be used up.
     drain_refusals = _drain_refusals(forecasts, options) if plan.writes or plan.labels else []
     if refusals := [*plan.refusals, *bystander_refusals(moving, options), *drain_refusals]:
         message, changed = _refuse(cluster, state, plan, refusals, check_mode)

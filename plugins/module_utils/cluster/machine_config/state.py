@@ -18,11 +18,11 @@ NEWEST = (99,)
 class State:
     pools: dict[str, Object]
     nodes: dict[str, Object]
-    configs: dict[str, Object]  # but for the rendered ones
+    configs: dict[str, Object]  # without the rendered ones
     rendered: dict[str, Object]  # those that a pool or a node names
     version: tuple[int, ...] = NEWEST
     single_node: bool = False
-    # Path or folder: what a change there takes in place of a reboot.
+    # By path or folder, the action that a change there needs instead of a reboot.
     disruption_policy: dict[str, set[str]] = field(default_factory=dict)
 
     def configs_of(self, pool: Object) -> list[Object]:
@@ -35,7 +35,7 @@ def _disruption_policy(cluster: Cluster) -> dict[str, set[str]]:
     except ApiError as error:
         if error.status != 403:
             raise
-        return {}  # then a reboot is expected, which is the careful guess
+        return {}  # without the policy a reboot is assumed
     files = dig(found, "status", "nodeDisruptionPolicyStatus", "clusterPolicies", "files", default=())
     return {file["path"].rstrip("/"): {action["type"] for action in file.get("actions") or ()} for file in files}
 

@@ -58,7 +58,7 @@ def write_bundle(scene: Scene, destination: str, check_mode: bool) -> dict[str, 
     if path.exists() and not (path.is_file() and _is_bundle(path)):
         raise GpuFleetError(f"{path} exists and is no support bundle, so it is not replaced. Name a new .tar.gz file.")
     objects, unread = _read_objects(scene)
-    # Before the walk, which reads logs that may repeat these objects' secrets.
+    # Before the diagnosis, which reads logs that may repeat these objects' secrets.
     scene.redactor.study(list(objects.values()))
     diagnosis, archive = walk(scene), io.BytesIO()
     with tarfile.open(fileobj=archive, mode="w:gz") as tar:

@@ -15,7 +15,7 @@ from .snapshot import Scene
 
 
 def _pending(scene: Scene, signer: str) -> dict[str, str]:
-    """By node, its latest request, if that has no answer."""
+    """By node, its latest CSR, if that is neither approved nor denied."""
     requests = sorted(scene.all(CSR), key=lambda csr: (csr["metadata"]["creationTimestamp"], bool(csr.get("status"))))
     latest = {read_request(csr).node: csr for csr in requests if csr["spec"].get("signerName") == signer}
     return {node: name_of(csr) for node, csr in latest.items() if node and not dig(csr, "status", "conditions")}

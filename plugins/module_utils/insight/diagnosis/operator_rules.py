@@ -1,4 +1,4 @@
-"""The operators' installs, and the labels that they go by."""
+"""Rules for the operators' installs and the node labels that they select by."""
 
 from __future__ import annotations
 
@@ -136,7 +136,7 @@ def rival_policy(scene: Scene) -> Iterator[Sign]:
 
 
 def _unlabelled(scene: Scene) -> list[Object]:
-    """The nodes that no operator will take."""
+    """The nodes that have no label that an operator selects."""
     return [node for node in scene.nodes if not labelled_vendors(node) and scene.offers_no_gpu(name_of(node))]
 
 

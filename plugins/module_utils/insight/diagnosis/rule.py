@@ -1,4 +1,4 @@
-"""A rule is a function that yields what is wrong, with its place in the chain and its remedy."""
+"""A rule is a function that yields symptoms, with its link in the chain from joining to tenancy, and a remedy."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ ERROR, WARNING = "error", "warning"
 
 
 class Sign(NamedTuple):
-    """`node` is None for what concerns every node or, with a `vendor`, every node that has such cards."""
+    """`node` is None if it concerns every node or, with a `vendor`, every node with that vendor's cards."""
 
     object: str
     evidence: str
@@ -25,7 +25,7 @@ class Sign(NamedTuple):
 
     @classmethod
     def on(cls, node: Object, evidence: str) -> Sign:
-        """One that shows on a Node, and concerns that node alone."""
+        """A symptom of one node."""
         return cls(f"Node {name_of(node)}", evidence, name_of(node))
 
 
@@ -34,7 +34,7 @@ Look = Callable[[Scene], Iterable[Sign]]
 
 @dataclass(frozen=True)
 class Rule:
-    """A `vague` rule knows no cause, so it speaks only for a node on which no other has found an error."""
+    """A fallback rule names no cause, so it is reported only for a node on which no other rule found an error."""
 
     id: str
     link: str
@@ -49,7 +49,7 @@ def rule(link: str, remedy: str, severity: str = ERROR, vague: bool = False) -> 
 
 
 def saying(name: str, link: str, pattern: str, remedy: str) -> Rule:
-    """For a cause that a troubled pod of the GPU stack names in its status or its log."""
+    """A rule that matches the status or the log of a failing pod of the GPU stack."""
     expression = re.compile(pattern, re.IGNORECASE)
 
     def look(scene: Scene) -> Iterator[Sign]:

@@ -17,13 +17,13 @@ from ...kube.redaction import Redactor
 from ...stack.nvidia.labels import opts_out
 from ...stack.tenancy.site import Site, serves_vms
 
-# Enough of an error's text for any rule, and little enough for every pattern to be quick.
+# Longer lines are cut, so that the rules' patterns stay fast.
 LONGEST_LINE = 2000
 SHARED_NAMESPACE, STACK_PREFIXES = "openshift-operators", ("nfd", "nvidia", "gpu-", "amd", "kmm")
 
 
 def is_fatal(error: ApiError) -> bool:
-    """Without the credentials or the server, no other read can do better."""
+    """Without valid credentials or a reachable server, every other read would fail too."""
     return error.status in (0, 401)
 
 
@@ -36,7 +36,7 @@ def _container_statuses(pod: Object) -> list[Object]:
 
 class Scene:
     def __init__(self, cluster: Cluster, names: Sequence[str], catalogue: Catalogue = SHIPPED_MODELS) -> None:
-        """Without names, all nodes that show a GPU are meant."""
+        """Without names, it covers all nodes that show a GPU."""
         self.cluster, self.site, self.catalogue = cluster, Site.read(cluster), catalogue
         self.names = list(names or filter(self._should_offer_gpus, self.site.nodes))
         self.nodes = [self.site.nodes[name] for name in self.names if name in self.site.nodes]
@@ -67,7 +67,7 @@ class Scene:
 
     @cached_property
     def redactor(self) -> Redactor:
-        """It learns the secrets before any text is redacted, or a pattern could take half of one and leave the rest."""
+        """Known secrets are collected first, or a pattern could remove half of one and leave the rest."""
         redactor = Redactor([(self.cluster.connection.authorization() or "").rpartition(" ")[2]])
         redactor.study(self.site.policy)
         try:
@@ -121,7 +121,7 @@ class Scene:
         return self._logs[key]
 
     def words_of(self, pod: Object) -> Iterator[str]:
-        """What its status says, and then its unready containers' logs, the latest lines first."""
+        """The messages in its status, then its unready containers' logs, the latest lines first."""
         unready = [status for status in _container_statuses(pod) if not status.get("ready")]
         images = {c["name"]: c.get("image", "") for c in containers_of(pod)}
         states = [(pod.get("status") or {}, "")]

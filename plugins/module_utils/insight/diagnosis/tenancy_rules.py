@@ -36,7 +36,7 @@ def guard_settings_mixed_up(scene: Scene) -> Iterator[Sign]:
 
 @rule("tenancy", "Have the pod request its GPU, or set NVIDIA_VISIBLE_DEVICES=void in it.", WARNING)
 def guard_stops_pod(scene: Scene) -> Iterator[Sign]:
-    """The toolkit ignores the variable without a word to the pod, whose program then finds no GPU."""
+    """The toolkit silently ignores the variable, and the pod's program then finds no GPU."""
     runtime = scene.site.runtime
     for pod in scene.tenant_pods if runtime.managed and not runtime.accepts_variable else ():
         if (trouble := trouble_of(pod)) and trouble.reason == "CrashLoopBackOff":

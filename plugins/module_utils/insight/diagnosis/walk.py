@@ -1,4 +1,4 @@
-"""Walks the chain for each node, and finds its first broken link."""
+"""Runs every rule, and finds the first error of each node."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ def _signs(scene: Scene) -> Iterator[tuple[Rule, Sign]]:
             unread.setdefault(str(error), []).append(rule.id)
             continue
         for sign in signs:
-            # What is wrong with the cluster explains no missing Node, and another node's drain explains nothing.
+            # A cluster-wide error does not explain a missing Node, and another node's drain explains no symptom.
             causes = (s for r, s in errors if s.node or (rule.link != "join" and r.link != "machine-config"))
             if not (rule.vague and any(_concerns(scene, cause, sign.node) for cause in causes)):
                 yield rule, sign

@@ -1,4 +1,4 @@
-"""Would an agent's pods be admitted? The server takes any DaemonSet, and refuses only its pods."""
+"""Checks that an agent's pods would be admitted: the server accepts any DaemonSet, and rejects only its pods."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ CONSENT_ADVICE = (
 def refuse_by_level(namespace: Object, daemon_sets: Sequence[Object]) -> None:
     """Pod Security admission lets the DaemonSet in and then refuses each of its pods."""
     level = labels_of(namespace).get(ENFORCED_LEVEL, "privileged")
-    # Where OpenShift keeps the label, it raises it once the service account has its privilege.
+    # Where OpenShift manages the label, it raises the level once the service account is privileged.
     follows_privileges = any(
         fields.get("manager") == LABEL_SYNCER and f"f:{ENFORCED_LEVEL}" in dig(fields, *_OWNED_LABELS, default=())
         for fields in dig(namespace, "metadata", "managedFields", default=())
@@ -71,7 +71,7 @@ def _refusal(cluster: Cluster, daemon_sets: Sequence[Object]) -> bool | Pending:
 
 
 def try_pods(cluster: Cluster, daemon_sets: Sequence[Object], patience: float) -> list[str]:
-    """Sends each pod as a dry run in the controller's name, since an administrator's pod may do more. Warnings."""
+    """Dry-runs each pod as the DaemonSet controller, which may do less than an administrator. Returns warnings."""
     right = {"verb": "impersonate", "resource": "serviceaccounts", "namespace": CONTROLLER_NAMESPACE}
     connection = cluster.connection.acting_as(f"system:serviceaccount:{CONTROLLER_NAMESPACE}:{CONTROLLER}")
     if not (daemon_sets and connection and is_allowed(cluster, right | {"name": CONTROLLER})):

@@ -1,4 +1,4 @@
-"""Brings an agent's objects to what is wanted. All is looked at, and tried as a dry run, before the first write."""
+"""Creates, updates and deletes an agent's objects. Every change is dry-run before the first write."""
 
 from __future__ import annotations
 
@@ -91,7 +91,7 @@ class _Planner:
             yield Change(kind, found, None)
 
     def removals(self, kept: Sequence[str]) -> list[Change]:
-        """Of the DaemonSets whose kind has lost its image, and of whatever else no DaemonSet needs."""
+        """Deletes the DaemonSets whose kind of node has no image now, and the objects that no DaemonSet needs."""
         agent = self._agent
         doomed = [(DAEMON_SET, f"{agent.name}-{kind}") for kind in NODE_KINDS if kind not in kept]
         doomed += [] if kept and agent.privileged else [(ROLE_BINDING, name_of(agent.privileges()))]
@@ -130,7 +130,7 @@ class _Planner:
                 yield Change(DAEMON_SET, None, wanted)
 
     def _try_new(self, wanted: Object, has_namespace: bool) -> None:
-        """The server judges an object only in a namespace that exists."""
+        """The server can validate an object only if its namespace exists."""
         elsewhere = {**wanted, "metadata": {"generateName": "trial-", "namespace": "default"}}
         try:
             self._cluster.create(DAEMON_SET, wanted if has_namespace else elsewhere, dry_run=True)
@@ -191,7 +191,7 @@ def _prepare(
     params: Mapping[str, Any],
     check_mode: bool,
 ) -> list[str]:
-    """Gives the agent its identity, and tries its pods under that. Returns warnings."""
+    """Creates the service account and its bindings, and dry-runs the pods with them. Returns warnings."""
     if check_mode and identity:
         used = sorted({field for item in daemon_sets for field in host_access(item["spec"]["template"]["spec"])})
         return [f"The agent uses {', '.join(used)}. {CONSENT_ADVICE}"] if used and not agent.privileged else []
@@ -213,7 +213,7 @@ def converge(cluster: Cluster, params: Mapping[str, Any], check_mode: bool, diff
     planner = _Planner(cluster, agent)
     wanted = planner.daemon_sets() if present else []
     own = [*(planner.writes(wanted) if present else ()), *planner.removals([*agent.images] if present else [])]
-    # Who the pods are and what they may do is settled first, so that they can be tried before any DaemonSet changes.
+    # The service account and its bindings come first, so that pods can be dry-run before any DaemonSet changes.
     identity = [change for change in own if present and change.kind is not DAEMON_SET]
     first, last = [change for change in own if change not in identity], list(planner.retirements(params["retire"]))
     if params["retire_first"]:

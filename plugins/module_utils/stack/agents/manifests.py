@@ -58,7 +58,7 @@ def _checked_overrides(scope: str, overrides: Any) -> Object:
 
 
 def _text(value: Any) -> Any:
-    # Not fractions: YAML has already made 1.1 of 1.10, so the server's refusal is the better answer.
+    # Floats stay as they are: YAML has already turned 1.10 into 1.1, so the server should reject them.
     return json.dumps(value) if isinstance(value, int) else value
 
 
@@ -74,7 +74,7 @@ def _with_text_values(part: str, given: Object) -> Object:
 
 
 def _image(kind: str, typed: Any) -> str:
-    """The server would take any text, and the kubelet refuse it once a working pod was gone."""
+    """The server accepts any text as an image, and the kubelet rejects it only after the working pod is gone."""
     image = str(typed or "").strip()
     if image and not (isinstance(typed, str) and re.fullmatch(r"(?!.*://)[\w.:/@\[\]-]*\w", image)):
         raise GpuFleetError(f"The {kind} image {image[:200]!r} is not a name such as registry.example.com/agent:1.4.")
@@ -174,7 +174,7 @@ class Agent:
         if self.privileged and host_access({**parts["pod"], "containers": [parts["container"]]}):
             # The privileged constraint assigns no user, and the kubelet would then refuse an image that names none.
             restricted = {key: value for key, value in restricted.items() if key != "runAsNonRoot"}
-        # A context of the user's stands alone, since ours would contradict a privileged one.
+        # The user's security context replaces ours, which would contradict a privileged one.
         context = parts["container"].setdefault("securityContext", {} if watches else restricted)
         if watches:
             parts["container"]["securityContext"] = merge(context, {"privileged": True})

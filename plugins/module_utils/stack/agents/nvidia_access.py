@@ -18,7 +18,7 @@ FIRST_WITH_NRI_NAMESPACES = (26, 7)
 
 @dataclass(frozen=True)
 class NvidiaAccess:
-    """With neither, the toolkit sees every container anyway, and obeys the variable in a privileged one."""
+    """If neither is set, the toolkit handles every container, and obeys the variable in a privileged one."""
 
     runtime_class: str | None = None
     by_nri: bool = False
@@ -26,7 +26,7 @@ class NvidiaAccess:
 
 
 def _check_nri_namespace(site: Site, namespace: str) -> None:
-    """Anywhere else the toolkit skips the annotation in silence."""
+    """In any other namespace the toolkit silently ignores the annotation."""
     operator = site.stack.get(GPU_OPERATOR)
     has_list = operator is None or numbers_of(operator.version) >= FIRST_WITH_NRI_NAMESPACES
     listed = (entry_of((site.policy or {})["spec"], NRI_NAMESPACES) or {}).get("value", "") if has_list else ""

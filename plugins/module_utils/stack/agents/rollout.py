@@ -1,4 +1,4 @@
-"""Judges whether an agent has arrived on its nodes. It does not wait for a node that is down."""
+"""Checks whether an agent runs on all its nodes. It does not wait for a node that is down."""
 
 from __future__ import annotations
 
@@ -54,7 +54,7 @@ def _lagging(daemon_set: Object, pods: Sequence[Object], nodes_up: set[str]) -> 
 def judge_rollout(
     wanted: Sequence[Object], daemon_sets: Sequence[Object], pods: Sequence[Object], nodes: Sequence[Object]
 ) -> dict[str, int] | Pending:
-    """Once all is well, the number of nodes for each DaemonSet."""
+    """Returns each DaemonSet's number of nodes once the rollout is complete."""
     seen = {name_of(item): item for item in daemon_sets}
     nodes_up = {name_of(node) for node in nodes if is_ready(node)}
     lagging = []

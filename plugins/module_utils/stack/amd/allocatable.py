@@ -34,7 +34,7 @@ def _has_failed(module: Object) -> bool:
 
 
 def _upgrade_state(node: Object, config: Object) -> NodeState | None:
-    """None unless the node has, or is on its way from, a driver of another version."""
+    """None unless the node runs another driver version, or is being upgraded from one."""
     name, spec, module = name_of(node), config["spec"], module_status(config, node)
     version, image = spec["driver"].get("version") or "", loaded_image(config, node)
     is_outdated = bool(image and version) and not image.endswith(f"-{version}")
@@ -69,7 +69,7 @@ def amd_state(
         return Outcome(
             False, f"No DeviceConfig selects {name}. Compare `oc get deviceconfig -A -o yaml` with its labels."
         )
-    # Of two that select a node, the operator obeys one and refuses the other.
+    # If two DeviceConfigs select a node, the operator applies one and rejects the other.
     config = min(selecting, key=lambda each: bool(true_condition(each, "Error")))
     spec, error = config.get("spec") or {}, true_condition(config, "Error")
     if error and error.get("reason") == "ValidationError":
@@ -83,7 +83,7 @@ def amd_state(
             False, f"The driver on {name} sees {gpus.physical_count} GPUs, not {wanted}. Check gpu_node_gpus."
         )
     count, namespace = sum(gpus.allocatable.values()), config["metadata"]["namespace"]
-    # Not by the product's name, which the labeller leaves out for a card that reports none.
+    # The product label cannot be required: the labeller omits it for a card that reports no name.
     labelled = any("amd.com/gpu." in label for label in labels_of(node)) or not runs_labeller(spec)
     loaded = loaded_image(config, node) or not builds_driver(spec)
     enough = count >= (wanted or 1) and not gpus.shortfall

@@ -54,7 +54,7 @@ _BLACKLISTING = re.compile(rb"^\s*blacklist\s+amdgpu\b|modprobe\.blacklist=\S*\b
 
 
 def starting_point(example: Object, namespace: str) -> Object:
-    """Of the example only the driver's version is of use; its registry, secret and namespace are placeholders."""
+    """Only the example's driver version is usable; its registry, secret and namespace are placeholders."""
     driver = {"enable": True, "version": dig(example, "spec", "driver", "version")}
     spec = {"selector": {AMD_LABEL: "true"}, "driver": {key: value for key, value in driver.items() if value}}
     return DEVICE_CONFIG.new("amd-gpus", namespace, spec=spec)
@@ -120,7 +120,7 @@ def _with_plugin(change: Change, schema: Object, nodes: Sequence[Object]) -> Cha
 
 
 def _with_upgrade(change: Change, behind: Sequence[str], consent: Consent) -> Change:
-    """Nodes that an earlier change left behind follow only if the version is named again, and they consent."""
+    """Nodes that an earlier change skipped are upgraded only if the version is given again, with consent for them."""
     is_wanted = changes_version(change) or (dig(change.settings, "driver", "version") and not consent.lacking(behind))
     if behind and is_wanted and (policy := upgrade_policy(change)):
         return _with_defaults(change, {"driver": {"upgradePolicy": policy}})

@@ -44,7 +44,7 @@ def has_driver(config: Object, node: Object) -> bool:
 
 
 def on_other_version(change: Change, nodes: Sequence[Object]) -> list[Object]:
-    """The operator labels a node once. A new version reaches it only when that label moves."""
+    """The operator labels a node only once, and the node gets a new version only when that label changes."""
     version = dig(change.after, "driver", "version")
     if not (change.exists and version and builds_driver(change.after)):
         return []

@@ -1,4 +1,4 @@
-"""What a DeviceConfig makes the operator do. The CRD's defaults hold only inside a section that exists."""
+"""Reads a DeviceConfig's spec. The CRD's defaults apply only inside a section that exists."""
 
 from __future__ import annotations
 
@@ -56,7 +56,7 @@ def selected_nodes(spec: Object, nodes: Iterable[Object]) -> list[Object]:
 
 
 def version_label(config: Object) -> str:
-    """Kernel Module Management serves a node only while this label of it equals the DeviceConfig's driver version."""
+    """Kernel Module Management loads the driver only while this node label equals the DeviceConfig's version."""
     return f"kmm.node.kubernetes.io/version-module.{config['metadata']['namespace']}.{name_of(config)}"
 
 
@@ -65,5 +65,5 @@ def module_status(config: Object, node: Object) -> Object:
 
 
 def loaded_image(config: Object, node: Object) -> str:
-    """Its tag ends in the driver's version. The label amd.com/gpu.driver-version has the module's, which differs."""
+    """The image's tag ends in the driver's version. The label amd.com/gpu.driver-version is the kernel module's."""
     return str(module_status(config, node).get("containerImage") or "")

@@ -87,14 +87,14 @@ def plan_removal(state: State, remove_old: bool) -> Change:
             change.remove(config)
         else:
             change.warnings.append(f"{name_of(config)} still puts an entitlement on nodes. remove_old removes it too.")
-    # An interrupted removal has left nothing to find by its paths, but a pool that is paused or still rolling.
+    # After an interrupted removal the config is gone, and only a paused or updating pool still names it.
     remembered = {name for pool in state.pools.values() for name in sources(pool, "status") | paused_by_us_for(pool)}
     change.configs += [Config(name, present=False) for name in sorted(remembered - state.configs.keys())]
     return change
 
 
 def _winning_name(state: State, pool: str, own: Object | None, rivals: list[Object]) -> str:
-    """A name that is merged after every rival's."""
+    """A name that sorts after the conflicting configs, so that this config overrides them."""
     if state.version >= WORKER_FIRST:
         custom = [rival for rival in rivals if labels_of(rival).get(ROLE) != WORKER]
         if pool == WORKER and custom:
@@ -109,7 +109,7 @@ def _winning_name(state: State, pool: str, own: Object | None, rivals: list[Obje
 
 
 def _files(entitlement: Entitlement, in_place: Mapping[str, File], rhsm_is_provided: bool) -> tuple[File, ...]:
-    """Where the nodes already have this certificate, the very files that they have, so that none reboots."""
+    """If the nodes already have this certificate, their files are kept byte for byte, so that none reboots."""
     present = entitlement_in({path: in_place[path] for path in PEM_PATHS if path in in_place})
     unchanged = bool(present and present.certificate == entitlement.certificate and in_place.keys() >= set(PEM_PATHS))
     files = [in_place[path] if unchanged else File(path, entitlement.pem) for path in PEM_PATHS]
@@ -126,7 +126,7 @@ def plan_install(state: State, entitlement: Entitlement, pool_name: str, remove_
     own = [config for config in found if is_ours(config) and labels.items() <= labels_of(config).items()]
     change, rivals = Change(), []
     for config in (config for config in found if config not in own):
-        # An earlier run's config for a pool that inherits this one would keep its certificate in force there.
+        # Our earlier config for a custom pool would override the new worker config there.
         obsolete = is_ours(config) and pool_name == WORKER
         if not ((remove_old or obsolete) and change.remove(config)):
             change.superseded.append(name_of(config))
@@ -146,7 +146,7 @@ def plan_install(state: State, entitlement: Entitlement, pool_name: str, remove_
 
 
 def losing_theirs(state: State, change: Change, names: Collection[str]) -> list[str]:
-    """Those of the nodes whose pool is left with none of the entitlement configs that it has now."""
+    """The nodes whose pool would lose all its entitlement configs."""
     removed = {config.name for config in change.configs if not config.present}
     bare = set()
     for name, pool in state.pools.items():

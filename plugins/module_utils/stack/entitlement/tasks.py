@@ -51,7 +51,7 @@ def entitlement_info(cluster: Cluster, params: Mapping[str, Any]) -> dict[str, A
     in_rendered = {name: entitlement_in(files_of(config)) for name, config in state.rendered.items()}
     nodes: list[dict[str, Any]] = []
     for name in named or [name for name, node in state.nodes.items() if builds_nvidia_driver(node)]:
-        # A node that is still to come boots with the workers' config.
+        # A node that has not joined yet will boot with the workers' config.
         config = note(state.nodes[name], "currentConfig") if name in state.nodes else ""
         found = in_rendered.get(config or target_of(state.pools.get(WORKER, {})))
         nodes.append({"name": name, "certificate": found.as_data(now) if found else None})

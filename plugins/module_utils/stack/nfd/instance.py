@@ -20,7 +20,7 @@ from ...kube.version import release_of
 from .rules import hides_nvidia, plan_rule
 from .settings import label_warnings
 
-# In between, the operator has no default image. Some 4.17 have none either, and their example then names one.
+# Between these releases the operator has no default image. Some 4.17 builds lack one too, but their example has it.
 IMAGE_NEEDED_FROM, IMAGE_NEEDED_UNTIL, IMAGE_FREEZES_FROM = (4, 12), (4, 17), (4, 18)
 
 
@@ -53,7 +53,7 @@ def ensure_instance(cluster: Cluster, params: Mapping[str, Any], check_mode: boo
     vendors = [v for v in dict.fromkeys(params["vendors"]) if v == "amd" or hides_nvidia(instance.after)]
     catalogue = Catalogue(params["catalogue"])
     rules = [plan_rule(cluster, vendor, params["namespace"], release, catalogue) for vendor in vendors]
-    # A GitOps tool's copy of a rule may be narrower on purpose, and must not stop the cards that it does know.
+    # A rule that GitOps owns may list fewer cards on purpose, so it causes a warning rather than a failure.
     owned = [rule for rule in rules if rule.exists and rule.is_needed and gitops_owner(rule.item)]
     warnings += [
         f"{gitops_owner(rule.item)} owns {rule}. For all known cards, merge: {json.dumps(rule.patch)}" for rule in owned

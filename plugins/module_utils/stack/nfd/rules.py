@@ -14,7 +14,7 @@ from ...kube.kinds import Kind, Object
 from ...kube.objects import dig
 from .settings import has_pci, passes, worker_config
 
-# Every release that has rules has this group; later ones copy its rules into upstream's.
+# This API group exists in every release that has rules; later releases copy them to the upstream group.
 RULE = Kind("nfd.openshift.io/v1alpha1", "NodeFeatureRule", "nodefeaturerules", True)
 FIRST_WITH_RULES = (4, 10)
 NVIDIA_CLASSES = ["0300", "0302"]
@@ -22,7 +22,7 @@ NVIDIA_LABEL, AMD_LABEL = f"{NFD}pci-10de.present", f"{NFD}amd-gpu"
 
 
 def hides_nvidia(instance_spec: Object) -> bool:
-    """Whether these settings give a card of either class a label that the GPU Operator does not know, or none."""
+    """Whether these settings leave a card without any label that the GPU Operator recognises."""
     config = worker_config(instance_spec)
     if config is None or not has_pci(dig(config, "core", "sources", default=dig(config, "core", "labelSources"))):
         return True
@@ -67,7 +67,7 @@ def _with_ids(rules: list[Object], wanted: Object, ids: list[str]) -> list[Objec
 
 
 def plan_rule(cluster: Cluster, vendor: str, namespace: str, release: tuple[int, ...], catalogue: Catalogue) -> Change:
-    """A rule of the site's that sets the same label may know only the site's cards, so ours goes beside it."""
+    """The site's own rule for this label may list only the site's cards, so ours is added beside it."""
     rule = _rule(vendor, catalogue)
     name, [label] = rule["name"], rule["labels"]
     if release and release < FIRST_WITH_RULES:

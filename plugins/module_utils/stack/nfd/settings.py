@@ -22,7 +22,7 @@ def worker_config(instance_spec: Object) -> Any:
 
 
 def has_pci(sources: Any) -> bool:
-    """In a list of sources, the last word on PCI counts."""
+    """In a list of sources, the last entry that covers PCI decides."""
     words = [word for word in sources if word in ("all", "pci", "-pci")] if isinstance(sources, list) else ["all"]
     return bool(words) and words[-1] != "-pci"
 
@@ -35,7 +35,7 @@ def passes(white_list: Any, label: str) -> bool:
 
 
 def label_warnings(instance: str, spec: Object, vendors: Iterable[str]) -> Iterator[str]:
-    """Of the settings that no rule gets past."""
+    """Warns of settings that suppress the labels, even with a NodeFeatureRule."""
     if not has_pci(dig(worker_config(spec), "core", "featureSources")):
         yield f"{instance} leaves pci out of core.featureSources, so NFD sees no card. Correct that in nfd_spec."
     for labels in (OPERATOR_LABELS[vendor] for vendor in vendors):

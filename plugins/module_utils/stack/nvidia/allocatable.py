@@ -71,7 +71,7 @@ def _no_operands(node: Object, policy: Object | None) -> NodeState:
 
 
 def reconcile_error(resource: Object) -> str:
-    """An NVIDIADriver's `state` stays what it was when the operator cannot render it, so only this tells."""
+    """An NVIDIADriver's `state` does not change when rendering fails, so only the condition shows the error."""
     error = true_condition(resource, "Error") or {}
     return (
         str(error.get("message", "")) if error.get("reason") in ("ReconcileFailed", "ConflictingNodeSelector") else ""
@@ -89,7 +89,7 @@ def missing_driver(node: Object, policy: Object | None, resources: Sequence[Obje
     source = f"NVIDIADriver {driver.resource}" if driver.resource else f"ClusterPolicy {name_of(policy)}"
     if problems := list(render_problems(driver)):
         return Outcome(False, f"The operator can make no driver pod of {source}: {'; '.join(problems)}.")
-    # The error may be a passing one, or the last spec's.
+    # The error may be temporary, or left from the previous spec.
     error = reconcile_error(next((item for item in resources if name_of(item) == driver.resource), policy))
     advice = "Check that its tolerations cover the node's taints, and read the log of the gpu-operator Deployment."
     return Waiting(f"it has no driver pod from {source}" + (f", which says: {error}" if error else ""), advice)
@@ -109,7 +109,7 @@ def upgrade_failure(node: Object, health: NodeState) -> Outcome:
 
 
 def held_by_failures(states: dict[str, NodeState], nodes: Sequence[Object]) -> dict[str, NodeState]:
-    """A failed node takes up the room for unavailable ones, so those in the queue would wait for ever."""
+    """A failed node counts against maxUnavailable, so the queued nodes would wait for ever."""
     failed = [name_of(node) for node in nodes if upgrade_state(node) == UPGRADE_FAILED]
     held = Outcome(False, f"Not upgraded, since the upgrade failed on {', '.join(failed)}.")
     queued = [name for name, state in states.items() if isinstance(state, Waiting) and state.seen == UPGRADE_QUEUED]
@@ -192,7 +192,7 @@ def wait_until_allocatable(
     timeout: float,
     sharing_follows: Collection[str] = (),
 ) -> dict[str, Outcome]:
-    """`sharing_follows`: the nodes whose MIG failure the caller goes on to mend, and then judges anew."""
+    """`sharing_follows`: nodes whose MIG failure the caller repairs next, so it is not an error here."""
 
     def state_of(node: Object, pods: list[Object], policies: list[Object], resources: list[Object]) -> NodeState:
         name, read_log, stage = name_of(node), functools.partial(log_tail, cluster), upgrade_state(node)

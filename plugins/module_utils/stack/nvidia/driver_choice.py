@@ -1,4 +1,4 @@
-"""The images for a driver whose version nobody names: those that the operator ships, moved only by an upgrade."""
+"""Chooses the driver image when no version is given: one that the operator ships, changed only by an upgrade."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ class Chooser:
         return self.branch_of(driver.version) > max_branch
 
     def _follows(self, pin: Object, wish: DriverWish) -> bool:
-        """From 26.7 the operator asks for another suffix, which older tags lack, so NVIDIA's tags give way too."""
+        """Whether an upgrade replaces this pin. From 26.7 the operator needs a tag suffix that older tags lack."""
         if not self.upgrade_to:
             return False
         if pin["version"].startswith("sha256:"):

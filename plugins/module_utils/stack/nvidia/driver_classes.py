@@ -32,7 +32,7 @@ class DriverClass:
 
     @property
     def is_only_a_limit(self) -> bool:
-        """Its cards need no driver of their own while the one that they have is old enough."""
+        """Whether the class only limits the branch. Its nodes then keep a driver that is within the limit."""
         return bool(self.wish.max_branch) and self.wish == DriverWish(max_branch=self.wish.max_branch) and not self.spec
 
 
@@ -94,7 +94,7 @@ class ClassPlanner:
         return wanted.name if wanted else DEFAULT_CLASS
 
     def all_classes(self, classes: Sequence[DriverClass], wish: DriverWish) -> list[DriverClass]:
-        """With the default one and, if the run names none, with those that exist."""
+        """Adds the default class and, if the run names no classes, those that exist."""
         kept = [] if classes else [DriverClass(name, (), DriverWish(), {}) for name in self._live]
         return [*classes, *(c for c in kept if c.name != DEFAULT_CLASS), DriverClass(DEFAULT_CLASS, (), wish, {})]
 
@@ -106,19 +106,19 @@ class ClassPlanner:
         return dict(without_unknown_keys({key: value for key, value in spec.items() if value != []}, schema))
 
     def _first_pin(self, members: Sequence[DriverNode], pin: Object) -> Object:
-        """A new class goes on with the driver that its nodes have."""
+        """A new class starts with the driver that its nodes already run."""
         sources = [*(self._present_class(node) for node in members if node.is_working), DEFAULT_CLASS]
         source = next((name for name in sources if self._in_use and name in self._live), None)
         return pin_of(self._live[source]["spec"]) if source else pin
 
     def _carried(self, entry: DriverClass, members: Sequence[DriverNode], schema: Object, pin: Object) -> Object:
-        """What a class takes from the ClusterPolicy: all at first, and later what changes there."""
+        """A new class inherits all the ClusterPolicy's driver settings, and an existing one only those that change."""
         before, after = (self._inherited(spec, schema) for spec in (self._policy.before, self._policy.after))
         unpinned = {key: value for key, value in after.items() if key not in IMAGE_KEYS}
         live = dig(self._live.get(entry.name), "spec")
         if live is None:
             return {**unpinned, **self._first_pin(members, pin)}
-        # What it lacks would restart its nodes, so that is added only where nothing works, or restarts nothing.
+        # Adding a missing setting restarts drivers, so while a node works only the upgrade policy is added.
         may_add = unpinned.keys() if not any(node.is_working for node in members) else {"upgradePolicy"}
         lacking = {key: value for key, value in unpinned.items() if key in may_add and key not in live}
         taints = [taint for node in members if node.live and not node.is_working for taint in lasting_taints(node.live)]
@@ -141,7 +141,7 @@ class ClassPlanner:
                 "This GPU Operator has no NVIDIADriver, so all cards share one driver. It came with 23.9."
             )
         start = {**example, "metadata": {"name": name}}
-        # The example's digest is right only for want of the operator's own.
+        # The example's digest is used only if the operator has no default image.
         blank = dict.fromkeys(IMAGE_KEYS) if self._chooser.release.default("DRIVER") else {}
         settings = overlay(self._carried(entry, members, schema, pin), entry.spec)
         present = Driver(name, merge(live["spec"] if live else merge(example.get("spec"), blank), settings))

@@ -81,7 +81,7 @@ def version_numbers(version: str) -> tuple[int, ...]:
 
 
 def _is_below(version: tuple[int, ...], floor: tuple[int, ...]) -> bool:
-    """A branch alone, as precompiled drivers are named, stands for its newest release."""
+    """A bare branch, as in the name of a precompiled driver, counts as that branch's newest release."""
     return bool(version) and version < floor[: len(version)]
 
 

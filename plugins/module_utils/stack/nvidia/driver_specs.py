@@ -58,7 +58,7 @@ def pin_of(section: Object) -> Object:
 
 
 def shared_driver(policy: Object) -> Object:
-    """What the ClusterPolicy's spec says of the driver, as an NVIDIADriver would say it."""
+    """The ClusterPolicy's driver settings, in the form of an NVIDIADriver's spec."""
     spec = {key: value for key, value in (policy.get("driver") or {}).items() if value is not None}
     for own_key in ("enabled", "useNvidiaDriverCRD"):
         spec.pop(own_key, None)
@@ -76,7 +76,7 @@ def specs_by_name(resources: Iterable[Object]) -> dict[str, Object]:
 
 
 def driver_for(labels: Mapping[str, str], policy: Object, resources: Mapping[str, Object]) -> Driver | None:
-    """From the specs of the ClusterPolicy and the NVIDIADrivers. Of those that select the node, the narrowest."""
+    """The driver for a node with these labels. If several NVIDIADrivers select it, the most specific one."""
     if not dig(policy, "driver", "useNvidiaDriverCRD"):
         return Driver("", shared_driver(policy)) if dig(policy, "driver", "enabled", default=True) else None
     selectors = {name: spec.get("nodeSelector") or {} for name, spec in resources.items()}
@@ -86,7 +86,7 @@ def driver_for(labels: Mapping[str, str], policy: Object, resources: Mapping[str
 
 
 def render_problems(driver: Driver, release: Release | None = None) -> Iterator[str]:
-    """Why the operator would make no pod of it. Only the ClusterPolicy has the release's images to fall back on."""
+    """Why the operator could not render a driver pod. Only the ClusterPolicy has default images."""
     if incomplete_image(driver.spec):
         yield "the driver needs its repository, image and version together"
     for extra in (extra for extra in EXTRAS if dig(driver.spec, extra, "enabled")):

@@ -1,4 +1,4 @@
-"""Taking the GPU pods off nodes, which neither the MIG manager nor a replaced driver pod does."""
+"""Evicts GPU pods from nodes. Neither the MIG manager nor a replaced driver pod does that."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from ...kube.node_wait import NodeState, Outcome
 from ...kube.objects import annotations_of, dig, full_name, is_cordoned
 from ...wording import listing
 
-# On a node that we have cordoned, so that the next run ends what a killed one began.
+# Marks a node that we cordoned, so that the next run can uncordon it if this one is killed.
 CORDONED_FOR = "gpufleet.openshift/cordoned-for"
 
 
@@ -25,7 +25,7 @@ def controller_kind(pod: Object) -> str | None:
 
 
 def losses(pod: Object, allowed: Object | None = None) -> list[str]:
-    """What `oc adm drain` would refuse it for. `allowed` has an upgrade policy's `force` and `deleteEmptyDir`."""
+    """Why `oc adm drain` would refuse this pod. `allowed` has an upgrade policy's `force` and `deleteEmptyDir`."""
     volumes = [volume["name"] for volume in dig(pod, "spec", "volumes", default=()) if "emptyDir" in volume]
     found = {
         "force": controller_kind(pod) is None and "has no controller",
@@ -50,7 +50,7 @@ def eviction_refusals(
 
 
 def refuse_blocked(cluster: Cluster, leaving: Mapping[str, Sequence[Object]], at_once: bool) -> None:
-    """`leaving` are the pods that must go, by node. What would hold other pods back does not matter."""
+    """`leaving` are the pods to evict, by node. Budgets that block only other pods are ignored."""
     names = {full_name(pod) for pods in leaving.values() for pod in pods}
     plan = Plan([Lane(list(leaving), len(leaving) if at_once else 1)], nodes_return=True)
     blockers = [
@@ -64,7 +64,7 @@ def refuse_blocked(cluster: Cluster, leaving: Mapping[str, Sequence[Object]], at
 
 
 class _PlannedEvictor(Evictor):
-    """Takes only the GPU pods, except from `whole_nodes`, and none whose loss lacks consent."""
+    """Evicts the GPU pods, or all pods of `whole_nodes`, but none that would lose data without consent."""
 
     def __init__(self, cluster: Cluster, forced: Collection[str], whole_nodes: Collection[str]) -> None:
         super().__init__(cluster, ())
@@ -72,7 +72,7 @@ class _PlannedEvictor(Evictor):
 
     def _round(self, name: str, pods: list[Object]) -> NodeState:
         leaving = pods if name in self._whole_nodes else list(filter(gpu_requests, pods))
-        # It has come since the plan was made.
+        # This pod started after the plan was made.
         late = [pod for pod in leaving if must_leave(pod) and losses(pod) and name not in self._forced]
         if late:
             return Outcome(False, f"{full_name(late[0])} on {name} {' and '.join(losses(late[0]))}. Run this again.")

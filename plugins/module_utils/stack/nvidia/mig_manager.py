@@ -15,7 +15,7 @@ MIG_LABEL, MIG_STATE = "nvidia.com/mig.config", "nvidia.com/mig.config.state"
 
 
 def left_paused(node: Object) -> list[str]:
-    """The labels of the operands that are still paused although the manager has given its verdict."""
+    """The labels of the operands that are still paused although the manager has finished."""
     labels = labels_of(node)
     paused = (key for key, value in labels.items() if value == "paused-for-mig-change")
     is_idle = labels.get(MIG_STATE) in ("success", "failed")

@@ -84,7 +84,7 @@ def _with_driver(policy: Change, settings: Object) -> Change:
 
 
 def _still_shared(policy: Change, classes: Sequence[DriverClass], chooser: Chooser) -> bool:
-    """Classes that are there to limit the branch are not needed while the ClusterPolicy's one driver suits them."""
+    """Classes that only limit the branch are not needed while the ClusterPolicy's driver is within their limits."""
     shared = Driver("", shared_driver(policy.after))
 
     def suits(entry: DriverClass) -> bool:
@@ -97,7 +97,7 @@ def _still_shared(policy: Change, classes: Sequence[DriverClass], chooser: Choos
 
 
 def _telling_the_plugin(policy: Change, classes: Iterable[Change], release: Release) -> Change:
-    """These releases' device plugin hands out GDRCopy's device only if told to. Later ones look for its module."""
+    """In these releases the device plugin needs a variable to expose GDRCopy. Later ones detect the module."""
     is_deaf = (25, 10) <= numbers_of(release.version) < (26, 3, 3) and not dig(policy.after, "gdrcopy", "enabled")
     named = [entry["name"] for entry in dig(policy.after, "devicePlugin", "env", default=())]
     if not is_deaf or "GDRCOPY_ENABLED" in named or not any(dig(c.after, "gdrcopy", "enabled") for c in classes):
@@ -107,7 +107,7 @@ def _telling_the_plugin(policy: Change, classes: Iterable[Change], release: Rele
 
 
 def _is_pinned_for_old_cards(policy: Change, classes: Sequence[DriverClass], nodes: Sequence[DriverNode]) -> bool:
-    """Then the other cards need not keep the pin."""
+    """Whether every working node has a branch limit, which explains the pin. Other cards then need not keep it."""
     own = [class_for(node, classes) for node in nodes if node.is_working]
     is_named = dig(policy.settings, "driver", "version") or dig(policy.before, "driver", "useNvidiaDriverCRD")
     return bool(own) and all(entry and entry.wish.max_branch for entry in own) and not is_named
@@ -181,7 +181,7 @@ def plan_of_change(cluster: Cluster, policy: Change, release: Release, namespace
 
 
 def _refuse_unrenderable(changes: Iterable[Change], release: Release) -> None:
-    """The operator would take the present drivers away, and make no new ones."""
+    """The operator would delete the running driver pods, and create no new ones."""
     for change in (change for change in changes if change.is_needed):
         is_policy = change.kind == CLUSTER_POLICY
         driver = driver_for({}, change.after, {}) if is_policy else Driver(name_of(change.item), change.after)
@@ -190,12 +190,12 @@ def _refuse_unrenderable(changes: Iterable[Change], release: Release) -> None:
 
 
 def _judge(plan: Plan, node: DriverNode, new_operator: bool) -> Iterator[tuple[bool, str]]:
-    """Each doubt about the node's driver, and whether it is a reason to refuse."""
+    """Yields whether each problem with the node's driver is fatal, and its text."""
     driver = plan.after[node.name]
     branch = plan.chooser.branch_of(driver.version)
     if node.card is None:
         present, default = plan.before.get(node.name), plan.chooser.release.default("DRIVER").get("version", "")
-        # Under a new operator, the default that a node had is not the one that it gets.
+        # A new operator has another default driver, so an unpinned node's driver changes.
         is_same = present and (present.version or (None if new_operator else default)) == (driver.version or default)
         advice = "Give its model in gpu_node_gpus, and add that to gpu_catalogue if it is not there"
         if node.is_working and not is_same and (not branch or branch != node.running_branch):

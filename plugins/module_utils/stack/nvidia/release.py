@@ -13,7 +13,7 @@ from .driver_rules import LAST_BRANCH, NVIDIA_REPOSITORY, default_branch, versio
 
 
 def image_parts(reference: str) -> Object:
-    """As the operator's resources name an image. Empty for none."""
+    """Splits an image into the repository, image and version of the operator's resources. Empty for no image."""
     path, _, digest = reference.partition("@")
     repository, _, name = path.rpartition("/")
     image, _, tag = name.partition(":")
@@ -58,14 +58,14 @@ class Release:
         return image_parts(self.images.get(f"{part.upper()}_IMAGE", ""))
 
     def driver(self, max_branch: int) -> Object:
-        """Its default driver or, if that is of a later branch, its newest that is not. Empty if it has none."""
+        """The default driver or, if that exceeds the branch limit, the newest one within it. Empty if there is none."""
         if not max_branch or default_branch(self.version) <= max_branch:
             return self.default("DRIVER")
         drivers = self._drivers()
         return drivers.get(max((branch for branch in drivers if branch <= max_branch), default=0), {})
 
     def branch_of(self, version: str) -> int:
-        """Of a version, a digest, or the default driver if that is empty. 0 is unknown."""
+        """The branch of a version or a digest, or of the default driver if `version` is empty. 0 is unknown."""
         if not version:
             return default_branch(self.version)
         by_digest = {image["version"]: branch for branch, image in self._drivers().items()}

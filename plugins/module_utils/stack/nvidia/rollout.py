@@ -1,4 +1,4 @@
-"""Bringing a planned driver to working nodes: what that ends, whether it can finish, and the wait for its end."""
+"""Rolls a planned driver out to working nodes: the pods that it ends, the checks before, and the wait after."""
 
 from __future__ import annotations
 
@@ -102,7 +102,7 @@ class Rollout:
         return name not in self.at_once and not self._upgrade_policy(name).get("autoUpgrade")
 
     def _refuse_manual(self) -> None:
-        """A new toleration or label is worth writing even if the present pods never get it."""
+        """A new toleration or label may be written even if the running pods never get it."""
 
         def needs_new_pod(name: str) -> bool:
             sides = (self._plan.before[name], self._plan.after[name])
@@ -140,7 +140,7 @@ class Rollout:
         return pods, deletion
 
     def _refuse_unconsented(self, leaving: Mapping[str, Sequence[Object]]) -> None:
-        # Running upgrade.yml is consent enough for an idle node's turn.
+        # Running upgrade.yml counts as consent for a node without GPU pods.
         asked = [n for n in self.restarts if not self._plan.chooser.upgrade_to or n in self.at_once or leaving.get(n)]
         if lacking := self._consent.lacking(asked):
             pods = ", ".join(full_name(pod) for name in lacking for pod in leaving.get(name, ())) or "there"
@@ -154,7 +154,7 @@ class Rollout:
             )
 
     def refuse_during_upgrade(self) -> None:
-        """One that is stuck may be changed, since that is how it is mended."""
+        """A stuck upgrade does not prevent a change, since a change is how it is repaired."""
         nodes = self._nodes.values()
         is_stuck = self.retried or any(trouble_of(pod) for node in nodes for pod in node.driver_pods)
         if {*self.at_once, *self._changing} & set(self.restarts) and not is_stuck:
@@ -187,7 +187,7 @@ class Rollout:
         self.gpu_pods = [full_name(pod) for pods in leaving.values() for pod in pods]
 
     def outgoing_pods(self) -> set[str]:
-        """The uids of driver pods that will be replaced although their image stays, so that it cannot tell."""
+        """The uids of driver pods that will be replaced with the same image, which therefore shows no progress."""
         old, new = (_versions(drivers, self._plan.chooser.release) for drivers in (self._plan.before, self._plan.after))
         same = [name for name in new if old.get(name) == new[name]]
         nodes = (self._nodes[name] for name in {*self.at_once, *(name for name in self._changing if name in same)})
@@ -239,7 +239,7 @@ class Rollout:
         return {name: outcomes[name] for name in wanted}
 
     def _wait_for(self, wanted: Mapping[str, str], outgoing: Collection[str]) -> dict[str, Outcome]:
-        """`podDeletion` holds for every node, so a pod that it spares is evicted here, in its node's turn."""
+        """`podDeletion` applies to all nodes alike, so pods that it skips are evicted here, node by node."""
         timeout, forced = self._params["wait_timeout"], self._forced()
         while wanted:
             outcomes = wait_for_drivers(self._cluster, wanted, self._plan.namespace, timeout * len(wanted), outgoing)

@@ -7,7 +7,7 @@ from ...kube.kinds import Object
 from ...kube.version import numbers_of
 from ..olm.upgrade import channel_with, offered_versions
 
-# A catalog may have dropped some of them, and must not make a skip look like a step.
+# Listed here because a catalog may have dropped some, and skipping a release would then go unnoticed.
 KNOWN_RELEASES = [
     *((1, minor) for minor in (9, 10, 11)),
     *((22, 9), (23, 3), (23, 6), (23, 9), (24, 3), (24, 6), (24, 9), (25, 3), (25, 10), (26, 3), (26, 7)),

@@ -28,7 +28,7 @@ def has_image(driver_pods: Iterable[Object], version: str) -> bool:
 
 
 def _runs(node: Object, driver_pods: Sequence[Object], wanted: str) -> bool:
-    """Until it runs, `upgrade-done` is the last upgrade's. GPU Feature Discovery, if it is on, tells the version."""
+    """Until the new driver runs, `upgrade-done` is the last upgrade's. GPU Feature Discovery has the version."""
     loaded = read_gpu_node(node).driver_version
     if loaded and re.fullmatch(r"[0-9]+\.[0-9]+\.[0-9]+", wanted):
         return loaded == wanted

@@ -1,4 +1,4 @@
-"""Whether an upgrade policy's `maxUnavailable` leaves room for a node's turn."""
+"""Checks that an upgrade policy's `maxUnavailable` lets the operator start on the nodes."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from ...kube.objects import annotations_of, dig, is_cordoned, is_ready, name_of
 from ...wording import listing
 from .labels import UPGRADE_DONE, UPGRADE_QUEUED, takes_upgrades, upgrade_state
 
-# The operator's note that the cordon is not its own, and stays after the upgrade.
+# The operator sets this on a node that was cordoned before the upgrade, and leaves that node cordoned.
 WAS_CORDONED = "nvidia.com/gpu-driver-upgrade.node-initial-state.unschedulable"
 
 

@@ -22,7 +22,7 @@ CATALOG_RETURNS_WITHIN = 180
 
 @dataclass(frozen=True)
 class Offer:
-    """Install modes, CRDs and examples are those of the channel's newest release; the catalog tells no others."""
+    """Install modes, CRDs and examples are those of the channel's newest release; the catalog lists no others."""
 
     source: str
     source_namespace: str
@@ -90,7 +90,7 @@ def choose_offer(
         raise GpuFleetError(f"{where} has no channel {channel}. It has {', '.join(channels)}.")
     names = [channel] if channel else sorted(channels, key=lambda name: name != status.get("defaultChannel"))
     holding = [name for name in names if not version or version in releases_in(channels[name])]
-    # Older package servers list only each channel's newest release, so OLM has the last word there.
+    # Older package servers list only each channel's newest release, so OLM checks the version instead.
     if not holding and all(channels[name].get("entries") for name in names):
         known = sorted({known for name in names for known in releases_in(channels[name])})
         raise GpuFleetError(f"{where} has no version {version} in {', '.join(names)}. It has {', '.join(known)}.")

@@ -1,4 +1,4 @@
-"""Where an install stands. Only a CSV in phase Succeeded is success; the Subscription's own state says nothing."""
+"""The state of an install. Only a CSV in phase Succeeded means success; the Subscription's state is unreliable."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class NeedsApproval:
 
 @dataclass(frozen=True)
 class Failed:
-    """OLM gets past neither a failed plan nor an orphaned CSV by itself, but a fresh start does."""
+    """OLM never recovers from a failed plan or an orphaned CSV, but a new Subscription does."""
 
     cause: str
     plan_failed: bool = False
@@ -38,7 +38,7 @@ class Failed:
 
 
 class Retrying(Pending):
-    """OLM reports a failure that it gets past by itself once the catalogs answer."""
+    """A failure from which OLM recovers by itself once the catalogs answer."""
 
 
 def has_worked(csv: Object) -> bool:
@@ -87,7 +87,7 @@ def _olm_retries(subscription: Object, condition: Object) -> bool:
 def _subscription_failure(subscription: Object, resolved: bool) -> Failed | Retrying | None:
     """Once there is a plan for it, the install no longer depends on the catalog or on the resolver."""
     unresolved = ["ResolutionFailed"]
-    # OLM sets this for any sick catalog, also one that has nothing to do with the package.
+    # OLM sets this for any unhealthy catalog, even one that does not have the package.
     if not _own_catalog_is_healthy(subscription):
         unresolved.insert(0, "CatalogSourcesUnhealthy")
     for kind in ("InstallPlanFailed",) if resolved else ("BundleUnpackFailed", *unresolved):
@@ -108,7 +108,7 @@ def _approval(
     if wanted_csv is None or wanted_csv not in names:
         return Failed(f"InstallPlan {full_name(plan)} is for {', '.join(names)}, not for the version asked for")
     moving = {dig(other, "status", "currentCSV") for other in neighbours}
-    # A neighbour's status can lag behind the plan, so another release of anything here counts too.
+    # Another Subscription's status can lag behind the plan, so any other release in this namespace counts too.
     present = {wanted_csv, *map(name_of, csvs)}
     moving |= {name for name in names if any(other.startswith(f"{name.partition('.')[0]}.") for other in present)}
     moving -= {*present, *(dig(other, "status", "installedCSV") for other in neighbours)}
@@ -136,7 +136,7 @@ def install_state(
     elif csv and succeeded(csv):
         return Installed(csv)
     elif csv:
-        # An upgrade that is on offer while the installed release is still starting is not ours to approve or judge.
+        # Ignore an upgrade that is offered while the installed release is still starting.
         looks_ahead = coming not in (None, name_of(csv))
         plan = None if looks_ahead else plan
     else:

@@ -29,7 +29,7 @@ CATALOG_ADVICE = "OLM installs nothing until it can read every catalog: see `oc 
 
 
 class _UnforeseenDataLoss(GpuFleetError):
-    """OLM has met a stale CRD that the catalog did not tell of."""
+    """OLM has found a stale CRD that the catalog did not list."""
 
 
 def find_subscription(cluster: Cluster, package: str, preferred_namespace: str | None = None) -> Object | None:
@@ -216,7 +216,7 @@ class Operator:
         if not namespace:
             raise GpuFleetError(f"Operator {wanted.package} is not installed, so a namespace is needed for it.")
         elsewhere = [csv for csv in leftovers if csv["metadata"]["namespace"] != namespace]
-        # Beside a failed Subscription there may be another, whose release is no leftover.
+        # A failed Subscription may be a duplicate, and the other one's CSV must not be deleted.
         if rivals := [csv for csv in elsewhere if failed or succeeded(csv)]:
             raise self._failure(f"it is also installed as {', '.join(map(full_name, rivals))}. Remove one", namespace)
         offer = self._offer(failed)

@@ -29,7 +29,7 @@ def _note(cluster: Cluster, package: str) -> Object | None:
     except ApiError as error:
         if error.status != 403:
             raise
-        return None  # who may not read there can still install and adopt
+        return None  # installing and adopting must work without access to that namespace
 
 
 def remember(cluster: Cluster, subscription: Object) -> None:

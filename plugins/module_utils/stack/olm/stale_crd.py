@@ -128,7 +128,7 @@ def _migrate(cluster: Cluster, crd: Object, version: str, timeout: float) -> Non
     for _ in range(MOST_REWRITE_PASSES):
         if not _rewrite_all(cluster, crd):
             break
-    # Last, because the API server takes this on trust, and a false claim makes the objects unreadable.
+    # Last, because the API server does not verify this list, and a wrong one makes the objects unreadable.
     cluster.patch(CRD, crd, {"status": {"storedVersions": [version]}}, "status")
 
 

@@ -33,7 +33,7 @@ def offered_versions(package_status: Object) -> list[str]:
 
 
 def channel_with(operator: str, installed: str, target: str, channel: str, package_status: Object) -> str:
-    """The present channel if it has the target, else the narrowest that does. `operator` is its name in errors."""
+    """The current channel if it has the target, else the smallest that does. `operator` is its name in errors."""
     if numbers_of(target) < numbers_of(installed):
         raise GpuFleetError(f"{operator} {installed} is installed, and OLM cannot go back to {target}.")
     offered = {entry["name"]: releases_in(entry) for entry in package_status["channels"]}

@@ -1,4 +1,4 @@
-"""What the user asks of an operator's install."""
+"""The options of an operator's install."""
 
 from __future__ import annotations
 

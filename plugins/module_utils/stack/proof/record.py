@@ -20,7 +20,7 @@ def is_proved(node: Object, annotation: str, subject: object) -> bool:
 
 
 def record(cluster: Cluster, node: Object, annotation: str, subject: object, outcome: Outcome) -> bool:
-    """Returns whether the record changed. A failed test takes an earlier pass back."""
+    """Returns whether the record changed. A failed test removes the record of an earlier pass."""
     if outcome.details["result"] == "passed" and not is_proved(node, annotation, subject):
         proof = json.dumps({"format": FORMAT, "proved": subject, "time": timestamp()}, sort_keys=True)
     elif not outcome.ok and annotation in annotations_of(node):

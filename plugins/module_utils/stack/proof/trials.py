@@ -38,7 +38,7 @@ BUSY = outcome_of("busy", "busy: all its GPUs are in use, so it was not tested")
 
 
 def unfit(name: str, node: Object | None) -> Outcome | None:
-    """Why the node could pass no test."""
+    """The failure of a node that cannot run any test, or None."""
     if node is None:
         return outcome_of("failed", f"There is no Node {name}. See `oc get nodes`.")
     if not is_ready(node):

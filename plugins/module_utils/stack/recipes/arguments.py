@@ -35,7 +35,7 @@ def _is_adopted(live: Object | None) -> bool:
 
 
 def _differences(kind: Kind, live: Object, wanted: Object, sources: Mapping[str, str], own: Object) -> list[Object]:
-    """Less what the user's own settings decide."""
+    """Settings that the user overrides are not listed."""
     present, decided = dict(leaves(live["spec"])), dict(leaves(own))
     return [
         {
@@ -53,7 +53,7 @@ def _differences(kind: Kind, live: Object, wanted: Object, sources: Mapping[str,
 def _with_own(
     classes: Sequence[Object], own_classes: Sequence[Object], own_driver: Object, catalogue: Catalogue
 ) -> list[Object]:
-    """A class of the user's takes the further settings of the recipes' classes that it covers."""
+    """A driver class of the user's inherits the other settings of the recipes' classes for the same cards."""
     merged = [dict(entry) for entry in own_classes]
     for entry in classes:
         cards = {card for name in entry["models"] for card in catalogue.fitting(name)}

@@ -1,4 +1,4 @@
-"""Holds a node and its cluster against a recipe. What cannot be measured is unknown, never a pass."""
+"""Checks a node and its cluster against a recipe. What cannot be measured is unknown, never a pass."""
 
 from __future__ import annotations
 
@@ -63,7 +63,7 @@ def recipe_checks(resolved: Resolved, vendor: str, facts: Mapping[str, object]) 
 def hardware_checks(
     accelerator: str | None, count: int | None, memory_mib: int | None, facts: Mapping[str, object]
 ) -> Iterator[Check]:
-    """The cards against the inventory's word and the catalogue's size."""
+    """Compares the cards with the inventory's model and count, and with the catalogue's memory size."""
     for name, wanted in (("accelerator", accelerator), ("gpu_count", count)):
         if wanted:
             yield _check(name, wanted, facts[name], facts[name] == wanted, "the inventory")

@@ -13,7 +13,7 @@ from ...kube.merging import leaves, merge
 from ...kube.objects import dig
 from .resolve import WITH_THE_DRIVER, Resolved
 
-# A key of the ClusterPolicy's `driver`: the same in a recipe's own.
+# Maps keys of the ClusterPolicy's `driver` to their names in a recipe's `driver`.
 DRIVER_KEYS = {
     "version": "version",
     "repository": "repository",
@@ -53,7 +53,7 @@ def _split_driver(resolved: Resolved) -> tuple[Object, Object]:
     section = spec["driver"] if isinstance(spec.get("driver"), dict) else {}
     driver, order = dict(resolved.settings["driver"]), [recipe.file for recipe in resolved.recipes]
     for key, own in DRIVER_KEYS.items():
-        # Of two spellings of one setting, the later recipe's counts.
+        # If recipes set one value in both places, the later recipe wins.
         files = [resolved.source_of(path) for path in (f"driver.{own}", f"cluster_policy.driver.{key}")]
         if key in section and (own not in driver or order.index(files[0]) < order.index(files[1])):
             driver[own] = section[key]

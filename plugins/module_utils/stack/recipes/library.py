@@ -13,7 +13,7 @@ from .recipe import Recipe, read_recipe
 
 
 def _inherit(child: Recipe, base: Recipe) -> Recipe:
-    """With the criteria that it leaves to its base. One may be narrowed, but not contradicted."""
+    """Adds the criteria that the recipe inherits from its base. It may narrow them, but not contradict them."""
     both = f"Recipe {child.file} contradicts its base {base.file}"
     if child.intent and base.intent and child.intent != base.intent:
         raise GpuFleetError(f"{both}: its intent is {child.intent}, and the base's {base.intent}.")
@@ -63,7 +63,7 @@ class Library:
         return chain
 
     def precedence(self, recipe: Recipe) -> tuple[bool, int, int, int]:
-        """Of two recipes the higher applies later. Equals are peers, and may not disagree."""
+        """The recipe with the higher value applies later. Recipes with equal values may not disagree."""
         specificity = 2 * bool(recipe.accelerators) + bool(recipe.intent)
         return recipe.rank > 0, specificity, len(self._ancestors[recipe.name]), recipe.rank
 

@@ -1,4 +1,4 @@
-"""What a cluster and its nodes show of the things that recipes constrain. None is unmeasured."""
+"""Measures the values that recipes constrain. None means not measured."""
 
 from __future__ import annotations
 

@@ -23,7 +23,7 @@ RANGES = ("openshift", "kubernetes", *OPERATOR_CONSTRAINTS.values(), "driver", "
 SETTINGS = ("cluster_policy", "driver", "device_config", "images", "tuning")
 KEYS = ("name", "description", "base", "criteria", "aliases", "constraints", *SETTINGS)
 ARCHITECTURES = {"amd64": "amd64", "x86_64": "amd64", "arm64": "arm64", "aarch64": "arm64"}
-# No GPU in the catalogue is near either, so such a number is in GB or in bytes.
+# A size outside this range was given in GB or in bytes by mistake.
 PLAUSIBLE_MIB = range(1024, 2**24)
 
 
@@ -95,7 +95,7 @@ def _image(name: str, typed: Any) -> Object:
     read: Object = {"architectures": _architectures(f"{what}.architectures", image.get("architectures"))}
     if name == "smoke_test":
         read |= {"image": _text(f"{what}.image", image.get("image"))}
-        # Without one, an earlier recipe's stays, as it should for a mirror of that image.
+        # Without one, an earlier recipe's value stays, which is right for a mirror of that image.
         read |= {"command": _texts(what, image["command"])} if "command" in image else {}
         if not re.fullmatch(r"\S+", read["image"]):
             raise GpuFleetError(f"{what} needs the name of an image")
@@ -107,7 +107,7 @@ def _tuning(typed: Any) -> Object:
     tuning = _map("tuning", typed, ("kernel_arguments", "sysctls"))
     arguments = [word for entry in _texts("kernel_arguments", tuning.get("kernel_arguments")) for word in entry.split()]
     names = [argument.partition("=")[0] for argument in arguments]
-    # Those that repeat, such as hugepagesz and hugepages, mean something only together and in their order.
+    # Repeated arguments, such as hugepagesz and hugepages, must stay together and in order.
     repeated = " ".join(sorted(name for name, count in Counter(names).items() if count > 1))
     by_name: dict[str, str] = {}
     for name, argument in zip(names, arguments):

@@ -1,4 +1,4 @@
-"""What the matching recipes come to, for one accelerator and intent."""
+"""Merges the recipes that match one accelerator and intent."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from .library import Library
 from .recipe import ARCHITECTURE, MEMORY, SETTINGS, Recipe
 from .versions import Range, Version
 
-# What the driver's pods bring with them, and so does nothing without them.
+# These run in the driver's pods, and have no effect without them.
 WITH_THE_DRIVER = ("gdrcopy", "gds")
 
 
@@ -102,7 +102,7 @@ def named_images(resolved: Resolved) -> set[str]:
 
 
 def _inert(resolved: Resolved) -> Iterator[tuple[str, str, str]]:
-    """Each is a setting, what keeps anything from reading it, and the path of that."""
+    """Yields each setting that has no effect, the reason, and the path of the setting that causes it."""
     policy = resolved.settings["cluster_policy"]
     for name, section in policy.items():
         if dig(section, "enabled") is not False:

@@ -1,4 +1,4 @@
-"""Picks each node's recipe, and judges the node and its cluster by it."""
+"""Picks each node's recipe, and checks the node and its cluster against it."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ from .tuning import tuning_configs
 
 @dataclass(frozen=True)
 class Member:
-    """A GPU node. `entry` is the inventory's word on it, and `expected` the accelerator that this names."""
+    """A node and its recipe. `entry` is its inventory entry, and `expected` the accelerator that the entry names."""
 
     name: str
     vendor: str
@@ -45,7 +45,7 @@ def _members(cluster: Cluster, library: Library, params: Mapping[str, Any]) -> d
     served = managed_vendors(filter(labelled_vendors, live.values()))
     entries: dict[str, Mapping[str, Any]] = {name: {"vendor": vendor} for name, vendor in served.items()}
     for entry in params["other_nodes"] or ():
-        # The labels know the vendor of cards that the inventory gives by address. Without either, nothing is known.
+        # If the inventory gives cards by address, only the labels tell the vendor. A node with neither is skipped.
         if (name := host_name(entry["name"])) in entries or entry.get("model"):
             entries[name] = {**entry, **entries.get(name, {})}
     entries |= {host_name(entry["name"]): entry for entry in params["nodes"]}

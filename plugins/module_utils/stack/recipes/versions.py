@@ -33,7 +33,7 @@ def _rank(part: str) -> tuple[int, int, str]:
 
 @dataclass(frozen=True, order=True)
 class Version:
-    """A missing part is 0, and `+build` counts for nothing. A pre-release is below its release; other builds above."""
+    """A missing part is 0, and `+build` is ignored. A pre-release sorts below its release; other builds above."""
 
     numbers: tuple[int, ...]
     stage: int
@@ -100,7 +100,7 @@ def _alternative(text: str, whole: str) -> Span:
     for part in map(str.strip, parts):
         clauses = list(_CLAUSE.finditer(part))
         complete = clauses and "".join(clause[0] for clause in clauses) == part
-        # Only alone may a version go without its operator, or `>= 4,20` would be two clauses.
+        # The operator may be omitted only for a single version, or `>= 4,20` would be read as two clauses.
         if not complete or not (len(parts) == len(clauses) == 1 or all(clause[1] for clause in clauses)):
             raise GpuFleetError(f"{whole!r} is not a range such as '>= 4.14, < 4.20 || >= 4.21.3'.")
         for clause in clauses:
@@ -110,7 +110,7 @@ def _alternative(text: str, whole: str) -> Span:
 
 @dataclass(frozen=True)
 class Range:
-    """Alternatives, of which a version must be in one. False if no version is."""
+    """A version must match one of the alternatives. A range that no version matches is falsy."""
 
     spans: tuple[Span, ...]
 

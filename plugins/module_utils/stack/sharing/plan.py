@@ -1,4 +1,4 @@
-"""What each node needs to share its GPUs as asked, and what that ends there."""
+"""Plans each node's GPU sharing, and the pods that it evicts."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ class Goal:
 
 
 def _key_for(sharing: Sharing, documents: Mapping[str, str]) -> str:
-    """A key of the site's that means the same is used as it is."""
+    """Reuses a key of the site's ConfigMap that has the same settings."""
     import yaml
 
     def means_the_same(text: str) -> bool:
@@ -141,7 +141,7 @@ class SharingPlanner:
             return Goal(sharing, resources, key, change)
         if partitions:
             self._refuse_mig(node, card, sharing)
-        # Later cards change their MIG mode without a reset, which a VM may not be allowed.
+        # Later cards switch MIG mode without a reset, which a VM may not be allowed to do.
         switches_mode = (config == MIG_OFF) == bool(sharing.profile) or state == "failed"
         needs_reset = bool(partitions and switches_mode and card and card.family == "ampere")
         env = {each["name"]: each.get("value") for each in dig(self._spec, "migManager", "env", default=())}

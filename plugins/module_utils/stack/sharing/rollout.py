@@ -24,7 +24,7 @@ from .rules import Sharing
 
 PURPOSE = "mig"
 AT_WORK = ("pending", "rebooting")
-# The operands start again after a change is undone, however short a wait the change itself was given.
+# Undoing a change restarts the operands, which takes time even if wait_timeout is short.
 LEAST_UNDO_SECONDS = 120
 RESET_ADVICE = (
     "In a VM this card may change its MIG mode only by a reboot. To allow that, add WITH_REBOOT=true to "
@@ -62,7 +62,7 @@ def _label(cluster: Cluster, node: str, key: str) -> str | None:
 
 
 def _set_labels(cluster: Cluster, name: str, labels: Mapping[str, str | None]) -> None:
-    """The MIG manager acts only when its label is set anew, and leaves its last verdict until then."""
+    """The MIG manager acts only when its label changes, and its previous state label stays until then."""
 
     def write(values: Mapping[str, str | None]) -> None:
         cluster.update(NODE, name, None, lambda _node: {"metadata": {"labels": dict(values)}})
@@ -108,7 +108,7 @@ class _Changer:
         return "New pods use its GPUs already, so the change stays." if self._users(name) - old_users else ""
 
     def _undo(self, names: list[str]) -> dict[str, Outcome]:
-        # Without a verdict on the change, there is no MIG manager to wait for.
+        # If no MIG manager has reported on the change, there is none to wait for.
         managed = [name for name in names if self._goals[name].partitions and self._mig_state(name)]
         for name in names:
             old = labels_of(self._before[name])

@@ -58,7 +58,7 @@ class Sharing:
         """What the node will offer. None for MIG on a card that is not known yet."""
         if self.mode == "mps" and mig_strategy == "mixed":
             raise GpuFleetError("MPS does not work while the ClusterPolicy's mig.strategy is mixed")
-        # The device plugin draws this line at compute capability 7.5, although a V100 itself could take 48.
+        # The device plugin allows 48 only from compute capability 7.5, although a V100 itself could take 48.
         if (
             self.mode == "mps"
             and card

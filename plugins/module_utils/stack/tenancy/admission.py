@@ -43,7 +43,7 @@ NAME = "gpufleet-gpu-tenancy"
 ACTIONS = {"deny": ["Deny"], "warn": ["Warn", "Audit"]}
 # A toleration with no key covers every taint.
 _GPU_TOLERATION_KEYS = ("", *(taint["key"] for taint in TAINTS.values()))
-# A mount is judged by the folder's name alone, since the toolkit cleans the path before it compares.
+# Only the folder's name is compared, since the toolkit normalises the path.
 _MOUNT_FOLDER = MOUNT_ROOT.rpartition("/")[2]
 _HOW = "To use a GPU, request it in that container: resources.limits {nvidia.com/gpu: 1}."
 
@@ -72,7 +72,7 @@ def _requests(container: str, pattern: str = GPU_RESOURCE_PATTERN) -> str:
     )
 
 
-# An update is judged by what it adds, so that a pod from before the policy can still be labelled and deleted.
+# Only what an update adds is checked, so that a pod from before the policy can still be labelled and deleted.
 VARIABLES = {
     "containers": _containers("object"),
     "oldNames": f"oldObject == null ? [] : ({_containers('oldObject')}).map(c, c.name)",
@@ -113,13 +113,13 @@ def _exempt(exemptions: Exemptions) -> str:
 
 
 def quota_rule(default_quota: Limits, namespaces: Sequence[Object], exempt: Collection[str]) -> Object | None:
-    """Refuses a GPU request in a namespace that is newer than these, which have their quotas."""
+    """Refuses GPU requests in namespaces created after these, which have no quota yet."""
     if not default_quota:
         return None
     tenants = (item for item in namespaces if not is_platform(name_of(item)) and name_of(item) not in exempt)
     created = {name_of(item): item["metadata"]["creationTimestamp"] for item in tenants}
     newest = max(created.values(), default="")
-    # The times are whole seconds, so within the last one only the name tells.
+    # Timestamps are whole seconds, so namespaces from the last second are listed by name.
     last = json.dumps(sorted(name for name, time in created.items() if time == newest))
     time = "string(dyn(namespaceObject.metadata.creationTimestamp))"
     named = "|".join(sorted(name.replace(".", "[.]") for name in default_quota))
@@ -133,7 +133,7 @@ def quota_rule(default_quota: Limits, namespaces: Sequence[Object], exempt: Coll
 
 
 def _validations(runtime_classes: Collection[str], taint: bool) -> list[tuple[str, str]]:
-    """Each is what must hold, and what the pod's author is told if it does not."""
+    """Pairs of a condition and the message that the pod's author gets if it fails."""
     harmless = f"!has(e.valueFrom) && (!has(e.value) || e.value in {json.dumps(NO_DEVICES)})"
     changed = "!(k in variables.oldAnnotations) || variables.oldAnnotations[k] != variables.annotations[k]"
     for_devices = f"k == '{NRI_KEY}' || k.startsWith('{NRI_PREFIX}') || k.startsWith('{CDI_PREFIX}')"
@@ -219,7 +219,7 @@ class LivePolicy:
         )
 
     def exempts(self, name: str, namespace: Object | None) -> bool:
-        """A namespace that does not exist is taken for one that the collection is about to create."""
+        """A namespace that does not exist is assumed to be one that the collection is about to create."""
         if name not in self.exempt or not self.exemption or namespace is None or is_ours(namespace):
             return name in self.exempt
         return (

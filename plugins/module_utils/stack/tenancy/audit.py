@@ -1,4 +1,4 @@
-"""The read-only audit: is the leak closed, who could see GPUs unasked, and who uses how many."""
+"""The read-only audit: whether the leak is closed, which pods could see GPUs without a request, and GPU usage."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The workloads that the guard would take a GPU from, or keep from starting again."""
+"""The workloads that would lose a GPU, or fail to start again, under the guard."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from .taints import TAINTS
 from .usage import Usage
 
 SHOWN = 30
-# An image's own variables cannot be seen, so its name must tell.
+# An image's own variables cannot be read from the API, so its name is the only hint.
 _GPU_IMAGE = re.compile(
     r"cuda|cudnn|gpu|nvidia|nvcr\.io|dcgm|torch|tensorflow|tensorrt|triton|rapids|\bjax\b|llm|llama|"
     r"text-(generation|embeddings)|notebook|workbench|jupyter"
@@ -32,7 +32,7 @@ _GPU_VARIABLES = ("NVIDIA_", "CUDA_", "NCCL_")
 
 @dataclass(frozen=True)
 class NewRules:
-    """What is about to begin: the toolkit's refusal, the admission policy's, these nodes' taint, these quotas."""
+    """The restrictions that this run adds: toolkit settings, admission rules, node taints and quotas."""
 
     settings: bool = False
     new_refusal: Callable[[Object], str | None] | None = None
@@ -42,7 +42,7 @@ class NewRules:
 
 @dataclass
 class Casualties:
-    """`doubtful` are the pods that could have GPUs unasked, and show no sign of using one."""
+    """`doubtful` are pods that can see GPUs without a request, but show no sign of using one."""
 
     affected: list[dict[str, Any]] = field(default_factory=list)
     doubtful: list[str] = field(default_factory=list)
@@ -55,14 +55,14 @@ def shows_gpu_use(pod: Object, container: Object, runtime: Runtime) -> bool:
     spec, names = pod["spec"], [entry["name"] for entry in container.get("env") or ()]
     if _GPU_IMAGE.search(container["image"].lower()) or any(name.startswith(_GPU_VARIABLES) for name in names):
         return True
-    # Where another container requests a GPU, that explains the pod's place.
+    # If another container requests a GPU, that explains why the pod is placed on a GPU node.
     placement = str([spec.get(key) for key in ("nodeSelector", "affinity", "tolerations")])
     seeks_gpus = spec.get("runtimeClassName") in runtime.runtime_classes or re.search("nvidia|gpu|10de", placement)
     return bool(seeks_gpus) and not any(map(gpus_requested, containers_of(pod)))
 
 
 def _stale_allocations(pod: Object, runtime: Runtime) -> Iterator[str]:
-    """The kubelet repeats a container's allocation at a restart, and the guard refuses one made by the variable."""
+    """The kubelet reuses a container's allocation at a restart, and the guard rejects one made through the variable."""
     if runtime.hands_over_by_cdi or runtime.hands_over_by_mount or not runtime.serves_requests:
         return
     for container, _started in running_containers(pod):

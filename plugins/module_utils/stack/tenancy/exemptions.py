@@ -15,7 +15,7 @@ from ...kube.objects import MANAGED_BY, annotations_of, is_ours
 from ...kube.own_namespace import OWN_NAMESPACE
 from .site import Site
 
-# OpenShift's project template records who asked for the project. A project's own admin cannot change that, or labels.
+# OpenShift records here who requested a project. A project's admin can change neither this nor its labels.
 REQUESTER = "openshift.io/requester"
 
 

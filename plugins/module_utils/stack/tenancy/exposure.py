@@ -106,7 +106,7 @@ def _by_variable(container: Object, runtime: Runtime) -> tuple[str, str] | None:
     entry, requested = last_entry(container.get("env"), VARIABLE), gpus_requested(container)
     if entry and "valueFrom" not in entry and entry.get("value", "") in NO_DEVICES:
         return None
-    # What the device plugin hands over outranks the image's variable, and by mount or CDI the pod's too.
+    # The device plugin's allocation overrides the image's variable and, if by mount or CDI, the pod's too.
     outranked = runtime.hands_over_by_cdi or runtime.hands_over_by_mount
     if requested and (entry is None or outranked):
         return None

@@ -1,4 +1,4 @@
-"""Puts the guard on, extends it to new nodes, and takes it off again."""
+"""Enables the guard, extends it to new nodes, and disables it."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ MODE_OF_STATE = {"present": "enforce", "protected": "protect", "extended": "audi
 
 
 def _env_steps(site: Site, mode: str) -> list[EnvStep]:
-    """An audit only mends settings that refuse the variable already, as after a switch of CDI."""
+    """Audit mode only repairs settings that already reject the variable, as after CDI was switched."""
     if site.policy is None or (mode == "audit" and site.runtime.accepts_variable):
         return []
     if not site.runtime.managed:
@@ -42,7 +42,7 @@ def _env_steps(site: Site, mode: str) -> list[EnvStep]:
 
 
 def _plan_objects(cluster: Cluster, plan: Plan, wishes: Wishes, enforces: bool, taint: bool) -> NewRules:
-    """Short of enforcing, the quotas, the profiles and the rule for new namespaces stay as they are."""
+    """Only `enforce` changes the quotas, the profiles and the rule for new namespaces."""
     site, live = plan.site, admission.LivePolicy.read(cluster)
     exemptions = Exemptions.read(cluster, site, wishes.exempt, wishes.agents_namespace)
     plan.warnings += exemptions.warnings
@@ -157,7 +157,7 @@ def put_on(cluster: Cluster, mode: str, wishes: Wishes, names: Sequence[str], ch
             f"These pods request no GPU and show no sign of using one, and get none from their next start: "
             f"{listing(found.doubtful, SHOWN)}."
         )
-    # Pods that were waiting for a GPU take a new node's within moments, and must not keep its taint off.
+    # Pending GPU pods land on a new node within moments, so they cause a warning and do not prevent its taint.
     if not enforces and (shut_out := casualties(cluster, site, NewRules(taints=plan.taints)).affected):
         plan.warnings.append(f"The taint affects these workloads:\n{casualty_lines(shut_out)}")
         found.affected += shut_out
@@ -170,7 +170,7 @@ def remove(cluster: Cluster, wishes: Wishes, check_mode: bool) -> dict[str, Any]
     site, stored = Site.read(cluster), Ledger.read(cluster)
     ledger = stored or Ledger()
     plan = Plan(site)
-    # The guard's values of either CDI mode, which may have been switched since.
+    # Match the guard's values for both CDI modes, since CDI may have been switched after they were written.
     for setting, values in reversed(GUARD_VALUES.items()) if site.policy else ():
         if setting.id not in ledger.replaced:
             continue

@@ -37,7 +37,7 @@ class Ledger:
         try:
             data = json.loads(dig(stored, "data", KEY))
             if data.pop("format") == FORMAT:
-                # 0.1.0 stored no mode, and kept a ledger only under `enforce`.
+                # 0.1.0 stored no mode, and kept a record only under `enforce`.
                 return cls(**{"mode": "enforce", **data})
         except (ValueError, KeyError, TypeError, AttributeError):
             pass

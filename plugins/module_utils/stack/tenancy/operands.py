@@ -26,7 +26,7 @@ def has_setting(pod_spec: Object, setting: Setting, entry: Object | None) -> boo
 def wait_for_setting(
     cluster: Cluster, site: Site, step: EnvStep, earlier: Object | None, names: Collection[str], timeout: float
 ) -> str:
-    """Until these nodes run with the step's entry or, if that is None, without an earlier one. Returns since when."""
+    """Waits until the nodes run with the step's entry or, if it is None, without an old one. Returns since when."""
     (setting, entry), app = step, APPS[step[0].section]
     outdated = [earlier, *map(setting.entry, GUARD_VALUES[setting])]
 
@@ -63,7 +63,7 @@ def wait_for_tolerations(cluster: Cluster, site: Site, names: Sequence[str], tim
 
 
 def is_operand(daemon_set: Object, site: Site) -> bool:
-    """Others may share an operator's namespace, and no operator will add a toleration to those."""
+    """Other DaemonSets may share an operator's namespace, and no operator adds a toleration to those."""
     named = labels_of(daemon_set["spec"]["template"]).get("app", "").startswith(("nvidia-", "gpu-feature-discovery"))
     owners = {owner["kind"] for owner in dig(daemon_set, "metadata", "ownerReferences", default=())}
     in_stack = daemon_set["metadata"]["namespace"] in site.stack_namespaces

@@ -1,4 +1,4 @@
-"""The guard's part in what the operators' stages write: a new resource is guarded at once, and CDI is followed."""
+"""Adds the guard's settings to what the operators' stages write: to a new resource, and when CDI is switched."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ _WAY_OUT = "Take that out, or take the guard off with gpu_tenancy_state: absent 
 
 @dataclass(frozen=True)
 class GuardedWrite:
-    """`change` with the guard's additions, and the ledger that must be saved before it is written."""
+    """`change` with the guard's additions, and the record that must be saved before it is written."""
 
     change: Change
     ledger: Ledger | None = None
@@ -40,7 +40,7 @@ class GuardedWrite:
 
 
 def _with(change: Change, settings: Object) -> Change:
-    """The settings may hold marked entries, so those of the same list are kept side by side."""
+    """Lists are concatenated rather than merged, to keep their entries' `$patch` marks."""
     combined = dict(change.settings)
     for section, lists in settings.items():
         own = combined.get(section) or {}

@@ -1,4 +1,4 @@
-"""Objects that are wholly the guard's: made, kept as wanted, and deleted when no longer wanted."""
+"""Creates, updates and deletes the objects that only the guard manages."""
 
 from __future__ import annotations
 

@@ -53,7 +53,7 @@ class Plan:
     old_tolerations: list[TolerationList] = field(default_factory=list)
     own: OwnObjects = field(default_factory=OwnObjects)
     rollout: Rollout | None = None  # of NVIDIA's drivers, for the tolerations
-    records: bool = False  # whether the ledger changes
+    records: bool = False  # whether the guard's record changes
     warnings: list[str] = field(default_factory=list)
 
     def env_change(self, steps: Iterable[EnvStep]) -> list[Change]:
@@ -69,7 +69,7 @@ class Plan:
 
     @property
     def previous_settings(self) -> dict[str, Object | None]:
-        """What a failed proof may go back to: the entries that are replaced, if they served requests."""
+        """The replaced entries, to roll back to if the test fails. Empty unless GPU requests worked with them."""
         spec, pending = dig(self.site.policy, "spec"), self.pending_env if self.site.runtime.serves_requests else ()
         return {setting.id: entry_of(spec, setting) for setting, _entry in pending}
 
@@ -173,7 +173,7 @@ class Plan:
             )
 
     def add_rollout(self, cluster: Cluster, ledger: Ledger, wishes: Wishes, joining: Collection[str] = ()) -> None:
-        """The taints follow the rollout, so while one is lacking, a killed run's rollout may be unfinished."""
+        """Taints are set after the rollout, so a missing taint may mean that a killed run left it unfinished."""
         policy = self.site.policy
         if not policy or not (self.old_tolerations or any(self.site.vendors[n] == "nvidia" for n in self.taints)):
             return
@@ -187,7 +187,7 @@ class Plan:
     def carry_out(self, cluster: Cluster, ledger: Ledger, timeout: float) -> None:
         """The settings go one at a time, each awaited on every node, since the next relies on it."""
         site, spec = self.site, dig(self.site.policy, "spec", default={})
-        # A killed run may have written a setting and not seen it arrive.
+        # A killed run may have written a setting without waiting for it to reach the nodes.
         for step in self.env if self.pending_env or not ledger.since else ():
             setting = step[0]
             apply_changes(cluster, self.env_change([step]), check_mode=False)

@@ -68,9 +68,9 @@ def _is_miscount(outcome: Outcome) -> bool:
 
 
 def _look(cluster: Cluster, site: Site, looks: Mapping[str, Workload], timeout: float) -> dict[str, Outcome]:
-    """The pod with a request goes first: once it finds its GPU, the toolkit is there for the other pod to try."""
+    """The pod with a request runs first: once it sees its GPU, the toolkit is ready for the other pod's test."""
     own_class = own_runtime_class(site.policy)
-    # With CDI only this class reaches the toolkit, so the pod tries its hardest.
+    # With CDI only this RuntimeClass reaches the toolkit, so the test must use it.
     has_class = site.runtime.cdi and not site.runtime.nri and cluster.get(RUNTIME_CLASS, own_class)
     free = {name: free_resource(site.nodes[name], gpu_users_on(cluster, name)) for name in looks}
     trials = {name: Trial(site.nodes[name], resource, looks[name]) for name, resource in free.items() if resource}
@@ -88,7 +88,7 @@ def _look_until_settled(
     cluster: Cluster, site: Site, looks: Mapping[str, Workload], timeout: float
 ) -> dict[str, Outcome]:
     patience = min(timeout, SETTLING_SECONDS) if site.runtime.is_guarded else 0
-    # A pass under the operands from before a switch of CDI would prove nothing. One that is stuck shows in the test.
+    # After CDI is switched, a pass with the old operands proves nothing. A stuck operand fails the test below.
     spec = dig(site.policy, "spec", default={})
     with contextlib.suppress(WaitTimeout):
         for step in site.runtime.guard_steps(spec) if patience else ():
@@ -102,7 +102,7 @@ def _look_until_settled(
 
 
 def _settings_are_at_fault(outcomes: Mapping[str, Outcome]) -> bool:
-    """Not if they serve a request on some node, or if no pod got as far as looking."""
+    """True if every pod that requested a GPU and ran saw none."""
     return {outcome.details.get("seen_with_request") for outcome in outcomes.values()} - {None} == {0}
 
 

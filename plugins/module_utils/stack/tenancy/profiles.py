@@ -68,7 +68,7 @@ def manifests(cluster: Cluster, site: Site, namespace: str) -> list[tuple[Kind, 
         return []
     live = list(cluster.items(kind, home))
     theirs = [profile for profile in live if not is_ours(profile)]
-    # A resource that is off offer for a moment, as while its plugin restarts, keeps its profile.
+    # A resource keeps its profile while it is briefly not allocatable, as during a restart of its plugin.
     ours = [name for profile in live if is_ours(profile) for name in _identifiers(profile)]
     return [
         (kind, _profile(kind, home, resource))

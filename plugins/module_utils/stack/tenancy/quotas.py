@@ -35,7 +35,7 @@ def wanted_limits(
             chosen.setdefault(name, wish.limits)
 
     quotas = list(cluster.items(RESOURCE_QUOTA))
-    # A resource that is off offer for a moment, as while its plugin restarts, keeps its limit.
+    # A resource keeps its limit while it is briefly not allocatable, as during a restart of its plugin.
     known = {*offered, *(name for quota in quotas if name_of(quota) == NAME for name in gpu_limits(quota))}
     resources = known or {"nvidia.com/gpu"}
     foreign = {

@@ -1,4 +1,4 @@
-"""Takes back settings that have just been written and under which a pod that requests a GPU gets none."""
+"""Rolls back new settings under which a pod that requests a GPU gets none."""
 
 from __future__ import annotations
 

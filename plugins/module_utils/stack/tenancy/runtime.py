@@ -125,7 +125,7 @@ class Runtime:
         )
 
     def handles(self, pod_spec: Object) -> bool:
-        """Whether the toolkit looks at this pod's containers at all."""
+        """Whether the toolkit processes this pod's containers at all."""
         # With NRI the toolkit adds no runtime to CRI-O.
         return not self.nri and (self.is_default or pod_spec.get("runtimeClassName") in self.runtime_classes)
 
@@ -154,7 +154,7 @@ class Runtime:
         return not self.obeys_variable and self.serves_requests
 
     def unguarded(self) -> Runtime:
-        """As it was, at worst, for containers that started before the guard."""
+        """The worst-case settings for containers that started before the guard."""
         return replace(self, accepts_variable=True, strategies=self.strategies if self.cdi else frozenset({"envvar"}))
 
     def problems(self) -> list[str]:
@@ -173,7 +173,7 @@ class Runtime:
         return problems
 
     def guard_steps(self, spec: Object) -> list[EnvStep]:
-        """In an order in which each step leaves a mix that serves a request. An entry that does as well stays."""
+        """Ordered so that GPU requests work after every step. An existing entry with the same effect is kept."""
 
         def step(setting: Setting, is_right: bool, value: str | None) -> EnvStep:
             return setting, entry_of(spec, setting) if is_right else setting.entry(value) if value else None

@@ -1,4 +1,4 @@
-"""What the audit, the guard and the diagnosis all need to know of a cluster."""
+"""The GPU operators and nodes of a cluster, as the audit, the guard and the diagnosis read them."""
 
 from __future__ import annotations
 

@@ -31,7 +31,7 @@ TAINTS = {
 }
 # On a Node, the key of the taint that the guard put there.
 MARK = "gpufleet.openshift/tenancy-taint"
-# Absent, these are off. The CRD would switch one on that holds only tolerations.
+# These sections are off while absent, but the CRD's defaults would enable one that we add for a toleration.
 AMD_SECTIONS_ON_BY_DEFAULT = ("driver", "devicePlugin")
 AMD_FIELDS = (
     ("driver", "tolerations"),
@@ -107,7 +107,7 @@ def toleration_changes(lists: Sequence[TolerationList], remove: bool = False) ->
 
 
 def has_taint(node: Object, vendor: str) -> bool:
-    """With any value: a site's own taint serves as well."""
+    """Any value counts, since the site's own taint has the same effect."""
     return any(t["key"] == TAINTS[vendor]["key"] and t["effect"] != "PreferNoSchedule" for t in taints_of(node))
 
 

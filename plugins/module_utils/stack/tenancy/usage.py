@@ -28,7 +28,7 @@ def gpu_limits(quota: Object) -> dict[str, int]:
 
 
 def _names_a_gpu(pod: Object) -> bool:
-    """Far cheaper than the scheduler's arithmetic, which few pods need."""
+    """A quick test that spares most pods the full calculation of their requests."""
     containers = [*pod["spec"].get("containers", ()), *pod["spec"].get("initContainers", ())]
     return any("/" in name for c in containers for part in (c.get("resources") or {}).values() for name in part)
 
