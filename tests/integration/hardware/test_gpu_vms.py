@@ -230,7 +230,8 @@ def sabotaged(host, program, command, instead):
     """The program runs a line of shell in place of one of its commands."""
     real = shutil.which(program, path=paths.search_path())
     wrapper = host.sandbox.folder / "bin" / program
-    wrapper.write_text(f'#!/bin/sh\ncase " $* " in *" {command} "*) {instead}; exit 1;; esac\nexec {real} "$@"\n')
+    script = f'REAL={real}\ncase " $* " in *" {command} "*) {instead}; exit 1;; esac\nexec $REAL "$@"'
+    wrapper.write_text(f"#!/bin/sh\n{script}\n")
     wrapper.chmod(0o755)
     try:
         yield
@@ -243,6 +244,14 @@ def test_a_vm_that_does_not_start_gives_libvirts_reason_and_the_next_one_starts(
         first, second = succeeds(call(host, [vm(1), vm(2)]))["vms"]
     assert (first["reason"], second["ok"]) == ("`virsh start` failed: group 10 is not viable.", True)
     assert [result["changed"] for result in call(host, [vm(1), vm(2)])["vms"]] == [True, False]
+
+
+def test_a_definition_that_libvirt_rejects_fails_only_its_vm(host):
+    damage = """for f in $*; do grep -qs '<name>gpu-2<' -- $f && echo '<domain/>' >$f; done; exec $REAL "$@" """
+    with sabotaged(host, "virsh", "define", damage):
+        results = succeeds(call(host, [vm(1), vm(2), vm(3, {"model": "T4"})]))["vms"]
+    assert [result["ok"] for result in results] == [True, False, True] and "`virsh define`" in results[1]["reason"]
+    assert sorted(host.virsh("list", "--autostart", "--name").split()) == ["gpu-1", "gpu-3"]
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from plugins.module_utils.machines.libvirt.storage import Storage
 
 @pytest.mark.parametrize("umask", [0o000, 0o077])
 def test_qemu_alone_can_read_the_ignition_whatever_the_umask(tmp_path, umask):
-    storage = Storage(tmp_path / "images/gpufleet", (107, 107))
+    storage = Storage(tmp_path / "images/gpufleet", lambda: (107, 107))
     file, earlier = storage.ignition_file("gpu-1"), os.umask(umask)
     try:
         storage.write_file(file, b"{}")

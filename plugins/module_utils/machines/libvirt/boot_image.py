@@ -4,13 +4,9 @@ from __future__ import annotations
 
 import gzip
 import hashlib
-import http.client
 import os
 import re
-import ssl
 import time
-import urllib.error
-import urllib.request
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -131,25 +127,24 @@ def digest(source: IO[bytes] | gzip.GzipFile, copy_to: IO[bytes] | None = None) 
 
 
 def _download(image: BootImage, target: Path) -> str:
+    # These are slow to import, and most runs download nothing.
+    import http.client
+    import ssl
+    import urllib.error
+    import urllib.request
+
     context = ssl.create_default_context()
     if not image.validate_certs:
         context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-    with urllib.request.urlopen(image.location, timeout=STALL_SECONDS, context=context) as answer:
-        with target.open("wb") as file:
-            checksum = digest(answer, file)
-        if answer.length:
-            raise ConnectionError(f"the connection ended {answer.length} bytes early")
-    return checksum
-
-
-def _receive(image: BootImage, target: Path) -> str:
-    if image.is_local:
-        with open(image.location, "rb") as source, target.open("wb") as file:
-            return digest(source, file)
     pauses = list(RETRY_PAUSES)
     while True:
         try:
-            return _download(image, target)
+            with urllib.request.urlopen(image.location, timeout=STALL_SECONDS, context=context) as answer:
+                with target.open("wb") as file:
+                    checksum = digest(answer, file)
+                if answer.length:
+                    raise ConnectionError(f"the connection ended {answer.length} bytes early")
+            return checksum
         except (OSError, http.client.HTTPException) as error:
             if not pauses or (isinstance(error, urllib.error.HTTPError) and error.code < 500):
                 raise GpuFleetError(
@@ -157,6 +152,13 @@ def _receive(image: BootImage, target: Path) -> str:
                     "Set its proxy, or name a mirror or a local file as the image."
                 ) from None
         time.sleep(pauses.pop(0))
+
+
+def _receive(image: BootImage, target: Path) -> str:
+    if not image.is_local:
+        return _download(image, target)
+    with open(image.location, "rb") as source, target.open("wb") as file:
+        return digest(source, file)
 
 
 def _starts_with(file: Path, magic: bytes) -> bool:

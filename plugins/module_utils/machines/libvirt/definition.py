@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import uuid
 import xml.etree.ElementTree as ET
 from collections.abc import Sequence
 
@@ -61,6 +62,7 @@ def new_domain(name: str, platform: Platform, disk: str, ignition_file: str | No
     arm = platform.architecture == "aarch64"
     root = ET.Element("domain", type=platform.domain_type)
     _add(root, "name", name)
+    _add(root, "uuid", str(uuid.uuid4()))  # without one, libvirt refuses to define it a second time
     _add(root, "memory", str(DEFAULT_MEMORY_MIB * 1024), unit="KiB")
     _add(root, "vcpu", str(DEFAULT_CPUS))
     system = _add(root, "os", firmware="efi")

@@ -12,7 +12,6 @@ import socket
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
 from typing import Callable
 
@@ -21,7 +20,7 @@ from ..disk_record import IN_USE, NEW, DiskRecord, check_may_boot, record_at_rem
 from ..placement import check_is_the_nodes_machine
 from .boot_image import BootImage
 from .definition import DEFAULT_DISK_GIB, definition, mmio_window_mib, new_domain
-from .domain import Domain, Platform, memory_mib
+from .domain import Domain, memory_mib
 from .plan import Plan
 from .storage import Storage, read_record, record_file
 from .virsh import ProgramError, Virsh
@@ -33,19 +32,22 @@ class Phase(enum.Enum):
     PREPARE = enum.auto()
     DEFINE = enum.auto()
     START = enum.auto()
+    AUTOSTART = enum.auto()
 
 
 @dataclass(frozen=True)
 class Step:
+    """A step with `batch_items` can be repeated, and `take` accepts those of all such steps in its phase at once."""
+
     phase: Phase
     text: str
-    take: Callable[[], object]
+    take: Callable[..., object]
+    batch_items: Sequence[object] = ()
 
 
 @dataclass
 class Steps:
     virsh: Virsh
-    platform: Platform
     storage: Storage
     choose_image: Callable[[], BootImage | None]
     ignition: bytes | None
@@ -88,14 +90,10 @@ class Steps:
                 f"The hypervisor has no bridge {bridge}. Name the one on the cluster's machine network; "
                 "`ip link show type bridge` lists them."
             )
-        if network and network not in self._networks:
+        if network and network not in self.virsh.active_networks:
             raise GpuFleetError(
                 f"libvirt has no active network {network}. See `virsh net-list --all`, or name a bridge."
             )
-
-    @cached_property
-    def _networks(self) -> list[str]:
-        return self.virsh.active_networks()
 
     def _record_removal(self, plan: Plan) -> Iterator[Step]:
         disk = self.disk_of(plan)
@@ -175,8 +173,8 @@ class Steps:
             return
         name = plan.wish.name
         ignition_file = str(self.storage.ignition_file(name)) if self.ignition else None
-        base = plan.domain or new_domain(name, self.platform, str(self.disk_of(plan)), ignition_file)
-        xml = definition(base, plan.wish, plan.devices, plan.given_up, self.platform)
+        base = plan.domain or new_domain(name, self.virsh.platform, str(self.disk_of(plan)), ignition_file)
+        xml = definition(base, plan.wish, plan.devices, plan.given_up, self.virsh.platform)
         cards = ", ".join(map(str, plan.cards))
         hardware = (
             f"{cards} ({len(plan.devices)} PCI functions) and a 64-bit MMIO window of "
@@ -190,9 +188,9 @@ class Steps:
                 f"define the domain: {cpus} CPUs, {memory or memory_mib(base.config)} MiB, MAC {plan.wish.mac}, "
                 f"UEFI with Secure Boot off (the GPU driver is unsigned), {hardware}"
             )
-            if self.platform.domain_type == "qemu":
+            if self.virsh.platform.domain_type == "qemu":
                 plan.warnings.append("the hypervisor has no KVM, so it will be emulated. Run `virt-host-validate`.")
-        yield Step(Phase.DEFINE, text, lambda: self.virsh.define(xml))
+        yield Step(Phase.DEFINE, text, self.virsh.define, [xml])
 
     def _start(self, plan: Plan) -> Iterator[Step]:
         name, domain = plan.wish.name, plan.domain
@@ -203,4 +201,4 @@ class Steps:
         autostart = self.autostart and plan.wish.state == "present"
         if autostart != bool(domain and domain.autostart):
             text = "start it with the hypervisor" if autostart else "no longer start it with the hypervisor"
-            yield Step(Phase.START, text, lambda: self.virsh.set_autostart(name, autostart))
+            yield Step(Phase.AUTOSTART, text, self.virsh.set_autostart, [(name, autostart)])

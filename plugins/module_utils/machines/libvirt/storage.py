@@ -7,6 +7,7 @@ import json
 import os
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Callable
 
 from ...errors import GpuFleetError
 from ...locks import locked
@@ -39,10 +40,11 @@ def read_record(disk: Path) -> DiskRecord | None:
 
 
 class Storage:
-    def __init__(self, folder: Path, owner: tuple[int, int] | None) -> None:
+    def __init__(self, folder: Path, find_owner: Callable[[], tuple[int, int] | None]) -> None:
         self.folder = folder
         self._obtained: dict[BootImage, Path | GpuFleetError] = {}
-        self._owner = owner if os.geteuid() == 0 else None
+        self._find_owner = find_owner
+        self._virtual_sizes: dict[Path, int] = {}
 
     def disk(self, name: str) -> Path:
         return self.folder / f"{name}.qcow2"
@@ -97,8 +99,8 @@ class Storage:
             yield draft
             with draft.open("rb") as written:
                 os.fsync(written.fileno())
-            if self._owner:
-                os.chown(draft, *self._owner)
+            if os.geteuid() == 0 and (owner := self._find_owner()):
+                os.chown(draft, *owner)
             draft.replace(file)
         finally:
             draft.unlink(missing_ok=True)
@@ -114,7 +116,9 @@ class Storage:
                     _qemu_img("create", "-f", "qcow2", draft, f"{size_gib}G")
                     return
                 _qemu_img("convert", "-f", "qcow2", "-O", "qcow2", image, draft)
-                if json.loads(_qemu_img("info", "--output=json", draft))["virtual-size"] < size_gib * 2**30:
+                if image not in self._virtual_sizes:
+                    self._virtual_sizes[image] = json.loads(_qemu_img("info", "--output=json", draft))["virtual-size"]
+                if self._virtual_sizes[image] < size_gib * 2**30:
                     _qemu_img("resize", "-f", "qcow2", draft, f"{size_gib}G")
 
     def write_record(self, disk: Path, record: DiskRecord | None) -> None:

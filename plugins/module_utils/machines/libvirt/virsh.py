@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import shlex
 import subprocess
 import tempfile
 import xml.etree.ElementTree as ET
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from ...errors import GpuFleetError
@@ -14,11 +18,16 @@ from .domain import Domain, Platform, read_platform
 TIMEOUT = 120
 # Starting pins all of the guest's memory, which takes minutes for a terabyte.
 START_TIMEOUT = 1800
-DOMAINS_PER_CALL = 200
+COMMANDS_PER_CALL = 400
 
 
 class ProgramError(GpuFleetError):
     """A program ran and reported a failure."""
+
+
+def _failure(what: str, errors: str) -> ProgramError:
+    said = "; ".join(line.removeprefix("error: ").rstrip(".") for line in errors.splitlines() if line.strip())
+    return ProgramError(f"`{what}` failed: {said}.")
 
 
 def run_program(command: list[str], what: str, timeout: float = TIMEOUT) -> subprocess.CompletedProcess[str]:
@@ -29,8 +38,7 @@ def run_program(command: list[str], what: str, timeout: float = TIMEOUT) -> subp
         )
     done = execute(command, what, timeout)
     if done.returncode:
-        said = "; ".join(line.removeprefix("error: ").rstrip(".") for line in done.stderr.splitlines() if line.strip())
-        raise ProgramError(f"`{what}` failed: {said}.")
+        raise _failure(what, done.stderr)
     return done
 
 
@@ -51,54 +59,55 @@ class Virsh:
         what = f"virsh {arguments[0].split()[0]}"
         return run_program(["virsh", "--quiet", "--connect", self.uri, *arguments], what, timeout)
 
-    def platform(self) -> Platform:
-        try:
-            return read_platform(ET.fromstring(self._run("capabilities").stdout))
-        except ProgramError as error:
-            raise GpuFleetError(
-                f"Cannot use libvirt at {self.uri}: {error} Check `systemctl status virtqemud.socket libvirtd`, "
-                "and that the task runs with become."
-            ) from None
+    def _run_all(self, commands: Sequence[str]) -> str:
+        """Many commands to a process, since starting one costs more than any of these."""
+        output = ""
+        for start in range(0, len(commands), COMMANDS_PER_CALL):
+            done = self._run(" ; ".join(commands[start : start + COMMANDS_PER_CALL]))
+            if "error:" in done.stderr:  # the exit status is only the last command's
+                raise _failure(f"virsh {commands[0].split()[0]}", done.stderr)
+            output += done.stdout
+        return output
 
+    @cached_property
+    def platform(self) -> Platform:
+        return read_platform(ET.fromstring(self._run("capabilities").stdout))
+
+    @cached_property
     def active_networks(self) -> list[str]:
         return [line.strip() for line in self._run("net-list", "--name").stdout.splitlines()]
 
-    def _lists(self, *selections: str) -> list[list[str]]:
-        done = self._run("; echo /; ".join(f"list --uuid {selection}" for selection in selections))
-        if "error:" in done.stderr:
-            raise ProgramError(f"`virsh list` failed: {done.stderr.strip()}")
-        return [part.split() for part in done.stdout.split("/")]
-
-    def _dumps(self, uuids: list[str], options: str) -> dict[str, ET.Element]:
-        found = {}
-        for start in range(0, len(uuids), DOMAINS_PER_CALL):
-            done = self._run("; ".join(f"dumpxml {u} {options}" for u in uuids[start : start + DOMAINS_PER_CALL]))
-            found.update({root.findtext("uuid", ""): root for root in ET.fromstring(f"<all>{done.stdout}</all>")})
-            # The exit status is only the last command's, and a domain that is overlooked may hold a card.
-            if len(found) < min(len(uuids), start + DOMAINS_PER_CALL):
-                raise ProgramError(f"`virsh dumpxml` failed: {done.stderr.strip()}")
-        return found
-
     def _read_domains(self) -> list[Domain]:
-        everyone, active, autostart, paused = self._lists("--all", "", "--all --autostart", "--state-paused")
+        selections = ("--all", "", "--all --autostart", "--state-paused")
+        lists = self._run_all([f"list --uuid {selection} ; echo /" for selection in selections]).split("/")
+        everyone, active, autostart, paused = (uuids.split() for uuids in lists[:-1])
         # Without --security-info, defining an edited domain would drop its console's password.
-        configs, live = self._dumps(everyone, "--inactive --security-info"), self._dumps(active, "")
-        return [Domain(config, live.get(uuid), uuid in autostart, uuid in paused) for uuid, config in configs.items()]
+        dumps = [f"dumpxml {uuid} --inactive --security-info" for uuid in everyone]
+        dumps += [f"dumpxml {uuid}" for uuid in active]
+        roots = list(ET.fromstring(f"<all>{self._run_all(dumps)}</all>"))
+        if len(roots) != len(dumps):  # a domain that is overlooked may hold a card
+            raise ProgramError(f"`virsh dumpxml` gave {len(roots)} of {len(dumps)} definitions.")
+        live = dict(zip(active, roots[len(everyone) :]))
+        return [Domain(root, live.get(uuid), uuid in autostart, uuid in paused) for uuid, root in zip(everyone, roots)]
 
     def domains(self) -> list[Domain]:
         """Every domain: running or stopped, persistent or transient."""
-        for _ in range(2):
+        for _ in range(3):  # one may have gone between the list and its XML
             try:
                 return self._read_domains()
-            except ProgramError:
-                continue  # one may have gone between the list and its XML
-        return self._read_domains()
+            except ProgramError as error:
+                problem = error
+        raise GpuFleetError(
+            f"Cannot use libvirt at {self.uri}: {problem} Check `systemctl status virtqemud.socket libvirtd`, "
+            "and that the task runs with become."
+        )
 
-    def define(self, xml: str) -> None:
-        with tempfile.NamedTemporaryFile("w", suffix=".xml", encoding="utf-8") as file:
-            file.write(xml)
-            file.flush()
-            self._run("define", file.name)
+    def define(self, *definitions: str) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            files = {Path(folder, f"{number}.xml"): xml for number, xml in enumerate(definitions)}
+            for file, xml in files.items():
+                file.write_text(xml, encoding="utf-8")
+            self._run_all([f"define {shlex.quote(str(file))}" for file in files])
 
     def is_active(self, name: str) -> bool:
         return name in self._run("list", "--name").stdout.splitlines()
@@ -119,8 +128,8 @@ class Virsh:
             if self.is_active(name) != active:  # otherwise the guest or another run was quicker
                 raise
 
-    def set_autostart(self, name: str, wanted: bool) -> None:
-        self._run("autostart", name, *([] if wanted else ["--disable"]))
+    def set_autostart(self, *settings: tuple[str, bool]) -> None:
+        self._run_all([f"autostart {name}{'' if wanted else ' --disable'}" for name, wanted in settings])
 
     def undefine(self, name: str) -> None:
         command = ["undefine", name, "--managed-save", "--snapshots-metadata"]

@@ -6,7 +6,7 @@ import base64
 import contextlib
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -63,15 +63,13 @@ class Hypervisor:
         self._bus = read_bus(self._sysfs_root)
         self._cards = with_host_users(find_cards(self._bus, Catalogue(params["catalogue"])), self._sysfs_root)
         self._virsh = Virsh(params["uri"].strip() or "qemu:///system")
-        platform = self._virsh.platform()
         folder = Path((params["storage_dir"] or "").strip() or default_folder())
         if not folder.is_absolute():
             raise GpuFleetError(f"storage_dir must be an absolute path, not {folder}.")
         image = (params["image"], params["image_sha256"], params["image_validate_certs"])
         self._steps = Steps(
             self._virsh,
-            platform,
-            Storage(folder, platform.owner),
+            Storage(folder, lambda: self._virsh.platform.owner),
             lambda: choose_image(params["cluster_images"], os.uname().machine, *image),
             _ignition(params["ignition"]),
             params["autostart"],
@@ -94,13 +92,14 @@ class Hypervisor:
         return steps
 
     def _take(self, steps: Mapping[str, list[Step]], phase: Phase) -> None:
-        for name, own_steps in steps.items():
-            outcome = self._outcomes[name]
-            with _failing_alone(outcome):
-                for step in own_steps:
-                    if step.phase is phase and not outcome.reason:
-                        step.take()
-                        outcome.actions.append(step.text)
+        due = [(self._outcomes[name], step) for name, own in steps.items() for step in own if step.phase is phase]
+        batch_is_done = _take_batch([step for outcome, step in due if step.batch_items and not outcome.reason])
+        for outcome, step in due:
+            if not outcome.reason:
+                with _failing_alone(outcome):
+                    if not (step.batch_items and batch_is_done):
+                        step.take(*step.batch_items)
+                    outcome.actions.append(step.text)
 
     def converge(self, check_mode: bool) -> None:
         steps = self._look()
@@ -115,6 +114,7 @@ class Hypervisor:
                 steps = self._after_removals(self._look())
                 self._take(steps, Phase.DEFINE)
             self._take(steps, Phase.START)
+            self._take(steps, Phase.AUTOSTART)
         for name, plan in first_plans.items():
             self._outcomes[name].warnings = plan.warnings if plan else []
 
@@ -151,6 +151,15 @@ class Hypervisor:
             lines = [f"{name}: {action}\n" for name, outcome in outcomes for action in outcome.actions]
             result["diff"] = {"before": "", "after": "".join(lines), "after_header": self._virsh.uri}
         return result
+
+
+def _take_batch(steps: Sequence[Step]) -> bool:
+    """After a failure the caller takes them one by one, so that each VM gets its own result."""
+    if len(steps) > 1:
+        with contextlib.suppress(GpuFleetError, OSError):
+            steps[0].take(*(item for step in steps for item in step.batch_items))
+            return True
+    return False
 
 
 @contextlib.contextmanager
