@@ -31,18 +31,8 @@ options:
     default: openshift-amd-gpu
 """
 
-EXAMPLES = r"""
-- name: The AMD cards use the kernel's own driver
-  gpufleet.openshift.__amd_config:
-    spec:
-      driver: {enable: false}
-"""
-
 RETURN = r"""
-name:
-  description: The DeviceConfig, as C(namespace/name).
-  returned: success
-  type: str
+name: {description: "The DeviceConfig, as C(namespace/name).", returned: success, type: str}
 needs_blacklist:
   description: Whether the nodes must be kept from loading the kernel's own driver, and no worker config does that.
   returned: success
@@ -51,30 +41,11 @@ plugin_problem:
   description: Why no node can offer a GPU with this DeviceConfig. Empty if they can.
   returned: success
   type: str
-restarts:
-  description: The working nodes whose driver this restarts.
-  returned: success
-  type: list
-  elements: str
-rebooted:
-  description: Those of them that the operator reboots.
-  returned: success
-  type: list
-  elements: str
-gpu_pods:
-  description: The GPU pods that this ends.
-  returned: success
-  type: list
-  elements: str
-written:
-  description: The objects that were written or, in check mode, would be.
-  returned: success
-  type: list
-  elements: str
-patches:
-  description: For each object that Argo CD or ACM owns and that differs, the merge patch for its source.
-  returned: when there is such an object
-  type: dict
+restarts: {description: The working nodes whose driver this restarts., returned: success, type: list}
+rebooted: {description: Those of them that the operator reboots., returned: success, type: list}
+gpu_pods: {description: The GPU pods that this ends., returned: success, type: list}
+written: {description: The objects that change., returned: success, type: list}
+patches: {description: A merge patch for each object that Argo CD or ACM owns., returned: if there is one, type: dict}
 """
 
 from ..module_utils.kube.module import ClusterModule

@@ -27,27 +27,18 @@ options:
     default: 2400
 """
 
-EXAMPLES = r"""
-- name: Upgrade AMD's operator and driver
-  gpufleet.openshift.__amd_upgrade:
-    version: "1.5.1"
-    driver_version: "30.20.1"
-    restart_drivers: true
-"""
-
 RETURN = r"""
 operator: {description: "The operator's versions, C(installed) and C(target).", returned: success, type: dict}
-written: {description: The objects that change., returned: success, type: list, elements: str}
-restarts: {description: The nodes whose driver restarts., returned: success, type: list, elements: str}
-rebooted: {description: The nodes that the operator reboots., returned: success, type: list, elements: str}
-gpu_pods: {description: The GPU pods that end., returned: success, type: list, elements: str}
+written: {description: The objects that change., returned: success, type: list}
+restarts: {description: The nodes whose driver restarts., returned: success, type: list}
+rebooted: {description: The nodes that the operator reboots., returned: success, type: list}
+gpu_pods: {description: The GPU pods that end., returned: success, type: list}
 nodes:
   description:
-    - For each AMD node C(name), C(ok), C(reason) and C(driver), which is the kernel module's version.
-    - A node that fails does not fail the task.
+    For each AMD node C(name), C(ok), C(reason) and C(driver), which is the kernel module's version. A node that fails
+    does not fail the task.
   returned: success
   type: list
-  elements: dict
 """
 
 from ..module_utils.kube.module import ClusterModule

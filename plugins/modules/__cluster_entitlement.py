@@ -30,74 +30,22 @@ options:
     default: false
 """
 
-EXAMPLES = r"""
-- name: The new node can build the driver
-  gpufleet.openshift.__cluster_entitlement:
-    certificate: ~/Downloads/export.zip
-    nodes: [gpu-1.ocp4.example.com]
-
-- name: No node has an entitlement
-  gpufleet.openshift.__cluster_entitlement:
-    state: absent
-    remove_old: true
-"""
-
 RETURN = r"""
 certificate:
   description: The given certificate, with C(serial), C(expires), C(days_left) and C(valid).
   returned: success
   type: dict
-superseded:
-  description: The older entitlement configs that remain.
-  returned: success
-  type: list
-  elements: str
+superseded: {description: The older entitlement configs that remain., returned: success, type: list}
 pools:
-  description: The pools that select the configs.
-  returned: unless the input is invalid
-  type: list
-  elements: dict
-  contains:
-    name: {description: The name of the pool., type: str}
-    created: {description: Whether the pool is new., type: bool}
-    paused: {description: Whether someone else has paused it., type: bool}
-    max_unavailable: {description: How many of its nodes are updated at once., type: int}
-    joining: {description: The nodes that are moved into it., type: list, elements: str}
-    nodes:
-      description: In the order of update, each node's C(name) and C(action) (V(reboot), V(drain) or V(none)).
-      type: list
-      elements: dict
-written:
-  description: What was changed or, in check mode, would be.
-  returned: unless the input is invalid
-  type: list
-  elements: str
-rebooted:
-  description: The nodes that rebooted or, in check mode, would.
+  description: This and the other values are those of M(gpufleet.openshift.machine_config_rollout).
   returned: success
   type: list
-  elements: str
-forecast:
-  description: For each node to be drained, what M(gpufleet.openshift.drain_info) returns.
-  returned: unless the input is invalid
-  type: list
-  elements: dict
-missing_nodes:
-  description: Those of O(nodes) that do not exist. The task does not fail for them.
-  returned: success
-  type: list
-  elements: str
-backups:
-  description: The Secrets that hold what others had written into a config that was changed or deleted.
-  returned: success
-  type: list
-  elements: str
 """
 
 from ..module_utils.cluster.machine_config.request import ROLLOUT_OPTIONS
 from ..module_utils.kube.module import ClusterModule
+from ..module_utils.stack.entitlement.operations import cluster_entitlement
 from ..module_utils.stack.entitlement.sources import PASTED_KEYS, SOURCE_OPTIONS
-from ..module_utils.stack.entitlement.tasks import cluster_entitlement
 
 
 def main(module_type: type[ClusterModule] = ClusterModule) -> None:

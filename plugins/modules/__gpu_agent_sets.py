@@ -72,31 +72,12 @@ options:
     default: 600
 """
 
-EXAMPLES = r"""
-- name: The exporter runs on every worker, and watches the GPUs where there are some
-  gpufleet.openshift.__gpu_agent_sets:
-    name: exporter
-    namespace: monitoring-agents
-    images:
-      nvidia: registry.example.com/exporter:1.4-cuda
-      amd: registry.example.com/exporter:1.4-rocm
-      none: registry.example.com/exporter:1.4
-    management_libraries: [nvidia, amd]
-    privileged: true
-    retire: [exporter]
-"""
-
 RETURN = r"""
-actions:
-  description: What was done or, in check mode, would be.
-  returned: success
-  type: list
-  elements: str
+actions: {description: What changes., returned: success, type: list}
 daemon_sets:
   description: For each, C(name) as C(namespace/name), and C(nodes), how many it is for (null without a wait).
   returned: success
   type: list
-  elements: dict
 """
 
 from ..module_utils.kube.module import ClusterModule

@@ -55,25 +55,11 @@ options:
     default: 1800
 """
 
-EXAMPLES = r"""
-- name: Both GPUs can be requested
-  gpufleet.openshift.__gpu_node_wait:
-    nodes:
-      - {name: gpu-1.ocp4.example.com, gpu_count: 2}
-  register: gpus
-"""
-
 RETURN = r"""
 nodes:
-  description: The result for each node. The task itself does not fail when only nodes do.
+  description: For each node C(name), C(ok), C(reason), C(vendor). A node that fails does not fail the task.
   returned: success
   type: list
-  elements: dict
-  contains:
-    name: {description: The name of the Node., type: str}
-    ok: {description: Whether all is well with it., type: bool}
-    reason: {description: What was seen and what to do next., type: str}
-    vendor: {description: Whose cards it has., type: str}
 """
 
 from ..module_utils.kube.module import ClusterModule

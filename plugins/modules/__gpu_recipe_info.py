@@ -60,23 +60,13 @@ options:
     default: false
 """
 
-EXAMPLES = r"""
-- name: It is known whether the cluster can take a GB300
-  gpufleet.openshift.__gpu_recipe_info:
-    recipes: "{{ query('gpufleet.openshift.recipe_files') }}"
-    nodes:
-      - {name: gpu-1.ocp4.example.com, model: GB300, intent: training}
-  register: recipes
-"""
-
 RETURN = r"""
 nodes:
   description:
-    - For each node C(name), C(ok), C(reason), C(accelerator), C(intent), C(recipes) and C(checks).
-    - A check has C(name), C(wanted), C(found), C(source) and a C(verdict) of V(passed), V(failed) or V(unknown).
+    For each node C(name), C(ok), C(reason), C(accelerator), C(intent), C(recipes) and C(checks). A check has C(name),
+    C(wanted), C(found), C(source) and a C(verdict) of V(passed), V(failed) or V(unknown).
   returned: success
   type: list
-  elements: dict
 nvidia:
   description: C(spec), C(driver) and C(driver_classes) for M(gpufleet.openshift.__nvidia_config).
   returned: if one of the nodes has NVIDIA cards
@@ -89,22 +79,19 @@ differences:
   description: What recipes would change in an adopted install, each with C(object), C(path), C(found) and C(wanted).
   returned: success
   type: list
-  elements: dict
 smoke_tests:
   description: For O(gpufleet.openshift.gpu_smoke_test#module:node_images).
   returned: success
   type: list
-  elements: dict
 rollouts:
   description: For each C(pool), the C(nodes) and C(configs) for M(gpufleet.openshift.machine_config_rollout).
   returned: success
   type: list
-  elements: dict
 """
 
 from ..module_utils.gpu.catalogue import CATALOGUE_OPTION
 from ..module_utils.kube.module import ClusterModule
-from ..module_utils.stack.recipes.survey import survey
+from ..module_utils.stack.recipes.evaluation import evaluate_recipes
 
 
 def main(module_type: type[ClusterModule] = ClusterModule) -> None:
@@ -120,7 +107,7 @@ def main(module_type: type[ClusterModule] = ClusterModule) -> None:
             **{switch: {"type": "bool", "default": False} for switch in ("apply", "tuning", "installed")},
         }
     )
-    module.run_on_cluster(lambda cluster: survey(cluster, module.params))
+    module.run_on_cluster(lambda cluster: evaluate_recipes(cluster, module.params))
 
 
 if __name__ == "__main__":

@@ -26,33 +26,15 @@ options:
     default: []
 """
 
-EXAMPLES = r"""
-- name: There is a bundle to attach to the ticket
-  gpufleet.openshift.__gpu_support_bundle:
-    dest: /tmp/gpu-1.tar.gz
-    nodes: [gpu-1.ocp4.example.com]
-"""
-
 RETURN = r"""
-path:
-  description: Where it is.
-  returned: success
-  type: str
-findings:
-  description: As from M(gpufleet.openshift.gpu_diagnosis_info).
-  returned: success
-  type: list
-  elements: dict
-nodes:
-  description: Likewise.
-  returned: success
-  type: list
-  elements: dict
+path: {description: Where it is., returned: success, type: str}
+findings: {description: As from M(gpufleet.openshift.gpu_diagnosis_info)., returned: success, type: list}
+nodes: {description: Likewise., returned: success, type: list}
 """
 
 from ..module_utils.gpu.catalogue import CATALOGUE_OPTION
 from ..module_utils.insight.diagnosis.bundle import write_bundle
-from ..module_utils.insight.diagnosis.walk import scene_for
+from ..module_utils.insight.diagnosis.diagnose import snapshot_for
 from ..module_utils.kube.module import ClusterModule
 
 
@@ -65,7 +47,9 @@ def main(module_type: type[ClusterModule] = ClusterModule) -> None:
         }
     )
     params = module.params
-    module.run_on_cluster(lambda cluster: write_bundle(scene_for(cluster, params), params["dest"], module.check_mode))
+    module.run_on_cluster(
+        lambda cluster: write_bundle(snapshot_for(cluster, params), params["dest"], module.check_mode)
+    )
 
 
 if __name__ == "__main__":

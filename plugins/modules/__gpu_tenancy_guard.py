@@ -105,24 +105,12 @@ options:
     default: 900
 """
 
-EXAMPLES = r"""
-- name: Only team-a may have GPUs
-  gpufleet.openshift.__gpu_tenancy_guard:
-    default_quota: 0
-    quotas:
-      - {namespaces: [team-a], gpus: 4}
-"""
-
 RETURN = r"""
-enforced:
-  description: Whether the guard is in force afterwards.
-  returned: success
-  type: bool
+enforced: {description: Whether the guard is in force afterwards., returned: success, type: bool}
 affected:
   description: Each C(pod) that the change affects, with its C(node) and the C(reason).
   returned: on success, and when consent is lacking
   type: list
-  elements: dict
 previous_settings:
   description: The entries that this call replaced, for C(roll_back_to) of M(gpufleet.openshift.__gpu_tenancy_test).
   returned: success
@@ -131,12 +119,7 @@ restarts:
   description: The working nodes whose driver may restart.
   returned: where there is or was a guard
   type: list
-  elements: str
-written:
-  description: What was changed or, in check mode, would be.
-  returned: success
-  type: list
-  elements: str
+written: {description: What changes., returned: success, type: list}
 """
 
 from ..module_utils.consent import CONSENT_OPTION

@@ -62,26 +62,13 @@ options:
     default: 600
 """
 
-EXAMPLES = r"""
-- name: The guard has been tried on every node
-  gpufleet.openshift.__gpu_tenancy_test:
-  register: proof
-  failed_when: proof.nodes | rejectattr('ok') | length > 0
-"""
-
 RETURN = r"""
 nodes:
-  description: The result for each node. The task itself does not fail when only nodes do.
+  description:
+    For each node C(name), C(ok), C(reason), C(result), C(seen_without_request), C(seen_with_request). A node that
+    fails does not fail the task.
   returned: success
   type: list
-  elements: dict
-  contains:
-    name: {description: The name of the Node., type: str}
-    ok: {description: Whether all is well with it., type: bool}
-    reason: {description: What was seen., type: str}
-    result: {description: "V(passed), V(failed), V(busy), V(untested) or, in check mode, V(planned).", type: str}
-    seen_without_request: {description: The GPUs that the first pod saw if it ran., type: int}
-    seen_with_request: {description: The GPUs that the second pod saw if it ran., type: int}
 """
 
 from ..module_utils.kube.module import ClusterModule

@@ -34,27 +34,10 @@ options:
     default: [nvidia]
 """
 
-EXAMPLES = r"""
-- name: NFD shows NVIDIA and AMD cards
-  gpufleet.openshift.__nfd_config:
-    example: "{{ nfd.examples.NodeFeatureDiscovery }}"
-    vendors: [nvidia, amd]
-"""
-
 RETURN = r"""
-name:
-  description: The NodeFeatureDiscovery, as C(namespace/name).
-  returned: success
-  type: str
-written:
-  description: The objects that were written or, in check mode, would be.
-  returned: success
-  type: list
-  elements: str
-patches:
-  description: For each object that Argo CD or ACM owns and that differs, the merge patch for its source.
-  returned: when there is such an object
-  type: dict
+name: {description: "The NodeFeatureDiscovery, as C(namespace/name).", returned: success, type: str}
+written: {description: The objects that change., returned: success, type: list}
+patches: {description: A merge patch for each object that Argo CD or ACM owns., returned: if there is one, type: dict}
 """
 
 from ..module_utils.consent import LEFT_OUT_OPTION

@@ -30,35 +30,11 @@ options:
     type: str
 """
 
-EXAMPLES = r"""
-- name: The V100s keep the last driver that knows them
-  gpufleet.openshift.__nvidia_config:
-    examples: "{{ gpu_operator.examples }}"
-    operator_version: "{{ gpu_operator.version }}"
-    driver_classes:
-      - {name: volta, models: [V100], max_branch: 580}
-"""
-
 RETURN = r"""
-restarts:
-  description: The working nodes whose driver restarts.
-  returned: success
-  type: list
-  elements: str
-gpu_pods:
-  description: The pods that this ends.
-  returned: success
-  type: list
-  elements: str
-written:
-  description: The objects that were written or, in check mode, would be.
-  returned: success
-  type: list
-  elements: str
-patches:
-  description: For each object that Argo CD or ACM owns and that differs, the merge patch for its source.
-  returned: when there is such an object
-  type: dict
+restarts: {description: The working nodes whose driver restarts., returned: success, type: list}
+gpu_pods: {description: The pods that this ends., returned: success, type: list}
+written: {description: The objects that change., returned: success, type: list}
+patches: {description: A merge patch for each object that Argo CD or ACM owns., returned: if there is one, type: dict}
 """
 
 from ..module_utils.kube.module import ClusterModule

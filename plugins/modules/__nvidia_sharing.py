@@ -70,44 +70,18 @@ options:
     default: 900
 """
 
-EXAMPLES = r"""
-- name: One node is time-sliced and one is partitioned
-  gpufleet.openshift.__nvidia_sharing:
-    nodes:
-      - {name: gpu-1.ocp4.example.com, mode: time-slicing, replicas: 4}
-      - {name: gpu-2.ocp4.example.com, mode: mig, profile: 1g.10gb}
-  register: sharing
-"""
-
 RETURN = r"""
 nodes:
-  description: The result for each node. The task itself does not fail when only nodes do.
+  description: For each node C(name), C(ok), C(reason). A node that fails does not fail the task.
   returned: success
   type: list
-  elements: dict
-  contains:
-    name: {description: The name of the Node., type: str}
-    ok: {description: Whether all is well with it., type: bool}
-    reason: {description: What was seen and what to do next., type: str}
-gpu_pods:
-  description: The pods that are evicted.
-  returned: success
-  type: list
-  elements: str
+gpu_pods: {description: The pods that are evicted., returned: success, type: list}
 rebooted:
   description: The nodes that are drained because the MIG manager has C(WITH_REBOOT) and may need it.
   returned: success
   type: list
-  elements: str
-written:
-  description: The objects that were written or, in check mode, would be.
-  returned: success
-  type: list
-  elements: str
-patches:
-  description: For each object that Argo CD or ACM owns and that differs, the merge patch for its source.
-  returned: when there is such an object
-  type: dict
+written: {description: The objects that change., returned: success, type: list}
+patches: {description: A merge patch for each object that Argo CD or ACM owns., returned: if there is one, type: dict}
 """
 
 from ..module_utils.consent import CONSENT_OPTION, LEFT_OUT_OPTION

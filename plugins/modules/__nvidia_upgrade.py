@@ -31,43 +31,18 @@ options:
     default: []
 """
 
-EXAMPLES = r"""
-- name: The GPU Operator is 26.7.0, with a pinned driver
-  gpufleet.openshift.__nvidia_upgrade:
-    version: "26.7.0"
-    driver: {version: "580.126.20"}
-"""
-
 RETURN = r"""
 operator:
   description: The versions C(installed), as at the start, and C(target). Empty if there is no operator.
   returned: success
   type: dict
-restarts:
-  description: The nodes whose driver restarts.
-  returned: success
-  type: list
-  elements: str
-written:
-  description: The objects that were written or, in check mode, would be.
-  returned: success
-  type: list
-  elements: str
-gpu_pods:
-  description: The pods that this ends.
-  returned: success
-  type: list
-  elements: str
+restarts: {description: The nodes whose driver restarts., returned: success, type: list}
+written: {description: The objects that change., returned: success, type: list}
+gpu_pods: {description: The pods that this ends., returned: success, type: list}
 nodes:
-  description: The result for each node. The task itself does not fail when only nodes do.
+  description: For each node C(name), C(ok), C(reason), C(driver). A node that fails does not fail the task.
   returned: success
   type: list
-  elements: dict
-  contains:
-    name: {description: The name of the Node., type: str}
-    ok: {description: Whether all is well with it., type: bool}
-    reason: {description: What was seen and what to do next., type: str}
-    driver: {description: The version of its driver., type: str}
 """
 
 from ..module_utils.kube.module import ClusterModule

@@ -22,30 +22,14 @@ options:
     type: str
 """
 
-EXAMPLES = r"""
-- name: Resume the pools that hold nothing back
-  gpufleet.openshift.__paused_pools:
-    domain: ocp4.example.com
-  register: pauses
-  failed_when: pauses.stuck | length > 0
-"""
-
 RETURN = r"""
-resumed:
-  description: The pools that were resumed or, in check mode, would be.
-  returned: success
-  type: list
-  elements: str
-stuck:
-  description: The pools that stay paused, each with C(pool) and C(reason).
-  returned: success
-  type: list
-  elements: dict
+resumed: {description: "The pools that were resumed or, in check mode, would be.", returned: success, type: list}
+stuck: {description: "The pools that stay paused, each with C(pool) and C(reason).", returned: success, type: list}
 """
 
 from typing import Any
 
-from ..module_utils.cluster.machine_config.leftover_pauses import has_leftover_pause, lift_leftover_pauses
+from ..module_utils.cluster.machine_config.leftover_pauses import has_leftover_pause, resume_leftover_pauses
 from ..module_utils.kube.client import Cluster
 from ..module_utils.kube.module import ClusterModule
 from ..module_utils.machines.join.cluster_check import check_cluster
@@ -58,7 +42,7 @@ def main(module_type: type[ClusterModule] = ClusterModule) -> None:
         if not has_leftover_pause(cluster):
             return {"resumed": [], "stuck": []}
         check_cluster(cluster, module.params["domain"], module.params["id"], [])
-        return lift_leftover_pauses(cluster, module.check_mode)
+        return resume_leftover_pauses(cluster, module.check_mode)
 
     module.run_on_cluster(work)
 

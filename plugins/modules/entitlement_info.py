@@ -59,8 +59,8 @@ nodes:
 """
 
 from ..module_utils.kube.module import ClusterModule
+from ..module_utils.stack.entitlement.operations import entitlement_info
 from ..module_utils.stack.entitlement.sources import PASTED_KEYS, SOURCE_OPTIONS
-from ..module_utils.stack.entitlement.tasks import entitlement_info
 
 
 def main(module_type: type[ClusterModule] = ClusterModule) -> None:

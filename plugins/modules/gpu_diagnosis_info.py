@@ -51,13 +51,13 @@ nodes:
 """
 
 from ..module_utils.gpu.catalogue import CATALOGUE_OPTION
-from ..module_utils.insight.diagnosis.walk import scene_for, walk
+from ..module_utils.insight.diagnosis.diagnose import run_rules, snapshot_for
 from ..module_utils.kube.module import ClusterModule
 
 
 def main(module_type: type[ClusterModule] = ClusterModule) -> None:
     module = module_type({"nodes": {"type": "list", "elements": "str", "default": []}, "catalogue": CATALOGUE_OPTION})
-    module.run_on_cluster(lambda cluster: walk(scene_for(cluster, module.params)))
+    module.run_on_cluster(lambda cluster: run_rules(snapshot_for(cluster, module.params)))
 
 
 if __name__ == "__main__":

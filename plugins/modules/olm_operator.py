@@ -110,7 +110,7 @@ backups:
 
 from ..module_utils.kube.module import ClusterModule
 from ..module_utils.stack.olm.operator import Operator
-from ..module_utils.stack.olm.wanted import read_wanted
+from ..module_utils.stack.olm.options import read_install_options
 
 
 def main(module_type: type[ClusterModule] = ClusterModule) -> None:
@@ -131,7 +131,9 @@ def main(module_type: type[ClusterModule] = ClusterModule) -> None:
         }
     )
     params, check_mode = module.params, module.check_mode
-    module.run_on_cluster(lambda cluster: Operator(cluster, read_wanted(params), check_mode).ensure(params["state"]))
+    module.run_on_cluster(
+        lambda cluster: Operator(cluster, read_install_options(params), check_mode).ensure(params["state"])
+    )
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ from ..wording import listing
 
 SECONDS_BETWEEN_TRIES = 3
 # How often one controller may put a new pod on the cordoned node. The scheduler may pick another node next time.
-MOST_RETURNS = 10
+MAX_RETURNS = 10
 FIRST_MINOR_WITH_POLICY_V1 = 22
 
 
@@ -91,7 +91,7 @@ class Evictor:
                 for reference in dig(pod, "metadata", "ownerReferences", default=()):
                     owner = f"{reference['kind']} {pod['metadata']['namespace']}/{reference['name']}"
                     self._returns[node, owner] += 1
-                    if self._returns[node, owner] > MOST_RETURNS:
+                    if self._returns[node, owner] > MAX_RETURNS:
                         return owner
         return None
 

@@ -51,7 +51,7 @@ def original_csvs(cluster: Cluster) -> list[Object]:
     return list(cluster.items(CSV, labelSelector=ORIGINALS))
 
 
-def gpu_stack(csvs: Iterable[Object]) -> dict[str, Install]:
+def gpu_operators(csvs: Iterable[Object]) -> dict[str, Install]:
     """By package. During an upgrade the release that works counts."""
     return {
         package: Install(csv["metadata"]["namespace"], version_of(csv))
@@ -62,5 +62,5 @@ def gpu_stack(csvs: Iterable[Object]) -> dict[str, Install]:
 
 
 def namespace_of(cluster: Cluster, package: str) -> str:
-    install = gpu_stack(original_csvs(cluster)).get(package)
+    install = gpu_operators(original_csvs(cluster)).get(package)
     return install.namespace if install else USUAL_NAMESPACES[package]

@@ -12,7 +12,7 @@ from ..kube.selectors import label_selector
 PREFIX = "machineconfiguration.openshift.io/"
 ROLE = f"{PREFIX}role"
 MASTER, WORKER = "master", "worker"
-LONGEST_REBOOT_SECONDS = 3600
+MAX_REBOOT_SECONDS = 3600
 
 
 def note(node: Object, key: str) -> str:
@@ -88,7 +88,7 @@ def why_unavailable(node: Object) -> str:
 
 def _has_not_come_back(node: Object) -> bool:
     """The operator keeps reporting such a node as `Working`, and the pool does not degrade."""
-    overdue = timestamp(time.time() - LONGEST_REBOOT_SECONDS)
+    overdue = timestamp(time.time() - MAX_REBOOT_SECONDS)
     ready = (condition for condition in dig(node, "status", "conditions", default=()) if condition["type"] == "Ready")
     return not is_ready(node) and any((condition.get("lastTransitionTime") or overdue) < overdue for condition in ready)
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..errors import GpuFleetError
 
-MOST_CARDS = 64
+MAX_CARDS = 64
 _ADDRESS = re.compile(r"(?:([0-9a-f]{4,8}):)?([0-9a-f]{2}:[01][0-9a-f]\.[0-7])")
 _FORMS = "{model: L40S, count: 2} or a list of PCI addresses such as ['0000:3b:00.0']"
 
@@ -39,8 +39,8 @@ def _by_model(typed: Mapping[Any, Any]) -> GpuRequest:
     if fields.keys() - {"model", "count"} or not str(fields.get("model", "")).strip():
         raise GpuFleetError(f"expected {_FORMS}, not {dict(typed)}")
     count = str(fields.get("count", 1)).strip()
-    if not re.fullmatch(r"[0-9]{1,4}", count) or not 1 <= int(count) <= MOST_CARDS:
-        raise GpuFleetError(f"count must be a whole number from 1 to {MOST_CARDS}, not {count!r}")
+    if not re.fullmatch(r"[0-9]{1,4}", count) or not 1 <= int(count) <= MAX_CARDS:
+        raise GpuFleetError(f"count must be a whole number from 1 to {MAX_CARDS}, not {count!r}")
     return GpuRequest(int(count), model=str(fields["model"]).strip())
 
 
@@ -51,8 +51,8 @@ def parse_gpu_request(typed: Any) -> GpuRequest:
         typed = typed.replace(",", " ").split()
     elif isinstance(typed, float):
         typed = [typed]
-    if not isinstance(typed, (list, tuple)) or not 1 <= len(typed) <= MOST_CARDS:
-        raise GpuFleetError(f"expected {_FORMS} (at most {MOST_CARDS}), not {str(typed)[:100]!r}")
+    if not isinstance(typed, (list, tuple)) or not 1 <= len(typed) <= MAX_CARDS:
+        raise GpuFleetError(f"expected {_FORMS} (at most {MAX_CARDS}), not {str(typed)[:100]!r}")
     addresses = [pci_address(address) for address in typed]
     if repeated := {address for address in addresses if addresses.count(address) > 1}:
         raise GpuFleetError(f"{', '.join(sorted(repeated))} is listed twice")

@@ -22,7 +22,7 @@ NVIDIA_QUERY = [
     "--query-gpu=pci.bus_id,uuid,memory.total,driver_version,mig.mode.current",
     "--format=csv,noheader,nounits",
 ]
-MOST_OUTPUT = 16 * 2**20
+MAX_OUTPUT_BYTES = 16 * 2**20
 _PLACEHOLDER = re.compile(r"|\[.*\]|n/a|not supported|insufficient permissions|unknown error", re.IGNORECASE)
 # PCI address: details
 Details = dict[str, dict[str, Any]]
@@ -110,7 +110,7 @@ def _run_abandonable(command: list[str], timeout: float) -> tuple[str, str | Non
             return "", f"timed out after {timeout:g} s and was stopped"
         output.seek(0)
         errors.seek(0)
-        printed, said = (file.read(MOST_OUTPUT).decode(errors="replace") for file in (output, errors))
+        printed, said = (file.read(MAX_OUTPUT_BYTES).decode(errors="replace") for file in (output, errors))
     return printed, f"ended with status {status}: {' '.join((said or printed).split())[:300]}" if status else None
 
 

@@ -10,7 +10,7 @@ from ..addresses import host_name
 from ..cluster.operators import original_csvs
 from ..kube.client import Cluster
 from ..kube.custom_resources import apply_changes
-from .nvidia.policy import plan_policy, refuse_misfits, refuse_reaching_left_out
+from .nvidia.policy import plan_policy, refuse_incompatible_drivers, refuse_reaching_left_out
 from .nvidia.release import Release
 from .nvidia.rollout import Rollout
 from .tenancy.operator_writes import guard_cluster_policy
@@ -20,13 +20,13 @@ def _release(cluster: Cluster, version: str | None, check_mode: bool) -> Release
     installed = Release.installed(original_csvs(cluster))
     if not version or version == installed.version:
         return installed
-    return Release.foreseen(version) if check_mode else replace(installed, version=version)
+    return Release.predicted(version) if check_mode else replace(installed, version=version)
 
 
 def ensure_policy(cluster: Cluster, params: Mapping[str, Any], check_mode: bool) -> dict[str, Any]:
     release = _release(cluster, params["operator_version"], check_mode)
     plan = plan_policy(cluster, params, release, check_mode)
-    warnings = refuse_misfits(plan, (host_name(entry["name"]) for entry in params["nodes"] or ()))
+    warnings = refuse_incompatible_drivers(plan, (host_name(entry["name"]) for entry in params["nodes"] or ()))
     guarded = guard_cluster_policy(cluster, plan.policy, {**params, "operator_version": release.version})
     changes = [guarded.change if change is plan.policy else change for change in plan.changes]
     # Check GitOps ownership first: the patch for the owner helps more than a request for consent.
@@ -44,7 +44,7 @@ def ensure_policy(cluster: Cluster, params: Mapping[str, Any], check_mode: bool)
     if check_mode:
         return {**result, "warnings": warnings}
     with rollout.nodes_emptied():
-        guarded.record(cluster, check_mode)
+        guarded.save_record(cluster, check_mode)
         apply_changes(cluster, changes, check_mode)
         warnings += rollout.finish(**result)
     return {**result, "warnings": warnings}

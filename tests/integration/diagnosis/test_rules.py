@@ -10,8 +10,8 @@ import pytest
 from lab import field_faults
 from lab.field_faults import FAULTS, GPU_NODE
 from lab.tampering import Tampering
-from plugins.module_utils.insight.diagnosis.snapshot import Scene
-from plugins.module_utils.insight.diagnosis.walk import RULES, walk
+from plugins.module_utils.insight.diagnosis.diagnose import RULES, run_rules
+from plugins.module_utils.insight.diagnosis.snapshot import Snapshot
 from plugins.module_utils.kube.client import Cluster
 from plugins.module_utils.kube.connection import Connection
 from tests.support.access import token_with
@@ -33,7 +33,7 @@ def cluster(openshift):
 
 
 def diagnose(cluster, node):
-    return walk(Scene(Cluster(Connection({"kubeconfig": str(cluster.kubeconfig)})), [node]))
+    return run_rules(Snapshot(Cluster(Connection({"kubeconfig": str(cluster.kubeconfig)})), [node]))
 
 
 def test_every_rule_has_a_fault_and_thirty_field_failures_are_caught():

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 from plugins.module_utils.insight.diagnosis.bundle import write_bundle
-from plugins.module_utils.insight.diagnosis.snapshot import Scene
+from plugins.module_utils.insight.diagnosis.snapshot import Snapshot
 from plugins.module_utils.kube.kinds import DAEMON_SET, NODE, POD
 from tests.unit.operators.fake_cluster import FakeCluster
 
@@ -26,7 +26,7 @@ def test_a_known_secret_goes_whole_where_a_pattern_would_take_only_its_start(tmp
     )
     cluster.connection = SimpleNamespace(authorization=lambda: None)
     cluster.text = lambda *_, **__: f"Status code: 403 with password={SECRET}"
-    result = write_bundle(Scene(cluster, ["gpu"]), str(tmp_path / "bundle.tar.gz"), check_mode=False)
+    result = write_bundle(Snapshot(cluster, ["gpu"]), str(tmp_path / "bundle.tar.gz"), check_mode=False)
     with tarfile.open(result["path"]) as tar:
         text = "".join(tar.extractfile(member).read().decode() for member in tar) + str(result)
     assert "Status code: 403 with password=[removed]" in text and "the-rest" not in text

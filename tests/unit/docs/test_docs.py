@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from lab.paths import CHECKOUT
-from plugins.module_utils.insight.diagnosis.walk import RULES
+from plugins.module_utils.insight.diagnosis.diagnose import RULES
 from plugins.plugin_utils import inventory
 from tests.support.recipes import resolved, write
 from tests.support.tasks import maps_in

@@ -10,7 +10,7 @@ from plugins.module_utils.cluster.machine_config.pausing import MARK
 from plugins.module_utils.cluster.machine_config.plan import make_plan
 from plugins.module_utils.cluster.machine_config.request import Options
 from plugins.module_utils.errors import GpuFleetError
-from plugins.module_utils.stack.entitlement import tasks
+from plugins.module_utils.stack.entitlement import operations
 from plugins.module_utils.stack.entitlement.certificate import blocks_in, parse_entitlement
 from plugins.module_utils.stack.entitlement.configs import PEM_PATHS, RHSM_PATH, plan_install, plan_removal
 from plugins.module_utils.stack.entitlement.toolkit import OS_BUILD, assess
@@ -78,11 +78,11 @@ def test_a_custom_pools_config_cannot_be_beaten_from_the_worker_pool():
 def test_the_old_configs_are_not_taken_from_a_gpu_node_that_stays_behind(monkeypatch):
     state = settled(*old_configs(), version=(4, 8, 17))
     state.nodes["w1"]["metadata"]["labels"]["nvidia.com/gpu.present"] = "true"
-    monkeypatch.setattr(tasks, "read_state", lambda cluster: state)
+    monkeypatch.setattr(operations, "read_state", lambda cluster: state)
 
     def plan(**more):
         given = {"content": PEM.decode(), "nodes": ["new"], "warn_days": 30, "drain_check": False, **more}
-        return tasks.cluster_entitlement(Mock(), defaultdict(lambda: None, given), check_mode=True)
+        return operations.cluster_entitlement(Mock(), defaultdict(lambda: None, given), check_mode=True)
 
     assert plan()["rebooted"] == ["new"]
     with pytest.raises(GpuFleetError, match="w1 is an existing node that needs the config too"):

@@ -4,7 +4,7 @@ from unittest.mock import Mock
 
 import pytest
 
-from plugins.module_utils.cluster.machine_config import following
+from plugins.module_utils.cluster.machine_config import watcher
 from plugins.module_utils.cluster.machine_config.ignition import File
 from plugins.module_utils.cluster.machine_config.pausing import MARK
 from plugins.module_utils.cluster.machine_config.plan import make_plan
@@ -21,7 +21,7 @@ def config(pool):
 
 
 def test_a_node_leaves_the_workers_before_they_start(monkeypatch):
-    monkeypatch.setattr(following, "wait_for", Mock())
+    monkeypatch.setattr(watcher, "wait_for", Mock())
     cluster, options = Mock(), Options(nodes=("w1",), consent=Consent(everywhere=True), drain_check=False)
     roll_out(cluster, settled(), [config("worker"), config("gpu")], options, check_mode=False)
     patches = [call.args[1:] for call in cluster.patch.call_args_list]
@@ -34,13 +34,15 @@ def test_a_node_leaves_the_workers_before_they_start(monkeypatch):
 
 @pytest.mark.parametrize("status", [401, 403])
 def test_refused_credentials_are_sat_out_only_while_the_control_plane_reboots(monkeypatch, status):
-    monkeypatch.setattr(following, "ASK_AGAIN_AFTER", 0)
+    monkeypatch.setattr(watcher, "ASK_AGAIN_AFTER", 0)
 
     def follow(pool, timeout):
-        monkeypatch.setattr(following, "wait_for", Mock(side_effect=[ApiError("refused", status), True]))
+        monkeypatch.setattr(watcher, "wait_for", Mock(side_effect=[ApiError("refused", status), True]))
         state = settled()
-        following.Follower(Mock(), state, make_plan(state, [config(pool)], Options()).active, timeout).until_updated()
-        return following.wait_for.call_count
+        watcher.RolloutWatcher(
+            Mock(), state, make_plan(state, [config(pool)], Options()).active, timeout
+        ).until_updated()
+        return watcher.wait_for.call_count
 
     assert follow("master", 600) == 2
     for pool, timeout in (("worker", 600), ("master", 0)):

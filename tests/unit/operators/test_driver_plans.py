@@ -13,7 +13,7 @@ from plugins.module_utils.stack import configure_nvidia
 from plugins.module_utils.stack.configure_nvidia import ensure_policy
 from plugins.module_utils.stack.nvidia import policy, rollout
 from plugins.module_utils.stack.nvidia.driver_classes import CLASS_LABEL
-from plugins.module_utils.stack.nvidia.driver_rules import DriverWish
+from plugins.module_utils.stack.nvidia.driver_rules import DriverOptions
 from plugins.module_utils.stack.nvidia.release import image_parts
 from plugins.module_utils.stack.sharing import plan as sharing_plan
 from plugins.module_utils.stack.sharing.rollout import share
@@ -156,7 +156,7 @@ def test_an_unknown_card_may_stay_within_its_branch_and_is_called_unknown():
 
 
 def test_an_operator_before_25_3_has_another_switch_for_open_modules():
-    assert DriverWish(kernel_module_type="open").settings({}, "24.9.2") == {"useOpenKernelModules": True}
+    assert DriverOptions(kernel_module_type="open").settings({}, "24.9.2") == {"useOpenKernelModules": True}
 
 
 def test_from_26_7_a_classs_own_upgrade_policy_counts():

@@ -17,8 +17,8 @@ from plugins.module_utils.kube.waiter import Pending
 from plugins.module_utils.stack.olm.extension import EXTENSION
 from plugins.module_utils.stack.olm.install_state import Failed, install_state
 from plugins.module_utils.stack.olm.operator import Operator
+from plugins.module_utils.stack.olm.options import InstallOptions
 from plugins.module_utils.stack.olm.stale_crd import clear_stale_versions
-from plugins.module_utils.stack.olm.wanted import Wanted
 from tests.unit.operators.fake_cluster import FakeCluster
 
 OLD, NEW, THINGS = "op.v1.0.0", "op.v2.0.0", "things.example.com"
@@ -60,7 +60,7 @@ def old_crd():
 
 
 def ensure(cluster, state="present", check=False, **options):
-    return Operator(cluster, Wanted("op", "a", 0, **options), check).ensure(state)
+    return Operator(cluster, InstallOptions("op", "a", 0, **options), check).ensure(state)
 
 
 def refusal(cluster, state="present", **options):

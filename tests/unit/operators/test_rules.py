@@ -11,7 +11,7 @@ from plugins.module_utils.stack.amd.allocatable import amd_state
 from plugins.module_utils.stack.nfd.instance import image_warnings, starting_point
 from plugins.module_utils.stack.nfd.rules import hides_nvidia
 from plugins.module_utils.stack.nvidia.driver_classes import read_classes
-from plugins.module_utils.stack.nvidia.driver_rules import DriverWish, misfits
+from plugins.module_utils.stack.nvidia.driver_rules import DriverOptions, incompatibilities
 from plugins.module_utils.stack.nvidia.driver_specs import DEFAULT_TOLERATION
 from plugins.module_utils.stack.nvidia.policy import keeping_default_toleration
 from plugins.module_utils.stack.olm.install_state import Failed, NeedsApproval, install_state
@@ -39,14 +39,14 @@ def card(name):
     ],
 )
 def test_which_driver_fits_which_card(model, driver, operator, cause):
-    found = list(misfits(card(model), driver, operator))
+    found = list(incompatibilities(card(model), driver, operator))
     assert [cause in text for text in found] == [True] if cause else found == []
 
 
 def test_a_pinned_version_never_goes_without_repository_and_image():
-    settings = DriverWish.read({"version": " 580.126.20"}).settings({"repository": "mirror.example.com/nvidia"})
+    settings = DriverOptions.read({"version": " 580.126.20"}).settings({"repository": "mirror.example.com/nvidia"})
     assert settings == {"version": "580.126.20", "repository": "mirror.example.com/nvidia", "image": "driver"}
-    assert DriverWish.read({"version": "", "image": None}).settings({}) == {}
+    assert DriverOptions.read({"version": "", "image": None}).settings({}) == {}
 
 
 @pytest.mark.parametrize(
@@ -55,7 +55,7 @@ def test_a_pinned_version_never_goes_without_repository_and_image():
 )
 def test_a_driver_that_cannot_be_is_refused(typed):
     with pytest.raises(GpuFleetError):
-        DriverWish.read(typed)
+        DriverOptions.read(typed)
 
 
 def test_a_first_toleration_does_not_displace_the_operators_own():

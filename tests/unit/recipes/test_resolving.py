@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from plugins.module_utils.errors import GpuFleetError
-from plugins.module_utils.stack.recipes.fleet import nvidia_settings
+from plugins.module_utils.stack.recipes.cluster_settings import nvidia_settings
 from plugins.module_utils.stack.recipes.tuning import tuning_configs
 from plugins.module_utils.stack.recipes.versions import satisfies
 from plugins.plugin_utils.recipe_files import SHIPPED, read_documents

@@ -6,8 +6,8 @@ from lab import toolkit
 from plugins.module_utils.errors import GpuFleetError
 from plugins.module_utils.kube.merging import merge
 from plugins.module_utils.stack.tenancy.audit import open_routes
-from plugins.module_utils.stack.tenancy.casualties import shows_gpu_use
 from plugins.module_utils.stack.tenancy.exposure import GpuHost, exposures
+from plugins.module_utils.stack.tenancy.impact import shows_gpu_use
 from plugins.module_utils.stack.tenancy.request import read_limits, read_quotas
 from plugins.module_utils.stack.tenancy.runtime import Runtime, env_settings
 from plugins.module_utils.stack.tenancy.usage import Usage

@@ -126,7 +126,7 @@ def plan_moves(
     return moves
 
 
-def objections_to_creating(
+def creation_refusals(
     name: str, pools: Collection[Object], nodes: Mapping[str, Object], options: Options
 ) -> Iterator[str]:
     """A new pool takes every node that already has its label. `pools` includes it."""

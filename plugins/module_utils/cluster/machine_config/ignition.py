@@ -14,7 +14,7 @@ from ...kube.objects import dig, labels_of, name_of
 from ..pools import ROLE, WORKER
 
 DEFAULT_MODE = 0o644
-LARGEST_UNPACKED = 16 << 20
+MAX_UNPACKED_BYTES = 16 << 20
 # From this release, the configs of the role `worker` are merged before all others.
 WORKER_FIRST = (4, 15)
 
@@ -49,7 +49,7 @@ def read_entry(entry: Object | None) -> File | None:
             content = unquote_to_bytes(text)
             content = base64.b64decode(content) if header.endswith(";base64") else content
         if dig(entry, "contents", "compression") == "gzip":
-            content = zlib.decompressobj(wbits=31).decompress(content, LARGEST_UNPACKED)
+            content = zlib.decompressobj(wbits=31).decompress(content, MAX_UNPACKED_BYTES)
     except (ValueError, zlib.error):
         content = source.encode()
     return File(posixpath.normpath(entry["path"]), content, dig(entry, "mode", default=DEFAULT_MODE))
@@ -91,6 +91,6 @@ def in_merge_order(configs: Iterable[Object], version: tuple[int, ...]) -> list[
     return sorted(configs, key=lambda c: (version >= WORKER_FIRST and labels_of(c).get(ROLE) != WORKER, name_of(c)))
 
 
-def winners(configs: Iterable[Object], version: tuple[int, ...]) -> dict[str, Object]:
+def config_by_path(configs: Iterable[Object], version: tuple[int, ...]) -> dict[str, Object]:
     """For each path, the config whose file reaches the nodes."""
     return {path: config for config in in_merge_order(configs, version) for path in entries_of(config)}

@@ -11,7 +11,7 @@ from ...kube.objects import name_of
 from ...wording import listing
 from ..pools import members_by_pool, note, sources, target_of
 from . import pausing
-from .ignition import entries_of, in_merge_order, kernel_arguments, read_entry, winners
+from .ignition import config_by_path, entries_of, in_merge_order, kernel_arguments, read_entry
 from .state import State, read_state
 
 
@@ -21,7 +21,9 @@ def _is_rendered(state: State, pool: Object) -> bool:
     if rendered is None or sources(pool, "spec") != set(map(name_of, selected)):
         return False
     marked, entries = pausing.paused_by_us_for(pool), entries_of(rendered)
-    ours = {path: config for path, config in winners(selected, state.version).items() if name_of(config) in marked}
+    ours = {
+        path: config for path, config in config_by_path(selected, state.version).items() if name_of(config) in marked
+    }
     arguments = {word for config in in_merge_order(selected, state.version) for word in kernel_arguments(config)}
     return arguments <= set(kernel_arguments(rendered)) and all(
         read_entry(entries.get(path)) == read_entry(entries_of(config)[path]) for path, config in ours.items()
@@ -44,7 +46,7 @@ def still_paused(pool: Object, held_back: list[str]) -> str:
     )
 
 
-def lift_harmless(cluster: Cluster, state: State, pools: list[Object], check_mode: bool) -> dict[str, Any]:
+def resume_safe_pools(cluster: Cluster, state: State, pools: list[Object], check_mode: bool) -> dict[str, Any]:
     """Resumes the pools that we paused, unless that would start an update on a node."""
     resumed, stuck = [], []
     for pool in filter(pausing.paused_by_us_for, pools):
@@ -61,7 +63,7 @@ def has_leftover_pause(cluster: Cluster) -> bool:
     return any(map(pausing.paused_by_us_for, cluster.items(MACHINE_CONFIG_POOL)))
 
 
-def lift_leftover_pauses(cluster: Cluster, check_mode: bool) -> dict[str, Any]:
+def resume_leftover_pauses(cluster: Cluster, check_mode: bool) -> dict[str, Any]:
     state = read_state(cluster)
-    result = lift_harmless(cluster, state, list(state.pools.values()), check_mode)
+    result = resume_safe_pools(cluster, state, list(state.pools.values()), check_mode)
     return {**result, "msg": " ".join(pool["reason"] for pool in result["stuck"])}

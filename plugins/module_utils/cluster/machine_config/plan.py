@@ -13,11 +13,11 @@ from .. import pools
 from ..pools import MASTER, WORKER, note, target_of
 from . import gpu_pool
 from .disruption import NONE, Content, disruption
-from .ignition import File, entries_of, in_merge_order, kernel_arguments, read_entry, winners
+from .ignition import File, config_by_path, entries_of, in_merge_order, kernel_arguments, read_entry
 from .pausing import is_paused, paused_by_us_for
 from .request import Config, Options
 from .state import State
-from .writes import Write, wanted_object, why_untouchable
+from .writes import Write, wanted_object, why_not_editable
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class PoolPlan:
         return name_of(self.pool)
 
     @property
-    def width(self) -> int:
+    def max_unavailable(self) -> int:
         return pools.max_unavailable(self.pool, len(self.actions))
 
     @property
@@ -69,7 +69,7 @@ class Plan:
     writes: list[Write] = field(default_factory=list)
     pools: list[PoolPlan] = field(default_factory=list)
     labels: dict[str, dict[str, str]] = field(default_factory=dict)  # by node, to move it into the GPU pool
-    newcomers: list[str] = field(default_factory=list)  # nodes that do not exist yet, and would then be updated
+    future_nodes: list[str] = field(default_factory=list)  # nodes that do not exist yet, and would then be updated
     refusals: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
@@ -101,7 +101,7 @@ class _Planner:
                 self.after.configs[config.name] = wanted
             if wanted is not live:
                 self.plan.writes.append(Write(config.name, live, wanted))
-        self.plan.refusals += filter(None, map(why_untouchable, self.plan.writes))
+        self.plan.refusals += filter(None, map(why_not_editable, self.plan.writes))
 
     def _pool_for(self, config: Config) -> Object:
         if config.pool not in self.after.pools:
@@ -121,7 +121,7 @@ class _Planner:
     def plan_moves(self, also_needed_on: Collection[str]) -> None:
         missing = [name for name in self.options.nodes if name not in self.before.nodes]
         aimed_at = {config.pool for config in self.present}
-        self.plan.newcomers = missing if WORKER in aimed_at and self.plan.writes else []
+        self.plan.future_nodes = missing if WORKER in aimed_at and self.plan.writes else []
         custom = aimed_at - {MASTER, WORKER}
         if len(custom) == 1 or self.gpu_pool in custom:
             pool = self.after.pools[self.gpu_pool if self.gpu_pool in custom else custom.pop()]
@@ -129,10 +129,10 @@ class _Planner:
                 pool, self.after.pools.values(), self.before.nodes, self.options, also_needed_on
             )
             self.plan.labels = moves.labels
-            self.plan.newcomers = missing
+            self.plan.future_nodes = missing
             self.plan.refusals += moves.refusals
             if name_of(pool) not in self.before.pools:
-                self.plan.refusals += gpu_pool.objections_to_creating(
+                self.plan.refusals += gpu_pool.creation_refusals(
                     name_of(pool), self.after.pools.values(), self.before.nodes, self.options
                 )
             self.plan.warnings += moves.left_out
@@ -175,7 +175,7 @@ class _Planner:
     def _outcome(self, pool: Object, old: dict[str, Object], new: dict[str, Object]) -> tuple[Goal, Content]:
         """Predicts the pool's next rendered config from the current one, merging only what this change touches."""
         selected, concerned = self.after.configs_of(pool), [*old.values(), *new.values()]
-        winner = winners(selected, self.before.version)
+        winner = config_by_path(selected, self.before.version)
         self._check_overrides(pool, new, winner)
         entries = {path: entries_of(winner.get(path)).get(path) for config in concerned for path in entries_of(config)}
         files = {path: read_entry(entry) for path, entry in entries.items()}
@@ -201,8 +201,8 @@ class _Planner:
         for config in (config for config in self.present if config.name in selected):
             for file in config.files:
                 if read_entry(entries_of(winner[file.path])[file.path]) != file:
-                    rival = name_of(winner[file.path])
-                    told = f"In the pool {name_of(pool)}, {rival} overrides {file.path} of {config.name}."
+                    other = name_of(winner[file.path])
+                    told = f"In the pool {name_of(pool)}, {other} overrides {file.path} of {config.name}."
                     if config.pool == name_of(pool):
                         self.plan.refusals.append(f"{told} Take a name that sorts after it, or remove that config.")
                     else:
@@ -223,10 +223,10 @@ class _Planner:
                 f"The pool {name} is degraded ({listing(said)}). Repair it; see `oc describe mcp {name}`"
             )
         if waiting := pools.idle_unavailable(members):
-            effect = "stalled" if len(waiting) >= planned.width else "unable to finish"
+            effect = "stalled" if len(waiting) >= planned.max_unavailable else "unable to finish"
             problems["stalled"] = (
                 f"The pool {name} is {effect}: {listing(waiting)}, which counts against its maxUnavailable of "
-                f"{planned.width}, and the operator waits for such a node. Uncordon or repair it"
+                f"{planned.max_unavailable}, and the operator waits for such a node. Uncordon or repair it"
             )
         for kind, problem in problems.items():
             if kind not in self.options.allow:

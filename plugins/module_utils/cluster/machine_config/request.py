@@ -39,7 +39,7 @@ CONFIG_OPTIONS = {
     "state": {"type": "str", "choices": ["present", "absent"]},
 }
 # etcd stores 1.5 MiB at most, and a pool's rendered config holds all its files in base64.
-MOST_BYTES = 700_000
+MAX_BYTES = 700_000
 # Octal modes typed without their leading 0, which make no sense as decimal numbers.
 _FORGOTTEN_ZERO = {400, 440, 444, 500}
 
@@ -123,7 +123,7 @@ def _file(given: Mapping[str, Any]) -> File:
     return File(path, given["content"].encode("utf-8", "surrogateescape"), _mode(given["mode"], path))
 
 
-def _refuse_twins(names: Iterable[str], what: str) -> None:
+def _refuse_duplicates(names: Iterable[str], what: str) -> None:
     if twins := [name for name, count in Counter(names).items() if count > 1]:
         raise GpuFleetError(f"{what} {twins[0]} is given twice.")
 
@@ -139,15 +139,15 @@ def read_configs(given: Sequence[Mapping[str, Any]], state: str) -> list[Config]
         )
         for config in given
     ]
-    _refuse_twins((config.name for config in configs), "The MachineConfig")
+    _refuse_duplicates((config.name for config in configs), "The MachineConfig")
     for config in configs:
         if not config.name or config.name.startswith("rendered-"):
             raise GpuFleetError(f"A MachineConfig needs a name of its own, not {config.name!r}.")
-        _refuse_twins((file.path for file in config.files), f"In {config.name}, the file")
+        _refuse_duplicates((file.path for file in config.files), f"In {config.name}, the file")
     return configs
 
 
 def refuse_oversize(configs: Iterable[Config]) -> None:
     size = sum(len(file.content) for config in configs if config.present for file in config.files)
-    if size > MOST_BYTES:
-        raise GpuFleetError(f"The files have {size} bytes; a pool's rendered config has room for about {MOST_BYTES}.")
+    if size > MAX_BYTES:
+        raise GpuFleetError(f"The files have {size} bytes; a pool's rendered config has room for about {MAX_BYTES}.")

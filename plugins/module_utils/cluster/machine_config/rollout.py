@@ -18,13 +18,13 @@ from ..drain import forecast as drains
 from ..drain.request import forecast_plans
 from ..pools import WORKER, note
 from . import pausing
-from .bystanders import bystander_refusals
 from .disruption import NONE, REBOOT
-from .following import Follower, RenderFailure
-from .leftover_pauses import lift_harmless
+from .leftover_pauses import resume_safe_pools
+from .other_nodes import other_node_refusals
 from .plan import Plan, PoolPlan, make_plan
 from .request import Config, Options, refuse_oversize
 from .state import State
+from .watcher import RenderFailure, RolloutWatcher
 from .writes import Write, outline
 
 # The default limit, in seconds: a base, and more for each turn of reboots.
@@ -33,7 +33,7 @@ BASE_TIMEOUT, TIMEOUT_PER_TURN = 600, 1200
 
 def _forecast(cluster: Cluster, state: State, plan: Plan) -> list[drains.NodeForecast]:
     lanes = [
-        drains.Lane([name for name, action in pool.actions.items() if action != NONE], pool.width)
+        drains.Lane([name for name, action in pool.actions.items() if action != NONE], pool.max_unavailable)
         for pool in plan.active
         if not pool.stays_paused and not state.single_node
     ]
@@ -55,7 +55,7 @@ def _pool_data(pool: PoolPlan) -> dict[str, Any]:
         "name": pool.name,
         "created": pool.is_new,
         "paused": pool.stays_paused,
-        "max_unavailable": pool.width,
+        "max_unavailable": pool.max_unavailable,
         "joining": pool.joining,
         "nodes": [{"name": name, "action": action} for name, action in pool.actions.items()],
     }
@@ -112,7 +112,7 @@ def _write(cluster: Cluster, write: Write) -> Write:
     return Write(write.name, made, write.before)
 
 
-def _change(cluster: Cluster, plan: Plan, state: State, names: Sequence[str], follower: Follower) -> None:
+def _change(cluster: Cluster, plan: Plan, state: State, names: Sequence[str], watcher: RolloutWatcher) -> None:
     """Brings every pool to its final rendered config before any of its nodes starts, so that each reboots once."""
     paused = [pool for pool in plan.active if pausing.paused_by_us_for(pool.pool)]
     undo: list[Write] = []
@@ -128,7 +128,7 @@ def _change(cluster: Cluster, plan: Plan, state: State, names: Sequence[str], fo
         for pool in plan.active:
             if pool.is_new:
                 cluster.create_if_absent(MACHINE_CONFIG_POOL, pool.pool)
-        follower.until_rendered()
+        watcher.until_rendered()
     except (RenderFailure, ApiError) as failure:
         for write in undo:
             _write(cluster, write)
@@ -142,12 +142,10 @@ def _change(cluster: Cluster, plan: Plan, state: State, names: Sequence[str], fo
 
 
 def _timeout(plan: Plan, options: Options) -> float:
-    turns = (math.ceil(sum(action != NONE for action in pool.actions.values()) / pool.width) for pool in plan.active)
-    return (
-        BASE_TIMEOUT + TIMEOUT_PER_TURN * max(turns, default=0)
-        if options.wait_timeout is None
-        else options.wait_timeout
-    )
+    if options.wait_timeout is not None:
+        return options.wait_timeout
+    turns = (sum(action != NONE for action in pool.actions.values()) / pool.max_unavailable for pool in plan.active)
+    return BASE_TIMEOUT + TIMEOUT_PER_TURN * math.ceil(max(turns, default=0))
 
 
 def _rebooted(expected: Collection[str], plan: Plan, before: dict[str, Object], after: dict[str, Object]) -> list[str]:
@@ -162,7 +160,7 @@ def _rebooted(expected: Collection[str], plan: Plan, before: dict[str, Object], 
 
 def _refuse(cluster: Cluster, state: State, plan: Plan, refusals: list[str], check_mode: bool) -> tuple[str, bool]:
     """Returns the message and `changed`: even a refused run resumes a pool that we paused, if that is safe."""
-    pauses = lift_harmless(cluster, state, [pool.pool for pool in plan.pools], check_mode)
+    pauses = resume_safe_pools(cluster, state, [pool.pool for pool in plan.pools], check_mode)
     state_now = "is still paused, until a real run" if check_mode else "is resumed"
     notes = [f"The pool {name}, which an interrupted run had paused, {state_now}." for name in pauses["resumed"]]
     notes += [pool["reason"] for pool in pauses["stuck"]]
@@ -202,19 +200,20 @@ def roll_out(
     }
     # A rollout that is already under way cannot be stopped, and its budgets are expected to be used up.
     drain_refusals = _drain_refusals(forecasts, options) if plan.writes or plan.labels else []
-    if refusals := [*plan.refusals, *bystander_refusals(moving, options), *drain_refusals]:
+    if refusals := [*plan.refusals, *other_node_refusals(moving, options), *drain_refusals]:
         message, changed = _refuse(cluster, state, plan, refusals, check_mode)
         raise GpuFleetError(message, **{**result, "changed": changed})
     result |= {"diff": _diff(plan), "warnings": plan.warnings + waiting}
     if check_mode:
-        return result | {"changed": result["changed"] or bool(plan.newcomers), "rebooted": expected + plan.newcomers}
+        changed = result["changed"] or bool(plan.future_nodes)
+        return result | {"changed": changed, "rebooted": expected + plan.future_nodes}
     if not (plan.active or plan.writes):
         return result
-    follower = Follower(cluster, state, plan.active, _timeout(plan, options))
+    watcher = RolloutWatcher(cluster, state, plan.active, _timeout(plan, options))
     try:
         result["backups"] = [_back_up(cluster, w.before) for w in plan.writes if w.before and not is_ours(w.before)]
-        _change(cluster, plan, state, [config.name for config in configs], follower)
-        nodes = follower.until_updated()
+        _change(cluster, plan, state, [config.name for config in configs], watcher)
+        nodes = watcher.until_updated()
     except GpuFleetError as error:
         raise GpuFleetError(str(error), **result) from None
     return result | {"rebooted": _rebooted(expected, plan, state.nodes, nodes)}

@@ -61,7 +61,7 @@ def wanted_object(
     return wanted
 
 
-def why_untouchable(write: Write) -> str:
+def why_not_editable(write: Write) -> str:
     if write.before is None:
         return ""
     if f"{PREFIX}generated-by-controller-version" in annotations_of(write.before):

@@ -17,8 +17,8 @@ from ...kube import kinds
 from ...kube.client import ApiError
 from ...kube.kinds import Object
 from ...kube.objects import containers_of, name_of
-from .snapshot import Scene, is_fatal
-from .walk import walk
+from .diagnose import run_rules
+from .snapshot import Snapshot, is_fatal
 
 FORMAT = 1
 FOLDER = "gpufleet-bundle/"
@@ -29,12 +29,12 @@ IN_STACK = (
 )
 
 
-def _read_objects(scene: Scene) -> tuple[dict[str, list[Object]], list[str]]:
+def _read_objects(snapshot: Snapshot) -> tuple[dict[str, list[Object]], list[str]]:
     """By their kind's plural, and the errors for the kinds that could not be read."""
-    objects, unread = {"nodes": scene.nodes}, []
+    objects, unread = {"nodes": snapshot.nodes}, []
     for kind in (*WHOLE, *IN_STACK):
         try:
-            objects[kind.plural] = scene.all(kind) if kind in WHOLE else scene.in_stack(kind)
+            objects[kind.plural] = snapshot.all(kind) if kind in WHOLE else snapshot.in_stack(kind)
         except ApiError as error:
             if is_fatal(error):
                 raise
@@ -42,27 +42,27 @@ def _read_objects(scene: Scene) -> tuple[dict[str, list[Object]], list[str]]:
     return objects, unread
 
 
-def _files(scene: Scene, objects: Mapping[str, list[Object]], findings: Object) -> Iterator[tuple[str, str]]:
+def _files(snapshot: Snapshot, objects: Mapping[str, list[Object]], findings: Object) -> Iterator[tuple[str, str]]:
     yield "findings.json", json.dumps({"format": FORMAT, **findings}, indent=2)
     for name, items in objects.items():
-        yield f"objects/{name}.json", json.dumps(scene.redactor.data(items), indent=2)
+        yield f"objects/{name}.json", json.dumps(snapshot.redactor.data(items), indent=2)
     for pod in objects.get(kinds.POD.plural, ()):
         is_operator = not any(owner["kind"] == "DaemonSet" for owner in pod["metadata"].get("ownerReferences", ()))
-        for container in containers_of(pod) if is_operator or pod["spec"].get("nodeName") in scene.names else ():
-            if log := scene.log(pod, container["name"]):
+        for container in containers_of(pod) if is_operator or pod["spec"].get("nodeName") in snapshot.names else ():
+            if log := snapshot.log(pod, container["name"]):
                 yield f"logs/{pod['metadata']['namespace']}/{name_of(pod)}/{container['name']}.log", log
 
 
-def write_bundle(scene: Scene, destination: str, check_mode: bool) -> dict[str, Any]:
+def write_bundle(snapshot: Snapshot, destination: str, check_mode: bool) -> dict[str, Any]:
     path = Path(destination).absolute()
     if path.exists() and not (path.is_file() and _is_bundle(path)):
         raise GpuFleetError(f"{path} exists and is no support bundle, so it is not replaced. Name a new .tar.gz file.")
-    objects, unread = _read_objects(scene)
+    objects, unread = _read_objects(snapshot)
     # Before the diagnosis, which reads logs that may repeat these objects' secrets.
-    scene.redactor.study(list(objects.values()))
-    diagnosis, archive = walk(scene), io.BytesIO()
+    snapshot.redactor.study(list(objects.values()))
+    diagnosis, archive = run_rules(snapshot), io.BytesIO()
     with tarfile.open(fileobj=archive, mode="w:gz") as tar:
-        for name, text in _files(scene, objects, {**diagnosis, "unread": unread}):
+        for name, text in _files(snapshot, objects, {**diagnosis, "unread": unread}):
             entry, data = tarfile.TarInfo(f"{FOLDER}{name}"), text.encode()
             entry.size, entry.mtime = len(data), int(time.time())
             tar.addfile(entry, io.BytesIO(data))

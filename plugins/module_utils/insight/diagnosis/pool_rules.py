@@ -9,57 +9,57 @@ from ...cluster.drain.request import forecast_plans
 from ...cluster.pools import MASTER, ROLE, WORKER, is_degraded, note, pools_selecting, selects_config
 from ...kube.kinds import MACHINE_CONFIG_POOL
 from ...kube.objects import dig, is_cordoned, name_of, true_condition
-from .rule import WARNING, Sign, rule
-from .snapshot import Scene
+from .rule import WARNING, Symptom, rule
+from .snapshot import Snapshot
 
 LINK = "machine-config"
 
 
 @rule(LINK, "Heal what spends the budget, and the operator goes on by itself. Never delete or edit the budget.")
-def drain_blocked(scene: Scene) -> Iterator[Sign]:
+def drain_blocked(snapshot: Snapshot) -> Iterator[Symptom]:
     stuck = {
         name: note(node, "reason")
-        for name, node in scene.site.nodes.items()
+        for name, node in snapshot.stack.nodes.items()
         if "failed to drain" in note(node, "reason")
     }
     plans = [Plan([Lane([name])], nodes_return=True) for name in stuck]
-    for forecast in forecast_plans(scene.cluster, list(scene.site.nodes.values()), plans):
+    for forecast in forecast_plans(snapshot.cluster, list(snapshot.stack.nodes.values()), plans):
         causes = [blocker.message for blocker in forecast.blockers]
-        yield Sign(f"Node {forecast.name}", " ".join([*causes[:3], stuck[forecast.name]]))
-    for pool in () if stuck else scene.all(MACHINE_CONFIG_POOL):
+        yield Symptom(f"Node {forecast.name}", " ".join([*causes[:3], stuck[forecast.name]]))
+    for pool in () if stuck else snapshot.all(MACHINE_CONFIG_POOL):
         if "failed to drain" in (said := dig(true_condition(pool, "NodeDegraded"), "message", default="")):
-            yield Sign(f"MachineConfigPool {name_of(pool)}", said)
+            yield Symptom(f"MachineConfigPool {name_of(pool)}", said)
 
 
 @rule(LINK, "Leave the node one custom role at most, and none on a control-plane node.")
-def node_in_two_pools(scene: Scene) -> Iterator[Sign]:
-    pools = scene.all(MACHINE_CONFIG_POOL)
-    for node in scene.nodes:
+def node_in_two_pools(snapshot: Snapshot) -> Iterator[Symptom]:
+    pools = snapshot.all(MACHINE_CONFIG_POOL)
+    for node in snapshot.nodes:
         custom = pools_selecting(node, [pool for pool in pools if name_of(pool) not in (MASTER, WORKER)])
         if len(names := sorted({*custom, *pools_selecting(node, pools)} - {WORKER})) > 1:
-            yield Sign.on(node, f"the pools {' and '.join(names)} both select it")
+            yield Symptom.on(node, f"the pools {' and '.join(names)} both select it")
 
 
 @rule(LINK, "Have its machineConfigSelector take both `worker` and its own role.")
-def pool_lacks_worker_configs(scene: Scene) -> Iterator[Sign]:
-    for pool in scene.all(MACHINE_CONFIG_POOL):
+def pool_lacks_worker_configs(snapshot: Snapshot) -> Iterator[Symptom]:
+    for pool in snapshot.all(MACHINE_CONFIG_POOL):
         if name_of(pool) != MASTER and not selects_config(pool, {ROLE: WORKER}):
-            for node in (node for node in scene.nodes if name_of(pool) in pools_selecting(node, [pool])):
-                yield Sign(
+            for node in (node for node in snapshot.nodes if name_of(pool) in pools_selecting(node, [pool])):
+                yield Symptom(
                     f"MachineConfigPool {name_of(pool)}", "it does not select the workers' configs", name_of(node)
                 )
 
 
-@rule(LINK, "Read the log of the node's machine-config-daemon pod.", vague=True)
-def node_degraded(scene: Scene) -> Iterator[Sign]:
-    for node in filter(is_degraded, scene.nodes):
-        yield Sign.on(node, f"{note(node, 'state')}: {note(node, 'reason')}")
+@rule(LINK, "Read the log of the node's machine-config-daemon pod.", is_fallback=True)
+def node_degraded(snapshot: Snapshot) -> Iterator[Symptom]:
+    for node in filter(is_degraded, snapshot.nodes):
+        yield Symptom.on(node, f"{note(node, 'state')}: {note(node, 'reason')}")
 
 
 @rule(LINK, "When it may take pods: `oc adm uncordon NODE`.", WARNING)
-def node_cordoned(scene: Scene) -> Iterator[Sign]:
-    for node in (node for node in scene.nodes if is_cordoned(node)):
-        yield Sign.on(node, "it is cordoned")
+def node_cordoned(snapshot: Snapshot) -> Iterator[Symptom]:
+    for node in (node for node in snapshot.nodes if is_cordoned(node)):
+        yield Symptom.on(node, "it is cordoned")
 
 
 RULES = (drain_blocked, node_in_two_pools, pool_lacks_worker_configs, node_degraded, node_cordoned)

@@ -9,13 +9,13 @@ from typing import Callable, NamedTuple
 
 from ...kube.kinds import Object
 from ...kube.objects import full_name, name_of
-from .snapshot import Scene
+from .snapshot import Snapshot
 
 LINKS = ("join", "machine-config", "operators", "labels", "scheduling", "driver", "runtime", "allocatable", "tenancy")
 ERROR, WARNING = "error", "warning"
 
 
-class Sign(NamedTuple):
+class Symptom(NamedTuple):
     """`node` is None if it concerns every node or, with a `vendor`, every node with that vendor's cards."""
 
     object: str
@@ -24,12 +24,12 @@ class Sign(NamedTuple):
     vendor: str | None = None
 
     @classmethod
-    def on(cls, node: Object, evidence: str) -> Sign:
+    def on(cls, node: Object, evidence: str) -> Symptom:
         """A symptom of one node."""
         return cls(f"Node {name_of(node)}", evidence, name_of(node))
 
 
-Look = Callable[[Scene], Iterable[Sign]]
+Detector = Callable[[Snapshot], Iterable[Symptom]]
 
 
 @dataclass(frozen=True)
@@ -39,22 +39,22 @@ class Rule:
     id: str
     link: str
     remedy: str
-    look: Look
+    detect: Detector
     severity: str = ERROR
-    vague: bool = False
+    is_fallback: bool = False
 
 
-def rule(link: str, remedy: str, severity: str = ERROR, vague: bool = False) -> Callable[[Look], Rule]:
-    return lambda look: Rule(look.__name__.replace("_", "-"), link, remedy, look, severity, vague)
+def rule(link: str, remedy: str, severity: str = ERROR, is_fallback: bool = False) -> Callable[[Detector], Rule]:
+    return lambda detect: Rule(detect.__name__.replace("_", "-"), link, remedy, detect, severity, is_fallback)
 
 
-def saying(name: str, link: str, pattern: str, remedy: str) -> Rule:
+def log_rule(name: str, link: str, pattern: str, remedy: str) -> Rule:
     """A rule that matches the status or the log of a failing pod of the GPU stack."""
     expression = re.compile(pattern, re.IGNORECASE)
 
-    def look(scene: Scene) -> Iterator[Sign]:
-        for pod in scene.troubled_pods:
-            if line := next((line for line in scene.words_of(pod) if expression.search(line)), None):
-                yield Sign(f"Pod {full_name(pod)}", line.strip(), pod["spec"].get("nodeName"))
+    def detect(snapshot: Snapshot) -> Iterator[Symptom]:
+        for pod in snapshot.failing_pods:
+            if line := next((line for line in snapshot.messages_of(pod) if expression.search(line)), None):
+                yield Symptom(f"Pod {full_name(pod)}", line.strip(), pod["spec"].get("nodeName"))
 
-    return Rule(name, link, remedy, look)
+    return Rule(name, link, remedy, detect)

@@ -15,10 +15,10 @@ from ...kube.objects import containers_of, dig, full_name, is_ready, name_of
 from ...kube.pod_state import read_log
 from ...kube.redaction import Redactor
 from ...stack.nvidia.labels import opts_out
-from ...stack.tenancy.site import Site, serves_vms
+from ...stack.tenancy.gpu_stack import GpuStack, serves_vms
 
 # Longer lines are cut, so that the rules' patterns stay fast.
-LONGEST_LINE = 2000
+MAX_LINE_LENGTH = 2000
 SHARED_NAMESPACE, STACK_PREFIXES = "openshift-operators", ("nfd", "nvidia", "gpu-", "amd", "kmm")
 
 
@@ -34,42 +34,42 @@ def _container_statuses(pod: Object) -> list[Object]:
     ]
 
 
-class Scene:
+class Snapshot:
     def __init__(self, cluster: Cluster, names: Sequence[str], catalogue: Catalogue = SHIPPED_MODELS) -> None:
         """Without names, it covers all nodes that show a GPU."""
-        self.cluster, self.site, self.catalogue = cluster, Site.read(cluster), catalogue
-        self.names = list(names or filter(self._should_offer_gpus, self.site.nodes))
-        self.nodes = [self.site.nodes[name] for name in self.names if name in self.site.nodes]
+        self.cluster, self.stack, self.catalogue = cluster, GpuStack.read(cluster), catalogue
+        self.names = list(names or filter(self._should_offer_gpus, self.stack.nodes))
+        self.nodes = [self.stack.nodes[name] for name in self.names if name in self.stack.nodes]
         self.unread_logs: dict[str, str] = {}
         self._lists: dict[tuple[Kind, str | None], list[Object]] = {}
         self._logs: dict[tuple[str, str], str] = {}
 
     def _should_offer_gpus(self, name: str) -> bool:
-        node = self.site.nodes[name]
-        shows_gpu = name in self.site.vendors or possible_gpu_labels(node, is_expected=False, catalogue=self.catalogue)
+        node = self.stack.nodes[name]
+        shows_gpu = name in self.stack.vendors or possible_gpu_labels(node, is_expected=False, catalogue=self.catalogue)
         return bool(shows_gpu) and not (serves_vms(node) or opts_out(node))
 
     def all(self, kind: Kind, namespace: str | None = None) -> list[Object]:
         if kind == CSV:
-            return [csv for csv in self.site.csvs if namespace in (None, csv["metadata"]["namespace"])]
+            return [csv for csv in self.stack.csvs if namespace in (None, csv["metadata"]["namespace"])]
         if (kind, namespace) not in self._lists:
             self._lists[kind, namespace] = list(self.cluster.items(kind, namespace))
         return self._lists[kind, namespace]
 
     def in_stack(self, kind: Kind) -> list[Object]:
-        return [item for namespace in sorted(self.site.stack_namespaces) for item in self.all(kind, namespace)]
+        return [item for namespace in sorted(self.stack.namespaces) for item in self.all(kind, namespace)]
 
     def nodes_of(self, vendor: str) -> list[Object]:
-        return [node for node in self.nodes if self.site.vendors.get(name_of(node)) == vendor]
+        return [node for node in self.nodes if self.stack.vendors.get(name_of(node)) == vendor]
 
     def offers_no_gpu(self, node: str) -> bool:
-        return node not in self.site.nodes or not read_gpu_node(self.site.nodes[node]).allocatable
+        return node not in self.stack.nodes or not read_gpu_node(self.stack.nodes[node]).allocatable
 
     @cached_property
     def redactor(self) -> Redactor:
         """Known secrets are collected first, or a pattern could remove half of one and leave the rest."""
         redactor = Redactor([(self.cluster.connection.authorization() or "").rpartition(" ")[2]])
-        redactor.study(self.site.policy)
+        redactor.study(self.stack.policy)
         try:
             redactor.study(self.in_stack(POD))
         except ApiError as error:
@@ -85,14 +85,14 @@ class Scene:
             for node in self.nodes
             for pod in self.cluster.items(POD, fieldSelector=f"spec.nodeName={name_of(node)}")
         )
-        return [pod for pod in pods if pod["metadata"]["namespace"] not in self.site.stack_namespaces]
+        return [pod for pod in pods if pod["metadata"]["namespace"] not in self.stack.namespaces]
 
     @cached_property
-    def troubled_pods(self) -> list[Object]:
+    def failing_pods(self) -> list[Object]:
         own = (pod for pod in self.in_stack(POD) if pod["spec"].get("nodeName") in self.names)
-        return [pod for pod in own if self._is_troubled(pod)]
+        return [pod for pod in own if self._is_failing(pod)]
 
-    def _is_troubled(self, pod: Object) -> bool:
+    def _is_failing(self, pod: Object) -> bool:
         phase, containers = dig(pod, "status", "phase"), dig(pod, "status", "containerStatuses", default=())
         if is_ready(pod) or phase == "Succeeded" or (containers and all(status.get("ready") for status in containers)):
             return False
@@ -120,7 +120,7 @@ class Scene:
             self._logs[key] = "\n".join(map(self.redactor.text, dict.fromkeys(parts)))
         return self._logs[key]
 
-    def words_of(self, pod: Object) -> Iterator[str]:
+    def messages_of(self, pod: Object) -> Iterator[str]:
         """The messages in its status, then its unready containers' logs, the latest lines first."""
         unready = [status for status in _container_statuses(pod) if not status.get("ready")]
         images = {c["name"]: c.get("image", "") for c in containers_of(pod)}
@@ -130,6 +130,6 @@ class Scene:
         for state, image in states:
             said = ": ".join(filter(None, (state.get("reason"), state.get("message"))))
             said += f" ({image})" if "Image" in state.get("reason", "") and image not in said else ""
-            yield from (line[:LONGEST_LINE] for line in self.redactor.text(said).splitlines())
+            yield from (line[:MAX_LINE_LENGTH] for line in self.redactor.text(said).splitlines())
         for name in [status["name"] for status in unready] or [c["name"] for c in pod["spec"]["containers"]]:
-            yield from (line[:LONGEST_LINE] for line in reversed(self.log(pod, name).splitlines()))
+            yield from (line[:MAX_LINE_LENGTH] for line in reversed(self.log(pod, name).splitlines()))

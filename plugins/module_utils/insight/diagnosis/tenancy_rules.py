@@ -8,50 +8,51 @@ from ...kube.objects import dig, full_name, is_platform, name_of
 from ...kube.pod_state import trouble_of
 from ...stack.tenancy.audit import gpu_hosts
 from ...stack.tenancy.exposure import BY_VARIABLE, GpuHost, exposures
-from .rule import WARNING, Sign, rule
-from .snapshot import Scene
+from .rule import WARNING, Symptom, rule
+from .snapshot import Snapshot
 
 SHOWN = 5
 
 
 @rule("tenancy", "Run site.yml with the tag gpu_tenancy and gpu_tenancy_mode=protect.", WARNING)
-def gpu_without_request(scene: Scene) -> Iterator[Sign]:
-    hosts = gpu_hosts(scene.cluster, scene.site, None)
-    for name in (name for name in scene.names if name in hosts):
+def gpu_without_request(snapshot: Snapshot) -> Iterator[Symptom]:
+    hosts = gpu_hosts(snapshot.cluster, snapshot.stack, None)
+    for name in (name for name in snapshot.names if name in hosts):
         own = (
             p
-            for p in scene.tenant_pods
+            for p in snapshot.tenant_pods
             if p["spec"]["nodeName"] == name and not is_platform(p["metadata"]["namespace"])
         )
         pods = [full_name(pod) for pod in own if any(e.route in BY_VARIABLE for e in exposures(pod, hosts[name]))]
         if pods:
-            yield Sign(f"Node {name}", f"{len(pods)} pods could use GPUs unasked: {', '.join(pods[:SHOWN])}", name)
+            yield Symptom(f"Node {name}", f"{len(pods)} pods could use GPUs unasked: {', '.join(pods[:SHOWN])}", name)
 
 
 @rule("tenancy", "Run site.yml with the tag gpu_tenancy and gpu_tenancy_mode=protect, which corrects the mix.")
-def guard_settings_mixed_up(scene: Scene) -> Iterator[Sign]:
-    if (policy := scene.site.policy) and scene.site.runtime.managed and not scene.site.runtime.serves_requests:
-        yield Sign(f"ClusterPolicy {name_of(policy)}", scene.site.runtime.problems()[-1], vendor="nvidia")
+def guard_settings_mixed_up(snapshot: Snapshot) -> Iterator[Symptom]:
+    policy, runtime = snapshot.stack.policy, snapshot.stack.runtime
+    if policy and runtime.managed and not runtime.serves_requests:
+        yield Symptom(f"ClusterPolicy {name_of(policy)}", runtime.problems()[-1], vendor="nvidia")
 
 
 @rule("tenancy", "Have the pod request its GPU, or set NVIDIA_VISIBLE_DEVICES=void in it.", WARNING)
-def guard_stops_pod(scene: Scene) -> Iterator[Sign]:
+def guard_stops_pod(snapshot: Snapshot) -> Iterator[Symptom]:
     """The toolkit silently ignores the variable, and the pod's program then finds no GPU."""
-    runtime = scene.site.runtime
-    for pod in scene.tenant_pods if runtime.managed and not runtime.accepts_variable else ():
+    runtime = snapshot.stack.runtime
+    for pod in snapshot.tenant_pods if runtime.managed and not runtime.accepts_variable else ():
         if (trouble := trouble_of(pod)) and trouble.reason == "CrashLoopBackOff":
             unguarded = exposures(pod, GpuHost(0, runtime.unguarded()))
             for found in (
                 each for each in unguarded if each.route == "variable" and each.container == trouble.container
             ):
                 evidence = f"{trouble}; the guard ignores its variable: {found.reason}"
-                yield Sign(f"Pod {full_name(pod)}", evidence, pod["spec"]["nodeName"])
+                yield Symptom(f"Pod {full_name(pod)}", evidence, pod["spec"]["nodeName"])
 
 
 @rule("allocatable", "A card has failed. Read the device plugin's log on that node, then delete these pods.", WARNING)
-def gpu_pods_rejected(scene: Scene) -> Iterator[Sign]:
-    for pod in (pod for pod in scene.tenant_pods if dig(pod, "status", "reason") == "UnexpectedAdmissionError"):
-        yield Sign(f"Pod {full_name(pod)}", str(trouble_of(pod)), pod["spec"]["nodeName"])
+def gpu_pods_rejected(snapshot: Snapshot) -> Iterator[Symptom]:
+    for pod in (pod for pod in snapshot.tenant_pods if dig(pod, "status", "reason") == "UnexpectedAdmissionError"):
+        yield Symptom(f"Pod {full_name(pod)}", str(trouble_of(pod)), pod["spec"]["nodeName"])
 
 
 RULES = (gpu_pods_rejected, gpu_without_request, guard_settings_mixed_up, guard_stops_pod)

@@ -11,7 +11,7 @@ from ...kube.kinds import NAMESPACE, POD, RESOURCE_QUOTA, Object
 from ...kube.objects import dig, full_name, is_platform, labels_of, name_of
 from ...kube.waiter import Pending, WaitTimeout, wait_for
 from ..tenancy import admission
-from ..tenancy.site import Site
+from ..tenancy.gpu_stack import GpuStack
 
 ENFORCED_LEVEL = "pod-security.kubernetes.io/enforce"
 LABEL_SYNCER = "pod-security-admission-label-synchronization-controller"
@@ -47,7 +47,7 @@ def refuse_by_guard(cluster: Cluster, namespace: str, daemon_sets: Sequence[Obje
     policy = admission.LivePolicy.read(cluster)
     if is_platform(namespace) or policy.mode != "deny" or policy.exempts(namespace, cluster.get(NAMESPACE, namespace)):
         return
-    runtime_classes = Site.read(cluster).runtime.runtime_classes
+    runtime_classes = GpuStack.read(cluster).runtime.runtime_classes
     for item in daemon_sets:
         if refusal := admission.refusal_of(item["spec"]["template"], runtime_classes, policy.taint):
             raise GpuFleetError(

@@ -11,7 +11,7 @@ from ...kube.pod_state import trouble_of
 from ...kube.waiter import Pending
 from .manifests import KIND_LABEL, REVISION
 
-HOPELESS = ("InvalidImageName", "ImagePullBackOff")
+FATAL_REASONS = ("InvalidImageName", "ImagePullBackOff")
 CRASHES_TO_GIVE_UP = 3
 
 
@@ -42,7 +42,7 @@ def _lagging(daemon_set: Object, pods: Sequence[Object], nodes_up: set[str]) -> 
             lagging.append(f"{name_of(pod)} on {_node_of(pod)} is yet to be replaced{held_up}")
         elif not is_ready(pod):
             trouble = trouble_of(pod)
-            if trouble and (trouble.reason in HOPELESS or trouble.restarts >= CRASHES_TO_GIVE_UP):
+            if trouble and (trouble.reason in FATAL_REASONS or trouble.restarts >= CRASHES_TO_GIVE_UP):
                 raise GpuFleetError(
                     f"The agent {full_name(pod)} on {_node_of(pod)} does not start: {trouble}. "
                     f"See `oc describe pod {name_of(pod)} {where}`."

@@ -179,7 +179,7 @@ def _undo_if_refused(cluster: Cluster, change: Change) -> None:
 
 def apply_plan(cluster: Cluster, plan: Plan, check_mode: bool) -> dict[str, Any]:
     change = plan.write.change
-    plan.write.record(cluster, check_mode)
+    plan.write.save_record(cluster, check_mode)
     result = apply_changes(cluster, plan.changes, check_mode)
     was_accepted = true_condition(change.item, "Ready") and dig(change.item, "status", "observedGeneration")
     if was_accepted and change.is_needed and not check_mode:

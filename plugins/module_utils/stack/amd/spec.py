@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from ...cluster.operators import AMD_OPERATOR, gpu_stack, original_csvs
+from ...cluster.operators import AMD_OPERATOR, gpu_operators, original_csvs
 from ...kube.client import Cluster
 from ...kube.kinds import Object
 from ...kube.objects import dig, labels_of, name_of
@@ -35,7 +35,7 @@ def runs_upgrades(spec: Object) -> bool:
 
 def has_plugin_switch(cluster: Cluster) -> bool:
     """An operator that is still to be installed counts as a recent one."""
-    install = gpu_stack(original_csvs(cluster)).get(AMD_OPERATOR)
+    install = gpu_operators(original_csvs(cluster)).get(AMD_OPERATOR)
     return install is None or numbers_of(install.version) >= FIRST_WITH_PLUGIN_SWITCH
 
 

@@ -15,8 +15,8 @@ from ...kube.kinds import DEVICE_CONFIG, NODE, Object
 from ...kube.node_wait import node_results
 from ...kube.objects import name_of
 from ..olm.operator import find_subscription
+from ..olm.options import operator_version
 from ..olm.upgrade import channel_with, installed_csv, subscription_change, upgrade_operator
-from ..olm.wanted import operator_version
 from .allocatable import UNDER_WAY, wait_until_allocatable
 from .device_config import apply_plan, blacklisted_on_all_workers, plan_device_config, plugin_section
 from .spec import builds_driver, module_status, selected_nodes

@@ -10,11 +10,11 @@ from ...cluster.machine_config import gpu_pool
 from ...cluster.machine_config.ignition import (
     WORKER_FIRST,
     File,
+    config_by_path,
     entries_of,
     files_of,
     kernel_arguments,
     other_parts,
-    winners,
 )
 from ...cluster.machine_config.pausing import paused_by_us_for
 from ...cluster.machine_config.request import Config
@@ -93,17 +93,17 @@ def plan_removal(state: State, remove_old: bool) -> Change:
     return change
 
 
-def _winning_name(state: State, pool: str, own: Object | None, rivals: list[Object]) -> str:
+def _overriding_name(state: State, pool: str, own: Object | None, conflicting: list[Object]) -> str:
     """A name that sorts after the conflicting configs, so that this config overrides them."""
     if state.version >= WORKER_FIRST:
-        custom = [rival for rival in rivals if labels_of(rival).get(ROLE) != WORKER]
+        custom = [other for other in conflicting if labels_of(other).get(ROLE) != WORKER]
         if pool == WORKER and custom:
             raise GpuFleetError(
                 f"{name_of(custom[0])} writes the entitlement for a custom pool, where it always overrides a worker "
                 "config. Remove it with remove_old (in the role: entitlement_remove_old), or aim at that pool."
             )
-        rivals = rivals if pool == WORKER else custom
-    last = max(map(name_of, rivals), default="")
+        conflicting = conflicting if pool == WORKER else custom
+    last = max(map(name_of, conflicting), default="")
     names = [*([name_of(own)] if own else []), f"99-{pool}-gpufleet-entitlement", f"{last}-gpufleet-{pool}"]
     return next(name for name in names if name > last)
 
@@ -124,28 +124,28 @@ def plan_install(state: State, entitlement: Entitlement, pool_name: str, remove_
     reached = [pool, *(other for other in state.pools.values() if selects_config(other, labels))]
     found = [c for c in entitlement_configs(state) if any(selects_config(p, labels_of(c)) for p in reached)]
     own = [config for config in found if is_ours(config) and labels.items() <= labels_of(config).items()]
-    change, rivals = Change(), []
+    change, conflicting = Change(), []
     for config in (config for config in found if config not in own):
         # Our earlier config for a custom pool would override the new worker config there.
         obsolete = is_ours(config) and pool_name == WORKER
         if not ((remove_old or obsolete) and change.remove(config)):
             change.superseded.append(name_of(config))
-            rivals += [config] if entries_of(config).keys() & set(PEM_PATHS) else []
+            conflicting += [config] if entries_of(config).keys() & set(PEM_PATHS) else []
             if strays := set(entitlement_paths(config)) - set(PEM_PATHS):
                 change.warnings.append(f"{name_of(config)} also puts {min(strays)} on the nodes, which dnf may use.")
-    name = _winning_name(state, pool_name, own[-1] if own else None, rivals)
+    name = _overriding_name(state, pool_name, own[-1] if own else None, conflicting)
     change.configs += [Config(name_of(config), present=False) for config in own if name_of(config) != name]
 
     selected = state.configs_of(pool)
     paths = (*PEM_PATHS, RHSM_PATH)
-    in_place = {path: files_of(c)[path] for path, c in winners(selected, state.version).items() if path in paths}
+    in_place = {path: files_of(c)[path] for path, c in config_by_path(selected, state.version).items() if path in paths}
     leaving = {name, *(config.name for config in change.configs)}
     rhsm_is_provided = any(RHSM_PATH in entries_of(config) and name_of(config) not in leaving for config in selected)
     change.configs.insert(0, Config(name, pool_name, _files(entitlement, in_place, rhsm_is_provided)))
     return change
 
 
-def losing_theirs(state: State, change: Change, names: Collection[str]) -> list[str]:
+def nodes_losing_entitlement(state: State, change: Change, names: Collection[str]) -> list[str]:
     """The nodes whose pool would lose all its entitlement configs."""
     removed = {config.name for config in change.configs if not config.present}
     bare = set()

@@ -23,7 +23,7 @@ SOURCE_OPTIONS: dict[str, dict[str, Any]] = {
     "warn_days": {"type": "int", "default": 30},
 }
 CLUSTER_SECRET = ("etc-pki-entitlement", "openshift-config-managed")
-MOST_BYTES = 32 << 20
+MAX_BYTES = 32 << 20
 # In the order of preference.
 EXPORT_FOLDERS = ("entitlement_certificates", "content_access_certificates")
 
@@ -31,11 +31,11 @@ EXPORT_FOLDERS = ("entitlement_certificates", "content_access_certificates")
 def _read(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
-            data = file.read(MOST_BYTES + 1)
+            data = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise GpuFleetError(f"Cannot read the entitlement {path} on the controller: {error.strerror}.") from None
-    if len(data) > MOST_BYTES:
-        raise GpuFleetError(f"{path} is larger than {MOST_BYTES >> 20} MiB, so it is no entitlement.")
+    if len(data) > MAX_BYTES:
+        raise GpuFleetError(f"{path} is larger than {MAX_BYTES >> 20} MiB, so it is no entitlement.")
     return data
 
 
@@ -43,11 +43,8 @@ def _members(data: bytes, depth: int = 2) -> Iterator[tuple[PurePosixPath, bytes
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         named = {PurePosixPath(entry.filename.replace("\\", "/").lower()): entry for entry in archive.infolist()}
         wanted = {p: e for p, e in named.items() if p.suffix in (".pem", ".zip") and not p.name.startswith("._")}
-        if (
-            sum(entry.file_size for entry in wanted.values()) > MOST_BYTES
-            or sum(p.suffix == ".zip" for p in wanted) > 2
-        ):
-            raise zipfile.BadZipFile(f"it unpacks to more than {MOST_BYTES >> 20} MiB or holds many archives")
+        if sum(entry.file_size for entry in wanted.values()) > MAX_BYTES or sum(p.suffix == ".zip" for p in wanted) > 2:
+            raise zipfile.BadZipFile(f"it unpacks to more than {MAX_BYTES >> 20} MiB or holds many archives")
         for path, entry in sorted(wanted.items(), key=lambda item: item[0]):
             if path.suffix == ".pem":
                 yield path, archive.read(entry)

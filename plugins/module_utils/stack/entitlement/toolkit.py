@@ -42,21 +42,21 @@ def assess(version: tuple[int, ...], stream: Object | None, nodes: Iterable[Obje
             False, f"{release} is older than 4.9.9, the first release whose Driver Toolkit NVIDIA relies on."
         )
     tags = toolkit_tags(stream)
-    look = "see `oc -n openshift describe imagestream driver-toolkit`"
+    hint = "see `oc -n openshift describe imagestream driver-toolkit`"
     if not tags:
-        return Toolkit(False, f"The image stream openshift/driver-toolkit is missing or names no image; {look}.")
+        return Toolkit(False, f"The image stream openshift/driver-toolkit is missing or names no image; {hint}.")
     for node in nodes:
         build = labels_of(node).get(OS_BUILD)
         if build and build not in tags and (name_of(node) in named or builds_nvidia_driver(node)):
             return Toolkit(
                 False,
                 f"The Driver Toolkit has no tag {build} for the OS of {name_of(node)}, only {', '.join(sorted(tags))}. "
-                f"Finish that node's update; {look}.",
+                f"Finish that node's update; {hint}.",
             )
     imported = {tag["tag"] for tag in dig(stream, "status", "tags", default=()) if tag.get("items")}
     warning = (
         f"The image stream openshift/driver-toolkit has not imported {', '.join(sorted(tags - imported))}. "
-        f"The driver builds all the same if the nodes can pull that image; {look}."
+        f"The driver builds all the same if the nodes can pull that image; {hint}."
     )
     reason = f"The Driver Toolkit of {release} builds the driver, so no entitlement is needed."
     return Toolkit(True, reason, warning if tags - imported else "")

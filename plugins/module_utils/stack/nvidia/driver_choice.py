@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from ...errors import GpuFleetError
 from ...kube.kinds import Object
 from ...kube.objects import dig
-from .driver_rules import NVIDIA_REPOSITORY, DriverWish, default_branch
+from .driver_rules import NVIDIA_REPOSITORY, DriverOptions, default_branch
 from .driver_specs import Driver, pin_of
 from .release import Release
 
 
 @dataclass(frozen=True)
-class Chooser:
+class DriverChooser:
     """`upgrade_to` is empty except in an upgrade. `running` is the branch of each digest that a node has loaded."""
 
     release: Release
@@ -30,29 +30,29 @@ class Chooser:
             return default_branch(self.upgrade_to) > max_branch
         return self.branch_of(driver.version) > max_branch
 
-    def _follows(self, pin: Object, wish: DriverWish) -> bool:
+    def _follows(self, pin: Object, options: DriverOptions) -> bool:
         """Whether an upgrade replaces this pin. From 26.7 the operator needs a tag suffix that older tags lack."""
         if not self.upgrade_to:
             return False
         if pin["version"].startswith("sha256:"):
-            return pin.get("repository") in (wish.repository, self.release.default("DRIVER").get("repository"))
-        return bool(wish.max_branch and self.release.rolls_each_class and pin.get("repository") == NVIDIA_REPOSITORY)
+            return pin.get("repository") in (options.repository, self.release.default("DRIVER").get("repository"))
+        return bool(options.max_branch and self.release.rolls_each_class and pin.get("repository") == NVIDIA_REPOSITORY)
 
-    def driver_settings(self, wish: DriverWish, present: Driver, is_new: bool, site_pin: str = "") -> Object:
+    def driver_settings(self, options: DriverOptions, present: Driver, is_new: bool, site_pin: str = "") -> Object:
         """`site_pin` is the ClusterPolicy's own version, which a class that inherited it keeps."""
-        settings, pin = wish.settings(present.spec, self.release.version), pin_of(present.spec)
-        if wish.version or present.spec.get("usePrecompiled"):
+        settings, pin = options.settings(present.spec, self.release.version), pin_of(present.spec)
+        if options.version or present.spec.get("usePrecompiled"):
             return settings
-        is_too_new = bool(wish.max_branch) and self.exceeds(present, wish.max_branch)
+        is_too_new = bool(options.max_branch) and self.exceeds(present, options.max_branch)
         if pin:
-            may_follow = wish.max_branch or (present.resource and pin["version"] != site_pin)
-            moves = is_too_new or (may_follow and self._follows(pin, wish))
+            may_follow = options.max_branch or (present.resource and pin["version"] != site_pin)
+            moves = is_too_new or (may_follow and self._follows(pin, options))
         else:
-            moves = is_too_new or bool(present.resource or (is_new and wish.max_branch))
-        shipped = self.release.driver(wish.max_branch) if moves else {}
+            moves = is_too_new or bool(present.resource or (is_new and options.max_branch))
+        shipped = self.release.driver(options.max_branch) if moves else {}
         if is_too_new and not shipped:
             raise GpuFleetError(
-                f"GPU Operator {self.release.version} names no driver of branch {wish.max_branch} or older. "
+                f"GPU Operator {self.release.version} names no driver of branch {options.max_branch} or older. "
                 "Name a version with nvidia_operator_driver_version or nvidia_operator_driver_classes."
             )
         return {**shipped, **settings}

@@ -15,8 +15,8 @@ from ...kube.custom_resources import Change, plan_change
 from ...kube.kinds import NVIDIA_DRIVER, Object
 from ...kube.merging import merge, merge_patch, overlay, without_unknown_keys
 from ...kube.objects import dig, lasting_taints, name_of
-from .driver_choice import Chooser
-from .driver_rules import DriverWish
+from .driver_choice import DriverChooser
+from .driver_rules import DriverOptions
 from .driver_specs import DEFAULT_TOLERATION, IMAGE_KEYS, Driver, pin_of, shared_driver
 from .nodes import DriverNode
 
@@ -27,13 +27,14 @@ CLASS_LABEL, DEFAULT_CLASS = "gpufleet.openshift/driver-class", "default"
 class DriverClass:
     name: str
     cards: Sequence[Model]
-    wish: DriverWish
+    options: DriverOptions
     spec: Object
 
     @property
     def is_only_a_limit(self) -> bool:
         """Whether the class only limits the branch. Its nodes then keep a driver that is within the limit."""
-        return bool(self.wish.max_branch) and self.wish == DriverWish(max_branch=self.wish.max_branch) and not self.spec
+        limit = self.options.max_branch
+        return bool(limit) and self.options == DriverOptions(max_branch=limit) and not self.spec
 
 
 def read_classes(entries: Iterable[Mapping[str, Any]], catalogue: Catalogue) -> list[DriverClass]:
@@ -48,7 +49,7 @@ def read_classes(entries: Iterable[Mapping[str, Any]], catalogue: Catalogue) -> 
         for other in classes:
             if shared := [card.name for card in cards if card in other.cards]:
                 raise GpuFleetError(f"The driver classes {other.name} and {name} both have the {shared[0]}.")
-        classes.append(DriverClass(name, cards, DriverWish.read(entry), entry.get("spec") or {}))
+        classes.append(DriverClass(name, cards, DriverOptions.read(entry), entry.get("spec") or {}))
     return classes
 
 
@@ -65,7 +66,7 @@ class ClassPlanner:
     """`policy` is the ClusterPolicy's change, and `resources` are the NVIDIADrivers that exist."""
 
     def __init__(
-        self, chooser: Chooser, policy: Change, resources: Sequence[Object], nodes: Sequence[DriverNode]
+        self, chooser: DriverChooser, policy: Change, resources: Sequence[Object], nodes: Sequence[DriverNode]
     ) -> None:
         if foreign := [name_of(item) for item in resources if not class_selected_by(item)]:
             raise GpuFleetError(
@@ -90,13 +91,13 @@ class ClassPlanner:
             return next(filter(None, alike), DEFAULT_CLASS)
         if present and wanted and wanted.is_only_a_limit and node.is_working and not self._chooser.upgrade_to:
             driver = Driver(present, self._live[present]["spec"])
-            return wanted.name if self._chooser.exceeds(driver, wanted.wish.max_branch) else present
+            return wanted.name if self._chooser.exceeds(driver, wanted.options.max_branch) else present
         return wanted.name if wanted else DEFAULT_CLASS
 
-    def all_classes(self, classes: Sequence[DriverClass], wish: DriverWish) -> list[DriverClass]:
+    def all_classes(self, classes: Sequence[DriverClass], options: DriverOptions) -> list[DriverClass]:
         """Adds the default class and, if the run names no classes, those that exist."""
-        kept = [] if classes else [DriverClass(name, (), DriverWish(), {}) for name in self._live]
-        return [*classes, *(c for c in kept if c.name != DEFAULT_CLASS), DriverClass(DEFAULT_CLASS, (), wish, {})]
+        kept = [] if classes else [DriverClass(name, (), DriverOptions(), {}) for name in self._live]
+        return [*classes, *(c for c in kept if c.name != DEFAULT_CLASS), DriverClass(DEFAULT_CLASS, (), options, {})]
 
     def _inherited(self, policy: Object, schema: Object) -> Object:
         spec = shared_driver(policy)
@@ -111,7 +112,9 @@ class ClassPlanner:
         source = next((name for name in sources if self._in_use and name in self._live), None)
         return pin_of(self._live[source]["spec"]) if source else pin
 
-    def _carried(self, entry: DriverClass, members: Sequence[DriverNode], schema: Object, pin: Object) -> Object:
+    def _settings_from_policy(
+        self, entry: DriverClass, members: Sequence[DriverNode], schema: Object, pin: Object
+    ) -> Object:
         """A new class inherits all the ClusterPolicy's driver settings, and an existing one only those that change."""
         before, after = (self._inherited(spec, schema) for spec in (self._policy.before, self._policy.after))
         unpinned = {key: value for key, value in after.items() if key not in IMAGE_KEYS}
@@ -126,7 +129,7 @@ class ClassPlanner:
         if any(tolerates(shared, taint) and not tolerates(own, taint) for taint in taints):
             lacking["tolerations"] = shared
         changed = merge_patch(before, after) if self._policy.exists else {}
-        if entry.wish.max_branch or not pin:
+        if entry.options.max_branch or not pin:
             changed = {key: value for key, value in changed.items() if key not in IMAGE_KEYS}
         return dict(overlay(lacking, changed))
 
@@ -143,10 +146,10 @@ class ClassPlanner:
         start = {**example, "metadata": {"name": name}}
         # The example's digest is used only if the operator has no default image.
         blank = dict.fromkeys(IMAGE_KEYS) if self._chooser.release.default("DRIVER") else {}
-        settings = overlay(self._carried(entry, members, schema, pin), entry.spec)
+        settings = overlay(self._settings_from_policy(entry, members, schema, pin), entry.spec)
         present = Driver(name, merge(live["spec"] if live else merge(example.get("spec"), blank), settings))
         site_pin = entry.spec.get("version") or dig(self._policy.after, "driver", "version", default="")
-        settings = overlay(settings, self._chooser.driver_settings(entry.wish, present, not live, site_pin))
+        settings = overlay(settings, self._chooser.driver_settings(entry.options, present, not live, site_pin))
         named = overlay(dig(self._policy.after, "gdrcopy", default={}), entry.spec.get("gdrcopy") or {})
         settings = overlay(settings, self._chooser.gdrcopy_settings(present.spec, named))
         return plan_change(NVIDIA_DRIVER, schema, live, start, {**settings, "nodeSelector": {CLASS_LABEL: entry.name}})

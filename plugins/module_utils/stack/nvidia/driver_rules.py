@@ -29,7 +29,7 @@ DRIVER_OPTIONS: dict[str, Any] = {
 
 
 @dataclass(frozen=True)
-class DriverWish:
+class DriverOptions:
     """What the user has set. Empty is unset."""
 
     version: str = ""
@@ -39,20 +39,20 @@ class DriverWish:
     max_branch: int = 0
 
     @classmethod
-    def read(cls, typed: Mapping[str, Any] | None) -> DriverWish:
+    def read(cls, typed: Mapping[str, Any] | None) -> DriverOptions:
         text = {key: str((typed or {}).get(key) or "").strip() for key in DRIVER_OPTIONS}
         branch = text.pop("max_branch").upper().removeprefix("R")
         if not re.fullmatch(r"([0-9]{3,4})?", branch):
             raise GpuFleetError(f"The driver's max_branch must be like 580, not {branch!r}.")
         text["kernel_module_type"] = text["kernel_module_type"].lower()
-        wish = cls(**text, max_branch=int(branch or 0))
-        if wish.version and not re.fullmatch(r"\d{3,4}(\.\d+\.\d+)?|sha256:[0-9a-f]{64}", wish.version):
-            raise GpuFleetError(f"The driver's version must be like '580.126.20' or a digest, not {wish.version!r}.")
-        if wish.kernel_module_type not in ("", *MODULE_TYPES):
-            raise GpuFleetError(f"The kernel module type is one of {MODULE_TYPES}, not {wish.kernel_module_type!r}.")
-        if wish.kernel_module_type == "auto" and _is_below(version_numbers(wish.version), FIRST_WITH_AUTO):
-            raise GpuFleetError(f"The kernel module type auto needs driver 570.86.15 or later, not {wish.version}.")
-        return wish
+        options = cls(**text, max_branch=int(branch or 0))
+        if options.version and not re.fullmatch(r"\d{3,4}(\.\d+\.\d+)?|sha256:[0-9a-f]{64}", options.version):
+            raise GpuFleetError(f"The driver's version must be like '580.126.20' or a digest, not {options.version!r}.")
+        if options.kernel_module_type not in ("", *MODULE_TYPES):
+            raise GpuFleetError(f"The kernel module type is one of {MODULE_TYPES}, not {options.kernel_module_type!r}.")
+        if options.kernel_module_type == "auto" and _is_below(version_numbers(options.version), FIRST_WITH_AUTO):
+            raise GpuFleetError(f"The kernel module type auto needs driver 570.86.15 or later, not {options.version}.")
+        return options
 
     def settings(self, live: Object, operator_version: str = "") -> Object:
         """Under OLM the repository and the image have no defaults, so a version never goes without them."""
@@ -90,7 +90,7 @@ def incomplete_image(driver: Object) -> bool:
     return any(given) and not all(given) and "/" not in driver.get("image", "")
 
 
-def misfits(card: Model, driver: Object, operator_version: str) -> Iterator[str]:
+def incompatibilities(card: Model, driver: Object, operator_version: str) -> Iterator[str]:
     """`driver` is the ClusterPolicy's section, or an NVIDIADriver's spec."""
     pinned, module_type = str(driver.get("version") or ""), driver.get("kernelModuleType")
     version = version_numbers(pinned or str(default_branch(operator_version) or ""))

@@ -24,7 +24,7 @@ def controller_kind(pod: Object) -> str | None:
     return next((owner["kind"] for owner in owners if owner.get("controller")), None)
 
 
-def losses(pod: Object, allowed: Object | None = None) -> list[str]:
+def drain_obstacles(pod: Object, allowed: Object | None = None) -> list[str]:
     """Why `oc adm drain` would refuse this pod. `allowed` has an upgrade policy's `force` and `deleteEmptyDir`."""
     volumes = [volume["name"] for volume in dig(pod, "spec", "volumes", default=()) if "emptyDir" in volume]
     found = {
@@ -42,7 +42,7 @@ def eviction_refusals(
         where = f"{full_name(pod)} on {pod['spec']['nodeName']}"
         if controller_kind(pod) == "DaemonSet":
             yield f"{where} uses a GPU, and its DaemonSet would bring it back. Take it off the node first."
-        elif not has_consent and (lost := losses(pod, allowed)):
+        elif not has_consent and (lost := drain_obstacles(pod, allowed)):
             yield (
                 f"{where} {' and '.join(lost)}, so evicting it loses work for good. Wait for its end, or consent for "
                 f"that node with force_eviction (in the role: {role}_force_eviction)."
@@ -73,9 +73,11 @@ class _PlannedEvictor(Evictor):
     def _round(self, name: str, pods: list[Object]) -> NodeState:
         leaving = pods if name in self._whole_nodes else list(filter(gpu_requests, pods))
         # This pod started after the plan was made.
-        late = [pod for pod in leaving if must_leave(pod) and losses(pod) and name not in self._forced]
+        late = [pod for pod in leaving if must_leave(pod) and drain_obstacles(pod) and name not in self._forced]
         if late:
-            return Outcome(False, f"{full_name(late[0])} on {name} {' and '.join(losses(late[0]))}. Run this again.")
+            return Outcome(
+                False, f"{full_name(late[0])} on {name} {' and '.join(drain_obstacles(late[0]))}. Run this again."
+            )
         return super()._round(name, leaving)
 
 

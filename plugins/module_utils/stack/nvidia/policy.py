@@ -16,9 +16,9 @@ from ...kube.kinds import CLUSTER_POLICY, NVIDIA_DRIVER, SUBSCRIPTION, Object
 from ...kube.merging import merge, overlay
 from ...kube.objects import dig, name_of
 from ...kube.version import numbers_of
-from .driver_choice import Chooser
+from .driver_choice import DriverChooser
 from .driver_classes import CLASS_LABEL, ClassPlanner, DriverClass, class_for, class_selected_by, read_classes
-from .driver_rules import DRIVER_OPTIONS, LAST_BRANCH, DriverWish, misfits
+from .driver_rules import DRIVER_OPTIONS, LAST_BRANCH, DriverOptions, incompatibilities
 from .driver_specs import (
     DEFAULT_TOLERATION,
     IMAGE_KEYS,
@@ -60,7 +60,7 @@ class Plan:
     nodes: list[DriverNode]
     before: dict[str, Driver]  # by node; missing where the operator installs none
     after: dict[str, Driver]
-    chooser: Chooser
+    chooser: DriverChooser
     namespace: str
 
     def changes_driver(self, node: str) -> bool:
@@ -83,24 +83,26 @@ def _with_driver(policy: Change, settings: Object) -> Change:
     return replace(policy, settings=overlay(policy.settings, {"driver": settings})) if settings else policy
 
 
-def _still_shared(policy: Change, classes: Sequence[DriverClass], chooser: Chooser) -> bool:
+def _still_shared(policy: Change, classes: Sequence[DriverClass], chooser: DriverChooser) -> bool:
     """Classes that only limit the branch are not needed while the ClusterPolicy's driver is within their limits."""
     shared = Driver("", shared_driver(policy.after))
 
     def suits(entry: DriverClass) -> bool:
-        limit = entry.wish.max_branch
-        has_its_settings = entry.wish == DriverWish(max_branch=limit) and merge(shared.spec, entry.spec) == shared.spec
+        limit = entry.options.max_branch
+        has_its_spec = merge(shared.spec, entry.spec) == shared.spec
+        has_its_settings = has_its_spec and entry.options == DriverOptions(max_branch=limit)
         return has_its_settings and not (limit and chooser.exceeds(shared, limit))
 
     is_shared = policy.exists and not dig(policy.after, "driver", "useNvidiaDriverCRD")
-    return is_shared and any(entry.wish.max_branch for entry in classes) and all(map(suits, classes))
+    return is_shared and any(entry.options.max_branch for entry in classes) and all(map(suits, classes))
 
 
-def _telling_the_plugin(policy: Change, classes: Iterable[Change], release: Release) -> Change:
+def _with_gdrcopy_variable(policy: Change, classes: Iterable[Change], release: Release) -> Change:
     """In these releases the device plugin needs a variable to expose GDRCopy. Later ones detect the module."""
-    is_deaf = (25, 10) <= numbers_of(release.version) < (26, 3, 3) and not dig(policy.after, "gdrcopy", "enabled")
+    is_affected = (25, 10) <= numbers_of(release.version) < (26, 3, 3)
+    needs_variable = is_affected and not dig(policy.after, "gdrcopy", "enabled")
     named = [entry["name"] for entry in dig(policy.after, "devicePlugin", "env", default=())]
-    if not is_deaf or "GDRCOPY_ENABLED" in named or not any(dig(c.after, "gdrcopy", "enabled") for c in classes):
+    if not needs_variable or "GDRCOPY_ENABLED" in named or not any(dig(c.after, "gdrcopy", "enabled") for c in classes):
         return policy
     told = {"devicePlugin": {"env": [{"name": "GDRCOPY_ENABLED", "value": "true"}]}}
     return replace(policy, settings=overlay(policy.settings, told))
@@ -110,23 +112,23 @@ def _is_pinned_for_old_cards(policy: Change, classes: Sequence[DriverClass], nod
     """Whether every working node has a branch limit, which explains the pin. Other cards then need not keep it."""
     own = [class_for(node, classes) for node in nodes if node.is_working]
     is_named = dig(policy.settings, "driver", "version") or dig(policy.before, "driver", "useNvidiaDriverCRD")
-    return bool(own) and all(entry and entry.wish.max_branch for entry in own) and not is_named
+    return bool(own) and all(entry and entry.options.max_branch for entry in own) and not is_named
 
 
 def plan_policy(
     cluster: Cluster, params: Mapping[str, Any], release: Release, check_mode: bool, upgrade_to: str = ""
 ) -> Plan:
-    examples, wish = params["examples"] or {}, DriverWish.read(params["driver"])
+    examples, options = params["examples"] or {}, DriverOptions.read(params["driver"])
     catalogue, namespace = Catalogue(params.get("catalogue")), namespace_of(cluster, GPU_OPERATOR)
     classes = read_classes(params["driver_classes"] or (), catalogue)
     nodes = driver_nodes(cluster, params["nodes"] or (), catalogue, namespace)
-    chooser = Chooser(release, upgrade_to, running_branches(nodes))
+    chooser = DriverChooser(release, upgrade_to, running_branches(nodes))
     live, resources = oldest(cluster.items(CLUSTER_POLICY)), list(cluster.items(NVIDIA_DRIVER))
     example, schema = examples.get("ClusterPolicy") or {}, schema_of(cluster, CLUSTER_POLICY, check_mode)
     settings = keeping_default_toleration(params["spec"] or {}, live or example)
     policy = plan_change(CLUSTER_POLICY, schema, live, example, settings)
     if _still_shared(policy, classes, chooser):
-        classes, wish = [], replace(wish, max_branch=min(filter(None, (c.wish.max_branch for c in classes))))
+        classes, options = [], replace(options, max_branch=min(filter(None, (c.options.max_branch for c in classes))))
     by_resource = dig(policy.after, "driver", "useNvidiaDriverCRD")
     changes, membership = [], {}
     if classes or (by_resource and resources and all(map(class_selected_by, resources))):
@@ -134,16 +136,17 @@ def plan_policy(
         membership = {node.name: planner.class_of(node, classes) for node in nodes}
         class_schema, start = schema_of(cluster, NVIDIA_DRIVER, check_mode), examples.get("NVIDIADriver") or {}
         pin, drops_pin = pin_of(policy.after.get("driver") or {}), _is_pinned_for_old_cards(policy, classes, nodes)
-        for entry in planner.all_classes(classes, wish):
+        for entry in planner.all_classes(classes, options):
             members = [node for node in nodes if membership[node.name] == entry.name]
-            own_pin = {} if drops_pin and not entry.wish.max_branch else pin
+            own_pin = {} if drops_pin and not entry.options.max_branch else pin
             changes.append(planner.change(entry, members, class_schema, start, own_pin))
         unpinned = dict.fromkeys(IMAGE_KEYS) if drops_pin else {}
-        policy = _telling_the_plugin(_with_driver(policy, {"useNvidiaDriverCRD": True, **unpinned}), changes, release)
+        policy = _with_driver(policy, {"useNvidiaDriverCRD": True, **unpinned})
+        policy = _with_gdrcopy_variable(policy, changes, release)
     elif not by_resource:
         present = Driver("", shared_driver(policy.after))
-        policy = _with_driver(policy, chooser.driver_settings(wish, present, is_new=not live))
-    elif wish != DriverWish():
+        policy = _with_driver(policy, chooser.driver_settings(options, present, is_new=not live))
+    elif options != DriverOptions():
         raise GpuFleetError(
             "NVIDIADriver resources decide this cluster's drivers, so set the driver in those (driver_classes)."
         )
@@ -177,7 +180,7 @@ def plan_of_change(cluster: Cluster, policy: Change, release: Release, namespace
         {node.name: driver for node in served if (driver := driver_for(node.labels, spec, resources))}
         for spec in (policy.before, policy.after)
     )
-    return Plan([policy], policy, nodes, before, after, Chooser(release, "", running_branches(nodes)), namespace)
+    return Plan([policy], policy, nodes, before, after, DriverChooser(release, "", running_branches(nodes)), namespace)
 
 
 def _refuse_unrenderable(changes: Iterable[Change], release: Release) -> None:
@@ -205,7 +208,7 @@ def _judge(plan: Plan, node: DriverNode, new_operator: bool) -> Iterator[tuple[b
         return
     is_digest = driver.version.startswith("sha256:")
     judged = {**driver.spec, "version": str(branch) if is_digest and branch else driver.version}
-    yield from ((True, problem) for problem in misfits(node.card, judged, plan.chooser.release.version))
+    yield from ((True, problem) for problem in incompatibilities(node.card, judged, plan.chooser.release.version))
     if is_digest and not branch and node.card.family in LAST_BRANCH:
         yield (
             False,
@@ -213,7 +216,7 @@ def _judge(plan: Plan, node: DriverNode, new_operator: bool) -> Iterator[tuple[b
         )
 
 
-def refuse_misfits(plan: Plan, named: Iterable[str], new_operator: bool = False) -> list[str]:
+def refuse_incompatible_drivers(plan: Plan, named: Iterable[str], new_operator: bool = False) -> list[str]:
     """Judges the named nodes and those whose driver changes. Returns warnings for what cannot be judged."""
     names = set(named)
     concerned = [n for n in plan.nodes if n.name in plan.after and (n.name in names or plan.changes_driver(n.name))]

@@ -36,7 +36,7 @@ class Release:
         return cls(version_of(own[-1]), {e["name"]: e.get("value", "") for c in containers for e in c.get("env", ())})
 
     @classmethod
-    def foreseen(cls, version: str) -> Release:
+    def predicted(cls, version: str) -> Release:
         """For a plan: a catalog does not tell the digests of a release that is not installed."""
         names = ("DRIVER_IMAGE", f"DRIVER_IMAGE-{LAST_BRANCH['volta']}", "GDRCOPY_IMAGE")
         paths = ("driver", "driver", "cloud-native/gdrdrv")

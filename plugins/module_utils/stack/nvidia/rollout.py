@@ -19,19 +19,19 @@ from .driver_specs import POD_KEYS, Driver
 from .gpu_pods import (
     controller_kind,
     cordon,
+    drain_obstacles,
     evict,
     eviction_refusals,
     is_cordoned_for,
-    losses,
     refuse_blocked,
     uncordon,
 )
 from .labels import UPGRADE_DONE, UPGRADE_FAILED, UPGRADE_QUEUED, UPGRADE_STATE, refuse_during_upgrade, takes_upgrades
+from .max_unavailable import check_max_unavailable
 from .nodes import DriverNode
 from .policy import Plan
 from .release import Release
 from .upgrade_progress import has_image, wait_for_drivers
-from .upgrade_room import refuse_without_room
 
 PURPOSE = "driver"
 
@@ -116,7 +116,7 @@ class Rollout:
                 "is off, or sandboxWorkloads is on. Change that with nvidia_operator_cluster_policy and site.yml."
             )
 
-    def _refuse_without_room(self) -> None:
+    def _check_max_unavailable(self) -> None:
         groups: dict[str, list[Object]] = {}
         for name, node in self._nodes.items():
             if node.live and node.driver_pods and (driver := self._plan.after.get(name)):
@@ -124,7 +124,7 @@ class Rollout:
                 groups.setdefault(group, []).append(node.live)
         due = [n for n in (*self.restarts, *self._changing) if n not in self.at_once and not self._is_manual(n)]
         for nodes in groups.values():
-            refuse_without_room(nodes, self._upgrade_policy(name_of(nodes[0])), due, self._marked)
+            check_max_unavailable(nodes, self._upgrade_policy(name_of(nodes[0])), due, self._marked)
 
     def _leaving(self, name: str) -> tuple[list[Object], Object]:
         """The pods that end, and the losses that the site's own upgrade policy accepts for them."""
@@ -133,9 +133,9 @@ class Rollout:
             return pods, {}
         deletion, drain = policy.get("podDeletion") or {}, policy.get("drain") or {}
         # The operator drains a node only if it may not delete the GPU pods.
-        if drain.get("enable") and any(losses(pod, deletion) for pod in pods):
+        if drain.get("enable") and any(drain_obstacles(pod, deletion) for pod in pods):
             drained = list(filter(must_leave, pods_on(self._cluster, name)))
-            if not any(losses(pod, drain) for pod in drained):
+            if not any(drain_obstacles(pod, drain) for pod in drained):
                 return [*drained, *(pod for pod in pods if not must_leave(pod))], drain
         return pods, deletion
 
@@ -164,7 +164,7 @@ class Rollout:
         """Refuses what could not finish or lacks consent, and notes the pods that end."""
         refuse_if_left_out(self.restarts, self._left_out, "This restarts drivers.")
         self._refuse_manual()
-        self._refuse_without_room()
+        self._check_max_unavailable()
         found = {name: self._leaving(name) for name in self.restarts if not self._is_manual(name)}
         leaving = {name: pods for name, (pods, _allowed) in found.items()}
         if self._params["drain_check"]:
@@ -177,7 +177,10 @@ class Rollout:
         ]:
             raise GpuFleetError("\n".join(refusals))
         moving = [
-            full_name(p) for pods, allowed in found.values() for p in pods if controller_kind(p) and losses(p, allowed)
+            full_name(p)
+            for pods, allowed in found.values()
+            for p in pods
+            if controller_kind(p) and drain_obstacles(p, allowed)
         ]
         if moving and (unforced := self._force.lacking(found.keys() - {*self.at_once})):
             self.warnings.append(

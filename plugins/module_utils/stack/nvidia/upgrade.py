@@ -14,10 +14,10 @@ from ...kube.node_wait import Outcome, node_results
 from ...kube.objects import annotations_of, dig, name_of
 from ..olm.catalog import examples_by_kind
 from ..olm.operator import find_subscription
+from ..olm.options import operator_version
 from ..olm.upgrade import installed_csv, subscription_change, upgrade_operator
-from ..olm.wanted import operator_version
 from .allocatable import is_driver
-from .policy import Plan, plan_policy, refuse_misfits, refuse_reaching_left_out
+from .policy import Plan, plan_policy, refuse_incompatible_drivers, refuse_reaching_left_out
 from .release import Release
 from .rollout import Rollout, wanted_versions
 from .upgrade_path import channel_for
@@ -56,9 +56,9 @@ def upgrade(cluster: Cluster, params: Mapping[str, Any], check_mode: bool) -> di
         operator_version(params["version"]) or installed,
     )
     moves = [subscription_change(cluster, subscription, installed, target, channel_for)] if target != installed else []
-    plan = _plan(cluster, params, csv, Release.foreseen(target) if moves else present, target)
+    plan = _plan(cluster, params, csv, Release.predicted(target) if moves else present, target)
     rollout = Rollout(cluster, plan, params, present, new_operator=bool(moves))
-    warnings = refuse_misfits(plan, rollout.rolling, new_operator=bool(moves))
+    warnings = refuse_incompatible_drivers(plan, rollout.rolling, new_operator=bool(moves))
     result = apply_changes(cluster, [*moves, *plan.changes], check_mode=True)
     refuse_reaching_left_out(plan, [*moves, *plan.changes], params["left_out_nodes"] or ())
     rollout.check()

@@ -16,7 +16,7 @@ from ...kube.kinds import SECRET, Object
 from ...kube.objects import MANAGED_BY, name_of
 from ...kube.own_namespace import OWN_NAMESPACE, ensure_own_namespace
 
-LARGEST_SECRET = 1_000_000
+MAX_SECRET_BYTES = 1_000_000
 
 
 def _restorable(item: Object) -> Object:
@@ -46,7 +46,7 @@ def back_up(cluster: Cluster, crd: Object, objects: Sequence[Object], folder: st
     name = f"{name_of(crd)[:200]}-{hashlib.sha256(content).hexdigest()[:10]}"
     places = [_write_file(folder, f"{name}.json", content)] if folder else []
     packed = gzip.compress(content)
-    if len(packed) <= LARGEST_SECRET:
+    if len(packed) <= MAX_SECRET_BYTES:
         ensure_own_namespace(cluster)
         data = {"backup.json.gz": base64.b64encode(packed).decode()}
         cluster.create_if_absent(SECRET, SECRET.new(name, OWN_NAMESPACE, metadata={"labels": MANAGED_BY}, data=data))

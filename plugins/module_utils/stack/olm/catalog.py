@@ -133,7 +133,7 @@ def unready_catalogs(cluster: Cluster, namespace: str) -> dict[str, str]:
 def await_manifests(cluster: Cluster, package: str, namespace: str, source: str | None, timeout: float) -> list[Object]:
     """The package server drops a catalog's packages while that catalog's pod restarts."""
 
-    def look() -> list[Object] | Pending:
+    def check() -> list[Object] | Pending:
         manifests = read_manifests(cluster, package, namespace)
         offering = {item["status"]["catalogSource"] for item in manifests}
         if offering & {source} if source else offering - {COMMUNITY_CATALOG}:
@@ -143,7 +143,7 @@ def await_manifests(cluster: Cluster, package: str, namespace: str, source: str 
         return Pending("; ".join(awaited)) if awaited else manifests
 
     try:
-        return wait_for(cluster, f"a catalog with {package}", [], look, min(timeout, CATALOG_RETURNS_WITHIN))
+        return wait_for(cluster, f"a catalog with {package}", [], check, min(timeout, CATALOG_RETURNS_WITHIN))
     except WaitTimeout as error:
         raise GpuFleetError(
             f"It is unknown whether a catalog offers the package {package}: {error.seen}. "

@@ -20,15 +20,15 @@ from . import replaced
 from .catalog import Offer, await_manifests, choose_offer, examples_by_kind, owned_crds, unready_catalogs
 from .extension import adopted_extension, find_extension
 from .install_state import Failed, Installed, NeedsApproval, Retrying, has_worked, install_state
+from .options import InstallOptions
 from .stale_crd import DATA_LOSS, Repair, apply_repair, plan_repair, versions_to_keep
-from .wanted import Wanted
 
 INSTALL_KINDS = (SUBSCRIPTION, INSTALL_PLAN, CSV, OPERATOR_GROUP)
 CSV_GOES_WITHIN = 60
 CATALOG_ADVICE = "OLM installs nothing until it can read every catalog: see `oc get catalogsources -A`"
 
 
-class _UnforeseenDataLoss(GpuFleetError):
+class _UnlistedStaleCrd(GpuFleetError):
     """OLM has found a stale CRD that the catalog did not list."""
 
 
@@ -64,8 +64,8 @@ def group_spec(offer: Offer, namespace: str, groups: Sequence[Object]) -> Object
 class Operator:
     """Every check comes before the first step, so check mode finds what a run would."""
 
-    def __init__(self, cluster: Cluster, wanted: Wanted, check_mode: bool) -> None:
-        self._cluster, self._wanted, self._check_mode = cluster, wanted, check_mode
+    def __init__(self, cluster: Cluster, options: InstallOptions, check_mode: bool) -> None:
+        self._cluster, self._options, self._check_mode = cluster, options, check_mode
         self._steps: list[str] = []
         self._diffs: list[Object] = []
         self._backups: list[str] = []
@@ -113,7 +113,7 @@ class Operator:
         def gone(live: list[Object]) -> bool | Pending:
             return uids.isdisjoint(csv["metadata"]["uid"] for csv in live) or Pending("it is terminating")
 
-        what, timeout = f"{name_of(csvs[0])} to go", min(CSV_GOES_WITHIN, self._wanted.wait_timeout)
+        what, timeout = f"{name_of(csvs[0])} to go", min(CSV_GOES_WITHIN, self._options.wait_timeout)
         # Stopping here would leave the operator without a Subscription.
         with contextlib.suppress(WaitTimeout):
             wait_for(self._cluster, what, [Watch(CSV, label_selector=ORIGINALS)], gone, timeout)
@@ -124,38 +124,38 @@ class Operator:
         if not own:
             return Failed(f"Subscription {full_name(subscription)} was deleted")
         others = [item for item in subscriptions if item not in own]
-        return install_state(own[0], self._wanted.version, others, plans, csvs, groups)
+        return install_state(own[0], self._options.version, others, plans, csvs, groups)
 
     def _failure(self, cause: str, namespace: str) -> GpuFleetError:
         return GpuFleetError(
-            f"Operator {self._wanted.package} cannot be installed: {cause}. "
+            f"Operator {self._options.package} cannot be installed: {cause}. "
             f"See `oc get subscriptions,installplans,csv,operatorgroups -n {namespace}`."
         )
 
     def _install_and_repair(self) -> dict[str, Any]:
         try:
             return self._install()
-        except _UnforeseenDataLoss:
+        except _UnlistedStaleCrd:
             return self._install()
 
     def _install(self) -> dict[str, Any]:
-        subscription = find_subscription(self._cluster, self._wanted.package, self._wanted.namespace)
+        subscription = find_subscription(self._cluster, self._options.package, self._options.namespace)
         if subscription is None:
-            extension = find_extension(self._cluster, self._wanted.package)
+            extension = find_extension(self._cluster, self._options.package)
             if extension:
-                return adopted_extension(extension, self._wanted.version)
-            return self._subscribe(replaced.recall(self._cluster, self._wanted.package))
-        self._forget_replaced()
+                return adopted_extension(extension, self._options.version)
+            return self._subscribe(replaced.load(self._cluster, self._options.package))
+        self._delete_saved()
         namespace = subscription["metadata"]["namespace"]
-        if self._wanted.channel not in (None, subscription["spec"].get("channel")):
+        if self._options.channel not in (None, subscription["spec"].get("channel")):
             self._warnings.append(
                 f"Subscription {full_name(subscription)} stays on its channel {subscription['spec'].get('channel')}; "
-                f"{self._wanted.channel} applies only to a new install."
+                f"{self._options.channel} applies only to a new install."
             )
-        installed, pinned = version_in(dig(subscription, "status", "installedCSV", default="")), self._wanted.version
-        if installed and pinned not in (None, installed) and not self._wanted.allow_upgrade:
+        installed, pinned = version_in(dig(subscription, "status", "installedCSV", default="")), self._options.version
+        if installed and pinned not in (None, installed) and not self._options.allow_upgrade:
             raise GpuFleetError(
-                f"{self._wanted.package} {installed} is installed in {namespace}, and version {pinned} is asked for. "
+                f"{self._options.package} {installed} is installed in {namespace}, and version {pinned} is asked for. "
                 "Correct the version, or upgrade first (for the GPU Operator: the playbook gpufleet.openshift.upgrade)."
             )
         state = self._state(subscription, *(list(self._cluster.items(kind, namespace)) for kind in INSTALL_KINDS))
@@ -182,12 +182,12 @@ class Operator:
 
     def _hold_version(self, subscription: Object) -> None:
         """An adopted Subscription that approves by itself would leave the pinned version at the next release."""
-        if not self._wanted.stay_on_version or subscription["spec"].get("installPlanApproval") == "Manual":
+        if not self._options.stay_on_version or subscription["spec"].get("installPlanApproval") == "Manual":
             return
         name, patch = full_name(subscription), {"spec": {"installPlanApproval": "Manual"}}
         if owner := gitops_owner(subscription):
             self._warnings.append(
-                f"{owner} owns Subscription {name}, so it is left alone and will not stay on {self._wanted.version}. "
+                f"{owner} owns Subscription {name}, so it is left alone and will not stay on {self._options.version}. "
                 f"Merge this into its source: {json.dumps(patch)}"
             )
         else:
@@ -197,46 +197,48 @@ class Operator:
 
     def _works_already(self, namespace: str) -> bool:
         """A failed upgrade leaves the earlier release running, and that is not ours to delete."""
-        csvs = [csv for csv in self._cluster.items(CSV, namespace) if is_release_of(csv, self._wanted.package)]
+        csvs = [csv for csv in self._cluster.items(CSV, namespace) if is_release_of(csv, self._options.package)]
         return any(map(has_worked, csvs))
 
     def _offer(self, subscription: Object | None) -> Offer:
-        wanted, spec = self._wanted, dig(subscription, "spec", default={})
-        source, channel = spec.get("source", wanted.source), spec.get("channel", wanted.channel)
-        namespace = spec.get("sourceNamespace", wanted.source_namespace)
-        manifests = await_manifests(self._cluster, wanted.package, namespace, source, wanted.wait_timeout)
-        return choose_offer(wanted.package, manifests, source, channel, wanted.version)
+        options, spec = self._options, dig(subscription, "spec", default={})
+        source, channel = spec.get("source", options.source), spec.get("channel", options.channel)
+        namespace = spec.get("sourceNamespace", options.source_namespace)
+        manifests = await_manifests(self._cluster, options.package, namespace, source, options.wait_timeout)
+        return choose_offer(options.package, manifests, source, channel, options.version)
 
     def _subscribe(self, failed: Object | None, olm_said: str = "") -> dict[str, Any]:
-        wanted, cluster = self._wanted, self._cluster
+        options, cluster = self._options, self._cluster
         csvs = list(cluster.items(CSV, labelSelector=ORIGINALS))
-        leftovers = [csv for csv in csvs if is_release_of(csv, wanted.package)]
+        leftovers = [csv for csv in csvs if is_release_of(csv, options.package)]
         working = next(filter(succeeded, leftovers), None)
-        namespace = dig(failed or working, "metadata", "namespace") or wanted.namespace
+        namespace = dig(failed or working, "metadata", "namespace") or options.namespace
         if not namespace:
-            raise GpuFleetError(f"Operator {wanted.package} is not installed, so a namespace is needed for it.")
+            raise GpuFleetError(f"Operator {options.package} is not installed, so a namespace is needed for it.")
         elsewhere = [csv for csv in leftovers if csv["metadata"]["namespace"] != namespace]
         # A failed Subscription may be a duplicate, and the other one's CSV must not be deleted.
-        if rivals := [csv for csv in elsewhere if failed or succeeded(csv)]:
-            raise self._failure(f"it is also installed as {', '.join(map(full_name, rivals))}. Remove one", namespace)
+        if duplicates := [csv for csv in elsewhere if failed or succeeded(csv)]:
+            raise self._failure(
+                f"it is also installed as {', '.join(map(full_name, duplicates))}. Remove one", namespace
+            )
         offer = self._offer(failed)
         if working and version_of(working) != offer.version:
             # Subscribing would move it to another version, and nobody has asked for that.
             cause = f"{full_name(working)} runs without a Subscription, and the catalog would install {offer.csv}"
-            if failed or wanted.version:
+            if failed or options.version:
                 raise self._failure(f"{cause}. Delete that CSV to accept this", namespace)
             self._warnings.append(f"{cause}. It is left as it is, and gets no updates.")
             return _installed(working)
-        if not working and (resting := [c for c in leftovers if has_worked(c) and version_of(c) != offer.version]):
-            cause = f"{full_name(resting[0])} has no Subscription and is not running now"
+        if not working and (stopped := [c for c in leftovers if has_worked(c) and version_of(c) != offer.version]):
+            cause = f"{full_name(stopped[0])} has no Subscription and is not running now"
             raise self._failure(f"{cause}. Delete that CSV to accept {offer.csv} in its place", namespace)
-        for rival in csvs:
-            if rival not in leftovers and (shared := owned_crds(rival["spec"]).keys() & offer.crd_versions.keys()):
-                raise self._failure(f"{full_name(rival)} already provides {', '.join(sorted(shared))}", namespace)
+        for other in csvs:
+            if other not in leftovers and (shared := owned_crds(other["spec"]).keys() & offer.crd_versions.keys()):
+                raise self._failure(f"{full_name(other)} already provides {', '.join(sorted(shared))}", namespace)
         new_group = group_spec(offer, namespace, list(cluster.items(OPERATOR_GROUP, namespace)))
         kept = versions_to_keep(cluster, offer.crd_versions, olm_said)
         repairs = [repair for name, keep in kept.items() if (repair := plan_repair(cluster, name, keep, False))]
-        if repairs and not wanted.repair_crds:
+        if repairs and not options.repair_crds:
             raise self._failure(f"OLM would see a risk of data loss. Needed first (stale_crd): {repairs[0]}", namespace)
         if unready := unready_catalogs(cluster, offer.source_namespace):
             self._warnings.append(f"{'; '.join(unready.values())}. {CATALOG_ADVICE}.")
@@ -247,40 +249,40 @@ class Operator:
             self._step(str(repair), functools.partial(self._repair, repair))
         if failed and "uid" in failed["metadata"]:  # else an interrupted run has deleted it
             if not self._check_mode:
-                replaced.remember(cluster, failed)
+                replaced.save(cluster, failed)
             self._delete(SUBSCRIPTION, [failed])
         self._delete_csvs(leftovers)
         if new_group is not None:
             self._create(OPERATOR_GROUP, OPERATOR_GROUP.new(namespace, namespace, spec=new_group))
         subscription = self._subscription(offer, namespace, failed)
         self._create(SUBSCRIPTION, subscription, f" for {offer.csv} from {offer.source}, channel {offer.channel}")
-        self._forget_replaced()
+        self._delete_saved()
         if not self._check_mode:
             return self._await(subscription)
         if subscription["spec"].get("installPlanApproval") == "Manual":
             self._step(f"approve InstallPlan for {offer.csv}", lambda: None)
         return _offered(offer, namespace)
 
-    def _forget_replaced(self) -> None:
+    def _delete_saved(self) -> None:
         if not self._check_mode:
-            replaced.forget(self._cluster, self._wanted.package)
+            replaced.delete(self._cluster, self._options.package)
 
     def _repair(self, repair: Repair) -> None:
-        self._backups += apply_repair(self._cluster, repair, self._wanted.backup_dir, self._wanted.wait_timeout)
+        self._backups += apply_repair(self._cluster, repair, self._options.backup_dir, self._options.wait_timeout)
 
     def _subscription(self, offer: Offer, namespace: str, failed: Object | None) -> Object:
-        wanted = self._wanted
-        pin = {"startingCSV": offer.csv, "installPlanApproval": wanted.approval} if wanted.version else {}
+        options = self._options
+        pin = {"startingCSV": offer.csv, "installPlanApproval": options.approval} if options.version else {}
         if failed:
             return {**replaced.renewed(failed), "spec": {**failed["spec"], **pin}}
         spec = {
-            "name": wanted.package,
+            "name": options.package,
             "channel": offer.channel,
             "source": offer.source,
             "sourceNamespace": offer.source_namespace,
-            "installPlanApproval": wanted.approval,
+            "installPlanApproval": options.approval,
         }
-        return SUBSCRIPTION.new(wanted.package, namespace, spec={**spec, **pin})
+        return SUBSCRIPTION.new(options.package, namespace, spec={**spec, **pin})
 
     def _approve(self, plan: Object, subscription: Object) -> None:
         step = f"approve InstallPlan {full_name(plan)} for {', '.join(plan['spec']['clusterServiceVersionNames'])}"
@@ -299,28 +301,28 @@ class Operator:
             retried[:] = [state.seen] if isinstance(state, Retrying) else []
             if isinstance(state, Failed):
                 failure = self._failure(state.cause, namespace)
-                repairable = self._wanted.repair_crds and DATA_LOSS.search(state.cause)
-                raise _UnforeseenDataLoss(str(failure)) if repairable else failure
+                repairable = self._options.repair_crds and DATA_LOSS.search(state.cause)
+                raise _UnlistedStaleCrd(str(failure)) if repairable else failure
             if isinstance(state, NeedsApproval):
                 self._approve(state.plan, subscription)
                 return Pending(f"InstallPlan {name_of(state.plan)} is approved")
             return state.csv if isinstance(state, Installed) else state
 
         watches = [Watch(kind, namespace) for kind in INSTALL_KINDS]
-        what = f"operator {self._wanted.package} in {namespace}"
+        what = f"operator {self._options.package} in {namespace}"
         try:
-            return _installed(wait_for(self._cluster, what, watches, judge, self._wanted.wait_timeout))
+            return _installed(wait_for(self._cluster, what, watches, judge, self._options.wait_timeout))
         except WaitTimeout as error:
             if error.seen not in retried:
                 raise
-            cause = f"after {self._wanted.wait_timeout:g} s, {error.seen}. {CATALOG_ADVICE}"
+            cause = f"after {self._options.wait_timeout:g} s, {error.seen}. {CATALOG_ADVICE}"
             raise self._failure(cause, namespace) from None
 
     def _uninstall(self) -> dict[str, Any]:
-        subscription = find_subscription(self._cluster, self._wanted.package, self._wanted.namespace)
+        subscription = find_subscription(self._cluster, self._options.package, self._options.namespace)
         if subscription and (owner := gitops_owner(subscription)):
             raise GpuFleetError(f"{owner} owns Subscription {full_name(subscription)}. Remove it there.")
-        if not subscription and (extension := find_extension(self._cluster, self._wanted.package)):
+        if not subscription and (extension := find_extension(self._cluster, self._options.package)):
             raise GpuFleetError(
                 f"OLM v1 installed it. Remove it with `oc delete clusterextension {name_of(extension)}`."
             )
@@ -329,12 +331,12 @@ class Operator:
         csvs = [
             csv
             for csv in self._cluster.items(CSV, namespace, labelSelector=ORIGINALS)
-            if is_release_of(csv, self._wanted.package) or name_of(csv) == dig(subscription, "status", "installedCSV")
+            if is_release_of(csv, self._options.package) or name_of(csv) == dig(subscription, "status", "installedCSV")
         ]
-        self._forget_replaced()
+        self._delete_saved()
         self._delete(SUBSCRIPTION, [subscription] if subscription else [])
         self._delete_csvs(csvs)
-        return {"csv": None, "version": None, "namespace": namespace or self._wanted.namespace, "examples": {}}
+        return {"csv": None, "version": None, "namespace": namespace or self._options.namespace, "examples": {}}
 
 
 def _installed(csv: Object) -> dict[str, Any]:

@@ -19,32 +19,32 @@ def renewed(subscription: Object) -> Object:
     return SUBSCRIPTION.new(name_of(subscription), namespace, metadata=metadata, spec=dict(subscription["spec"]))
 
 
-def _note_name(package: str) -> str:
+def _saved_name(package: str) -> str:
     return f"replaced-subscription-{package}"
 
 
-def _note(cluster: Cluster, package: str) -> Object | None:
+def _saved(cluster: Cluster, package: str) -> Object | None:
     try:
-        return cluster.get(CONFIG_MAP, _note_name(package), OWN_NAMESPACE)
+        return cluster.get(CONFIG_MAP, _saved_name(package), OWN_NAMESPACE)
     except ApiError as error:
         if error.status != 403:
             raise
         return None  # installing and adopting must work without access to that namespace
 
 
-def remember(cluster: Cluster, subscription: Object) -> None:
+def save(cluster: Cluster, subscription: Object) -> None:
     package, data = subscription["spec"]["name"], {KEY: json.dumps(renewed(subscription))}
     ensure_own_namespace(cluster)
-    note = CONFIG_MAP.new(_note_name(package), OWN_NAMESPACE, metadata={"labels": MANAGED_BY}, data=data)
-    if not cluster.create_if_absent(CONFIG_MAP, note):
-        cluster.patch(CONFIG_MAP, note, {"data": data})
+    saved = CONFIG_MAP.new(_saved_name(package), OWN_NAMESPACE, metadata={"labels": MANAGED_BY}, data=data)
+    if not cluster.create_if_absent(CONFIG_MAP, saved):
+        cluster.patch(CONFIG_MAP, saved, {"data": data})
 
 
-def recall(cluster: Cluster, package: str) -> Object | None:
-    note = _note(cluster, package)
-    return dict(json.loads(note["data"][KEY])) if note else None
+def load(cluster: Cluster, package: str) -> Object | None:
+    saved = _saved(cluster, package)
+    return dict(json.loads(saved["data"][KEY])) if saved else None
 
 
-def forget(cluster: Cluster, package: str) -> None:
-    if note := _note(cluster, package):
-        cluster.delete(CONFIG_MAP, note)
+def delete(cluster: Cluster, package: str) -> None:
+    if saved := _saved(cluster, package):
+        cluster.delete(CONFIG_MAP, saved)

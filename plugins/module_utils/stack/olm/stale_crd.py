@@ -20,7 +20,7 @@ from ...kube.waiter import Pending, Watch, wait_for
 from ...wording import listing
 from .backup import back_up
 
-MOST_REWRITE_PASSES = 3
+MAX_REWRITE_PASSES = 3
 DATA_LOSS = re.compile(r'risk of data loss updating "?([a-z0-9.-]+)"?: new CRD removes version (\S+)')
 
 
@@ -125,7 +125,7 @@ def _migrate(cluster: Cluster, crd: Object, version: str, timeout: float) -> Non
     cluster.patch(CRD, crd, {"spec": {"versions": versions}})
     _await_storage_version(cluster, crd, version, timeout)
     # A further pass catches what another API server, slower to switch, stored meanwhile.
-    for _ in range(MOST_REWRITE_PASSES):
+    for _ in range(MAX_REWRITE_PASSES):
         if not _rewrite_all(cluster, crd):
             break
     # Last, because the API server does not verify this list, and a wrong one makes the objects unreadable.

@@ -14,7 +14,7 @@ from ...kube.version import numbers_of
 from ...kube.waiter import Pending, Watch, wait_for
 from .catalog import pick_catalog, read_manifests, releases_in
 from .operator import Operator
-from .wanted import Wanted
+from .options import InstallOptions
 
 # Gets the installed version, the target, the present channel and the PackageManifest's status.
 ChannelChoice = Callable[[str, str, str, Object], str]
@@ -67,7 +67,7 @@ def upgrade_operator(cluster: Cluster, subscription: Object, installed: str, tar
     package, namespace = subscription["spec"]["name"], subscription["metadata"]["namespace"]
 
     def bring_to(version: str) -> None:
-        wanted = Wanted(package, namespace, version=version, wait_timeout=timeout)
+        wanted = InstallOptions(package, namespace, version=version, wait_timeout=timeout)
         Operator(cluster, wanted, check_mode=False).ensure("present")
 
     # An earlier run may have been killed between approving this version and seeing it succeed.

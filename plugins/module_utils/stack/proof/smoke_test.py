@@ -15,9 +15,18 @@ from ...kube.kinds import NODE, Object
 from ...kube.node_wait import Outcome, node_results
 from ...kube.objects import name_of
 from ...kube.own_namespace import OWN_NAMESPACE
+from .pod_runner import (
+    BUSY,
+    NodeTest,
+    cordoned,
+    delete_leftover_pods,
+    free_resource,
+    outcome_of,
+    run_node_tests,
+    untestable,
+)
 from .record import is_proved, record
 from .smoke_pod import CUDA, ROCM, Workload
-from .trials import BUSY, Trial, cordoned, free_resource, outcome_of, run_trials, sweep, unfit
 
 PROOF_ANNOTATION = "gpufleet.openshift/smoke-test"
 USUAL_WORKLOADS = {"nvidia": CUDA, "amd": ROCM}
@@ -52,8 +61,8 @@ def _is_proved(node: Object) -> bool:
     return is_proved(node, PROOF_ANNOTATION, read_gpu_node(node).summary())
 
 
-def _trial_or_outcome(cluster: Cluster, name: str, node: Object | None, test: SmokeTest) -> Trial | Outcome:
-    if outcome := unfit(name, node):
+def _test_or_outcome(cluster: Cluster, name: str, node: Object | None, test: SmokeTest) -> NodeTest | Outcome:
+    if outcome := untestable(name, node):
         return outcome
     assert node
     # A pod gets one healthy device, so its success says nothing of one that is withheld.
@@ -67,23 +76,23 @@ def _trial_or_outcome(cluster: Cluster, name: str, node: Object | None, test: Sm
     resource = free_resource(node, gpu_users_on(cluster, name))
     if resource is None:
         return BUSY
-    return Trial(node, resource, test.workload(name, vendor_of_resource(resource)))
+    return NodeTest(node, resource, test.workload(name, vendor_of_resource(resource)))
 
 
 def smoke_test(cluster: Cluster, names: Sequence[str], test: SmokeTest, check_mode: bool) -> dict[str, Any]:
     nodes = {name_of(node): node for node in cluster.items(NODE) if name_of(node) in names}
-    looks = {name: _trial_or_outcome(cluster, name, nodes.get(name), test) for name in names}
-    trials = {name: look for name, look in looks.items() if isinstance(look, Trial)}
-    outcomes = {name: look for name, look in looks.items() if isinstance(look, Outcome)}
+    planned = {name: _test_or_outcome(cluster, name, nodes.get(name), test) for name in names}
+    tests = {name: each for name, each in planned.items() if isinstance(each, NodeTest)}
+    outcomes = {name: each for name, each in planned.items() if isinstance(each, Outcome)}
     if check_mode:
-        outcomes |= {name: outcome_of("planned", "would be tested") for name in trials}
-        recorded = [name for name in trials if not _is_proved(nodes[name])]
+        outcomes |= {name: outcome_of("planned", "would be tested") for name in tests}
+        recorded = [name for name in tests if not _is_proved(nodes[name])]
     else:
-        sweep(cluster, test.namespace, outcomes)
-        outcomes |= run_trials(cluster, test.namespace, trials, test.wait_timeout)
+        delete_leftover_pods(cluster, test.namespace, outcomes)
+        outcomes |= run_node_tests(cluster, test.namespace, tests, test.wait_timeout)
         recorded = [
             name
-            for name in trials
+            for name in tests
             if record(cluster, nodes[name], PROOF_ANNOTATION, read_gpu_node(nodes[name]).summary(), outcomes[name])
         ]
     described = {

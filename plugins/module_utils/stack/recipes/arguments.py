@@ -16,15 +16,15 @@ from ...kube.kinds import CLUSTER_POLICY, DEVICE_CONFIG, Kind, Object
 from ...kube.merging import leaves, mistyped, overlay, unknown_keys
 from ...kube.objects import dig, is_ours, name_of
 from ...kube.ownership import gitops_owner
-from .fleet import DRIVER_KEYS, agreed, nvidia_settings
+from .cluster_settings import DRIVER_KEYS, common_settings, nvidia_settings
 from .resolve import Resolved
 
 
 def _refuse_unread(cluster: Cluster, kind: Kind, section: str, recipes: Sequence[Resolved]) -> None:
     """Before the operator is installed there is no schema; its own stage then checks the same."""
-    givers = {recipe.file: recipe.settings[section] for resolved in recipes for recipe in resolved.recipes}
-    schema = schema_of(cluster, kind, check_mode=True) if any(givers.values()) else {}
-    for file, settings in givers.items():
+    origins = {recipe.file: recipe.settings[section] for resolved in recipes for recipe in resolved.recipes}
+    schema = schema_of(cluster, kind, check_mode=True) if any(origins.values()) else {}
+    for file, settings in origins.items():
         problems = [f"this cluster's {kind.name} has no setting {key}" for key in unknown_keys(settings, schema)]
         if problems := problems or list(mistyped(settings, schema)):
             raise GpuFleetError(f"Recipe {file}: {'; '.join(problems)}.")
@@ -98,7 +98,9 @@ def nvidia_arguments(
 def amd_arguments(cluster: Cluster, recipes: Sequence[Resolved], own: Mapping[str, Any], apply: bool) -> dict[str, Any]:
     _refuse_unread(cluster, DEVICE_CONFIG, "device_config", recipes)
     live, own_spec = oldest(cluster.items(DEVICE_CONFIG)), own.get("spec") or {}
-    spec, sources = agreed([(resolved, resolved.settings["device_config"]) for resolved in recipes], "device_config")
+    spec, sources = common_settings(
+        [(resolved, resolved.settings["device_config"]) for resolved in recipes], "device_config"
+    )
     if live is None or apply or not _is_adopted(live):
         return {"spec": overlay(spec, own_spec), "differences": []}
     return {"spec": own_spec, "differences": _differences(DEVICE_CONFIG, live, spec, sources, own_spec)}

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from ...cluster.operators import OPERATOR_OF_VENDOR, gpu_stack, original_csvs
+from ...cluster.operators import OPERATOR_OF_VENDOR, gpu_operators, original_csvs
 from ...errors import GpuFleetError
 from ...gpu.catalogue import Catalogue
 from ...gpu.node import GpuNode
@@ -16,28 +16,28 @@ from ...kube.kinds import CLUSTER_VERSION, Object
 from ...kube.objects import dig, labels_of, true_condition
 from ...kube.version import running_version
 from ..olm.catalog import choose_offer, read_manifests
-from ..olm.wanted import MARKETPLACE, operator_version
+from ..olm.options import MARKETPLACE, operator_version
 from .accelerators import accelerator_of
 from .recipe import ARCHITECTURE, ARCHITECTURES, MEMORY, OPERATOR_CONSTRAINTS
 
 
-def _on_offer(cluster: Cluster, package: str, wish: Mapping[str, Any]) -> str | None:
-    source, channel = ((wish.get(key) or "").strip() or None for key in ("source", "channel"))
+def _on_offer(cluster: Cluster, package: str, options: Mapping[str, Any]) -> str | None:
+    source, channel = ((options.get(key) or "").strip() or None for key in ("source", "channel"))
     try:
         manifests = read_manifests(cluster, package, MARKETPLACE)
-        return choose_offer(package, manifests, source, channel, operator_version(wish.get("version"))).version
+        return choose_offer(package, manifests, source, channel, operator_version(options.get("version"))).version
     except GpuFleetError:
         return None  # the operator's own stage says why
 
 
-def cluster_facts(cluster: Cluster, wishes: Mapping[str, Mapping[str, Any]]) -> dict[str, object]:
-    """`wishes`: for each vendor to measure, where its operator would come from if it is not installed."""
-    version, stack = cluster.get(CLUSTER_VERSION, "version") or {}, gpu_stack(original_csvs(cluster))
+def cluster_facts(cluster: Cluster, sources: Mapping[str, Mapping[str, Any]]) -> dict[str, object]:
+    """`sources`: for each vendor to measure, where its operator would come from if it is not installed."""
+    version, stack = cluster.get(CLUSTER_VERSION, "version") or {}, gpu_operators(original_csvs(cluster))
     facts: dict[str, object] = dict.fromkeys(OPERATOR_CONSTRAINTS.values())
-    for vendor, wish in wishes.items():
+    for vendor, options in sources.items():
         package = OPERATOR_OF_VENDOR[vendor]
         install = stack.get(package)
-        facts[OPERATOR_CONSTRAINTS[vendor]] = install.version if install else _on_offer(cluster, package, wish)
+        facts[OPERATOR_CONSTRAINTS[vendor]] = install.version if install else _on_offer(cluster, package, options)
     # A release for one architecture admits no node of another.
     payload = re.search(r'architecture="(\w+)"', dig(true_condition(version, "ReleaseAccepted"), "message", default=""))
     return {

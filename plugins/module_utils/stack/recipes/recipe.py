@@ -12,7 +12,7 @@ from typing import Any
 from ...errors import GpuFleetError
 from ...gpu.catalogue import Catalogue
 from ...kube.kinds import Object
-from ..nvidia.driver_rules import DRIVER_OPTIONS, DriverWish
+from ..nvidia.driver_rules import DRIVER_OPTIONS, DriverOptions
 from .accelerators import accelerator_named, intent_named
 from .versions import Range
 
@@ -128,12 +128,12 @@ def _keeping_nulls(read: Object, typed: Object) -> Object:
 
 def _settings(content: Object) -> Object:
     driver = _map("driver", content.get("driver"), list(DRIVER_OPTIONS))
-    wish = vars(DriverWish.read({key: _text(f"driver.{key}", value) for key, value in driver.items()}))
+    source_options = vars(DriverOptions.read({key: _text(f"driver.{key}", value) for key, value in driver.items()}))
     images = _map("images", content.get("images"))
     read = {
         "cluster_policy": _map("cluster_policy", content.get("cluster_policy")),
         "device_config": _map("device_config", content.get("device_config")),
-        "driver": {key: wish[key] or None for key in driver},
+        "driver": {key: source_options[key] or None for key in driver},
         "images": {name: None if image is None else _image(name, image) for name, image in images.items()},
         "tuning": _tuning(content.get("tuning")),
     }

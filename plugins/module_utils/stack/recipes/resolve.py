@@ -79,18 +79,18 @@ def _intersection(name: str, given: Sequence[tuple[Recipe, Any]]) -> Any:
 def _merged(library: Library, recipes: Sequence[Recipe]) -> tuple[Object, dict[str, str]]:
     blank: Object = {key: {} for key in SETTINGS} | {"tuning": {"kernel_arguments": {}, "sysctls": {}}}
     settings = blank
-    givers: dict[str, tuple[Recipe, Any]] = {}
+    origins: dict[str, tuple[Recipe, Any]] = {}
     for recipe in recipes:
         for path, value in leaves(recipe.settings):
-            peer, theirs = givers.get(path, (None, value))
+            peer, theirs = origins.get(path, (None, value))
             if peer and theirs != value and library.precedence(peer) == library.precedence(recipe):
                 raise GpuFleetError(
                     f"The recipes {peer.file} and {recipe.file} are equally specific and disagree on {path}: "
                     f"{theirs!r} and {value!r}. Make one the other's base."
                 )
-            givers[path] = (recipe, value)
+            origins[path] = (recipe, value)
         settings = merge(blank, merge(settings, recipe.settings))
-    return settings, {path: givers[path][0].file for path, _value in leaves(settings)}
+    return settings, {path: origins[path][0].file for path, _value in leaves(settings)}
 
 
 def named_images(resolved: Resolved) -> set[str]:
@@ -101,7 +101,7 @@ def named_images(resolved: Resolved) -> set[str]:
     return named | (settings["images"].keys() & {"smoke_test"})
 
 
-def _inert(resolved: Resolved) -> Iterator[tuple[str, str, str]]:
+def _ineffective_settings(resolved: Resolved) -> Iterator[tuple[str, str, str]]:
     """Yields each setting that has no effect, the reason, and the path of the setting that causes it."""
     policy = resolved.settings["cluster_policy"]
     for name, section in policy.items():
@@ -125,7 +125,7 @@ def _inert(resolved: Resolved) -> Iterator[tuple[str, str, str]]:
 
 
 def _refuse_mistakes(resolved: Resolved) -> None:
-    for path, cause, cause_path in _inert(resolved):
+    for path, cause, cause_path in _ineffective_settings(resolved):
         raise GpuFleetError(
             f"Nothing reads {path} of {resolved.source_of(path)}, since {cause} in {resolved.source_of(cause_path)}. "
             "Take it out; a later recipe does so with null."

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from ...errors import GpuFleetError
 
-LONGEST_VERSION, LONGEST_RANGE, MOST_ALTERNATIVES = 200, 2000, 500
+MAX_VERSION_LENGTH, MAX_RANGE_LENGTH, MAX_ALTERNATIVES = 200, 2000, 500
 _VERSION = re.compile(r"v?([0-9]+(?:\.[0-9]+)*)(?:-([0-9a-z]+(?:[._-][0-9a-z]+)*))?(?:\+[0-9a-z]+(?:[._-][0-9a-z]+)*)?")
 _CLAUSE = re.compile(r"(>=|<=|==|!=|>|<|=)?\s*([^\s<>=!]+)\s*")
 # In rising order. `ec` and `fc` are OpenShift's engineering and feature candidates.
@@ -42,7 +42,7 @@ class Version:
 
     @classmethod
     def parse(cls, typed: object) -> Version:
-        text = _text("version", typed, LONGEST_VERSION)
+        text = _text("version", typed, MAX_VERSION_LENGTH)
         if not (match := _VERSION.fullmatch(text.lower())):
             raise GpuFleetError(f"{text!r} is not a version such as 4.20, v25.10.1 or 1.34.3-gke.1318000.")
         numbers = list(map(int, match[1].split(".")))
@@ -58,13 +58,13 @@ class Version:
 
 
 # A place between versions: just below one (0) or just above it (1).
-Cut = tuple[Version, int]
+Bound = tuple[Version, int]
 
 
 @dataclass(frozen=True)
 class Span:
-    low: Cut | None = None
-    high: Cut | None = None
+    low: Bound | None = None
+    high: Bound | None = None
     holes: frozenset[Version] = frozenset()
 
     def __contains__(self, version: Version) -> bool:
@@ -116,7 +116,7 @@ class Range:
 
     @classmethod
     def parse(cls, typed: object) -> Range:
-        text = _text("range", typed, LONGEST_RANGE)
+        text = _text("range", typed, MAX_RANGE_LENGTH)
         return cls(tuple(filter(None, [_alternative(part, text) for part in text.split("||")])))
 
     def __contains__(self, version: Version) -> bool:
@@ -124,8 +124,8 @@ class Range:
 
     def __and__(self, other: Range) -> Range:
         spans = dict.fromkeys(filter(None, (own & theirs for own in self.spans for theirs in other.spans)))
-        if len(spans) > MOST_ALTERNATIVES:
-            raise GpuFleetError(f"The ranges intersect in more than {MOST_ALTERNATIVES} alternatives.")
+        if len(spans) > MAX_ALTERNATIVES:
+            raise GpuFleetError(f"The ranges intersect in more than {MAX_ALTERNATIVES} alternatives.")
         return Range(tuple(spans))
 
     def __bool__(self) -> bool:

@@ -23,9 +23,9 @@ from .plan import MIG_OFF, PLUGIN_LABEL, Goal, SharingPlanner
 from .rules import Sharing
 
 PURPOSE = "mig"
-AT_WORK = ("pending", "rebooting")
+IN_PROGRESS = ("pending", "rebooting")
 # Undoing a change restarts the operands, which takes time even if wait_timeout is short.
-LEAST_UNDO_SECONDS = 120
+MIN_UNDO_SECONDS = 120
 RESET_ADVICE = (
     "In a VM this card may change its MIG mode only by a reboot. To allow that, add WITH_REBOOT=true to "
     "migManager.env in nvidia_operator_cluster_policy."
@@ -35,7 +35,7 @@ RESET_ADVICE = (
 def sharing_state(node: Object, sharing: Sharing, resources: dict[str, int]) -> NodeState:
     """The MIG manager says `success` before the device plugin has started again, so that alone proves nothing."""
     labels, gpus = labels_of(node), read_gpu_node(node)
-    if labels.get(MIG_STATE) in AT_WORK:
+    if labels.get(MIG_STATE) in IN_PROGRESS:
         return Waiting(f"the MIG manager is {labels[MIG_STATE]}", "Read nvidia-mig-manager's log.")
     if labels.get(MIG_STATE) == "failed":
         return Outcome(False, f"The MIG manager could not apply {sharing.mig_config}. Read nvidia-mig-manager's log.")
@@ -101,7 +101,7 @@ class _Changer:
 
     def _kept_because(self, name: str, old_users: set[str]) -> str:
         """Why the change cannot safely be undone. Empty if it can."""
-        if self._mig_state(name) in AT_WORK:
+        if self._mig_state(name) in IN_PROGRESS:
             return "The MIG manager is still at work, so the node stays cordoned until the next run."
         if labels_of(self._before[name]).get(MIG_STATE) == "failed":
             return "Its layout had failed before too, so there is none to go back to."
@@ -124,7 +124,7 @@ class _Changer:
                 return Outcome(True, f"The change is undone, and it offers {offered or 'nothing'}.")
             return Waiting(f"it offers {offered or 'nothing'}")
 
-        timeout, judge = max(self._timeout, LEAST_UNDO_SECONDS), judging_nodes(state_of)
+        timeout, judge = max(self._timeout, MIN_UNDO_SECONDS), judging_nodes(state_of)
         return (
             wait_for_nodes(self._cluster, "its former sharing", names, [Watch(NODE)], judge, timeout) if names else {}
         )
@@ -157,9 +157,8 @@ class _Changer:
             outcomes |= self._after_failures({name: outcomes[name] for name in users if not outcomes[name].ok}, users)
             return outcomes | {name: Outcome(False, f"{why} Its sharing is unchanged.") for name, why in stuck.items()}
         finally:
-            uncordon(
-                cluster, [name for name in {*emptied, *self.marked} if self._mig_state(name) not in AT_WORK], PURPOSE
-            )
+            finished = [name for name in {*emptied, *self.marked} if self._mig_state(name) not in IN_PROGRESS]
+            uncordon(cluster, finished, PURPOSE)
 
 
 def share(cluster: Cluster, params: Mapping[str, Any], check_mode: bool) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from ..nvidia.driver_rules import LAST_BRANCH
 from .mig_profiles import BALANCED, layout_of
 
 MODES = ("none", "time-slicing", "mps", "mig")
-MOST_TIME_SLICES, MOST_MPS_CLIENTS, MOST_MPS_CLIENTS_BEFORE_TURING = 1024, 48, 16
+MAX_TIME_SLICES, MAX_MPS_CLIENTS, MAX_MPS_CLIENTS_BEFORE_TURING = 1024, 48, 16
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Sharing:
             raise GpuFleetError(f"MIG needs a profile, such as 1g.10gb or {BALANCED}")
         if mode in ("none", "mig"):
             return cls(mode, profile=profile.removeprefix("all-").replace("+", ".") if mode == "mig" else "")
-        most = MOST_MPS_CLIENTS if mode == "mps" else MOST_TIME_SLICES
+        most = MAX_MPS_CLIENTS if mode == "mps" else MAX_TIME_SLICES
         if not re.fullmatch(r"[0-9]{1,5}", replicas) or not 2 <= int(replicas) <= most:
             raise GpuFleetError(f"{mode} needs replicas from 2 to {most}, not {replicas!r}")
         return cls(mode, int(replicas))
@@ -59,13 +59,8 @@ class Sharing:
         if self.mode == "mps" and mig_strategy == "mixed":
             raise GpuFleetError("MPS does not work while the ClusterPolicy's mig.strategy is mixed")
         # The device plugin allows 48 only from compute capability 7.5, although a V100 itself could take 48.
-        if (
-            self.mode == "mps"
-            and card
-            and card.family in LAST_BRANCH
-            and self.replicas > MOST_MPS_CLIENTS_BEFORE_TURING
-        ):
-            raise GpuFleetError(f"MPS on the {card.name} takes at most {MOST_MPS_CLIENTS_BEFORE_TURING} replicas")
+        if self.mode == "mps" and card and card.family in LAST_BRANCH and self.replicas > MAX_MPS_CLIENTS_BEFORE_TURING:
+            raise GpuFleetError(f"MPS on the {card.name} takes at most {MAX_MPS_CLIENTS_BEFORE_TURING} replicas")
         if self.mode != "mig":
             return {WHOLE_GPU: cards * self.replicas}
         fitting = ("mixed",) if self.profile == BALANCED else ("single", "mixed")

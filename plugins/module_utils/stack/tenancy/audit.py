@@ -15,11 +15,11 @@ from ...kube.objects import full_name, is_cordoned, is_platform, is_ready, last_
 from ...kube.selectors import UNFINISHED
 from . import admission
 from .exposure import GpuHost, exposures
-from .ledger import Ledger
+from .gpu_stack import GpuStack
+from .guard_record import GuardRecord
 from .operands import TOOLKIT_APP, has_setting
 from .request import namespace_names
 from .runtime import ACCEPT_VARIABLE, MOUNT_ROOT, NRI_KEY, VARIABLE, Runtime, entry_of
-from .site import Site
 from .usage import Usage, fit
 
 CLUSTER_QUOTA = Kind("quota.openshift.io/v1", "ClusterResourceQuota", "clusterresourcequotas", False)
@@ -41,48 +41,48 @@ def open_routes(runtime: Runtime, admission_denies: bool, taint: bool) -> list[d
     return [{"id": name, "description": description} for name, description in routes.items()]
 
 
-def gpu_hosts(cluster: Cluster, site: Site, ledger: Ledger | None) -> dict[str, GpuHost]:
-    toolkits = cluster.items(POD, site.operand_namespace, labelSelector=f"app={TOOLKIT_APP}")
+def gpu_hosts(cluster: Cluster, stack: GpuStack, record: GuardRecord | None) -> dict[str, GpuHost]:
+    toolkits = cluster.items(POD, stack.operand_namespace, labelSelector=f"app={TOOLKIT_APP}")
     toolkit_on = {pod["spec"].get("nodeName"): pod for pod in toolkits}
     hosts = {}
-    for name, vendor in site.vendors.items():
-        units, toolkit = sum(read_gpu_node(site.nodes[name]).allocatable.values()), toolkit_on.get(name)
-        if vendor != "nvidia" or (site.policy is None and not units):
+    for name, vendor in stack.vendors.items():
+        units, toolkit = sum(read_gpu_node(stack.nodes[name]).allocatable.values()), toolkit_on.get(name)
+        if vendor != "nvidia" or (stack.policy is None and not units):
             hosts[name] = GpuHost(units, None)
-        elif site.policy is None or site.runtime.accepts_variable:
-            hosts[name] = GpuHost(units, site.runtime)
+        elif stack.policy is None or stack.runtime.accepts_variable:
+            hosts[name] = GpuHost(units, stack.runtime)
         elif toolkit and not has_setting(
-            toolkit["spec"], ACCEPT_VARIABLE, entry_of(site.policy["spec"], ACCEPT_VARIABLE)
+            toolkit["spec"], ACCEPT_VARIABLE, entry_of(stack.policy["spec"], ACCEPT_VARIABLE)
         ):
-            hosts[name] = GpuHost(units, replace(site.runtime, accepts_variable=True))
+            hosts[name] = GpuHost(units, replace(stack.runtime, accepts_variable=True))
         else:
             times = [
-                last_written(site.policy, "spec", "toolkit", "env"),
+                last_written(stack.policy, "spec", "toolkit", "env"),
                 *([toolkit["metadata"]["creationTimestamp"]] if toolkit else []),
             ]
-            hosts[name] = GpuHost(units, site.runtime, (ledger and ledger.since) or min(times))
+            hosts[name] = GpuHost(units, stack.runtime, (record and record.since) or min(times))
     return hosts
 
 
 def _scan(
-    cluster: Cluster, site: Site, hosts: Mapping[str, GpuHost], only: Collection[str]
+    cluster: Cluster, stack: GpuStack, hosts: Mapping[str, GpuHost], only: Collection[str]
 ) -> tuple[list[dict[str, Any]], Usage]:
     """One pass over the pods, a page in memory at a time."""
     usage, exposed = Usage(cluster.items(RESOURCE_QUOTA), cluster.items(CLUSTER_QUOTA)), []
     for pod in cluster.items(POD, fieldSelector=UNFINISHED):
         usage.add(pod)
         namespace, node = pod["metadata"]["namespace"], pod["spec"].get("nodeName")
-        if node in hosts and namespace not in site.stack_namespaces and (not only or namespace in only):
+        if node in hosts and namespace not in stack.namespaces and (not only or namespace in only):
             place = {"pod": full_name(pod), "node": node, "platform": is_platform(namespace)}
             exposed += [{**place, **vars(exposure)} for exposure in exposures(pod, hosts[node])]
     return exposed, usage
 
 
-def _free_by_node(site: Site, usage: Usage, resource: str) -> dict[str, int]:
+def _free_by_node(stack: GpuStack, usage: Usage, resource: str) -> dict[str, int]:
     return {
         name: max(0, read_gpu_node(node).allocatable.get(resource, 0) - usage.by_node[name][resource])
-        for name in site.vendors
-        if is_ready(node := site.nodes[name]) and not is_cordoned(node)
+        for name in stack.vendors
+        if is_ready(node := stack.nodes[name]) and not is_cordoned(node)
     }
 
 
@@ -96,33 +96,33 @@ def audit(cluster: Cluster, params: Mapping[str, Any]) -> dict[str, Any]:
     if missing := [name for name in only if cluster.get(NAMESPACE, name) is None]:
         raise GpuFleetError(f"There is no namespace {', '.join(missing)}. See `oc get namespaces`.")
 
-    site, ledger = Site.read(cluster), Ledger.read(cluster)
-    hosts = gpu_hosts(cluster, site, ledger)
-    exposed, usage = _scan(cluster, site, hosts, only)
+    stack, record = GpuStack.read(cluster), GuardRecord.read(cluster)
+    hosts = gpu_hosts(cluster, stack, record)
+    exposed, usage = _scan(cluster, stack, hosts, only)
     present = {name for name in shared if not only and cluster.get(NAMESPACE, name)}
     namespaces = [usage.describe(name, shared) for name in only or sorted(usage.namespaces() | present)]
-    lagging = [name for name, host in hosts.items() if host.runtime not in (None, site.runtime)]
-    problems = site.runtime.problems()
+    lagging = [name for name, host in hosts.items() if host.runtime not in (None, stack.runtime)]
+    problems = stack.runtime.problems()
     problems += [f"The toolkit on {', '.join(lagging)} still runs without the guard's setting."] if lagging else []
     mode = admission.LivePolicy.read(cluster).mode
     # The toolkit's settings do nothing about these annotations.
-    by_annotation = site.runtime.nri and mode != "deny"
+    by_annotation = stack.runtime.nri and mode != "deny"
     problems += [f"With NRI a pod gets the GPUs that its annotation {NRI_KEY} names."] if by_annotation else []
     result = {
-        "guarded": site.runtime.is_guarded and not lagging and not by_annotation,
-        "enforced": ledger is not None,
-        "mode": ledger.mode if ledger else "",
-        "cdi": site.runtime.cdi,
+        "guarded": stack.runtime.is_guarded and not lagging and not by_annotation,
+        "enforced": record is not None,
+        "mode": record.mode if record else "",
+        "cdi": stack.runtime.cdi,
         "admission": mode,
         "problems": problems,
-        "open_routes": open_routes(site.runtime, mode == "deny", ledger is not None and ledger.taint),
-        "nvidia_nodes": site.nodes_of("nvidia"),
+        "open_routes": open_routes(stack.runtime, mode == "deny", record is not None and record.taint),
+        "nvidia_nodes": stack.nodes_of("nvidia"),
         "exposed": exposed,
         "namespaces": namespaces,
     }
     if count is None:
         return result
-    free = _free_by_node(site, usage, resource)
+    free = _free_by_node(stack, usage, resource)
     for namespace in namespaces:
         namespace.update(fit(count, resource, namespace["free"].get(resource), free))
     whole = fit(count, resource, None, free)

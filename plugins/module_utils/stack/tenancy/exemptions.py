@@ -13,7 +13,7 @@ from ...kube.client import Cluster
 from ...kube.kinds import NAMESPACE
 from ...kube.objects import MANAGED_BY, annotations_of, is_ours
 from ...kube.own_namespace import OWN_NAMESPACE
-from .site import Site
+from .gpu_stack import GpuStack
 
 # OpenShift records here who requested a project. A project's admin can change neither this nor its labels.
 REQUESTER = "openshift.io/requester"
@@ -29,10 +29,10 @@ class Exemptions:
     warnings: list[str]
 
     @classmethod
-    def read(cls, cluster: Cluster, site: Site, named: Collection[str], agents_namespace: str) -> Exemptions:
-        in_use = {install.namespace for install in site.stack.values()}
-        vouched_for = {*named, *in_use, *([site.operand_namespace] if site.policy else [])}
-        reserved = frozenset({*vouched_for, *site.stack_namespaces, OWN_NAMESPACE, agents_namespace})
+    def read(cls, cluster: Cluster, stack: GpuStack, named: Collection[str], agents_namespace: str) -> Exemptions:
+        in_use = {install.namespace for install in stack.operators.values()}
+        trusted = {*named, *in_use, *([stack.operand_namespace] if stack.policy else [])}
+        reserved = frozenset({*trusted, *stack.namespaces, OWN_NAMESPACE, agents_namespace})
         found, labelled, warnings = {}, set(), []
         for name in sorted(reserved):
             namespace = cluster.get(NAMESPACE, name)
@@ -41,7 +41,7 @@ class Exemptions:
                 found[name] = requester
             elif namespace is None or is_ours(namespace):
                 labelled |= {name} if namespace else set()
-            elif not requester or name in vouched_for:
+            elif not requester or name in trusted:
                 found[name] = requester
             elif name == OWN_NAMESPACE:
                 label = ",".join(map("=".join, MANAGED_BY.items()))

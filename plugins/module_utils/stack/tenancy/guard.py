@@ -13,15 +13,15 @@ from ...kube.kinds import ADMISSION_BINDING, ADMISSION_POLICY, NAMESPACE, NODE, 
 from ...kube.objects import annotations_of, dig, is_platform, timestamp
 from ...wording import listing
 from . import admission, profiles, quotas
-from .casualties import SHOWN, Casualties, NewRules, casualties, casualty_lines, started_since
 from .exemptions import Exemptions
-from .ledger import Ledger
+from .gpu_stack import GpuStack
+from .guard_record import GuardRecord
+from .impact import SHOWN, Impact, NewRules, assess_impact, describe_affected, started_since
 from .own_objects import OwnObjects
 from .plan import AUDIT_INSTEAD, Plan
 from .probe import PROOF_ANNOTATION
-from .request import Wishes
+from .request import GuardOptions
 from .runtime import ACCEPT_VARIABLE, GUARD_VALUES, EnvStep, Runtime, entry_of
-from .site import Site
 from .usage import gpu_limits
 
 ADMISSION_KINDS = (ADMISSION_BINDING, ADMISSION_POLICY)
@@ -29,22 +29,22 @@ OWN_KINDS = (*ADMISSION_KINDS, RESOURCE_QUOTA, *profiles.KINDS)
 MODE_OF_STATE = {"present": "enforce", "protected": "protect", "extended": "audit"}
 
 
-def _env_steps(site: Site, mode: str) -> list[EnvStep]:
+def _env_steps(stack: GpuStack, mode: str) -> list[EnvStep]:
     """Audit mode only repairs settings that already reject the variable, as after CDI was switched."""
-    if site.policy is None or (mode == "audit" and site.runtime.accepts_variable):
+    if stack.policy is None or (mode == "audit" and stack.runtime.accepts_variable):
         return []
-    if not site.runtime.managed:
+    if not stack.runtime.managed:
         raise GpuFleetError(
             "The ClusterPolicy has toolkit.enabled: false, so the guard's settings would not reach the toolkit. "
             f"Enable it, or {AUDIT_INSTEAD}."
         )
-    return site.runtime.guard_steps(site.policy["spec"])
+    return stack.runtime.guard_steps(stack.policy["spec"])
 
 
-def _plan_objects(cluster: Cluster, plan: Plan, wishes: Wishes, enforces: bool, taint: bool) -> NewRules:
+def _plan_objects(cluster: Cluster, plan: Plan, options: GuardOptions, enforces: bool, taint: bool) -> NewRules:
     """Only `enforce` changes the quotas, the profiles and the rule for new namespaces."""
-    site, live = plan.site, admission.LivePolicy.read(cluster)
-    exemptions = Exemptions.read(cluster, site, wishes.exempt, wishes.agents_namespace)
+    stack, live = plan.stack, admission.LivePolicy.read(cluster)
+    exemptions = Exemptions.read(cluster, stack, options.exempt, options.agents_namespace)
     plan.warnings += exemptions.warnings
     dropped = (name for name in sorted(live.exempt) if not is_platform(name) and name not in exemptions.now)
     if lost := [name for name in dropped if (found := cluster.get(NAMESPACE, name)) and live.exempts(name, found)]:
@@ -52,23 +52,23 @@ def _plan_objects(cluster: Cluster, plan: Plan, wishes: Wishes, enforces: bool, 
     wanted: list[tuple[Kind, Object]] = []
     quota_rule = live.quota_rule
     if enforces:
-        namespaces = list(cluster.items(NAMESPACE)) if wishes.quotas or wishes.default_quota else []
-        limits = quotas.wanted_limits(cluster, namespaces, wishes, exemptions.now, site.resources)
+        namespaces = list(cluster.items(NAMESPACE)) if options.quotas or options.default_quota else []
+        limits = quotas.wanted_limits(cluster, namespaces, options, exemptions.now, stack.resources)
         wanted += [(RESOURCE_QUOTA, quotas.manifest(namespace, own)) for namespace, own in limits.items()]
-        wanted += profiles.manifests(cluster, site, wishes.profile_namespace) if wishes.profiles else []
-        quota_rule = admission.quota_rule(wishes.default_quota, namespaces, exemptions.reserved)
-    rules = admission.Rules(exemptions, site.runtime.runtime_classes, taint, quota_rule)
+        wanted += profiles.manifests(cluster, stack, options.profile_namespace) if options.profiles else []
+        quota_rule = admission.quota_rule(options.default_quota, namespaces, exemptions.reserved)
+    rules = admission.Rules(exemptions, stack.runtime.runtime_classes, taint, quota_rule)
     # After the quotas, since the policy admits GPU requests in the namespaces that have theirs.
-    if wishes.admission != "none" and cluster.serves(ADMISSION_POLICY):
-        wanted += admission.manifests(wishes.admission, rules)
-    elif wishes.admission != "none":
+    if options.admission != "none" and cluster.serves(ADMISSION_POLICY):
+        wanted += admission.manifests(options.admission, rules)
+    elif options.admission != "none":
         plan.warnings.append("This cluster has no ValidatingAdmissionPolicy (OpenShift 4.17), so its routes stay open.")
     plan.own = OwnObjects.plan(cluster, OWN_KINDS if enforces else ADMISSION_KINDS, wanted)
 
     changes = plan.own.changes
-    begins_to_deny = wishes.admission == "deny" and any(change.kind in ADMISSION_KINDS for change in changes)
+    begins_to_deny = options.admission == "deny" and any(change.kind in ADMISSION_KINDS for change in changes)
     return NewRules(
-        settings=site.runtime.accepts_variable and bool(plan.env),
+        settings=stack.runtime.accepts_variable and bool(plan.env),
         new_refusal=(lambda pod: live.new_refusal(pod, rules)) if begins_to_deny else None,
         taints=plan.taints if enforces else (),
         quotas={
@@ -79,9 +79,9 @@ def _plan_objects(cluster: Cluster, plan: Plan, wishes: Wishes, enforces: bool, 
     )
 
 
-def _describe_or_refuse(cluster: Cluster, plan: Plan, wishes: Wishes, found: Casualties) -> dict[str, Any]:
-    lacking = [entry for entry in found.affected if not wishes.disrupt_workloads.covers(entry["node"])]
-    workloads = f"The guard would affect these workloads:\n{casualty_lines(lacking)}\n" if lacking else ""
+def _describe_or_refuse(cluster: Cluster, plan: Plan, options: GuardOptions, found: Impact) -> dict[str, Any]:
+    lacking = [entry for entry in found.affected if not options.disrupt_workloads.covers(entry["node"])]
+    workloads = f"The guard would affect these workloads:\n{describe_affected(lacking)}\n" if lacking else ""
     try:
         result = plan.describe(cluster)
     except GpuFleetError as owned:
@@ -91,7 +91,7 @@ def _describe_or_refuse(cluster: Cluster, plan: Plan, wishes: Wishes, found: Cas
             **owned.result,
             affected=found.affected,
         ) from None
-    plan.refuse_reaching(wishes.left_out)
+    plan.refuse_reaching(options.left_out)
     if lacking:
         nodes = sorted({entry["node"] for entry in lacking})
         scope = listing(nodes, SHOWN) if all(nodes) else "the whole cluster"
@@ -104,103 +104,105 @@ def _describe_or_refuse(cluster: Cluster, plan: Plan, wishes: Wishes, found: Cas
     return result
 
 
-def _next_ledger(stored: Ledger | None, plan: Plan, mode: str, wishes: Wishes) -> Ledger:
-    ledger = deepcopy(stored) or Ledger()
+def _next_record(stored: GuardRecord | None, plan: Plan, mode: str, options: GuardOptions) -> GuardRecord:
+    record = deepcopy(stored) or GuardRecord()
     if mode == "enforce":
-        ledger.mode, ledger.taint = mode, wishes.taint
+        record.mode, record.taint = mode, options.taint
     elif mode == "protect":
-        ledger.mode = ledger.mode or mode
+        record.mode = record.mode or mode
     for setting, _entry in plan.pending_env:
-        ledger.replaced.setdefault(setting.id, entry_of(dig(plan.site.policy, "spec"), setting))
-    ledger.since = "" if ACCEPT_VARIABLE in dict(plan.pending_env) else ledger.since
-    ledger.note_tolerations(each.id for each in plan.tolerations)
-    return ledger
+        record.replaced.setdefault(setting.id, entry_of(dig(plan.stack.policy, "spec"), setting))
+    record.since = "" if ACCEPT_VARIABLE in dict(plan.pending_env) else record.since
+    record.note_tolerations(each.id for each in plan.tolerations)
+    return record
 
 
-def _carry_out(cluster: Cluster, plan: Plan, ledger: Ledger, timeout: float) -> None:
+def _apply(cluster: Cluster, plan: Plan, record: GuardRecord, timeout: float) -> None:
     began = timestamp()
-    ledger.save(cluster)
-    plan.carry_out(cluster, ledger, timeout)
-    ledger.tolerations = [name for name in ledger.tolerations if name not in {old.id for old in plan.old_tolerations}]
-    ledger.save(cluster)
-    if plan.interrupts_requests and (pods := started_since(cluster, plan.site, began)):
+    record.save(cluster)
+    plan.apply(cluster, record, timeout)
+    record.tolerations = [name for name in record.tolerations if name not in {old.id for old in plan.old_tolerations}]
+    record.save(cluster)
+    if plan.interrupts_requests and (pods := started_since(cluster, plan.stack, began)):
         plan.warnings.append(
             f"{listing(pods, SHOWN)} started while the container toolkit restarted, and may have got no GPU. "
             "Delete such a pod, and its successor works."
         )
 
 
-def put_on(cluster: Cluster, mode: str, wishes: Wishes, names: Sequence[str], check_mode: bool) -> dict[str, Any]:
-    stored = Ledger.read(cluster)
+def enable(
+    cluster: Cluster, mode: str, options: GuardOptions, names: Sequence[str], check_mode: bool
+) -> dict[str, Any]:
+    stored = GuardRecord.read(cluster)
     if stored is None and mode == "audit":
         return {"written": [], "enforced": False, "affected": [], "previous_settings": {}}
-    site, enforces = Site.read(cluster), mode == "enforce"
-    plan = Plan(site, _env_steps(site, mode))
-    taint = wishes.taint if enforces else stored is not None and stored.taint
+    stack, enforces = GpuStack.read(cluster), mode == "enforce"
+    plan = Plan(stack, _env_steps(stack, mode))
+    taint = options.taint if enforces else stored is not None and stored.taint
     if taint:
-        wanted = set(site.vendors) if enforces else set(names).intersection(site.vendors)
-        plan.add_taints(cluster, sorted(wanted.difference(wishes.left_out)))
-        plan.newcomers = [name for name in names if check_mode and name not in site.nodes]
+        wanted = set(stack.vendors) if enforces else set(names).intersection(stack.vendors)
+        plan.add_taints(cluster, sorted(wanted.difference(options.left_out)))
+        plan.future_nodes = [name for name in names if check_mode and name not in stack.nodes]
     elif enforces:
-        plan.add_untaints(cluster, stored or Ledger())
-    rules = NewRules() if mode == "audit" else _plan_objects(cluster, plan, wishes, enforces, taint)
-    ledger = _next_ledger(stored, plan, mode, wishes)
-    plan.records = ledger != stored
+        plan.add_untaints(cluster, stored or GuardRecord())
+    rules = NewRules() if mode == "audit" else _plan_objects(cluster, plan, options, enforces, taint)
+    record = _next_record(stored, plan, mode, options)
+    plan.changes_record = record != stored
 
-    found = casualties(cluster, site, rules)
-    result = _describe_or_refuse(cluster, plan, wishes, found)
+    found = assess_impact(cluster, stack, rules)
+    result = _describe_or_refuse(cluster, plan, options, found)
     joining = () if enforces else plan.taints
-    plan.require_consent_to_restarts(wishes, joining)
-    plan.add_rollout(cluster, ledger, wishes, joining)
-    if found.doubtful:
+    plan.require_consent_to_restarts(options, joining)
+    plan.add_rollout(cluster, record, options, joining)
+    if found.maybe_affected:
         plan.warnings.append(
             f"These pods request no GPU and show no sign of using one, and get none from their next start: "
-            f"{listing(found.doubtful, SHOWN)}."
+            f"{listing(found.maybe_affected, SHOWN)}."
         )
     # Pending GPU pods land on a new node within moments, so they cause a warning and do not prevent its taint.
-    if not enforces and (shut_out := casualties(cluster, site, NewRules(taints=plan.taints)).affected):
-        plan.warnings.append(f"The taint affects these workloads:\n{casualty_lines(shut_out)}")
-        found.affected += shut_out
+    if not enforces and (blocked := assess_impact(cluster, stack, NewRules(taints=plan.taints)).affected):
+        plan.warnings.append(f"The taint affects these workloads:\n{describe_affected(blocked)}")
+        found.affected += blocked
     if not check_mode and (result["changed"] or mode != "audit"):
-        _carry_out(cluster, plan, ledger, wishes.timeout)
+        _apply(cluster, plan, record, options.timeout)
     return {**result, "enforced": True, "affected": found.affected, "previous_settings": plan.previous_settings}
 
 
-def remove(cluster: Cluster, wishes: Wishes, check_mode: bool) -> dict[str, Any]:
-    site, stored = Site.read(cluster), Ledger.read(cluster)
-    ledger = stored or Ledger()
-    plan = Plan(site)
+def remove(cluster: Cluster, options: GuardOptions, check_mode: bool) -> dict[str, Any]:
+    stack, stored = GpuStack.read(cluster), GuardRecord.read(cluster)
+    record = stored or GuardRecord()
+    plan = Plan(stack)
     # Match the guard's values for both CDI modes, since CDI may have been switched after they were written.
-    for setting, values in reversed(GUARD_VALUES.items()) if site.policy else ():
-        if setting.id not in ledger.replaced:
+    for setting, values in reversed(GUARD_VALUES.items()) if stack.policy else ():
+        if setting.id not in record.replaced:
             continue
-        earlier = ledger.replaced[setting.id]
-        if entry_of(dig(site.policy, "spec"), setting) in (None, *map(setting.entry, values), earlier):
+        earlier = record.replaced[setting.id]
+        if entry_of(dig(stack.policy, "spec"), setting) in (None, *map(setting.entry, values), earlier):
             plan.env.append((setting, earlier))
         else:
             plan.warnings.append(f"Someone has changed {setting.name} since the guard set it, so it stays.")
     for change in plan.env_change(plan.env):
-        if not Runtime.read({"spec": change.after}, site.cdi_by_default).serves_requests:
+        if not Runtime.read({"spec": change.after}, stack.cdi_by_default).serves_requests:
             plan.warnings.append("With the settings from before the guard, pods that request a GPU get none.")
-    plan.add_untaints(cluster, ledger)
+    plan.add_untaints(cluster, record)
     plan.own = OwnObjects.plan(cluster, OWN_KINDS, [])
     result = plan.describe(cluster)
-    plan.refuse_reaching(wishes.left_out, audit_helps=False)
-    plan.require_consent_to_restarts(wishes)
-    plan.add_rollout(cluster, ledger, wishes)
+    plan.refuse_reaching(options.left_out, audit_helps=False)
+    plan.require_consent_to_restarts(options)
+    plan.add_rollout(cluster, record, options)
     if not check_mode:
-        plan.carry_out(cluster, ledger, wishes.timeout)
-        for name, node in site.nodes.items():
-            if PROOF_ANNOTATION in annotations_of(node) and name not in wishes.left_out:
+        plan.apply(cluster, record, options.timeout)
+        for name, node in stack.nodes.items():
+            if PROOF_ANNOTATION in annotations_of(node) and name not in options.left_out:
                 cluster.patch(NODE, node, {"metadata": {"annotations": {PROOF_ANNOTATION: None}}})
         if stored:
-            Ledger.delete(cluster)
+            GuardRecord.delete(cluster)
     changed = result["changed"] or stored is not None
     return {**result, "changed": changed, "enforced": False, "affected": [], "previous_settings": {}}
 
 
 def ensure_guard(cluster: Cluster, params: Mapping[str, Any], check_mode: bool) -> dict[str, Any]:
-    wishes, names = Wishes.read(params), [host_name(name) for name in params["nodes"] or ()]
+    options, names = GuardOptions.read(params), [host_name(name) for name in params["nodes"] or ()]
     if params["state"] == "absent":
-        return remove(cluster, wishes, check_mode)
-    return put_on(cluster, MODE_OF_STATE[params["state"]], wishes, names, check_mode)
+        return remove(cluster, options, check_mode)
+    return enable(cluster, MODE_OF_STATE[params["state"]], options, names, check_mode)

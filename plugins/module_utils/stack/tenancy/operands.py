@@ -10,9 +10,9 @@ from ...kube.kinds import DAEMON_SET, NODE, POD, Object
 from ...kube.objects import dig, full_name, is_ready, labels_of, name_of, true_condition
 from ...kube.pod_state import trouble_of
 from ...kube.waiter import Pending, Watch, wait_for
+from .gpu_stack import GpuStack
 from .runtime import GUARD_VALUES, EnvStep, Setting, last_entry
-from .site import Site
-from .taints import shut_out
+from .taints import blocked_daemon_sets
 
 TOOLKIT_APP = "nvidia-container-toolkit-daemonset"
 APPS = {"toolkit": TOOLKIT_APP, "devicePlugin": "nvidia-device-plugin-daemonset"}
@@ -24,7 +24,7 @@ def has_setting(pod_spec: Object, setting: Setting, entry: Object | None) -> boo
 
 
 def wait_for_setting(
-    cluster: Cluster, site: Site, step: EnvStep, earlier: Object | None, names: Collection[str], timeout: float
+    cluster: Cluster, stack: GpuStack, step: EnvStep, earlier: Object | None, names: Collection[str], timeout: float
 ) -> str:
     """Waits until the nodes run with the step's entry or, if it is None, without an old one. Returns since when."""
     (setting, entry), app = step, APPS[step[0].section]
@@ -49,22 +49,22 @@ def wait_for_setting(
             times.append(dig(true_condition(pod, "Ready"), "lastTransitionTime", default=""))
         return times
 
-    watches = [Watch(NODE), Watch(POD, site.operand_namespace, f"app={app}")]
+    watches = [Watch(NODE), Watch(POD, stack.operand_namespace, f"app={app}")]
     return max(wait_for(cluster, f"the setting {setting.name}", watches, judge, timeout), default="")
 
 
-def wait_for_tolerations(cluster: Cluster, site: Site, names: Sequence[str], timeout: float) -> None:
+def wait_for_tolerations(cluster: Cluster, stack: GpuStack, names: Sequence[str], timeout: float) -> None:
     def judge(daemon_sets: list[Object]) -> bool | Pending:
-        operands = [item for item in daemon_sets if is_operand(item, site)]
-        lacking = [full_name(item) for item in shut_out(operands, site, names)]
+        operands = [item for item in daemon_sets if is_operand(item, stack)]
+        lacking = [full_name(item) for item in blocked_daemon_sets(operands, stack, names)]
         return Pending(f"{', '.join(lacking)} would not tolerate the taint") if lacking else True
 
     wait_for(cluster, "the operands' tolerations", [Watch(DAEMON_SET)], judge, timeout)
 
 
-def is_operand(daemon_set: Object, site: Site) -> bool:
+def is_operand(daemon_set: Object, stack: GpuStack) -> bool:
     """Other DaemonSets may share an operator's namespace, and no operator adds a toleration to those."""
     named = labels_of(daemon_set["spec"]["template"]).get("app", "").startswith(("nvidia-", "gpu-feature-discovery"))
     owners = {owner["kind"] for owner in dig(daemon_set, "metadata", "ownerReferences", default=())}
-    in_stack = daemon_set["metadata"]["namespace"] in site.stack_namespaces
+    in_stack = daemon_set["metadata"]["namespace"] in stack.namespaces
     return in_stack and (named or bool(owners & {"ClusterPolicy", "NVIDIADriver", "DeviceConfig", "Module"}))

@@ -12,10 +12,10 @@ from ...kube.custom_resources import Change
 from ...kube.kinds import Object
 from ...kube.merging import merge, merge_patch
 from ...kube.objects import timestamp
-from .ledger import Ledger
+from .gpu_stack import cdi_by_default
+from .guard_record import GuardRecord
 from .request import read_mode
 from .runtime import EnvStep, Runtime, entry_of, env_settings
-from .site import cdi_by_default
 from .taints import TAINTS, TolerationList, lists_in, toleration_changes
 
 TENANCY_OPTION = {
@@ -23,7 +23,7 @@ TENANCY_OPTION = {
     "default": {},
     "options": {"mode": {"type": "str"}, "state": {"type": "str"}, "taint": {"type": "bool", "default": True}},
 }
-_WAY_OUT = "Take that out, or take the guard off with gpu_tenancy_state: absent and keep gpu_tenancy_mode: audit."
+_REMEDY = "Take that out, or take the guard off with gpu_tenancy_state: absent and keep gpu_tenancy_mode: audit."
 
 
 @dataclass(frozen=True)
@@ -31,12 +31,12 @@ class GuardedWrite:
     """`change` with the guard's additions, and the record that must be saved before it is written."""
 
     change: Change
-    ledger: Ledger | None = None
+    record: GuardRecord | None = None
     warnings: list[str] = field(default_factory=list)
 
-    def record(self, cluster: Cluster, check_mode: bool) -> None:
-        if self.ledger and not check_mode:
-            self.ledger.save(cluster)
+    def save_record(self, cluster: Cluster, check_mode: bool) -> None:
+        if self.record and not check_mode:
+            self.record.save(cluster)
 
 
 def _with(change: Change, settings: Object) -> Change:
@@ -52,7 +52,7 @@ def _lists(change: Change, spec: Object, schema: Object) -> list[TolerationList]
     return list(lists_in(change.kind, {**change.item, "spec": spec}, schema))
 
 
-def _tolerate_taint(write: GuardedWrite, stored: Ledger | None, schema: Object) -> GuardedWrite:
+def _tolerate_taint(write: GuardedWrite, stored: GuardRecord | None, schema: Object) -> GuardedWrite:
     change = write.change
     lacking = [each for each in _lists(change, change.after, schema) if each.is_lacking]
     if change.exists:
@@ -65,12 +65,12 @@ def _tolerate_taint(write: GuardedWrite, stored: Ledger | None, schema: Object) 
         return write
     if not lacking:
         return write
-    ledger = write.ledger or stored or Ledger()
-    ledger.note_tolerations(each.id for each in lacking)
-    return replace(write, change=_with(change, toleration_changes(lacking)[0].settings), ledger=ledger)
+    record = write.record or stored or GuardRecord()
+    record.note_tolerations(each.id for each in lacking)
+    return replace(write, change=_with(change, toleration_changes(lacking)[0].settings), record=record)
 
 
-def _taints(mode: str, options: Mapping[str, Any], stored: Ledger | None) -> bool:
+def _taints(mode: str, options: Mapping[str, Any], stored: GuardRecord | None) -> bool:
     if mode == "enforce":
         return bool(options.get("taint", True))
     return mode != "absent" and stored is not None and stored.taint
@@ -85,16 +85,16 @@ def _contradicted(change: Change, steps: Sequence[EnvStep]) -> list[EnvStep]:
 
 def _refuse_contradictions(change: Change, runtime: Runtime, steps: Sequence[EnvStep]) -> None:
     if not runtime.managed and "toolkit" in merge_patch(change.before, change.after):
-        raise GpuFleetError(f"The settings for {change} turn the toolkit off, which the guard needs. {_WAY_OUT}")
+        raise GpuFleetError(f"The settings for {change} turn the toolkit off, which the guard needs. {_REMEDY}")
     if undone := _contradicted(change, steps):
         needs = (f"{each.section}.env {each.name} {entry['value'] if entry else 'unset'}" for each, entry in undone)
         raise GpuFleetError(
             f"The settings for {change} (nvidia_operator_cluster_policy, or a recipe) contradict the guard, which "
-            f"with CDI {'on' if runtime.cdi else 'off'} needs {' and '.join(needs)}. {_WAY_OUT}"
+            f"with CDI {'on' if runtime.cdi else 'off'} needs {' and '.join(needs)}. {_REMEDY}"
         )
 
 
-def _guard_settings(change: Change, mode: str, stored: Ledger | None, usual_cdi: bool) -> GuardedWrite:
+def _guard_settings(change: Change, mode: str, stored: GuardRecord | None, usual_cdi: bool) -> GuardedWrite:
     before, after = (Runtime.read({"spec": spec}, usual_cdi) for spec in (change.before, change.after))
     steps, protects = after.guard_steps(change.after), mode in ("protect", "enforce")
     if protects or (mode == "audit" and stored and not after.accepts_variable):
@@ -104,16 +104,16 @@ def _guard_settings(change: Change, mode: str, stored: Ledger | None, usual_cdi:
         return GuardedWrite(change)
     theirs = _contradicted(change, steps)
     pending = [step for step in steps if step not in theirs and entry_of(change.after, step[0]) != step[1]]
-    ledger = stored or Ledger()
+    record = stored or GuardRecord()
     if not change.exists:
-        ledger.replaced, ledger.since = {}, timestamp()
+        record.replaced, record.since = {}, timestamp()
     for setting, _entry in pending:
-        ledger.replaced.setdefault(setting.id, entry_of(change.after, setting))
+        record.replaced.setdefault(setting.id, entry_of(change.after, setting))
     warning = (
         "Switching CDI restarts the container toolkit, the device plugin and CRI-O on the NVIDIA nodes. A GPU pod from "
         "before gets no GPU if a container of it restarts in place: delete it, and its successor works."
     )
-    return GuardedWrite(_with(change, env_settings(pending)), ledger, [warning] if switches else [])
+    return GuardedWrite(_with(change, env_settings(pending)), record, [warning] if switches else [])
 
 
 def guard_cluster_policy(cluster: Cluster, change: Change, params: Mapping[str, Any]) -> GuardedWrite:
@@ -121,7 +121,7 @@ def guard_cluster_policy(cluster: Cluster, change: Change, params: Mapping[str, 
     mode = read_mode(options.get("mode"), options.get("state"))
     if change.exists and not change.settings.keys() & {"cdi", "toolkit", "devicePlugin", "daemonsets"}:
         return GuardedWrite(change)
-    stored = Ledger.read(cluster)
+    stored = GuardRecord.read(cluster)
     write = _guard_settings(change, mode, stored, cdi_by_default(cluster, params["operator_version"]))
     return _tolerate_taint(write, stored, {}) if _taints(mode, options, stored) else write
 
@@ -129,5 +129,5 @@ def guard_cluster_policy(cluster: Cluster, change: Change, params: Mapping[str, 
 def guard_device_config(cluster: Cluster, change: Change, schema: Object, params: Mapping[str, Any]) -> GuardedWrite:
     options = params["tenancy"] or {}
     mode, write = read_mode(options.get("mode"), options.get("state")), GuardedWrite(change)
-    stored = Ledger.read(cluster) if change.is_needed else None
+    stored = GuardRecord.read(cluster) if change.is_needed else None
     return _tolerate_taint(write, stored, schema) if _taints(mode, options, stored) else write

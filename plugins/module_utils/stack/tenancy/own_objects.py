@@ -38,7 +38,7 @@ class OwnObjects:
         surplus = [(kind, item) for (kind, _name), item in live.items() if is_ours(item)]
         return cls([change for change in changes if change.is_needed], surplus)
 
-    def carry_out(self, cluster: Cluster) -> None:
+    def apply(self, cluster: Cluster) -> None:
         apply_changes(cluster, self.changes, check_mode=False)
         for kind, item in self.surplus:
             cluster.delete(kind, item)

@@ -17,20 +17,20 @@ from ...wording import listing
 from ..nvidia.labels import refuse_during_upgrade
 from ..nvidia.rollout import Rollout
 from .driver_rollout import checked_rollout
-from .ledger import LEDGER, Ledger
+from .gpu_stack import GpuStack, serves_vms
+from .guard_record import RECORD_OBJECT, GuardRecord
 from .operands import is_operand, wait_for_setting, wait_for_tolerations
 from .own_objects import OwnObjects
-from .request import Wishes
+from .request import GuardOptions
 from .runtime import ACCEPT_VARIABLE, EnvStep, entry_of, env_settings
-from .site import Site, serves_vms
 from .taints import (
     MARK,
     TolerationList,
+    blocked_daemon_sets,
     has_taint,
     lists_in,
     refuse_tainting_every_worker,
     set_taint,
-    shut_out,
     taint_diff,
     toleration_changes,
     toleration_lists,
@@ -44,47 +44,47 @@ AUDIT_INSTEAD = "leave the leak open with gpu_tenancy_mode: audit"
 class Plan:
     """In the order of the work. `tolerations` go in before the taints, and `old_tolerations` out after them."""
 
-    site: Site
+    stack: GpuStack
     env: list[EnvStep] = field(default_factory=list)
     tolerations: list[TolerationList] = field(default_factory=list)
     taints: list[str] = field(default_factory=list)
-    newcomers: list[str] = field(default_factory=list)  # in check mode: will have the taint, once they show a GPU
+    future_nodes: list[str] = field(default_factory=list)  # in check mode: will have the taint, once they show a GPU
     untaints: list[str] = field(default_factory=list)
     old_tolerations: list[TolerationList] = field(default_factory=list)
     own: OwnObjects = field(default_factory=OwnObjects)
     rollout: Rollout | None = None  # of NVIDIA's drivers, for the tolerations
-    records: bool = False  # whether the guard's record changes
+    changes_record: bool = False  # whether the guard's record changes
     warnings: list[str] = field(default_factory=list)
 
     def env_change(self, steps: Iterable[EnvStep]) -> list[Change]:
         settings = env_settings(steps)
         return (
-            [Change(CLUSTER_POLICY, self.site.policy, settings, exists=True)] if self.site.policy and settings else []
+            [Change(CLUSTER_POLICY, self.stack.policy, settings, exists=True)] if self.stack.policy and settings else []
         )
 
     @property
     def pending_env(self) -> list[EnvStep]:
-        spec = dig(self.site.policy, "spec", default={})
+        spec = dig(self.stack.policy, "spec", default={})
         return [(setting, entry) for setting, entry in self.env if entry_of(spec, setting) != entry]
 
     @property
     def previous_settings(self) -> dict[str, Object | None]:
         """The replaced entries, to roll back to if the test fails. Empty unless GPU requests worked with them."""
-        spec, pending = dig(self.site.policy, "spec"), self.pending_env if self.site.runtime.serves_requests else ()
+        spec, pending = dig(self.stack.policy, "spec"), self.pending_env if self.stack.runtime.serves_requests else ()
         return {setting.id: entry_of(spec, setting) for setting, _entry in pending}
 
     @property
     def interrupts_requests(self) -> bool:
         """Without CDI a request is served by the toolkit, which is gone for a moment when its pod is replaced."""
-        return not self.site.runtime.cdi and any(setting.section == "toolkit" for setting, _entry in self.pending_env)
+        return not self.stack.runtime.cdi and any(setting.section == "toolkit" for setting, _entry in self.pending_env)
 
     @property
     def _driver_restarts(self) -> list[str]:
         vendors = {each.vendor for each in [*self.tolerations, *self.old_tolerations] if each.restarts_drivers}
-        return sorted(name for vendor in vendors for name in self.site.working(vendor))
+        return sorted(name for vendor in vendors for name in self.stack.working(vendor))
 
     def _operand_restarts(self) -> list[str]:
-        runtime, nodes = self.site.runtime, self.site.working("nvidia")
+        runtime, nodes = self.stack.runtime, self.stack.working("nvidia")
         sections = {setting.section for setting, _entry in self.pending_env} if nodes else set()
         restarting = {
             "the container toolkit": "toolkit" in sections,
@@ -104,14 +104,15 @@ class Plan:
             *self.own.changes,
         ]
         result = apply_changes(cluster, changes, check_mode=True)
-        steps = [*([LEDGER] if self.records else []), *self._operand_restarts()]
-        others = {step: step_diff(f"write {step}" if step == LEDGER else step) for step in steps}
-        for name in sorted([*self.taints, *self.newcomers]):
-            step, node = f"taint Node {name}", self.site.nodes.get(name)
-            others[step] = taint_diff(node, self.site.vendors[name]) if node else step_diff(step)
-        others |= {f"take the taint off Node {name}": taint_diff(self.site.nodes[name], None) for name in self.untaints}
+        steps = [*([RECORD_OBJECT] if self.changes_record else []), *self._operand_restarts()]
+        others = {step: step_diff(f"write {step}" if step == RECORD_OBJECT else step) for step in steps}
+        for name in sorted([*self.taints, *self.future_nodes]):
+            step, node = f"taint Node {name}", self.stack.nodes.get(name)
+            others[step] = taint_diff(node, self.stack.vendors[name]) if node else step_diff(step)
+        for name in self.untaints:
+            others[f"take the taint off Node {name}"] = taint_diff(self.stack.nodes[name], None)
         others |= {f"delete {kind.name} {full_name(old)}": deletion_diff(kind, old) for kind, old in self.own.surplus}
-        if self.interrupts_requests and self.site.working("nvidia"):
+        if self.interrupts_requests and self.stack.working("nvidia"):
             self.warnings.append(
                 "A GPU pod that starts in the seconds while the container toolkit restarts gets no GPU."
             )
@@ -124,84 +125,86 @@ class Plan:
         }
 
     def _toleration_lists(self, cluster: Cluster) -> list[TolerationList]:
-        return list(toleration_lists(cluster, self.site, schema_of(cluster, DEVICE_CONFIG, check_mode=True)))
+        return list(toleration_lists(cluster, self.stack, schema_of(cluster, DEVICE_CONFIG, check_mode=True)))
 
     def add_taints(self, cluster: Cluster, names: Collection[str]) -> None:
-        site = self.site
-        bare = [name for name in names if not has_taint(site.nodes[name], site.vendors[name])]
+        stack = self.stack
+        bare = [name for name in names if not has_taint(stack.nodes[name], stack.vendors[name])]
         # A VM's pod requests its card under a name of the site's choosing, and brings no toleration.
-        spared = [name for name in bare if is_control_plane(site.nodes[name]) or serves_vms(site.nodes[name])]
+        spared = [name for name in bare if is_control_plane(stack.nodes[name]) or serves_vms(stack.nodes[name])]
         if spared:
             self.warnings.append(
                 f"{', '.join(spared)}: a control-plane node, or one whose cards go to VMs, gets no taint."
             )
         self.taints = sorted(set(bare) - set(spared))
-        refuse_tainting_every_worker(site, self.taints)
-        vendors = {site.vendors[name] for name in self.taints}
+        refuse_tainting_every_worker(stack, self.taints)
+        vendors = {stack.vendors[name] for name in self.taints}
         self.tolerations = [
             each for each in self._toleration_lists(cluster) if each.vendor in vendors and each.is_lacking
         ]
-        others = (item for item in cluster.items(DAEMON_SET) if not is_operand(item, site)) if self.taints else ()
-        if lacking := shut_out(others, site, self.taints):
+        others = (item for item in cluster.items(DAEMON_SET) if not is_operand(item, stack)) if self.taints else ()
+        if lacking := blocked_daemon_sets(others, stack, self.taints):
             self.warnings.append(
                 f"The taint shuts out new pods of the DaemonSets {', '.join(map(full_name, lacking))}. "
                 "Give those that GPU nodes need the toleration, and exempt their namespaces."
             )
 
-    def add_untaints(self, cluster: Cluster, ledger: Ledger) -> None:
-        self.untaints = [name for name, node in self.site.nodes.items() if MARK in annotations_of(node)]
-        self.old_tolerations = [each for each in self._toleration_lists(cluster) if each.id in ledger.tolerations]
+    def add_untaints(self, cluster: Cluster, record: GuardRecord) -> None:
+        self.untaints = [name for name, node in self.stack.nodes.items() if MARK in annotations_of(node)]
+        self.old_tolerations = [each for each in self._toleration_lists(cluster) if each.id in record.tolerations]
 
     def refuse_reaching(self, left_out: Collection[str], audit_helps: bool = True) -> None:
         vendors = {each.vendor for each in [*self.tolerations, *self.old_tolerations]}
         vendors |= {"nvidia"} if self.pending_env else set()
-        reached = [name for name, vendor in self.site.vendors.items() if vendor in vendors]
-        instead = f", unless you {AUDIT_INSTEAD}" if audit_helps and self.site.runtime.accepts_variable else ""
+        reached = [name for name, vendor in self.stack.vendors.items() if vendor in vendors]
+        instead = f", unless you {AUDIT_INSTEAD}" if audit_helps and self.stack.runtime.accepts_variable else ""
         refuse_if_left_out(reached, left_out, f"The guard's settings restart the GPU operands on every node{instead}.")
         refuse_if_left_out(self.untaints, left_out, "The guard's taint comes off all nodes at once.")
         if surplus := [f"{kind.name} {full_name(item)}" for kind, item in self.own.surplus]:
-            refuse_if_left_out(self.site.vendors, left_out, f"This deletes {listing(surplus)}.")
+            refuse_if_left_out(self.stack.vendors, left_out, f"This deletes {listing(surplus)}.")
 
-    def require_consent_to_restarts(self, wishes: Wishes, joining: Collection[str] = ()) -> None:
+    def require_consent_to_restarts(self, options: GuardOptions, joining: Collection[str] = ()) -> None:
         if self.pending_env or self.tolerations or self.old_tolerations:
-            refuse_during_upgrade(self.site.nodes.values())
-        if lacking := wishes.restart_drivers.lacking(set(self._driver_restarts).difference(joining)):
+            refuse_during_upgrade(self.stack.nodes.values())
+        if lacking := options.restart_drivers.lacking(set(self._driver_restarts).difference(joining)):
             raise GpuFleetError(
                 f"A change to the operands' tolerations may restart the driver on {', '.join(lacking)}, "
                 "which ends the GPU pods there. "
                 "Consent with restart_drivers (in the role: gpu_tenancy_restart_drivers)."
             )
 
-    def add_rollout(self, cluster: Cluster, ledger: Ledger, wishes: Wishes, joining: Collection[str] = ()) -> None:
+    def add_rollout(
+        self, cluster: Cluster, record: GuardRecord, options: GuardOptions, joining: Collection[str] = ()
+    ) -> None:
         """Taints are set after the rollout, so a missing taint may mean that a killed run left it unfinished."""
-        policy = self.site.policy
-        if not policy or not (self.old_tolerations or any(self.site.vendors[n] == "nvidia" for n in self.taints)):
+        policy = self.stack.policy
+        if not policy or not (self.old_tolerations or any(self.stack.vendors[n] == "nvidia" for n in self.taints)):
             return
-        if any(each.id in ledger.tolerations for each in lists_in(CLUSTER_POLICY, policy, {})):
+        if any(each.id in record.tolerations for each in lists_in(CLUSTER_POLICY, policy, {})):
             changes = [*toleration_changes(self.tolerations), *toleration_changes(self.old_tolerations, remove=True)]
             unchanged = Change(CLUSTER_POLICY, policy, {}, exists=True)
             change = next((each for each in changes if each.kind == CLUSTER_POLICY), unchanged)
-            self.rollout = checked_rollout(cluster, self.site, change, wishes, joining)
+            self.rollout = checked_rollout(cluster, self.stack, change, options, joining)
             self.warnings += self.rollout.warnings
 
-    def carry_out(self, cluster: Cluster, ledger: Ledger, timeout: float) -> None:
+    def apply(self, cluster: Cluster, record: GuardRecord, timeout: float) -> None:
         """The settings go one at a time, each awaited on every node, since the next relies on it."""
-        site, spec = self.site, dig(self.site.policy, "spec", default={})
+        stack, spec = self.stack, dig(self.stack.policy, "spec", default={})
         # A killed run may have written a setting without waiting for it to reach the nodes.
-        for step in self.env if self.pending_env or not ledger.since else ():
+        for step in self.env if self.pending_env or not record.since else ():
             setting = step[0]
             apply_changes(cluster, self.env_change([step]), check_mode=False)
-            earlier = entry_of(spec, setting) or ledger.replaced.get(setting.id)
-            arrived = wait_for_setting(cluster, site, step, earlier, site.working("nvidia"), timeout)
-            if setting == ACCEPT_VARIABLE and (step in self.pending_env or not ledger.since):
-                ledger.since = arrived or timestamp()
+            earlier = entry_of(spec, setting) or record.replaced.get(setting.id)
+            arrived = wait_for_setting(cluster, stack, step, earlier, stack.working("nvidia"), timeout)
+            if setting == ACCEPT_VARIABLE and (step in self.pending_env or not record.since):
+                record.since = arrived or timestamp()
         apply_changes(cluster, toleration_changes(self.tolerations), check_mode=False)
         if self.taints:
-            wait_for_tolerations(cluster, site, self.taints, timeout)
+            wait_for_tolerations(cluster, stack, self.taints, timeout)
             self.warnings += self.rollout.finish() if self.rollout else []
         for name in [*self.taints, *self.untaints]:
-            set_taint(cluster, name, site.vendors[name] if name in self.taints else None)
+            set_taint(cluster, name, stack.vendors[name] if name in self.taints else None)
         apply_changes(cluster, toleration_changes(self.old_tolerations, remove=True), check_mode=False)
         if self.old_tolerations and self.rollout:
             self.warnings += self.rollout.finish()
-        self.own.carry_out(cluster)
+        self.own.apply(cluster)

@@ -10,14 +10,14 @@ from ...gpu.node_labels import is_gpu_resource, vendor_of_resource
 from ...kube.client import Cluster
 from ...kube.kinds import ACCELERATOR_PROFILE, HARDWARE_PROFILE, NAMESPACE, Kind, Object
 from ...kube.objects import MANAGED_BY, dig, is_ours
+from .gpu_stack import GpuStack
 from .own_objects import NAME_PREFIX
-from .site import Site
 from .taints import TAINTS, toleration_for
 
 KINDS = (HARDWARE_PROFILE, ACCELERATOR_PROFILE)
 DASHBOARD_NAMESPACES = ("redhat-ods-applications", "opendatahub")
 # The dashboard offers no CPU or memory for a profile that lists none.
-_BESIDE_THE_GPU = [
+_CPU_AND_MEMORY = [
     {"displayName": "CPU", "identifier": "cpu", "resourceType": "CPU", "minCount": 1, "defaultCount": 2},
     {
         "displayName": "Memory",
@@ -46,7 +46,7 @@ def _profile(kind: Kind, namespace: str, resource: str) -> Object:
     if kind == HARDWARE_PROFILE:
         gpu = {"displayName": "GPU", "identifier": resource, "resourceType": "Accelerator"}
         spec: Object = {
-            "identifiers": [*_BESIDE_THE_GPU, {**gpu, "minCount": 1, "defaultCount": 1}],
+            "identifiers": [*_CPU_AND_MEMORY, {**gpu, "minCount": 1, "defaultCount": 1}],
             "scheduling": {"type": "Node", "node": {"tolerations": tolerations}},
         }
         metadata["annotations"] = {"opendatahub.io/display-name": title, "opendatahub.io/disabled": "false"}
@@ -56,7 +56,7 @@ def _profile(kind: Kind, namespace: str, resource: str) -> Object:
     return kind.new(name, namespace, metadata=metadata, spec=spec)
 
 
-def manifests(cluster: Cluster, site: Site, namespace: str) -> list[tuple[Kind, Object]]:
+def manifests(cluster: Cluster, stack: GpuStack, namespace: str) -> list[tuple[Kind, Object]]:
     """One for each GPU resource that no profile of the site's own serves."""
     kind = next((kind for kind in KINDS if cluster.serves(kind)), None)
     home = next(
@@ -72,6 +72,6 @@ def manifests(cluster: Cluster, site: Site, namespace: str) -> list[tuple[Kind, 
     ours = [name for profile in live if is_ours(profile) for name in _identifiers(profile)]
     return [
         (kind, _profile(kind, home, resource))
-        for resource in sorted({*site.resources, *filter(is_gpu_resource, ours)})
+        for resource in sorted({*stack.resources, *filter(is_gpu_resource, ours)})
         if not any(_serves(profile, resource) for profile in theirs)
     ]

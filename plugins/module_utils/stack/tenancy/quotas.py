@@ -8,7 +8,7 @@ from ...errors import GpuFleetError
 from ...kube.client import Cluster
 from ...kube.kinds import NAMESPACE, RESOURCE_QUOTA, Object
 from ...kube.objects import MANAGED_BY, dig, is_platform, name_of
-from .request import EVERY_RESOURCE, Limits, Wishes
+from .request import EVERY_RESOURCE, GuardOptions, Limits
 from .usage import QUOTA_PREFIX, gpu_limits, is_scoped
 
 NAME = "gpufleet-gpus"
@@ -20,19 +20,23 @@ def _spelt_out(limits: Limits, resources: Collection[str]) -> Limits:
 
 
 def wanted_limits(
-    cluster: Cluster, namespaces: Sequence[Object], wishes: Wishes, exempt: Collection[str], offered: Sequence[str]
+    cluster: Cluster,
+    namespaces: Sequence[Object],
+    options: GuardOptions,
+    exempt: Collection[str],
+    offered: Sequence[str],
 ) -> dict[str, Limits]:
     """By namespace. A name outranks a selector, an earlier selector a later one, and any quota the default."""
-    if not wishes.quotas and not wishes.default_quota:
+    if not options.quotas and not options.default_quota:
         return {}
     live = {name_of(item) for item in namespaces if dig(item, "status", "phase") != "Terminating"}
-    if missing := [name for wish in wishes.quotas for name in wish.namespaces if name not in live]:
+    if missing := [name for quota in options.quotas for name in quota.namespaces if name not in live]:
         raise GpuFleetError(f"There is no namespace {', '.join(missing)} to give a quota. See `oc get namespaces`.")
     tenants = {name for name in live if not is_platform(name) and name not in exempt}
-    chosen = {name: wish.limits for wish in wishes.quotas for name in wish.namespaces}
-    for wish in (wish for wish in wishes.quotas if wish.selector):
-        for name in tenants.intersection(map(name_of, cluster.items(NAMESPACE, labelSelector=wish.selector))):
-            chosen.setdefault(name, wish.limits)
+    chosen = {name: quota.limits for quota in options.quotas for name in quota.namespaces}
+    for quota in (quota for quota in options.quotas if quota.selector):
+        for name in tenants.intersection(map(name_of, cluster.items(NAMESPACE, labelSelector=quota.selector))):
+            chosen.setdefault(name, quota.limits)
 
     quotas = list(cluster.items(RESOURCE_QUOTA))
     # A resource keeps its limit while it is briefly not allocatable, as during a restart of its plugin.
@@ -44,7 +48,7 @@ def wanted_limits(
         if name_of(quota) != NAME and not is_scoped(quota)
         for name in gpu_limits(quota)
     }
-    default = _spelt_out(wishes.default_quota, resources)
+    default = _spelt_out(options.default_quota, resources)
     wanted = {space: {n: count for n, count in default.items() if (space, n) not in foreign} for space in tenants}
     for space, limits in chosen.items():
         wanted[space] = {**wanted.get(space, {}), **_spelt_out(limits, resources)}

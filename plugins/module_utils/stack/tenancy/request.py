@@ -15,7 +15,7 @@ from .usage import QUOTA_PREFIX
 
 MODES = ("audit", "protect", "enforce")
 ADMISSION_MODES = ("deny", "warn", "none")
-MOST_NAMESPACES = 10_000
+MAX_NAMESPACES = 10_000
 # In a Limits, stands for every GPU resource that is not named.
 EVERY_RESOURCE = "*"
 Limits = dict[str, int]
@@ -34,8 +34,8 @@ def read_mode(mode: str | None, state: str | None) -> str:
 
 def namespace_names(typed: Iterable[Any] | None) -> list[str]:
     names = [name for entry in typed or () for name in str(entry or "").lower().replace(",", " ").split()]
-    if len(names) > MOST_NAMESPACES:
-        raise GpuFleetError(f"{len(names)} namespaces are named, and the limit is {MOST_NAMESPACES}.")
+    if len(names) > MAX_NAMESPACES:
+        raise GpuFleetError(f"{len(names)} namespaces are named, and the limit is {MAX_NAMESPACES}.")
     for name in names:
         if not re.fullmatch(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", name):
             raise GpuFleetError(f"{name[:100]!r} is not a namespace's name; patterns are not taken.")
@@ -55,43 +55,43 @@ def read_limits(what: str, typed: Any) -> Limits:
     if not isinstance(typed, Mapping):
         return {EVERY_RESOURCE: _count(what, typed)}
     limits = {str(name).strip().lower().removeprefix(QUOTA_PREFIX): count for name, count in typed.items()}
-    if strangers := [name for name in limits if not is_gpu_resource(name)]:
-        raise GpuFleetError(f"{what}: {strangers[0][:100]} is not a GPU resource such as nvidia.com/gpu.")
+    if invalid := [name for name in limits if not is_gpu_resource(name)]:
+        raise GpuFleetError(f"{what}: {invalid[0][:100]} is not a GPU resource such as nvidia.com/gpu.")
     return {name: _count(f"{what}: {name}", count) for name, count in limits.items()}
 
 
 @dataclass(frozen=True)
-class QuotaWish:
+class QuotaSpec:
     namespaces: list[str]
     selector: str
     limits: Limits
 
 
-def read_quotas(entries: Iterable[Mapping[str, Any]]) -> list[QuotaWish]:
-    wishes: list[QuotaWish] = []
+def read_quotas(entries: Iterable[Mapping[str, Any]]) -> list[QuotaSpec]:
+    quotas: list[QuotaSpec] = []
     for number, entry in enumerate(entries, start=1):
         what = f"Quota {number}"
         names, selector = namespace_names(entry["namespaces"]), (entry["selector"] or "").strip()
-        wish = QuotaWish(names, selector, read_limits(f"{what}: gpus", entry["gpus"]))
-        if not wish.limits or not (names or selector):
+        quota = QuotaSpec(names, selector, read_limits(f"{what}: gpus", entry["gpus"]))
+        if not quota.limits or not (names or selector):
             raise GpuFleetError(f"{what} needs `gpus`, and `namespaces` or a `selector`.")
-        for other in (other for other in wishes if other.limits != wish.limits):
+        for other in (other for other in quotas if other.limits != quota.limits):
             if twice := {*names, selector}.intersection({*other.namespaces, other.selector}) - {""}:
                 raise GpuFleetError(
-                    f"Two quotas give {min(twice)} different limits, {other.limits} and {wish.limits}. Keep one: "
+                    f"Two quotas give {min(twice)} different limits, {other.limits} and {quota.limits}. Keep one: "
                     "gpu_tenancy_quotas is united over all hosts of the inventory."
                 )
-        wishes.append(wish)
-    return wishes
+        quotas.append(quota)
+    return quotas
 
 
 @dataclass(frozen=True)
-class Wishes:
+class GuardOptions:
     admission: str
     exempt: list[str]
     agents_namespace: str
     taint: bool
-    quotas: list[QuotaWish]
+    quotas: list[QuotaSpec]
     default_quota: Limits
     profiles: bool
     profile_namespace: str
@@ -102,7 +102,7 @@ class Wishes:
     timeout: float
 
     @classmethod
-    def read(cls, params: Mapping[str, Any]) -> Wishes:
+    def read(cls, params: Mapping[str, Any]) -> GuardOptions:
         admission = (params["admission"] or "").strip().lower() or "deny"
         if admission not in ADMISSION_MODES:
             raise GpuFleetError(f"admission is one of {', '.join(ADMISSION_MODES)}, not {admission[:100]!r}.")

@@ -6,20 +6,20 @@ from collections.abc import Mapping
 
 from ...kube.client import Cluster
 from ...kube.kinds import Object
-from .ledger import Ledger
+from .gpu_stack import GpuStack
+from .guard_record import GuardRecord
 from .plan import Plan
 from .runtime import GUARD_VALUES
-from .site import Site
 
 
-def roll_back(cluster: Cluster, site: Site, previous: Mapping[str, Object | None], timeout: float) -> None:
+def roll_back(cluster: Cluster, stack: GpuStack, previous: Mapping[str, Object | None], timeout: float) -> None:
     """`previous` has, by `Setting.id`, the entries from before."""
-    ledger = Ledger.read(cluster) or Ledger()
+    record = GuardRecord.read(cluster) or GuardRecord()
     steps = [(setting, previous[setting.id]) for setting in reversed(GUARD_VALUES) if setting.id in previous]
-    Plan(site, steps).carry_out(cluster, ledger, timeout)
-    ledger.since = ""
-    ledger.replaced = {name: entry for name, entry in ledger.replaced.items() if (name, entry) not in previous.items()}
-    if ledger.mode == "enforce" or ledger.replaced or ledger.tolerations:
-        ledger.save(cluster)
+    Plan(stack, steps).apply(cluster, record, timeout)
+    record.since = ""
+    record.replaced = {name: entry for name, entry in record.replaced.items() if (name, entry) not in previous.items()}
+    if record.mode == "enforce" or record.replaced or record.tolerations:
+        record.save(cluster)
     else:
-        Ledger.delete(cluster)
+        GuardRecord.delete(cluster)

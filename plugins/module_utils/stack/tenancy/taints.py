@@ -24,7 +24,7 @@ from ...kube.objects import (
     taints_of,
 )
 from ...kube.selectors import NODE_NAME, exact_labels, node_selector_terms
-from .site import Site
+from .gpu_stack import GpuStack
 
 TAINTS = {
     vendor: {"key": f"{vendor}.com/gpu", "value": "present", "effect": "NoSchedule"} for vendor in ("nvidia", "amd")
@@ -88,10 +88,10 @@ def lists_in(kind: Kind, item: Object, schema: Object) -> Iterator[TolerationLis
             yield TolerationList(kind, item, section, field, "amd")
 
 
-def toleration_lists(cluster: Cluster, site: Site, amd_schema: Object) -> Iterator[TolerationList]:
+def toleration_lists(cluster: Cluster, stack: GpuStack, amd_schema: Object) -> Iterator[TolerationList]:
     """NFD's workers and the pods of an NVIDIADriver always tolerate the taint, whatever else they list."""
-    if site.policy:
-        yield from lists_in(CLUSTER_POLICY, site.policy, {})
+    if stack.policy:
+        yield from lists_in(CLUSTER_POLICY, stack.policy, {})
     for config in cluster.items(DEVICE_CONFIG):
         yield from lists_in(DEVICE_CONFIG, config, amd_schema)
 
@@ -111,11 +111,11 @@ def has_taint(node: Object, vendor: str) -> bool:
     return any(t["key"] == TAINTS[vendor]["key"] and t["effect"] != "PreferNoSchedule" for t in taints_of(node))
 
 
-def refuse_tainting_every_worker(site: Site, names: Sequence[str]) -> None:
+def refuse_tainting_every_worker(stack: GpuStack, names: Sequence[str]) -> None:
     def takes_any_pod(node: Object) -> bool:
         return is_ready(node) and not is_cordoned(node) and not lasting_taints(node)
 
-    if names and not any(takes_any_pod(node) for name, node in site.nodes.items() if name not in names):
+    if names and not any(takes_any_pod(node) for name, node in stack.nodes.items() if name not in names):
         raise GpuFleetError(
             "With the taint, no node would be left for pods that request no GPU. "
             "Turn it off with taint (in the role: gpu_tenancy_taint)."
@@ -133,14 +133,14 @@ def _runs_on(pod_spec: Object, node: Object) -> bool:
     )
 
 
-def shut_out(daemon_sets: Iterable[Object], site: Site, names: Sequence[str]) -> list[Object]:
+def blocked_daemon_sets(daemon_sets: Iterable[Object], stack: GpuStack, names: Sequence[str]) -> list[Object]:
     """The DaemonSets that run on one of these nodes and would get no new pod there."""
     return [
         item
         for item in daemon_sets
         for spec in [item["spec"]["template"]["spec"]]
         if any(
-            not tolerates(spec.get("tolerations"), TAINTS[site.vendors[name]]) and _runs_on(spec, site.nodes[name])
+            not tolerates(spec.get("tolerations"), TAINTS[stack.vendors[name]]) and _runs_on(spec, stack.nodes[name])
             for name in names
         )
     ]

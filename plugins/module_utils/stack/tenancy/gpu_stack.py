@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ...cluster.operators import GPU_OPERATOR, USUAL_NAMESPACES, Install, gpu_stack, original_csvs
+from ...cluster.operators import GPU_OPERATOR, USUAL_NAMESPACES, Install, gpu_operators, original_csvs
 from ...gpu.node_reader import managed_vendors, read_gpu_node
 from ...kube.client import Cluster
 from ...kube.crds import served_versions
@@ -33,26 +33,26 @@ def cdi_by_default(cluster: Cluster, operator_version: str | None) -> bool:
 
 
 @dataclass(frozen=True)
-class Site:
+class GpuStack:
     policy: Object | None
     runtime: Runtime
     cdi_by_default: bool
     nodes: dict[str, Object]
     vendors: dict[str, str]  # of the nodes that have a GPU
     operand_namespace: str
-    stack_namespaces: frozenset[str]
-    stack: dict[str, Install]
+    namespaces: frozenset[str]
+    operators: dict[str, Install]
     csvs: list[Object]  # of every operator, without OLM's copies
 
     @classmethod
-    def read(cls, cluster: Cluster) -> Site:
+    def read(cls, cluster: Cluster) -> GpuStack:
         csvs = original_csvs(cluster)
-        stack, policy = gpu_stack(csvs), oldest(cluster.items(CLUSTER_POLICY))
+        operators, policy = gpu_operators(csvs), oldest(cluster.items(CLUSTER_POLICY))
         nodes = {name_of(node): node for node in cluster.items(NODE)}
-        nvidia = stack.get(GPU_OPERATOR)
+        nvidia = operators.get(GPU_OPERATOR)
         says_cdi = nvidia is None and dig(policy, "spec", "cdi", "enabled") is True
         usual_cdi = policy is not None and (says_cdi or cdi_by_default(cluster, nvidia.version if nvidia else None))
-        found = {package: install.namespace for package, install in stack.items()}
+        found = {package: install.namespace for package, install in operators.items()}
         namespaces = {**USUAL_NAMESPACES, **found}
         operands = dig(policy, "status", "namespace") or namespaces[GPU_OPERATOR]
         old = [OLD_OPERAND_NAMESPACE] if nvidia and numbers_of(nvidia.version) < (1, 9) else []
@@ -64,7 +64,7 @@ class Site:
             managed_vendors(nodes.values()),
             operands,
             frozenset({operands, *namespaces.values(), *old}),
-            stack,
+            operators,
             csvs,
         )
 

@@ -20,11 +20,11 @@ from ...kube.waiter import Pending, WaitTimeout, Watch, wait_for
 from .smoke_pod import NODE_LABEL, Workload, node_label_value, smoke_pod
 
 # A failed pull is tried again; the back-off says that it has failed more than once.
-HOPELESS = ("ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "CreateContainerConfigError")
+FATAL_REASONS = ("ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "CreateContainerConfigError")
 
 
 @dataclass(frozen=True)
-class Trial:
+class NodeTest:
     node: Object
     resource: str | None
     workload: Workload
@@ -37,7 +37,7 @@ def outcome_of(result: str, reason: str, log: str = "") -> Outcome:
 BUSY = outcome_of("busy", "busy: all its GPUs are in use, so it was not tested")
 
 
-def unfit(name: str, node: Object | None) -> Outcome | None:
+def untestable(name: str, node: Object | None) -> Outcome | None:
     """The failure of a node that cannot run any test, or None."""
     if node is None:
         return outcome_of("failed", f"There is no Node {name}. See `oc get nodes`.")
@@ -67,8 +67,8 @@ def _earlier_pods(cluster: Cluster, namespace: str, names: Iterable[str]) -> lis
 
 
 class _Run:
-    def __init__(self, cluster: Cluster, namespace: str, trials: Mapping[str, Trial]) -> None:
-        self._cluster, self._namespace, self._trials = cluster, namespace, trials
+    def __init__(self, cluster: Cluster, namespace: str, tests: Mapping[str, NodeTest]) -> None:
+        self._cluster, self._namespace, self._trials = cluster, namespace, tests
         self._pods: dict[str, Object] = {}
 
     def outcomes(self, timeout: float) -> dict[str, Outcome]:
@@ -118,7 +118,7 @@ class _Run:
         self._pods[name], trouble, trial = pod, trouble_of(pod), self._trials[name]
         if has_finished(pod):
             return self._verdict(pod, trial.workload)
-        if trouble and trouble.reason in HOPELESS:
+        if trouble and trouble.reason in FATAL_REASONS:
             return outcome_of(
                 "failed", f"The test pod cannot start: {trouble}. Check the image {trial.workload.image}."
             )
@@ -148,12 +148,14 @@ class _Run:
         return outcome_of("failed", f"{workload.name} did not pass. The test's log ends: {last_words} {kept}", log)
 
 
-def run_trials(cluster: Cluster, namespace: str, trials: Mapping[str, Trial], timeout: float) -> dict[str, Outcome]:
+def run_node_tests(
+    cluster: Cluster, namespace: str, tests: Mapping[str, NodeTest], timeout: float
+) -> dict[str, Outcome]:
     """By node."""
-    return _Run(cluster, namespace, trials).outcomes(timeout) if trials else {}
+    return _Run(cluster, namespace, tests).outcomes(timeout) if tests else {}
 
 
-def sweep(cluster: Cluster, namespace: str, names: Iterable[str]) -> None:
+def delete_leftover_pods(cluster: Cluster, namespace: str, names: Iterable[str]) -> None:
     """Deletes what a killed run left on nodes that need no new test."""
     for pod in _earlier_pods(cluster, namespace, names):
         if dig(pod, "status", "phase") != "Failed":

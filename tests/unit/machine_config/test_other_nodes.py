@@ -7,7 +7,7 @@ import pytest
 from lab.api import manifest
 from plugins.module_utils.cluster.machine_config.gpu_pool import new_pool
 from plugins.module_utils.cluster.machine_config.ignition import File
-from plugins.module_utils.cluster.machine_config.leftover_pauses import lift_harmless
+from plugins.module_utils.cluster.machine_config.leftover_pauses import resume_safe_pools
 from plugins.module_utils.cluster.machine_config.pausing import MARK
 from plugins.module_utils.cluster.machine_config.request import Config, Options
 from plugins.module_utils.cluster.machine_config.rollout import roll_out
@@ -82,9 +82,9 @@ def deletion_not_yet_rendered(state):
 )
 def test_a_pause_is_lifted_only_while_it_holds_nothing_back(hold):
     state, cluster = paused(tuned()), Mock()
-    assert lift_harmless(cluster, state, list(state.pools.values()), check_mode=False)["resumed"] == ["gpu"]
+    assert resume_safe_pools(cluster, state, list(state.pools.values()), check_mode=False)["resumed"] == ["gpu"]
     hold(state)
-    [stuck] = lift_harmless(cluster, state, list(state.pools.values()), check_mode=False)["stuck"]
+    [stuck] = resume_safe_pools(cluster, state, list(state.pools.values()), check_mode=False)["stuck"]
     assert "may reboot g1" in stuck["reason"] and cluster.patch.call_count == 1
 
 

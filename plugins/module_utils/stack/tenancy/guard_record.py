@@ -13,11 +13,11 @@ from ...kube.objects import MANAGED_BY, dig
 from ...kube.own_namespace import OWN_NAMESPACE, ensure_own_namespace
 
 NAME, KEY, FORMAT = "gpu-tenancy", "ledger.json", 1
-LEDGER = f"ConfigMap {OWN_NAMESPACE}/{NAME}"
+RECORD_OBJECT = f"ConfigMap {OWN_NAMESPACE}/{NAME}"
 
 
 @dataclass
-class Ledger:
+class GuardRecord:
     # `protect` or `enforce`, which a later `protect` does not undo. Empty until the tenancy stage has run.
     mode: str = ""
     taint: bool = False
@@ -29,7 +29,7 @@ class Ledger:
     tolerations: list[str] = field(default_factory=list)
 
     @classmethod
-    def read(cls, cluster: Cluster) -> Ledger | None:
+    def read(cls, cluster: Cluster) -> GuardRecord | None:
         """None while the guard is off."""
         stored = cluster.get(CONFIG_MAP, NAME, OWN_NAMESPACE)
         if stored is None:
@@ -42,7 +42,7 @@ class Ledger:
         except (ValueError, KeyError, TypeError, AttributeError):
             pass
         raise GpuFleetError(
-            f"{LEDGER} is damaged or from a later release, so what the guard added is unknown. "
+            f"{RECORD_OBJECT} is damaged or from a later release, so what the guard added is unknown. "
             f"See `oc get configmap {NAME} -n {OWN_NAMESPACE} -o yaml`."
         )
 

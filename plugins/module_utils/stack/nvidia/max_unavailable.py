@@ -30,7 +30,7 @@ def _limit(most: str, total: int) -> int:
         raise GpuFleetError(f"upgradePolicy.maxUnavailable is a number or a percentage, not {most!r:.100}.") from None
 
 
-def refuse_without_room(
+def check_max_unavailable(
     nodes: Sequence[Object], policy: Object, due: Collection[str], released: Collection[str]
 ) -> None:
     """`nodes` share the upgrade policy. The `due` ones get a new driver, and we uncordon the `released` ones."""

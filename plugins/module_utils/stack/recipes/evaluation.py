@@ -27,7 +27,7 @@ from .tuning import tuning_configs
 
 
 @dataclass(frozen=True)
-class Member:
+class NodeRecipe:
     """A node and its recipe. `entry` is its inventory entry, and `expected` the accelerator that the entry names."""
 
     name: str
@@ -38,7 +38,7 @@ class Member:
     recipe: Resolved
 
 
-def _members(cluster: Cluster, library: Library, params: Mapping[str, Any]) -> dict[str, Member]:
+def _members(cluster: Cluster, library: Library, params: Mapping[str, Any]) -> dict[str, NodeRecipe]:
     """The inventory's nodes, and all others that the operators serve."""
     resolved = functools.cache(functools.partial(resolve, library))
     live = {name_of(node): node for node in cluster.items(NODE)}
@@ -57,11 +57,13 @@ def _members(cluster: Cluster, library: Library, params: Mapping[str, Any]) -> d
         expected = chips.pop() if len(chips) == 1 else None
         recipe = resolved(facts["accelerator"] or expected, intent_named(entry.get("intent")))
         vendor = recipe.models[0].vendor if recipe.models else entry.get("vendor") or "nvidia"
-        members[name] = Member(name, vendor, entry, expected, facts, recipe)
+        members[name] = NodeRecipe(name, vendor, entry, expected, facts, recipe)
     return members
 
 
-def _judge(member: Member, shared: Mapping[str, object], pinned_driver: str | None, installed: bool) -> dict[str, Any]:
+def _judge(
+    member: NodeRecipe, shared: Mapping[str, object], pinned_driver: str | None, installed: bool
+) -> dict[str, Any]:
     facts = {**shared, **member.facts, ARCHITECTURE: member.facts[ARCHITECTURE] or shared[ARCHITECTURE]}
     if not installed:
         facts["driver"] = pinned_driver if pinned_driver and "." in pinned_driver else facts["driver"]
@@ -92,7 +94,7 @@ def _judge(member: Member, shared: Mapping[str, object], pinned_driver: str | No
     }
 
 
-def _refuse_foreign_images(members: Sequence[Member]) -> None:
+def _refuse_foreign_images(members: Sequence[NodeRecipe]) -> None:
     """An image in an operator's settings runs on all that vendor's nodes, whichever recipe named it."""
     for giver in {id(member.recipe): member for member in members}.values():
         for name, image in giver.recipe.settings["images"].items():
@@ -106,7 +108,7 @@ def _refuse_foreign_images(members: Sequence[Member]) -> None:
                     )
 
 
-def _pinned_driver(member: Member, nvidia: Mapping[str, Any]) -> str | None:
+def _pinned_driver(member: NodeRecipe, nvidia: Mapping[str, Any]) -> str | None:
     """The version that the operator's stage is about to give this node."""
     if member.vendor != "nvidia":
         return None
@@ -116,7 +118,9 @@ def _pinned_driver(member: Member, nvidia: Mapping[str, Any]) -> str | None:
     return str(nvidia["driver"].get("version") or dig(nvidia["spec"], "driver", "version") or "").strip()
 
 
-def _rollouts(members: Iterable[Member], named: Sequence[Member], params: Mapping[str, Any]) -> list[dict[str, Any]]:
+def _rollouts(
+    members: Iterable[NodeRecipe], named: Sequence[NodeRecipe], params: Mapping[str, Any]
+) -> list[dict[str, Any]]:
     """A pool's tuning follows from all its nodes, and is rolled out for the named ones."""
     names = {member.name for member in named}
     pools: dict[str, dict[str, Resolved]] = {}
@@ -128,7 +132,7 @@ def _rollouts(members: Iterable[Member], named: Sequence[Member], params: Mappin
     return [{**rollout, "nodes": [name for name in rollout["nodes"] if name in names]} for rollout in rollouts]
 
 
-def survey(cluster: Cluster, params: Mapping[str, Any]) -> dict[str, Any]:
+def evaluate_recipes(cluster: Cluster, params: Mapping[str, Any]) -> dict[str, Any]:
     catalogue = Catalogue(params["catalogue"])
     members = _members(cluster, Library(params["recipes"], catalogue), params)
     _refuse_foreign_images(list(members.values()))

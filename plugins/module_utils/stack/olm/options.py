@@ -13,7 +13,7 @@ MARKETPLACE = "openshift-marketplace"
 
 
 @dataclass(frozen=True)
-class Wanted:
+class InstallOptions:
     package: str
     namespace: str | None
     wait_timeout: float
@@ -35,7 +35,7 @@ def operator_version(typed: str | None) -> str | None:
     return version or None
 
 
-def read_wanted(params: Mapping[str, Any]) -> Wanted:
+def read_install_options(params: Mapping[str, Any]) -> InstallOptions:
     """An empty option, as a survey leaves it, is unset."""
 
     def text(name: str) -> str:
@@ -48,7 +48,7 @@ def read_wanted(params: Mapping[str, Any]) -> Wanted:
     namespace = text("namespace")
     if namespace and not re.fullmatch(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", namespace):
         raise GpuFleetError(f"{namespace!r} cannot name a namespace: use lower-case letters, digits and hyphens.")
-    return Wanted(
+    return InstallOptions(
         package=text("package"),
         namespace=namespace or None,
         source=text("source") or None,

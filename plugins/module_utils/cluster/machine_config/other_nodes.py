@@ -20,7 +20,7 @@ def _disrupted(pool: PoolPlan) -> list[str]:
     ]
 
 
-def bystander_refusals(pools: Iterable[PoolPlan], options: Options) -> Iterator[str]:
+def other_node_refusals(pools: Iterable[PoolPlan], options: Options) -> Iterator[str]:
     for pool in pools:
         disrupted, change = _disrupted(pool), f"This changes the config of the pool {pool.name}, and reboots its nodes."
         others = options.consent.lacking(set(disrupted) - set(options.nodes)) if options.spare_other_nodes else []

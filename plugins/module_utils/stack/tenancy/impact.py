@@ -16,8 +16,8 @@ from ...kube.objects import containers_of, dig, full_name, is_platform
 from ...kube.selectors import UNFINISHED
 from .audit import gpu_hosts
 from .exposure import BY_VARIABLE, GpuHost, exposures, gpus_requested, has_sys_admin, running_containers
+from .gpu_stack import GpuStack
 from .runtime import Runtime
-from .site import Site
 from .taints import TAINTS
 from .usage import Usage
 
@@ -41,11 +41,11 @@ class NewRules:
 
 
 @dataclass
-class Casualties:
-    """`doubtful` are pods that can see GPUs without a request, but show no sign of using one."""
+class Impact:
+    """`maybe_affected` are pods that can see GPUs without a request, but show no sign of using one."""
 
     affected: list[dict[str, Any]] = field(default_factory=list)
-    doubtful: list[str] = field(default_factory=list)
+    maybe_affected: list[str] = field(default_factory=list)
 
     def add(self, pod: Object, reason: str) -> None:
         self.affected.append({"pod": full_name(pod), "node": pod["spec"].get("nodeName", ""), "reason": reason})
@@ -72,34 +72,34 @@ def _stale_allocations(pod: Object, runtime: Runtime) -> Iterator[str]:
             yield container["name"]
 
 
-def _note_settings(found: Casualties, pod: Object, host: GpuHost, runtime: Runtime) -> None:
+def _add_settings_impact(found: Impact, pod: Object, host: GpuHost, runtime: Runtime) -> None:
     containers = {container["name"]: container for container, _started in running_containers(pod)}
     for exposure in (each for each in exposures(pod, host) if each.route in BY_VARIABLE):
         if exposure.route == "variable" or shows_gpu_use(pod, containers[exposure.container], runtime):
             found.add(pod, f"container {exposure.container} would lose any GPU at its next start: {exposure.reason}")
-        elif full_name(pod) not in found.doubtful[-1:]:
-            found.doubtful.append(full_name(pod))
+        elif full_name(pod) not in found.maybe_affected[-1:]:
+            found.maybe_affected.append(full_name(pod))
     for name in _stale_allocations(pod, runtime):
         found.add(pod, f"container {name} would get no GPU if it restarts in place; a new pod like it works")
 
 
-def casualties(cluster: Cluster, site: Site, rules: NewRules) -> Casualties:
-    found, usage, users = Casualties(), Usage(()), []
+def assess_impact(cluster: Cluster, stack: GpuStack, rules: NewRules) -> Impact:
+    found, usage, users = Impact(), Usage(()), []
     taints, quotas = rules.taints, rules.quotas
-    hosts = gpu_hosts(cluster, site, None) if rules.settings else {}
+    hosts = gpu_hosts(cluster, stack, None) if rules.settings else {}
     for pod in cluster.items(POD, fieldSelector=UNFINISHED) if any(vars(rules).values()) else ():
         namespace, node = pod["metadata"]["namespace"], pod["spec"].get("nodeName", "")
-        if namespace in site.stack_namespaces:
+        if namespace in stack.namespaces:
             continue
         if node in hosts and (runtime := hosts[node].runtime) and not is_platform(namespace):
-            _note_settings(found, pod, hosts[node], runtime)
+            _add_settings_impact(found, pod, hosts[node], runtime)
         if rules.new_refusal and (refusal := rules.new_refusal(pod)):
             found.add(pod, f"a new pod like it would be refused: {refusal}")
         if (node in taints or (taints and not node) or namespace in quotas) and (requested := gpu_requests(pod)):
             usage.add(pod)
             users.append((pod, requested))
             taint = TAINTS[vendor_of_resource(next(iter(requested)))]
-            meets_taint = node in taints or (not node and any(TAINTS[site.vendors[name]] == taint for name in taints))
+            meets_taint = node in taints or (not node and any(TAINTS[stack.vendors[name]] == taint for name in taints))
             if meets_taint and not tolerates(pod["spec"].get("tolerations"), taint):
                 found.add(pod, f"a new pod like it would find no GPU node: it does not tolerate {taint['key']}")
     for pod, requested in users:
@@ -111,9 +111,9 @@ def casualties(cluster: Cluster, site: Site, rules: NewRules) -> Casualties:
     return found
 
 
-def started_since(cluster: Cluster, site: Site, time: str) -> list[str]:
+def started_since(cluster: Cluster, stack: GpuStack, time: str) -> list[str]:
     """The pods on NVIDIA nodes with a container that requests a GPU and has started since then."""
-    nodes = set(site.nodes_of("nvidia"))
+    nodes = set(stack.nodes_of("nvidia"))
     return [
         full_name(pod)
         for pod in cluster.items(POD, fieldSelector=UNFINISHED)
@@ -122,6 +122,6 @@ def started_since(cluster: Cluster, site: Site, time: str) -> list[str]:
     ]
 
 
-def casualty_lines(found: list[dict[str, Any]]) -> str:
+def describe_affected(found: list[dict[str, Any]]) -> str:
     more = [f"... and {len(found) - SHOWN} more, in `affected`."] if len(found) > SHOWN else []
     return "\n".join([*(f"{entry['pod']}: {entry['reason']}." for entry in found[:SHOWN]), *more])

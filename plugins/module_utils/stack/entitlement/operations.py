@@ -18,7 +18,14 @@ from ...kube.client import Cluster
 from ...kube.kinds import IMAGE_STREAM, Object
 from ...kube.objects import is_ours, labels_of, name_of
 from .certificate import check_dates
-from .configs import entitlement_configs, entitlement_in, entitlement_paths, losing_theirs, plan_install, plan_removal
+from .configs import (
+    entitlement_configs,
+    entitlement_in,
+    entitlement_paths,
+    nodes_losing_entitlement,
+    plan_install,
+    plan_removal,
+)
 from .sources import given_entitlement
 from .toolkit import FIRST_UNSUPPORTED, UNSUPPORTED, Toolkit, assess, builds_nvidia_driver
 
@@ -102,7 +109,8 @@ def cluster_entitlement(cluster: Cluster, params: Mapping[str, Any], check_mode:
     options = replace(options, gpu_pool=pool if pool not in (MASTER, WORKER) and "gpu" in pool else "")
     others = [] if toolkit.serves else [name for name, node in state.nodes.items() if builds_nvidia_driver(node)]
     # These would reboot without any entitlement, and then fail to build their driver.
-    options = replace(options, nodes=tuple(dict.fromkeys((*options.nodes, *losing_theirs(state, change, others)))))
+    losing = nodes_losing_entitlement(state, change, others)
+    options = replace(options, nodes=tuple(dict.fromkeys((*options.nodes, *losing))))
     result = roll_out(cluster, state, change.configs, options, check_mode, also_needed_on=others)
     return result | {
         "warnings": warnings + change.warnings + result["warnings"],

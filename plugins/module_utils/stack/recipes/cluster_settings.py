@@ -30,21 +30,21 @@ class NvidiaSettings:
     sources: dict[str, str]  # by the paths in `spec`
 
 
-def agreed(parts: Sequence[tuple[Resolved, Object]], section: str) -> tuple[Object, dict[str, str]]:
+def common_settings(parts: Sequence[tuple[Resolved, Object]], section: str) -> tuple[Object, dict[str, str]]:
     """The union of settings that hold for the whole cluster, and the file of each."""
-    givers: dict[str, tuple[str, Any]] = {}
+    origins: dict[str, tuple[str, Any]] = {}
     settings: Object = {}
     for resolved, own in parts:
         for path, value in leaves(own):
             file = resolved.source_of(f"{section}.{path}")
-            first, theirs = givers.setdefault(path, (file, value))
+            first, theirs = origins.setdefault(path, (file, value))
             if theirs != value:
                 raise GpuFleetError(
                     f"{section}.{path} holds for the whole cluster, but {first} says {theirs!r} "
                     f"and {file} says {value!r}."
                 )
         settings = merge(settings, own)
-    return settings, {path: file for path, (file, _value) in givers.items()}
+    return settings, {path: file for path, (file, _value) in origins.items()}
 
 
 def _split_driver(resolved: Resolved) -> tuple[Object, Object]:
@@ -100,11 +100,11 @@ def nvidia_settings(recipes: Sequence[Resolved], has_classes: bool, keep_drivers
             files = (", ".join(recipe.file for recipe in each.recipes) for each in (first, resolved))
             raise GpuFleetError(f"{resolved.accelerator} nodes share one driver, but not in {' and '.join(files)}.")
         extras_of.setdefault(resolved.accelerator, []).append((resolved, extras))
-        other["spec"] = agreed(extras_of[resolved.accelerator], "cluster_policy")[0]
+        other["spec"] = common_settings(extras_of[resolved.accelerator], "cluster_policy")[0]
     entries = [
         {"name": name, "models": [model.name for model in resolved.models], **entry}
         for name, (resolved, entry) in classes.items()
         if any(entry.values())
     ]
-    spec, sources = agreed([(resolved, spec) for resolved, _driver, spec in parts], "cluster_policy")
+    spec, sources = common_settings([(resolved, spec) for resolved, _driver, spec in parts], "cluster_policy")
     return NvidiaSettings(spec, {} if needs_classes or not drivers else drivers[0], entries, sources)

@@ -39,7 +39,7 @@ def _is_draining(node: Object) -> bool:
     return is_updating(node) and is_ready(node) and is_cordoned(node) and outstanding
 
 
-class Follower:
+class RolloutWatcher:
     def __init__(self, cluster: Cluster, before: State, plans: Sequence[PoolPlan], timeout: float) -> None:
         self._cluster, self._before, self._plans = cluster, before, plans
         self._timeout, self._started = timeout, time.monotonic()
