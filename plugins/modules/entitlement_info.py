@@ -23,7 +23,7 @@ options:
 """
 
 EXAMPLES = r"""
-- name: The driver can be built on every GPU node
+- name: Check that the driver can be built on every GPU node
   gpufleet.openshift.entitlement_info:
   register: entitlement
   failed_when: entitlement is failed or entitlement.missing

@@ -27,13 +27,13 @@ options:
 """
 
 EXAMPLES = r"""
-- name: The cluster's GPUs are known
+- name: List the cluster's GPUs
   gpufleet.openshift.gpu_cluster_info:
     label_selector: node-role.kubernetes.io/worker
     systems: {H100-NVL: h100_sxm}
   register: cluster_gpus
 
-- name: The largest node is shown
+- name: Show the largest node
   ansible.builtin.debug:
     msg: "{{ cluster_gpus.best.physical_count }} x {{ cluster_gpus.best.system }}"
   when: cluster_gpus.best is not none

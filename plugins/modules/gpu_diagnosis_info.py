@@ -23,7 +23,7 @@ options:
 """
 
 EXAMPLES = r"""
-- name: It is known what is wrong with the node
+- name: Diagnose the node
   gpufleet.openshift.gpu_diagnosis_info:
     nodes: [gpu-1.ocp4.example.com]
   register: diagnosis

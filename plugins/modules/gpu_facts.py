@@ -32,10 +32,10 @@ options:
 """
 
 EXAMPLES = r"""
-- name: The host's GPUs are known
+- name: Find the host's GPUs
   gpufleet.openshift.gpu_facts:
 
-- name: Those that a VM could have are shown
+- name: Show those that can be passed through to a VM
   ansible.builtin.debug:
     msg: "{{ ansible_facts.gpus | selectattr('passthrough.ready') | map(attribute='address') }}"
 """

@@ -74,7 +74,7 @@ options:
 """
 
 EXAMPLES = r"""
-- name: CUDA has been tried on both nodes
+- name: Test CUDA on both nodes
   gpufleet.openshift.gpu_smoke_test:
     nodes: [gpu-1.ocp4.example.com, gpu-2.ocp4.example.com]
   register: cuda

@@ -35,7 +35,7 @@ options:
 """
 
 EXAMPLES = r"""
-- name: It is known whether the team can have two more GPUs
+- name: Check whether the team can have two more GPUs
   gpufleet.openshift.gpu_tenancy_info:
     namespaces: [team-a]
     wanted_count: 2

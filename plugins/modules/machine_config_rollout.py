@@ -65,7 +65,7 @@ options:
 """
 
 EXAMPLES = r"""
-- name: The GPU nodes do not load nouveau
+- name: Blacklist nouveau on the GPU nodes
   gpufleet.openshift.machine_config_rollout:
     nodes: [gpu-1.ocp4.example.com]
     configs:

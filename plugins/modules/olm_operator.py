@@ -72,7 +72,7 @@ options:
 """
 
 EXAMPLES = r"""
-- name: The GPU Operator is installed, and stays on this version
+- name: Install the GPU Operator, and keep it on this version
   gpufleet.openshift.olm_operator:
     package: gpu-operator-certified
     namespace: nvidia-gpu-operator

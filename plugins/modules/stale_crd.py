@@ -40,7 +40,7 @@ options:
 """
 
 EXAMPLES = r"""
-- name: No CRD from OpenShift 4.6 blocks Node Feature Discovery
+- name: Clear the CRD from OpenShift 4.6 that blocks Node Feature Discovery
   gpufleet.openshift.stale_crd:
     name: nodefeaturediscoveries.nfd.openshift.io
     keep_versions: [v1]

@@ -42,7 +42,7 @@ def test_a_pod_that_keeps_coming_back_ends_the_drain_and_is_named(monkeypatch):
     monkeypatch.setattr(eviction, "wait_for_nodes", wait_for_nodes)
     evictor = eviction.Evictor(Mock(request=Mock(return_value={"minor": "34"})), [])
     outcome = evictor.drain(["a"], 900)["a"]
-    assert (outcome.ok, len(evictor.evicted["a"])) == (False, eviction.MOST_RETURNS + 1)
+    assert (outcome.ok, len(evictor.evicted["a"])) == (False, eviction.MAX_RETURNS + 1)
     assert outcome.reason.startswith("ReplicaSet ns/everywhere keeps putting new pods on a")
 
 
