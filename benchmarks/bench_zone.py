@@ -8,14 +8,14 @@ import tempfile
 from pathlib import Path
 
 from plugins.module_utils.network.dns.named_conf import ZoneFile
-from plugins.module_utils.network.dns.plan import Wish
+from plugins.module_utils.network.dns.plan import RecordSpec
 from plugins.module_utils.network.dns.zone_update import ZoneUpdate
 from plugins.module_utils.network.options import Options
 
 SIZES = (25_000, 50_000, 100_000, 200_000)
 # A quadratic step would make it 8; caches and the garbage collector account for less than 2.
 MOST_GROWTH = 2
-NODES = [Wish(f"gpu-{number}.example.com", "A", f"192.0.2.{30 + number}") for number in range(1, 9)]
+NODES = [RecordSpec(f"gpu-{number}.example.com", "A", f"192.0.2.{30 + number}") for number in range(1, 9)]
 
 
 def zone_of(size: int) -> str:

@@ -38,7 +38,7 @@ class Consent:
 
 
 def left_out_refusal(affected: Iterable[str], left_out: Iterable[str], change: str) -> str:
-    """No consent reaches a node that --limit or a survey leaves out. Empty if the change reaches none of those."""
+    """Refuses a change to nodes that --limit or a survey leaves out, even with consent. Else empty."""
     outsiders = listing(sorted(set(affected) & set(left_out)))
     advice = "Run it without --limit and without a survey's node."
     return outsiders and f"{change} That reaches {outsiders}, which this run leaves out. {advice}"

@@ -42,16 +42,9 @@ options:
         type: str
 """
 
-EXAMPLES = r"""
-- name: This is the production cluster
-  gpufleet.openshift.__cluster_check:
-    domain: ocp4.example.com
-"""
-
 RETURN = r"""
 cluster:
   description: The cluster that answered.
-  returned: when it is an OpenShift cluster
   type: dict
   contains:
     api: {description: The address that was used., type: str}
@@ -60,15 +53,12 @@ cluster:
     version: {description: The last OpenShift release that was completely installed., type: str}
 vendors:
   description: For those of O(nodes) that have joined, the vendor of the GPUs that their labels show.
-  returned: success
   type: dict
 obstacles:
   description:
     - Why some of O(nodes) that have not joined could not. They do not fail the task.
     - The causes are a cloud provider, a hosted control plane, and a dual-stack cluster with only one address given.
-  returned: success
   type: list
-  elements: str
 """
 
 from ..module_utils.kube.module import ClusterModule

@@ -41,55 +41,16 @@ options:
     default: present
 """
 
-EXAMPLES = r"""
-- name: One of two equal cards is set aside
-  gpufleet.openshift.__gpu_passthrough:
-    gpus: ["0000:3b:00.0"]
-  become: true
-  register: passthrough
-
-- name: A reboot is announced
-  ansible.builtin.debug:
-    var: passthrough.reboot_reasons
-  when: passthrough.reboot_required
-"""
-
 RETURN = r"""
-gpus:
-  description: The addresses of the cards that are set aside.
-  returned: success
-  type: list
-  elements: str
-devices:
-  description: The addresses of all PCI functions that are set aside.
-  returned: success
-  type: list
-  elements: str
-kernel_arguments:
-  description: The arguments that the kernel is to run with.
-  returned: success
-  type: list
-  elements: str
-actions:
-  description: What was done or, in check mode, would be.
-  returned: success
-  type: list
-  elements: str
+gpus: {description: The addresses of the cards that are set aside., type: list}
+devices: {description: The addresses of all PCI functions that are set aside., type: list}
+kernel_arguments: {description: The arguments that the kernel is to run with., type: list}
+actions: {description: "What was done or, in check mode, would be.", type: list}
 reboot_required:
   description: Whether some of it takes effect only with a reboot. It stays true until then.
-  returned: success
   type: bool
-reboot_reasons:
-  description: What is not in effect yet.
-  returned: success
-  type: list
-  elements: str
-  sample: ["0000:3b:00.0 has the driver nouveau"]
-running_vms:
-  description: The names of the QEMU guests that a reboot would stop.
-  returned: success
-  type: list
-  elements: str
+reboot_reasons: {description: What is not in effect yet., type: list}
+running_vms: {description: The names of the QEMU guests that a reboot would stop., type: list}
 """
 
 from ansible.module_utils.basic import AnsibleModule

@@ -19,19 +19,10 @@ options:
     default: qemu:///system
 """
 
-EXAMPLES = r"""
-- name: List the hypervisor's GPU nodes
-  gpufleet.openshift.__gpu_vms_info:
-  become: true
-  register: found
-"""
-
 RETURN = r"""
 vms:
   description: The VMs.
-  returned: success
   type: list
-  elements: dict
   contains:
     name: {description: The domain's name., type: str}
     running: {description: Whether it runs., type: bool}

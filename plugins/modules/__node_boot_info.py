@@ -26,31 +26,13 @@ options:
     type: str
 """
 
-EXAMPLES = r"""
-- name: What a new worker boots from is known
-  gpufleet.openshift.__node_boot_info:
-  register: boot
-  no_log: true
-"""
-
 RETURN = r"""
 images:
   description: For each architecture C(architecture), C(location), C(sha256) and C(uncompressed_sha256).
-  returned: success
   type: list
-  elements: dict
-images_problem:
-  description: Why there is no image. Empty if there is one.
-  returned: success
-  type: str
-ignition:
-  description: The pointer Ignition config, in base64.
-  returned: success
-  type: str
-ignition_secret:
-  description: The Secret that it is from, as C(namespace/name).
-  returned: success
-  type: str
+images_problem: {description: Why there is no image. Empty if there is one., type: str}
+ignition: {description: "The pointer Ignition config, in base64.", type: str}
+ignition_secret: {description: "The Secret that it is from, as C(namespace/name).", type: str}
 """
 
 from ..module_utils.kube.module import ClusterModule

@@ -69,38 +69,23 @@ options:
     default: 900
 """
 
-EXAMPLES = r"""
-- name: The node is empty
-  gpufleet.openshift.__node_drain:
-    nodes: [{name: gpu-1.ocp4.example.com}]
-  register: drain
-  failed_when: drain is failed or not drain.nodes[0].ok
-
-- name: After the technician's visit it takes pods again, unless it was cordoned before
-  gpufleet.openshift.__node_drain:
-    nodes: [{name: gpu-1.ocp4.example.com}]
-    state: restored
-"""
-
 RETURN = r"""
 nodes:
   description: One result for each of O(nodes), in that order.
-  returned: success
   type: list
-  elements: dict
   contains:
     name: {description: The name of the Node., type: str}
     ok: {description: Whether it is in the state asked for., type: bool}
     reason: {description: Why it is not., type: str}
     verdict: {description: "The forecast of its drain: V(drainable), V(blocked) or V(unknown).", type: str}
     registered: {description: Whether the Node existed., type: bool}
-    actions: {description: "What was done or, in check mode, would be.", type: list, elements: str}
-    costs: {description: "What is lost, such as local volumes and pods with no controller.", type: list, elements: str}
+    actions: {description: "What was done or, in check mode, would be.", type: list}
+    costs: {description: "What is lost, such as local volumes and pods with no controller.", type: list}
 """
 
 from ..module_utils.consent import CONSENT_OPTION
 from ..module_utils.kube.module import ClusterModule
-from ..module_utils.machines.removal.departure import node_drain
+from ..module_utils.machines.removal.node_drain import node_drain
 from ..module_utils.machines.targets import TARGETS_OPTION
 
 

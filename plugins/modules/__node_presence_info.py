@@ -24,23 +24,11 @@ options:
       mac: {description: "Its MAC, by which a BareMetalHost is recognised.", type: raw}
 """
 
-EXAMPLES = r"""
-- name: It is known whether the server has joined
-  gpufleet.openshift.__node_presence_info:
-    nodes: [{name: gpu-3.ocp4.example.com, mac: "b8:ce:f6:00:00:03"}]
-  register: presence
-"""
-
 RETURN = r"""
-cluster:
-  description: The cluster's C(id) and C(version). Null if it is not OpenShift.
-  returned: success
-  type: dict
+cluster: {description: The cluster's C(id) and C(version). Null if it is not OpenShift., type: dict}
 nodes:
   description: One result for each of O(nodes), in that order.
-  returned: success
   type: list
-  elements: dict
   contains:
     name: {description: The name., type: str}
     registered: {description: Whether a Node has it., type: bool}

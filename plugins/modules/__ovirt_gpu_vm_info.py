@@ -66,41 +66,25 @@ options:
       version: {description: Its OpenShift release., type: str, required: true}
 """
 
-EXAMPLES = r"""
-- name: It is known what the VM needs next
-  gpufleet.openshift.__ovirt_gpu_vm_info:
-    auth: "{{ ovirt_auth }}"
-    vms:
-      - name: gpu-1.ocp4.example.com
-        host: rhv-1.example.com
-        mac: "52:54:00:aa:00:01"
-        gpus: {model: L40S, count: 2}
-        template: rhcos
-        vnic_profile: ovirtmgmt
-  register: plan
-"""
-
 RETURN = r"""
 vms:
   description: One result for each of O(vms), in that order.
-  returned: success
   type: list
-  elements: dict
   contains:
     name: {description: The VM's name., type: str}
     ok: {description: Whether the state asked for can be reached. Drift leaves it true., type: bool}
     reason: {description: Why it cannot., type: str}
-    actions: {description: All that remains to be done., type: list, elements: str}
-    gpus: {description: The PCI addresses of its GPUs., type: list, elements: str}
-    drift: {description: How the running VM differs from what was asked., type: list, elements: str}
+    actions: {description: All that remains to be done., type: list}
+    gpus: {description: The PCI addresses of its GPUs., type: list}
+    drift: {description: How the running VM differs from what was asked., type: list}
     last_round: {description: Whether these calls do all that remains., type: bool}
     calls:
       description: This round's arguments for C(ovirt_disk), C(ovirt_nic) and C(ovirt_vm), to be used in that order.
       type: dict
       contains:
-        disk: {description: For C(ovirt_disk)., type: list, elements: dict}
-        nic: {description: For C(ovirt_nic)., type: list, elements: dict}
-        vm: {description: For C(ovirt_vm). One with C(ignition) also needs the Ignition., type: list, elements: dict}
+        disk: {description: For C(ovirt_disk)., type: list}
+        nic: {description: For C(ovirt_nic)., type: list}
+        vm: {description: For C(ovirt_vm). One with C(ignition) also needs the Ignition., type: list}
 """
 
 from ansible.module_utils.basic import AnsibleModule

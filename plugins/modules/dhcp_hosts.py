@@ -35,7 +35,7 @@ options:
 """
 
 EXAMPLES = r"""
-- name: dhcpd gives the node its address and name
+- name: Reserve the node's address in dhcpd
   gpufleet.openshift.dhcp_hosts:
     path: /etc/dhcp/dhcpd.conf
     format: isc
@@ -43,7 +43,7 @@ EXAMPLES = r"""
     hosts:
       - {name: gpu-1.ocp4.example.com, mac: "52:54:00:ab:cd:31", ip: 192.0.2.31}
 
-- name: Kea's file has no reservation for the old node
+- name: Remove the old node's reservation from Kea's file
   gpufleet.openshift.dhcp_hosts:
     path: /etc/kea/kea-dhcp4.conf
     format: kea

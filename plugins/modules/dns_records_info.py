@@ -3,7 +3,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: dns_records_info
-short_description: Ask a DNS server what separates it from the wished host records
+short_description: Compare a DNS server's answers with the requested host records
 version_added: 0.1.0
 author: The gpufleet.openshift maintainers
 description:
@@ -21,13 +21,13 @@ options:
     type: bool
     default: false
   wait:
-    description: Waits until the server gives the wished answers, and refuses the hosts for which it does not.
+    description: Waits until the server gives the requested answers, and refuses the hosts for which it does not.
     type: bool
     default: false
 """
 
 EXAMPLES = r"""
-- name: The other team has made the records
+- name: Check the records that another team has made
   gpufleet.openshift.dns_records_info:
     server: 192.0.2.2
     wait: true

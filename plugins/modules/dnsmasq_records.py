@@ -25,7 +25,7 @@ options:
 """
 
 EXAMPLES = r"""
-- name: dnsmasq answers for the node both ways
+- name: Add the node's forward and reverse records
   gpufleet.openshift.dnsmasq_records:
     service: dnsmasq
     records:

@@ -11,7 +11,7 @@ description:
     domain with Secure Boot off and starts it.
   - Never takes a card that another domain holds, even a stopped one, and never touches a domain that it did not make.
   - Where a running VM differs from what is asked, that is reported as drift. It is applied once the VM is off.
-  - A VM that cannot be had does not fail the task or stop the others. Look at RV(vms[].ok).
+  - A VM that fails does not fail the task or stop the others. Look at RV(vms[].ok).
 requirements:
   - virsh and qemu-img on the hypervisor, libvirt 7.2 or later
 extends_documentation_fragment:
@@ -136,7 +136,7 @@ options:
 """
 
 EXAMPLES = r"""
-- name: Two VMs run with their cards
+- name: Create two VMs with GPUs
   gpufleet.openshift.gpu_vms:
     bridge: br0
     cluster_images: "{{ boot.images }}"

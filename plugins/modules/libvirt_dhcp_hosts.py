@@ -27,7 +27,7 @@ options:
 """
 
 EXAMPLES = r"""
-- name: The network gives the node its address
+- name: Reserve the node's address
   gpufleet.openshift.libvirt_dhcp_hosts:
     network: ocp4
     hosts:

@@ -45,7 +45,7 @@ options:
 """
 
 EXAMPLES = r"""
-- name: The new node has joined
+- name: Approve the new node's certificates and wait for it to join
   gpufleet.openshift.node_csr:
     nodes:
       - name: gpu-1.ocp4.example.com

@@ -57,14 +57,14 @@ options:
 """
 
 EXAMPLES = r"""
-- name: The zone file has the node's address
+- name: Add the node's address to a zone file
   gpufleet.openshift.zone_records:
     path: /var/named/example.com.db
     origin: example.com
     records:
       - {name: gpu-1.ocp4.example.com, type: A, value: 192.0.2.31}
 
-- name: BIND answers for the node both ways
+- name: Add the node's forward and reverse records, and reload BIND
   gpufleet.openshift.zone_records:
     config: /etc/named.conf
     rndc_command: [rndc]

@@ -1,4 +1,4 @@
-"""Picks cards. One that a domain holds, or that is promised to another VM of this run, is never picked."""
+"""Picks cards. One that a domain holds, or that is reserved for another VM of this run, is never picked."""
 
 from __future__ import annotations
 
@@ -61,7 +61,7 @@ class Pool:
             for domain in domains
         }
 
-    def promise(self, vm: str, devices: Iterable[PciFunction]) -> None:
+    def reserve(self, vm: str, devices: Iterable[PciFunction]) -> None:
         called, held = self._holdings.get(vm, (f"{vm}, of this run", set()))
         self._holdings[vm] = (called, held | {device.address for device in devices})
 
@@ -102,14 +102,14 @@ class Pool:
             if obstacles := self._obstacles(card, vm):
                 raise GpuFleetError(f"Its {card} is not free: {'; '.join(obstacles)}.")
 
-    def _on_offer(self) -> str:
+    def _available_cards(self) -> str:
         cards = ", ".join(map(str, self.cards))
         return f"This hypervisor has {cards}." if cards else "This hypervisor has no GPU; see `lspci -nn`."
 
     def _at_addresses(self, addresses: Sequence[str], vm: str) -> list[Card]:
         cards = self.cards_at(addresses)
-        if strangers := sorted(set(addresses) - {card.address for card in cards}):
-            raise GpuFleetError(f"There is no GPU at {', '.join(strangers)}. {self._on_offer()}")
+        if unknown := sorted(set(addresses) - {card.address for card in cards}):
+            raise GpuFleetError(f"There is no GPU at {', '.join(unknown)}. {self._available_cards()}")
         for card in cards:
             obstacles = self._obstacles(card, vm) + [
                 f"it shares an IOMMU group with the GPU {other.address}, so a VM must take both"
@@ -124,7 +124,7 @@ class Pool:
         cards = [card for card in self.cards if is_called(card.model, model)]
         cards = cards or [card for card in self.cards if answers_to(card.model, model)]
         if not cards:
-            raise GpuFleetError(f"There is no free card: none is of the model {model!r}. {self._on_offer()}")
+            raise GpuFleetError(f"There is no free card: none is of the model {model!r}. {self._available_cards()}")
         if len(names := sorted({card.model.name for card in cards})) > 1:
             raise GpuFleetError(f"The model {model!r} fits {' and '.join(names)} on this hypervisor. Name one of them.")
         return cards
@@ -152,7 +152,7 @@ class Pool:
         return self._on_one_numa_node(anywhere, sets, vm) or anywhere
 
     def _on_one_numa_node(self, picked: list[Card], sets: list[list[Card]], vm: str) -> list[Card] | None:
-        """As good a pick within one NUMA node, unless the VM would give up a card for it."""
+        """An equally good pick within one NUMA node, unless the VM would lose a card that it has."""
         if any(vm in self.holders(card.functions) for card in picked):
             return None
         drivers = {card.pci.driver for card in picked}

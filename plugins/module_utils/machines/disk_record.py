@@ -9,7 +9,7 @@ import re
 from dataclasses import dataclass
 
 from ..errors import GpuFleetError
-from .vm_request import Wish
+from .vm_request import VmSpec
 
 CLUSTER_OPTION = {
     "type": "dict",
@@ -41,44 +41,44 @@ class DiskRecord:
         return f"{_RECORD.sub('', text).strip()} {self}".strip()
 
 
-def record_at_removal(wish: Wish, cluster: DiskRecord | None, old: DiskRecord | None) -> DiskRecord | None:
+def record_at_removal(spec: VmSpec, cluster: DiskRecord | None, old: DiskRecord | None) -> DiskRecord | None:
     """The record to write, if any. Only the Node knows what the disk last ran, so it must still exist."""
-    node = wish.node
-    if not (cluster and node and node.registered and node.version) or wish.delete_disk:
+    node = spec.node
+    if not (cluster and node and node.registered and node.version) or spec.delete_disk:
         return None
-    if wish.state == "halted" and node.drained_for != "removal":
+    if spec.state == "halted" and node.drained_for != "removal":
         return None
     record = DiskRecord(cluster.id, node.version, KEPT)
     return None if record == old or (old and old.state != NEW and old.id != cluster.id) else record
 
 
 def check_may_boot(
-    wish: Wish, disk: str, record: DiskRecord | None, cluster: DiskRecord | None, is_attached: bool
+    spec: VmSpec, disk: str, record: DiskRecord | None, cluster: DiskRecord | None, is_attached: bool
 ) -> None:
     if (record and record.state == NEW) or (record is None and (is_attached or cluster is None)):
         return
-    start_afresh = (
+    reinstall_advice = (
         "For a new system, delete it with the playbook remove and "
-        f"`-e node_remove_nodes={wish.name} -e node_remove_delete_disk=true`, or move it away."
+        f"`-e node_remove_nodes={spec.name} -e node_remove_delete_disk=true`, or move it away."
     )
     if record and cluster and record.id != cluster.id:
         raise GpuFleetError(
             f"Its disk {disk} belongs to the cluster {record.id}, and would rejoin that one, not {cluster.id}. "
-            f"{start_afresh}"
+            f"{reinstall_advice}"
         )
     if record is None:
-        doubt = "has no record of the cluster and the release that it last ran"
+        problem = "has no record of the cluster and the release that it last ran"
     elif cluster is None:
         if is_attached:
             return
-        doubt = f"belongs to the cluster {record.id}, and the option cluster does not say which one is meant"
+        problem = f"belongs to the cluster {record.id}, and the option cluster does not say which one is meant"
     else:
-        is_a_member = is_attached and (record.state == IN_USE or (wish.node and wish.node.registered))
+        is_a_member = is_attached and (record.state == IN_USE or (spec.node and spec.node.registered))
         if is_a_member or record.version == cluster.version:
             return
-        doubt = f"last ran OpenShift {record.version}, and the cluster now runs {cluster.version}"
-    if not wish.boot_kept_disk:
+        problem = f"last ran OpenShift {record.version}, and the cluster now runs {cluster.version}"
+    if not spec.boot_kept_disk:
         raise GpuFleetError(
-            f"Its kept disk {disk} {doubt}, so it is not booted. {start_afresh} If you know that it fits, "
+            f"Its kept disk {disk} {problem}, so it is not booted. {reinstall_advice} If you know that it fits, "
             "set passthrough_vm_boot_kept_disk=true for this node."
         )

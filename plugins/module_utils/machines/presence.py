@@ -21,7 +21,7 @@ CURRENT_CONFIG = "machineconfiguration.openshift.io/currentConfig"
 RELEASE = "machineconfiguration.openshift.io/release-image-version"
 
 
-def _asking(cluster: Cluster) -> set[str | None]:
+def _names_with_pending_csr(cluster: Cluster) -> set[str | None]:
     undecided = (csr for csr in cluster.items(CSR) if not dig(csr, "status", "conditions"))
     try:
         return {request.node for request in map(read_request, undecided) if request.signer == CLIENT_SIGNER}
@@ -60,7 +60,7 @@ class _Releases:
 def presence(cluster: Cluster, entries: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     targets, everyone = read_targets(entries), list(cluster.items(NODE))
     nodes = {name_of(node): node for node in everyone if name_of(node) in targets}
-    owners, asking = Owners.read(cluster), _asking(cluster) if len(nodes) < len(targets) else set()
+    owners, asking = Owners.read(cluster), _names_with_pending_csr(cluster) if len(nodes) < len(targets) else set()
     cluster_version = cluster.get(CLUSTER_VERSION, "version") or {}
     identity = {
         "id": dig(cluster_version, "spec", "clusterID", default=""),

@@ -23,7 +23,7 @@ VM_OPTIONS: dict[str, Any] = {
     "node": {"type": "dict"},
 }
 STATES = ("present", "stopped", "halted", "absent")
-MOST_VMS = 1000
+MAX_VMS = 1000
 # option: least and most
 SIZES = {"cpus": (1, 4096), "memory_mib": (256, 64 * 2**20), "disk_gib": (1, 2**20)}
 # The name is also part of file names, ours and libvirt's.
@@ -46,8 +46,8 @@ class NodeStatus:
 
 
 @dataclass(frozen=True)
-class Wish:
-    """What is None is left as an existing VM has it, and defaulted for a new one."""
+class VmSpec:
+    """For a field that is None, an existing VM keeps its value and a new one gets the default."""
 
     name: str
     state: str = "present"
@@ -75,7 +75,7 @@ def _size(option: str, typed: Any) -> int | None:
     return None if typed is None else int(typed)
 
 
-def _wish(entry: Mapping[str, Any], bridge: str | None, network: str | None) -> Wish:
+def _spec(entry: Mapping[str, Any], bridge: str | None, network: str | None) -> VmSpec:
     given = {option: _given(value) for option, value in entry.items()}
     if not _NAME.fullmatch(given["name"] or ""):
         raise GpuFleetError("a VM's name is up to 200 letters, digits, dots, hyphens and underscores")
@@ -86,8 +86,8 @@ def _wish(entry: Mapping[str, Any], bridge: str | None, network: str | None) -> 
         raise GpuFleetError(f"state must be one of {', '.join(STATES)}, not {state!r}")
     node = NodeStatus.of(given["node"]) if given.get("node") else None
     if state in ("halted", "absent"):
-        return Wish(given["name"], state, delete_disk=bool(given.get("delete_disk")), node=node)
-    return Wish(
+        return VmSpec(given["name"], state, delete_disk=bool(given.get("delete_disk")), node=node)
+    return VmSpec(
         given["name"],
         state,
         mac=None if given.get("mac") is None else mac_address(given["mac"]),
@@ -103,19 +103,19 @@ def _wish(entry: Mapping[str, Any], bridge: str | None, network: str | None) -> 
     )
 
 
-def read_wishes(
+def read_specs(
     entries: Sequence[Mapping[str, Any]], bridge: str | None, network: str | None
-) -> tuple[list[Wish], dict[str, str]]:
-    """The usable wishes, and by name why each other one is not."""
-    if len(entries) > MOST_VMS:
-        raise GpuFleetError(f"vms has {len(entries)} entries; one call takes at most {MOST_VMS}.")
+) -> tuple[list[VmSpec], dict[str, str]]:
+    """The valid specs, and the reason for each invalid one by VM name."""
+    if len(entries) > MAX_VMS:
+        raise GpuFleetError(f"vms has {len(entries)} entries; one call takes at most {MAX_VMS}.")
     names = [str(entry["name"]).strip() for entry in entries]
     if repeated := sorted(name for name, times in Counter(names).items() if times > 1):
         raise GpuFleetError(f"vms names {', '.join(repeated)} more than once.")
-    wishes, refusals = [], {}
+    specs, refusals = [], {}
     for name, entry in zip(names, entries):
         try:
-            wishes.append(_wish(entry, _given(bridge), _given(network)))
+            specs.append(_spec(entry, _given(bridge), _given(network)))
         except GpuFleetError as error:
             refusals[name] = f"{error}."
-    return wishes, refusals
+    return specs, refusals

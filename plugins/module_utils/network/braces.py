@@ -10,7 +10,7 @@ from typing import Callable
 from .source import Source, Token, unquoted
 from .workspace import Includes, path_in_file
 
-DEEPEST_BLOCK = 100
+MAX_BLOCK_DEPTH = 100
 
 
 def _grammar(comment: str, unclosed: str, word: str) -> re.Pattern[str]:
@@ -93,8 +93,8 @@ class _Parser:
                 pending = []
                 if token.text == "{":
                     statement.opening, scope = token.start, statement
-                    if sum(1 for _ in scope.scopes()) > DEEPEST_BLOCK:
-                        raise source.error(token.start, f"blocks are nested deeper than the limit of {DEEPEST_BLOCK}")
+                    if sum(1 for _ in scope.scopes()) > MAX_BLOCK_DEPTH:
+                        raise source.error(token.start, f"blocks are nested deeper than the limit of {MAX_BLOCK_DEPTH}")
                 elif statement.keyword == "include" and len(statement.words) == 2:
                     self._include(statement, scope)
             if token.text == "}":

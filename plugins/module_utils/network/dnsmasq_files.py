@@ -85,7 +85,7 @@ def _fields(source: Source, tokens: Sequence[Token], start: int) -> list[Token]:
 
 
 def _files_in(folder: str, suffixes: Sequence[str] = ()) -> list[str]:
-    """A suffix with a star before it is required; any other is shut out."""
+    """As in conf-dir, `*.conf` selects files by suffix and `.bak` excludes them."""
     required = tuple(suffix[1:] for suffix in suffixes if suffix.startswith("*") and suffix[1:])
     shut_out = ("~", *(suffix for suffix in suffixes if suffix and not suffix.startswith("*")))
     try:

@@ -55,7 +55,7 @@ class Options:
         return listed
 
     def review(self, workspace: Workspace, warnings: list[str]) -> dict[str, Any]:
-        """The return values that describe an edit. Raises if it would be lost."""
+        """The return values that describe an edit. Raises if a generator would overwrite it."""
         if not self.edit_generated:
             workspace.refuse_generated()
         return {
@@ -68,14 +68,14 @@ class Options:
 
 
 def read_each(entries: Iterable[Mapping[str, Any]], noun: str, read: Callable[[Mapping[str, Any]], W]) -> list[W]:
-    """The wishes in a list option, each once. An error says which entry is wrong."""
-    wishes = []
+    """The entries of a list option, without duplicates. An error says which entry is wrong."""
+    specs = []
     for number, entry in enumerate(entries, 1):
         try:
-            wishes.append(read(entry))
+            specs.append(read(entry))
         except GpuFleetError as error:
             raise GpuFleetError(f"{noun} {number} ({str(entry['name'])[:100]!r}): {error}.") from None
-    return list(dict.fromkeys(wishes))
+    return list(dict.fromkeys(specs))
 
 
 def is_present(state: Any) -> bool:

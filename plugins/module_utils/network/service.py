@@ -1,4 +1,4 @@
-"""Puts an edit into service on a server that reads its files when it starts: dhcpd, Kea and dnsmasq."""
+"""Saves an edit and restarts a server that reads its files at start: dhcpd, Kea or dnsmasq."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from typing import Any, Callable
 from ..errors import GpuFleetError
 from ..programs import find_program
 from .options import Options, given
-from .storage import Reminder, pending, restore, save
+from .storage import Marker, pending, restore, save
 from .tools import run_tool
 from .workspace import BOM, Workspace
 
@@ -24,7 +24,7 @@ SERVICE_ARGUMENTS: dict[str, Any] = {
 # systemd calls a simple service active before it has read its configuration.
 SETTLING_SECONDS = 1.0
 # Kea's checker also looks for interfaces and hook libraries, which a copy of the file on another host cannot show.
-_ELSEWHERE = re.compile(r"interface '[^']*' doesn't exist in the system|cannot open shared object file")
+_HOST_SPECIFIC_ERROR = re.compile(r"interface '[^']*' doesn't exist in the system|cannot open shared object file")
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ def already_broken(error: GpuFleetError, workspace: Workspace) -> GpuFleetError:
 
 @contextlib.contextmanager
 def undone_if_rejected(workspace: Workspace) -> Iterator[None]:
-    """Around the check of files that were just saved."""
+    """Restores the old files if the check inside this block fails."""
     try:
         yield
     except GpuFleetError as error:
@@ -83,18 +83,18 @@ class Deployment:
     service: Service | None
     options: Options
     verify: Callable[[], None] = lambda: None
-    # The server is known not to serve what its files already say.
+    # The server's answers are behind its files.
     is_stale: bool = False
 
     @staticmethod
     def is_unfinished(main_file: str) -> bool:
         """Whether a run was killed between its edit and its restart."""
-        return Reminder(main_file, "restart").is_set()
+        return Marker(main_file, "restart").is_set()
 
     def run(self, warnings: list[str]) -> dict[str, Any]:
         """The module's result. The caller holds the lock."""
         result = self.options.review(self.workspace, warnings)
-        unfinished = Reminder(self.main_file, "restart")
+        unfinished = Marker(self.main_file, "restart")
         resuming = bool(self.service) and unfinished.is_set()
         if not (result["changed"] or resuming or self.is_stale):
             return result
@@ -104,7 +104,7 @@ class Deployment:
         try:
             self._check()
         except GpuFleetError as error:
-            if self.service or not _ELSEWHERE.search(str(error)):
+            if self.service or not _HOST_SPECIFIC_ERROR.search(str(error)):
                 raise already_broken(error, self.workspace) from None
             result["warnings"].append(f"{self.main_file} needs what this host lacks, so it is not checked. {error}")
             self.checker = ()
@@ -119,7 +119,7 @@ class Deployment:
         if self.checker:
             run_tool(self.checker, os.path.dirname(self.main_file))
 
-    def _deploy(self, unfinished: Reminder) -> list[str]:
+    def _deploy(self, unfinished: Marker) -> list[str]:
         with pending([unfinished] if self.service else []):
             backups = save(self.workspace, self.options.backup)
             with undone_if_rejected(self.workspace):
@@ -133,7 +133,7 @@ class Deployment:
             unfinished.clear()
         return backups
 
-    def _undo(self, service: Service, unfinished: Reminder) -> str:
+    def _undo(self, service: Service, unfinished: Marker) -> str:
         try:
             restore(self.workspace)
         except GpuFleetError as error:

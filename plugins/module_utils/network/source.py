@@ -109,7 +109,7 @@ class Source:
         return [(match.start(), match.group(1)) for match in _BLOCK_MARKER.finditer(self.text)]
 
     def past_marked_block(self, offset: int, limit: int) -> int:
-        """Moves a line's start out of a BEGIN/END block that ends before `limit`: its tool would erase what we add."""
+        """Moves `offset` past a BEGIN/END block that ends before `limit`, since its tool would erase new lines."""
         index = bisect_left(self._markers, (offset, ""))
         around = self._markers[max(index - 1, 0) : index + 1]
         if [word for _, word in around] == ["BEGIN", "END"] and around[1][0] < limit:
@@ -125,7 +125,7 @@ class Source:
         return self.replace(offset, offset, "".join(line + newline for line in lines))
 
     def remove(self, start: int, end: int) -> Edit:
-        """Takes whole lines, with the comment at their end, if nothing else is on them; else one blank before it."""
+        """Removes whole lines if only a comment remains on them. Otherwise removes the text and one space."""
         if self.starts_line(start) and self.ends_line(end):
             return self.replace(self.line_start(start), self.line_end(end), "")
         has_own_blank = self.text[start - 1 : start] == " " and not self.starts_line(start)

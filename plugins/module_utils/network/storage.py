@@ -1,4 +1,4 @@
-"""Locks, backups and the replacement of files in one step.
+"""Locks, backups and atomic replacement of files.
 
 Every name made here ends in a tilde, which dnsmasq skips when it reads a whole folder.
 """
@@ -19,7 +19,7 @@ from .workspace import Workspace, read_bytes, real_path
 
 @contextlib.contextmanager
 def locked(paths: Iterable[str], timeout: float) -> Iterator[None]:
-    """Locks the files' folders: a file itself is replaced, and the kernel frees this lock when its holder dies."""
+    """Locks the folders, because the files themselves get replaced. The lock ends with its process."""
     with contextlib.ExitStack() as held:
         for folder in sorted({os.path.dirname(real_path(path)) for path in paths}):
             try:
@@ -39,7 +39,7 @@ def _discard(path: str) -> None:
         os.unlink(path)
 
 
-class Reminder:
+class Marker:
     """An empty file beside another, which tells the next run what a killed one still had to do."""
 
     def __init__(self, path: str, purpose: str) -> None:
@@ -59,19 +59,19 @@ class Reminder:
 
 
 @contextlib.contextmanager
-def pending(reminders: Iterable[Reminder]) -> Iterator[None]:
+def pending(markers: Iterable[Marker]) -> Iterator[None]:
     """Sets the reminders before an edit. If the edit fails, clears those that an earlier run had not set."""
     with contextlib.ExitStack() as on_failure:
-        for reminder in reminders:
-            if not reminder.is_set():
-                reminder.set()
-                on_failure.callback(reminder.clear)
+        for marker in markers:
+            if not marker.is_set():
+                marker.set()
+                on_failure.callback(marker.clear)
         yield
         on_failure.pop_all()
 
 
 def _attributes(file: str | int) -> dict[str, bytes]:
-    """The SELinux label and the ACL among them. Those that seal the old content are left out."""
+    """Extended attributes, such as the SELinux label and the ACL, but no signature of the old content."""
     try:
         names = os.listxattr(file)
     except OSError as error:
@@ -130,9 +130,9 @@ def replace_files(contents: Mapping[str, bytes], expected: Mapping[str, bytes], 
         outcome = f"Only {', '.join(replaced)} changed." if replaced else "The old file is whole."
         raise GpuFleetError(f"Cannot write {path}: {error.strerror}. {outcome}") from None
     finally:
-        for litter in [_beside(path, "draft") for path in contents] + ([] if replaced else backups):
+        for leftover in [_beside(path, "draft") for path in contents] + ([] if replaced else backups):
             with contextlib.suppress(OSError):
-                os.unlink(litter)
+                os.unlink(leftover)
     return backups
 
 

@@ -1,4 +1,4 @@
-"""The files of one change: as they were read, and as they shall become. Nothing here writes."""
+"""The files of one change: as they were read, and as edited. Nothing here writes."""
 
 from __future__ import annotations
 
@@ -14,9 +14,9 @@ from collections.abc import Iterable, Iterator
 from ..errors import GpuFleetError
 from .source import Edit, Source, to_bytes, to_text
 
-MOST_BYTES = 64 * 2**20
-MOST_INCLUDES = 2000
-DEEPEST_INCLUDE = 30
+MAX_BYTES = 64 * 2**20
+MAX_INCLUDES = 2000
+MAX_INCLUDE_DEPTH = 30
 
 BOM = "\ufeff"
 _SECRET = re.compile(r"""((?:secret|password)["']?[ \t]*[:= \t][ \t]*)("(?:[^"\\\n]|\\.)*"|[^\s;,]+)""", re.IGNORECASE)
@@ -31,8 +31,8 @@ def read_bytes(path: str) -> bytes:
         status = os.stat(path)
         if not stat.S_ISREG(status.st_mode):
             raise GpuFleetError(f"{path} is not a plain file.")
-        if status.st_size > MOST_BYTES:
-            raise GpuFleetError(f"{path} is larger than the limit of {MOST_BYTES >> 20} MiB.")
+        if status.st_size > MAX_BYTES:
+            raise GpuFleetError(f"{path} is larger than the limit of {MAX_BYTES >> 20} MiB.")
         with open(path, "rb") as file:
             return file.read()
     except OSError as error:
@@ -84,10 +84,10 @@ class Workspace:
         self._sources[path] = Source(path, text + added_newline)
 
     def copy(self) -> Workspace:
-        twin = Workspace()
+        clone = Workspace()
         for name, mapping in vars(self).items():
-            setattr(twin, name, dict(mapping))
-        return twin
+            setattr(clone, name, dict(mapping))
+        return clone
 
     def apply(self, edits: Iterable[Edit]) -> None:
         """All offsets refer to the text before this call. Insertions at one place keep their order."""
@@ -130,7 +130,7 @@ class Workspace:
 
 
 class Includes:
-    """Opens the files of one configuration, and stops one that would never end."""
+    """Opens the files of one configuration, with limits on include loops, depth and size."""
 
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
@@ -157,8 +157,8 @@ class Includes:
         self._bytes += len(source.text)
         if source.path in self._open:
             raise GpuFleetError(f"the includes form a loop: {' -> '.join([*self._open, source.path])}.")
-        if len(self._open) > DEEPEST_INCLUDE or len(self.paths) > MOST_INCLUDES or self._bytes > MOST_BYTES:
+        if len(self._open) > MAX_INCLUDE_DEPTH or len(self.paths) > MAX_INCLUDES or self._bytes > MAX_BYTES:
             raise GpuFleetError(
-                f"the includes pass the limit of {MOST_INCLUDES} files, {DEEPEST_INCLUDE} levels "
-                f"or {MOST_BYTES >> 20} MiB in all."
+                f"the includes pass the limit of {MAX_INCLUDES} files, {MAX_INCLUDE_DEPTH} levels "
+                f"or {MAX_BYTES >> 20} MiB in all."
             )

@@ -4,7 +4,7 @@ import pytest
 
 from lab import site
 from lab.servers.bind import REVERSE_ZONE, Bind, DynamicBind, ask
-from plugins.module_utils.network.storage import Reminder
+from plugins.module_utils.network.storage import Marker
 from tests.support.running import failure_of, run_module, succeeds
 from tests.unit.netconfig.helpers import NODE, NODE_IP, both_ways, record, write
 from tests.unit.netconfig.zone_forms import NS, PEER, TOP
@@ -147,7 +147,7 @@ def test_a_persons_freeze_is_respected_and_a_killed_runs_is_lifted(sandbox):
     bind = started(DynamicBind(sandbox))
     bind.rndc("freeze", site.ZONE)
     assert "someone may be editing it" in failure_of(update(bind)) and is_frozen(bind)
-    Reminder(str(bind.files()[0]), "thaw").set()
+    Marker(str(bind.files()[0]), "thaw").set()
     unrelated = [record("gone.example.com", state="absent")]
     assert succeeds(update(bind, unrelated, check=True))["changed"] and is_frozen(bind)
     succeeds(update(bind))

@@ -15,7 +15,7 @@ from plugins.module_utils.machines.libvirt.definition import definition, new_dom
 from plugins.module_utils.machines.libvirt.domain import QEMU_NAMESPACE, Domain, Platform, read_platform
 from plugins.module_utils.machines.libvirt.plan import Planner
 from plugins.module_utils.machines.libvirt.virsh import Virsh
-from plugins.module_utils.machines.vm_request import read_wishes
+from plugins.module_utils.machines.vm_request import read_specs
 
 X86, ARM = Platform("x86_64", "kvm"), Platform("aarch64", "kvm")
 
@@ -35,10 +35,10 @@ def plans(sysfs, *requests, domains=(), allow_boot_console=False, **more):
         {"name": f"vm-{number}", "mac": f"52:54:00:00:00:{number:02x}", "gpus": gpus, **more}
         for number, gpus in enumerate(requests)
     ]
-    wishes, refusals = read_wishes(entries, None, None)
+    specs, refusals = read_specs(entries, None, None)
     assert not refusals
     pool = Pool(bus, find_cards(bus, Catalogue()), domains, allow_boot_console)
-    return sorted(Planner(pool, domains, host_memory_mib(sysfs.root)).plan(wishes), key=lambda plan: plan.wish.name)
+    return sorted(Planner(pool, domains, host_memory_mib(sysfs.root)).plan(specs), key=lambda plan: plan.spec.name)
 
 
 def picked(plan):
@@ -47,8 +47,8 @@ def picked(plan):
 
 
 def defined(plan, platform=X86):
-    base = plan.domain or new_domain(plan.wish.name, platform, "/disk", None)
-    return Domain(ET.fromstring(definition(base, plan.wish, plan.devices, plan.given_up, platform)))
+    base = plan.domain or new_domain(plan.spec.name, platform, "/disk", None)
+    return Domain(ET.fromstring(definition(base, plan.spec, plan.devices, plan.given_up, platform)))
 
 
 def test_cards_set_aside_for_vms_and_on_one_numa_node_come_first(sysfs):
@@ -181,8 +181,8 @@ def test_a_uri_of_another_machine_is_refused_before_any_connection():
     ],
 )
 def test_a_bad_entry_is_refused_alone(entry, cause):
-    wishes, refusals = read_wishes([{"name": "bad", **entry}, {"name": " good ", "state": "Absent"}], None, None)
-    assert [(wish.name, wish.state) for wish in wishes] == [("good", "absent")]
+    specs, refusals = read_specs([{"name": "bad", **entry}, {"name": " good ", "state": "Absent"}], None, None)
+    assert [(spec.name, spec.state) for spec in specs] == [("good", "absent")]
     assert cause in "".join(refusals.values())
 
 
@@ -203,7 +203,7 @@ def test_no_two_vms_ever_share_an_iommu_group(grouped, requests):
     accepted = [plan for plan in plans(grouped, *requests) if not plan.refusal]
     groups = [group for plan in accepted for group in {device.iommu_group for device in plan.devices}]
     assert len(groups) == len(set(groups))
-    assert all(len(plan.devices) == plan.wish.gpus.count for plan in accepted)
+    assert all(len(plan.devices) == plan.spec.gpus.count for plan in accepted)
 
 
 def test_a_data_disk_that_comes_first_is_not_taken_for_ours():

@@ -8,7 +8,7 @@ import pytest
 from plugins.module_utils.cluster import eviction
 from plugins.module_utils.kube.node_wait import Outcome
 from plugins.module_utils.machines.removal.data_at_risk import DataAtRisk
-from plugins.module_utils.machines.removal.departure import node_drain
+from plugins.module_utils.machines.removal.node_drain import node_drain
 from tests.unit.drain.scene import Scene
 from tests.unit.drain.test_sequences import OSD, osds
 

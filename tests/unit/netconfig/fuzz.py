@@ -21,7 +21,7 @@ from pathlib import Path
 from plugins.module_utils.errors import GpuFleetError
 from plugins.module_utils.network.dhcp import model as dhcp_model
 from plugins.module_utils.network.dhcp import plan as dhcp_plan
-from plugins.module_utils.network.dhcp.update import FORMATS, carry_out
+from plugins.module_utils.network.dhcp.update import FORMATS, apply_plan
 from plugins.module_utils.network.dns import plan as dns_plan
 from plugins.module_utils.network.dns.catalog import Catalog
 from plugins.module_utils.network.dns.named_conf import NamedConf, ZoneFile
@@ -63,11 +63,11 @@ def mutated(text, others, rng):
     return text
 
 
-def edit_records(path, wish):
+def edit_records(path, spec):
     catalog = Catalog([ZoneFile("example.com", str(path))])
-    plan = dns_plan.make_plan([wish], catalog, replace=False)
+    plan = dns_plan.make_plan([spec], catalog, replace=False)
     if plan.add or plan.remove:
-        zone = catalog.zone(catalog.file_of(wish.name))
+        zone = catalog.zone(catalog.file_of(spec.name))
         catalog.workspace.apply(edit_zone(catalog.workspace, zone, plan.add, plan.remove, zone.files))
         flush(catalog.workspace)
     return bool(plan.add or plan.remove)
@@ -92,14 +92,14 @@ def try_zone(path, ask_vendor):
     if theirs:
         assert hosts_of(r[:3] for r in zone.records) == hosts_of((absolute(r[0], ""), *r[2:]) for r in theirs[0])
         assert zone.serial == theirs[1]
-    before, wish = contents(path.parent), dns_plan.Wish(NODE, "A", NODE_IP)
-    if edit_records(path, wish):
+    before, spec = contents(path.parent), dns_plan.RecordSpec(NODE, "A", NODE_IP)
+    if edit_records(path, spec):
         if theirs:
             assert [row[::2] for row in as_bind_reads(path)[0] ^ theirs[0]] == [(f"{NODE}.", "A")]
-        assert edit_records(path, wish._replace(present=False))
+        assert edit_records(path, spec._replace(present=False))
         assert contents(path.parent) == before
     with contextlib.suppress(GpuFleetError):
-        edit_records(path, dns_plan.Wish("compute-0.ocp4.example.com", "A", "", present=False))
+        edit_records(path, dns_plan.RecordSpec("compute-0.ocp4.example.com", "A", "", present=False))
 
 
 def try_named(path, ask_vendor):
@@ -109,30 +109,30 @@ def try_named(path, ask_vendor):
         assert not (ask_vendor and is_accepted("named", path)), "BIND accepts it"
 
 
-def edit_hosts(file_format, path, wish):
+def edit_hosts(file_format, path, spec):
     config = FORMATS[file_format](Workspace(), str(path))
-    plan = dhcp_plan.make_plan([wish], config.holdings, True, {})
-    carry_out(plan, config)
+    plan = dhcp_plan.make_plan([spec], config.existing, True, {})
+    apply_plan(plan, config)
     flush(config.workspace)
     return plan
 
 
 def try_dhcp(file_format, path, ask_vendor):
     is_valid = ask_vendor and is_accepted(file_format, path)
-    before, wish = contents(path.parent), dhcp_model.Wish(NODE, NODE_MAC, NODE_IP, NODE)
+    before, spec = contents(path.parent), dhcp_model.HostSpec(NODE, NODE_MAC, NODE_IP, NODE)
     try:
-        plan = edit_hosts(file_format, path, wish)
+        plan = edit_hosts(file_format, path, spec)
     except GpuFleetError as error:
         assert not is_valid or any(said in str(error) for said in REFUSED_ON_PURPOSE), "the server accepts it"
         return
     if plan.add and not plan.remove:
         assert not is_valid or is_accepted(file_format, path)
-        assert edit_hosts(file_format, path, wish._replace(present=False)).remove
+        assert edit_hosts(file_format, path, spec._replace(present=False)).remove
         assert contents(path.parent) == before
-    peer = dhcp_model.Wish("compute-0.ocp4.example.com", NODE_MAC, "192.0.2.77", "compute-0.ocp4.example.com")
-    for wish in (peer, peer._replace(present=False)):
+    peer = dhcp_model.HostSpec("compute-0.ocp4.example.com", NODE_MAC, "192.0.2.77", "compute-0.ocp4.example.com")
+    for spec in (peer, peer._replace(present=False)):
         try:
-            edit_hosts(file_format, path, wish)
+            edit_hosts(file_format, path, spec)
         except GpuFleetError:
             assert not is_valid, "the server accepts it"
         assert not is_valid or is_accepted(file_format, path)

@@ -1,4 +1,4 @@
-"""Kernel arguments that last: through grubby on RHEL, and a drop-in for update-grub on Debian."""
+"""Persistent kernel arguments: through grubby on RHEL, and a drop-in for update-grub on Debian."""
 
 from __future__ import annotations
 
@@ -93,7 +93,7 @@ class UpdateGrub:
 
 
 class OtherBootLoader:
-    """Good enough where someone has already added the arguments."""
+    """Cannot add arguments, so it works only where someone has already added them."""
 
     where = "the boot loader's configuration"
 

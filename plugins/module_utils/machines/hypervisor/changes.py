@@ -1,4 +1,4 @@
-"""What is to change in a hypervisor's boot setup: files, then the command that makes them count."""
+"""What is to change in a hypervisor's boot setup: files, then the command that applies them."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ class File:
                 self.path.parent.rmdir()
             return
         self.path.parent.mkdir(mode=0o755, parents=True, exist_ok=True)
-        # The tools that read these folders pass over such a name.
+        # The tools that read these folders ignore such a name.
         draft = self.path.with_name(f".{self.path.name}~")
         with draft.open("w", encoding="utf-8") as file:
             file.write(self.content)

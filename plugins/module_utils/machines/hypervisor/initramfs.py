@@ -14,7 +14,7 @@ from .changes import HEADER, Change, File
 from .machine import Machine
 
 # Only the shell's own commands, and no `exit`: dracut sources it.
-_SET_ASIDE = """
+_RESERVE_SCRIPT = """
 # Addresses can move when a card is added, so the ids must match too: this one may now be the host's disk.
 gpufleet_set_aside() (
     device=/sys/bus/pci/devices/$1 vendor='' product=''
@@ -44,11 +44,11 @@ install() {{
 
 def _script(functions: Sequence[PciFunction], preamble: str = "") -> str:
     calls = "".join(f"gpufleet_set_aside {f.address} {f.vendor_id}:{f.device_id}\n" for f in functions)
-    return f"#!/bin/sh\n{HEADER}{preamble}{_SET_ASIDE}{calls}"
+    return f"#!/bin/sh\n{HEADER}{preamble}{_RESERVE_SCRIPT}{calls}"
 
 
 def reserving(machine: Machine, functions: Sequence[PciFunction], unfinished: bool) -> Change:
-    """With no functions, the files go. `unfinished` says that the initramfs may be older than they are."""
+    """With no functions, the files are removed. `unfinished` says that the initramfs may be older than they are."""
     files = [File(machine.root / "etc/modules-load.d/gpufleet-vfio.conf", f"{HEADER}vfio-pci\n")]
     if machine.has("mkinitramfs", "etc/initramfs-tools/update-initramfs.conf"):
         command = ["update-initramfs", "-u", "-k", "all"]

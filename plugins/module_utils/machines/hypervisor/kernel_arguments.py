@@ -11,11 +11,11 @@ _IOMMU_KEYS = ("iommu", "intel_iommu", "amd_iommu")
 _BY_ID = ("vfio_pci.ids", "pci_stub.ids")
 # Nothing that a shell or GRUB would interpret: the arguments go through both.
 _PLAIN = re.compile(r"[A-Za-z][A-Za-z0-9_.,:=/+@-]*")
-LONGEST = 1024
+MAX_LENGTH = 1024
 
 
 def key_of(argument: str) -> str:
-    """The kernel takes - and _ in a name for the same."""
+    """The kernel treats - and _ in a name as equal."""
     return argument.partition("=")[0].replace("-", "_")
 
 
@@ -42,8 +42,8 @@ def turning_iommu_off(arguments: Iterable[str]) -> list[str]:
 
 def read_extra(typed: Iterable[str]) -> list[str]:
     arguments = [argument for entry in typed for argument in entry.split()]
-    if len(" ".join(arguments)) > LONGEST:
-        raise GpuFleetError(f"kernel_arguments has more than {LONGEST} characters.")
+    if len(" ".join(arguments)) > MAX_LENGTH:
+        raise GpuFleetError(f"kernel_arguments has more than {MAX_LENGTH} characters.")
     for argument in arguments:
         if not _PLAIN.fullmatch(argument):
             raise GpuFleetError(f"kernel_arguments: {argument!r} may hold only letters, digits and _.,:=/+@-.")
@@ -55,7 +55,7 @@ def read_extra(typed: Iterable[str]) -> list[str]:
 
 
 def wanted_arguments(architecture: str, intel: bool, extra: Sequence[str], configured: Sequence[str]) -> list[str]:
-    """AMD's and Arm's IOMMUs are on by default. `iommu=pt` spares the host's own devices the translation."""
+    """AMD's and Arm's IOMMUs are on by default. `iommu=pt` skips address translation for the host's own devices."""
     arguments = ["intel_iommu=on"] if intel else []
     decided = any(k == "iommu.passthrough" or (k, v) == ("iommu", "nopt") for k, v in _settings([*extra, *configured]))
     if architecture == "x86_64" and not decided:

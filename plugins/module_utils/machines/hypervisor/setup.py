@@ -1,4 +1,4 @@
-"""One call of gpu_passthrough: look, change the boot setup, bind what is free, and say whether to reboot."""
+"""One call of gpu_passthrough: changes the boot setup, binds free devices and says whether to reboot."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ UNFINISHED = "unfinished\n"
 
 
 def bindable_now(functions: Sequence[PciFunction]) -> list[PciFunction]:
-    """Those of groups that no host driver has. Taking a GPU from a driver that is in use can hang the host."""
+    """Devices in groups that no host driver uses. Taking a GPU from a driver that is in use can hang the host."""
     busy = {f.iommu_group for f in functions if f.driver and not is_vfio(f.driver)}
     return [f for f in functions if not f.driver and f.iommu_group not in busy]
 
@@ -81,7 +81,7 @@ class Setup:
         return kernel_arguments.wanted_arguments(machine.architecture, machine.is_intel, extra, loader.configured)
 
     def _bind(self, functions: Sequence[PciFunction]) -> list[str]:
-        """Returns the addresses that only check mode left unbound."""
+        """Returns the addresses that check mode would have bound."""
         for function in bindable_now(functions):
             self._actions.append(f"bind {function.address} to vfio-pci")
             if not self._check_mode:
@@ -91,7 +91,7 @@ class Setup:
     def _has_booted_since(self) -> bool:
         return (read_text(self._record) or "").strip() not in ("", self._machine.boot_id)
 
-    def set_aside(self, params: Mapping[str, Any]) -> dict[str, Any]:
+    def reserve(self, params: Mapping[str, Any]) -> dict[str, Any]:
         machine, bus = self._machine, self._bus()
         extra = kernel_arguments.read_extra(params["kernel_arguments"])
         selection = select(bus, Catalogue(params["catalogue"]), params["gpus"], params["allow_boot_console"])
@@ -121,7 +121,7 @@ class Setup:
         ]
         return self._result(selection, wanted, reasons, by_id)
 
-    def give_back(self) -> dict[str, Any]:
+    def release(self) -> dict[str, Any]:
         changed = self._make(reserving(self._machine, [], self._unfinished))
         later = ["The cards return to the host's drivers at the next boot."] if changed else []
         return self._result(Selection([], [], []), [], [], later)
@@ -147,7 +147,7 @@ def converge(params: Mapping[str, Any], check_mode: bool, machine: Machine | Non
     try:
         with locked(machine.root / "etc", TIMEOUT):
             setup = Setup(machine, check_mode)
-            return setup.set_aside(params) if params["state"] == "present" else setup.give_back()
+            return setup.reserve(params) if params["state"] == "present" else setup.release()
     except OSError as error:
         raise GpuFleetError(
             f"{error.filename or 'A file on the hypervisor'}: {error.strerror or error}. "

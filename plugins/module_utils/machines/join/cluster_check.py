@@ -22,7 +22,7 @@ from .csr_rules import ExpectedNode, claimed_ips
 from .obstacles import join_obstacles
 
 USUAL_RUN_SECONDS = 3000
-SWITCH = "Switch with `oc config use-context`, or correct the connection options."
+SWITCH_ADVICE = "Switch with `oc config use-context`, or correct the connection options."
 
 
 @dataclass(frozen=True)
@@ -37,13 +37,13 @@ def wrong_cluster(found: Identity, domain: str | None, cluster_id: str | None, n
     """Empty if it is the intended one. With no domain or id to go by, the nodes' own domain decides."""
     this = f"Wrong cluster: {found.api} is {found.domain} (id {found.id})"
     if domain and found.domain not in (host_name(domain), host_name(domain).removeprefix("api.")):
-        return f"{this}, not {domain}. {SWITCH}"
+        return f"{this}, not {domain}. {SWITCH_ADVICE}"
     if cluster_id and cluster_id.lower() != found.id.lower():
-        return f"{this}, not the cluster with id {cluster_id}. {SWITCH}"
-    strangers = [n.name for n in nodes if not any(name.partition(".")[2] == found.domain for name in n.dns_names)]
-    if strangers and not domain and not cluster_id:
+        return f"{this}, not the cluster with id {cluster_id}. {SWITCH_ADVICE}"
+    others = [n.name for n in nodes if not any(name.partition(".")[2] == found.domain for name in n.dns_names)]
+    if others and not domain and not cluster_id:
         return (
-            f"{this}, and {strangers[0]} is not in that domain. {SWITCH} "
+            f"{this}, and {others[0]} is not in that domain. {SWITCH_ADVICE} "
             f"If it is the right cluster, say so with preflight_cluster_domain: {found.domain}"
         )
     return ""
@@ -86,7 +86,9 @@ def check_cluster(
     version, infrastructure = cluster.get(CLUSTER_VERSION, "version"), cluster.get(INFRASTRUCTURE, "cluster")
     if version is None or infrastructure is None:
         missing = "ClusterVersion" if version is None else "Infrastructure"
-        raise GpuFleetError(f"Wrong cluster: {cluster.connection.host} has no {missing}, so is not OpenShift. {SWITCH}")
+        raise GpuFleetError(
+            f"Wrong cluster: {cluster.connection.host} has no {missing}, so is not OpenShift. {SWITCH_ADVICE}"
+        )
     api_name = urlsplit(dig(infrastructure, "status", "apiServerURL", default="")).hostname or "unknown"
     found = Identity(
         cluster.connection.host, api_name.removeprefix("api."), version["spec"]["clusterID"], running_version(version)
@@ -106,5 +108,10 @@ def check_cluster(
     names = {node.name for node in expected}
     vendors = managed_vendors(node for node in nodes if name_of(node) in names)
     providers = {host_name(entry["name"]): (entry.get("provider") or "").strip().lower() for entry in entries}
-    obstacles, doubts = join_obstacles(infrastructure, nodes, expected, providers)
-    return {"cluster": asdict(found), "vendors": vendors, "obstacles": obstacles, "warnings": [*warnings, *doubts]}
+    obstacles, more_warnings = join_obstacles(infrastructure, nodes, expected, providers)
+    return {
+        "cluster": asdict(found),
+        "vendors": vendors,
+        "obstacles": obstacles,
+        "warnings": [*warnings, *more_warnings],
+    }

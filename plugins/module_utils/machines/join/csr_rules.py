@@ -78,7 +78,7 @@ def _read_pem(pem: bytes) -> dict[str, Any]:
     names = [name for value in extensions if isinstance(value, x509.SubjectAlternativeName) for name in value]
     key = request.public_key()
     defects = {
-        # The signer reads the first block, whatever we might read.
+        # The signer reads only the first block, so that one is checked.
         "it holds more than one PEM block": pem.count(b"-----BEGIN") > 1,
         "its signature does not match its key": not request.is_signature_valid,
         "it asks to be a certificate authority": any(isinstance(v, x509.BasicConstraints) and v.ca for v in extensions),

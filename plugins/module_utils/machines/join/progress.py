@@ -15,7 +15,7 @@ from .csr_rules import CLIENT_SIGNER, NODE_PREFIX, SERVING_SIGNER, ExpectedNode,
 from .obstacles import UNINITIALIZED, awaits_cloud_provider
 
 # A kubelet without a serving certificate asks for one within seconds of registering, and keeps asking.
-ASKS_WITHIN = datetime.timedelta(minutes=2)
+SERVING_REQUEST_DELAY = datetime.timedelta(minutes=2)
 JOINED = Outcome(True, "Ready, with its serving certificate")
 EXPIRED_ISO_ADVICE = (
     "An ISO from `oc adm node-image create` expires after 24 to 48 hours and then installs nothing: "
@@ -29,7 +29,7 @@ CLOUD_PROVIDER_ADVICE = (
 
 @dataclass(frozen=True)
 class Csr:
-    """`state` is pending, approved, issued or closed. A pending one has the `objection` that keeps it so."""
+    """`state` is pending, approved, issued or closed. `objection` says why a pending one is not approved."""
 
     name: str
     request: Request
@@ -54,15 +54,17 @@ def _before_registration(expected: ExpectedNode, csrs: Sequence[Csr]) -> Waiting
         )
     if own:
         return Waiting(f"request {own[-1].name} was denied or failed", f"See `oc describe csr {own[-1].name}`.")
-    strangers = sorted({csr.request.node or "" for csr in client if csr.state == "pending"})
+    others = sorted({csr.request.node or "" for csr in client if csr.state == "pending"})
     first_label = expected.name.partition(".")[0]
-    if nameless := [name for name in strangers if name.partition(".")[0] == "localhost"]:
+    if nameless := [name for name in others if name.partition(".")[0] == "localhost"]:
         advice = (
             f"A machine that calls itself {nameless[0]} has asked: it got no name from a DHCP reservation or a PTR "
             "record. Add both, then reinstall the machine, since it keeps its first name."
         )
-    elif namesakes := [name for name in strangers if name.partition(".")[0] == first_label]:
-        advice = f"A machine that calls itself {namesakes[0]} has asked. If it is this one, set gpu_node_name to that."
+    elif same_short_name := [name for name in others if name.partition(".")[0] == first_label]:
+        advice = (
+            f"A machine that calls itself {same_short_name[0]} has asked. If it is this one, set gpu_node_name to that."
+        )
     else:
         advice = (
             "Check on its console that it boots, gets its reserved address from DHCP, finds its name in DNS "
@@ -109,7 +111,7 @@ def _serving_state(
     if refused := [csr for csr in current if csr.objection]:
         return _refused_serving(expected, node, refused[-1])
     age = datetime.datetime.now(datetime.timezone.utc) - datetime.datetime.strptime(born, "%Y-%m-%dT%H:%M:%S%z")
-    if serves is None and not current and age > ASKS_WITHIN:
+    if serves is None and not current and age > SERVING_REQUEST_DELAY:
         return Outcome(True, "Ready, and not asking for a serving certificate; its kubelet could not be asked")
     return Waiting("it has no serving certificate yet", "Without one its pods have no logs. See `oc get csr`.")
 

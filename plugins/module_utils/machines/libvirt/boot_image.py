@@ -18,7 +18,7 @@ from ...errors import GpuFleetError
 
 GZIP_MAGIC, QCOW2_MAGIC = b"\x1f\x8b", b"QFI\xfb"
 # RHCOS unpacks to about 3 GiB.
-MOST_BYTES = 64 * 2**30
+MAX_BYTES = 64 * 2**30
 STALL_SECONDS, DOWNLOAD_SECONDS = 60, 2 * 3600
 RETRY_PAUSES = (0.5, 2.0)
 
@@ -118,8 +118,8 @@ def digest(source: IO[bytes] | gzip.GzipFile, copy_to: IO[bytes] | None = None) 
     checksum, size, deadline = hashlib.sha256(), 0, time.monotonic() + DOWNLOAD_SECONDS
     while chunk := source.read(2**20):
         size += len(chunk)
-        if size > MOST_BYTES or time.monotonic() > deadline:
-            raise GpuFleetError(f"The boot image is over {MOST_BYTES >> 30} GiB or took over {DOWNLOAD_SECONDS} s.")
+        if size > MAX_BYTES or time.monotonic() > deadline:
+            raise GpuFleetError(f"The boot image is over {MAX_BYTES >> 30} GiB or took over {DOWNLOAD_SECONDS} s.")
         checksum.update(chunk)
         if copy_to:
             copy_to.write(chunk)

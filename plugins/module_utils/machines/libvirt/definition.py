@@ -8,7 +8,7 @@ import xml.etree.ElementTree as ET
 from collections.abc import Sequence
 
 from ...gpu.pci import PciFunction
-from ..vm_request import Wish
+from ..vm_request import VmSpec
 from .domain import (
     IGNITION_KEY,
     MARK,
@@ -100,19 +100,19 @@ def _add_devices(devices: ET.Element, disk_file: str) -> None:
     _add(devices, "memballoon", model="none")
 
 
-def _set_sizes(root: ET.Element, wish: Wish) -> None:
-    if wish.memory_mib:
+def _set_sizes(root: ET.Element, spec: VmSpec) -> None:
+    if spec.memory_mib:
         for tag in ("memory", "currentMemory"):
-            _child(root, tag).text = str(wish.memory_mib * 1024)
-    if wish.cpus:
-        _child(root, "vcpu").text = str(wish.cpus)
+            _child(root, tag).text = str(spec.memory_mib * 1024)
+    if spec.cpus:
+        _child(root, "vcpu").text = str(spec.cpus)
 
 
-def _set_interface(root: ET.Element, wish: Wish) -> None:
+def _set_interface(root: ET.Element, spec: VmSpec) -> None:
     interface = _child(_child(root, "devices"), "interface")
-    if wish.mac:
-        _child(interface, "mac").set("address", wish.mac)
-    for kind, name in (("bridge", wish.bridge), ("network", wish.network)):
+    if spec.mac:
+        _child(interface, "mac").set("address", spec.mac)
+    for kind, name in (("bridge", spec.bridge), ("network", spec.network)):
         if name:
             interface.set("type", kind)
             _child(interface, "source").attrib = {kind: name}
@@ -150,12 +150,12 @@ def _set_arm_window(root: ET.Element, window_mib: int) -> None:
 
 
 def definition(
-    base: Domain, wish: Wish, devices: Sequence[PciFunction], given_up: Sequence[str], platform: Platform
+    base: Domain, spec: VmSpec, devices: Sequence[PciFunction], given_up: Sequence[str], platform: Platform
 ) -> str:
     root = copy.deepcopy(base.config)
     addresses = [device.address for device in devices]
-    _set_sizes(root, wish)
-    _set_interface(root, wish)
+    _set_sizes(root, spec)
+    _set_interface(root, spec)
     _set_host_devices(root, given_up, addresses)
     window_mib = mmio_window_mib(devices)
     if platform.architecture != "aarch64":
@@ -163,6 +163,6 @@ def definition(
     elif not _fits_arm_window(devices):
         _set_arm_window(root, window_mib)
     _child(_child(root, "metadata"), MARK).attrib.update(
-        version=str(METADATA_VERSION), name=wish.name, devices=" ".join(addresses), window_mib=str(window_mib)
+        version=str(METADATA_VERSION), name=spec.name, devices=" ".join(addresses), window_mib=str(window_mib)
     )
     return ET.tostring(root, encoding="unicode")

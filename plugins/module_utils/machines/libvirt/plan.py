@@ -1,4 +1,4 @@
-"""Decides what becomes of each VM, from the wishes, the domains and the cards. Changes nothing."""
+"""Decides what becomes of each VM, from the request, the domains and the cards. Changes nothing."""
 
 from __future__ import annotations
 
@@ -9,16 +9,16 @@ from ...errors import GpuFleetError
 from ...gpu.cards import Card, is_vfio, nvswitches
 from ...gpu.pci import PciFunction
 from ..allocation import Pool, functions_of, satisfies
-from ..vm_request import Wish
+from ..vm_request import VmSpec
 from .definition import DEFAULT_MEMORY_MIB, mmio_window_mib
 from .domain import METADATA_VERSION, Domain, attribute, host_devices, memory_mib
 
 
 @dataclass
 class Plan:
-    """`differences` are between the domain and the wish. They are applied if `define` is set, and drift if not."""
+    """`differences` are between the domain and the spec. They are applied if `define` is set, and drift if not."""
 
-    wish: Wish
+    spec: VmSpec
     domain: Domain | None
     cards: list[Card] = field(default_factory=list)
     devices: list[PciFunction] = field(default_factory=list)
@@ -34,11 +34,11 @@ class Plan:
 
     @property
     def stops(self) -> bool:
-        return self.running and self.wish.state != "present"
+        return self.running and self.spec.state != "present"
 
     @property
     def starts(self) -> bool:
-        return not self.running and self.wish.state == "present"
+        return not self.running and self.spec.state == "present"
 
     @property
     def drift(self) -> list[str]:
@@ -58,14 +58,14 @@ def _check_ours(domain: Domain) -> None:
         )
 
 
-def _setting_differences(domain: Domain, wish: Wish) -> list[str]:
+def _setting_differences(domain: Domain, spec: VmSpec) -> list[str]:
     root = domain.current
     settings = [
-        ("MAC", attribute(root, "devices/interface[1]/mac", "address"), wish.mac),
-        ("bridge", attribute(root, "devices/interface[1]/source", "bridge"), wish.bridge),
-        ("network", attribute(root, "devices/interface[1]/source", "network"), wish.network),
-        ("cpus", int(root.findtext("vcpu") or 0), wish.cpus),
-        ("memory_mib", memory_mib(root), wish.memory_mib),
+        ("MAC", attribute(root, "devices/interface[1]/mac", "address"), spec.mac),
+        ("bridge", attribute(root, "devices/interface[1]/source", "bridge"), spec.bridge),
+        ("network", attribute(root, "devices/interface[1]/source", "network"), spec.network),
+        ("cpus", int(root.findtext("vcpu") or 0), spec.cpus),
+        ("memory_mib", memory_mib(root), spec.memory_mib),
     ]
     return [f"{name} is {has or 'unset'}, not {wanted}" for name, has, wanted in settings if wanted not in (None, has)]
 
@@ -79,30 +79,30 @@ class Planner:
         # VFIO pins a guest's memory, so this much cannot be overcommitted.
         self._pinned_mib = {d.name: memory_mib(d.current) for d in domains if d.running and d.held}
 
-    def plan(self, wishes: Sequence[Wish]) -> list[Plan]:
+    def plan(self, specs: Sequence[VmSpec]) -> list[Plan]:
         """In the order to carry them out: removals free cards, and named cards go before "any of a model"."""
         plans = []
-        for wish in sorted(wishes, key=lambda w: (w.state != "absent", not (w.gpus and w.gpus.addresses))):
-            plans.append(plan := Plan(wish, self._domains.get(wish.name)))
+        for spec in sorted(specs, key=lambda w: (w.state != "absent", not (w.gpus and w.gpus.addresses))):
+            plans.append(plan := Plan(spec, self._domains.get(spec.name)))
             try:
                 self._decide(plan)
             except GpuFleetError as error:
-                plans[-1] = Plan(wish, plan.domain, refusal=str(error))
+                plans[-1] = Plan(spec, plan.domain, refusal=str(error))
         return plans
 
     def _decide(self, plan: Plan) -> None:
-        wish, domain = plan.wish, plan.domain
+        spec, domain = plan.spec, plan.domain
         if domain:
             _check_ours(domain)
-        if wish.state == "halted":
+        if spec.state == "halted":
             return
-        if wish.state == "absent":
-            self._pool.release(wish.name)
-            self._macs.pop(wish.name, None)
-            self._pinned_mib.pop(wish.name, None)
+        if spec.state == "absent":
+            self._pool.release(spec.name)
+            self._macs.pop(spec.name, None)
+            self._pinned_mib.pop(spec.name, None)
             return
         if domain is None:
-            if not (wish.mac and wish.gpus):
+            if not (spec.mac and spec.gpus):
                 raise GpuFleetError("It does not exist yet, so it needs both mac and gpus.")
             plan.define = True
             self._pick(plan)
@@ -112,30 +112,30 @@ class Planner:
             self._reserve(plan)
 
     def _compare(self, plan: Plan, domain: Domain) -> None:
-        wish, attached = plan.wish, host_devices(domain.current)
+        spec, attached = plan.spec, host_devices(domain.current)
         plan.cards = self._pool.cards_at(attached)
         ours = {*domain.our_devices, *(card.address for card in plan.cards)}
         plan.devices = [f for f in self._pool.bus if f.address in ours and f.address in attached]
-        other_cards = wish.gpus is not None and not satisfies(plan.cards, wish.gpus)
+        other_cards = spec.gpus is not None and not satisfies(plan.cards, spec.gpus)
         has = ", ".join(map(str, plan.cards)) or "none"
         on_bus = {function.address for function in self._pool.bus}
         needed = functions_of(plan.cards) + (
             nvswitches(self._pool.bus) if self._pool.is_whole_board(plan.cards) else []
         )
         hardware = [
-            *([f"its GPUs are {has}, not {wish.gpus.as_data()}"] if other_cards and wish.gpus else []),
+            *([f"its GPUs are {has}, not {spec.gpus.as_data()}"] if other_cards and spec.gpus else []),
             *(f"{a} is no longer in the host" for a in domain.our_devices if a in attached and a not in on_bus),
             *(f"{f.address} is not attached" for f in needed if f.address not in attached),
         ]
         window = mmio_window_mib(plan.devices)
         if domain.mark is not None and int(domain.mark.get("window_mib", window)) < window:
             hardware.append(f"its cards need an MMIO window of {window} MiB")
-        plan.differences = _setting_differences(domain, wish) + hardware
+        plan.differences = _setting_differences(domain, spec) + hardware
         is_drift = plan.running and not plan.stops
-        if plan.differences and is_drift and wish.warn_of_drift:
+        if plan.differences and is_drift and spec.warn_of_drift:
             plan.warnings.append(
                 f"it runs, so it is left as it is, but {'; '.join(plan.differences)}. To apply that, set "
-                f"passthrough_vm_apply_drift=true, or drain the node, run `virsh shutdown {wish.name}` "
+                f"passthrough_vm_apply_drift=true, or drain the node, run `virsh shutdown {spec.name}` "
                 "and run this again."
             )
         elif plan.differences and not is_drift:
@@ -146,9 +146,9 @@ class Planner:
                 plan.given_up = sorted(earlier - {device.address for device in plan.devices})
 
     def _pick(self, plan: Plan) -> None:
-        name = plan.wish.name
-        if plan.wish.gpus:
-            plan.cards = self._pool.pick(plan.wish.gpus, name)
+        name = plan.spec.name
+        if plan.spec.gpus:
+            plan.cards = self._pool.pick(plan.spec.gpus, name)
         if not plan.cards:
             raise GpuFleetError("None of its cards is in the host any more. Say with gpus which it is to have.")
         self._pool.require_fabric(plan.cards)
@@ -166,22 +166,22 @@ class Planner:
         ]
 
     def _reserve(self, plan: Plan) -> None:
-        wish = plan.wish
+        spec = plan.spec
         for other, macs in self._macs.items():
-            if other != wish.name and wish.mac in macs:
-                raise GpuFleetError(f"The domain {other} has the same MAC, {wish.mac}. Give one of them another.")
+            if other != spec.name and spec.mac in macs:
+                raise GpuFleetError(f"The domain {other} has the same MAC, {spec.mac}. Give one of them another.")
         if plan.starts:
-            self._pool.require_free(plan.cards, wish.name)
-            memory = wish.memory_mib or (memory_mib(plan.domain.config) if plan.domain else DEFAULT_MEMORY_MIB)
+            self._pool.require_free(plan.cards, spec.name)
+            memory = spec.memory_mib or (memory_mib(plan.domain.config) if plan.domain else DEFAULT_MEMORY_MIB)
             pinned = sum(self._pinned_mib.values())
             if self._host_memory_mib and pinned + memory >= self._host_memory_mib:
                 raise GpuFleetError(
                     f"Its {memory} MiB of memory do not fit: the hypervisor has {self._host_memory_mib} MiB, and other "
                     f"VMs with host devices pin {pinned} MiB. Lower memory_mib."
                 )
-            self._pinned_mib[wish.name] = memory
+            self._pinned_mib[spec.name] = memory
         if plan.stops:
-            self._pinned_mib.pop(wish.name, None)
-        if wish.mac:
-            self._macs.setdefault(wish.name, set()).add(wish.mac)
-        self._pool.promise(wish.name, plan.devices)
+            self._pinned_mib.pop(spec.name, None)
+        if spec.mac:
+            self._macs.setdefault(spec.name, set()).add(spec.mac)
+        self._pool.reserve(spec.name, plan.devices)

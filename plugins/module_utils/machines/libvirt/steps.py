@@ -1,4 +1,4 @@
-"""Turns a VM's plan into steps. A check run prints the very steps that a real run takes.
+"""Turns a VM's plan into steps. Check mode lists the same steps that a real call runs.
 
 Their order lets the next run finish one that was killed anywhere: a disk appears only whole, a domain is defined
 only once its files exist, and a removal undefines the domain after its files have gone.
@@ -37,11 +37,11 @@ class Phase(enum.Enum):
 
 @dataclass(frozen=True)
 class Step:
-    """A step with `batch_items` can be repeated, and `take` accepts those of all such steps in its phase at once."""
+    """A step with `batch_items` can be repeated, and `run` accepts those of all such steps in its phase at once."""
 
     phase: Phase
     text: str
-    take: Callable[..., object]
+    run: Callable[..., object]
     batch_items: Sequence[object] = ()
 
 
@@ -58,23 +58,23 @@ class Steps:
     def of(self, plan: Plan, domains: Sequence[Domain]) -> list[Step]:
         """Raises if one of them can be seen to fail."""
         others = [domain for domain in domains if domain is not plan.domain]
-        check_is_the_nodes_machine(plan.wish, plan.domain, self.disk_of(plan).exists())
+        check_is_the_nodes_machine(plan.spec, plan.domain, self.disk_of(plan).exists())
         steps = [*self._record_removal(plan), *self._stop(plan)]
-        if plan.wish.state == "halted":
+        if plan.spec.state == "halted":
             return [*steps, *self._start(plan)]
-        if plan.wish.state == "absent":
+        if plan.spec.state == "absent":
             return [*steps, *self._remove(plan, others)]
         if plan.define or plan.starts:
             self._check_network(plan)
         return [*steps, *self._files(plan, others), *self._define(plan), *self._start(plan)]
 
     def disk_of(self, plan: Plan) -> Path:
-        return Path(plan.domain.disk) if plan.domain and plan.domain.disk else self.storage.disk(plan.wish.name)
+        return Path(plan.domain.disk) if plan.domain and plan.domain.disk else self.storage.disk(plan.spec.name)
 
     def _ignition_file_of(self, plan: Plan) -> Path | None:
         if plan.domain:
             return Path(plan.domain.ignition_file) if plan.domain.ignition_file else None
-        return self.storage.ignition_file(plan.wish.name)
+        return self.storage.ignition_file(plan.spec.name)
 
     def _check_disk_is_its_own(self, plan: Plan, others: Sequence[Domain]) -> None:
         disk = self.disk_of(plan)
@@ -83,8 +83,8 @@ class Steps:
                 raise GpuFleetError(f"The domain {other.name} uses its disk, {disk}. Move that file or that domain.")
 
     def _check_network(self, plan: Plan) -> None:
-        bridge = plan.wish.bridge
-        network = plan.wish.network or (None if bridge or plan.domain else "default")
+        bridge = plan.spec.bridge
+        network = plan.spec.network or (None if bridge or plan.domain else "default")
         if bridge and bridge not in (name for _, name in socket.if_nameindex()):
             raise GpuFleetError(
                 f"The hypervisor has no bridge {bridge}. Name the one on the cluster's machine network; "
@@ -97,8 +97,8 @@ class Steps:
 
     def _record_removal(self, plan: Plan) -> Iterator[Step]:
         disk = self.disk_of(plan)
-        if plan.wish.state in ("halted", "absent") and plan.domain and disk.exists():
-            record = record_at_removal(plan.wish, self.cluster, read_record(disk))
+        if plan.spec.state in ("halted", "absent") and plan.domain and disk.exists():
+            record = record_at_removal(plan.spec, self.cluster, read_record(disk))
             if record:
                 text = f"record that its disk last ran OpenShift {record.version} in the cluster {record.id}"
                 yield Step(Phase.PREPARE, text, lambda: self.storage.write_record(disk, record))
@@ -108,7 +108,7 @@ class Steps:
             yield Step(Phase.PREPARE, "shut it down", lambda: self._shut_down(plan))
 
     def _shut_down(self, plan: Plan) -> None:
-        name, deadline = plan.wish.name, time.monotonic() + self.shutdown_timeout
+        name, deadline = plan.spec.name, time.monotonic() + self.shutdown_timeout
         with contextlib.suppress(ProgramError):  # a paused or crashed guest cannot be asked
             self.virsh.shut_down(name)
             while self.virsh.is_active(name) and time.monotonic() < deadline:
@@ -119,17 +119,17 @@ class Steps:
 
     def _remove(self, plan: Plan, others: Sequence[Domain]) -> Iterator[Step]:
         disk, ignition_file = self.disk_of(plan), self._ignition_file_of(plan)
-        if plan.wish.delete_disk and disk.exists():
+        if plan.spec.delete_disk and disk.exists():
             self._check_disk_is_its_own(plan, others)
             yield Step(Phase.PREPARE, f"delete the disk {disk}", disk.unlink)
-        if plan.wish.delete_disk and record_file(disk).exists():
+        if plan.spec.delete_disk and record_file(disk).exists():
             yield Step(Phase.PREPARE, f"delete {record_file(disk)}", record_file(disk).unlink)
         # A clone of this VM reads the same file.
         if ignition_file and ignition_file.exists() and str(ignition_file) not in (d.ignition_file for d in others):
             yield Step(Phase.PREPARE, f"delete {ignition_file}", ignition_file.unlink)
         if plan.domain:
-            kept = "" if plan.wish.delete_disk else f", keeping the disk {disk}"
-            yield Step(Phase.DEFINE, f"undefine the domain{kept}", lambda: self.virsh.undefine(plan.wish.name))
+            kept = "" if plan.spec.delete_disk else f", keeping the disk {disk}"
+            yield Step(Phase.DEFINE, f"undefine the domain{kept}", lambda: self.virsh.undefine(plan.spec.name))
 
     def _files(self, plan: Plan, others: Sequence[Domain]) -> Iterator[Step]:
         disk, file, ignition = self.disk_of(plan), self._ignition_file_of(plan), self.ignition
@@ -137,12 +137,12 @@ class Steps:
             self._check_disk_is_its_own(plan, others)
         if disk.exists() and (plan.starts or plan.domain is None):
             record = read_record(disk)
-            check_may_boot(plan.wish, str(disk), record, self.cluster, is_attached=plan.domain is not None)
+            check_may_boot(plan.spec, str(disk), record, self.cluster, is_attached=plan.domain is not None)
             if plan.domain is None and not (record and record.state == NEW):
                 plan.warnings.append(f"it boots from the existing disk {disk}. For a new system, delete that first.")
         # A domain whose disk is not a file any more was given other storage by its administrator.
         if not plan.running and not disk.exists() and (plan.domain is None or plan.domain.disk):
-            image, size = self.choose_image(), plan.wish.disk_gib or DEFAULT_DISK_GIB
+            image, size = self.choose_image(), plan.spec.disk_gib or DEFAULT_DISK_GIB
             self.storage.check_can_make_disk(image)
             source = f"from {image.shown}" if image else "empty, so that it boots from the network"
             yield Step(
@@ -156,7 +156,7 @@ class Steps:
 
     def _make_disk(self, disk: Path, image: BootImage | None, size_gib: int) -> None:
         source = self.storage.obtain(image) if image else None
-        # The record comes first, or the next run would take the disk of a killed one for a stranger's.
+        # The record comes first, or the next run would treat the disk of a killed one as foreign.
         if not disk.exists():
             self.storage.write_record(disk, self.cluster and replace(self.cluster, state=NEW))
         self.storage.make_disk(disk, source, size_gib)
@@ -166,15 +166,15 @@ class Steps:
         record = read_record(disk)
         if record and record.state != IN_USE:
             self.storage.write_record(disk, self.cluster or replace(record, state=IN_USE))
-        self.virsh.start(plan.wish.name)
+        self.virsh.start(plan.spec.name)
 
     def _define(self, plan: Plan) -> Iterator[Step]:
         if not plan.define:
             return
-        name = plan.wish.name
+        name = plan.spec.name
         ignition_file = str(self.storage.ignition_file(name)) if self.ignition else None
         base = plan.domain or new_domain(name, self.virsh.platform, str(self.disk_of(plan)), ignition_file)
-        xml = definition(base, plan.wish, plan.devices, plan.given_up, self.virsh.platform)
+        xml = definition(base, plan.spec, plan.devices, plan.given_up, self.virsh.platform)
         cards = ", ".join(map(str, plan.cards))
         hardware = (
             f"{cards} ({len(plan.devices)} PCI functions) and a 64-bit MMIO window of "
@@ -183,9 +183,9 @@ class Steps:
         if plan.domain:
             text = f"redefine the domain, as {'; '.join(plan.differences)}: it gets {hardware}"
         else:
-            cpus, memory = plan.wish.cpus or base.config.findtext("vcpu"), plan.wish.memory_mib
+            cpus, memory = plan.spec.cpus or base.config.findtext("vcpu"), plan.spec.memory_mib
             text = (
-                f"define the domain: {cpus} CPUs, {memory or memory_mib(base.config)} MiB, MAC {plan.wish.mac}, "
+                f"define the domain: {cpus} CPUs, {memory or memory_mib(base.config)} MiB, MAC {plan.spec.mac}, "
                 f"UEFI with Secure Boot off (the GPU driver is unsigned), {hardware}"
             )
             if self.virsh.platform.domain_type == "qemu":
@@ -193,12 +193,12 @@ class Steps:
         yield Step(Phase.DEFINE, text, self.virsh.define, [xml])
 
     def _start(self, plan: Plan) -> Iterator[Step]:
-        name, domain = plan.wish.name, plan.domain
+        name, domain = plan.spec.name, plan.domain
         if domain and domain.paused and not plan.stops:
             raise GpuFleetError(f"It is paused. See why with `virsh domstate --reason {name}`, then `virsh resume` it.")
         if plan.starts:
             yield Step(Phase.START, "start it", lambda: self._boot(plan))
-        autostart = self.autostart and plan.wish.state == "present"
+        autostart = self.autostart and plan.spec.state == "present"
         if autostart != bool(domain and domain.autostart):
             text = "start it with the hypervisor" if autostart else "no longer start it with the hypervisor"
             yield Step(Phase.AUTOSTART, text, self.virsh.set_autostart, [(name, autostart)])

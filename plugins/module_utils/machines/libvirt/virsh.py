@@ -1,4 +1,4 @@
-"""All talk with libvirt. Its command-line client is on every hypervisor; its Python binding is not."""
+"""Calls libvirt through virsh, which every hypervisor has, unlike the Python binding."""
 
 from __future__ import annotations
 

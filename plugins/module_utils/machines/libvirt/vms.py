@@ -1,4 +1,4 @@
-"""One call of gpu_vms: look, plan, and take each VM's steps. One VM's failure does not stop the others."""
+"""One call of gpu_vms: plans and runs each VM's steps. One VM's failure does not stop the others."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from ...gpu.pci import host_memory_mib, read_bus
 from ...locks import locked
 from ..allocation import Pool
 from ..disk_record import DiskRecord
-from ..vm_request import read_wishes
+from ..vm_request import read_specs
 from .boot_image import choose_image
 from .host_users import with_host_users
 from .plan import Plan, Planner
@@ -57,7 +57,7 @@ class Hypervisor:
         if not os.path.isdir(self._sysfs_root):
             raise GpuFleetError(f"sysfs_root is {self._sysfs_root}, which is not a folder.")
         self._allow_boot_console = params["allow_boot_console"]
-        self._wishes, refusals = read_wishes(params["vms"], params["bridge"], params["network"])
+        self._specs, refusals = read_specs(params["vms"], params["bridge"], params["network"])
         names = [entry["name"].strip() for entry in params["vms"]]
         self._outcomes = {name: Outcome(refusals.get(name)) for name in names}
         self._bus = read_bus(self._sysfs_root)
@@ -77,53 +77,53 @@ class Hypervisor:
             DiskRecord(**params["cluster"]) if params["cluster"] else None,
         )
 
-    def _look(self) -> dict[str, list[Step]]:
+    def _plan(self) -> dict[str, list[Step]]:
         """The steps that remain for each VM that has not failed."""
         domains = self._virsh.domains()
         self._pool = Pool(self._bus, self._cards, domains, self._allow_boot_console)
-        wishes = [wish for wish in self._wishes if not self._outcomes[wish.name].reason]
+        specs = [spec for spec in self._specs if not self._outcomes[spec.name].reason]
         steps = {}
-        for plan in Planner(self._pool, domains, host_memory_mib(self._sysfs_root)).plan(wishes):
-            outcome = self._outcomes[plan.wish.name]
+        for plan in Planner(self._pool, domains, host_memory_mib(self._sysfs_root)).plan(specs):
+            outcome = self._outcomes[plan.spec.name]
             outcome.plan, outcome.reason = plan, plan.refusal
             if not outcome.reason:
-                with _failing_alone(outcome):
-                    steps[plan.wish.name] = self._steps.of(plan, domains)
+                with _recording_failure(outcome):
+                    steps[plan.spec.name] = self._steps.of(plan, domains)
         return steps
 
-    def _take(self, steps: Mapping[str, list[Step]], phase: Phase) -> None:
+    def _run_phase(self, steps: Mapping[str, list[Step]], phase: Phase) -> None:
         due = [(self._outcomes[name], step) for name, own in steps.items() for step in own if step.phase is phase]
-        batch_is_done = _take_batch([step for outcome, step in due if step.batch_items and not outcome.reason])
+        batch_is_done = _run_batch([step for outcome, step in due if step.batch_items and not outcome.reason])
         for outcome, step in due:
             if not outcome.reason:
-                with _failing_alone(outcome):
+                with _recording_failure(outcome):
                     if not (step.batch_items and batch_is_done):
-                        step.take(*step.batch_items)
+                        step.run(*step.batch_items)
                     outcome.actions.append(step.text)
 
     def converge(self, check_mode: bool) -> None:
-        steps = self._look()
+        steps = self._plan()
         first_plans = {name: self._outcomes[name].plan for name in steps}
         if check_mode:
             for name, own_steps in steps.items():
                 self._outcomes[name].actions = [step.text for step in own_steps]
         elif any(steps.values()):
-            self._take(steps, Phase.PREPARE)
+            self._run_phase(steps, Phase.PREPARE)
             with locked(Path(self._sysfs_root), LOCK_TIMEOUT):
                 # Another run may have taken cards meanwhile, so only what is picked under the lock counts.
-                steps = self._after_removals(self._look())
-                self._take(steps, Phase.DEFINE)
-            self._take(steps, Phase.START)
-            self._take(steps, Phase.AUTOSTART)
+                steps = self._after_removals(self._plan())
+                self._run_phase(steps, Phase.DEFINE)
+            self._run_phase(steps, Phase.START)
+            self._run_phase(steps, Phase.AUTOSTART)
         for name, plan in first_plans.items():
             self._outcomes[name].warnings = plan.warnings if plan else []
 
     def _after_removals(self, steps: dict[str, list[Step]]) -> dict[str, list[Step]]:
         """A card is free only once its domain has really gone."""
-        leaving = {wish.name for wish in self._wishes if wish.state == "absent"} & steps.keys()
-        self._take({name: steps[name] for name in leaving}, Phase.DEFINE)
-        self._wishes = [wish for wish in self._wishes if wish.name not in leaving]
-        return self._look() if leaving else steps
+        leaving = {spec.name for spec in self._specs if spec.state == "absent"} & steps.keys()
+        self._run_phase({name: steps[name] for name in leaving}, Phase.DEFINE)
+        self._specs = [spec for spec in self._specs if spec.name not in leaving]
+        return self._plan() if leaving else steps
 
     def _vm_result(self, name: str, outcome: Outcome) -> dict[str, Any]:
         plan = None if outcome.reason else outcome.plan
@@ -153,17 +153,17 @@ class Hypervisor:
         return result
 
 
-def _take_batch(steps: Sequence[Step]) -> bool:
-    """After a failure the caller takes them one by one, so that each VM gets its own result."""
+def _run_batch(steps: Sequence[Step]) -> bool:
+    """After a failure the caller runs them one by one, so that each VM gets its own result."""
     if len(steps) > 1:
         with contextlib.suppress(GpuFleetError, OSError):
-            steps[0].take(*(item for step in steps for item in step.batch_items))
+            steps[0].run(*(item for step in steps for item in step.batch_items))
             return True
     return False
 
 
 @contextlib.contextmanager
-def _failing_alone(outcome: Outcome) -> Iterator[None]:
+def _recording_failure(outcome: Outcome) -> Iterator[None]:
     try:
         yield
     except GpuFleetError as error:

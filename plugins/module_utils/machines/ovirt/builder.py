@@ -11,7 +11,7 @@ from ...gpu.pci import PciFunction
 from ..allocation import Pool, functions_of, satisfies
 from ..disk_record import IN_USE, DiskRecord, check_may_boot
 from ..libvirt.definition import DEFAULT_CPUS, DEFAULT_DISK_GIB, DEFAULT_MEMORY_MIB, OVMF_WINDOW_MIB
-from ..vm_request import Wish
+from ..vm_request import VmSpec
 from .model import Disk, Host, Vm, device_name
 from .plan import MARK, Plan, disk_name, first_disk, shut_down
 
@@ -32,7 +32,7 @@ class Builder:
 
     def __init__(
         self,
-        wish: Wish,
+        spec: VmSpec,
         source: Source,
         vm: Vm | None,
         kept: Disk | None,
@@ -40,12 +40,12 @@ class Builder:
         pool: Pool,
         cluster: DiskRecord | None,
     ) -> None:
-        self._wish, self._source, self._vm, self._kept, self._host, self._pool = wish, source, vm, kept, host, pool
+        self._spec, self._source, self._vm, self._kept, self._host, self._pool = spec, source, vm, kept, host, pool
         self._cluster, self._plan = cluster, Plan()
 
     def plan(self) -> Plan:
-        wish, vm, plan = self._wish, self._vm, self._plan
-        if not (wish.mac and wish.gpus):
+        spec, vm, plan = self._spec, self._vm, self._plan
+        if not (spec.mac and spec.gpus):
             raise GpuFleetError("It needs both mac and gpus.")
         if vm and vm.host_ids != [self._host.id]:
             raise GpuFleetError(
@@ -56,9 +56,9 @@ class Builder:
         cards = self._pool.cards_at(a for a, placeholder in vm.devices.items() if not placeholder) if vm else []
         hardware = self._hardware_differences(vm, cards) if vm else []
         settings = self._setting_differences(vm) if vm else []
-        if vm and vm.running and wish.state == "present":
+        if vm and vm.running and spec.state == "present":
             plan.gpus, plan.drift = [card.address for card in cards], hardware + settings + self._mac_difference(vm)
-            if plan.drift and wish.warn_of_drift:
+            if plan.drift and spec.warn_of_drift:
                 plan.warnings.append(
                     f"it runs, so it is left as it is, but {'; '.join(plan.drift)}. To drain the node and apply that, "
                     "set passthrough_vm_apply_drift=true."
@@ -66,11 +66,11 @@ class Builder:
             return plan
         self._check_host()
         if not (vm and vm.running) and (disk := self._kept or (first_disk(vm) if vm else None)):
-            check_may_boot(wish, disk.name, disk.record, self._cluster, is_attached=self._kept is None)
-        if not satisfies(cards, wish.gpus):
-            cards = self._pool.pick(wish.gpus, wish.name)
-        devices = functions_of(cards) + self._pool.switches_for(cards, wish.name)
-        self._pool.require_free(cards, wish.name)
+            check_may_boot(spec, disk.name, disk.record, self._cluster, is_attached=self._kept is None)
+        if not satisfies(cards, spec.gpus):
+            cards = self._pool.pick(spec.gpus, spec.name)
+        devices = functions_of(cards) + self._pool.switches_for(cards, spec.name)
+        self._pool.require_free(cards, spec.name)
         shut_down(plan, vm)
         if vm is None:
             self._create(cards, devices)
@@ -78,19 +78,19 @@ class Builder:
             self._redefine(vm, devices, hardware + settings)
         self._finish(now=not plan.actions)
         plan.gpus = [card.address for card in cards]
-        self._pool.promise(wish.name, devices)
+        self._pool.reserve(spec.name, devices)
         return plan
 
     def _hardware_differences(self, vm: Vm, cards: list[Card]) -> list[str]:
-        assert self._wish.gpus
-        if not satisfies(cards, self._wish.gpus):
+        assert self._spec.gpus
+        if not satisfies(cards, self._spec.gpus):
             has = ", ".join(map(str, cards)) or "none"
-            return [f"its GPUs are {has}, not {self._wish.gpus.as_data()}"]
+            return [f"its GPUs are {has}, not {self._spec.gpus.as_data()}"]
         needed = functions_of(cards) + self._pool.switches_for(cards, vm.name)
         return [f"{f.address} is not attached" for f in needed if vm.devices.get(f.address, True)]
 
     def _setting_differences(self, vm: Vm) -> list[str]:
-        pairs = [("cpus", vm.cpus, self._wish.cpus), ("memory_mib", vm.memory_mib, self._wish.memory_mib)]
+        pairs = [("cpus", vm.cpus, self._spec.cpus), ("memory_mib", vm.memory_mib, self._spec.memory_mib)]
         return [
             *(f"{name} is {has}, not {wanted}" for name, has, wanted in pairs if wanted not in (None, has)),
             *([] if vm.nics else ["it has no network card"]),
@@ -98,12 +98,12 @@ class Builder:
         ]
 
     def _mac_difference(self, vm: Vm) -> list[str]:
-        if vm.nics and self._wish.mac not in vm.nics.values():
-            return [f"MAC is {vm.nics[min(vm.nics)]}, not {self._wish.mac}"]
+        if vm.nics and self._spec.mac not in vm.nics.values():
+            return [f"MAC is {vm.nics[min(vm.nics)]}, not {self._spec.mac}"]
         return []
 
     def _memory_mib(self) -> int:
-        return self._wish.memory_mib or (self._vm.memory_mib if self._vm else DEFAULT_MEMORY_MIB)
+        return self._spec.memory_mib or (self._vm.memory_mib if self._vm else DEFAULT_MEMORY_MIB)
 
     def _check_host(self) -> None:
         host = self._host
@@ -115,7 +115,7 @@ class Builder:
                 "'Hostdev Passthrough & SR-IOV', then reinstall and reboot it."
             )
         # VFIO pins a guest's memory, so this much cannot be overcommitted.
-        pinned = sum(vm.memory_mib for vm in host.vms if vm.running and vm.devices and vm.name != self._wish.name)
+        pinned = sum(vm.memory_mib for vm in host.vms if vm.running and vm.devices and vm.name != self._spec.name)
         if host.memory_mib and pinned + self._memory_mib() >= host.memory_mib:
             raise GpuFleetError(
                 f"Its {self._memory_mib()} MiB of memory do not fit: {host.name} has {host.memory_mib} MiB, and other "
@@ -129,7 +129,7 @@ class Builder:
                 f"The cluster {self._host.cluster} has no vNIC profile {profile!r}. "
                 f"Set passthrough_vm_ovirt_vnic_profile to one of: {', '.join(known)}."
             )
-        return [{"name": "nic1", "profile_name": profile, "mac_address": self._wish.mac}]
+        return [{"name": "nic1", "profile_name": profile, "mac_address": self._spec.mac}]
 
     def _kept_disk(self) -> list[dict[str, Any]]:
         if self._kept is None:
@@ -165,7 +165,7 @@ class Builder:
         }
 
     def _create(self, cards: list[Card], devices: list[PciFunction]) -> None:
-        wish, cpus = self._wish, self._wish.cpus or DEFAULT_CPUS
+        spec, cpus = self._spec, self._spec.cpus or DEFAULT_CPUS
         self._pool.require_fabric(cards)
         origin = {"disks": self._kept_disk(), "nics": self._nics()} if self._kept else self._from_template()
         shown = ", ".join(map(str, cards))
@@ -176,11 +176,11 @@ class Builder:
             )
         self._plan.add(
             f"make the VM on {self._host.name} from {self._kept.name if self._kept else self._source.template}: "
-            f"{cpus} CPUs, {self._memory_mib()} MiB, MAC {wish.mac}, UEFI with Secure Boot off (the GPU driver is "
+            f"{cpus} CPUs, {self._memory_mib()} MiB, MAC {spec.mac}, UEFI with Secure Boot off (the GPU driver is "
             f"unsigned), {shown} ({len(devices)} PCI functions)",
             True,
             "vm",
-            name=wish.name,
+            name=spec.name,
             comment=MARK,
             cluster=self._host.cluster,
             placement_policy="pinned",
@@ -205,7 +205,7 @@ class Builder:
         real = [address for address, placeholder in vm.devices.items() if not placeholder]
         releasing = [f.address for f in functions_of(self._pool.cards_at(real)) if f.address in real]
         releasing += [address for address in real if address not in {f.address for f in self._pool.bus}]
-        # ovirt_vm takes a placeholder for attached, so the cards are let go and then attached afresh.
+        # ovirt_vm counts a placeholder as attached, so the cards are detached and attached again.
         if {*releasing} - {*wanted} or any(vm.devices.get(address) for address in wanted):
             gone = [{"name": device_name(address), "state": "absent"} for address in releasing]
             self._plan.add(f"detach {', '.join(releasing)}", not vm.running, "vm", id=vm.id, host_devices=gone)
@@ -218,15 +218,15 @@ class Builder:
             host_devices=[{"name": device_name(address)} for address in wanted],
             nics=None if vm.nics else self._nics(),
             disks=None if vm.disks or vm.status == "image_locked" else self._kept_disk(),
-            **self._sizes(self._wish.cpus or vm.cpus),
+            **self._sizes(self._spec.cpus or vm.cpus),
         )
 
     def _finish(self, now: bool) -> None:
-        wish, vm, plan = self._wish, self._vm, self._plan
+        spec, vm, plan = self._spec, self._vm, self._plan
         if vm and vm.disks and vm.status == "down" and not first_disk(vm):
             raise GpuFleetError("None of its disks is bootable. Mark the system disk so in the engine.")
-        disk, name = self._kept or (first_disk(vm) if vm else None), disk_name(wish.name)
-        has, wanted = disk.bytes if disk else 0, (wish.disk_gib or DEFAULT_DISK_GIB) * 2**30
+        disk, name = self._kept or (first_disk(vm) if vm else None), disk_name(spec.name)
+        has, wanted = disk.bytes if disk else 0, (spec.disk_gib or DEFAULT_DISK_GIB) * 2**30
         is_new = disk is None or disk.name != name
         grows = has < wanted and (is_new or has <= RHCOS_IMAGE_BYTES)
         is_unused = is_new or bool(disk and disk.record and disk.record.state != IN_USE)
@@ -242,9 +242,9 @@ class Builder:
                 size=f"{wanted // 2**30}GiB" if grows else None,
                 description=described if is_unused else None,
             )
-        elif disk and described and is_unused and wish.state == "present":
+        elif disk and described and is_unused and spec.state == "present":
             plan.add("record that its disk is in use", now, "disk", id=disk.id, description=described)
         if vm and self._mac_difference(vm):
-            plan.add(f"give it the MAC {wish.mac}", now, "nic", vm=vm.name, name=min(vm.nics), mac_address=wish.mac)
-        if wish.state == "present":
+            plan.add(f"give it the MAC {spec.mac}", now, "nic", vm=vm.name, name=min(vm.nics), mac_address=spec.mac)
+        if spec.state == "present":
             plan.add("start it", now, "vm", id=vm and vm.id, state="running")

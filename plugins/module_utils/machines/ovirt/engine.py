@@ -141,7 +141,7 @@ class Engine:
         return vm
 
     def floating_disk(self, name: str) -> Disk | None:
-        """The disk of this name, which its own VM does not hold."""
+        """The disk of this name, while it is detached from its VM."""
         found = [disk for disk in self._system.disks_service().list(search=f'name="{name}"') if disk.alias == name]
         if len(found) > 1:
             raise GpuFleetError(f"The engine has {len(found)} disks named {name}. Rename all but the node's.")
@@ -160,7 +160,7 @@ class Engine:
         return str(found[0])
 
     def host(self, host_id: str, templates: Collection[str]) -> Host:
-        """Of the templates, only those named are looked into."""
+        """Reads details only for the named templates."""
         host = next(host for host in self._hosts if host.id == host_id)
         cluster_service = self._system.clusters_service().cluster_service(host.cluster.id)
         networks = {network.id for network in cluster_service.networks_service().list()}

@@ -10,7 +10,7 @@ from typing import Any
 
 from ...errors import GpuFleetError
 from ..disk_record import NEW, DiskRecord, record_at_removal
-from ..vm_request import Wish
+from ..vm_request import VmSpec
 from .model import Disk, Vm
 
 # Stored in users' engines, so neither can change.
@@ -28,7 +28,7 @@ class Plan:
     last_round: bool = True
 
     def add(self, text: str, now: bool, module: str, **arguments: Any) -> None:
-        """What is not done `now` waits for the next round, which sees this one's outcome."""
+        """Unless `now` is set, the call is left to the next round, which reads the engine again."""
         self.actions.append(text)
         self.last_round &= now
         if now:
@@ -64,41 +64,41 @@ def shut_down(plan: Plan, vm: Vm | None) -> None:
         plan.add("shut it down", True, "vm", id=vm.id, state="stopped", force=vm.status in ("paused", "suspended"))
 
 
-def _record_removal(plan: Plan, wish: Wish, vm: Vm | None, cluster: DiskRecord | None) -> None:
+def _record_removal(plan: Plan, spec: VmSpec, vm: Vm | None, cluster: DiskRecord | None) -> None:
     """The engine lets a description change while the VM runs."""
     disk = first_disk(vm) if vm else None
-    if disk and (record := record_at_removal(wish, cluster, disk.record)):
+    if disk and (record := record_at_removal(spec, cluster, disk.record)):
         text = f"record that its disk last ran OpenShift {record.version} in the cluster {record.id}"
         plan.add(text, True, "disk", id=disk.id, description=record.written_into(disk.description))
 
 
-def halt(wish: Wish, vm: Vm | None, cluster: DiskRecord | None) -> Plan:
-    _record_removal(plan := Plan(), wish, vm, cluster)
+def halt(spec: VmSpec, vm: Vm | None, cluster: DiskRecord | None) -> Plan:
+    _record_removal(plan := Plan(), spec, vm, cluster)
     shut_down(plan, vm)
     return plan
 
 
-def remove(wish: Wish, vm: Vm | None, kept: Disk | None, cluster: DiskRecord | None) -> Plan:
+def remove(spec: VmSpec, vm: Vm | None, kept: Disk | None, cluster: DiskRecord | None) -> Plan:
     """The engine deletes a VM with all its disks, so the VM is only removed once it is seen to have none."""
     plan = Plan()
     if vm and vm.protected:
         raise GpuFleetError("It has delete protection. Turn that off in the engine.")
     if vm and vm.snapshots:
         raise GpuFleetError("It has snapshots, so the engine will not detach its disks. Delete the snapshots.")
-    _record_removal(plan, wish, vm, cluster)
+    _record_removal(plan, spec, vm, cluster)
     shut_down(plan, vm)
-    own, own_name = kept or (first_disk(vm) if vm else None), disk_name(wish.name)
+    own, own_name = kept or (first_disk(vm) if vm else None), disk_name(spec.name)
     if vm:
         for disk in vm.disks:
             detached = {"id": disk.id, "vm_id": vm.id, "name": own_name if disk is own else None, "state": "detached"}
             # A disk gets its name before its first boot.
-            if cluster and disk is own and disk.name != own_name and not (wish.node and wish.node.registered):
+            if cluster and disk is own and disk.name != own_name and not (spec.node and spec.node.registered):
                 detached["description"] = replace(cluster, state=NEW).written_into(disk.description)
             plan.add(f"detach the disk {disk.name}", not vm.running, "disk", **detached)
     bare = vm is None or not (vm.running or vm.disks)
-    if own and wish.delete_disk:
+    if own and spec.delete_disk:
         plan.add(f"delete the disk {own_name}", bare, "disk", id=own.id, state="absent")
     if vm:
-        keeping = f", keeping the disk {own_name}" if own and not wish.delete_disk else ""
+        keeping = f", keeping the disk {own_name}" if own and not spec.delete_disk else ""
         plan.add(f"remove the VM{keeping}", bare, "vm", id=vm.id, state="absent")
     return plan

@@ -11,13 +11,13 @@ from ...gpu.catalogue import Catalogue
 from ..allocation import Pool
 from ..disk_record import DiskRecord
 from ..placement import check_is_the_nodes_machine
-from ..vm_request import Wish, read_wishes
+from ..vm_request import VmSpec, read_specs
 from .builder import Builder, Source
 from .engine import Engine, connected
 from .model import Host
 from .plan import Plan, check_ours, disk_name, halt, remove, system_disk
 
-LONGEST_NAME = 64
+MAX_NAME_LENGTH = 64
 
 
 def _text(entry: Mapping[str, Any], option: str) -> str | None:
@@ -39,36 +39,36 @@ class _Planner:
             self._hosts[host_id] = host, Pool(host.bus, find_cards(host.bus, self._catalogue), host.vms)
         return self._hosts[host_id]
 
-    def plan(self, wish: Wish) -> Plan:
-        entry, vm = self._entries[wish.name], self._engine.vm(wish.name)
+    def plan(self, spec: VmSpec) -> Plan:
+        entry, vm = self._entries[spec.name], self._engine.vm(spec.name)
         if vm:
             check_ours(vm)
-        if wish.state == "halted":
-            return halt(wish, vm, self._cluster)
-        kept = None if vm and system_disk(vm) else self._engine.floating_disk(disk_name(wish.name))
-        check_is_the_nodes_machine(wish, vm, kept is not None)
-        if wish.state == "absent":
-            return remove(wish, vm, kept, self._cluster)
-        if len(wish.name) > LONGEST_NAME:
-            raise GpuFleetError(f"The engine takes names of at most {LONGEST_NAME} characters.")
+        if spec.state == "halted":
+            return halt(spec, vm, self._cluster)
+        kept = None if vm and system_disk(vm) else self._engine.floating_disk(disk_name(spec.name))
+        check_is_the_nodes_machine(spec, vm, kept is not None)
+        if spec.state == "absent":
+            return remove(spec, vm, kept, self._cluster)
+        if len(spec.name) > MAX_NAME_LENGTH:
+            raise GpuFleetError(f"The engine takes names of at most {MAX_NAME_LENGTH} characters.")
         source = Source(*(_text(entry, option) for option in ("template", "vnic_profile", "storage_domain")))
-        return Builder(wish, source, vm, kept, *self._host(_text(entry, "host") or ""), self._cluster).plan()
+        return Builder(spec, source, vm, kept, *self._host(_text(entry, "host") or ""), self._cluster).plan()
 
 
 def plan_vms(params: Mapping[str, Any]) -> dict[str, Any]:
     catalogue = Catalogue(params["catalogue"])
-    wishes, refusals = read_wishes(params["vms"], None, None)
+    specs, refusals = read_specs(params["vms"], None, None)
     plans = {entry["name"].strip(): Plan() for entry in params["vms"]}
     with connected(params["auth"], catalogue) as engine:
         planner = _Planner(
             engine, catalogue, params["vms"], DiskRecord(**params["cluster"]) if params["cluster"] else None
         )
         # Named cards go before "any of a model".
-        for wish in sorted(wishes, key=lambda wish: not (wish.gpus and wish.gpus.addresses)):
+        for spec in sorted(specs, key=lambda spec: not (spec.gpus and spec.gpus.addresses)):
             try:
-                plans[wish.name] = planner.plan(wish)
+                plans[spec.name] = planner.plan(spec)
             except GpuFleetError as error:
-                refusals[wish.name] = str(error)
+                refusals[spec.name] = str(error)
     shown = ("actions", "calls", "gpus", "drift", "last_round")
     return {
         "vms": [

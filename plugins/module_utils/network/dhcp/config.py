@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from ..source import Edit
 from ..workspace import Workspace
-from .model import Holdings, Reservation, Wish
+from .model import HostSpec, Reservation, ServerState
 
 
 class DhcpConfig(ABC):
@@ -15,17 +15,17 @@ class DhcpConfig(ABC):
 
     def __init__(self, workspace: Workspace, path: str) -> None:
         self.workspace, self.path = workspace, path
-        self.holdings = Holdings()
+        self.existing = ServerState()
 
     @abstractmethod
     def checker(self) -> list[str]:
         """The command with which the server checks these files, if it can."""
 
     @abstractmethod
-    def add(self, wishes: Sequence[Wish]) -> list[Edit]: ...
+    def add(self, specs: Sequence[HostSpec]) -> list[Edit]: ...
 
     @abstractmethod
-    def change(self, entry: Reservation, wish: Wish) -> list[Edit]:
+    def change(self, entry: Reservation, spec: HostSpec) -> list[Edit]:
         """Keeps whatever else the entry says."""
 
     @abstractmethod

@@ -18,7 +18,7 @@ from ..dnsmasq_files import DnsmasqFiles, Line
 from ..source import Edit
 from ..workspace import Workspace
 from .config import DhcpConfig, spelled_like
-from .model import Pool, Reservation, Subnet, Wish, known_addresses, known_mac, known_names
+from .model import HostSpec, Pool, Reservation, Subnet, known_addresses, known_mac, known_names
 
 _LEASE_TIME = re.compile(r"[0-9]+[smhdw]?|infinite", re.IGNORECASE)
 _NAME = re.compile(r"[\w.-]+", re.ASCII)
@@ -94,12 +94,12 @@ class DnsmasqConfig(DhcpConfig):
             for name in known_names(_of_kind(line, "name")):
                 self._table[name] += known_addresses(line.values)
         self._lines = {self._reservation(line): line for line in files.all("dhcp-host", "ethers")}
-        self.holdings.reservations = list(self._lines)
+        self.existing.reservations = list(self._lines)
         self._range_tags: dict[Subnet, list[str]] = {}
         for line in files.all("dhcp-range"):
             self._read_range(line)
-        self.holdings.subnets = list(self._range_tags)
-        self.holdings.cautions += [
+        self.existing.subnets = list(self._range_tags)
+        self.existing.cautions += [
             f"{line.place} is no valid host entry, and dnsmasq will skip it."
             for line in files.all("dhcp-host")
             if not all(map(_NAME.fullmatch, _of_kind(line, "name")))
@@ -110,14 +110,14 @@ class DnsmasqConfig(DhcpConfig):
 
     def _reservation(self, line: Line) -> Reservation:
         names, naming = known_names(_of_kind(line, "name")[-1:]), self._naming_line(line)
-        told = known_names(_option_value(naming, "12", "option:hostname")[:1]) if naming else []
+        sent_name = known_names(_option_value(naming, "12", "option:hostname")[:1]) if naming else []
         addresses = known_addresses(_of_kind(line, "ip")) or [ip for name in names for ip in self._table.get(name, ())]
         obstacle = "it tells dnsmasq to ignore the host" if "ignore" in line.values else None
         return Reservation(
-            names=[*told, *names],
+            names=[*sent_name, *names],
             macs=[m for v in _of_kind(line, "mac") for m in known_mac(v.split("-")[-1])],
             addresses=addresses,
-            host_name=next(iter(told + [name.partition(".")[0] for name in names]), None),
+            host_name=next(iter(sent_name + [name.partition(".")[0] for name in names]), None),
             locate=lambda: line.place,
             obstacle=obstacle,
             futility=obstacle,
@@ -150,29 +150,29 @@ class DnsmasqConfig(DhcpConfig):
     def checker(self) -> list[str]:
         return self._files.checker
 
-    def _naming_edit(self, wish: Wish, host: Line | None) -> Edit:
+    def _naming_edit(self, spec: HostSpec, host: Line | None) -> Edit:
         if self._files.is_bare_hosts_file:
             raise GpuFleetError(
-                f"dnsmasq sends the FQDN {wish.name} only through a dhcp-option, which {self.path} cannot hold. "
+                f"dnsmasq sends the FQDN {spec.name} only through a dhcp-option, which {self.path} cannot hold. "
                 "Name the main configuration file, or use the short host name."
             )
-        text = f"dhcp-option=tag:{wish.name},12,{wish.name}"
+        text = f"dhcp-option=tag:{spec.name},12,{spec.name}"
         if host and host.option == "dhcp-host" and host.source not in self._files.dhcp_host_files:
             return host.followed_by([text])
         return self._files.at_end([text])
 
-    def _values(self, wish: Wish, peer: Line | None) -> list[str]:
-        """The peer's fields in its order, with the tags and the lease time that are not about it alone."""
-        subnet = self.holdings.subnet_of(wish.ip)
+    def _values(self, spec: HostSpec, peer: Line | None) -> list[str]:
+        """The peer's fields in its order, with the lease time and the tags that are not specific to the peer."""
+        subnet = self.existing.subnet_of(spec.ip)
         required = [f"set:{tag}" for tag in self._range_tags[subnet] if tag != "known"] if subnet else []
         model = peer.values if peer else required
         names = _of_kind(peer, "name") if peer else []
         # Alone, a label such as 101 would be read as a lease time.
-        is_short = names and "." not in names[0] and _kind(wish.short_name) == "name"
+        is_short = names and "." not in names[0] and _kind(spec.short_name) == "name"
         own = {
-            "mac": spelled_like(wish.mac, "".join(_of_kind(peer, "mac")) if peer else ""),
-            "ip": wish.ip,
-            "name": wish.short_name if is_short else wish.name,
+            "mac": spelled_like(spec.mac, "".join(_of_kind(peer, "mac")) if peer else ""),
+            "ip": spec.ip,
+            "name": spec.short_name if is_short else spec.name,
         }
         values = []
         for value in model:
@@ -182,30 +182,30 @@ class DnsmasqConfig(DhcpConfig):
                 values.append(own.pop(kind))
             elif kind == "shared" or (kind == "set" and (value in required or not is_personal)):
                 values.append(value)
-        return [*own.values(), *values] + [f"set:{wish.name}"] * wish.needs_fqdn
+        return [*own.values(), *values] + [f"set:{spec.name}"] * spec.needs_fqdn
 
-    def add(self, wishes: Sequence[Wish]) -> list[Edit]:
+    def add(self, specs: Sequence[HostSpec]) -> list[Edit]:
         files, edits = self._files, []
-        for wish in wishes:
-            lines = map(self._lines.__getitem__, self.holdings.peers_of(wish))
+        for spec in specs:
+            lines = map(self._lines.__getitem__, self.existing.peers_of(spec))
             peer = next((line for line in lines if line.option == "dhcp-host" and files.is_writable(line)), None)
-            values = self._values(wish, peer)
+            values = self._values(spec, peer)
             hosts_file = next((source for source in files.dhcp_host_files if not source.banner), None)
             if peer:
                 edits.append(peer.followed_by([peer.like_this(values)]))
             else:
                 edits.append(files.at_end([("" if hosts_file else "dhcp-host=") + ",".join(values)], hosts_file))
-            if wish.needs_fqdn:
-                edits.append(self._naming_edit(wish, peer))
+            if spec.needs_fqdn:
+                edits.append(self._naming_edit(spec, peer))
         return edits
 
-    def change(self, entry: Reservation, wish: Wish) -> list[Edit]:
+    def change(self, entry: Reservation, spec: HostSpec) -> list[Edit]:
         line, naming = self._lines[entry], self._own_naming_line(entry)
         if line.option == "ethers":
-            return [line.removal(), *self.add([wish])]
-        own = {"mac": wish.mac, "ip": wish.ip, "name": wish.name}
-        is_right = {"mac": wish.mac in entry.macs, "ip": wish.ip in _of_kind(line, "ip"), "name": True}
-        is_renamed = not entry.has_host_name(wish)
+            return [line.removal(), *self.add([spec])]
+        own = {"mac": spec.mac, "ip": spec.ip, "name": spec.name}
+        is_right = {"mac": spec.mac in entry.macs, "ip": spec.ip in _of_kind(line, "ip"), "name": True}
+        is_renamed = not entry.has_host_name(spec)
         values = []
         for field, value in zip(line.fields, line.values):
             kind = _kind(value)
@@ -216,9 +216,9 @@ class DnsmasqConfig(DhcpConfig):
                 values.append(field.text)
         values += own.values()
         edits = [naming.removal()] if naming and is_renamed else []
-        if is_renamed and wish.needs_fqdn:
-            values.append(f"set:{wish.name}")
-            edits.append(self._naming_edit(wish, line))
+        if is_renamed and spec.needs_fqdn:
+            values.append(f"set:{spec.name}")
+            edits.append(self._naming_edit(spec, line))
         return [line.source.replace(line.source.line_start(line.start), line.end, line.like_this(values)), *edits]
 
     def _own_naming_line(self, entry: Reservation) -> Line | None:

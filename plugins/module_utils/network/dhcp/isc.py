@@ -11,7 +11,7 @@ from ..braces import DHCPD, Statement, parse
 from ..source import Edit
 from ..workspace import Includes, Workspace
 from .config import DhcpConfig, spelled_like
-from .model import Pool, Reservation, Subnet, Wish, known_addresses, known_mac, known_names
+from .model import HostSpec, Pool, Reservation, Subnet, known_addresses, known_mac, known_names
 
 _MAC, _ADDRESS, _HOST_NAME = ("hardware",), ("fixed-address",), ("option", "host-name")
 
@@ -26,7 +26,7 @@ def _inherited(scope: Statement, *words: str) -> list[str]:
     return next(filter(None, (_own(outer, *words) for outer in scope.scopes())), [])
 
 
-def _shuts_out_strangers(scope: Statement) -> bool:
+def _denies_unknown_clients(scope: Statement) -> bool:
     rules = {" ".join(child.words).lower().replace("-", " ") for child in scope.children if child.opening is None}
     only_known = scope.keyword == "pool" and "allow known clients" in rules and "allow unknown clients" not in rules
     return only_known or bool(rules & {"deny unknown clients", "ignore unknown clients"})
@@ -45,12 +45,12 @@ class IscConfig(DhcpConfig):
             if statement.keyword == "host" and statement.words[1:]:
                 self._hosts[self._reservation(statement)] = statement
             elif statement.keyword == "subnet":
-                self.holdings.subnets.append(self._subnet(statement))
+                self.existing.subnets.append(self._subnet(statement))
             elif statement.keyword == "subnet6":
                 raise GpuFleetError(f"{statement.place}: this is a DHCPv6 configuration, which is not supported.")
             elif statement.begins("failover", "peer"):
-                self.holdings.cautions.append(f"{statement.place} names a failover peer. Give it the same hosts.")
-        self.holdings.reservations = list(self._hosts)
+                self.existing.cautions.append(f"{statement.place} names a failover peer. Give it the same hosts.")
+        self.existing.reservations = list(self._hosts)
         self._labels = {host.words[1].lower() for host in self._hosts.values()}
 
     def _naming_in(self, scope: Statement) -> tuple[list[str], bool]:
@@ -63,9 +63,9 @@ class IscConfig(DhcpConfig):
     def _reservation(self, host: Statement) -> Reservation:
         label, fixed = host.words[1], _own(host, *_ADDRESS)
         inherited, label_is_name = self._naming_in(host.parent or host)
-        told = _own(host, *_HOST_NAME) or inherited or ([label] if label_is_name else [])
+        sent_name = _own(host, *_HOST_NAME) or inherited or ([label] if label_is_name else [])
         # With more than one word it is an expression, which only the server can work out.
-        host_name = known_names(told if len(told) == 1 else [])
+        host_name = known_names(sent_name if len(sent_name) == 1 else [])
         domain = _own(host, "option", "domain-name")
         qualified = [f"{name}.{domain[0]}" for name in host_name or [label] if domain and "." not in name]
         address_names = known_names(word for word in fixed if not known_addresses([word]))
@@ -89,7 +89,9 @@ class IscConfig(DhcpConfig):
         for statement in shared.walk():
             if statement.keyword == "range" and (addresses := known_addresses(statement.words)):
                 ends = sorted(map(ipaddress.IPv4Address, addresses))
-                pools.append(Pool(ends[0], ends[-1], is_unsafe=not any(map(_shuts_out_strangers, statement.scopes()))))
+                pools.append(
+                    Pool(ends[0], ends[-1], is_unsafe=not any(map(_denies_unknown_clients, statement.scopes())))
+                )
         routers, dns_servers = (
             known_addresses(_inherited(subnet, "option", name)) for name in ("routers", "domain-name-servers")
         )
@@ -98,27 +100,27 @@ class IscConfig(DhcpConfig):
     def checker(self) -> list[str]:
         return ["dhcpd", "-t", "-cf", self.path]
 
-    def _label(self, wish: Wish, peer: Statement | None) -> str:
-        choices = [wish.short_name, wish.name, *(f"{wish.name}-{number}" for number in range(2, len(self._labels) + 3))]
+    def _label(self, spec: HostSpec, peer: Statement | None) -> str:
+        choices = [spec.short_name, spec.name, *(f"{spec.name}-{number}" for number in range(2, len(self._labels) + 3))]
         is_long = not peer or "." in peer.words[1]
         label = next(choice for choice in choices[is_long:] if choice not in self._labels)
         self._labels.add(label)
         return label
 
     @staticmethod
-    def _statements(wish: Wish, peer: Statement | None) -> dict[tuple[str, ...], str]:
+    def _statements(spec: HostSpec, peer: Statement | None) -> dict[tuple[str, ...], str]:
         return {
-            _MAC: f"ethernet {spelled_like(wish.mac, ''.join(_own(peer, *_MAC)[1:]) if peer else '')}",
-            _ADDRESS: wish.ip,
-            _HOST_NAME: f'"{wish.offered_name}"',
+            _MAC: f"ethernet {spelled_like(spec.mac, ''.join(_own(peer, *_MAC)[1:]) if peer else '')}",
+            _ADDRESS: spec.ip,
+            _HOST_NAME: f'"{spec.offered_name}"',
         }
 
-    def _declaration(self, wish: Wish, peer: Statement | None) -> str:
-        values = self._statements(wish, peer)
+    def _declaration(self, spec: HostSpec, peer: Statement | None) -> str:
+        values = self._statements(spec, peer)
         before_brace, first, between, last = " ", "\n  ", "\n  ", "\n"
         if peer and peer.opening and peer.children and all(child.source is peer.source for child in peer.children):
             source, children = peer.source, peer.children
-            domain = wish.name.partition(".")[2]
+            domain = spec.name.partition(".")[2]
             if domain and _own(peer, "option", "domain-name") == [domain]:
                 values["option", "domain-name"] = f'"{domain}"'
             order = {words: child.start for words in values if (child := peer.find(*words))}
@@ -128,7 +130,7 @@ class IscConfig(DhcpConfig):
             between = source.gap(children[0].end, children[1].start) if children[1:] else first
             last = source.gap(children[-1].end, peer.end - 1)
         body = between.join(f"{' '.join(words)} {value};" for words, value in values.items())
-        return f"host {self._label(wish, peer)}{before_brace}{{{first}{body}{last}}}"
+        return f"host {self._label(spec, peer)}{before_brace}{{{first}{body}{last}}}"
 
     @staticmethod
     def _after(neighbour: Statement, text: str) -> Edit:
@@ -139,28 +141,28 @@ class IscConfig(DhcpConfig):
         offset = source.past_marked_block(source.line_end(neighbour.end), limit)
         return source.insert_lines(offset, (source.indent(neighbour.start) + text).split("\n"))
 
-    def _addition(self, wish: Wish) -> Edit:
+    def _addition(self, spec: HostSpec) -> Edit:
         """Beside a peer of its subnet, whose scope may hold the boot settings; else at the top level."""
         main = self._root.source
-        peers = [self._hosts[entry] for entry in self.holdings.peers_of(wish)]
-        if len(self.holdings.subnets) == 1:  # then that is also the subnet of hosts with a name for an address
+        peers = [self._hosts[entry] for entry in self.existing.peers_of(spec)]
+        if len(self.existing.subnets) == 1:  # it is then also the subnet of hosts whose address is a host name
             peers += [host for entry, host in reversed(self._hosts.items()) if entry.address_names]
         peers += [host for host in reversed(self._hosts.values()) if host.parent is self._root and host.source is main]
         if peer := next((host for host in peers if host.source is main or not host.source.banner), None):
-            return self._after(peer, self._declaration(wish, peer))
-        return main.insert_lines(len(main.text), self._declaration(wish, None).split("\n"))
+            return self._after(peer, self._declaration(spec, peer))
+        return main.insert_lines(len(main.text), self._declaration(spec, None).split("\n"))
 
-    def add(self, wishes: Sequence[Wish]) -> list[Edit]:
-        return [self._addition(wish) for wish in wishes]
+    def add(self, specs: Sequence[HostSpec]) -> list[Edit]:
+        return [self._addition(spec) for spec in specs]
 
-    def change(self, entry: Reservation, wish: Wish) -> list[Edit]:
+    def change(self, entry: Reservation, spec: HostSpec) -> list[Edit]:
         host, edits = self._hosts[entry], []
         is_right = {
-            _MAC: wish.mac in entry.macs,
-            _ADDRESS: wish.ip in entry.addresses,
-            _HOST_NAME: entry.has_host_name(wish),
+            _MAC: spec.mac in entry.macs,
+            _ADDRESS: spec.ip in entry.addresses,
+            _HOST_NAME: entry.has_host_name(spec),
         }
-        for words, value in self._statements(wish, host).items():
+        for words, value in self._statements(spec, host).items():
             statement, text = host.find(*words), f"{' '.join(words)} {value};"
             if is_right[words]:
                 continue
@@ -180,7 +182,7 @@ class IscConfig(DhcpConfig):
     def facts(self, without: Sequence[Reservation]) -> object:
         skipped = {self._hosts[entry] for entry in without}
 
-        def said_in(scope: Statement) -> list[object]:
-            return [(child.words, said_in(child)) for child in scope.children if child not in skipped]
+        def statements_in(scope: Statement) -> list[object]:
+            return [(child.words, statements_in(child)) for child in scope.children if child not in skipped]
 
-        return said_in(self._root)
+        return statements_in(self._root)

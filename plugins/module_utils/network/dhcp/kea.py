@@ -14,7 +14,7 @@ from ..source import Edit, shown
 from ..workspace import Includes, Workspace
 from .config import DhcpConfig, spelled_like
 from .kea_json import Node, insert_after, insert_into_empty, parse, remove_items
-from .model import Pool, Reservation, Subnet, Wish, known_addresses, known_mac, known_names
+from .model import HostSpec, Pool, Reservation, Subnet, known_addresses, known_mac, known_names
 
 _LIST, _MAC, _ADDRESS, _HOST_NAME = "reservations", "hw-address", "ip-address", "hostname"
 _OTHER_IDENTIFIERS = ("client-id", "duid", "circuit-id", "flex-id")
@@ -76,16 +76,16 @@ class KeaConfig(DhcpConfig):
         for outer in [[server], *([network, server] for network in server.objects("shared-networks"))]:
             for subnet in outer[0].objects("subnet4"):
                 self._scopes[self._subnet([subnet, *outer])] = [subnet, *outer]
-        self.holdings.subnets = list(self._scopes)
+        self.existing.subnets = list(self._scopes)
         for scopes in [[server], *self._scopes.values()]:
             self._read_entries(scopes)
-        self.holdings.reservations = list(self._entries)
+        self.existing.reservations = list(self._entries)
         if server.get("hosts-database") or server.get("hosts-databases"):
-            self.holdings.cautions.append(
+            self.existing.cautions.append(
                 "Kea also keeps reservations in a database, which was not checked for conflicts."
             )
         if any("libdhcp_ha" in hook.text("library") for hook in server.objects("hooks-libraries")):
-            self.holdings.cautions.append("This Kea is one of an HA pair. Give its partner the same reservations.")
+            self.existing.cautions.append("This Kea is one of an HA pair. Give its partner the same reservations.")
 
     def _subnet(self, scopes: Scopes) -> Subnet:
         node = scopes[0]
@@ -104,7 +104,7 @@ class KeaConfig(DhcpConfig):
         return Subnet(network, lambda: node.place, _pools(scopes), *addresses, obstacle, _suffix(scopes))
 
     def _scopes_of(self, addresses: Sequence[str], otherwise: Scopes) -> Scopes:
-        subnet = self.holdings.subnet_of(addresses[0]) if addresses else None
+        subnet = self.existing.subnet_of(addresses[0]) if addresses else None
         return self._scopes[subnet] if subnet else otherwise
 
     def _read_entries(self, scopes: Scopes) -> None:
@@ -128,12 +128,12 @@ class KeaConfig(DhcpConfig):
     def _reservation(node: Node, addresses: list[str], suffix: str) -> Reservation:
         written = node.text(_HOST_NAME).strip()
         is_complete = not suffix or written.lower().removesuffix(".").endswith(f".{suffix}")
-        told = known_names([written if is_complete or not written else f"{written.removesuffix('.')}.{suffix}"])
+        sent_name = known_names([written if is_complete or not written else f"{written.removesuffix('.')}.{suffix}"])
         return Reservation(
-            names=known_names([written]) if "." in written else told,
+            names=known_names([written]) if "." in written else sent_name,
             macs=known_mac(node.text(_MAC).strip().replace(" ", ":")),
             addresses=addresses,
-            host_name=told[0] if told else None,
+            host_name=sent_name[0] if sent_name else None,
             locate=lambda: node.place,
             obstacle=None if node.is_in_one_file else "it starts in one file and ends in another",
         )
@@ -141,15 +141,15 @@ class KeaConfig(DhcpConfig):
     def checker(self) -> list[str]:
         return ["kea-dhcp4", "-t", self.path]
 
-    def _values(self, wish: Wish, peer: Node | None) -> dict[str, str]:
-        name, suffix = wish.offered_name, _suffix(self._scopes_of([wish.ip], [self._server]))
+    def _values(self, spec: HostSpec, peer: Node | None) -> dict[str, str]:
+        name, suffix = spec.offered_name, _suffix(self._scopes_of([spec.ip], [self._server]))
         if suffix:
             name = name.removesuffix(f".{suffix}")
-        values = {_MAC: spelled_like(wish.mac, peer.text(_MAC) if peer else ""), _ADDRESS: wish.ip, _HOST_NAME: name}
+        values = {_MAC: spelled_like(spec.mac, peer.text(_MAC) if peer else ""), _ADDRESS: spec.ip, _HOST_NAME: name}
         return {key: json.dumps(value) for key, value in values.items()}
 
-    def _text(self, wish: Wish, peer: Node | None) -> str:
-        values = self._values(wish, peer)
+    def _text(self, spec: HostSpec, peer: Node | None) -> str:
+        values = self._values(spec, peer)
         colon, first, between, last = ": ", " ", " ", " "
         if peer and peer.items and all(item.is_in_one_file and item.source is peer.source for item in peer.items):
             source, members = peer.source, peer.items
@@ -161,22 +161,22 @@ class KeaConfig(DhcpConfig):
             last = source.gap(members[-1].end, peer.end - 1)
         return "{" + first + f",{between}".join(f'"{key}"{colon}{value}' for key, value in values.items()) + last + "}"
 
-    def _home(self, wish: Wish) -> tuple[Node, Node | None]:
+    def _insertion_point(self, spec: HostSpec) -> tuple[Node, Node | None]:
         """The object whose list gets the entry, and the entry that it follows."""
-        scopes = self._scopes_of([wish.ip], [self._server])
+        scopes = self._scopes_of([spec.ip], [self._server])
         owners = [scopes[0]] * _reads_own(scopes) + [self._server] * _reads_globals(scopes) or [self._server]
-        for entry in map(self._entries.__getitem__, self.holdings.peers_of(wish)):
+        for entry in map(self._entries.__getitem__, self.existing.peers_of(spec)):
             if entry.owner in owners and (entry.node.source is self._root.source or not entry.node.source.banner):
                 return entry.owner, entry.node
         container = owners[0].get(_LIST)
         return owners[0], container.items[-1] if container and container.items else None
 
-    def add(self, wishes: Sequence[Wish]) -> list[Edit]:
+    def add(self, specs: Sequence[HostSpec]) -> list[Edit]:
         groups = defaultdict(list)
-        for wish in wishes:
-            owner, peer = self._home(wish)
+        for spec in specs:
+            owner, peer = self._insertion_point(spec)
             groups[owner, peer].append(
-                self._text(wish, peer if peer and peer.is_object and peer.is_in_one_file else None)
+                self._text(spec, peer if peer and peer.is_object and peer.is_in_one_file else None)
             )
         edits = []
         for (owner, peer), texts in groups.items():
@@ -191,21 +191,21 @@ class KeaConfig(DhcpConfig):
                 raise GpuFleetError(f"{owner.place}: the server has no subnet for a reservation.")
         return edits
 
-    def change(self, entry: Reservation, wish: Wish) -> list[Edit]:
+    def change(self, entry: Reservation, spec: HostSpec) -> list[Edit]:
         node, edits, missing = self._entries[entry].node, [], []
         is_right = {
-            _MAC: wish.mac in entry.macs,
-            _ADDRESS: wish.ip in entry.addresses,
-            _HOST_NAME: entry.has_host_name(wish),
+            _MAC: spec.mac in entry.macs,
+            _ADDRESS: spec.ip in entry.addresses,
+            _HOST_NAME: entry.has_host_name(spec),
         }
-        for key, value in self._values(wish, node).items():
+        for key, value in self._values(spec, node).items():
             if is_right[key]:
                 continue
             # An entry has one identifier only.
-            rivals = filter(None, map(node.get, _OTHER_IDENTIFIERS if key == _MAC else ()))
+            conflicting = filter(None, map(node.get, _OTHER_IDENTIFIERS if key == _MAC else ()))
             if member := node.get(key):
                 edits.append(member.source.replace(member.first.token.start, member.end, value))
-            elif rival := next(rivals, None):
+            elif rival := next(conflicting, None):
                 edits.append(rival.source.replace(rival.start, rival.end, f'"{key}": {value}'))
             else:
                 missing.append(f'"{key}": {value}')
@@ -226,7 +226,7 @@ class KeaConfig(DhcpConfig):
 
 
 def _was_made_here(container: Node) -> bool:
-    """A list that add() created has this shape, and goes with its last entry. One that was there before stays."""
+    """Recognises a list that add() created. Only such a list is removed with its last entry."""
     if not all(node.is_in_one_file and node.source is container.source for node in [container, *container.items]):
         return False
     text = container.source.text

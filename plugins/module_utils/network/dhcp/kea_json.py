@@ -17,7 +17,7 @@ GRAMMAR = re.compile(
     r'|(?P<include><\?\s*include\s*"[^"\n]*"\s*\?>)|(?P<unclosed>"|/\*)|(?P<mark>[][{}:,])|(?P<word>[\w.+-]+|.)',
     re.DOTALL | re.ASCII,
 )
-DEEPEST_NESTING = 100
+MAX_NESTING = 100
 _CLOSER = {"{": "}", "[": "]"}
 _WORD = re.compile(r"true|false|null|[-+]?[0-9.][0-9.eE+-]*")
 
@@ -126,8 +126,8 @@ class _Parser:
         node = Node(first, first, key)
         if first.token.kind != "mark":
             return node
-        if depth > DEEPEST_NESTING:
-            raise first.source.error(first.token.start, f"values are nested deeper than the limit of {DEEPEST_NESTING}")
+        if depth > MAX_NESTING:
+            raise first.source.error(first.token.start, f"values are nested deeper than the limit of {MAX_NESTING}")
         closer = _CLOSER[first.token.text]
         while self.next.token.text != closer and (not node.items or node.items[-1].comma):
             name = self.take("string") if node.is_object else None
@@ -159,7 +159,7 @@ def _close_comma(item: Node) -> Token | None:
 
 
 def insert_after(item: Node, container: Node, texts: Sequence[str]) -> list[Edit]:
-    """Puts new items after this one. The lines of a text are indented as they shall be."""
+    """Puts new items after this one. The texts are already indented."""
     source, comma = item.source, _close_comma(item)
     end = comma.end if comma else item.end
     indent = source.indent(item.start if item.is_in_one_file else item.end)
@@ -172,7 +172,7 @@ def insert_after(item: Node, container: Node, texts: Sequence[str]) -> list[Edit
     text = indent + f",\n{indent}".join(texts)
     if comma:
         return [source.insert_lines(offset, f"{text},".split("\n"))]
-    if offset > source.line_end(end):  # a comma inside the block would go when its tool writes it again
+    if offset > source.line_end(end):  # the block's tool would erase a comma inside it
         return [source.insert_lines(offset, "\n".join(f"{indent}, {text}" for text in texts).split("\n"))]
     return [source.replace(end, end, ","), source.insert_lines(offset, text.split("\n"))]
 
@@ -185,11 +185,11 @@ def insert_into_empty(container: Node, texts: Sequence[str]) -> Edit:
     return source.insert_lines(source.line_end(bracket.end), (indent + f",\n{indent}".join(texts)).split("\n"))
 
 
-def remove_items(container: Node, doomed: Collection[Node]) -> Iterator[Edit]:
-    """Each takes one comma along: its own if that is close, else the one before it."""
+def remove_items(container: Node, to_remove: Collection[Node]) -> Iterator[Edit]:
+    """Removes each item with one comma: the following one if on the same line, else the preceding one."""
     spare: list[Placed] = []
     for item in container.items:
-        if item not in doomed:
+        if item not in to_remove:
             spare = [item.comma] if item.comma else []
             continue
         source = item.source

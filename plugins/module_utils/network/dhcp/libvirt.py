@@ -15,9 +15,9 @@ from typing import Any, NamedTuple
 from ...errors import GpuFleetError
 from ..options import Options
 from ..tools import run_tool
-from .model import Holdings, Pool, Reservation, Subnet, Wish, known_addresses, known_mac, known_names
+from .model import HostSpec, Pool, Reservation, ServerState, Subnet, known_addresses, known_mac, known_names
 from .plan import Plan, make_plan
-from .request import read_wishes
+from .request import read_specs
 
 
 class _Step(NamedTuple):
@@ -39,7 +39,7 @@ class _Definition:
 
     def __init__(self, xml: str, scope: str) -> None:
         root = ET.fromstring(xml)
-        self.scope, self.holdings = scope, Holdings()
+        self.scope, self.existing = scope, ServerState()
         self._place = f"libvirt network {root.findtext('name')}"
         self._dns_names = {host.get("ip"): host.findtext("hostname") for host in root.iterfind("dns/host")}
         self._parents: dict[Subnet | None, int] = {}
@@ -47,7 +47,7 @@ class _Definition:
         for index, ip in enumerate(root.iterfind("ip")):
             if known_addresses([ip.get("address", "")]):
                 self._read_subnet(ip, index)
-        self.holdings.reservations = list(self._hosts)
+        self.existing.reservations = list(self._hosts)
         if not self._parents:
             raise GpuFleetError(f"The {self._place} has no IPv4 address, so it serves no DHCP. Use the site's server.")
 
@@ -59,34 +59,34 @@ class _Definition:
         ]
         obstacle = "has no <dhcp> element. Add one with `virsh net-edit`" if ip.find("dhcp") is None else None
         subnet = Subnet(own.network, lambda: self._place, pools, [str(own.ip)], [], obstacle)
-        self.holdings.subnets.append(subnet)
+        self.existing.subnets.append(subnet)
         self._parents[subnet] = index
         for host in ip.iterfind("dhcp/host"):
             names = known_names([host.get("name") or self._dns_names.get(host.get("ip"))])
             macs, addresses = known_mac(host.get("mac", "")), known_addresses([host.get("ip", "")])
-            told = names[0].partition(".")[0] if names else None
-            self._hosts[Reservation(names, macs, addresses, told, lambda: self._place)] = host, index
+            sent_name = names[0].partition(".")[0] if names else None
+            self._hosts[Reservation(names, macs, addresses, sent_name, lambda: self._place)] = host, index
 
-    def plan(self, wishes: Sequence[Wish], replace: bool, refused: Mapping[str, str]) -> Plan:
-        doubts = {
-            wish.name: f"the {self._place} has a <dns> entry for {wish.ip}, so it would call the host "
-            f"{wish.short_name} and not {wish.name}. Use the short name (gpu_node_name), or remove that entry."
-            for wish in wishes
-            if wish.present and wish.needs_fqdn and wish.ip in self._dns_names
+    def plan(self, specs: Sequence[HostSpec], replace: bool, refused: Mapping[str, str]) -> Plan:
+        objections = {
+            spec.name: f"the {self._place} has a <dns> entry for {spec.ip}, so it would call the host "
+            f"{spec.short_name} and not {spec.name}. Use the short name (gpu_node_name), or remove that entry."
+            for spec in specs
+            if spec.present and spec.needs_fqdn and spec.ip in self._dns_names
         }
-        return make_plan([wish for wish in wishes if wish.name not in refused], self.holdings, replace, doubts)
+        return make_plan([spec for spec in specs if spec.name not in refused], self.existing, replace, objections)
 
-    def _addition(self, wish: Wish, old: ET.Element | None) -> _Step:
+    def _addition(self, spec: HostSpec, old: ET.Element | None) -> _Step:
         host = ET.Element("host") if old is None else copy.deepcopy(old)
-        host.attrib = {"mac": wish.mac, **({} if wish.needs_fqdn else {"name": wish.name}), "ip": wish.ip}
-        return _Step("add", _xml(host), self._parents[self.holdings.subnet_of(wish.ip)], self.scope)
+        host.attrib = {"mac": spec.mac, **({} if spec.needs_fqdn else {"name": spec.name}), "ip": spec.ip}
+        return _Step("add", _xml(host), self._parents[self.existing.subnet_of(spec.ip)], self.scope)
 
     def steps(self, plan: Plan) -> Iterator[_Step]:
         for entry, _ in [*plan.remove, *plan.change]:
             host, index = self._hosts[entry]
             yield _Step("delete", _xml(host), index, self.scope)
-        yield from (self._addition(wish, self._hosts[entry][0]) for entry, wish in plan.change)
-        yield from (self._addition(wish, None) for wish in plan.add)
+        yield from (self._addition(spec, self._hosts[entry][0]) for entry, spec in plan.change)
+        yield from (self._addition(spec, None) for spec in plan.add)
 
 
 class _Network:
@@ -101,19 +101,19 @@ class _Network:
         wanted = [("--live", [], facts["Active:"]), ("--config", ["--inactive"], facts["Persistent:"])]
         return [_Definition(self._virsh("net-dumpxml", *how), scope) for scope, how, has in wanted if has == "yes"]
 
-    def _take(self, step: _Step) -> None:
+    def _run_step(self, step: _Step) -> None:
         self._virsh(
             "net-update", step.verb, "ip-dhcp-host", step.xml, f"--parent-index={step.parent_index}", step.scope
         )
 
-    def take_all(self, steps: Sequence[_Step]) -> None:
+    def run_steps(self, steps: Sequence[_Step]) -> None:
         for count, step in enumerate(steps):
             try:
-                self._take(step)
+                self._run_step(step)
             except GpuFleetError as error:
                 try:
                     for done in reversed(steps[:count]):
-                        self._take(done.reversed())
+                        self._run_step(done.reversed())
                 except GpuFleetError as second:
                     raise GpuFleetError(f"{error} The earlier changes could not be undone: {second}") from None
                 raise GpuFleetError(f"{error} The earlier changes were undone.") from None
@@ -121,16 +121,16 @@ class _Network:
 
 def update_network(params: dict[str, Any], options: Options) -> dict[str, Any]:
     """The module libvirt_dhcp_hosts."""
-    wishes, network = read_wishes(params["hosts"]), _Network(params["uri"], params["network"])
+    specs, network = read_specs(params["hosts"]), _Network(params["uri"], params["network"])
     definitions = network.definitions()
     refused: dict[str, str] = {}
     for definition in definitions:
-        refused.update(definition.plan(wishes, options.replace, refused).refused)
+        refused.update(definition.plan(specs, options.replace, refused).refused)
     listed = options.refusals(refused)
-    plans = [definition.plan(wishes, options.replace, refused) for definition in definitions]
+    plans = [definition.plan(specs, options.replace, refused) for definition in definitions]
     steps = [step for definition, plan in zip(definitions, plans) for step in definition.steps(plan)]
     if not options.check_mode:
-        network.take_all(steps)
+        network.run_steps(steps)
     lines = dict.fromkeys(f"{'+' if step.verb == 'add' else '-'}{step.xml}\n" for step in steps)
     summaries = [plan.summary() for plan in plans]
     return {

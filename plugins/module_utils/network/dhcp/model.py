@@ -1,4 +1,4 @@
-"""A wished reservation, and those that a server has, in the same terms for every server."""
+"""Requested and existing reservations, in the same terms for every server."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import Callable, NamedTuple
 
 
-class Wish(NamedTuple):
+class HostSpec(NamedTuple):
     name: str
     mac: str  # this and the address may be empty in a removal
     ip: str
@@ -35,41 +35,41 @@ class Wish(NamedTuple):
 class Reservation:
     """A host entry that the server has."""
 
-    names: list[str]  # the most telling first
+    names: list[str]  # the most specific first
     macs: list[str]
     addresses: list[str]
-    host_name: str | None  # what the client is told
+    host_name: str | None  # the name that the server sends
     locate: Callable[[], str]
     obstacle: str | None = None  # why it cannot be changed
     futility: str | None = None  # why the server does not hand it out
-    address_names: Sequence[str] = ()  # dhcpd takes a name for an address
+    address_names: Sequence[str] = ()  # dhcpd accepts a host name in place of an address
 
     def __str__(self) -> str:
         facts = ", ".join([*self.macs, *self.addresses])
         return f"{self.names[0] if self.names else 'an entry without a name'} ({facts}; {self.locate()})"
 
-    def is_named(self, wish: Wish) -> bool:
+    def is_named(self, spec: HostSpec) -> bool:
         """A short name counts unless the entry says that it is in another domain."""
-        qualified = [name for name in self.names if name.startswith(f"{wish.short_name}.")]
-        if qualified and "." in wish.name:
-            return any(f"{wish.name}.".startswith(f"{name}.") for name in qualified)
-        return bool(qualified) or wish.short_name in self.names
+        qualified = [name for name in self.names if name.startswith(f"{spec.short_name}.")]
+        if qualified and "." in spec.name:
+            return any(f"{spec.name}.".startswith(f"{name}.") for name in qualified)
+        return bool(qualified) or spec.short_name in self.names
 
-    def is_labelled_for(self, wish: Wish) -> bool:
+    def is_labelled_for(self, spec: HostSpec) -> bool:
         """For entries that tell the client no name: none at all, or a label such as ocp4-gpu1 for gpu-1."""
-        pattern = r"(?<![a-z0-9])" + "[._-]?".join(re.findall("[a-z]+|[0-9]+", wish.short_name)) + r"(?![a-z0-9])"
+        pattern = r"(?<![a-z0-9])" + "[._-]?".join(re.findall("[a-z]+|[0-9]+", spec.short_name)) + r"(?![a-z0-9])"
         return not self.host_name and (not self.names or any(re.search(pattern, name) for name in self.names))
 
-    def has_host_name(self, wish: Wish) -> bool:
+    def has_host_name(self, spec: HostSpec) -> bool:
         """A client that is told no name takes that of its PTR."""
-        return (self.host_name or wish.name) in ([wish.host_name] if wish.host_name else [wish.name, wish.short_name])
+        return (self.host_name or spec.name) in ([spec.host_name] if spec.host_name else [spec.name, spec.short_name])
 
-    def differences(self, wish: Wish) -> list[str]:
-        resolves = not self.addresses and wish.name in self.address_names
-        found = [f"the MAC {wish.mac}"] if wish.mac and wish.mac not in self.macs else []
-        found += [f"the address {wish.ip}"] if wish.ip and wish.ip not in self.addresses and not resolves else []
-        if wish.present and not self.has_host_name(wish):
-            found.append(f"the host name {wish.offered_name} (the client would be {self.host_name or wish.name})")
+    def differences(self, spec: HostSpec) -> list[str]:
+        resolves = not self.addresses and spec.name in self.address_names
+        found = [f"the MAC {spec.mac}"] if spec.mac and spec.mac not in self.macs else []
+        found += [f"the address {spec.ip}"] if spec.ip and spec.ip not in self.addresses and not resolves else []
+        if spec.present and not self.has_host_name(spec):
+            found.append(f"the host name {spec.offered_name} (the client would be {self.host_name or spec.name})")
         return found
 
 
@@ -92,12 +92,12 @@ class Subnet:
 
 
 @dataclass
-class Holdings:
+class ServerState:
     """What a server's configuration says."""
 
     reservations: list[Reservation] = field(default_factory=list)
     subnets: list[Subnet] = field(default_factory=list)
-    # To be said when something changes.
+    # Shown only when something changes.
     cautions: list[str] = field(default_factory=list)
 
     def subnet_of(self, ip: str) -> Subnet | None:
@@ -112,23 +112,23 @@ class Holdings:
                 index[key].append(entry)
         return index
 
-    def related_to(self, wish: Wish) -> list[Reservation]:
-        keys = (wish.short_name, wish.mac, wish.ip)
+    def related_to(self, spec: HostSpec) -> list[Reservation]:
+        keys = (spec.short_name, spec.mac, spec.ip)
         return list(dict.fromkeys(entry for key in keys if key for entry in self._index.get(key, ())))
 
-    def peers_of(self, wish: Wish) -> list[Reservation]:
-        """The entries of its subnet: first those with a like name, among them first the next lower address."""
-        address, subnet = ipaddress.IPv4Address(wish.ip), self.subnet_of(wish.ip)
+    def peers_of(self, spec: HostSpec) -> list[Reservation]:
+        """The entries of its subnet, sorted by similar name and then by the next lower address."""
+        address, subnet = ipaddress.IPv4Address(spec.ip), self.subnet_of(spec.ip)
         network = subnet.network if subnet else ipaddress.IPv4Network("0.0.0.0/0")
-        stem, domain = wish.short_name.rstrip("0123456789"), wish.name.partition(".")[2]
+        stem, domain = spec.short_name.rstrip("0123456789"), spec.name.partition(".")[2]
         ranked = []
         for entry in self.reservations:
             other = ipaddress.IPv4Address(entry.addresses[0]) if entry.addresses else None
             if other and other in network and not entry.obstacle:
                 labels, _, domains = zip(*(name.partition(".") for name in entry.names or [""]))
-                is_kin = stem in (label.rstrip("0123456789") for label in labels)
+                is_similar = stem in (label.rstrip("0123456789") for label in labels)
                 ranked.append(
-                    ((not is_kin, domain not in domains, other > address, abs(int(other) - int(address))), entry)
+                    ((not is_similar, domain not in domains, other > address, abs(int(other) - int(address))), entry)
                 )
         return [entry for _, entry in sorted(ranked, key=lambda pair: pair[0])]
 

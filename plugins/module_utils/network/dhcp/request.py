@@ -8,7 +8,7 @@ from typing import Any
 from ...addresses import host_address, host_name, mac_address
 from ...errors import GpuFleetError
 from ..options import given, is_present, read_each
-from .model import Wish
+from .model import HostSpec
 
 HOSTS_ARGUMENT: dict[str, Any] = {
     "type": "list",
@@ -24,7 +24,7 @@ HOSTS_ARGUMENT: dict[str, Any] = {
 }
 
 
-def _wish(host: Mapping[str, Any]) -> Wish:
+def _spec(host: Mapping[str, Any]) -> HostSpec:
     name, present = host_name(host["name"]), is_present(host.get("state"))
     if name.rpartition(".")[2].isdigit():
         raise GpuFleetError("a host name does not end in a number")
@@ -40,8 +40,8 @@ def _wish(host: Mapping[str, Any]) -> Wish:
     offered = host_name(host["host_name"]) if given(host.get("host_name")) else ""
     if offered not in ("", name, name.partition(".")[0]):
         raise GpuFleetError(f"host_name {offered} is neither the name nor its first label, so the PTR would disagree")
-    return Wish(name, mac_address(host["mac"]) if given(host.get("mac")) else "", ip, offered, present)
+    return HostSpec(name, mac_address(host["mac"]) if given(host.get("mac")) else "", ip, offered, present)
 
 
-def read_wishes(hosts: Iterable[Mapping[str, Any]]) -> list[Wish]:
-    return read_each(hosts, "Host", _wish)
+def read_specs(hosts: Iterable[Mapping[str, Any]]) -> list[HostSpec]:
+    return read_each(hosts, "Host", _spec)

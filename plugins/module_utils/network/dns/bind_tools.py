@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ...errors import GpuFleetError
-from ..storage import Reminder
+from ..storage import Marker
 from ..tools import run_tool
 from ..workspace import Workspace
 from .named_conf import ZoneFile
@@ -71,12 +71,12 @@ class BindServer:
     @staticmethod
     def is_left_frozen(file: ZoneFile) -> bool:
         """By a run of ours that was killed, and not by a person who is editing."""
-        return Reminder(file.path, "thaw").is_set()
+        return Marker(file.path, "thaw").is_set()
 
     def freeze(self, file: ZoneFile) -> None:
         """Returns once the file holds every update: named writes it some time after rndc has ended."""
         if not self.status(file).is_frozen:
-            Reminder(file.path, "thaw").set()
+            Marker(file.path, "thaw").set()
             self._rndc("freeze", file)
         served, deadline = self.status(file).serial, time.monotonic() + self.name_server.wait_timeout
         while is_later(served, Zone(Workspace(), file.path, file.origin, file.directory).serial):
@@ -91,4 +91,4 @@ class BindServer:
                 self._rndc("thaw", file)
             except GpuFleetError as error:
                 raise GpuFleetError(f"{file.origin} is still frozen, and takes no updates. {error}") from None
-            Reminder(file.path, "thaw").clear()
+            Marker(file.path, "thaw").clear()

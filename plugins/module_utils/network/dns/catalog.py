@@ -13,10 +13,10 @@ from ...errors import GpuFleetError
 from ..workspace import Workspace
 from .named_conf import ZoneFile
 from .names import classless_owners, is_reverse, is_within, lineage, parent
-from .plan import Wish
+from .plan import RecordSpec
 from .zone import Record, Zone
 
-MOST_ALIASES = 8
+MAX_ALIASES = 8
 Loader = Callable[[Workspace, ZoneFile], Zone]
 
 
@@ -71,9 +71,9 @@ class Catalog:
             raise GpuFleetError(f"{name} may be any of {', '.join(owners)}. Name the zone that is meant.")
         return owners[0] if owners else name
 
-    def owner_of(self, wish: Wish) -> str:
-        name = self._classless(wish.name) if wish.type == "PTR" else wish.name
-        for _ in range(MOST_ALIASES):
+    def owner_of(self, spec: RecordSpec) -> str:
+        name = self._classless(spec.name) if spec.type == "PTR" else spec.name
+        for _ in range(MAX_ALIASES):
             zone = self.zone(self.file_of(name))
             if cut := zone.cut_above(name):
                 raise GpuFleetError(
@@ -81,25 +81,31 @@ class Catalog:
                     "Put the record into the zone that it leads to."
                 )
             alias = next((record for record in zone.records_at(name) if record.type == "CNAME"), None)
-            if not alias or wish.type != "PTR":
+            if not alias or spec.type != "PTR":
                 return name
             if not self._closest(alias.value):
                 raise GpuFleetError(f"{name} is an alias of {alias.value} ({alias.place}), outside every zone here.")
             name = alias.value
-        raise GpuFleetError(f"the aliases of {wish.name} form a loop.")
+        raise GpuFleetError(f"the aliases of {spec.name} form a loop.")
 
     def records_at(self, name: str) -> list[Record]:
         return self.zone(self.file_of(name)).records_at(name)
 
-    def records_with_address(self, wish: Wish) -> list[Record]:
+    def records_with_address(self, spec: RecordSpec) -> list[Record]:
         """In the name's own zone, and in the site's other forward zones as far as they can be read."""
-        own = self.file_of(wish.name)
-        found = list(self.zone(own).records_with_address(wish.value))
+        own = self.file_of(spec.name)
+        found = list(self.zone(own).records_with_address(spec.value))
         for file in self._files:
-            is_kin = file.origin.split(".")[-2:] == own.origin.split(".")[-2:] or not self._all_files
-            if is_kin and file != own and file.view == own.view and not file.obstacle and not is_reverse(file.origin):
+            is_related = file.origin.split(".")[-2:] == own.origin.split(".")[-2:] or not self._all_files
+            if (
+                is_related
+                and file != own
+                and file.view == own.view
+                and not file.obstacle
+                and not is_reverse(file.origin)
+            ):
                 with contextlib.suppress(GpuFleetError):
-                    found += self.zone(file).records_with_address(wish.value)
+                    found += self.zone(file).records_with_address(spec.value)
         return found
 
     @cached_property
@@ -130,10 +136,10 @@ class Catalog:
         ]
 
 
-def wildcard_warnings(zone: Zone, added: Sequence[Wish]) -> list[str]:
+def wildcard_warnings(zone: Zone, added: Sequence[RecordSpec]) -> list[str]:
     """The first name in a domain makes that domain exist, and a wildcard above it stops there (RFC 4592)."""
     warnings = []
-    for domain in sorted({parent(wish.name) for wish in added}):
+    for domain in sorted({parent(spec.name) for spec in added}):
         above = (record for name in lineage(parent(domain)) for record in zone.records_at(f"*.{name}"))
         if (wildcard := next(above, None)) and not any(is_within(record.name, domain) for record in zone.records):
             warnings.append(f"{wildcard.name} ({wildcard.place}) will no longer answer for names in {domain}.")

@@ -17,9 +17,9 @@ from ..source import Edit
 from ..storage import locked
 from ..workspace import Workspace
 from .names import parent, reverse_name
-from .plan import ADDRESS_TYPES, Plan, Wish, address_type, make_plan
+from .plan import ADDRESS_TYPES, Plan, RecordSpec, address_type, make_plan
 from .query import NameServer
-from .request import read_wishes
+from .request import read_specs
 
 
 class LineRecord(NamedTuple):
@@ -77,14 +77,14 @@ class DnsmasqRecords:
                 self._by_name[record.name].append(record)
                 self._by_address[record.value].append(record)
 
-    def owner_of(self, wish: Wish) -> str:
-        return wish.name
+    def owner_of(self, spec: RecordSpec) -> str:
+        return spec.name
 
     def records_at(self, name: str) -> list[LineRecord]:
         return self._by_name.get(name, [])
 
-    def records_with_address(self, wish: Wish) -> list[LineRecord]:
-        return [record for record in self._by_address.get(wish.value, []) if record.name != wish.name.partition(".")[0]]
+    def records_with_address(self, spec: RecordSpec) -> list[LineRecord]:
+        return [record for record in self._by_address.get(spec.value, []) if record.name != spec.name.partition(".")[0]]
 
     def listener(self) -> tuple[str, int]:
         addresses = [value for line in self.files.all("listen-address") for value in line.values if _address(value)]
@@ -93,7 +93,7 @@ class DnsmasqRecords:
             raise GpuFleetError(f"This dnsmasq serves no DNS: {self.files.all('port')[-1].place} says port=0.")
         return addresses[0] if addresses else "127.0.0.1", ports[-1] if ports else 53
 
-    def _peer(self, wish: Wish) -> Line | None:
+    def _peer(self, spec: RecordSpec) -> Line | None:
         """The last host of its domain, else of any. An address= without a PTR is a wildcard rather than a host."""
         pointed_at = {record.value for record in self.records if record.type == "PTR"}
         hosts = [
@@ -101,37 +101,37 @@ class DnsmasqRecords:
             for r in self.records
             if r.type in ADDRESS_TYPES and r.name in pointed_at and self.files.is_writable(r.line)
         ]
-        kin = [record for record in hosts if parent(record.name) == parent(wish.name)] or hosts
-        return kin[-1].line if kin else None
+        related = [record for record in hosts if parent(record.name) == parent(spec.name)] or hosts
+        return related[-1].line if related else None
 
-    def _additions(self, wishes: Sequence[Wish]) -> Iterator[Edit]:
-        pointers = {(wish.name, wish.value): wish for wish in wishes if wish.type == "PTR"}
-        for wish in wishes:
-            if wish.type == "PTR":
+    def _additions(self, specs: Sequence[RecordSpec]) -> Iterator[Edit]:
+        pointers = {(spec.name, spec.value): spec for spec in specs if spec.type == "PTR"}
+        for spec in specs:
+            if spec.type == "PTR":
                 continue
-            peer, key = self._peer(wish), (reverse_name(wish.value), wish.name)
+            peer, key = self._peer(spec), (reverse_name(spec.value), spec.name)
             # Hosts tables and host-record make the PTR themselves, so they serve only where it is wanted.
             if not pointers.pop(key, None):
-                yield self.files.at_end([f"address=/{wish.name}/{wish.value}"])
+                yield self.files.at_end([f"address=/{spec.name}/{spec.value}"])
             elif not peer:
-                yield self.files.at_end([f"host-record={wish.name},{wish.value}"])
+                yield self.files.at_end([f"host-record={spec.name},{spec.value}"])
             elif peer.option == "address":
                 own_pointers = (line for line in self.files.all("ptr-record") if line.source is peer.source)
                 below = next((line for line in own_pointers if peer.source.line_end(peer.end) == line.start), peer)
                 yield below.followed_by(
-                    [peer.like_this([f"/{wish.name}/{wish.value}"]), below.like_this(key, "ptr-record")]
+                    [peer.like_this([f"/{spec.name}/{spec.value}"]), below.like_this(key, "ptr-record")]
                 )
             else:
-                values = [wish.value, wish.name] if peer.option == "hosts" else [wish.name, wish.value]
+                values = [spec.value, spec.name] if peer.option == "hosts" else [spec.name, spec.value]
                 yield peer.followed_by([peer.like_this(values)])
         for name, value in pointers:
             yield self.files.at_end([f"ptr-record={name},{value}"])
 
     def edits(self, plan: Plan[LineRecord]) -> list[Edit]:
         """Where a line gives both an address and its PTR and only one shall go, the other is written anew."""
-        doomed = dict.fromkeys(record.line for record in plan.remove)
-        survivors = [Wish(*r[:3]) for r in self.records if r.line in doomed and r not in plan.remove]
-        return [*(line.removal() for line in doomed), *self._additions([*survivors, *plan.add])]
+        to_remove = dict.fromkeys(record.line for record in plan.remove)
+        survivors = [RecordSpec(*r[:3]) for r in self.records if r.line in to_remove and r not in plan.remove]
+        return [*(line.removal() for line in to_remove), *self._additions([*survivors, *plan.add])]
 
     def facts(self) -> Counter[tuple[str, str, str]]:
         return Counter(record[:3] for record in self.records)
@@ -139,21 +139,21 @@ class DnsmasqRecords:
 
 def update_dnsmasq(params: dict[str, Any], options: Options) -> dict[str, Any]:
     """The module dnsmasq_records."""
-    wishes, service, path = read_wishes(params["records"]), Service.of(params), os.path.abspath(params["path"])
+    specs, service, path = read_specs(params["records"]), Service.of(params), os.path.abspath(params["path"])
     with locked([path], options.lock_timeout):
         workspace = Workspace()
         before = DnsmasqRecords(workspace, path)
         if before.files.is_bare_hosts_file:
             raise GpuFleetError(f"{path} holds DHCP hosts only. Name the main configuration file of dnsmasq.")
         server = NameServer.of(params, *before.listener())
-        plan = make_plan(wishes, before, options.replace)
+        plan = make_plan(specs, before, options.replace)
         refused = options.refusals(plan.refused)
         workspace.apply(before.edits(plan))
-        intended = before.facts() - Counter(r[:3] for r in plan.remove) + Counter(wish[:3] for wish in plan.add)
+        intended = before.facts() - Counter(r[:3] for r in plan.remove) + Counter(spec[:3] for spec in plan.add)
         if DnsmasqRecords(workspace, path).facts() != intended:
             raise GpuFleetError(f"The records cannot be edited in {path} without changing others. Do it by hand.")
         # A removed name may still be answered, from a lease or by an upstream server.
-        present = [wish for wish in plan.expected if wish.present]
+        present = [spec for spec in plan.expected if spec.present]
         deployment = Deployment(
             workspace, path, before.files.checker, service, options, lambda: server.confirm(present)
         )

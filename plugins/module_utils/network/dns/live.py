@@ -13,12 +13,12 @@ from ..options import Options, given
 from ..source import to_text
 from ..workspace import read_bytes
 from .names import is_clusters_own, lineage, parent, relative, reverse_name
-from .plan import ADDRESS_TYPES, Plan, Wish, make_plan
+from .plan import ADDRESS_TYPES, Plan, RecordSpec, make_plan
 from .query import NameServer, Reply
-from .request import read_wishes
+from .request import read_specs
 
 
-class Answered(NamedTuple):
+class LiveRecord(NamedTuple):
     name: str
     type: str
     value: str
@@ -26,22 +26,22 @@ class Answered(NamedTuple):
     obstacle: str | None = None
 
 
-class LiveDirectory:
+class LiveRecords:
     def __init__(self, server: NameServer, for_update: bool) -> None:
         """`for_update`: the server must have authority, since changes will be sent to it."""
         self.server, self.for_update = server, for_update
         self._replies: dict[tuple[str, str], Reply] = {}
         self._pointer_owners: set[str] = set()
-        self._silence: GpuFleetError | None = None
+        self._no_answer: GpuFleetError | None = None
 
     def _ask(self, name: str, kind: str) -> Reply:
-        if self._silence:
-            raise self._silence
+        if self._no_answer:
+            raise self._no_answer
         if (name, kind) not in self._replies:
             try:
                 self._replies[name, kind] = self.server.ask(name, kind)
             except GpuFleetError as error:
-                self._silence = error
+                self._no_answer = error
                 raise
         return self._replies[name, kind]
 
@@ -55,9 +55,9 @@ class LiveDirectory:
                 break
         raise GpuFleetError(f"{name} is outside every zone that {self.server} has authority for.")
 
-    def owner_of(self, wish: Wish) -> str:
-        name = wish.name
-        if wish.type == "PTR":
+    def owner_of(self, spec: RecordSpec) -> str:
+        name = spec.name
+        if spec.type == "PTR":
             aliases = {answer.name: answer.value for answer in self._ask(name, "PTR").answers if answer.type == "CNAME"}
             while name in aliases:
                 name = aliases.pop(name)
@@ -72,8 +72,8 @@ class LiveDirectory:
             raise GpuFleetError(f"{self.server} answers {reply.status} for {name} {kind}, so what it has is unknown.")
         return {(answer.type, answer.value) for answer in reply.answers if answer.name == name}
 
-    def records_at(self, name: str) -> list[Answered]:
-        """What a made-up sibling gets as well comes from a wildcard, and is no record of this name."""
+    def records_at(self, name: str) -> list[LiveRecord]:
+        """Leaves out answers that a random sibling name gets too, since those come from a wildcard."""
         kinds = ("PTR",) if name in self._pointer_owners else ADDRESS_TYPES
         found = {answer for kind in kinds for answer in self._answers(name, kind)}
         # An update would overwrite a record that merely equals the wildcard's.
@@ -82,25 +82,25 @@ class LiveDirectory:
             with contextlib.suppress(GpuFleetError):
                 if found == {answer for kind in kinds for answer in self._answers(sibling, kind)}:
                     return []
-        return [Answered(name, kind, value, f"as {self.server} answers") for kind, value in sorted(found)]
+        return [LiveRecord(name, kind, value, f"as {self.server} answers") for kind, value in sorted(found)]
 
-    def records_with_address(self, wish: Wish) -> list[Answered]:
+    def records_with_address(self, spec: RecordSpec) -> list[LiveRecord]:
         """As far as the address's PTRs reveal them."""
         holders = []
-        for name in self._ask(reverse_name(wish.value), "PTR").values("PTR"):
-            if name != wish.name and wish.value in self._ask(name, wish.type).values(wish.type):
-                holders.append(Answered(name, wish.type, wish.value, f"as {self.server} answers"))
+        for name in self._ask(reverse_name(spec.value), "PTR").values("PTR"):
+            if name != spec.name and spec.value in self._ask(name, spec.type).values(spec.type):
+                holders.append(LiveRecord(name, spec.type, spec.value, f"as {self.server} answers"))
         return holders
 
-    def updates(self, plan: Plan[Answered]) -> list[dict[str, Any]]:
+    def updates(self, plan: Plan[LiveRecord]) -> list[dict[str, Any]]:
         """One for each name and type, with all its values, as the modules nsupdate and ipa_dnsrecord want them."""
         added, removed, hosts = defaultdict(list), defaultdict(list), {}
         for record in plan.remove:
             removed[record.name, record.type].append(record.value)
-            hosts[record.name, record.type] = Wish(*record[:3]).host
-        for wish in plan.add:
-            added[wish.name, wish.type].append(wish.value)
-            hosts[wish.name, wish.type] = wish.host
+            hosts[record.name, record.type] = RecordSpec(*record[:3]).host
+        for spec in plan.add:
+            added[spec.name, spec.type].append(spec.value)
+            hosts[spec.name, spec.type] = spec.host
         updates = []
         for (name, kind), host in hosts.items():
             old = [record.value for record in self.records_at(name) if record.type == kind]
@@ -133,14 +133,14 @@ def _request(verb: str, name: str, kind: str, value: str) -> str:
 def inspect_records(params: dict[str, Any]) -> dict[str, Any]:
     """The module dns_records_info."""
     server = NameServer.of(params, "" if given(params["server"]) else _system_resolver())
-    directory = LiveDirectory(server, params["for_update"])
-    plan = make_plan(read_wishes(params["records"]), directory, params["replace"])
+    source = LiveRecords(server, params["for_update"])
+    plan = make_plan(read_specs(params["records"]), source, params["replace"])
     if params["wait"]:
-        for wish, problem in server.unmet(plan.expected).items():
-            plan.refused[wish.host] = f"{plan.refused.get(wish.host, '')} {problem}".strip()
+        for spec, problem in server.unmet(plan.expected).items():
+            plan.refused[spec.host] = f"{plan.refused.get(spec.host, '')} {problem}".strip()
     return {
         "refused": Options(on_conflict=params["on_conflict"]).refusals(plan.refused),
         "requests": [_request("delete", *r[:3]) for r in plan.remove] + [_request("add", *w[:3]) for w in plan.add],
-        "updates": directory.updates(plan) if params["for_update"] else [],
+        "updates": source.updates(plan) if params["for_update"] else [],
         "warnings": plan.warnings,
     }

@@ -102,7 +102,7 @@ class NamedConf:
         return [zone for zone in self.zones if not view or zone.view == view]
 
     def listener(self) -> tuple[str, int]:
-        """Where the server answers. Its address on the network is preferred: views treat that as they treat clients."""
+        """Where the server answers. A non-loopback address is preferred, since it gets the view that clients get."""
         port = self._options and self._options.value("port")
         found = []
         for listen in self._options.children if self._options else ():

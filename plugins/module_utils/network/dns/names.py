@@ -12,7 +12,7 @@ _PLAIN = re.compile(r"[a-z0-9_*/-]+(?:\.[a-z0-9_*/-]+)*\.?")
 _CHARACTER = re.compile(r"\\([0-9]{3})|\\(.)|(.)", re.DOTALL)
 _SAFE = frozenset("abcdefghijklmnopqrstuvwxyz0123456789_*/-")
 _CLASSLESS = re.compile(r"([0-9]{1,3})([/_-])([0-9]{1,3})")
-LONGEST_SPELLING = 1024
+MAX_NAME_LENGTH = 1024
 
 
 def label_text(label: bytes) -> str:
@@ -34,7 +34,7 @@ def absolute(text: str, origin: str) -> str:
     """Raises ValueError for what is no name."""
     if text in ("@", "."):
         return origin if text == "@" else ""
-    if len(text) > LONGEST_SPELLING:
+    if len(text) > MAX_NAME_LENGTH:
         raise ValueError(text)
     name = text.lower()
     if not (text.isascii() and _PLAIN.fullmatch(name)):
@@ -44,7 +44,7 @@ def absolute(text: str, origin: str) -> str:
         name = ".".join(map(label_text, labels))
     if name.endswith("."):
         return name[:-1]
-    if len(name) + len(origin) > LONGEST_SPELLING:
+    if len(name) + len(origin) > MAX_NAME_LENGTH:
         raise ValueError(text)
     return f"{name}.{origin}" if origin else name
 

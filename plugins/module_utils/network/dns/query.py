@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from ...errors import GpuFleetError
 from ..options import given
 from .names import label_text, wire_labels
-from .plan import Wish
+from .plan import RecordSpec
 
 SERVER_ARGUMENTS: dict[str, Any] = {
     "server": {"type": "str"},
@@ -26,8 +26,8 @@ _TYPES = {"A": 1, "NS": 2, "CNAME": 5, "SOA": 6, "PTR": 12, "AAAA": 28}
 _TYPE_NAMES = {number: name for name, number in _TYPES.items()}
 _STATUSES = {0: "NOERROR", 1: "FORMERR", 2: "SERVFAIL", 3: "NXDOMAIN", 4: "NOTIMP", 5: "REFUSED"}
 _RECURSION_DESIRED, _TRUNCATED, _AUTHORITATIVE = 0x0100, 0x0200, 0x0400
-_ATTEMPTS, _SECONDS_EACH = 3, 2
-_MOST_STEPS_IN_A_NAME = 256
+_ATTEMPTS, _TIMEOUT = 3, 2
+_MAX_LABELS = 256
 
 
 class Answer(NamedTuple):
@@ -49,7 +49,7 @@ class Reply:
 def _name_at(message: bytes, offset: int) -> tuple[str, int]:
     """The name, and where the next field starts."""
     labels, end = [], None
-    for _ in range(_MOST_STEPS_IN_A_NAME):
+    for _ in range(_MAX_LABELS):
         length = message[offset]
         if length >= 0xC0:
             end, offset = end or offset + 2, (length & 0x3F) << 8 | message[offset + 1]
@@ -111,7 +111,7 @@ class NameServer:
     def _exchange(self, message: bytes, transport: socket.SocketKind) -> bytes:
         family, _, _, _, target = socket.getaddrinfo(self.address, self.port, type=transport)[0]
         with socket.socket(family, transport) as connection:
-            connection.settimeout(_SECONDS_EACH)
+            connection.settimeout(_TIMEOUT)
             if self.source_address:
                 connection.bind((self.source_address, 0))
             connection.connect(target)
@@ -138,39 +138,39 @@ class NameServer:
                 problem = getattr(error, "strerror", None) or str(error)
         raise GpuFleetError(f"The DNS server {self} gave no answer for {name} {record_type}: {problem}.")
 
-    def mismatch(self, wish: Wish, authoritative: bool = False) -> str | None:
-        """How the server's answer differs from the wish."""
-        reply = self.ask(wish.name, wish.type)
-        values = reply.values(wish.type)
+    def mismatch(self, spec: RecordSpec, authoritative: bool = False) -> str | None:
+        """How the server's answer differs from the requested record."""
+        reply = self.ask(spec.name, spec.type)
+        values = reply.values(spec.type)
         is_valid = reply.status in ("NOERROR", "NXDOMAIN") and (reply.is_authoritative or not authoritative)
         # dnsmasq without an upstream server refuses a name that it does not know.
-        is_gone = reply.status == "REFUSED" and not wish.present and not authoritative
-        if is_gone or (is_valid and (wish.value in values) == wish.present):
+        is_gone = reply.status == "REFUSED" and not spec.present and not authoritative
+        if is_gone or (is_valid and (spec.value in values) == spec.present):
             return None
         seen = (", ".join(values) or reply.status.replace("NOERROR", "nothing")) + (
             "" if reply.is_authoritative or not authoritative else " without authority"
         )
-        wanted = f"it should be {wish.value}" if wish.present else f"{wish.value} should be gone"
-        return f"{self} answers {seen} for {wish.name} {wish.type}, and {wanted}."
+        wanted = f"it should be {spec.value}" if spec.present else f"{spec.value} should be gone"
+        return f"{self} answers {seen} for {spec.name} {spec.type}, and {wanted}."
 
-    def unmet(self, wishes: Sequence[Wish], authoritative: bool = False) -> dict[Wish, str]:
-        """Waits for the wishes to come true, and returns those that have not."""
+    def unmet(self, specs: Sequence[RecordSpec], authoritative: bool = False) -> dict[RecordSpec, str]:
+        """Waits until the server answers as requested, and returns the records for which it does not."""
         deadline, pause = time.monotonic() + self.wait_timeout, 0.05
         while True:
             problems = {}
-            for index, wish in enumerate(wishes):
+            for index, spec in enumerate(specs):
                 try:
-                    if problem := self.mismatch(wish, authoritative):
-                        problems[wish] = problem
+                    if problem := self.mismatch(spec, authoritative):
+                        problems[spec] = problem
                 except GpuFleetError as error:
-                    problems.update(dict.fromkeys(wishes[index:], str(error)))
+                    problems.update(dict.fromkeys(specs[index:], str(error)))
                     break
             if not problems or time.monotonic() >= deadline:
                 return problems
-            wishes = list(problems)
+            specs = list(problems)
             time.sleep(pause)
             pause = min(pause * 2, 2)
 
-    def confirm(self, wishes: Sequence[Wish], authoritative: bool = False) -> None:
-        if problems := list(dict.fromkeys(self.unmet(wishes, authoritative).values())):
+    def confirm(self, specs: Sequence[RecordSpec], authoritative: bool = False) -> None:
+        if problems := list(dict.fromkeys(self.unmet(specs, authoritative).values())):
             raise GpuFleetError(f"After {self.wait_timeout:g} s the live query fails: {' '.join(problems[:4])}")

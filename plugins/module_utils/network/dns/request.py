@@ -10,7 +10,7 @@ from ...addresses import host_address, host_name
 from ...errors import GpuFleetError
 from ..options import given, is_present, read_each
 from .names import reverse_name
-from .plan import ADDRESS_TYPES, Wish, address_type
+from .plan import ADDRESS_TYPES, RecordSpec, address_type
 
 RECORDS_ARGUMENT: dict[str, Any] = {
     "type": "list",
@@ -47,7 +47,7 @@ def _pointer_name(typed: Any) -> str:
     return name
 
 
-def _wish(record: Mapping[str, Any]) -> Wish:
+def _spec(record: Mapping[str, Any]) -> RecordSpec:
     kind, value, present = str(record["type"]).strip().upper(), record.get("value"), is_present(record.get("state"))
     if present and not given(value):
         raise GpuFleetError("it has no value")
@@ -55,14 +55,14 @@ def _wish(record: Mapping[str, Any]) -> Wish:
         target = host_name(value) if given(value) else ""
         if target and ("." not in target or target.rpartition(".")[2].isdigit()):
             raise GpuFleetError(f"a PTR's value is a fully qualified host name, not {target}")
-        return Wish(_pointer_name(record["name"]), kind, target, present)
+        return RecordSpec(_pointer_name(record["name"]), kind, target, present)
     if kind not in ADDRESS_TYPES:
         raise GpuFleetError(f"the type is A, AAAA or PTR, not {kind[:20]!r}")
     address = host_address(value) if given(value) else ""
     if address and address_type(address) != kind:
         raise GpuFleetError(f"{address} needs a record of type {address_type(address)}, not {kind}")
-    return Wish(host_name(record["name"]), kind, address, present)
+    return RecordSpec(host_name(record["name"]), kind, address, present)
 
 
-def read_wishes(records: Iterable[Mapping[str, Any]]) -> list[Wish]:
-    return read_each(records, "Record", _wish)
+def read_specs(records: Iterable[Mapping[str, Any]]) -> list[RecordSpec]:
+    return read_each(records, "Record", _spec)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from datetime import datetime
 
-SPACE = 2**32
+SERIAL_MODULUS = 2**32
 _FIRST_TEN_DIGIT_EPOCH = 10**9
 
 
@@ -16,8 +16,8 @@ def _is_date(digits: str) -> bool:
 
 
 def is_later(serial: int, other: int) -> bool:
-    """Serials lie on a circle (RFC 1982)."""
-    return 0 < (serial - other) % SPACE < SPACE // 2
+    """Serials wrap around (RFC 1982)."""
+    return 0 < (serial - other) % SERIAL_MODULUS < SERIAL_MODULUS // 2
 
 
 def next_serial(serial: int, now: datetime) -> int:
@@ -28,4 +28,4 @@ def next_serial(serial: int, now: datetime) -> int:
     elif serial >= _FIRST_TEN_DIGIT_EPOCH:
         floor = int(now.timestamp())
     # Some secondaries take 0 for "no serial".
-    return max(serial + 1, floor) % SPACE or 1
+    return max(serial + 1, floor) % SERIAL_MODULUS or 1

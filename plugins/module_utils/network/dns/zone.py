@@ -17,7 +17,7 @@ from ..workspace import Includes, Workspace, path_in_file
 from .names import absolute, is_within, label_text, lineage
 from .zone_syntax import Entry, duration, entries, generate_range, template
 
-MOST_GENERATED = 300_000
+MAX_GENERATED = 300_000
 
 _CLASSES = ("IN", "CLASS1", "CH", "CHAOS", "HS", "HESIOD")
 _NUMBERED_TYPES = {"TYPE1": "A", "TYPE2": "NS", "TYPE5": "CNAME", "TYPE12": "PTR", "TYPE28": "AAAA", "TYPE39": "DNAME"}
@@ -122,7 +122,7 @@ def _value(kind: str, words: list[str], origin: str) -> str:
 
 @dataclass
 class _Context:
-    """What an included file starts with and cannot pass back."""
+    """The state that an included file inherits. Its changes end with that file."""
 
     origin: str
     owner: str | None = None
@@ -217,8 +217,8 @@ class Zone:
     def _generate(self, source: Source, entry: Entry, context: _Context) -> None:
         counters = generate_range(entry.fields[1].text)
         self._generated += len(counters)
-        if self._generated > MOST_GENERATED:
-            raise source.error(entry.start, f"$GENERATE makes more records than the limit of {MOST_GENERATED:,}")
+        if self._generated > MAX_GENERATED:
+            raise source.error(entry.start, f"$GENERATE makes more records than the limit of {MAX_GENERATED:,}")
         parts = layout(entry.fields[2:], True)
         kind = parts.type_name
         if len(parts.data) != 1 or kind == "SOA":

@@ -13,7 +13,7 @@ from ..workspace import Workspace
 from .bind_tools import ZoneStatus, dump
 from .catalog import Catalog, load_file
 from .named_conf import ZoneFile
-from .plan import Plan, Wish
+from .plan import Plan, RecordSpec
 from .serial import is_later, next_serial
 from .zone import Record
 from .zone_edit import edit_zone, serial_edit
@@ -27,11 +27,11 @@ class Draft:
     # The new serial of each zone that reads an edited file.
     serials: dict[ZoneFile, int]
     # The files before the edit.
-    pristine: Workspace
+    original: Workspace
 
-    def changes_in(self, file: ZoneFile) -> tuple[list[Wish], list[Record]]:
+    def changes_in(self, file: ZoneFile) -> tuple[list[RecordSpec], list[Record]]:
         return (
-            [wish for wish in self.plan.add if self.catalog.file_of(wish.name) == file],
+            [spec for spec in self.plan.add if self.catalog.file_of(spec.name) == file],
             [record for record in self.plan.remove if self.catalog.file_of(record.name) == file],
         )
 
@@ -72,7 +72,7 @@ class Draft:
         after = self.dumps()
         for file in self.edited:
             add, remove = self.changes_in(file)
-            intended = {(file.origin, "SOA"), *(wish[:2] for wish in add), *(record[:2] for record in remove)}
+            intended = {(file.origin, "SOA"), *(spec[:2] for spec in add), *(record[:2] for record in remove)}
             for line in before[file] ^ after[file]:
                 name, _, _, kind = line.split()[:4]
                 if (name.lower().removesuffix("."), kind) not in intended:
@@ -83,8 +83,12 @@ class Draft:
         workspace = Workspace()
         zone = load_file(workspace, file)
         added, removed = self.changes_in(file)
-        remove = [record for wish in added for record in zone.records_at(wish.name) if record[:3] == wish[:3]]
-        add = [Wish(*old[:3]) for old in removed if all(record[:3] != old[:3] for record in zone.records_at(old.name))]
+        remove = [record for spec in added for record in zone.records_at(spec.name) if record[:3] == spec[:3]]
+        add = [
+            RecordSpec(*old[:3])
+            for old in removed
+            if all(record[:3] != old[:3] for record in zone.records_at(old.name))
+        ]
         edits = edit_zone(workspace, zone, add, remove, [file.path])
         workspace.apply([*edits, serial_edit(zone, next_serial(zone.serial, datetime.now()))])
         return workspace.originals[file.path], workspace.content(file.path)

@@ -14,11 +14,11 @@ from ...errors import GpuFleetError
 from ..source import Edit
 from ..workspace import Workspace
 from .names import is_within, parent, relative
-from .plan import Wish
+from .plan import RecordSpec
 from .zone import Record, Zone
 
 
-def _rank(record: Record | Wish) -> tuple[tuple[int, str], ...]:
+def _rank(record: Record | RecordSpec) -> tuple[tuple[int, str], ...]:
     """Orders records by address."""
     if record.type == "PTR":
         return tuple((len(label), label) for label in reversed(record.name.split(".")))
@@ -30,7 +30,7 @@ def _stem(name: str) -> str:
 
 
 def _padded(line: str, gap: str, column: int) -> str:
-    """Fills up to the peer's next column, with the peer's kind of blank."""
+    """Pads to the peer's next column, with tabs or spaces as the peer does."""
     if gap == " ":
         return line + gap
     missing = column - len(line.expandtabs())
@@ -44,14 +44,14 @@ def _spelled(name: str, origin: str, like: str) -> str:
     return f"{name}." if like.endswith(".") else relative(name, origin)
 
 
-def _line_like(peer: Record, wish: Wish, anchor: Record) -> str:
+def _line_like(peer: Record, spec: RecordSpec, anchor: Record) -> str:
     """The new record's line, to stand below `anchor`."""
     parts, text = peer.layout(), peer.source.text
     fields = [token for token in peer.entry().fields if token.start <= parts.data[0].start]
-    value = _spelled(wish.value, anchor.origin, parts.data[0].text) if wish.type == "PTR" else wish.value
+    value = _spelled(spec.value, anchor.origin, parts.data[0].text) if spec.type == "PTR" else spec.value
     words = {
-        fields[0]: _spelled(wish.name, anchor.origin, fields[0].text),
-        parts.type: wish.type.lower() if parts.type.text.islower() else wish.type,
+        fields[0]: _spelled(spec.name, anchor.origin, fields[0].text),
+        parts.type: spec.type.lower() if parts.type.text.islower() else spec.type,
         parts.data[0]: value,
     }
     line = words[fields[0]]
@@ -62,8 +62,8 @@ def _line_like(peer: Record, wish: Wish, anchor: Record) -> str:
     return line
 
 
-def _plain_line(wish: Wish) -> str:
-    return f"{wish.name}.\tIN\t{wish.type}\t{wish.value}{'.' if wish.type == 'PTR' else ''}"
+def _plain_line(spec: RecordSpec) -> str:
+    return f"{spec.name}.\tIN\t{spec.type}\t{spec.value}{'.' if spec.type == 'PTR' else ''}"
 
 
 class _Editor:
@@ -73,54 +73,54 @@ class _Editor:
 
     @cached_property
     def _candidates(self) -> dict[tuple[str, str], list[int]]:
-        """Indexes of the records that may serve as peers, by type and by ever looser kinship."""
+        """Indexes of the records that may serve as peers, by type and by decreasing similarity."""
         groups = defaultdict(list)
         for index, record in enumerate(self.zone.records):
             is_host = record.type in ("A", "AAAA", "PTR") and not record.name.startswith("*")
             is_line = not (record.generated or record.borrows_owner) and record.source.path in self.writable
             if is_host and is_line and is_within(record.name, self.zone.origin):
-                for key in self._kinships(record):
+                for key in self._similarity_keys(record):
                     groups[key].append(index)
         return groups
 
     @staticmethod
-    def _kinships(record: Record | Wish) -> list[tuple[str, str]]:
+    def _similarity_keys(record: Record | RecordSpec) -> list[tuple[str, str]]:
         domain = parent(record.name)
         family = "PTR" if record.type == "PTR" else "address"
         return [(record.type, f"{_stem(record.name)}.{domain}"), (family, domain), (family, "")]
 
-    def _peer(self, wish: Wish) -> int | None:
-        """The nearest kin with the next lower address."""
-        key = next((key for key in self._kinships(wish) if key in self._candidates), None)
+    def _peer(self, spec: RecordSpec) -> int | None:
+        """The most similar record with the next lower address."""
+        key = next((key for key in self._similarity_keys(spec) if key in self._candidates), None)
         if key is None:
             return None
         if key not in self._groups:
             ranked = sorted((_rank(self.zone.records[index]), index) for index in self._candidates[key])
             self._groups[key] = [rank for rank, _ in ranked], [index for _, index in ranked]
         ranks, indexes = self._groups[key]
-        return indexes[max(bisect_right(ranks, _rank(wish)) - 1, 0)]
+        return indexes[max(bisect_right(ranks, _rank(spec)) - 1, 0)]
 
-    def beside_peer(self, wish: Wish) -> Edit:
-        index = self._peer(wish)
+    def beside_peer(self, spec: RecordSpec) -> Edit:
+        index = self._peer(spec)
         if index is None:
-            return self.at_end(wish)
+            return self.at_end(spec)
         records = self.zone.records
         peer = anchor = records[index]
-        # A line put above one without a name would take that record for itself.
+        # A record without a name would inherit that of a new line above it.
         for later in range(index + 1, len(records)):
             if not records[later].borrows_owner or records[later].source is not peer.source:
                 break
             anchor = records[later]
         offset = peer.source.past_marked_block(anchor.end, len(peer.source.text))
-        return peer.source.insert_lines(offset, [_line_like(peer, wish, anchor)])
+        return peer.source.insert_lines(offset, [_line_like(peer, spec, anchor)])
 
-    def at_end(self, wish: Wish) -> Edit:
+    def at_end(self, spec: RecordSpec) -> Edit:
         """The name is absolute, since the file may end under any origin."""
         source = self.zone.source
         last_line = source.line_start(len(source.text) - 1)
         closes_file = re.fullmatch(r";+ *(EOF|end)\b.*\s*", source.text[last_line:], re.IGNORECASE)
         offset = source.past_marked_block(last_line, len(source.text)) if closes_file else len(source.text)
-        return source.insert_lines(offset, [_plain_line(wish)])
+        return source.insert_lines(offset, [_plain_line(spec)])
 
     def removals(self) -> Iterator[Edit]:
         """A record that relied on a removed line for its name or TTL now states them itself."""
@@ -141,27 +141,27 @@ class _Editor:
             owner_is_lost, ttl_is_lost, kept_ttl = False, False, record.ttl
 
 
-def _new_value(record: Record, wish: Wish) -> Edit:
+def _new_value(record: Record, spec: RecordSpec) -> Edit:
     data = record.layout().data
-    value = _spelled(wish.value, record.origin, data[0].text) if wish.type == "PTR" else wish.value
+    value = _spelled(spec.value, record.origin, data[0].text) if spec.type == "PTR" else spec.value
     return record.source.replace(data[0].start, data[-1].end, value)
 
 
-def _differs_as_intended(before: Zone, after: Zone, add: Sequence[Wish], remove: Sequence[Record]) -> bool:
+def _differs_as_intended(before: Zone, after: Zone, add: Sequence[RecordSpec], remove: Sequence[Record]) -> bool:
     kept, now = before.facts() - Counter(record.fact for record in remove), after.facts()
     gained = Counter(fact[:3] for fact in (now - kept).elements())
-    return not kept - now and gained == Counter(wish[:3] for wish in add)
+    return not kept - now and gained == Counter(spec[:3] for spec in add)
 
 
 def edit_zone(
-    workspace: Workspace, zone: Zone, add: Sequence[Wish], remove: Sequence[Record], writable: Collection[str]
+    workspace: Workspace, zone: Zone, add: Sequence[RecordSpec], remove: Sequence[Record], writable: Collection[str]
 ) -> list[Edit]:
     """New records go into the `writable` files only. The serial is left as it is."""
     outgoing = {(record.name, record.type): record for record in remove}
-    replaced = {outgoing[wish[:2]]: wish for wish in add if wish[:2] in outgoing}
-    new = [wish for wish in add if wish[:2] not in outgoing]
+    replaced = {outgoing[spec[:2]]: spec for spec in add if spec[:2] in outgoing}
+    new = [spec for spec in add if spec[:2] not in outgoing]
     editor = _Editor(zone, [record for record in remove if record not in replaced], writable)
-    changes = [*editor.removals(), *(_new_value(record, wish) for record, wish in replaced.items())]
+    changes = [*editor.removals(), *(_new_value(record, spec) for record, spec in replaced.items())]
     for place in (editor.beside_peer, editor.at_end):
         edits = [*changes, *map(place, sorted(new, key=_rank))]
         trial = workspace.copy()
@@ -169,7 +169,7 @@ def edit_zone(
         with contextlib.suppress(GpuFleetError):
             if _differs_as_intended(zone, Zone(trial, zone.source.path, zone.origin, zone.directory), add, remove):
                 return edits
-    records = ", ".join(f"{name} {kind}" for name, kind in [*(wish[:2] for wish in add), *outgoing][:5])
+    records = ", ".join(f"{name} {kind}" for name, kind in [*(spec[:2] for spec in add), *outgoing][:5])
     raise GpuFleetError(
         f"{records} cannot be edited in {zone.source.path} without changing other records too, "
         "as happens when a file is included twice. Nothing was changed: make this edit by hand."

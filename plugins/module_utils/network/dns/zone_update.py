@@ -1,4 +1,4 @@
-"""Brings zone files, and the server that reads them, to the wished state or leaves them as they were."""
+"""Edits zone files and reloads BIND. A failed edit is undone."""
 
 from __future__ import annotations
 
@@ -13,14 +13,14 @@ from ...programs import find_program
 from ..options import Options, given
 from ..service import already_broken, undone_if_rejected
 from ..source import Edit
-from ..storage import Reminder, locked, pending, replace_files
+from ..storage import Marker, locked, pending, replace_files
 from ..workspace import Workspace, read_bytes, real_path
 from .bind_tools import CHECKER, BindServer, ZoneStatus, dump
 from .catalog import Catalog, load_file, template_warning, wildcard_warnings
 from .named_conf import NamedConf, ZoneFile
-from .plan import Wish, make_plan
+from .plan import RecordSpec, make_plan
 from .query import NameServer
-from .request import domain_name, read_wishes
+from .request import domain_name, read_specs
 from .serial import next_serial
 from .zone import Zone
 from .zone_draft import Draft
@@ -35,17 +35,17 @@ class ZoneUpdate:
         self._statuses: dict[ZoneFile, ZoneStatus] = {}
         self._frozen: list[ZoneFile] = []
 
-    def run(self, wishes: Sequence[Wish]) -> dict[str, Any]:
+    def run(self, specs: Sequence[RecordSpec]) -> dict[str, Any]:
         paths = [file.path for file in self.files if not file.obstacle and os.path.exists(file.path)]
         with locked(paths, self.options.lock_timeout):
-            forgotten = [file for file in self.files if self.server and self.server.is_left_frozen(file)]
+            left_frozen = [file for file in self.files if self.server and self.server.is_left_frozen(file)]
             if not self.options.check_mode:
-                self._thaw(forgotten)
+                self._thaw(left_frozen)
             try:
-                result = self._run(wishes)
+                result = self._run(specs)
             finally:
                 self._thaw(self._frozen)
-        return {**result, "changed": result["changed"] or bool(forgotten)}
+        return {**result, "changed": result["changed"] or bool(left_frozen)}
 
     def _thaw(self, files: Iterable[ZoneFile]) -> None:
         failures = []
@@ -58,8 +58,8 @@ class ZoneUpdate:
         if failures:
             raise GpuFleetError(" ".join(failures))
 
-    def _run(self, wishes: Sequence[Wish]) -> dict[str, Any]:
-        draft = self._draft(wishes)
+    def _run(self, specs: Sequence[RecordSpec]) -> dict[str, Any]:
+        draft = self._draft(specs)
         while self.server and not self.options.check_mode:
             unfrozen = [file for file in draft.edited if self._is_dynamic(file) and file not in self._frozen]
             if not unfrozen:
@@ -69,21 +69,21 @@ class ZoneUpdate:
                 self.server.freeze(file)
             # Freezing rewrites the files, with whatever updates came in the meantime.
             self._statuses.clear()
-            draft = self._draft(wishes)
+            draft = self._draft(specs)
         result = {
             **self.options.review(draft.catalog.workspace, draft.plan.warnings),
             **draft.plan.summary(),
             "refused": self.options.refusals(draft.plan.refused),
         }
         before = self._dumps_before(draft, result["warnings"]) if draft.edited else {}
-        if self.server and self._catch_up(draft, self.server):
+        if self.server and self._reload_stale_zones(draft, self.server):
             result["changed"] = True
         if draft.edited and not self.options.check_mode:
             result["backups"] = self._deploy(draft, before)
         return {**result, **self._describe(draft)}
 
     def _describe(self, draft: Draft) -> dict[str, Any]:
-        files = [*(draft.catalog.file_of(wish.name) for wish in draft.plan.expected), *draft.serials]
+        files = [*(draft.catalog.file_of(spec.name) for spec in draft.plan.expected), *draft.serials]
         if not files and len(self.files) == 1 and not draft.plan.refused:
             files = list(self.files)
         serials = {file: draft.serials.get(file, draft.catalog.zone(file).serial) for file in files}
@@ -126,14 +126,14 @@ class ZoneUpdate:
                 f"{file.path} is signed, and new records would not be. Edit the unsigned file and sign it."
             )
 
-    def _draft(self, wishes: Sequence[Wish]) -> Draft:
+    def _draft(self, specs: Sequence[RecordSpec]) -> Draft:
         catalog = Catalog(self.files, self.all_files, self._load)
-        plan = make_plan(wishes, catalog, self.options.replace)
+        plan = make_plan(specs, catalog, self.options.replace)
         self.options.refusals(plan.refused)
-        for file in dict.fromkeys(catalog.file_of(wish.name) for wish in plan.expected):
+        for file in dict.fromkeys(catalog.file_of(spec.name) for spec in plan.expected):
             if self.server and (status := self._status(file)):
                 self.server.require_answers(file, status)
-        names = [wish.name for wish in plan.add] + [record.name for record in plan.remove]
+        names = [spec.name for spec in plan.add] + [record.name for record in plan.remove]
         draft = Draft(catalog, plan, list(dict.fromkeys(map(catalog.file_of, names))), {}, catalog.workspace)
         edits: list[Edit] = []
         for file in draft.edited:
@@ -142,7 +142,7 @@ class ZoneUpdate:
             edits += edit_zone(catalog.workspace, zone, *draft.changes_in(file), catalog.writable(file))
             plan.warnings += filter(None, [template_warning(zone), *wildcard_warnings(zone, draft.changes_in(file)[0])])
         draft.serials = draft.next_serials({edit.path for edit in edits}, self._status)
-        draft.pristine = catalog.workspace.copy()
+        draft.original = catalog.workspace.copy()
         catalog.workspace.apply([*draft.serial_edits(draft.serials), *dict.fromkeys(edits)])
         if not self.options.edit_generated:
             catalog.workspace.refuse_generated()
@@ -155,7 +155,7 @@ class ZoneUpdate:
         try:
             return draft.dumps()
         except GpuFleetError as error:
-            raise already_broken(error, draft.pristine) from None
+            raise already_broken(error, draft.original) from None
 
     def _deploy(self, draft: Draft, before: dict[ZoneFile, set[str]]) -> list[str]:
         workspace = draft.catalog.workspace
@@ -164,7 +164,7 @@ class ZoneUpdate:
         paths = sorted(workspace.changed(), key=lambda path: path not in with_serial)
         contents = {path: workspace.content(path) for path in paths}
         # A removed record leaves no trace in the file, so nothing else would show that its reload is still due.
-        with pending(Reminder(file.path, "reload") for file in draft.edited if self.server):
+        with pending(Marker(file.path, "reload") for file in draft.edited if self.server):
             backups = replace_files(contents, workspace.originals, self.options.backup)
             if before:
                 with undone_if_rejected(workspace):
@@ -186,17 +186,17 @@ class ZoneUpdate:
             if not self._is_dynamic(file):
                 server.reload(file)
         for file in files:
-            Reminder(file.path, "reload").clear()
+            Marker(file.path, "reload").clear()
 
-    def _catch_up(self, draft: Draft, server: BindServer) -> bool:
+    def _reload_stale_zones(self, draft: Draft, server: BindServer) -> bool:
         """Reloads zones whose files are right but not served, as after a run that was killed."""
         if not draft.edited:
             self._thaw(self._frozen)
         catalog = draft.catalog
-        unedited = [wish for wish in draft.plan.expected if catalog.file_of(wish.name) not in draft.serials]
-        stale = [wish for wish in unedited if server.name_server.mismatch(wish, authoritative=True)]
-        behind = [catalog.file_of(wish.name) for wish in stale]
-        behind += [file for file in self.files if not file.obstacle and Reminder(file.path, "reload").is_set()]
+        unedited = [spec for spec in draft.plan.expected if catalog.file_of(spec.name) not in draft.serials]
+        stale = [spec for spec in unedited if server.name_server.mismatch(spec, authoritative=True)]
+        behind = [catalog.file_of(spec.name) for spec in stale]
+        behind += [file for file in self.files if not file.obstacle and Marker(file.path, "reload").is_set()]
         if behind and not self.options.check_mode:
             paths = {path for file in behind for path in catalog.zone(file).files}
             readers = [reader for path in sorted(paths) for reader in catalog.readers_of(path)]
@@ -206,7 +206,7 @@ class ZoneUpdate:
 
     def _undo(self, draft: Draft, server: BindServer) -> str:
         """Secondaries may have the edited zone already, so the old records return under a higher serial."""
-        edited, old = draft.catalog.workspace, draft.pristine.copy()
+        edited, old = draft.catalog.workspace, draft.original.copy()
         old.apply(draft.serial_edits({f: next_serial(serial, datetime.now()) for f, serial in draft.serials.items()}))
         contents = {path: old.content(path) for path in edited.changed()}
         expected = {path: edited.content(path) for path in contents}
@@ -226,7 +226,7 @@ class ZoneUpdate:
 
 def update_zones(params: dict[str, Any], options: Options) -> dict[str, Any]:
     """The module zone_records."""
-    wishes = read_wishes(params["records"])
+    specs = read_specs(params["records"])
     view = params["view"].strip() if given(params["view"]) else None
     named = ([params] if given(params["path"]) or given(params["origin"]) else []) + (params["zones"] or [])
     if any(not given(zone["path"]) or not given(zone["origin"]) for zone in named):
@@ -246,4 +246,4 @@ def update_zones(params: dict[str, Any], options: Options) -> dict[str, Any]:
         server = BindServer(params["rndc_command"], NameServer.of(params, *(config.listener() if config else ())))
     elif given(params["server"]):
         raise GpuFleetError("server needs rndc_command too, such as [rndc]: it can answer only after a reload.")
-    return ZoneUpdate(files or known, config.zones if config else [], server, options).run(wishes)
+    return ZoneUpdate(files or known, config.zones if config else [], server, options).run(specs)

@@ -16,7 +16,7 @@ from ...errors import GpuFleetError
 _BEGIN = re.compile(r"-----BEGIN ([A-Z0-9 ]{1,40})-----")
 # Red Hat appends the list of repositories and its signature, which subscription-manager reads.
 _APPENDICES = ("ENTITLEMENT DATA", "RSA SIGNATURE")
-MOST_BLOCKS = 200
+MAX_BLOCKS = 200
 
 
 class Block(NamedTuple):
@@ -57,8 +57,8 @@ def blocks_in(data: bytes, where: str) -> list[Block]:
         label = begin[1]
         end = text.find(f"-----END {label}-----", begin.end())
         body = text[begin.end() : end]
-        if len(blocks) == MOST_BLOCKS:
-            raise GpuFleetError(f"{where} holds more than {MOST_BLOCKS} PEM blocks, so it is no entitlement.")
+        if len(blocks) == MAX_BLOCKS:
+            raise GpuFleetError(f"{where} holds more than {MAX_BLOCKS} PEM blocks, so it is no entitlement.")
         if "ENCRYPTED" in label or (end > 0 and "Proc-Type:" in body):
             raise GpuFleetError(f"The key in {where} has a passphrase. Remove it with `openssl pkey -in FILE`.")
         try:

@@ -1,4 +1,4 @@
-"""One call of node_drain: drains a batch of nodes, deletes them or gives them back. Each node fails alone."""
+"""One call of node_drain: drains a batch of nodes, deletes them or uncordons them. Each node has its own result."""
 
 from __future__ import annotations
 
@@ -21,8 +21,8 @@ from ...kube.waiter import Watch
 from ...wording import listing
 from ..owners import Owners
 from ..targets import read_targets
+from .batch_forecast import follow_ups, joint_forecast
 from .data_at_risk import DataAtRisk
-from .outlook import chores, joint_forecast
 
 BLOCKERS_SHOWN = 5
 # The forecast warns of these too, but not on a dead node or without drain_check.
@@ -40,12 +40,12 @@ class Report:
 
 
 def _blockers(forecast: NodeForecast) -> str:
-    told = [finding.message for finding in forecast.blockers]
-    more = [f"And {len(told) - BLOCKERS_SHOWN} more."] if len(told) > BLOCKERS_SHOWN else []
-    return " ".join(told[:BLOCKERS_SHOWN] + more)
+    messages = [finding.message for finding in forecast.blockers]
+    more = [f"And {len(messages) - BLOCKERS_SHOWN} more."] if len(messages) > BLOCKERS_SHOWN else []
+    return " ".join(messages[:BLOCKERS_SHOWN] + more)
 
 
-class Departure:
+class NodeDrain:
     def __init__(self, cluster: Cluster, params: Mapping[str, Any], check_mode: bool) -> None:
         self._cluster, self._params, self._check_mode = cluster, params, check_mode
         self._purpose = cordon.REMOVAL if params["state"] == "deleted" else params["purpose"]
@@ -56,10 +56,10 @@ class Departure:
         self._nodes = {name_of(node): node for node in cluster.items(NODE)}
         self.reports = {name: Report(name, name in self._nodes) for name in self._macs}
 
-    def _open(self) -> list[str]:
+    def _remaining(self) -> list[str]:
         return [name for name, report in self.reports.items() if report.registered and not report.reason]
 
-    def _refuse_what_is_not_ours(self) -> None:
+    def _refuse_managed_nodes(self) -> None:
         owners = Owners.read(self._cluster) if self._purpose == cordon.REMOVAL else None
         for name, report in self.reports.items():
             node = self._nodes.get(name)
@@ -69,7 +69,7 @@ class Departure:
                 report.reason = owners.objection(name, self._macs[name], node)
 
     def _has_lost_its_kubelet(self, name: str) -> bool:
-        """By the caller's word, or because an earlier run emptied the node and switched it off."""
+        """Either the caller says so, or an earlier run emptied the node and switched it off."""
         note = cordon.note_of(self._nodes[name])
         return not is_ready(self._nodes[name]) and bool(self._allow_not_ready.covers(name) or (note and note.drained))
 
@@ -89,10 +89,10 @@ class Departure:
                     "node (the module's discard_data)."
                 ).strip()
 
-    def _look(self, pods: Mapping[str, list[Object]]) -> None:
+    def _check_drain(self, pods: Mapping[str, list[Object]]) -> None:
         busy = [name for name in pods if holding_up(pods[name], self._has_lost_its_kubelet(name))]
         for name in pods if self._purpose == cordon.REMOVAL else ():
-            self.reports[name].costs += chores(pods[name])
+            self.reports[name].costs += follow_ups(pods[name])
         for name in busy:
             self.reports[name].verdict = UNKNOWN
             if not is_ready(self._nodes[name]) and not self._has_lost_its_kubelet(name):
@@ -107,7 +107,7 @@ class Departure:
             if forecast.verdict == BLOCKED:
                 self.reports[name].reason = f"The drain of {name} would not finish. {_blockers(forecast)}"
             elif any(finding.reason == "ceph-health" for finding in forecast.blockers):
-                # Other doubts are settled by trying. Here the eviction would succeed, and do the harm.
+                # Other unknown blockers just stop the eviction. This eviction would succeed and risk data.
                 self.reports[name].reason = f"The drain of {name} would put data at risk. {_blockers(forecast)}"
             elif forecast.blockers:
                 self.reports[name].costs.append(f"The drain may not finish. {_blockers(forecast)}")
@@ -127,7 +127,7 @@ class Departure:
         for name, forecast in self._forecast(stuck).items():
             self.reports[name].reason = f"{self.reports[name].reason} {_blockers(forecast)}".strip()
 
-    def _give_back(self, name: str) -> None:
+    def _uncordon(self, name: str) -> None:
         node = self._nodes[name] if self._check_mode else self._cluster.get(NODE, name)
         note = cordon.note_of(node) if node else None
         if node and note and (self._check_mode or cordon.restore(self._cluster, node)):
@@ -138,19 +138,19 @@ class Departure:
         for name in names:
             if cordon.cordon(self._cluster, self._nodes[name], self._purpose):
                 self.reports[name].actions.append("cordon it")
-        # A pod may have arrived since the first look.
+        # A pod may have arrived since the first check.
         self._protect_data({name: pods_on(self._cluster, name) for name in names})
-        if names := self._open():
+        if names := self._remaining():
             self._evict(names)
-        for name in self._open():
+        for name in self._remaining():
             if node := self._cluster.get(NODE, name):
                 cordon.mark_drained(self._cluster, node, self._purpose)
 
     def drain(self) -> None:
-        self._refuse_what_is_not_ours()
-        pods = {name: pods_on(self._cluster, name) for name in self._open()}
-        self._look(pods)
-        names = self._open()
+        self._refuse_managed_nodes()
+        pods = {name: pods_on(self._cluster, name) for name in self._remaining()}
+        self._check_drain(pods)
+        names = self._remaining()
         if self._check_mode:
             for name in names:
                 leaving = holding_up(pods[name], self._has_lost_its_kubelet(name))
@@ -162,18 +162,18 @@ class Departure:
             except GpuFleetError:
                 for name in names:
                     with contextlib.suppress(GpuFleetError):  # the first error says more
-                        self._give_back(name)
+                        self._uncordon(name)
                 raise
         for name in pods:
             if self.reports[name].reason:
-                self._give_back(name)
+                self._uncordon(name)
 
     def _wait(self, what: str, state_of: Callable[[Object], NodeState]) -> None:
         def judge(names: Sequence[str], nodes: list[Object]) -> dict[str, NodeState]:
             self._nodes = {name_of(node): node for node in nodes}
             return {n: state_of(self._nodes[n]) if n in self._nodes else Outcome(True, "gone") for n in names}
 
-        if names := self._open():
+        if names := self._remaining():
             outcomes = wait_for_nodes(self._cluster, what, names, [Watch(NODE)], judge, self._params["wait_timeout"])
             for name, outcome in outcomes.items():
                 self.reports[name].reason = "" if outcome.ok else outcome.reason
@@ -191,10 +191,10 @@ class Departure:
 
         if not self._check_mode:
             self._wait("the nodes to be Ready", state_of)
-        for name in self._open():
+        for name in self._remaining():
             note = cordon.note_of(self._nodes[name]) if name in self._nodes else None
             if note and note.purpose == self._purpose:
-                self._give_back(name)
+                self._uncordon(name)
 
     def _is_switched_off(self, node: Object) -> NodeState:
         name, note = name_of(node), cordon.note_of(node)
@@ -212,16 +212,16 @@ class Departure:
         return Outcome(True, "off")
 
     def delete(self) -> None:
-        self._refuse_what_is_not_ours()
+        self._refuse_managed_nodes()
         if not self._check_mode:
             self._wait("the machines to be off", self._is_switched_off)
-        for name in self._open():
+        for name in self._remaining():
             if name in self._nodes:
                 if not self._check_mode:
                     self._cluster.delete(NODE, self._nodes[name])
                 self.reports[name].actions.append("delete the Node")
         if not self._check_mode:
-            self._wait("the Nodes to go", _lingering)
+            self._wait("the Nodes to go", _still_exists)
 
     def result(self) -> dict[str, Any]:
         reports = self.reports.values()
@@ -236,16 +236,16 @@ class Departure:
         }
 
 
-def _lingering(node: Object) -> Waiting:
+def _still_exists(node: Object) -> Waiting:
     finalizers = ", ".join(node["metadata"].get("finalizers") or ()) or "none"
     return Waiting(f"it still exists (finalizers: {finalizers})", "Their controllers must finish; do not strip them.")
 
 
 def node_drain(cluster: Cluster, params: Mapping[str, Any], check_mode: bool) -> dict[str, Any]:
-    departure = Departure(cluster, params, check_mode)
+    operation = NodeDrain(cluster, params, check_mode)
     try:
-        {"drained": departure.drain, "restored": departure.restore, "deleted": departure.delete}[params["state"]]()
+        {"drained": operation.drain, "restored": operation.restore, "deleted": operation.delete}[params["state"]]()
     except GpuFleetError as error:
-        error.result.update(changed=departure.result()["changed"])
+        error.result.update(changed=operation.result()["changed"])
         raise
-    return departure.result()
+    return operation.result()

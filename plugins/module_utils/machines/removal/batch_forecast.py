@@ -1,4 +1,4 @@
-"""Which nodes of a batch can be drained together, and what their going costs."""
+"""Which nodes of a batch can be drained together, and what their removal leaves to do."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ ROUTER_LABEL = "ingresscontroller.operator.openshift.io/deployment-ingresscontro
 
 
 def joint_forecast(snapshot: Snapshot, names: Sequence[str]) -> dict[str, NodeForecast]:
-    """A blocked node stays, with its room, so the others are judged again without it."""
+    """A blocked node stays and can take pods, so the others are forecast again without it."""
 
     def judged(*groups: Sequence[str]) -> list[NodeForecast]:
         return forecast(snapshot, [Plan([Lane(group, len(group))]) for group in groups if group])
@@ -34,7 +34,7 @@ def joint_forecast(snapshot: Snapshot, names: Sequence[str]) -> dict[str, NodeFo
     return verdicts
 
 
-def chores(pods: Iterable[Object]) -> Iterator[str]:
+def follow_ups(pods: Iterable[Object]) -> Iterator[str]:
     """What needs its owner's attention when the node goes for good."""
     for pod in pods:
         if labels_of(pod).get("app") == OSD:
