@@ -50,7 +50,9 @@ def _started_at(pid: int) -> str | None:
         fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
     except OSError:
         return None
-    return None if fields[0] == "Z" else fields[19]
+    # A killed process shows as a zombie while its other threads still hold its ports.
+    state, threads, started = fields[0], fields[17], fields[19]
+    return None if (state, threads) == ("Z", "1") else started
 
 
 class Sandbox:
