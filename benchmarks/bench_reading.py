@@ -91,7 +91,7 @@ def measure(plane: ControlPlane) -> Iterator[bool]:
 
 def main() -> None:
     with Sandbox.temporary("bench") as sandbox:
-        plane = ControlPlane(sandbox)
+        plane = ControlPlane(sandbox, go_settings={})  # one thread would slow the bare read
         plane.start(controllers=False)
         load(plane.api)
         finish(measure(plane))

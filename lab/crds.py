@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable, Sequence
 
 import yaml
 
-from lab import paths
+from lab import cache, paths
 from lab.api import KINDS, Api, Object, manifest, plural
 from lab.sandbox import wait_until
 
@@ -42,7 +43,10 @@ def crd_for(kind: str, upstream_file: str = "", schema: Object = OPEN_SCHEMA) ->
     file = folder / "crds" / (upstream_file or f"{crd_name(kind)}.yaml") if folder else None
     if file is None or not (upstream_file or file.exists()):
         return own_crd(kind, schema=schema)
-    crd = yaml.load(file.read_text(), Loader=yaml.CSafeLoader)
+    as_json = cache.entry(text := file.read_text())
+    if not as_json.exists():
+        cache.fill(as_json, lambda draft: draft.write_text(json.dumps(yaml.load(text, Loader=yaml.CSafeLoader))))
+    crd = json.loads(as_json.read_text())
     return manifest("CustomResourceDefinition", crd["metadata"]["name"], spec=crd["spec"])
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 CHECKOUT = Path(__file__).resolve().parent.parent
 STATE = CHECKOUT / ".lab"
 RUNS = STATE / "run"
+CACHE = STATE / "cache"
 COLLECTIONS = STATE / "collections"
 UNPACKED = STATE / "tools" / "debian"
 

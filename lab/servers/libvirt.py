@@ -42,6 +42,7 @@ class Hypervisor:
         self.sysfs = Sysfs(self.folder / "sys")
         self.images = self.folder / "images"
         self.service = f"libvirtd-{name}"
+        self._connection = f"{self.service}-connection"
         self.uri = f"test+unix:///default?socket={SOCKETS}/{name}/libvirt/libvirt-sock"
 
     @classmethod
@@ -52,8 +53,8 @@ class Hypervisor:
     def start(self, cards: Sequence[str], iommu: bool = True) -> None:
         self.sysfs.add_server(cards, iommu)
         self._start_daemon()
-        self.sandbox.start(f"{self.service}-connection", ["virsh", "-c", self.uri, "destroy test; event --all --loop"])
-        self.sandbox.wait_until(f"{self.service}-connection", lambda: not self.virsh("list", "--name").strip())
+        self.sandbox.start(self._connection, ["virsh", "-c", self.uri, "destroy test; event --all --loop"])
+        self.sandbox.wait_until(self._connection, lambda: not self.virsh("list", "--name").strip())
         self.virsh("undefine", "test")
         (self.folder / "started").touch()
 
@@ -93,13 +94,20 @@ class Hypervisor:
     def _virsh(self, *arguments: str) -> subprocess.CompletedProcess[str]:
         return self.sandbox.run(["virsh", "--quiet", "--connect", self.uri, *arguments], check=False)
 
+    def events(self) -> str | None:
+        """What libvirt has announced of its domains so far. None if nothing listens."""
+        return self.sandbox.log(self._connection) if self.sandbox.pid(self._connection) else None
+
     def running_guests(self) -> list[Guest]:
+        return [self.guest(domain) for domain in self.running_domains()]
+
+    def running_domains(self) -> list[ET.Element]:
         uuids = self.virsh("list", "--state-running", "--uuid").split()
         # A domain may go between the two commands, and is then left out.
         dumps = self._virsh("; ".join(f"dumpxml {uuid}" for uuid in uuids)).stdout if uuids else ""
-        return [self._guest(domain) for domain in ET.fromstring(f"<all>{dumps}</all>")]
+        return list(ET.fromstring(f"<all>{dumps}</all>"))
 
-    def _guest(self, domain: ET.Element) -> Guest:
+    def guest(self, domain: ET.Element) -> Guest:
         def attribute(path: str, name: str) -> str:
             return next((element.get(name, "") for element in domain.iterfind(path)), "")
 
