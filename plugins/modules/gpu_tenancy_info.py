@@ -58,7 +58,7 @@ open_routes:
   type: list
   elements: dict
 enforced:
-  description: Whether M(gpufleet.openshift.__gpu_tenancy_guard) is in force.
+  description: Whether the guard of the role C(gpu_tenancy) is in force.
   returned: success
   type: bool
 mode:

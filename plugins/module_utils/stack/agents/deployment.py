@@ -11,6 +11,7 @@ from typing import Any
 from ...errors import GpuFleetError
 from ...gpu.affinity import NODE_KINDS
 from ...kube.client import ApiError, Cluster
+from ...kube.diffs import object_diff, step_diff
 from ...kube.kinds import DAEMON_SET, NAMESPACE, NODE, POD, SECRET, SERVICE_ACCOUNT, Kind, Object
 from ...kube.merging import merge_patch
 from ...kube.objects import MANAGED_BY, annotations_of, dig, full_name, labels_of, name_of
@@ -51,11 +52,9 @@ class Change:
 
     def as_diff(self) -> Object:
         # A retired DaemonSet and its backup may hold secrets of someone else's.
-        shown = self.after is not None and self.kind is not SECRET
-        before, after = (_content(item) if item and shown else {} for item in (self.before, self.after))
-        if not before and not after:
-            return {"prepared": self.text}
-        return {"before": before, "after": after, "before_header": self.text, "after_header": self.text}
+        if not (self.after and _content(self.after)):
+            return step_diff(self.text)
+        return object_diff(self.kind, self.after, self.before and _content(self.before), _content(self.after))
 
 
 def _content(item: Object) -> Object:
