@@ -43,14 +43,7 @@ options:
 """
 
 RETURN = r"""
-cluster:
-  description: The cluster that answered.
-  type: dict
-  contains:
-    api: {description: The address that was used., type: str}
-    domain: {description: Its domain., type: str}
-    id: {description: Its id., type: str}
-    version: {description: The last OpenShift release that was completely installed., type: str}
+cluster: {description: "Its C(api), C(domain), C(id) and last completely installed C(version).", type: dict}
 vendors:
   description: For those of O(nodes) that have joined, the vendor of the GPUs that their labels show.
   type: dict

@@ -20,12 +20,7 @@ options:
 """
 
 RETURN = r"""
-vms:
-  description: The VMs.
-  type: list
-  contains:
-    name: {description: The domain's name., type: str}
-    running: {description: Whether it runs., type: bool}
+vms: {description: Each domain's C(name) and whether it is C(running)., type: list}
 """
 
 from ansible.module_utils.basic import AnsibleModule
@@ -38,7 +33,7 @@ def main() -> None:
     module = AnsibleModule({"uri": {"type": "str", "default": "qemu:///system"}}, supports_check_mode=True)
 
     def our_vms() -> dict[str, object]:
-        domains = Virsh(module.params["uri"].strip() or "qemu:///system").domains()
+        domains = Virsh(module.params["uri"]).domains()
         return {"vms": [{"name": d.name, "running": d.running} for d in domains if d.mark is not None]}
 
     run(module, our_vms)

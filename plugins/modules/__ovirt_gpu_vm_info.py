@@ -10,7 +10,7 @@ description:
   - Reads the engine, picks free cards by the rules of M(gpufleet.openshift.gpu_vms), and returns the arguments with
     which the modules of C(ovirt.ovirt) take each VM a stage further. Two rounds of planning and calling finish a VM.
   - Never picks a card that another VM holds, even a stopped one, and never plans for a VM that it did not make.
-  - A VM that cannot be had does not fail the task or stop the others. Look at RV(vms[].ok).
+  - A VM that fails does not fail the task or stop the others. Look at its C(ok).
 requirements:
   - ovirt-engine-sdk-python 4.4 or later
 extends_documentation_fragment:
@@ -68,23 +68,15 @@ options:
 
 RETURN = r"""
 vms:
-  description: One result for each of O(vms), in that order.
+  description: For each of O(vms), C(name), C(ok), C(reason), C(actions), C(gpus) and C(drift) as C(gpu_vms) has them.
   type: list
   contains:
-    name: {description: The VM's name., type: str}
-    ok: {description: Whether the state asked for can be reached. Drift leaves it true., type: bool}
-    reason: {description: Why it cannot., type: str}
-    actions: {description: All that remains to be done., type: list}
-    gpus: {description: The PCI addresses of its GPUs., type: list}
-    drift: {description: How the running VM differs from what was asked., type: list}
     last_round: {description: Whether these calls do all that remains., type: bool}
     calls:
-      description: This round's arguments for C(ovirt_disk), C(ovirt_nic) and C(ovirt_vm), to be used in that order.
+      description:
+        - This round's arguments for C(ovirt_disk), C(ovirt_nic) and C(ovirt_vm), to be used in that order.
+        - They are in the lists C(disk), C(nic) and C(vm). An entry with C(ignition) also needs the Ignition.
       type: dict
-      contains:
-        disk: {description: For C(ovirt_disk)., type: list}
-        nic: {description: For C(ovirt_nic)., type: list}
-        vm: {description: For C(ovirt_vm). One with C(ignition) also needs the Ignition., type: list}
 """
 
 from ansible.module_utils.basic import AnsibleModule

@@ -44,6 +44,7 @@ def run_program(command: list[str], what: str, timeout: float = TIMEOUT) -> subp
 
 class Virsh:
     def __init__(self, uri: str) -> None:
+        uri = uri.strip() or "qemu:///system"
         try:
             host = urlsplit(uri).hostname
         except ValueError as error:

@@ -62,7 +62,7 @@ class Hypervisor:
         self._outcomes = {name: Outcome(refusals.get(name)) for name in names}
         self._bus = read_bus(self._sysfs_root)
         self._cards = with_host_users(find_cards(self._bus, Catalogue(params["catalogue"])), self._sysfs_root)
-        self._virsh = Virsh(params["uri"].strip() or "qemu:///system")
+        self._virsh = Virsh(params["uri"])
         folder = Path((params["storage_dir"] or "").strip() or default_folder())
         if not folder.is_absolute():
             raise GpuFleetError(f"storage_dir must be an absolute path, not {folder}.")

@@ -171,15 +171,12 @@ class ZoneUpdate:
                     draft.require_only_intended(before)
         if self.server:
             try:
-                self._load_into_server(draft.serials, self.server)
+                self._thaw(self._frozen)
+                self._reload(draft.serials, self.server)
                 self.server.name_server.confirm(draft.plan.expected, authoritative=True)
             except GpuFleetError as error:
                 raise GpuFleetError(f"{error} {self._undo(draft, self.server)}", backups=backups) from None
         return backups
-
-    def _load_into_server(self, files: Collection[ZoneFile], server: BindServer) -> None:
-        self._thaw(self._frozen)
-        self._reload(files, server)
 
     def _reload(self, files: Collection[ZoneFile], server: BindServer) -> None:
         for file in files:
@@ -219,7 +216,8 @@ class ZoneUpdate:
         except GpuFleetError as error:
             return f"The edit could not be undone: {error}"
         with contextlib.suppress(GpuFleetError):
-            self._load_into_server(draft.serials, server)
+            self._thaw(self._frozen)
+            self._reload(draft.serials, server)
             return "The edit was undone, with a higher serial."
         return "The edit was undone in the files, with a higher serial, but BIND has not reloaded them."
 
