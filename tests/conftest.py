@@ -27,3 +27,9 @@ def openshift():
         cluster = OpenShift(opened)
         cluster.install()
         yield cluster
+
+
+@pytest.fixture(scope="module")
+def step_failures():
+    """For `tests.support.story`: the steps taken on this file's lab, each with its failure or None."""
+    return {}

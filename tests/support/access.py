@@ -9,6 +9,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, utils
 
 from lab.api import manifest
+from lab.sandbox import wait_until
 
 
 def token_with(cluster, rules):
@@ -19,7 +20,17 @@ def token_with(cluster, rules):
     role = {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": name}
     subject = {"kind": "ServiceAccount", "name": name, "namespace": "default"}
     cluster.api.create(manifest("ClusterRoleBinding", name, roleRef=role, subjects=[subject]))
+    for rule in rules[:1]:
+        wait_for_right(cluster, "default", name, rule)
     return cluster.token("default", name)
+
+
+def wait_for_right(cluster, namespace, account, rule):
+    """The API server learns of a new binding a moment after it has stored it."""
+    asked = {"group": rule["apiGroups"][0], "resource": rule["resources"][0], "verb": rule["verbs"][0]}
+    review = {"spec": {"user": f"system:serviceaccount:{namespace}:{account}", "resourceAttributes": asked}}
+    path = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
+    wait_until(lambda: cluster.api.request("POST", path, review)["status"]["allowed"], f"the rights of {account}")
 
 
 def _encoded(data):

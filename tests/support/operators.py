@@ -1,30 +1,44 @@
 """A cluster on which the GPU Operator runs, brought about by the collection's own modules."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 from lab.api import manifest
 from lab.catalog import GPU_OPERATOR
 from lab.hardware import profile
 from lab.nodes import record_devices
 from lab.scenarios import STANDINS
 from tests.support.running import run_module, succeeds
+from tests.support.settling import skip_crd_delay, wait_for_operands
 
 NAMESPACE = "nvidia-gpu-operator"
 
 
 def install(cluster, package, namespace, **options):
-    return succeeds(
-        run_module("olm_operator", {"package": package, "namespace": namespace, **options}, cluster=cluster)
-    )
+    result = run_module("olm_operator", {"package": package, "namespace": namespace, **options}, cluster=cluster)
+    skip_crd_delay(cluster.api)
+    return succeeds(result)
 
 
 def with_gpu_operator(cluster, cards_by_node, tenancy="protect", **options):
+    """Returns once these nodes offer their cards and the operator is at rest."""
     for node, cards in cards_by_node.items():
         record_devices(cluster.sandbox.folder, node, [device for card in cards for device in profile(card).devices])
     cluster.start_standins(*STANDINS)
-    example = install(cluster, "nfd", "openshift-nfd")["examples"]["NodeFeatureDiscovery"]
-    succeeds(run_module("__nfd_config", {"example": example}, cluster=cluster))
-    examples = install(cluster, GPU_OPERATOR, NAMESPACE, **options)["examples"]
+    with ThreadPoolExecutor() as threads:
+        installing = threads.submit(install, cluster, GPU_OPERATOR, NAMESPACE, **options)
+        example = install(cluster, "nfd", "openshift-nfd")["examples"]["NodeFeatureDiscovery"]
+        succeeds(run_module("__nfd_config", {"example": example}, cluster=cluster))
+    examples = installing.result()["examples"]
     succeeds(run_module("__nvidia_config", {"examples": examples, "tenancy": {"mode": tenancy}}, cluster=cluster))
+    if cards_by_node:
+        wait_for_gpus(cluster, {node: len(cards) for node, cards in cards_by_node.items()})
     return cluster
+
+
+def wait_for_gpus(cluster, counts):
+    nodes = wait(cluster, counts)
+    assert all(node["ok"] for node in nodes.values()), nodes
+    wait_for_operands(cluster)
 
 
 def offered(cluster, name):

@@ -5,6 +5,7 @@ import secrets
 from lab.api import manifest, path_of
 from lab.sandbox import wait_until
 from lab.standins.workloads import lacks_its_hook
+from tests.support.settling import has_rolled_out, wait_for_operands
 
 CUDA_IMAGE = "registry.example.com/cuda-notebook"
 TOLERATION = {"key": "nvidia.com/gpu", "operator": "Exists", "effect": "NoSchedule"}
@@ -49,14 +50,10 @@ def set_policy(cluster, spec):
     def generations():
         return [item["metadata"]["generation"] for item in daemon_sets()]
 
-    def has_settled(item):
-        status = item["status"]
-        counts = {status.get(key, 0) for key in ("desiredNumberScheduled", "updatedNumberScheduled", "numberReady")}
-        return status.get("observedGeneration") == item["metadata"]["generation"] and len(counts) == 1
-
     before = generations()
     cluster.api.patch(policy, {"spec": spec})
-    wait_until(lambda: generations() != before and all(map(has_settled, daemon_sets())), "the operands")
+    wait_until(lambda: generations() != before and all(map(has_rolled_out, daemon_sets())), "the operands")
+    wait_for_operands(cluster)
     wait_for_the_hook(cluster)
 
 

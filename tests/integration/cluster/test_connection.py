@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import socket
 import threading
 
 import pytest
@@ -10,6 +11,7 @@ from lab import site
 from lab.api import manifest
 from lab.faulty_api import FaultyApi
 from lab.sandbox import wait_until
+from plugins.module_utils.errors import GpuFleetError
 from plugins.module_utils.kube import client
 from plugins.module_utils.kube.connection import Connection
 from plugins.module_utils.kube.kinds import CLUSTER_POLICY, CONFIG_MAP, NODE
@@ -77,9 +79,13 @@ def test_a_broken_kubeconfig_is_named_and_not_quoted(tmp_path, text, cause):
     assert cause in message and "s3cret" not in message
 
 
-def test_an_address_where_nothing_answers_is_named(sandbox):
-    result = run_module("__cluster_check", {"host": "https://127.0.0.1:6443", "api_key": "sha256~x"}, sandbox=sandbox)
-    assert "Cannot reach the cluster's API at https://127.0.0.1:6443" in failure_of(result)
+def test_an_address_where_nothing_answers_is_named(monkeypatch):
+    monkeypatch.setattr(client, "FIRST_CONTACT_PATIENCE", 0.5)
+    with socket.socket() as not_listening:
+        not_listening.bind(("127.0.0.1", 0))
+        host = f"https://127.0.0.1:{not_listening.getsockname()[1]}"
+        with pytest.raises(GpuFleetError, match=f"Cannot reach the cluster's API at {host}"):
+            client.Cluster(Connection({"host": host, "api_key": "sha256~x"})).get(NODE, "compute-0")
 
 
 def test_lists_are_read_in_pages_and_an_unknown_kind_is_empty(cluster, monkeypatch):

@@ -194,8 +194,9 @@ def test_bad_nodes_are_an_error(openshift, nodes, cause):
     assert cause in failure_of(run_module("node_csr", {"nodes": nodes}, cluster=openshift))
 
 
-def test_once_its_requests_are_collected_the_kubelet_itself_is_asked(openshift):
+def test_once_its_requests_are_collected_the_kubelet_itself_is_asked(openshift, request):
     openshift.start_standins("machines")
+    request.addfinalizer(lambda: openshift.sandbox.stop("standins"))
     established = {"name": "compute-0", "addresses": ["192.0.2.20"]}
     openshift.set_faults("no-serving-certificate")
     wait_until(lambda: not one_pass(openshift, established)["nodes"][0]["ok"], "the fault")

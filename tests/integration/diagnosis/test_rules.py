@@ -16,7 +16,7 @@ from plugins.module_utils.kube.client import Cluster
 from plugins.module_utils.kube.connection import Connection
 from tests.support.access import token_with
 from tests.support.field_failures import BY_DIAGNOSIS, BY_PLAN, OTHER_FAULTS
-from tests.support.operators import wait, with_gpu_operator
+from tests.support.operators import with_gpu_operator
 from tests.support.running import failure_of, run_module, succeeds
 
 CASES = [case for cases in (*BY_DIAGNOSIS.values(), OTHER_FAULTS) for case in cases]
@@ -25,7 +25,6 @@ CASES = [case for cases in (*BY_DIAGNOSIS.values(), OTHER_FAULTS) for case in ca
 @pytest.fixture(scope="module")
 def cluster(openshift):
     with_gpu_operator(openshift, {GPU_NODE: ["A30"] * 2}, approval="Manual")
-    assert wait(openshift, {GPU_NODE: 2})[GPU_NODE]["ok"]
     assert succeeds(run_module("gpu_diagnosis_info", {}, cluster=openshift))["findings"] == []
     openshift.start_standins("machines", "package_server")
     openshift.sandbox.stop("kube-controller-manager", "kube-scheduler", how=signal.SIGKILL)

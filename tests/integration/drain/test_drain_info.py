@@ -7,12 +7,13 @@ from lab.api import manifest, timestamp
 from lab.sandbox import wait_until
 from tests.support.access import token_with
 from tests.support.running import failure_of, run_module, succeeds
+from tests.support.settling import wait_for_pools
 
 READ = {"verbs": ["list"], "apiGroups": ["", "policy", "apps", "ceph.rook.io"]}
 
 
 @pytest.fixture(scope="module")
-def cluster(openshift):
+def with_workloads(openshift):
     """Two OSDs on compute-0 and one on compute-1; two web pods that can run only on compute-2."""
     api = openshift.api
     legacy_workloads.install_ceph(api, ["compute-0", "compute-0", "compute-1"])
@@ -22,11 +23,19 @@ def cluster(openshift):
     api.create(
         manifest("Deployment", "web", "default", spec={"replicas": 2, "selector": selector, "template": template})
     )
-    api.create(manifest("PodDisruptionBudget", "web", "default", spec={"selector": selector, "maxUnavailable": 1}))
     openshift.start_standins("pods", "machine_config", "rook")
-    legacy_workloads.wait_until_healthy(api, osds=3)
-    wait_until(lambda: api.get("PodDisruptionBudget", "web", "default")["status"]["disruptionsAllowed"], "the web pods")
     return openshift
+
+
+@pytest.fixture
+def cluster(with_workloads):
+    """At rest, and with a budget for the web pods."""
+    api, rule = with_workloads.api, {"selector": {"matchLabels": {"app": "web"}}, "maxUnavailable": 1}
+    api.ensure(manifest("PodDisruptionBudget", "web", "default", spec=rule))
+    legacy_workloads.wait_until_healthy(api, osds=3)
+    wait_for_pools(with_workloads)
+    wait_until(lambda: api.get("PodDisruptionBudget", "web", "default")["status"]["disruptionsAllowed"], "the web pods")
+    return with_workloads
 
 
 def info(cluster, **arguments):
@@ -43,6 +52,7 @@ def limited(cluster, *resources):
 
 
 def test_a_pool_is_judged_in_its_order_and_nothing_is_written(cluster):
+    writes = cluster.writes()
     result = info(cluster, pools=["Worker"])
     assert list(verdicts(result).items()) == [
         ("compute-0", "drainable"),
@@ -52,7 +62,7 @@ def test_a_pool_is_judged_in_its_order_and_nothing_is_written(cluster):
     [blocker] = result["nodes"][2]["blockers"]
     assert (result["safe"], blocker["reason"], blocker["budget"]) == (False, "node-selector", "default/web")
     assert blocker["pod"].startswith("default/web-")
-    assert cluster.writes() == []
+    assert cluster.writes() == writes
 
 
 def test_nodes_are_judged_alone_unless_more_is_said(cluster):
@@ -83,7 +93,8 @@ def test_a_budget_that_counts_a_ready_pod_as_evicted_blocks_nothing_for_certain(
         [node] = succeeds(info(cluster, nodes=["compute-1"]))["nodes"]
         assert (node["verdict"], node["blockers"][0]["reason"]) == ("unknown", "budget-stale")
     finally:
-        api.delete(budget)
+        for item in (budget, *api.list("Pod", "cache")):
+            api.delete(item, gracePeriodSeconds=0)
 
 
 def test_listing_is_enough_and_what_may_not_be_listed_is_unknown(cluster):

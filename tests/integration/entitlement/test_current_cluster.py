@@ -1,4 +1,4 @@
-"""A cluster whose Driver Toolkit serves. The tests follow one another."""
+"""A cluster whose Driver Toolkit serves."""
 
 import base64
 import json
@@ -10,28 +10,31 @@ from lab.legacy_workloads import entitlement_pem
 from lab.standins.machine_config import files_on, reboots
 from tests.integration.entitlement.role import NODE, PEM, run_role
 from tests.support.running import failure_of, run_module, succeeds
+from tests.support.settling import wait_for_pools
 
 
 @pytest.fixture(scope="module")
 def cluster(openshift):
     openshift.start_standins("pods", "machine_config")
     openshift.add_node(NODE, "192.0.2.31")
+    wait_for_pools(openshift)
     return openshift
 
 
 def test_without_a_certificate_the_role_says_why_it_is_skipped(cluster):
+    writes = cluster.writes()
     run = run_role(cluster, entitlement_certificate=None, entitlement_timeout="", entitlement_remove_old="")
-    assert (run.returncode, run.changed, cluster.writes()) == (0, 0, []), run.output
+    assert (run.returncode, run.changed, cluster.writes()) == (0, 0, writes), run.output
     assert " ".join(run.output.split()).count("Skipped. The Driver Toolkit of OpenShift 4.21.3 builds the driver") == 1
 
 
 def test_an_expired_certificate_and_a_pasted_key_are_refused(cluster):
-    pem = entitlement_pem(-1).decode()
+    pem, writes = entitlement_pem(-1).decode(), cluster.writes()
     assert "expired on" in failure_of(run_module("__cluster_entitlement", {"content": pem}, cluster=cluster))
     pasted = run_module("__cluster_entitlement", {"certificate": pem}, cluster=cluster)
     assert "takes the path of a file" in failure_of(pasted)
     assert pem.splitlines()[-3] not in json.dumps(pasted)
-    assert cluster.writes() == []
+    assert cluster.writes() == writes
 
 
 def test_the_clusters_secret_reaches_only_the_gpu_node_and_can_be_removed(cluster):

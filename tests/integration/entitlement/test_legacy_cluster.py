@@ -1,4 +1,4 @@
-"""The role on OpenShift 4.8, with expired entitlements and a sick Ceph. The tests follow one another."""
+"""The role on OpenShift 4.8, with expired entitlements and a sick Ceph."""
 
 import base64
 import json
@@ -13,6 +13,10 @@ from lab.standins.machine_config import files_on, reboots
 from tests.integration.entitlement.role import NODE, PEM, run_role
 from tests.support.operators import plan_and_run
 from tests.support.running import failure_of, run_module, succeeds
+from tests.support.settling import wait_for_pools
+from tests.support.story import step
+
+pytestmark = pytest.mark.deep
 
 WORKERS = ["compute-0", "compute-1", "compute-2", NODE]
 
@@ -35,6 +39,7 @@ def certificate(tmp_path_factory):
     return path
 
 
+@step
 def test_without_a_certificate_preflight_asks_for_one(cluster):
     [said] = run_role(cluster, entitlement_certificate="", entitlement_from_cluster="false").failed_tasks.values()
     assert "4.8.17 is older than 4.9.9" in said
@@ -42,6 +47,7 @@ def test_without_a_certificate_preflight_asks_for_one(cluster):
     assert "Set entitlement_certificate" in said
 
 
+@step
 def test_a_sick_osd_stops_the_run_before_any_change(cluster, certificate):
     run = run_role(cluster, entitlement_certificate=str(certificate), entitlement_pool="worker")
     [said] = run.failed_tasks.values()
@@ -53,6 +59,7 @@ def test_a_sick_osd_stops_the_run_before_any_change(cluster, certificate):
     assert (run.changed, cluster.writes()) == (0, [])
 
 
+@step
 def test_the_plan_for_the_gpu_pool_spares_the_workers_and_names_the_old_gpu_node(cluster, certificate):
     label = {"metadata": {"labels": {"feature.node.kubernetes.io/pci-10de.present": "true"}}}
     cluster.api.patch(cluster.api.get("Node", "compute-0"), label)
@@ -65,9 +72,11 @@ def test_the_plan_for_the_gpu_pool_spares_the_workers_and_names_the_old_gpu_node
     assert "compute-0 is blocked" in refusal
 
 
+@step
 def test_once_ceph_is_healthy_each_worker_reboots_once_and_no_key_is_shown(cluster, certificate):
     legacy_workloads.heal_osd(cluster)
     cluster.add_node(NODE, "192.0.2.31")
+    wait_for_pools(cluster)
     run = run_role(cluster, "-vvv", "--diff", entitlement_certificate=str(certificate), entitlement_pool="Worker ")
     assert (run.returncode, run.changed) == (0, 1), run.output
     assert {node: count for node, count in reboots(cluster.api).items() if count} == dict.fromkeys(WORKERS, 1)
@@ -78,6 +87,7 @@ def test_once_ceph_is_healthy_each_worker_reboots_once_and_no_key_is_shown(clust
         assert secret.decode() not in run.output
 
 
+@step
 def test_the_same_certificate_saved_on_windows_changes_nothing(cluster, certificate, tmp_path):
     (tmp_path / "copy.pem").write_bytes(b"\xef\xbb\xbf" + certificate.read_bytes().replace(b"\n", b"\r\n"))
     writes = len(cluster.writes())
@@ -87,6 +97,7 @@ def test_the_same_certificate_saved_on_windows_changes_nothing(cluster, certific
     assert result["superseded"] == sorted(legacy_workloads.OLD_CONFIGS)
 
 
+@step
 def test_the_info_tells_the_old_configs_from_ours(cluster):
     result = succeeds(run_module("entitlement_info", {"nodes": [NODE]}, cluster=cluster))
     assert (result["needed"], result["missing"]) == (True, False)
@@ -97,6 +108,7 @@ def test_the_info_tells_the_old_configs_from_ours(cluster):
     ]
 
 
+@step
 def test_the_old_configs_are_saved_and_removed_without_a_reboot(cluster, certificate):
     before, old = reboots(cluster.api), cluster.api.get("MachineConfig", "50-entitlement-pem")
     arguments = {"certificate": certificate, "pool": "worker", "remove_old": True}

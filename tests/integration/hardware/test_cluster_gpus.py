@@ -9,6 +9,7 @@ from lab.ansible_env import ansible_environment
 from lab.api import manifest
 from lab.sandbox import wait_until
 from lab.servers.libvirt import Hypervisor
+from lab.standins.base import name_of
 from plugins.module_utils.gpu.cluster_gpus import FEW_NODES
 from tests.integration.hardware.machines import call, vm
 from tests.support.running import failure_of, run_module, run_playbook, succeeds
@@ -36,7 +37,7 @@ def add_pod(cluster, name, *containers, **spec):
 
 
 @pytest.fixture(scope="module")
-def fleet(openshift):
+def with_nodes(openshift):
     add_node(openshift, "h100", gfd("NVIDIA-H100-80GB-HBM3", 8, 81559) | {"rack": "a"}, {GPU: "8"})
     add_node(openshift, "shared", gfd("Tesla-T4-SHARED", 2, 15360, **{"gpu.replicas": 500}), {GPU: "1k"})
     add_node(openshift, "typo", gfd("NVIDIA-L4", "two", 23034), {GPU: "2", "nvidia.com/hostdev": "4"})
@@ -44,6 +45,16 @@ def fleet(openshift):
     amd = {"amd.com/gpu.device-id": "74a1", "beta.amd.com/gpu.device-id.74a1": "8", "amd.com/gpu.vram": "192G"}
     add_node(openshift, "mi300x", amd | {f"{NFD}pci-1200_1002.present": "true"}, {"amd.com/gpu": "8"})
     return openshift
+
+
+@pytest.fixture
+def fleet(with_nodes):
+    """The nodes and pods that a test adds go with it."""
+    api = with_nodes.api
+    names = set(map(name_of, api.list("Node")))
+    yield with_nodes
+    for item in api.list("Pod") + [node for node in api.list("Node") if name_of(node) not in names]:
+        api.delete(item, gracePeriodSeconds=0)
 
 
 def info(cluster, **arguments):

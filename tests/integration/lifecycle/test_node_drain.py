@@ -12,6 +12,7 @@ from lab.sandbox import wait_until
 from tests.integration.lifecycle.workloads import budget, is_cordoned, pod
 from tests.support.access import token_with
 from tests.support.running import run_module, succeeds
+from tests.support.settling import install_crds
 
 NOTE = "gpufleet.openshift/drain"
 NUMBERS = itertools.count(100)
@@ -203,7 +204,7 @@ def install_owner(api, group, version, kind, **body):
     crd, plural = crds.own_crd("MachineConfig", [version]), f"{kind.lower()}s"
     crd["metadata"]["name"] = f"{plural}.{group}"
     crd["spec"] |= {"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural}}
-    crds.install(api, [crd])
+    install_crds(api, [crd])
     owner = {"apiVersion": f"{group}/{version}", "kind": kind, "metadata": {"name": "owner"}, **body}
     api.request("POST", f"/apis/{group}/{version}/namespaces/openshift-machine-api/{plural}", owner)
 

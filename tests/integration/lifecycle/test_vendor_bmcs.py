@@ -8,6 +8,8 @@ from lab.servers.redfish import PASSWORD
 from lab.servers.redfish_vendors import VendorBmc
 from tests.support.running import run_playbook
 
+pytestmark = pytest.mark.deep
+
 ISO, ISO_PASSWORD = "https://files.example.com/node.iso", "iso-s3cret-Zk2"
 KINDS = ("idrac10", "idrac8", "dgx")
 

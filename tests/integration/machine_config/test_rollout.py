@@ -11,11 +11,13 @@ import pytest
 from lab import paths
 from lab.ansible_env import ansible_environment
 from lab.api import manifest
+from lab.openshift import OpenShift
 from lab.sandbox import wait_until
 from lab.standins.base import is_ready
 from lab.standins.machine_config import files_on, reboots
 from plugins.module_utils.progress import PROGRESS_FILE_VARIABLE
 from tests.support.running import failure_of, run_module, succeeds
+from tests.support.settling import wait_for_pools
 
 GPU_NODES = ["gpu-1", "gpu-2"]
 
@@ -50,42 +52,40 @@ def rebooted_since(cluster, before):
 
 
 @pytest.fixture(scope="module")
-def started(openshift):
+def first_rollout(openshift):
+    """Makes the GPU pool, and records what was seen on the way."""
     openshift.start_standins("pods", "machine_config")
-    return openshift
+    configs = [config("99-a", "1"), config("99-b", "top secret text", kernel_arguments=["iommu=pt"])]
+
+    def call(check=False):
+        result = succeeds(roll(openshift, *configs, nodes=GPU_NODES, check=check))
+        return result | {"writes": openshift.writes(), "reboots": rebooted_since(openshift, {})}
+
+    plan_without_nodes = call(check=True)
+    for name in GPU_NODES:
+        openshift.add_node(name, "192.0.2.31")
+    wait_for_pools(openshift)
+    return plan_without_nodes, call(check=True), call(), call()
 
 
 @pytest.fixture
-def cluster(started):
-    for name in GPU_NODES:
-        if not started.api.get("Node", name):
-            started.add_node(name, "192.0.2.31")
-    if not pool(started):
-        succeeds(roll(started, {"name": "98-gpu-empty"}, nodes=GPU_NODES))
-    yield started
-    started.set_faults()
+def cluster(openshift, first_rollout):
+    openshift.set_faults()
+    wait_for_pools(openshift)
+    return openshift
 
 
-def test_the_plan_works_before_node_and_pool_exist_and_the_new_nodes_reboot_once(started):
-    configs = [config("99-a", "1"), config("99-b", "top secret text", kernel_arguments=["iommu=pt"])]
-    plan = succeeds(roll(started, *configs, nodes=GPU_NODES, check=True))
-    assert (plan["changed"], plan["missing_nodes"], started.writes()) == (True, GPU_NODES, [])
+def test_the_plan_works_before_node_and_pool_exist_and_the_new_nodes_reboot_once(cluster, first_rollout):
+    plan, plan_with_nodes, run, again = first_rollout
+    assert (plan["changed"], plan["missing_nodes"], plan["writes"]) == (True, GPU_NODES, [])
     shown = [diff["after_header"] for diff in plan["diff"]]
     assert shown == ["MachineConfig 99-a", "MachineConfig 99-b", "MachineConfigPool gpu"]
-    assert plan["rebooted"] == GPU_NODES
+    assert plan["rebooted"] == plan_with_nodes["rebooted"] == run["rebooted"] == GPU_NODES
     assert "top secret" not in json.dumps(plan)
-
-    for name in GPU_NODES:
-        started.add_node(name, "192.0.2.31")
-    assert succeeds(roll(started, *configs, nodes=GPU_NODES, check=True))["rebooted"] == GPU_NODES
-    assert succeeds(roll(started, *configs, nodes=GPU_NODES))["rebooted"] == GPU_NODES
-    assert rebooted_since(started, {}) == dict.fromkeys(GPU_NODES, 1)
-    assert files_on(started.api, "gpu-2")["/etc/99-b.conf"] == b"top secret text"
-    assert "/etc/99-a.conf" not in files_on(started.api, "compute-0")
-
-    writes = len(started.writes())
-    again = succeeds(roll(started, *configs, nodes=GPU_NODES))
-    assert (again["changed"], again["rebooted"], len(started.writes())) == (False, [], writes)
+    assert run["reboots"] == dict.fromkeys(GPU_NODES, 1)
+    assert files_on(cluster.api, "gpu-2")["/etc/99-b.conf"] == b"top secret text"
+    assert "/etc/99-a.conf" not in files_on(cluster.api, "compute-0")
+    assert (again["changed"], again["rebooted"], again["writes"]) == (False, [], run["writes"])
 
 
 def test_a_stale_updated_is_no_success_for_a_new_config_or_an_edit(cluster):
@@ -165,6 +165,7 @@ def test_the_pause_of_another_is_never_lifted(cluster):
     assert succeeds(roll(cluster, config("99-wait", "x"), allow=["paused"]))["rebooted"] == []
     succeeds(roll(cluster, config("99-wait", "x"), allow=["paused"], state="absent"))
     assert pool(cluster)["spec"]["paused"]
+    wait_until(lambda: "99-wait" not in str(pool(cluster)["spec"]["configuration"]), "the config to be rendered away")
     cluster.api.patch(pool(cluster), {"metadata": {"annotations": None}, "spec": {"paused": False}})
 
 
@@ -199,13 +200,14 @@ def test_a_stuck_drain_is_named_and_the_api_may_go_away_during_a_reboot(cluster,
         assert succeeds(running.result())["rebooted"] == GPU_NODES
 
 
-def test_on_a_compact_cluster_a_worker_config_reaches_no_node(cluster):
-    for node in cluster.api.list("Node"):
-        if node["metadata"]["name"].startswith("control"):
-            roles = {"node-role.kubernetes.io/worker": ""}
-            cluster.api.patch(node, {"metadata": {"labels": roles}, "spec": {"taints": []}})
-        else:
-            cluster.api.delete(node)
+@pytest.mark.deep
+def test_on_a_compact_cluster_a_worker_config_reaches_no_node(sandbox):
+    cluster = OpenShift(sandbox)
+    cluster.install(nodes=False)
+    for number in range(3):
+        node = cluster.add_node(f"control-{number}", f"192.0.2.1{number}", ["master", "worker"])
+        cluster.api.patch(node, {"spec": {"taints": []}})
+    cluster.start_standins("pods", "machine_config")
     said = failure_of(roll(cluster, config("99-compact", "x", pool="worker")))
     assert "would reach no node" in said
     assert "compact cluster" in said

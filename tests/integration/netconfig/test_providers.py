@@ -22,6 +22,9 @@ PROVIDERS = {
     "dnsmasq": (Dnsmasq, Dnsmasq),
     "freeipa+libvirt": (freeipa.FreeIpa, libvirt_network.LibvirtNetwork),
 }
+ONE_QUICK_THE_REST_DEEP = [
+    pytest.param(name, marks=() if name == "bind+isc" else pytest.mark.deep) for name in PROVIDERS
+]
 TAKEN = site.EXISTING_NODES["compute-0"]
 
 
@@ -98,6 +101,7 @@ def said(run):
     return " ".join(run.output.split())
 
 
+@pytest.mark.parametrize("servers", ONE_QUICK_THE_REST_DEEP, indirect=True)
 def test_nodes_are_added_and_removed_and_a_conflict_stops_only_its_node(servers):
     originals, nodes = servers.texts(), node(1) | node(2, name="gpu-2")
 

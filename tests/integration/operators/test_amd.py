@@ -1,4 +1,4 @@
-"""amd_config, amd_upgrade and nfd_config on a cluster with only AMD cards. The tests run in order."""
+"""amd_config, amd_upgrade and nfd_config on a cluster with only AMD cards."""
 
 import pytest
 
@@ -11,6 +11,8 @@ from lab.scenarios import STANDINS
 from lab.standins.machine_config import reboots
 from tests.support.operators import install
 from tests.support.running import failure_of, run_module, run_playbook, succeeds
+from tests.support.settling import wait_for_pools
+from tests.support.story import step
 
 NAMESPACE, A, B = "openshift-amd-gpu", "compute-0", "compute-1"
 CONFIG = f"DeviceConfig {NAMESPACE}/amd-gpus"
@@ -88,6 +90,7 @@ def boots(cluster):
     return [reboots(cluster.api)[name] for name in (A, B)]
 
 
+@step
 def test_an_older_rule_gains_the_new_ids_and_the_catalogues_and_keeps_the_sites(cluster):
     spec = rule_for([*FIRST_IDS, "73a1"])
     cluster.api.create(manifest("NodeFeatureRule", "gpufleet-amd", "openshift-nfd", OURS, spec=spec))
@@ -101,6 +104,7 @@ def test_an_older_rule_gains_the_new_ids_and_the_catalogues_and_keeps_the_sites(
     assert f"reaches {B}" in refusal(cluster, "__nfd_config", spec=settings, left_out_nodes=[B])
 
 
+@step
 def test_working_nodes_move_to_the_pool_only_with_their_own_consent_and_as_planned(cluster):
     spec = {"selector": AMD_LABEL}
     cluster.api.create(manifest("DeviceConfig", "amd-gpus", NAMESPACE, spec=spec))
@@ -112,8 +116,10 @@ def test_working_nodes_move_to_the_pool_only_with_their_own_consent_and_as_plann
     assert B in refusal(cluster, "machine_config_rollout", **rollout, move_existing_nodes=[A])
     assert as_planned(cluster, "machine_config_rollout", **rollout, move_existing_nodes=[A, B])["rebooted"] == [A, B]
     assert boots(cluster) == [1, 1]
+    wait_for_pools(cluster)
 
 
+@step
 def test_a_node_without_a_driver_takes_a_corrected_version_with_no_reboot(cluster):
     for name in (A, B):
         cluster.api.set_status(cluster.api.get("Node", name), {"allocatable": {"amd.com/gpu": "0"}})
@@ -124,6 +130,7 @@ def test_a_node_without_a_driver_takes_a_corrected_version_with_no_reboot(cluste
     assert all(node["ok"] for node in wait(cluster)) and boots(cluster) == [1, 1]
 
 
+@step
 def test_the_operators_upgrade_keeps_the_device_plugin_and_restarts_no_driver(cluster):
     edit(cluster, metadata={"labels": dict.fromkeys(OURS["labels"])}, spec={"devicePlugin": None})
     assert "cannot go back" in refusal(cluster, "__amd_upgrade", version="1.3.0")
@@ -134,6 +141,7 @@ def test_the_operators_upgrade_keeps_the_device_plugin_and_restarts_no_driver(cl
     assert cluster.api.list("Subscription", NAMESPACE)[0]["status"]["installedCSV"].endswith("1.5.2")
 
 
+@step
 def test_the_first_releases_device_config_offers_no_gpu_until_it_is_mended(cluster):
     edit(cluster, metadata=OURS, spec={**FIRST_SPEC, "devicePlugin": None})
     until_offered(cluster, 0, 0)
@@ -148,6 +156,7 @@ def test_the_first_releases_device_config_offers_no_gpu_until_it_is_mended(clust
     assert boots(cluster) == [1, 1] and not succeeds(run(cluster))["changed"]
 
 
+@step
 def test_a_plugin_that_is_turned_off_stays_off(cluster):
     edit(cluster, spec={"devicePlugin": {"enableDevicePlugin": False}})
     until_offered(cluster, 0, 0)
@@ -157,6 +166,7 @@ def test_a_plugin_that_is_turned_off_stays_off(cluster):
     until_offered(cluster, 2, 1)
 
 
+@step
 def test_a_change_that_the_operator_refuses_is_undone(cluster):
     before = config(cluster)["spec"]
     message = failure_of(run(cluster, spec={"draDriver": {"enable": True}}))
@@ -164,6 +174,7 @@ def test_a_change_that_the_operator_refuses_is_undone(cluster):
     wait_until(lambda: len(config(cluster)["status"]["conditions"]) == 1, "the operator")
 
 
+@step
 def test_a_withheld_card_is_noticed_without_an_inventory(cluster):
     cluster.set_faults("amd-card-unhealthy")
     until_offered(cluster, 1, 0)
@@ -173,6 +184,7 @@ def test_a_withheld_card_is_noticed_without_an_inventory(cluster):
     until_offered(cluster, 2, 1)
 
 
+@step
 def test_a_new_version_is_refused_without_each_nodes_consent_and_where_it_would_hang(cluster):
     new = {"driver_version": "30.20.1"}
     assert f"reboots {B}, which" in refusal(cluster, **new, restart_drivers=[A])
@@ -199,6 +211,7 @@ def test_a_new_version_is_refused_without_each_nodes_consent_and_where_it_would_
     assert "nothing evicts default/training" in refusal(cluster, spec=parameters, restart_drivers=True)
 
 
+@step
 def test_a_version_that_only_the_device_config_got_fails_and_is_then_rolled_out_as_planned(cluster):
     edit(cluster, spec={"driver": {"version": "30.20.1"}})
     assert all("held at the driver 30.10" in node["reason"] and not node["ok"] for node in wait(cluster))
@@ -209,6 +222,7 @@ def test_a_version_that_only_the_device_config_got_fails_and_is_then_rolled_out_
     assert (loaded(cluster), boots(cluster)) == (["30.20.1"] * 2, [2, 2])
 
 
+@step
 def test_the_playbook_takes_the_driver_from_a_recipe_and_tests_every_node(cluster, tmp_path):
     for chip in ("mi300x", "mi350x"):
         recipe = (
@@ -225,6 +239,7 @@ def test_the_playbook_takes_the_driver_from_a_recipe_and_tests_every_node(cluste
     assert all(f"{name} 6.16.13 ROCm passed" in done.folded for name in (A, B))
 
 
+@step
 def test_site_follows_a_driver_change_on_a_node_that_the_inventory_lacks(cluster):
     address = cluster.api.get("Node", A)["status"]["addresses"][0]["address"]
     node = {"gpu_node_name": A, "gpu_node_ip": address, "gpu_node_gpus": {"model": "MI300X", "count": 2}}

@@ -5,10 +5,10 @@ import yaml
 
 from lab import paths, scc
 from lab.api import manifest
-from lab.sandbox import wait_until
 from lab.scenarios import STANDINS
-from tests.support.operators import offered, with_gpu_operator
+from tests.support.operators import with_gpu_operator
 from tests.support.running import failure_of, run_module, succeeds
+from tests.support.settling import wait_for_operands
 
 NVIDIA_NODE, AMD_NODE = "compute-0", "compute-1"
 IMAGES = {kind: f"registry.example.com/agent:{kind}" for kind in ("nvidia", "none")}
@@ -18,7 +18,6 @@ HOST_PORT = {"all": {"container": {"ports": [{"containerPort": 9400, "hostPort":
 @pytest.fixture(scope="module")
 def cluster(openshift):
     with_gpu_operator(openshift, {NVIDIA_NODE: ["L40S"]})
-    wait_until(lambda: offered(openshift, NVIDIA_NODE) == "1", "the GPU")
     succeeds(
         run_module(
             "__gpu_tenancy_guard",
@@ -36,6 +35,7 @@ def cluster(openshift):
     for file in ("plan.yml", "run.yml", "agents.yml"):
         for item in yaml.safe_load_all((paths.CHECKOUT / "rbac" / file).read_text()):
             openshift.api.ensure(item)
+    wait_for_operands(openshift)
     return openshift
 
 

@@ -1,12 +1,18 @@
-"""Changes of the NVIDIA driver on working nodes, from GPU Operator 26.3.3 on. The tests run in order."""
+"""Changes of the NVIDIA driver on working nodes, from GPU Operator 26.3.3 on."""
+
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from lab.api import manifest
 from lab.catalog import GPU_OPERATOR
 from lab.sandbox import wait_until
+from lab.scenarios import STANDINS
 from tests.support.operators import NAMESPACE, install, plan_and_run, start_gpu_pod, wait, with_gpu_operator
 from tests.support.running import failure_of, run_module, succeeds
+from tests.support.story import step
+
+pytestmark = pytest.mark.deep
 
 H100, V100 = "compute-0", "compute-1"
 STATE = "nvidia.com/gpu-driver-upgrade-state"
@@ -19,7 +25,6 @@ CLASSES = [
 @pytest.fixture(scope="module")
 def cluster(openshift):
     with_gpu_operator(openshift, {H100: ["H100-80GB-HBM3"], V100: ["V100-PCIE-32GB"]})
-    assert all(node["ok"] for node in wait(openshift, {H100: 1, V100: 1}).values())
     return openshift
 
 
@@ -44,15 +49,17 @@ def refusal(cluster, module, **arguments):
     return message
 
 
-@pytest.mark.parametrize("module", ["__nvidia_config", "__nvidia_upgrade"])
-def test_a_pod_that_the_operator_will_not_delete_needs_its_nodes_consent(cluster, module):
-    pod = start_gpu_pod(cluster, module.replace("_", "-"), H100, volumes=[{"name": "shm", "emptyDir": {}}])
-    change = {"driver": {"version": "580.95.05"}, "restart_drivers": True, "force_eviction": [V100]}
-    message = refusal(cluster, module, **change)
-    assert f"default/{pod['metadata']['name']} on {H100} has no controller and has the emptyDir shm" in message
-    assert "force_eviction" in message
+@step
+def test_a_pod_that_the_operator_will_not_delete_needs_its_nodes_consent(cluster):
+    for name in ("nvidia-config", "nvidia-upgrade"):
+        start_gpu_pod(cluster, name, H100, volumes=[{"name": "shm", "emptyDir": {}}])
+        change = {"driver": {"version": "580.95.05"}, "restart_drivers": True, "force_eviction": [V100]}
+        message = refusal(cluster, f"__{name.replace('-', '_')}", **change)
+        assert f"default/{name} on {H100} has no controller and has the emptyDir shm" in message
+        assert "force_eviction" in message
 
 
+@step
 def test_with_consent_the_change_ends_when_every_node_runs_the_new_driver(cluster):
     change = {"driver": {"version": "580.95.05"}, "restart_drivers": True, "force_eviction": [H100]}
     result = plan_and_run(cluster, "__nvidia_config", change)
@@ -63,6 +70,7 @@ def test_with_consent_the_change_ends_when_every_node_runs_the_new_driver(cluste
     assert drivers(cluster) == ["580.95.05"] * 2 and not cluster.api.list("Pod", "default")
 
 
+@step
 def test_a_failed_rollout_fails_the_task_and_the_former_version_mends_it(cluster):
     cluster.set_faults("new-driver-unsigned")
     failed = run_module(
@@ -70,12 +78,19 @@ def test_a_failed_rollout_fails_the_task_and_the_former_version_mends_it(cluster
     )
     assert "Key was rejected by service" in failure_of(failed)
     assert not any(node["ok"] for node in wait(cluster, {H100: 1}).values())
+    # The operator pauses, or the failed driver would recover by itself before the former version is asked for.
+    cluster.sandbox.stop("standins")
     cluster.set_faults()
     back = {"driver": {"version": "580.95.05"}, "restart_drivers": True}
-    succeeds(run_module("__nvidia_config", back, cluster=cluster))
+    with ThreadPoolExecutor() as threads:
+        mending = threads.submit(run_module, "__nvidia_config", back, cluster=cluster)
+        wait_until(lambda: "580.82.07" not in str(cluster.api.list("ClusterPolicy")[0]["spec"]), "the write")
+        cluster.start_standins(*STANDINS)
+    succeeds(mending.result())
     assert drivers(cluster) == ["580.95.05"] * 2
 
 
+@step
 def test_the_first_classes_empty_the_nodes_and_keep_the_sites_settings(cluster, base):
     taint = {"key": "site", "effect": "NoSchedule"}
     cluster.api.patch(cluster.api.get("Node", V100), {"spec": {"taints": [taint]}})
@@ -92,6 +107,7 @@ def test_the_first_classes_empty_the_nodes_and_keep_the_sites_settings(cluster, 
     assert not succeeds(run_module("__nvidia_config", change, cluster=cluster))["changed"]
 
 
+@step
 def test_a_class_whose_gdrcopy_has_no_image_is_named_and_mended(cluster, base):
     as_released = {"gdrcopy": dict.fromkeys(("repository", "image", "version"))}
     cluster.api.patch(cluster.api.get("NVIDIADriver", "gpufleet-h100"), {"spec": as_released})
@@ -106,6 +122,7 @@ def test_a_class_whose_gdrcopy_has_no_image_is_named_and_mended(cluster, base):
     assert wait(cluster, {H100: 1})[H100]["ok"]
 
 
+@step
 def test_classes_follow_the_operator_as_far_as_their_cards_allow(cluster):
     before = cluster.api.get("NVIDIADriver", "gpufleet-h100")["spec"]["gdrcopy"]["version"]
     result = plan_and_run(cluster, "__nvidia_upgrade", {"version": "26.7.0", "driver_classes": CLASSES})

@@ -8,6 +8,7 @@ from lab.api import manifest
 from lab.sandbox import wait_until
 from tests.support.operators import offered, start_gpu_pod, wait, with_gpu_operator
 from tests.support.running import run_module, run_playbook, succeeds
+from tests.support.settling import kubelet_answers, wait_for_operands
 
 PROOF = "gpufleet.openshift/smoke-test"
 
@@ -20,8 +21,16 @@ def installed(openshift):
 
 @pytest.fixture
 def cluster(installed):
+    """With no fault, taint, proof or pod that another test has left."""
     installed.set_faults()
+    untouched = {"metadata": {"annotations": {PROOF: None}}, "spec": {"taints": None}}
+    for name in ("compute-0", "compute-1"):
+        installed.api.patch(manifest("Node", name), untouched)
+    for pod in installed.api.list("Pod", "gpufleet") + installed.api.list("Pod", "default"):
+        installed.api.delete(pod, gracePeriodSeconds=0)
     wait_until(lambda: (offered(installed, "compute-0"), offered(installed, "compute-1")) == ("2", "1"), "the GPUs")
+    wait_until(lambda: kubelet_answers(installed, "compute-1"), "the serving certificate")
+    wait_for_operands(installed)
     return installed
 
 
@@ -69,7 +78,7 @@ def test_a_ready_policy_does_not_keep_a_node_without_a_working_gpu_from_failing_
 
 def test_a_card_that_the_plugin_withholds_is_missed(cluster):
     cluster.set_faults("unhealthy-card")
-    wait_until(lambda: offered(cluster, "compute-0") == "1", "the fault")
+    wait_until(lambda: (offered(cluster, "compute-0"), offered(cluster, "compute-1")) == ("1", "0"), "the fault")
     for expected in (2, None):
         assert (
             "1 of its 2 nvidia.com/gpu" in wait(cluster, {"compute-0": expected}, wait_timeout=1)["compute-0"]["reason"]
@@ -78,7 +87,7 @@ def test_a_card_that_the_plugin_withholds_is_missed(cluster):
 
 def test_a_crashing_driver_ends_the_wait_with_its_log(cluster):
     cluster.set_faults("driver-unsigned")
-    wait_until(lambda: offered(cluster, "compute-0") == "0", "the fault")
+    wait_until(lambda: offered(cluster, "compute-0") == offered(cluster, "compute-1") == "0", "the fault")
     reason = wait(cluster, {"compute-0": 2})["compute-0"]["reason"]
     assert "Key was rejected by service" in reason and "Gave up" not in reason
 
@@ -130,6 +139,7 @@ def test_an_image_that_cannot_be_pulled_fails_at_once_and_frees_the_gpu(cluster)
 
 def test_a_log_that_cannot_be_read_is_no_pass(cluster):
     cluster.set_faults("no-serving-certificate")
+    wait_until(lambda: not kubelet_answers(cluster, "compute-1"), "the fault")
     [node] = smoke(cluster, "compute-1")["nodes"]
     assert not node["ok"] and "serving certificate" in node["reason"]
 

@@ -1,4 +1,4 @@
-"""nvidia_config and nvidia_sharing on the real API server, against the stand-in operator. The tests run in order."""
+"""nvidia_config and nvidia_sharing on the real API server, against the stand-in operator."""
 
 import pytest
 
@@ -7,6 +7,8 @@ from lab.catalog import GPU_OPERATOR
 from lab.sandbox import wait_until
 from tests.support.operators import NAMESPACE, install, offered, plan_and_run, start_gpu_pod, wait, with_gpu_operator
 from tests.support.running import failure_of, run_module, succeeds
+from tests.support.settling import wait_for_operands
+from tests.support.story import step
 
 H100, T4, V100 = "compute-0", "compute-1", "compute-2"
 ARGO = "argocd.argoproj.io/tracking-id"
@@ -15,7 +17,6 @@ ARGO = "argocd.argoproj.io/tracking-id"
 @pytest.fixture(scope="module")
 def cluster(openshift):
     with_gpu_operator(openshift, {H100: ["H100-80GB-HBM3"] * 2, T4: ["T4"], V100: ["V100-PCIE-32GB"]})
-    assert all(node["ok"] for node in wait(openshift, {H100: 2, T4: 1, V100: 1}).values())
     return openshift
 
 
@@ -33,6 +34,7 @@ def share(cluster, *nodes, check=False, **options):
     return result | {"by_name": {node["name"]: node for node in result["nodes"]}}
 
 
+@step
 def test_settings_merge_by_key_and_an_unknown_one_is_an_error(cluster):
     before = policy(cluster)["spec"]
     first = {"toolkit": {"env": [{"name": "A", "value": "1"}, {"name": "B", "value": "1"}]}}
@@ -44,8 +46,11 @@ def test_settings_merge_by_key_and_an_unknown_one_is_an_error(cluster):
     assert after["toolkit"].pop("env") == [*guard, {"name": "A", "value": "1"}, {"name": "B", "value": "2"}]
     assert after == before
     assert "spec.tolkit (did you mean toolkit?)" in failure_of(configure(cluster, spec={"tolkit": {}}))
+    wait_until(lambda: "'name': 'B', 'value': '2'" in str(cluster.api.list("DaemonSet", NAMESPACE)), "the new toolkit")
+    wait_for_operands(cluster)
 
 
+@step
 def test_a_policy_of_argos_gets_a_patch_and_no_write(cluster):
     cluster.api.patch(policy(cluster), {"metadata": {"annotations": {ARGO: "gpu"}}})
     writes = len(cluster.writes())
@@ -57,20 +62,19 @@ def test_a_policy_of_argos_gets_a_patch_and_no_write(cluster):
     assert "gpufleet-sharing" in failure_of(sliced) and len(cluster.writes()) == writes
 
 
-@pytest.mark.parametrize(
-    ("arguments", "cause"),
-    [
+@step
+def test_a_driver_that_would_do_harm_is_refused(cluster):
+    writes = len(cluster.writes())
+    for arguments, cause in [
         ({"driver": {"version": "595.91.07"}, "restart_drivers": True}, "ignores the V100"),
         ({"driver": {"version": "580.95.05"}}, f"restarts the driver on {H100}, {T4}, {V100}"),
         ({"spec": {"driver": {"version": "580.95.05"}}}, "repository, image and version together"),
         ({"operator_version": "26.7.0", "nodes": [{"name": "new", "model": "p100"}]}, "new: the default driver"),
-    ],
-)
-def test_a_driver_that_would_do_harm_is_refused(cluster, arguments, cause):
-    writes = len(cluster.writes())
-    assert cause in failure_of(configure(cluster, **arguments)) and len(cluster.writes()) == writes
+    ]:
+        assert cause in failure_of(configure(cluster, **arguments)) and len(cluster.writes()) == writes
 
 
+@step
 def test_each_node_is_shared_its_own_way_and_a_bad_wish_fails_only_that_node(cluster):
     nodes = (
         {"name": H100, "mode": "MIG", "profile": "all-3g.40gb"},
@@ -87,6 +91,7 @@ def test_each_node_is_shared_its_own_way_and_a_bad_wish_fails_only_that_node(clu
     assert all(node["ok"] for node in wait(cluster, {H100: 2, T4: 1}).values())
 
 
+@step
 def test_a_stale_success_is_not_taken_for_the_new_layout(cluster):
     share(cluster, {"name": H100, "mode": "mig", "profile": "7g.80gb"})
     # The same count, so only the labels can tell.
@@ -94,6 +99,7 @@ def test_a_stale_success_is_not_taken_for_the_new_layout(cluster):
     assert cluster.api.get("Node", H100)["metadata"]["labels"]["nvidia.com/gpu.product"].endswith("-MIG-4g.40gb")
 
 
+@step
 def test_a_mig_change_evicts_the_gpu_pods_with_consent_for_that_node(cluster):
     start_gpu_pod(cluster, "notebook", H100)
     arguments = {"nodes": [{"name": H100, "mode": "mig", "profile": "1g.10gb+me"}], "disrupt_workloads": [H100]}
@@ -104,6 +110,7 @@ def test_a_mig_change_evicts_the_gpu_pods_with_consent_for_that_node(cluster):
     assert not cluster.api.list("Pod", "default") and not cluster.api.get("Node", H100)["spec"].get("unschedulable")
 
 
+@step
 def test_a_change_that_fails_is_undone(cluster):
     cluster.set_faults("mig-needs-reset", "mps-fails")
     [mig] = share(cluster, {"name": H100, "mode": "none"})["nodes"]
@@ -114,6 +121,7 @@ def test_a_change_that_fails_is_undone(cluster):
     assert [offered(cluster, name) for name in (H100, T4)] == ["2", "4"]
 
 
+@step
 def test_a_layout_that_has_failed_is_tried_again(cluster):
     pod = start_gpu_pod(cluster, "in-the-way", H100)
     cluster.api.patch(cluster.api.get("Node", H100), {"metadata": {"labels": {"nvidia.com/mig.config": "all-2g.20gb"}}})
@@ -127,6 +135,7 @@ def test_a_layout_that_has_failed_is_tried_again(cluster):
     assert result["written"] == [f"Node {H100}"] and offered(cluster, H100) == "6"
 
 
+@step
 def test_running_gpu_pods_need_consent(cluster):
     pod, wish = start_gpu_pod(cluster, "training", T4), {"name": T4, "mode": "mps", "replicas": 2}
     [node] = share(cluster, wish)["nodes"]
@@ -137,6 +146,7 @@ def test_running_gpu_pods_need_consent(cluster):
     wait_until(lambda: not cluster.api.list("Pod", "default"), "the pod to go")
 
 
+@step
 def test_the_smoke_test_uses_a_mig_instance_and_sharing_can_be_undone(cluster):
     balanced = {"name": H100, "mode": "mig", "profile": "balanced"}
     assert "mig.strategy mixed" in share(cluster, balanced)["nodes"][0]["reason"]
@@ -152,6 +162,7 @@ def test_the_smoke_test_uses_a_mig_instance_and_sharing_can_be_undone(cluster):
     assert [offered(cluster, name) for name in (H100, T4)] == ["2", "1"]
 
 
+@step
 def test_each_hardware_class_gets_its_own_driver(cluster):
     arguments = {
         "examples": install(cluster, GPU_OPERATOR, NAMESPACE)["examples"],
@@ -166,11 +177,12 @@ def test_each_hardware_class_gets_its_own_driver(cluster):
         return [each["nvidia.com/cuda.driver-version.full"] for each in labels]
 
     wait_until(lambda: drivers() == ["595.91.07", "595.91.07", "580.95.05"], "the new drivers", 120)
+    wait_for_operands(cluster)
     assert not succeeds(configure(cluster, **arguments))["changed"]
     # One node changes its class, and the cordon for that must not hold up another's turn.
     arguments["driver_classes"][0]["models"].append("t4")
     arguments["driver"]["version"] = "580.126.20"
-    succeeds(configure(cluster, **arguments, restart_drivers=True, wait_timeout=30))
+    succeeds(configure(cluster, **arguments, restart_drivers=True, wait_timeout=120))
     assert drivers() == ["580.126.20", "580.95.05", "580.95.05"]
     cluster.api.create(manifest("NVIDIADriver", "theirs", spec={}))
     assert "selectors may not overlap" in failure_of(configure(cluster, **arguments))

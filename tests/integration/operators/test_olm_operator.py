@@ -12,6 +12,7 @@ from lab.releases import RELEASES
 from lab.sandbox import wait_until
 from lab.standins.olm import FAULTS
 from tests.support.running import failure_of, run_module, succeeds
+from tests.support.settling import install_crds
 
 POLICIES = "clusterpolicies.nvidia.com"
 ARGO = {"annotations": {"argocd.argoproj.io/tracking-id": "gpu:any"}}
@@ -74,7 +75,7 @@ def phases(cluster):
 
 
 def leave_old_nfd_crd(cluster):
-    crds.install(cluster.api, [crds.own_crd("NodeFeatureDiscovery", ["v1alpha1"])])
+    install_crds(cluster.api, [crds.own_crd("NodeFeatureDiscovery", ["v1alpha1"])])
 
 
 def test_check_mode_foretells_the_install_and_a_second_run_changes_nothing(cluster, namespace):
@@ -163,6 +164,12 @@ def test_what_olm_retries_is_named_when_time_runs_out(cluster, namespace, fault,
 def set_catalog_state(cluster, name, state):
     catalog = cluster.api.get("CatalogSource", name, "openshift-marketplace")
     cluster.api.set_status(catalog, {"connectionState": {"lastObservedState": state}})
+
+    def offers_packages():
+        path = "/apis/packages.operators.coreos.com/v1/packagemanifests"
+        return bool(cluster.api.request("GET", path, labelSelector=f"catalog={name}")["items"])
+
+    wait_until(lambda: offers_packages() == (state == "READY"), "the package server")
 
 
 def test_an_install_outlasts_the_restart_of_an_unrelated_catalog(cluster, namespace):
@@ -279,7 +286,7 @@ def test_a_wrecked_install_of_argos_is_left_to_its_owner(cluster, namespace):
 def test_the_cluster_policy_passes_strict_validation_for_each_operator_release(cluster, namespace, release):
     """Kubernetes 1.21 has no strict validation, so the old operator's CRD is tried on this server too."""
     [package] = [package for package in packages(release) if package.name == GPU_OPERATOR]
-    crds.install(cluster.api, package.crds)
+    install_crds(cluster.api, package.crds)
     examples = {example["kind"]: example for example in package.examples}
     succeeds(run_module("__nvidia_config", {"examples": examples, "driver": {"version": "470.82.01"}}, cluster=cluster))
     [policy] = cluster.api.list("ClusterPolicy")

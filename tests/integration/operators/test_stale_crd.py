@@ -13,6 +13,7 @@ from lab.ansible_env import ansible_environment
 from lab.api import manifest
 from lab.sandbox import wait_until
 from tests.support.running import failure_of, run_module, succeeds
+from tests.support.settling import install_crds
 
 KIND = "NodeFeatureDiscovery"
 NAME = crds.crd_name(KIND)
@@ -30,7 +31,7 @@ def live_crd(cluster):
 
 def old_crd(cluster, versions, objects=0):
     """v1alpha1 is the stored version."""
-    crds.install(cluster.api, [crds.own_crd(KIND, [*versions, "v1alpha1"])])
+    install_crds(cluster.api, [crds.own_crd(KIND, [*versions, "v1alpha1"])])
     for number in range(objects):
         item = manifest(KIND, f"old-{number}", spec={"n": number}) | {"apiVersion": "nfd.openshift.io/v1alpha1"}
         cluster.api.request("POST", "/apis/nfd.openshift.io/v1alpha1/namespaces/default/nodefeaturediscoveries", item)

@@ -1,12 +1,15 @@
-"""nvidia_upgrade and upgrade.yml, from GPU Operator 25.10.1 on. The tests run in order."""
+"""nvidia_upgrade and upgrade.yml, from GPU Operator 25.10.1 on."""
 
 import pytest
 
 from lab import paths, site
 from lab.api import manifest
 from lab.sandbox import wait_until
-from tests.support.operators import NAMESPACE, start_gpu_pod, wait, with_gpu_operator
+from tests.support.operators import NAMESPACE, start_gpu_pod, with_gpu_operator
 from tests.support.running import failure_of, run_module, run_playbook, succeeds
+from tests.support.story import step
+
+pytestmark = pytest.mark.deep
 
 T4, V100 = "compute-0", "compute-1"
 
@@ -14,7 +17,6 @@ T4, V100 = "compute-0", "compute-1"
 @pytest.fixture(scope="module")
 def cluster(openshift):
     with_gpu_operator(openshift, {T4: ["T4"], V100: ["V100-PCIE-32GB"]}, version="25.10.1", channel="v25.10")
-    assert all(node["ok"] for node in wait(openshift, {T4: 1, V100: 1}).values())
     return openshift
 
 
@@ -40,19 +42,15 @@ def drivers(cluster):
     ]
 
 
-@pytest.mark.parametrize(
-    ("arguments", "cause"),
-    [
-        ({"version": "26.7.0", "driver": {"version": "580.126.20"}}, "Upgrade to 26.3 first"),
-        ({"version": "25.3.4"}, "cannot go back"),
-        ({"version": "26.3.9"}, "It has 25.10.1, 26.3.2, 26.3.3, 26.7.0"),
-        ({"version": "26.3"}, "a whole one"),
-    ],
-)
-def test_a_version_that_cannot_be_reached_is_refused(cluster, arguments, cause):
-    assert cause in refusal(cluster, **arguments)
+@step
+def test_a_version_that_cannot_be_reached_is_refused(cluster):
+    assert "Upgrade to 26.3 first" in refusal(cluster, version="26.7.0", driver={"version": "580.126.20"})
+    assert "cannot go back" in refusal(cluster, version="25.3.4")
+    assert "It has 25.10.1, 26.3.2, 26.3.3, 26.7.0" in refusal(cluster, version="26.3.9")
+    assert "a whole one" in refusal(cluster, version="26.3")
 
 
+@step
 def test_a_budget_that_would_stop_it_and_gpu_pods_without_consent_are_refused(cluster):
     start_gpu_pod(
         cluster, "training", T4, owner=cluster.api.create(manifest("ConfigMap", "owner", "default")), app="training"
@@ -70,6 +68,7 @@ def test_a_budget_that_would_stop_it_and_gpu_pods_without_consent_are_refused(cl
     assert installed(cluster) == "25.10.1"
 
 
+@step
 def test_the_playbook_upgrades_every_node_and_tests_it(cluster):
     node = {"gpu_node_ip": "192.0.2.31", "gpu_node_provider": "manual", "gpu_node_mac": "52:54:00:aa:bb:cc"}
     settings = {"nvidia_operator_version": "26.3.3", "nvidia_operator_restart_drivers": "true"}
@@ -84,6 +83,7 @@ def test_the_playbook_upgrades_every_node_and_tests_it(cluster):
     assert not succeeds(upgrade(cluster, version="26.3.3"))["changed"]
 
 
+@step
 def test_an_old_card_must_be_pinned_before_the_operator_drops_it(cluster):
     assert "ignores the V100" in refusal(cluster, version="26.7.0")
     result = succeeds(upgrade(cluster, version="26.7.0", driver={"version": "580.95.05"}))
@@ -91,6 +91,7 @@ def test_an_old_card_must_be_pinned_before_the_operator_drops_it(cluster):
     assert installed(cluster) == "26.7.0" and [version for version, _ in drivers(cluster)] == ["580.95.05"] * 2
 
 
+@step
 def test_from_26_7_the_operator_itself_moves_the_nodes_to_their_classes(cluster):
     arguments = {"driver_classes": [{"name": "t4", "models": ["T4"], "kernel_module_type": "open"}]}
     result = succeeds(upgrade(cluster, **arguments))
@@ -101,6 +102,7 @@ def test_from_26_7_the_operator_itself_moves_the_nodes_to_their_classes(cluster)
     }
 
 
+@step
 def test_a_failed_driver_ends_the_wait_with_its_log(cluster):
     def states():
         return {n["metadata"]["labels"].get("nvidia.com/gpu-driver-upgrade-state") for n in cluster.api.list("Node")}

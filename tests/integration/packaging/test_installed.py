@@ -40,11 +40,13 @@ def test_the_tarball_holds_the_product_and_nothing_else(tarball):
     assert [name for name in names if name.startswith(".") or NOT_SHIPPED & set(name.split("/"))] == []
 
 
+@pytest.mark.deep
 def test_from_the_tarball_it_adds_a_node(lab, tarball, tmp_path):
     install(tmp_path, tarball)
     assert_adds_a_node(lab, 1, tmp_path)
 
 
+@pytest.mark.deep
 def test_from_a_git_url_it_adds_a_node(lab, tmp_path):
     install(tmp_path / "collections", f"git+{repository_of_checkout(tmp_path / 'git')}")
     assert_adds_a_node(lab, 2, tmp_path / "collections")

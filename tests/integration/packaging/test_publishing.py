@@ -4,6 +4,7 @@ import json
 import os
 import re
 
+import pytest
 import yaml
 
 from lab import paths
@@ -11,6 +12,7 @@ from lab.install.environments import GALAXY_IMPORTER
 from tests.integration.packaging.programs import install, run
 
 
+@pytest.mark.deep
 def test_galaxy_imports_it_without_an_error(tarball, tmp_path):
     programs = GALAXY_IMPORTER.install()
     env = {
@@ -27,6 +29,7 @@ def test_galaxy_imports_it_without_an_error(tarball, tmp_path):
     assert documented == {file.stem for file in (paths.CHECKOUT / "plugins/modules").glob("*.py")}
 
 
+@pytest.mark.deep
 def test_antsibull_docs_finds_no_fault(tarball, tmp_path):
     env = {"ANSIBLE_COLLECTIONS_PATH": str(tmp_path)}
     collection = install(tmp_path, tarball)

@@ -7,9 +7,10 @@ import pytest
 from lab.api import path_of
 from lab.hardware import profile
 from lab.nodes import record_devices
+from lab.tampering import Tampering
 from plugins.module_utils.kube.merging import merge
 from plugins.plugin_utils.recipe_files import read_documents
-from tests.support.operators import install, wait, with_gpu_operator
+from tests.support.operators import install, wait_for_gpus, with_gpu_operator
 from tests.support.recipes import PROFILES, resolved, write
 from tests.support.running import failure_of, run_module, succeeds
 
@@ -24,7 +25,7 @@ def cluster(openshift):
         record_devices(openshift.sandbox.folder, name, profile(model).devices)
     with_gpu_operator(openshift, {})
     with_amd_operator(openshift)
-    assert all(node["ok"] for node in wait(openshift, dict.fromkeys(NVIDIA, 1)).values())
+    wait_for_gpus(openshift, dict.fromkeys(NVIDIA, 1))
     return openshift
 
 
@@ -115,9 +116,14 @@ def test_what_cannot_be_measured_is_unknown_and_a_card_without_a_recipe_is_named
     assert plain["reason"] == "there is no recipe for the a40, so it gets the plain defaults"
 
 
-def test_an_adopted_install_gets_differences_and_settings_only_when_asked(cluster, tmp_path):
-    [policy] = cluster.api.list("ClusterPolicy")
-    cluster.api.patch(policy, {"metadata": {"labels": None}})
+@pytest.fixture
+def adopted(cluster):
+    with Tampering(cluster) as lab:
+        lab.patch(lab.one("ClusterPolicy"), metadata={"labels": None})
+        yield
+
+
+def test_an_adopted_install_gets_differences_and_settings_only_when_asked(cluster, adopted, tmp_path):
     own = write(tmp_path, a="cluster_policy: {mig: {strategy: mixed}}")
     found = succeeds(survey(cluster, [{"name": "t4"}], own))
     assert found["nvidia"] == {"spec": {}, "driver": {}, "driver_classes": []}

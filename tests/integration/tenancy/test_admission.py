@@ -82,10 +82,24 @@ def cluster(openshift):
         run_module("__gpu_tenancy_guard", GUARD, cluster=openshift)
     )
     assert openshift.writes() == []
-    succeeds(run_module("__gpu_tenancy_guard", {**GUARD, "disrupt_workloads": "true"}, cluster=openshift))
-    wait_until(lambda: try_out(openshift, DENIED["variable"][0]), "the policy")
-    wait_until(lambda: all(quota["status"].get("hard") for quota in api.list("ResourceQuota")), "the quotas")
+    enforce(openshift)
     return openshift
+
+
+def enforce(cluster):
+    succeeds(run_module("__gpu_tenancy_guard", {**GUARD, "disrupt_workloads": "true"}, cluster=cluster))
+    wait_until(lambda: try_out(cluster, DENIED["toleration"][0]), "the policy")
+    wait_until(lambda: all(quota["status"].get("hard") for quota in cluster.api.list("ResourceQuota")), "the quotas")
+    for name in ("paid", "unpaid"):
+        greedy = pod(name, container(gpus=3))
+        wait_until(lambda greedy=greedy: "exceeded quota" in str(try_out(cluster, greedy)), "the quota to hold")
+
+
+@pytest.fixture
+def restored(cluster):
+    """For a test that changes the guard or the namespaces."""
+    yield
+    enforce(cluster)
 
 
 @pytest.mark.parametrize("route", DENIED)
@@ -142,7 +156,7 @@ def project(cluster, name, **metadata):
     wait_until(lambda: cluster.api.get("ServiceAccount", "default", name), "the service account")
 
 
-def test_a_namespace_made_after_the_run_gets_no_gpu_until_it_has_its_quota(cluster):
+def test_a_namespace_made_after_the_run_gets_no_gpu_until_it_has_its_quota(cluster, restored):
     project(cluster, "late", labels={"tier": "paid"})
     project(cluster, "templated", labels={"gpufleet.openshift/has-gpu-quota": ""})
     assert "has no GPU quota yet" in try_out(cluster, pod("late", container(gpus=1)))
@@ -153,7 +167,7 @@ def test_a_namespace_made_after_the_run_gets_no_gpu_until_it_has_its_quota(clust
     wait_until(lambda: try_out(cluster, pod("late", container(gpus=2))) is None, "the quota and the policy")
 
 
-def test_a_user_gains_nothing_by_taking_the_name_of_an_exempt_namespace(cluster):
+def test_a_user_gains_nothing_by_taking_the_name_of_an_exempt_namespace(cluster, restored):
     for name in ("gpu-agents", "nvidia-gpu-operator"):
         project(cluster, name, annotations={"openshift.io/requester": "dana"})
     greedy = [pod(name, metadata=annotated("cdi.k8s.io/x")) for name in ("gpu-agents", "nvidia-gpu-operator")]
@@ -165,15 +179,14 @@ def test_a_user_gains_nothing_by_taking_the_name_of_an_exempt_namespace(cluster)
     wait_until(lambda: try_out(cluster, greedy[0]) is None, "the exemption of the collection's own namespace")
 
 
-def test_under_protect_any_pod_may_tolerate_taints(cluster):
+def test_under_protect_any_pod_may_tolerate_taints(cluster, restored):
     succeeds(run_module("__gpu_tenancy_guard", {"state": "absent"}, cluster=cluster))
     succeeds(run_module("__gpu_tenancy_guard", {"state": "protected", "disrupt_workloads": True}, cluster=cluster))
-    wait_until(lambda: try_out(cluster, DENIED["variable"][0]), "the policy")
-    wait_until(lambda: try_out(cluster, DENIED["any toleration"][0]) is None, "the policy without the taint's rule")
-    succeeds(run_module("__gpu_tenancy_guard", {**GUARD, "disrupt_workloads": True}, cluster=cluster))
+    tolerant, greedy = DENIED["any toleration"][0], DENIED["variable"][0]
+    wait_until(lambda: not try_out(cluster, tolerant) and try_out(cluster, greedy), "the policy with no taint rule")
 
 
-def test_in_warn_mode_the_pod_is_admitted(cluster):
+def test_in_warn_mode_the_pod_is_admitted(cluster, restored):
     succeeds(run_module("__gpu_tenancy_guard", {"admission": " Warn"}, cluster=cluster))
     wait_until(lambda: not try_out(cluster, DENIED["variable"][0]), "the policy")
     assert cluster.api.list("ResourceQuota") == []

@@ -1,19 +1,19 @@
-"""The audit and the guard on a cluster with a history. The tests are the steps of one story."""
-
-import time
+"""The audit and the guard on a cluster with a history."""
 
 import pytest
 
 from lab import crds
-from lab.api import manifest
+from lab.api import manifest, timestamp
 from lab.hardware import profile
 from lab.nodes import record_devices
 from lab.sandbox import wait_until
 from lab.standins.base import daemon_set, is_ready
 from lab.standins.nvidia_drivers import STATE
 from lab.toolkit import ACCEPT_MOUNTS, ACCEPT_VARIABLE, STRATEGY
-from tests.support.operators import offered, plan_and_run, wait, with_gpu_operator
+from tests.support.operators import offered, plan_and_run, wait_for_gpus, with_gpu_operator
 from tests.support.running import failure_of, run_module, succeeds
+from tests.support.settling import install_crds
+from tests.support.story import step
 from tests.support.tenants import container, gpus_seen, pod, policy_env, set_policy
 
 THEIR_TOLERATION = {"key": "site", "operator": "Exists"}
@@ -27,15 +27,15 @@ CONSENT = {"disrupt_workloads": True, "restart_drivers": True, "force_eviction":
 @pytest.fixture(scope="module")
 def cluster(openshift):
     with_gpu_operator(openshift, {"compute-0": ["A30"] * 4}, tenancy="audit")
-    assert wait(openshift, {"compute-0": 4})["compute-0"]["ok"]
     api = openshift.api
-    crds.install(api, [crds.crd_for("AcceleratorProfile", "dashboard.opendatahub.io_acceleratorprofiles.yaml")])
+    install_crds(api, [crds.crd_for("AcceleratorProfile", "dashboard.opendatahub.io_acceleratorprofiles.yaml")])
     for name in ("team", "rhods-notebooks", "opendatahub"):
         api.create(manifest("Namespace", name))
         wait_until(lambda name=name: api.get("ServiceAccount", "default", name), "the service account")
     set_policy(openshift, {**WRONG_MIX, "daemonsets": {"tolerations": [THEIR_TOLERATION]}})
     # New tolerations restart the driver, and the node is cordoned meanwhile.
     wait_until(lambda: runs_the_current_driver(openshift, "compute-0"), "the driver's restart")
+    wait_for_gpus(openshift, {"compute-0": 4})
     api.create(manifest("ResourceQuota", "theirs", "team", spec={"hard": {"requests.nvidia.com/gpu": "3"}}))
     wait_until(lambda: api.get("ResourceQuota", "theirs", "team")["status"].get("hard"), "the quota")
     api.create(daemon_set("storage", "default"))
@@ -43,6 +43,7 @@ def cluster(openshift):
     for item in (notebook, pod("team", container(gpus=1), name="job")):
         api.create({**item, "spec": {**item["spec"], "nodeName": "compute-0"}})
     wait_until(lambda: is_ready(api.get("Pod", "nb", "rhods-notebooks")), "the notebook")
+    wait_until(lambda: is_ready(api.get("Pod", "job", "team")), "the job")
     return openshift
 
 
@@ -73,6 +74,7 @@ def taints(cluster, name):
     return [taint["key"] for taint in cluster.api.get("Node", name)["spec"].get("taints", [])]
 
 
+@step
 def test_the_audit_finds_the_wrong_mix_the_sidecar_and_the_missing_quota(cluster):
     found = audit(cluster)
     assert not found["guarded"] and found["cdi"] and "Pods that request a GPU get none" in found["problems"][1]
@@ -86,6 +88,7 @@ def test_the_audit_finds_the_wrong_mix_the_sidecar_and_the_missing_quota(cluster
     assert proof(cluster)["compute-0"]["seen_without_request"] == 4
 
 
+@step
 def test_a_wanted_count_must_fit_the_quota_and_the_free_gpus(cluster):
     assert audit(cluster, namespaces=["Team "], wanted_count=2)["fits"]
     assert (
@@ -96,6 +99,7 @@ def test_a_wanted_count_must_fit_the_quota_and_the_free_gpus(cluster):
     assert "no namespace tema" in failure_of(run_module("gpu_tenancy_info", {"namespaces": ["tema"]}, cluster=cluster))
 
 
+@step
 def test_without_consent_and_in_check_mode_nothing_is_written(cluster):
     before = len(cluster.writes())
     refusal = failure_of(guard(cluster))
@@ -110,8 +114,10 @@ def test_without_consent_and_in_check_mode_nothing_is_written(cluster):
     assert len(cluster.writes()) == before
 
 
+@step
 def test_enforcing_corrects_the_mix_and_taints_after_the_tolerations(cluster):
-    time.sleep(1)  # the API's times are whole seconds
+    started = cluster.api.get("Pod", "nb", "rhods-notebooks")["status"]["startTime"]
+    wait_until(lambda: timestamp() > started, "the next second, since the API's times have no fractions")
     succeeds(guard(cluster, taint=False, default_quota=1, disrupt_workloads=True))
     assert [(e["container"], e["route"]) for e in audit(cluster)["exposed"]] == [("proxy", "before-guard")]
     before = len(cluster.writes())
@@ -133,13 +139,15 @@ def test_enforcing_corrects_the_mix_and_taints_after_the_tolerations(cluster):
     assert not succeeds(guard(cluster, default_quota=1))["changed"]
 
 
+@step
 def test_a_new_node_gets_the_taint(cluster):
     record_devices(cluster.sandbox.folder, "compute-1", profile("T4").devices)
-    assert wait(cluster, {"compute-1": 1})["compute-1"]["ok"]
+    wait_for_gpus(cluster, {"compute-1": 1})
     assert succeeds(guard(cluster, state="extended", nodes=["compute-1", "compute-2"]))["changed"]
     assert (taints(cluster, "compute-1"), taints(cluster, "compute-2")) == (["nvidia.com/gpu"], [])
 
 
+@step
 def test_removal_takes_only_what_the_guard_added(cluster):
     node = cluster.api.get("Node", "compute-1")
     cluster.api.patch(node, {"spec": {"taints": [*node["spec"]["taints"], {"key": "site", "effect": "NoSchedule"}]}})
@@ -153,6 +161,7 @@ def test_removal_takes_only_what_the_guard_added(cluster):
     assert not succeeds(guard(cluster, state="extended", nodes=["compute-0"]))["changed"]
 
 
+@step
 def test_a_policy_that_argo_owns_gets_a_patch_and_no_write(cluster):
     [policy] = cluster.api.list("ClusterPolicy")
     cluster.api.patch(policy, {"metadata": {"annotations": {"argocd.argoproj.io/tracking-id": "gpu"}}})

@@ -10,6 +10,7 @@ from lab.api import manifest
 from lab.catalog import REQUIRED_SECTIONS
 from lab.toolkit import ACCEPT_MOUNTS, ACCEPT_VARIABLE, STRATEGY
 from tests.support.running import failure_of, run_module, succeeds
+from tests.support.settling import install_crds
 from tests.support.tenants import TOLERATION, pod, policy_env
 
 EXAMPLES = {"ClusterPolicy": manifest("ClusterPolicy", "gpus", spec={part: {} for part in REQUIRED_SECTIONS.split()})}
@@ -20,7 +21,7 @@ WITHOUT_CDI = {**WITH_CDI, ACCEPT_MOUNTS: "true", STRATEGY: "volume-mounts"}
 @pytest.fixture(scope="module")
 def with_crds(openshift):
     policy = crds.crd_for("ClusterPolicy", "")
-    crds.install(openshift.api, [policy, crds.crd_for("DeviceConfig", "amd.com_deviceconfigs.yaml")])
+    install_crds(openshift.api, [policy, crds.crd_for("DeviceConfig", "amd.com_deviceconfigs.yaml")])
     return openshift
 
 
@@ -31,10 +32,15 @@ def cluster(with_crds):
     for item in [
         *api.list("ClusterPolicy"),
         *api.list("DeviceConfig"),
+        *api.list("Pod"),
+        *api.list("ValidatingAdmissionPolicyBinding"),
+        *api.list("ValidatingAdmissionPolicy"),
         api.get("ConfigMap", "gpu-tenancy", "gpufleet"),
     ]:
         if item:
-            api.delete(item)
+            api.delete(item, gracePeriodSeconds=0)
+    for name in ("compute-0", "compute-1"):
+        api.patch(manifest("Node", name), {"metadata": {"labels": {"nvidia.com/gpu.present": None}}})
 
 
 def configure(cluster, spec, version="26.3.3", **tenancy):

@@ -1,4 +1,4 @@
-"""The default guard on a ClusterPolicy that was there before, with CDI off. The tests are the steps of one story."""
+"""The default guard on a ClusterPolicy that was there before, with CDI off."""
 
 import json
 
@@ -9,8 +9,9 @@ from lab.sandbox import wait_until
 from lab.scenarios import gpu_node
 from lab.standins.base import is_ready
 from lab.toolkit import ACCEPT_MOUNTS, ACCEPT_VARIABLE, STRATEGY
-from tests.support.operators import wait, with_gpu_operator
+from tests.support.operators import with_gpu_operator
 from tests.support.running import failure_of, run_module, run_playbook, succeeds
+from tests.support.story import step
 from tests.support.tenants import container, gpus_seen, pod, policy_env, set_policy, wait_for_the_hook
 
 BUSY, IDLE = "compute-0", "compute-1"
@@ -20,7 +21,6 @@ PROOF = "gpufleet.openshift/tenancy-test"
 @pytest.fixture(scope="module")
 def cluster(openshift):
     with_gpu_operator(openshift, {BUSY: ["A30"] * 4, IDLE: ["T4"]}, tenancy="audit")
-    assert all(node["ok"] for node in wait(openshift, {BUSY: 4, IDLE: 1}).values())
     set_policy(openshift, {"cdi": {"enabled": False}})
     pods = [
         pod("default", container(gpus=1), name="server", nodeName=BUSY),
@@ -56,6 +56,7 @@ def play(cluster, hosts, *options, **variables):
     return run_playbook(plays, inventory, *options, cluster=cluster)
 
 
+@step
 def test_it_stops_for_the_workloads_that_are_affected_and_for_no_others(cluster):
     before = len(cluster.writes())
     refused = protect(cluster, disrupt_workloads=[IDLE])
@@ -68,6 +69,7 @@ def test_it_stops_for_the_workloads_that_are_affected_and_for_no_others(cluster)
     assert len(cluster.writes()) == before
 
 
+@step
 def test_consent_and_limit_hold_for_their_own_nodes(cluster):
     before, consent = len(cluster.writes()), {"gpu_tenancy_disrupt_workloads": True}
     run = play(cluster, "compute-1*:compute-0*", compute_1=consent)
@@ -77,6 +79,7 @@ def test_consent_and_limit_hold_for_their_own_nodes(cluster):
     assert len(cluster.writes()) == before
 
 
+@step
 def test_settings_that_fail_their_proof_are_rolled_back(cluster):
     cluster.set_faults("toolkit-ignores-mounts")
     previous = succeeds(protect(cluster, disrupt_workloads=[BUSY]))["previous_settings"]
@@ -88,6 +91,7 @@ def test_settings_that_fail_their_proof_are_rolled_back(cluster):
     cluster.set_faults()
 
 
+@step
 def test_the_proof_outlasts_the_toolkits_restart(cluster):
     previous = succeeds(protect(cluster, disrupt_workloads=[BUSY]))["previous_settings"]
     [seen] = prove(cluster, roll_back_to=previous, skip_nodes=[IDLE])["nodes"]
@@ -99,6 +103,7 @@ def test_the_proof_outlasts_the_toolkits_restart(cluster):
     assert not succeeds(protect(cluster))["changed"]
 
 
+@step
 def test_a_limited_run_keeps_every_hosts_quota_and_leaves_the_other_node_alone(cluster):
     for name in ("team-a", "team-b"):
         cluster.api.create(manifest("Namespace", name))
@@ -111,6 +116,7 @@ def test_a_limited_run_keeps_every_hosts_quota_and_leaves_the_other_node_alone(c
     assert busy["spec"]["taints"] and not idle["spec"].get("taints") and PROOF not in idle["metadata"]["annotations"]
 
 
+@step
 def test_a_play_on_localhost_mends_a_switch_of_cdi_and_keeps_what_enforce_made(cluster):
     set_policy(cluster, {"cdi": {"enabled": True}})
     assert "restart CRI-O" in str(succeeds(protect(cluster, check=True, state="extended"))["written"])
