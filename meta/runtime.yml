@@ -6,6 +6,7 @@ action_groups:
     - metadata:
         extend_group:
           - kubernetes.core.k8s
+    - _report
     - __amd_config
     - __amd_upgrade
     - __cluster_access_info
@@ -38,31 +39,40 @@ action_groups:
 
 plugin_routing:
   modules:
-    __amd_config: {action_plugin: gpufleet.openshift.on_controller}
-    __amd_upgrade: {action_plugin: gpufleet.openshift.on_controller}
-    __cluster_access_info: {action_plugin: gpufleet.openshift.on_controller}
-    __cluster_entitlement: {action_plugin: gpufleet.openshift.on_controller}
-    drain_info: {action_plugin: gpufleet.openshift.on_controller}
-    entitlement_info: {action_plugin: gpufleet.openshift.on_controller}
-    __gpu_agent_sets: {action_plugin: gpufleet.openshift.on_controller}
-    gpu_cluster_info: {action_plugin: gpufleet.openshift.on_controller}
-    gpu_diagnosis_info: {action_plugin: gpufleet.openshift.on_controller}
-    __gpu_node_wait: {action_plugin: gpufleet.openshift.on_controller}
-    __gpu_recipe_info: {action_plugin: gpufleet.openshift.on_controller}
-    gpu_smoke_test: {action_plugin: gpufleet.openshift.on_controller}
-    __gpu_support_bundle: {action_plugin: gpufleet.openshift.on_controller}
-    __gpu_tenancy_guard: {action_plugin: gpufleet.openshift.on_controller}
-    gpu_tenancy_info: {action_plugin: gpufleet.openshift.on_controller}
-    __gpu_tenancy_test: {action_plugin: gpufleet.openshift.on_controller}
-    machine_config_rollout: {action_plugin: gpufleet.openshift.on_controller}
-    __nfd_config: {action_plugin: gpufleet.openshift.on_controller}
-    __node_boot_info: {action_plugin: gpufleet.openshift.on_controller}
-    node_csr: {action_plugin: gpufleet.openshift.on_controller}
-    __node_drain: {action_plugin: gpufleet.openshift.on_controller}
-    __node_presence_info: {action_plugin: gpufleet.openshift.on_controller}
-    __nvidia_config: {action_plugin: gpufleet.openshift.on_controller}
-    __nvidia_sharing: {action_plugin: gpufleet.openshift.on_controller}
-    __nvidia_upgrade: {action_plugin: gpufleet.openshift.on_controller}
-    olm_operator: {action_plugin: gpufleet.openshift.on_controller}
-    __paused_pools: {action_plugin: gpufleet.openshift.on_controller}
-    stale_crd: {action_plugin: gpufleet.openshift.on_controller}
+    __amd_config: {action_plugin: gpufleet.openshift._module}
+    __amd_upgrade: {action_plugin: gpufleet.openshift._module}
+    __cluster_access_info: {action_plugin: gpufleet.openshift._module}
+    __cluster_check: {action_plugin: gpufleet.openshift._module}
+    __cluster_entitlement: {action_plugin: gpufleet.openshift._module}
+    __gpu_agent_sets: {action_plugin: gpufleet.openshift._module}
+    __gpu_node_wait: {action_plugin: gpufleet.openshift._module}
+    __gpu_recipe_info: {action_plugin: gpufleet.openshift._module}
+    __gpu_support_bundle: {action_plugin: gpufleet.openshift._module}
+    __gpu_tenancy_guard: {action_plugin: gpufleet.openshift._module}
+    __gpu_tenancy_test: {action_plugin: gpufleet.openshift._module}
+    __gpu_vms_info: {action_plugin: gpufleet.openshift._module}
+    __nfd_config: {action_plugin: gpufleet.openshift._module}
+    __node_boot_info: {action_plugin: gpufleet.openshift._module}
+    __node_drain: {action_plugin: gpufleet.openshift._module}
+    __node_presence_info: {action_plugin: gpufleet.openshift._module}
+    __nvidia_config: {action_plugin: gpufleet.openshift._module}
+    __nvidia_sharing: {action_plugin: gpufleet.openshift._module}
+    __nvidia_upgrade: {action_plugin: gpufleet.openshift._module}
+    __ovirt_gpu_vm_info: {action_plugin: gpufleet.openshift._module}
+    __paused_pools: {action_plugin: gpufleet.openshift._module}
+    dhcp_hosts: {action_plugin: gpufleet.openshift._module}
+    dns_records_info: {action_plugin: gpufleet.openshift._module}
+    dnsmasq_records: {action_plugin: gpufleet.openshift._module}
+    drain_info: {action_plugin: gpufleet.openshift._module}
+    entitlement_info: {action_plugin: gpufleet.openshift._module}
+    gpu_cluster_info: {action_plugin: gpufleet.openshift._module}
+    gpu_diagnosis_info: {action_plugin: gpufleet.openshift._module}
+    gpu_smoke_test: {action_plugin: gpufleet.openshift._module}
+    gpu_tenancy_info: {action_plugin: gpufleet.openshift._module}
+    gpu_vms: {action_plugin: gpufleet.openshift._module}
+    libvirt_dhcp_hosts: {action_plugin: gpufleet.openshift._module}
+    machine_config_rollout: {action_plugin: gpufleet.openshift._module}
+    node_csr: {action_plugin: gpufleet.openshift._module}
+    olm_operator: {action_plugin: gpufleet.openshift._module}
+    stale_crd: {action_plugin: gpufleet.openshift._module}
+    zone_records: {action_plugin: gpufleet.openshift._module}

@@ -1,5 +1,5 @@
 ---
-- name: AWX can plan, add, verify, diagnose and remove GPU nodes
+- name: Set up AWX's job templates
   hosts: localhost
   gather_facts: false
   roles:

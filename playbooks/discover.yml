@@ -1,5 +1,5 @@
 ---
-- name: The hypervisors' cards are known
+- name: Read the hypervisors' cards
   hosts: all:!gpu_nodes
   gather_facts: false
   vars:
@@ -8,7 +8,7 @@
          | map('trim') | map('lower') | map('regex_replace', '[.]$', '') | list }}
   tasks:
     # What cannot be read gets its row in the table, and fails the run after that.
-    - name: The cards and their holders are read
+    - name: Read the cards and their holders
       gpufleet.openshift.gpu_vms:
         vms: []
         uri: "{{ passthrough_vm_uri | default(omit, true) }}"
@@ -20,7 +20,7 @@
       failed_when: false
       ignore_unreachable: true
 
-- name: Every GPU is listed
+- name: List every GPU
   hosts: localhost
   gather_facts: false
   become: false
@@ -35,19 +35,19 @@
       {{ __discover_hypervisors | dict2items | rejectattr('value.cards', 'defined') | map(attribute='key') | list
          + (['the cluster'] if __discover_cluster.nodes is undefined else []) }}
   tasks:
-    - name: The cluster's GPUs are read
+    - name: Read the cluster's GPUs
       gpufleet.openshift.gpu_cluster_info:
         catalogue: "{{ gpu_catalogue | default(omit, true) }}"
       register: __discover_cluster
       failed_when: false
 
-    - name: The GPUs are shown
+    - name: Show the GPUs
       ansible.builtin.debug:
         msg: >-
-          {{ __discover_cluster | gpufleet.openshift.discovery_rows(__discover_hypervisors, __discover_named)
-             | gpufleet.openshift.table(['place', 'host', 'model', 'device', 'cards', 'used', 'free', 'note']) }}
+          {{ __discover_cluster | gpufleet.openshift._discovery_rows(__discover_hypervisors, __discover_named)
+             | gpufleet.openshift._table(['place', 'host', 'model', 'device', 'cards', 'used', 'free', 'note']) }}
 
-    - name: Everything could be read
+    - name: Fail for what could not be read
       ansible.builtin.fail:
         msg: "The table lacks the GPUs of {{ __discover_unread | join(', ') }}. Its notes say why."
       when: __discover_unread | length > 0

@@ -1,30 +1,30 @@
 ---
-- name: There are hypervisors to set up
+- name: Check the inventory
   hosts: localhost
   gather_facts: false
   tasks:
     # Ansible itself would skip the plays below and report success.
-    - name: The inventory has hypervisors
+    - name: Refuse an inventory without hypervisors
       ansible.builtin.fail:
         msg: The inventory has no hosts in the group hypervisors. Put the machines that hold GPUs there.
       when: groups.hypervisors | default([]) | length == 0
 
-- name: The hypervisors set their GPUs aside for VMs
+- name: Set the hypervisors' GPUs aside for VMs
   hosts: hypervisors
   gather_facts: false
   tasks:
-    - name: The hypervisor is set up
+    - name: Set up the hypervisor
       ansible.builtin.import_role:
         name: gpufleet.openshift.passthrough_host
         tasks_from: prepare
 
 # One at a time, so that the first that does not come back well ends the run.
-- name: The hypervisors that need it have rebooted, with consent
+- name: Reboot the hypervisors that need it, with consent
   hosts: hypervisors
   gather_facts: false
   serial: 1
   tasks:
-    - name: The setup is in effect
+    - name: Put the setup into effect
       ansible.builtin.import_role:
         name: gpufleet.openshift.passthrough_host
         tasks_from: reboot

@@ -1,32 +1,34 @@
 ---
-- name: The nodes are known
+- name: Choose the nodes
   ansible.builtin.import_playbook: plays/nodes.yml
 
-- name: It is known which nodes go
+- name: Choose the nodes to remove
   hosts: gpu_nodes
   gather_facts: false
-  any_errors_fatal: true
+  tags: always
   tasks:
-    - name: The nodes are those that node_remove_nodes names
-      ansible.builtin.import_role:
-        name: gpufleet.openshift.node_remove
-        tasks_from: choose
-      tags: always
+    - name: Group the nodes that node_remove_nodes names
+      ansible.builtin.add_host:
+        name: "{{ item }}"
+        groups: node_remove_named
+      loop: "{{ query('gpufleet.openshift.__chosen_nodes', 'removal') }}"
+      changed_when: false
 
-- name: The named nodes are out of the cluster
+- name: Remove the named nodes
   hosts: node_remove_named
   gather_facts: false
   module_defaults:
     group/gpufleet.openshift.cluster: "{{ gpu_cluster_connection | default({}) }}"
   tasks:
-    - name: Each node goes as far as it can
+    - name: Run the stages, and report in any case
+      # Tags choose among the stages' steps.
+      tags: always
       block:
-        - name: The nodes are removed
-          ansible.builtin.import_role:
-            name: gpufleet.openshift.node_remove
+        - name: Run the stages
+          ansible.builtin.import_role: {name: gpufleet.openshift.stages}
+          vars: {stages_sequence: remove}
       always:
-        - name: The run is summed up
-          ansible.builtin.import_role:
-            name: gpufleet.openshift.node_remove
-            tasks_from: report
-          tags: always
+        - name: Write the report
+          ansible.builtin.import_role: {name: gpufleet.openshift.report, rolespec_validate: false}
+          vars: {report_kind: removal, gpufleet_report_decides: true}
+          tags: report

@@ -1,34 +1,23 @@
 ---
-- name: The nodes are known
+- name: Choose the nodes
   ansible.builtin.import_playbook: plays/nodes.yml
-  vars: {__nodes_are_optional: true}
+  vars: {__nodes_from: survey or cluster}
 
-- name: The GPU nodes still work
+- name: Verify the GPU nodes
   hosts: "{{ 'gpu_nodes_surveyed' if survey_node_fqdn | default('', true) | trim else 'gpu_nodes' if groups.gpu_nodes | default([]) else 'localhost' }}"
   gather_facts: false
-  any_errors_fatal: true
   module_defaults:
     group/gpufleet.openshift.cluster: "{{ gpu_cluster_connection | default({}) }}"
   tasks:
-    - name: The cluster is the intended one
-      ansible.builtin.import_role:
-        name: gpufleet.openshift.preflight
-        tasks_from: identity
-
-    - name: The nodes are checked
-      ansible.builtin.import_role:
-        name: gpufleet.openshift.verify
-
-    - name: The verification is summed up
-      ansible.builtin.import_role:
-        name: gpufleet.openshift.report
-      vars:
-        report_kind: verification
+    - name: Run the stages, and report in any case
+      # Tags choose among the stages' steps.
       tags: always
-
-    - name: The verification has found no error # noqa: run-once[task]
-      ansible.builtin.fail:
-        msg: "The verification has found {{ report_result.findings | selectattr('severity', 'eq', 'error') | list | length }} errors, listed above."
-      when: not report_result.ok
-      run_once: true
-      tags: always
+      block:
+        - name: Run the stages
+          ansible.builtin.import_role: {name: gpufleet.openshift.stages}
+          vars: {stages_sequence: verify}
+      always:
+        - name: Write the report
+          ansible.builtin.import_role: {name: gpufleet.openshift.report, rolespec_validate: false}
+          vars: {report_kind: verification, gpufleet_report_decides: true}
+          tags: report

@@ -1,4 +1,4 @@
-"""Lines for the user while a module waits. The action plugin `on_controller` shows them."""
+"""Lines for the user while a module waits. The action plugin `_module` shows them."""
 
 from __future__ import annotations
 

@@ -12,18 +12,17 @@ from typing import Any
 
 from ..module_utils.addresses import host_address, host_name, mac_address
 from ..module_utils.errors import GpuFleetError
-from ..module_utils.gpu.catalogue import SHIPPED_MODELS, Catalogue, vendor_name
+from ..module_utils.gpu.catalogue import SHIPPED_MODELS, Catalogue
 from ..module_utils.gpu.gpu_request import parse_gpu_request
 from ..module_utils.gpu.node_labels import VENDORS
 from ..module_utils.stack.recipes.accelerators import intent_named
+from .providers import MACHINE_PROVIDERS, Provider
 
 PREFIX = "gpu_node_"
 VARIABLES = [
     PREFIX + name
     for name in ("ip", "extra_addresses", "mac", "name", "hypervisor", "gpus", "provider", "vendor", "model", "intent")
 ]
-VM_PROVIDERS, METAL_PROVIDERS = ("libvirt", "ovirt"), ("redfish", "manual")
-PROVIDERS = (*VM_PROVIDERS, *METAL_PROVIDERS)
 # The name becomes the label kubernetes.io/hostname and the kernel's host name.
 LONGEST_NODE_NAME = 63
 
@@ -93,26 +92,14 @@ def _one_of(typed: Any, choices: Collection[str]) -> str:
     return choice
 
 
-def _hypervisor(typed: Any, hosts: Collection[str], provider: str | None) -> str:
-    """An oVirt host is reached through its engine, so it need not be in the inventory."""
+def _hypervisor(typed: Any, hosts: Collection[str], provider: Provider | None) -> str:
     name = str(typed).strip()
     matches = [name] if name in hosts else [host for host in hosts if host.lower() == name.lower().removesuffix(".")]
     if len(matches) != 1:
-        if provider == "ovirt":
+        if provider and provider.has_own_hosts:
             return name.lower().removesuffix(".")
         raise GpuFleetError(f"{name!r} is not a host of the inventory")
     return str(matches[0])
-
-
-def _vendor_of_model(model: str, catalogue: Catalogue) -> str | None:
-    by_ids = re.fullmatch("([0-9a-f]{4}):[0-9a-f]{4}", model.lower())
-    return next((known.vendor for known in catalogue.fitting(model)), vendor_name(by_ids[1]) if by_ids else None)
-
-
-def _labelled_vendor(node_name: str, variables: Mapping[str, Any]) -> str | None:
-    """What the Node's labels showed in the NFD stage or, before that, in preflight."""
-    labelled = {node["name"]: node.get("vendor") for node in (variables.get("nfd_result") or {}).get("nodes", ())}
-    return labelled.get(node_name) or (variables.get("preflight_result") or {}).get("vendors", {}).get(node_name)
 
 
 def read_node(host: str, variables: Mapping[str, Any], inventory_hosts: Collection[str]) -> NodeSpec:
@@ -140,9 +127,10 @@ def read_node(host: str, variables: Mapping[str, Any], inventory_hosts: Collecti
     extra = [own for own in dict.fromkeys(variable("extra_addresses", _addresses) or ()) if own not in (ip, fqdn)]
     mac = variable("mac", mac_address, derived_mac(fqdn or host))
     node_name = variable("name", lambda typed: _node_name(typed, fqdn), fqdn)
-    provider = variable("provider", lambda typed: _one_of(typed, PROVIDERS), "libvirt")
+    provider = variable("provider", lambda typed: MACHINE_PROVIDERS[_one_of(typed, MACHINE_PROVIDERS)], "libvirt")
+    is_physical = provider is not None and not provider.makes_vms
     hypervisor = None
-    if provider not in METAL_PROVIDERS:  # which may inherit one from a group
+    if not is_physical:  # which may inherit one from a group
         hypervisor = variable(
             "hypervisor", lambda typed: _hypervisor(typed, inventory_hosts, provider), required=provider is not None
         )
@@ -151,19 +139,19 @@ def read_node(host: str, variables: Mapping[str, Any], inventory_hosts: Collecti
     intent = variable("intent", intent_named)
     own_models = variables.get("gpu_catalogue")
     catalogue = read("gpu_catalogue", own_models, Catalogue) if own_models else SHIPPED_MODELS
-    if provider in METAL_PROVIDERS and not str(variables.get(f"{PREFIX}mac") or "").strip():
+    if is_physical and not str(variables.get(f"{PREFIX}mac") or "").strip():
         problems.append(f"{host}: {PREFIX}mac is not set; a machine that we do not make has a MAC of its own.")
     if problems:
         raise InventoryError(problems)
     model = gpus.model or variable("model", lambda typed: str(typed).strip())
-    vendor = vendor or (_vendor_of_model(model, catalogue) if model else None) or _labelled_vendor(node_name, variables)
+    vendor = vendor or (catalogue.vendor_of_model(model) if model else None)
     return NodeSpec(
         str(host),
         fqdn,
         node_name,
         ip,
         mac,
-        provider,
+        provider.name,
         hypervisor,
         gpus.as_data(),
         gpus.count,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -262,3 +262,51 @@ def check_will_boot_iso(machine: Machine, settings: Settings) -> None:
             f"next boot is from {machine.boot_target or 'the usual device'}, so the machine stays off. Check that the "
             f"BMC can fetch {settings.iso}, and bare_metal_boot_device. {BY_HAND}"
         )
+
+
+def bmc_settings(typed: Data) -> dict[str, Any]:
+    try:
+        return asdict(read_settings(typed))
+    except GpuFleetError as error:
+        return {"problem": str(error)}
+
+
+def bmc_steps(
+    systems: Data,
+    managers: Data,
+    goal: str,
+    mac: str,
+    presence: Data,
+    settings: Data,
+    consent: Data | None = None,
+    idrac: Data | None = None,
+) -> dict[str, Any]:
+    """The machine and its Steps, or only a `problem`. The goal `armed` checks that the next boot is from the ISO."""
+    checked = Settings(**settings)
+    try:
+        machine = read_machine(systems, managers, mac, checked, idrac or {})
+        if goal == "armed":
+            check_will_boot_iso(machine, checked)
+            return {"machine": asdict(machine)}
+        return {"machine": asdict(machine), **asdict(steps_to(goal, machine, presence, checked, consent or {}))}
+    except GpuFleetError as error:
+        return {"problem": str(error)}
+
+
+def bmc_notes(steps: Data, node: Data, goal: str, consent: Data) -> list[str]:
+    notes, name, presence = (
+        [f"{node['fqdn']}: {step}" for step in steps.get("told", ())],
+        node["fqdn"],
+        node["presence"],
+    )
+    if consent["given"] and (goal == "powered_off" or (goal == "installed" and presence["registered"])):
+        notes.append(
+            f"Take {name} out of bare_metal_install. It has been installed, and once it is not a Node the next "
+            "site.yml would overwrite its disk again."
+        )
+    if goal == "installed" and steps.get("holds_iso") and not (steps["install"] or presence["asking"]):
+        notes.append(
+            f"{name} is on with the ISO in, and is left to finish. An ISO that is more than a day old may have "
+            f"expired, and then installs nothing. If so, make a new one and switch the server off. {consent['advice']}"
+        )
+    return notes

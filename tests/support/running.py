@@ -51,6 +51,16 @@ def failure_of(result):
 class Run:
     returncode: int
     output: str
+    report: dict | None = None
+
+    @property
+    def results(self):
+        return {node["name"]: node["result"] for node in self.report["nodes"]}
+
+    @property
+    def errors(self):
+        """The report's errors, as (stage or rule, the nodes or the object): evidence."""
+        return {(f["id"], f["object"]): f["evidence"] for f in self.report["findings"] if f["severity"] == "error"}
 
     @property
     def folded(self):
@@ -72,8 +82,11 @@ class Run:
         }
 
 
-def run_playbook(playbook, inventory, *options, cluster=None, env=None, timeout=900):
-    """`playbook` is a path, a collection name or a list of plays; `inventory` a path or a dict."""
+def run_playbook(playbook, inventory, *options, cluster=None, env=None, report=False, timeout=900):
+    """`playbook` is a path, a collection name or a list of plays; `inventory` a path or a dict.
+
+    With `report`, the run comes with its JSON report.
+    """
     with tempfile.TemporaryDirectory() as folder:
 
         def as_argument(content, name):
@@ -89,6 +102,7 @@ def run_playbook(playbook, inventory, *options, cluster=None, env=None, timeout=
                 as_argument(inventory, "hosts.yml"),
                 as_argument(playbook, "play.yml"),
                 *options,
+                *(("-e", f"report_dir={folder}") if report else ()),
             ],
             env=ansible_environment(cluster and cluster.kubeconfig) | {"ANSIBLE_NOCOLOR": "1"} | (env or {}),
             stdin=subprocess.DEVNULL,
@@ -97,4 +111,5 @@ def run_playbook(playbook, inventory, *options, cluster=None, env=None, timeout=
             text=True,
             timeout=timeout,
         )
-    return Run(done.returncode, done.stdout)
+        reports = [json.loads(file.read_text()) for file in Path(folder).glob("gpufleet-*.json")]
+    return Run(done.returncode, done.stdout, *reports)

@@ -1,53 +1,119 @@
-"""The report as data. Its keys are a stored format: later releases only add to them."""
+"""The report as data, from the stages' records. Its keys are a stored format: later releases only add to them."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ...module_utils.kube.objects import timestamp
-from .stages import ORDER, Cell, Evidence, Result, Variables
+from ..providers import NETWORK_STAGES, providers_of
+from ..stages.outcome import Result, finding
+from ..stages.records import DIAGNOSIS, LOOK, RUN, Node, Record
+from ..stages.run import Run
+from ..stages.schedule import is_stopped
+from ..stages.table import SEQUENCES, STAGES
 
 FORMAT = 1
-_READS = {
-    "__verify_found": "the GPU nodes",
-    "gpu_tenancy_audit": "tenancy",
-    "verify_entitlement_result": "the entitlement",
-    "diagnosis_result": "the diagnosis",
-    "__report_gpus": "the use of the GPUs",
-}
+KINDS = tuple(sequence.kind for sequence in SEQUENCES.values())
+MACHINE_STAGES = ("passthrough_vm", "bare_metal")
 # By the result of a node's tenancy test.
-_GUARD = {"passed": "proved", "busy": "no leak, busy", "failed": "FAILED", "untested": "not tested"}
-KINDS = ("plan", "run", "verification", "diagnosis")
+GUARD = {"passed": "proved", "busy": "no leak, busy", "failed": "FAILED", "untested": "not tested"}
 
 
-def _finding(rule: str, severity: str, subject: str, evidence: object, remedy: str = "") -> dict[str, str]:
-    return {"id": rule, "severity": severity, "object": subject, "evidence": str(evidence), "remedy": remedy}
+@dataclass
+class Cell:
+    """One node at one stage."""
+
+    failure: str = ""
+    note: str = ""
+    changes: list[str] = field(default_factory=list)
+    details: dict[str, Any] = field(default_factory=dict)
 
 
-def _verdict(cells: Mapping[str, Cell], kind: str, survived: bool) -> str:
-    failed = [cell.details.get("finding") or stage for stage, cell in cells.items() if cell.failure]
-    if failed or not survived:
-        return f"FAILED at {failed[0]}" if failed else f"FAILED after {list(cells)[-1]}" if cells else "FAILED early"
+def _counting(run: Run, kind: str) -> Iterator[Record]:
+    """A run does not take a look for a deed. It keeps what a look has refused, and a stage that had nothing to do."""
+    last_attempt = {(record.stage, record.node): record.attempt for record in run.history}
+    taken = {record.stage for record in run.history if record.phase == RUN}
+    reports_looks = run.description.predicts or kind in ("plan", "diagnosis")
+    for record in run.history:
+        is_look = (record.phase == LOOK and (record.stage in taken or not reports_looks)) or (
+            record.predicted and not reports_looks
+        )
+        if not record.ok:
+            yield from [record] if record.attempt == last_attempt[record.stage, record.node] else ()
+        elif not is_look:
+            yield record
+        elif record.stage not in taken and record.node is None:
+            yield replace(record, changes=[], details={"findings": record.details.get("findings", [])})
+        elif record.stage in (*NETWORK_STAGES, *MACHINE_STAGES) and run.foresees_no_change(record.stage):
+            yield record
+
+
+def _cells(node: Node, records: Sequence[Record], kind: str) -> dict[str, Cell]:
+    cells: dict[str, Cell] = {}
+    for record in records:
+        is_foreign = record.stage in MACHINE_STAGES and node.get("provider") not in providers_of(record.stage)
+        is_shown = record.stage not in ("preflight", "diagnosis") or record.stage == kind
+        if record.phase == DIAGNOSIS and kind != "diagnosis":
+            continue
+        if record.node in (None, node["name"]) and (not record.ok or (record.node and is_shown and not is_foreign)):
+            cell = cells.setdefault(record.stage, Cell())
+            cell.failure = cell.failure or ("" if record.ok else record.reason)
+            cell.note = record.reason or cell.note
+            cell.changes += [change for change in record.changes if record.node and change not in cell.changes]
+            cell.details |= record.details
+    for cell in cells.values() if kind == "diagnosis" else ():
+        # What a run would still have to do on the site's servers is a broken link.
+        if cell.changes and not cell.failure:
+            cell.failure, cell.changes = f"Not yet done: {'; '.join(cell.changes)}. Run site.yml.", []
+    return {stage: cells[stage] for stage in STAGES if stage in cells}
+
+
+def _left_of(node: Node, records: Sequence[Record]) -> list[str]:
+    """A part counts as removed only if a record says so. Another team's DHCP server has only been asked."""
+    own = [record for record in records if record.node == node["name"]]
+    done = {r.stage for r in own if r.phase == RUN} - {r.stage for r in own if not r.ok}
+    dhcp = providers_of("dhcp_reservations").get(node["served"].get("dhcp_reservations", {}).get("provider"))
+    gone = {
+        "Node or machine": node.get("is_deleted") and all(r.ok for r in own if r.stage in MACHINE_STAGES),
+        "DHCP reservation": "dhcp_reservations" in done and dhcp and not dhcp.only_asks,
+        "DNS records": "dns_records" in done,
+    }
+    return [part for part, is_gone in gone.items() if not is_gone]
+
+
+def _result(node: Node, cells: Mapping[str, Cell], kind: str, run: Run, left: Sequence[str]) -> str:
+    if failed := [cell.details.get("finding") or stage for stage, cell in cells.items() if cell.failure]:
+        return f"FAILED at {failed[0]}"
+    if is_stopped(run) and any(not record.ok for record in run.records):
+        return "not started"
+    if run.lost_hosts(node):
+        return f"FAILED after {list(cells)[-1]}" if cells else "FAILED early"
+    if kind == "removal" and len(left) == 3:
+        return "untouched"
+    if kind == "plan" or (run.description.predicts and kind in ("removal", "upgrade")):
+        return "planned"
     test = cells.get("smoke_test", Cell()).details
     tested = {"passed": "ROCm passed" if test.get("vendor") == "amd" else "CUDA passed", "busy": "busy, not tested"}
-    return {"plan": "planned", "diagnosis": "no broken link"}.get(kind) or tested.get(
-        test.get("result", ""), "done, not tested"
-    )
+    by_kind = {"diagnosis": "no broken link", "removal": "incomplete" if left else "removed"}
+    return by_kind.get(kind) or tested.get(test.get("result", ""), "done, not tested")
 
 
-def _row(node: Result, cells: Mapping[str, Cell], kind: str, survived: bool, shared: Collection[str]) -> dict[str, Any]:
-    """`shared`: the stages that change something for the whole cluster."""
+def _row(node: Node, cells: Mapping[str, Cell], kind: str, run: Run, records: Sequence[Record]) -> dict[str, Any]:
     seen = {key: value for cell in cells.values() for key, value in cell.details.items() if value}
     count = seen.get("cards") or sum(seen.get("allocatable", {}).values())
-    changed = "changed" if kind == "run" else "planned"
+    shared = {record.stage for record in records if record.node is None and record.changes}
+    changed = "planned" if kind == "plan" or run.description.predicts else "changed"
+    left = _left_of(node, records) if kind == "removal" else []
     return {
         "name": node["name"],
         "address": node.get("ip"),
         "gpus": f"{count} x {seen.get('product', 'GPU')}" if count else None,
         "driver": seen.get("driver"),
-        "result": _verdict(cells, kind, survived),
-        "guard": _GUARD.get(cells.get("gpu_tenancy", Cell()).details.get("result", "")),
+        "result": _result(node, cells, kind, run, left),
+        "guard": GUARD.get(cells.get("gpu_tenancy", Cell()).details.get("result", "")),
+        **({"left": left} if kind == "removal" else {}),
         "stages": {
             stage: {
                 "state": "failed" if cell.failure else changed if cell.changes or stage in shared else "ok",
@@ -58,56 +124,28 @@ def _row(node: Result, cells: Mapping[str, Cell], kind: str, survived: bool, sha
     }
 
 
-def _tenancy_findings(audit: Result, strict: bool) -> Iterator[dict[str, str]]:
-    if audit.get("nvidia_nodes") and not audit["guarded"]:
-        severity, remedy = (
-            "error" if audit["enforced"] and strict else "warning",
-            "Run site.yml with gpu_tenancy_mode: protect.",
-        )
-        yield _finding("not-guarded", severity, "the cluster", " ".join(audit["problems"]), remedy)
-    if exposed := sorted({entry["pod"] for entry in audit.get("exposed", ()) if not entry["platform"]}):
-        yield _finding(
-            "exposed", "warning", f"{len(exposed)} pods", f"could see GPUs unasked: {', '.join(exposed[:20])}"
-        )
-    for space in audit.get("namespaces", ()):
-        yield from (_finding("quota", "warning", f"Namespace {space['name']}", note) for note in space["notes"])
+def _failures(cells: Mapping[str, Mapping[str, Cell]], records: Sequence[Record]) -> Iterator[dict[str, str]]:
+    nodes: dict[tuple[str, str], list[str]] = {}
+    for name, own in cells.items():
+        for stage, cell in own.items():
+            if cell.failure and not cell.details.get("finding"):
+                nodes.setdefault((stage, cell.failure), []).append(name)
+    for record in records:
+        if not record.ok and record.node not in cells and not record.details.get("finding"):
+            nodes.setdefault((record.stage, record.reason), [record.node or "the cluster"])
+    return (finding(stage, "error", ", ".join(names), failure) for (stage, failure), names in nodes.items())
 
 
-def _pause_findings(pauses: Result, evidence: Evidence, kind: str) -> Iterator[dict[str, str]]:
-    """`pauses` is what a look at the end found. In a plan, the run's own rollouts will finish theirs."""
-    if pauses.get("msg") and "stuck" not in pauses:
-        yield _finding("unknown", "warning", "the MachineConfigPools", pauses["msg"])
-    finishing = {pool["name"] for pool in evidence.gathered("pools")} if kind == "plan" else set()
+def _pause_findings(pauses: Result, finishing: Sequence[str], is_plan: bool) -> Iterator[dict[str, str]]:
+    """`pauses` is what a look at the end found. In a plan, the run's own rollouts are `finishing` theirs."""
+    if pauses.get("failed"):
+        yield finding("unknown", "warning", "the MachineConfigPools", pauses["msg"])
     for entry in pauses.get("stuck", ()):
-        severity = "warning" if entry["pool"] in finishing else "error"
-        yield _finding("pool-paused", severity, f"MachineConfigPool {entry['pool']}", entry["reason"])
-    for pool in pauses.get("resumed", ()) if kind != "plan" else ():
+        severity = "warning" if is_plan and entry["pool"] in finishing else "error"
+        yield finding("pool-paused", severity, f"MachineConfigPool {entry['pool']}", entry["reason"])
+    for pool in pauses.get("resumed", ()) if not is_plan else ():
         remedy = "Run site.yml with the tag preflight, which resumes it."
-        yield _finding("pool-paused", "error", f"MachineConfigPool {pool}", "An interrupted run has paused it.", remedy)
-
-
-def _findings(variables: Variables, evidence: Evidence, kind: str) -> Iterator[Mapping[str, Any]]:
-    yield from evidence.gathered("findings")
-    yield from _pause_findings(variables.get("__report_pauses") or {}, evidence, kind)
-    for entry in evidence.gathered("differences"):
-        said = f"{entry['path']} is {entry['found']}, and {entry['source']} wants {entry['wanted']}"
-        yield _finding("recipe-differs", "warning", entry["object"], said, "Set recipes_apply to apply it.")
-    if missing := (variables.get("preflight_access") or {}).get("missing"):
-        remedy = "Run site.yml with an account that has rbac/run.yml."
-        yield _finding("permissions", "warning", "this account", f"the run may need: {'; '.join(missing)}", remedy)
-    entitlement = variables.get("verify_entitlement_result") or {}
-    for name, subject in _READS.items():
-        if "msg" in (result := variables.get(name) or {}) and (result.get("failed") or name == "__report_gpus"):
-            yield _finding("unknown", "warning" if name == "__report_gpus" else "error", subject, result["msg"])
-    if entitlement.get("missing"):
-        yield _finding("entitlement", "error", "the cluster", entitlement["reason"], "Set entitlement_certificate.")
-    yield from _tenancy_findings(variables.get("gpu_tenancy_audit") or {}, kind == "verification")
-    results = [variables.get("preflight_result") or {}, entitlement, *evidence.server_results()]
-    warnings = [
-        *(warning for result in results for warning in result.get("warnings", ())),
-        *evidence.gathered("warnings"),
-    ]
-    yield from (_finding("warning", "warning", "", warning) for warning in dict.fromkeys(map(str, warnings)))
+        yield finding("pool-paused", "error", f"MachineConfigPool {pool}", "An interrupted run has paused it.", remedy)
 
 
 def _gpus(nodes: Sequence[Result]) -> list[dict[str, Any]]:
@@ -125,87 +163,69 @@ def _gpus(nodes: Sequence[Result]) -> list[dict[str, Any]]:
     ]
 
 
-def _failures(cells: Mapping[str, Mapping[str, Cell]]) -> Iterator[dict[str, str]]:
-    nodes: dict[tuple[str, str], list[str]] = {}
-    for name, own in cells.items():
-        for stage, cell in own.items():
-            if cell.failure and not cell.details.get("finding"):
-                nodes.setdefault((stage, cell.failure), []).append(name)
-    return (_finding(stage, "error", ", ".join(names), failure) for (stage, failure), names in nodes.items())
+def _nodes(run: Run, kind: str, records: Sequence[Record], gpus: Result) -> list[Node]:
+    """A play without nodes is about those of the cluster, and an upgrade about all that it reaches."""
+    nodes = {node["name"]: node for node in run.play_nodes}
+    others = [record.node for record in records if record.node] if kind == "upgrade" or not nodes else []
+    others = others or ([] if nodes else [node["name"] for node in gpus.get("nodes", ())])
+    return list(({name: {"name": name, "host": "", "served": {}} for name in others} | nodes).values())
 
 
-def document(
-    kind: str,
-    nodes: Sequence[Result],
-    variables: Variables,
-    of_host: Mapping[str, Variables],
-    survivors: Collection[str],
-) -> dict[str, Any]:
-    evidence = Evidence(variables, of_host, kind)
-    cells = {node["name"]: evidence.cells(node) for node in nodes}
-    for node in nodes:
-        own = cells[node["name"]]
-        for stage, problem in (of_host.get(node["host"], {}).get("__look_problems") or {}).items():
-            own[stage] = Cell(problem, changes=own.get(stage, Cell()).changes)
-        for stage, cell in own.items() if kind == "diagnosis" else ():
-            # What a run would still have to do on the site's servers is a broken link.
-            if cell.changes and not cell.failure:
-                own[stage] = Cell(f"Not yet done: {'; '.join(cell.changes)}. Run site.yml.")
-        shown = [stage for stage in ORDER if stage != "diagnosis" or kind == stage]
-        cells[node["name"]] = {stage: own[stage] for stage in shown if stage in own}
-    pauses = variables.get("__report_pauses" if kind == "plan" else "preflight_pauses") or {}
-    shared = [("preflight", f"resume the pool {pool}") for pool in pauses.get("resumed", ())]
-    shared += dict.fromkeys(evidence.cluster_changes())
-    changes = [{"stage": stage, "node": None, "change": change} for stage, change in shared]
+def document(kind: str, run: Run, gpus: Result | None, pauses: Result | None) -> dict[str, Any]:
+    """`gpus` and `pauses` are the results of gpu_cluster_info and of the look for paused pools, after the last step."""
+    records, gpus = list(_counting(run, kind)), gpus or {}
+    is_plan = kind == "plan" or (run.description.predicts and kind in ("removal", "upgrade"))
+
+    def gathered(key: str, stages: Sequence[str] = STAGES) -> list[Any]:
+        values = [value for record in records if record.stage in stages for value in record.details.get(key, ())]
+        return list({repr(value): value for value in values}.values())
+
+    nodes = _nodes(run, kind, records, gpus)
+    cells = {node["name"]: _cells(node, records, kind) for node in nodes}
+    # Of a change that is foreseen twice, the second is where the run makes it.
+    shared = [
+        (record.stage, change)
+        for record in reversed(records)
+        if record.node is None
+        for change in reversed(record.changes)
+    ]
+    changes = [{"stage": stage, "node": None, "change": change} for stage, change in reversed(dict.fromkeys(shared))]
     changes += [
         {"stage": stage, "node": name, "change": change}
         for name, own in cells.items()
         for stage, cell in own.items()
         for change in cell.changes
     ]
-    findings = [*_failures(cells), *map(dict, _findings(variables, evidence, kind))]
+    findings = [*_failures(cells, records), *gathered("findings")]
+    findings += _pause_findings(pauses or run.latest("pauses", {}), gathered("rolled_out_pools"), is_plan)
+    if gpus.get("failed"):
+        findings.append(finding("unknown", "warning", "the use of the GPUs", gpus["msg"]))
     if kind == "plan" and not any(cells.values()):
         remedy = "Check --tags and --skip-tags against the stages' names."
-        findings.append(_finding("nothing-looked-at", "error", "the plan", "It has looked at no stage.", remedy))
-    vm_drains = {node["name"]: drain for node in nodes if (drain := evidence.vm_drain(node))}
-    findings += [
-        _finding("drain", "warning", name, cost) for name, drain in vm_drains.items() for cost in drain["costs"]
-    ]
-    rows = [
-        _row(node, cells[node["name"]], kind, node["host"] not in of_host or node["host"] in survivors, dict(shared))
-        for node in nodes
-    ]
-    diffs = (diff for result in evidence.server_results() for diff in _listed(result.get("diff")))
+        findings.append(finding("nothing-looked-at", "error", "the plan", "It has looked at no stage.", remedy))
+    rows = [_row(node, cells[node["name"]], kind, run, records) for node in nodes]
+    order = STAGES[::-1] if kind == "removal" else STAGES
     return {
         "format": FORMAT,
         "kind": kind,
+        "predicted": is_plan,
         "time": timestamp(),
-        "ok": bool(survivors)
+        "ok": bool(run.alive)
         and not any(row["result"].startswith("FAILED") for row in rows)
         and all(f["severity"] != "error" and (kind, f["id"]) != ("diagnosis", "unknown") for f in findings),
-        "cluster": dict((variables.get("preflight_result") or {}).get("cluster") or {}),
-        "stages": [stage for stage in ORDER if any(stage in own for own in cells.values())],
+        "cluster": run.latest("cluster", {}),
+        "stages": [stage for stage in STAGES if any(stage in own for own in cells.values())],
         "nodes": rows,
-        "changes": sorted(changes, key=lambda change: ORDER.index(str(change["stage"]))),
-        "file_diffs": [diff["prepared"] for diff in diffs if diff.get("prepared")],
-        "operators": [step["csv"] for steps in evidence.steps.values() for step in steps if step.get("csv")],
-        "reboots": sorted(
-            {*evidence.gathered("rebooted"), *(node["name"] for node in nodes if evidence.restarts_vm(node))}
+        "changes": sorted(
+            changes, key=lambda change: (change["stage"] not in STAGES[:2], order.index(str(change["stage"])))
         ),
-        "driver_restarts": sorted(set(evidence.gathered("restarts"))),
-        "gpu_pods_ended": sorted(set(evidence.gathered("gpu_pods"))),
-        "drain_forecast": [
-            {"node": node["name"], "verdict": node["verdict"], "blockers": [b["message"] for b in node["blockers"]]}
-            for node in evidence.gathered("forecast")
-        ]
-        + [
-            {"node": name, "verdict": drain["verdict"], "blockers": [drain["reason"]] if drain["reason"] else []}
-            for name, drain in vm_drains.items()
-        ],
-        "gpus": _gpus((variables.get("__report_gpus") or {}).get("nodes", ())),
-        "findings": sorted(findings, key=lambda finding: finding["severity"] != "error"),
+        "file_diffs": gathered("diffs", NETWORK_STAGES),
+        "object_diffs": gathered(
+            "diffs", [stage for stage in STAGES if stage not in (*NETWORK_STAGES, *MACHINE_STAGES)]
+        ),
+        "operators": gathered("operators"),
+        **{key: sorted(gathered(key)) for key in ("reboots", "driver_restarts", "gpu_pods_ended")},
+        "drain_forecast": gathered("drain_forecast"),
+        "gpus": _gpus(gpus.get("nodes", ())),
+        "findings": sorted(findings, key=lambda own: own["severity"] != "error"),
     }
-
-
-def _listed(diff: Any) -> Sequence[Result]:
-    return [diff] if isinstance(diff, Mapping) else diff or ()

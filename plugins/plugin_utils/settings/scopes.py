@@ -29,6 +29,10 @@ def _comparable(variable: Variable, value: Any) -> Any:
     return str(value).lower() if is_keyword else str(value)
 
 
+def is_given(variable: Variable, value: Any) -> bool:
+    return bool(value) and _comparable(variable, value) != _comparable(variable, variable.default)
+
+
 def _disagreement(variable: Variable, hosts: Sequence[str], values: Values) -> str:
     first, *others = hosts
     own = _comparable(variable, values[first][variable.name])
@@ -63,10 +67,5 @@ def united(variable: Variable, values: Values) -> list[Any]:
 
 def consent(variable: Variable, values: Values, in_run: Mapping[str, str], is_narrowed: bool) -> bool | list[str]:
     """`in_run` has the Node of each host of the run. Only the whole inventory can speak for nodes that it lacks."""
-    names = [name for host, name in in_run.items() if values[host][variable.name]]
+    names = [name for host, name in in_run.items() if values[host][variable.name] is True]
     return True if len(names) == len(values) and not is_narrowed else names or False
-
-
-def batches(hosts: Sequence[str], values: Values) -> dict[str, list[str]]:
-    """For each host, those with the same values. The first of them makes the call for all."""
-    return {host: [other for other in hosts if values[other] == values[host]] for host in hosts}

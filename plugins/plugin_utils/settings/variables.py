@@ -15,6 +15,8 @@ from ...module_utils.errors import GpuFleetError
 
 NODE, SERVER, CLUSTER, UNITED = "node", "server", "cluster", "cluster, united over the hosts"
 _SCOPE_LINES = {f"Scope: {scope}.": scope for scope in (NODE, SERVER, CLUSTER, UNITED)}
+# Not `choices` of the argument specifications, which would refuse " Enforce".
+CHOICES = {"gpu_tenancy_mode": ("audit", "protect", "enforce"), "gpu_tenancy_state": ("present", "absent")}
 _ROLES_FOLDER = Path(__file__).parents[3] / "roles"
 
 
@@ -49,6 +51,8 @@ class Variable:
             if not re.fullmatch(r"[0-9]{1,12}(\.0*)?", str(typed)):
                 raise self._wrong(typed, "a whole number")
             return int(float(typed))
+        if self.name in CHOICES and str(typed).lower() not in CHOICES[self.name]:
+            raise self._wrong(typed, " or ".join(CHOICES[self.name]))
         if self.type == "str" and isinstance(typed, (Mapping, list)):
             raise self._wrong(typed, "one value, not a list or a mapping")
         if self.type == "dict" and not isinstance(typed, (Mapping, str)):

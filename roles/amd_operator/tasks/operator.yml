@@ -1,5 +1,5 @@
 ---
-- name: Kernel Module Management is installed
+- name: Install Kernel Module Management
   gpufleet.openshift.olm_operator:
     package: kernel-module-management
     namespace: "{{ amd_operator_kmm_namespace }}"
@@ -7,10 +7,8 @@
     repair_crds: "{{ amd_operator_repair_crds }}"
     backup_dir: "{{ amd_operator_backup_dir }}"
     wait_timeout: "{{ amd_operator_install_timeout }}"
-  register: __amd_operator_kmm
-  changed_when: __amd_operator_kmm is changed and not __amd_operator_looking
 
-- name: The operator is installed
+- name: Install the AMD GPU Operator
   gpufleet.openshift.olm_operator:
     package: amd-gpu-operator
     namespace: "{{ amd_operator_namespace }}"
@@ -23,16 +21,15 @@
     backup_dir: "{{ amd_operator_backup_dir }}"
     wait_timeout: "{{ amd_operator_install_timeout }}"
   register: __amd_operator_install
-  changed_when: __amd_operator_install is changed and not __amd_operator_looking
 
-- name: The DeviceConfig is planned
+- name: Plan the DeviceConfig
   gpufleet.openshift.__amd_config: &config
     example: "{{ __amd_operator_install.examples.DeviceConfig | default({}) }}"
     namespace: "{{ __amd_operator_install.namespace }}"
     spec: "{{ recipes_result.amd.spec | default(amd_operator_device_config) }}"
     driver_version: "{{ amd_operator_driver_version }}"
-    restart_drivers: "{{ __amd_operator_settings.consent.amd_operator_restart_drivers }}"
-    left_out_nodes: "{{ __amd_operator_settings.left_out }}"
+    restart_drivers: "{{ gpufleet_stage.consent.amd_operator_restart_drivers }}"
+    left_out_nodes: "{{ gpufleet_stage.left_out }}"
     drain_check: "{{ amd_operator_drain_check }}"
     tenancy:
       mode: "{{ gpu_tenancy_mode | default('') }}"
@@ -44,12 +41,11 @@
   changed_when: false
 
 - name: Refuse to reboot nodes that could offer no GPU afterwards
-  ansible.builtin.fail:
-    msg: "{{ __amd_operator_plan.plugin_problem }}"
+  gpufleet.openshift._settle: {reason: "{{ __amd_operator_plan.plugin_problem }}"}
   when: __amd_operator_plan.plugin_problem is truthy
 
 # Before the DeviceConfig, so that no GPU is offered by a node that is about to reboot.
-- name: The AMD nodes, and no others, leave the kernel's own driver alone
+- name: Blacklist the kernel's own driver on the AMD nodes
   gpufleet.openshift.machine_config_rollout:
     configs:
       - name: "99-{{ amd_operator_pool }}-amdgpu-blacklist"
@@ -58,17 +54,13 @@
           - path: /etc/modprobe.d/amdgpu-blacklist.conf
             content: "blacklist amdgpu\n"
     gpu_pool: "{{ amd_operator_pool }}"
-    nodes: "{{ __amd_operator_nodes | map(attribute='name') }}"
-    move_existing_nodes: "{{ __amd_operator_settings.consent.amd_operator_move_existing_nodes }}"
+    nodes: "{{ gpufleet_stage.names }}"
+    move_existing_nodes: "{{ gpufleet_stage.consent.amd_operator_move_existing_nodes }}"
     consent_name: amd_operator_move_existing_nodes
     spare_other_nodes: true
-    left_out_nodes: "{{ __amd_operator_settings.left_out }}"
-  register: __amd_operator_blacklist
-  changed_when: __amd_operator_blacklist is changed and not __amd_operator_looking
+    left_out_nodes: "{{ gpufleet_stage.left_out }}"
   when: __amd_operator_plan.needs_blacklist
 
-- name: The DeviceConfig has the wanted settings
+- name: Configure the DeviceConfig
   gpufleet.openshift.__amd_config: *config
-  register: __amd_operator_config
-  changed_when: __amd_operator_config is changed and not __amd_operator_looking
   when: __amd_operator_plan.written | length > 0

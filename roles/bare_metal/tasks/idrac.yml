@@ -18,7 +18,7 @@
 - name: Report an ISO that the iDRAC did not take
   ansible.builtin.fail:
     msg: >-
-      {{ __bare_metal_node.fqdn }}: the iDRAC did not take {{ __bare_metal_settings.iso }}, so the server stays off:
+      The iDRAC did not take {{ __bare_metal_settings.iso }}, so the server stays off:
       {{ __bare_metal_inserted.msg }}. Check that it can fetch that URL, and see its Lifecycle Log.
   when: __bare_metal_inserted.status | default(0) not in [200, 202, 204]
 

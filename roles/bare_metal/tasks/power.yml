@@ -1,11 +1,11 @@
 ---
-- name: The BMC is given the command {{ __bare_metal_command }}
+- name: Send the BMC the command {{ __bare_metal_command }}
   community.general.redfish_command:
     category: Systems
     command: "{{ __bare_metal_command }}"
     resource_id: "{{ __bare_metal_steps.machine.system }}"
 
-- name: The BMC has had time to report the power as {{ __bare_metal_wanted }}
+- name: Wait for the BMC to report the power as {{ __bare_metal_wanted }}
   community.general.redfish_info:
     category: Systems
     command: GetSystemInventory
@@ -16,10 +16,10 @@
   delay: "{{ __bare_metal_seconds_between_looks }}"
   failed_when: false
 
-- name: The power is {{ __bare_metal_wanted }}
+- name: Fail unless the power is {{ __bare_metal_wanted }}
   ansible.builtin.fail:
     msg: >-
-      {{ __bare_metal_node.fqdn }}: after {{ __bare_metal_command }}, the BMC {{ __bare_metal_settings.bmc }} still
+      After {{ __bare_metal_command }}, the BMC {{ __bare_metal_settings.bmc }} still
       reports the power as {{ __bare_metal_power_now | first | default('unknown', true) }}.
       {{ __bare_metal_power.msg | default('Look at its event log, or raise bare_metal_power_timeout.') }}
   when: __bare_metal_wanted not in __bare_metal_power_now and __bare_metal_command != 'PowerGracefulShutdown'

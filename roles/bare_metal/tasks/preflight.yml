@@ -1,8 +1,4 @@
 ---
-- name: The physical machines can be booted
-  ansible.builtin.include_tasks: machines.yml
-  vars:
-    __bare_metal_goal: installed
-    __bare_metal_look_only: true
-  when: __bare_metal_node.provider == 'redfish'
-  run_once: "{{ __bare_metal_has_none }}"
+- name: Check the physical machines
+  ansible.builtin.import_role: {name: gpufleet.openshift.stages}
+  vars: {stages_entries: [bare_metal], stages_mode: plan}

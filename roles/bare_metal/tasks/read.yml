@@ -1,13 +1,13 @@
 ---
-# The filter bmc_steps turns a failure of either into an error with advice.
-- name: The BMC's systems are read
+# The filter _bmc_steps turns a failure of either into an error with advice.
+- name: Read the BMC's systems
   community.general.redfish_info:
     category: Systems
     command: [GetSystemInventory, GetNicInventory, GetBootOverride, GetVirtualMedia]
   register: __bare_metal_systems
   failed_when: false
 
-- name: The manager's virtual media are read, where the systems have none
+- name: Read the manager's virtual media, where the systems have none
   community.general.redfish_info:
     category: Manager
     command: GetVirtualMedia
@@ -24,4 +24,4 @@
   check_mode: false
   failed_when: false
   no_log: true # they hold its whole configuration
-  when: __bare_metal_goal == 'installed' and __bare_metal_is_dell | bool and not __bare_metal_presence.registered
+  when: gpufleet_stage.goal == 'installed' and __bare_metal_is_dell | bool and not __bare_metal_node.presence.registered

@@ -1,19 +1,19 @@
 ---
-- name: The machine is asked to shut down
+- name: Ask the machine to shut down
   ansible.builtin.import_tasks: power.yml
   vars:
     __bare_metal_command: PowerGracefulShutdown
     __bare_metal_wanted: "Off"
   when: __bare_metal_steps.power_off
 
-- name: A machine that did not shut down is switched off
+- name: Switch off a machine that did not shut down
   ansible.builtin.include_tasks: power.yml
   vars:
     __bare_metal_command: PowerForceOff
     __bare_metal_wanted: "Off"
   when: __bare_metal_steps.power_off and 'Off' not in __bare_metal_power_now
 
-- name: The virtual CD is ejected
+- name: Eject the virtual CD
   community.general.redfish_command:
     category: "{{ __bare_metal_steps.machine.media_category }}"
     resource_id: "{{ __bare_metal_steps.machine.media_resource }}"
@@ -22,14 +22,14 @@
       image_url: "{{ item }}"
   loop: "{{ __bare_metal_steps.eject }}"
 
-- name: The machine's next boot installs it
+- name: Prepare the installation
   when: __bare_metal_steps.install
   block:
     - name: Prepare a Dell server's boot
       ansible.builtin.include_tasks: idrac.yml
       when: __bare_metal_steps.machine.is_idrac
 
-    - name: The virtual CD holds the ISO
+    - name: Insert the ISO
       when: not __bare_metal_steps.machine.is_idrac
       community.general.redfish_command:
         category: "{{ __bare_metal_steps.machine.media_category }}"
@@ -41,7 +41,7 @@
           username: "{{ bare_metal_iso_username | default(omit, true) }}"
           password: "{{ bare_metal_iso_password | default(omit, true) }}"
 
-    - name: The next boot is from the virtual CD
+    - name: Set the next boot to the virtual CD
       when: not __bare_metal_steps.machine.is_idrac
       community.general.redfish_command:
         category: Systems
@@ -49,19 +49,19 @@
         command: SetOneTimeBoot
         bootdevice: "{{ __bare_metal_settings.boot_device }}"
 
-    - name: Both are read back
+    - name: Read both back
       ansible.builtin.import_tasks: read.yml
 
-    - name: The BMC has done what it was told
+    - name: Fail if the BMC ignored a command
       vars:
         __bare_metal_armed: >-
-          {{ __bare_metal_systems | gpufleet.openshift.bmc_steps(__bare_metal_managers, 'armed', __bare_metal_node.mac,
-               __bare_metal_presence, __bare_metal_settings, idrac=__bare_metal_idrac) }}
+          {{ __bare_metal_systems | gpufleet.openshift._bmc_steps(__bare_metal_managers, 'armed', __bare_metal_node.mac,
+               __bare_metal_node.presence, __bare_metal_settings, idrac=__bare_metal_idrac) }}
       ansible.builtin.fail:
-        msg: "{{ __bare_metal_node.fqdn }}: {{ __bare_metal_armed.problem }}"
+        msg: "{{ __bare_metal_armed.problem }}"
       when: "'problem' in __bare_metal_armed"
 
-- name: The machine is on
+- name: Switch the machine on
   ansible.builtin.import_tasks: power.yml
   vars:
     __bare_metal_command: PowerOn

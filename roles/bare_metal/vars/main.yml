@@ -1,8 +1,5 @@
 ---
-__bare_metal_look_only: false
-__bare_metal_providers: [redfish, manual]
-__bare_metal_node: "{{ lookup('gpufleet.openshift.node_specs', inventory_hostname) }}"
-__bare_metal_presence: "{{ __bare_metal_cluster.nodes | selectattr('name', 'eq', __bare_metal_node.name) | first }}"
+__bare_metal_node: "{{ gpufleet_stage.nodes[0] }}"
 __bare_metal_typed:
   bmc: "{{ bare_metal_bmc }}"
   has_credentials: "{{ bare_metal_username not in ['', none] and bare_metal_password not in ['', none] }}"
@@ -10,8 +7,7 @@ __bare_metal_typed:
   serial: "{{ bare_metal_serial }}"
   boot_device: "{{ bare_metal_boot_device }}"
   validate_certs: "{{ bare_metal_validate_certs }}"
-__bare_metal_settings: "{{ __bare_metal_typed | gpufleet.openshift.bmc_settings }}"
-__bare_metal_servers: "{{ __bare_metal_inventory.nodes | selectattr('provider', 'eq', 'redfish') | map(attribute='name') | list }}"
+__bare_metal_settings: "{{ __bare_metal_typed | gpufleet.openshift._bmc_settings }}"
 __bare_metal_is_dell: >-
   {{ __bare_metal_systems.redfish_facts.system.entries | default([]) | map('last') | map(attribute='Manufacturer', default='')
      | map('string') | select('match', 'Dell') | list | length > 0 }}
@@ -21,6 +17,3 @@ __bare_metal_looks: "{{ (bare_metal_power_timeout | default(300, true) | int) //
 __bare_metal_power_now: >-
   {{ __bare_metal_power.redfish_facts.system.entries | default([]) | map('last')
      | selectattr('Id', 'eq', __bare_metal_steps.machine.system) | map(attribute='PowerState', default='') | list }}
-__bare_metal_has_none: >-
-  {{ ansible_play_hosts | map('extract', hostvars) | map(attribute='gpu_node_provider', default='')
-     | map('trim') | map('lower') | intersect(__bare_metal_providers) | length == 0 }}

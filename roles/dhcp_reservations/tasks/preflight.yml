@@ -1,5 +1,4 @@
 ---
-- name: The DHCP reservations could be brought about
-  ansible.builtin.import_tasks: main.yml
-  vars:
-    __dhcp_reservations_only_look: true
+- name: Check the DHCP reservations
+  ansible.builtin.import_role: {name: gpufleet.openshift.stages}
+  vars: {stages_entries: [dhcp_reservations], stages_mode: plan}

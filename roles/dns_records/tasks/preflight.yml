@@ -1,5 +1,4 @@
 ---
-- name: The DNS records could be brought about
-  ansible.builtin.import_tasks: main.yml
-  vars:
-    __dns_records_only_look: true
+- name: Check the DNS records
+  ansible.builtin.import_role: {name: gpufleet.openshift.stages}
+  vars: {stages_entries: [dns_records], stages_mode: plan}

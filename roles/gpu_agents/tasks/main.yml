@@ -1,9 +1,9 @@
 ---
 - name: Check the variables # noqa: run-once[task]
-  gpufleet.openshift._settings: {role: gpu_agents}
+  gpufleet.openshift._check_variables: {role: gpu_agents}
   run_once: true
 
-- name: Each kind of node runs its agent # noqa: run-once[task]
+- name: Deploy an agent for each kind of node # noqa: run-once[task]
   gpufleet.openshift.__gpu_agent_sets:
     name: "{{ gpu_agents_name | default('gpu-agent', true) }}"
     namespace: "{{ gpu_agents_namespace | default('gpu-agents', true) }}"

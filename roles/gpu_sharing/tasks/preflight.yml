@@ -1,7 +1,4 @@
 ---
-- name: The GPUs can be shared as wanted
-  ansible.builtin.import_tasks: main.yml
-  vars:
-    __gpu_sharing_looking: true
-  check_mode: true
-  diff: false
+- name: Check the sharing
+  ansible.builtin.import_role: {name: gpufleet.openshift.stages}
+  vars: {stages_entries: [gpu_sharing], stages_mode: plan}

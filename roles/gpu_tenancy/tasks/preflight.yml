@@ -1,10 +1,4 @@
 ---
-- name: Check that the guard can be applied
-  ansible.builtin.import_tasks: guard.yml
-  vars:
-    __gpu_tenancy_looking: true
-  check_mode: true
-  diff: false
-  run_once: true
-  delegate_to: localhost
-  become: false
+- name: Check the guard
+  ansible.builtin.import_role: {name: gpufleet.openshift.stages}
+  vars: {stages_entries: [gpu_tenancy], stages_mode: plan}

@@ -1,8 +1,5 @@
 ---
-__gpu_tenancy_looking: false
 __gpu_tenancy_mode: "{{ gpu_tenancy_mode | default('protect', true) | trim | lower }}"
 __gpu_tenancy_state: "{{ gpu_tenancy_state | default('present', true) | trim | lower }}"
 __gpu_tenancy_goals: {audit: extended, protect: protected, enforce: present}
 __gpu_tenancy_goal: "{{ 'absent' if __gpu_tenancy_state == 'absent' else __gpu_tenancy_goals[__gpu_tenancy_mode] }}"
-# The role also serves a play on localhost, which has no nodes of its own.
-__gpu_tenancy_nodes: "{{ __gpu_tenancy_settings.nodes | map(attribute='name') | list }}"

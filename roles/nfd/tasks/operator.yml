@@ -1,5 +1,5 @@
 ---
-- name: The operator is installed
+- name: Install the NFD operator
   gpufleet.openshift.olm_operator:
     package: nfd
     namespace: "{{ nfd_namespace }}"
@@ -12,15 +12,12 @@
     backup_dir: "{{ nfd_backup_dir }}"
     wait_timeout: "{{ nfd_install_timeout }}"
   register: __nfd_install
-  changed_when: __nfd_install is changed and not __nfd_looking
 
-- name: Its settings and rules show the cards
+- name: Configure NFD to label the cards
   gpufleet.openshift.__nfd_config:
     example: "{{ __nfd_install.examples.NodeFeatureDiscovery | default({}) }}"
     namespace: "{{ __nfd_install.namespace }}"
     spec: "{{ nfd_spec }}"
-    left_out_nodes: "{{ __nfd_settings.left_out }}"
-    vendors: "{{ ['nvidia', 'amd'] if __nfd_unknown else __nfd_nodes | map(attribute='vendor') | unique }}"
+    left_out_nodes: "{{ gpufleet_stage.left_out }}"
+    vendors: "{{ gpufleet_stage.vendors }}"
     catalogue: "{{ gpu_catalogue | default(omit, true) }}"
-  register: __nfd_config
-  changed_when: __nfd_config is changed and not __nfd_looking

@@ -1,9 +1,5 @@
 ---
-- name: All that follows the drain can be done
-  ansible.builtin.import_tasks: look.yml
-
-- name: The drains would finish
-  ansible.builtin.import_tasks: drain.yml
-  vars:
-    __node_remove_look_only: true
-  diff: false
+- name: Check the removal
+  ansible.builtin.import_role: {name: gpufleet.openshift.stages}
+  vars: {stages_sequence: remove, stages_mode: plan}
+  tags: always

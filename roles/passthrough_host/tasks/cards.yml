@@ -1,5 +1,5 @@
 ---
-- name: "{{ __passthrough_host_goal }}"
+- name: Set the cards aside for VMs, and see whether a reboot is due
   gpufleet.openshift.__gpu_passthrough:
     gpus: "{{ passthrough_host_gpus }}"
     allow_boot_console: "{{ __passthrough_host_switches.allow_boot_console | bool }}"
@@ -7,6 +7,4 @@
     state: "{{ passthrough_host_state | default('present', true) | trim | lower }}"
     catalogue: "{{ gpu_catalogue | default(omit, true) }}"
   become: true
-  check_mode: "{{ __passthrough_host_look_only | bool or ansible_check_mode }}"
   register: passthrough_host_result
-  changed_when: passthrough_host_result is changed and not __passthrough_host_look_only | bool

@@ -1,6 +1,6 @@
 ---
-- name: The hypervisor is set up
+- name: Set up the hypervisor
   ansible.builtin.import_tasks: prepare.yml
 
-- name: The setup is in effect, where a reboot is consented to
+- name: Put the setup into effect
   ansible.builtin.import_tasks: reboot.yml

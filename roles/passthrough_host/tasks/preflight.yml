@@ -1,9 +1,8 @@
 ---
-- name: The settings make sense
+- name: Check the settings
   ansible.builtin.import_tasks: settings.yml
 
-- name: The cards can be set aside
+- name: Check the cards
   ansible.builtin.import_tasks: cards.yml
-  vars:
-    __passthrough_host_look_only: true
-    __passthrough_host_goal: The cards can be set aside
+  check_mode: true
+  changed_when: false

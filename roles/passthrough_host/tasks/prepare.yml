@@ -1,19 +1,16 @@
 ---
-- name: The settings make sense
+- name: Check the settings
   ansible.builtin.import_tasks: settings.yml
 
 # Before the packages, so that a hypervisor that is refused stays as it was.
-- name: The cards are set aside
+- name: Set the cards aside
   ansible.builtin.import_tasks: cards.yml
-  vars:
-    __passthrough_host_look_only: false
-    __passthrough_host_goal: The cards are set aside, from the next boot at the latest
 
-- name: The hypervisor has libvirt and QEMU
+- name: Install libvirt and QEMU
   ansible.builtin.include_tasks: packages.yml
   when: __passthrough_host_switches.install_packages | bool
 
-- name: A reboot that is needed is reported
+- name: Report a reboot that is needed
   ansible.builtin.debug:
     msg: >-
       {{ inventory_hostname }} needs a reboot: {{ passthrough_host_result.reboot_reasons | join('; ') }}.

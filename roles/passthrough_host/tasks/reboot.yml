@@ -1,5 +1,5 @@
 ---
-- name: The hypervisor is rebooted, if it needs that and may be
+- name: Reboot the hypervisor, if needed and allowed
   ansible.builtin.include_tasks: rebooting.yml
   when:
     - __passthrough_host_switches.reboot | bool

@@ -1,12 +1,9 @@
 ---
 # Hours may have passed while other hypervisors rebooted.
-- name: The hypervisor is looked at again
+- name: Read the running VMs again
   ansible.builtin.import_tasks: cards.yml
-  vars:
-    __passthrough_host_look_only: "{{ ansible_check_mode }}"
-    __passthrough_host_goal: The hypervisor's running VMs are known
 
-- name: No running VM is stopped without consent
+- name: Refuse to stop running VMs without consent
   ansible.builtin.fail:
     msg: >-
       {{ inventory_hostname }} needs a reboot ({{ passthrough_host_result.reboot_reasons | join('; ') }}),
@@ -17,7 +14,7 @@
     - passthrough_host_result.running_vms | length > 0
     - not __passthrough_host_switches.reboot_with_running_vms | bool
 
-- name: The hypervisor has rebooted
+- name: Reboot the hypervisor
   ansible.builtin.reboot:
     msg: Rebooting to set GPUs aside for VMs
     reboot_timeout: "{{ __passthrough_host_timeout | int }}"
@@ -25,13 +22,10 @@
   when: passthrough_host_result.reboot_required
 
 # This fails if the reboot did not help, or shows an IOMMU group that the card shares with the host.
-- name: The reboot has helped
+- name: Check the cards after the reboot
   ansible.builtin.import_tasks: cards.yml
-  vars:
-    __passthrough_host_look_only: "{{ ansible_check_mode }}"
-    __passthrough_host_goal: The cards are on vfio-pci
 
-- name: No further reboot is needed
+- name: Fail if another reboot is needed
   ansible.builtin.fail:
     msg: >-
       {{ inventory_hostname }} has rebooted, and still {{ passthrough_host_result.reboot_reasons | join('; ') }}.

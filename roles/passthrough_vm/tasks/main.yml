@@ -1,11 +1,4 @@
 ---
-- name: Read the settings
-  ansible.builtin.import_tasks: settings.yml
-
-- name: The VMs run
-  ansible.builtin.import_tasks: converge.yml
-  vars:
-    __passthrough_vm_goal: Each hypervisor runs its VMs, with their cards
-
-- name: Apply drift
-  ansible.builtin.import_tasks: drifts.yml
+- name: Create the VMs
+  ansible.builtin.import_role: {name: gpufleet.openshift.stages}
+  vars: {stages_entries: [passthrough_vm]}

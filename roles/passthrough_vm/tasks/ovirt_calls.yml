@@ -1,6 +1,6 @@
 ---
 # These modules print the token and the Ignition. no_log also hides their errors, so the last task shows those.
-- name: The VM's disks are as planned
+- name: Change the VM's disks
   ovirt.ovirt.ovirt_disk:
     auth: "{{ __passthrough_vm_ovirt_auth }}"
     id: "{{ item.id | default(omit) }}"
@@ -16,7 +16,7 @@
   no_log: true
   failed_when: false
 
-- name: The VM's network card is as planned
+- name: Change the VM's network card
   ovirt.ovirt.ovirt_nic:
     auth: "{{ __passthrough_vm_ovirt_auth }}"
     vm: "{{ item.vm }}"
@@ -27,7 +27,7 @@
   no_log: true
   failed_when: false
 
-- name: The VM is as planned
+- name: Change the VM
   ovirt.ovirt.ovirt_vm:
     auth: "{{ __passthrough_vm_ovirt_auth }}"
     id: "{{ item.id | default(omit) }}"
@@ -66,9 +66,9 @@
   no_log: true
   failed_when: false
 
-- name: The engine has done what it was told
+- name: Fail for the calls that the engine refused
   ansible.builtin.fail:
-    msg: "{{ __passthrough_vm_node.vm.name }}: {{ __passthrough_vm_call_errors | join(' ') }} See the VM's events in the engine."
+    msg: "{{ __passthrough_vm_call_errors | join(' ') }} See the VM's events in the engine."
   when:
     - __passthrough_vm_call_errors | length > 0
-    - __passthrough_vm_is_second_round or __passthrough_vm_state != 'halted'
+    - __passthrough_vm_is_second_round or gpufleet_stage.goal != 'halted'

@@ -1,10 +1,6 @@
 ---
-- name: It is known which of the run's rights this account lacks
+- name: List the run's rights that this account lacks
   vars:
     __preflight_files: ["{{ role_path }}/../../rbac/plan.yml", "{{ role_path }}/../../rbac/run.yml"]
   gpufleet.openshift.__cluster_access_info:
     manifests: "{{ query('ansible.builtin.file', *__preflight_files) | join('\n') | from_yaml_all | list }}"
-  register: preflight_access
-  run_once: true
-  delegate_to: localhost
-  become: false

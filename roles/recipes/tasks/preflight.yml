@@ -1,9 +1,4 @@
 ---
-- name: The recipes fit, as far as can be told
-  ansible.builtin.import_tasks: check.yml
-
-- name: The tuning's rollout would finish
-  ansible.builtin.import_tasks: tune.yml
-  vars:
-    __recipes_looking: true
-  diff: false
+- name: Check the recipes
+  ansible.builtin.import_role: {name: gpufleet.openshift.stages}
+  vars: {stages_entries: [recipes], stages_mode: plan}

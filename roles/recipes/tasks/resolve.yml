@@ -1,14 +1,9 @@
 ---
-- name: Read the nodes' settings
-  gpufleet.openshift._settings: {role: recipes}
-  register: __recipes_settings
-  run_once: true
-
-- name: Each node's recipe is known, and how it fits
+- name: Check each node against its recipe
   gpufleet.openshift.__gpu_recipe_info:
-    recipes: "{{ query('gpufleet.openshift.recipe_files', paths=recipes_paths) }}"
-    nodes: "{{ __recipes_settings.nodes | gpufleet.openshift._with_settings }}"
-    other_nodes: "{{ __recipes_settings.other_nodes | gpufleet.openshift._with_settings }}"
+    recipes: "{{ gpufleet_stage.recipes }}"
+    nodes: "{{ gpufleet_stage.with_settings.nodes }}"
+    other_nodes: "{{ gpufleet_stage.with_settings.others }}"
     catalogue: "{{ gpu_catalogue | default(omit, true) }}"
     nvidia:
       source: "{{ nvidia_operator_source | default('') }}"
@@ -28,10 +23,7 @@
       spec: "{{ amd_operator_device_config | default({}) }}"
       pool: "{{ amd_operator_pool | default('amd', true) }}"
     apply: "{{ recipes_apply or omit }}"
-    check: "{{ __recipes_judging and (omit if recipes_check in ['', none] else recipes_check) }}"
-    tuning: "{{ __recipes_judging }}"
-    installed: "{{ __recipes_installed }}"
+    check: "{{ gpufleet_stage.goal != 'resolve' and (omit if recipes_check in ['', none] else recipes_check) }}"
+    tuning: "{{ gpufleet_stage.goal != 'resolve' }}"
+    installed: "{{ gpufleet_stage.goal == 'verify' }}"
   register: recipes_result
-  run_once: true
-  delegate_to: localhost
-  become: false

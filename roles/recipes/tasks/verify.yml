@@ -1,5 +1,4 @@
 ---
-- name: The drivers and the cards are as the recipes and the inventory say
-  ansible.builtin.import_tasks: check.yml
-  vars:
-    __recipes_installed: true
+- name: Check the drivers and the cards against the recipes
+  ansible.builtin.import_role: {name: gpufleet.openshift.stages}
+  vars: {stages_entries: [recipes/verify]}

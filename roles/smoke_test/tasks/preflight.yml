@@ -1,10 +1,4 @@
 ---
-- name: It is known which nodes would be tested
-  gpufleet.openshift.gpu_smoke_test:
-    nodes: "{{ query('gpufleet.openshift.node_specs') | map(attribute='name') }}"
-    reuse_proof: "{{ not smoke_test_force | bool }}"
-  register: smoke_test_result
-  check_mode: true
-  run_once: true
-  delegate_to: localhost
-  become: false
+- name: Check the test
+  ansible.builtin.import_role: {name: gpufleet.openshift.stages}
+  vars: {stages_entries: [smoke_test], stages_mode: plan}

@@ -1,8 +1,8 @@
 from lab import paths
-from tests.support.running import run_playbook
+from tests.support.describing import described
 
 
-def test_a_surveys_further_addresses_are_the_nodes_own():
+def test_a_surveys_further_addresses_are_the_nodes_own(tmp_path):
     answers = {
         "fqdn": "gpu-3.ocp4.example.com",
         "ip": "192.0.2.33",
@@ -10,11 +10,9 @@ def test_a_surveys_further_addresses_are_the_nodes_own():
         "hypervisor": "kvm",
         "gpu_model": "T4",
     }
-    show = {"debug": {"msg": "{{ query('gpufleet.openshift.node_specs')[0].addresses | join(' ') }}"}}
-    plays = [
-        {"import_playbook": str(paths.CHECKOUT / "playbooks/plays/nodes.yml")},
-        {"hosts": "gpu_nodes_surveyed", "gather_facts": False, "tasks": [show]},
-    ]
     options = [f"-esurvey_node_{name}={answer}" for name, answer in answers.items()]
-    run = run_playbook(plays, {"all": {"hosts": {"kvm": {}}}}, *options)
-    assert "192.0.2.33 gpu-3.ocp4.example.com 2001:db8::33 2001:db8::34" in run.folded, run.output
+    survey = {"import_playbook": str(paths.CHECKOUT / "playbooks/plays/nodes.yml")}
+    [node] = described(
+        tmp_path, {"all": {"hosts": {"kvm": {}}}}, *options, hosts="gpu_nodes_surveyed", before=[survey]
+    )["nodes"]
+    assert node["addresses"] == ["192.0.2.33", "gpu-3.ocp4.example.com", "2001:db8::33", "2001:db8::34"]

@@ -25,7 +25,7 @@ def test_without_a_certificate_the_role_says_why_it_is_skipped(cluster):
     writes = cluster.writes()
     run = run_role(cluster, entitlement_certificate=None, entitlement_timeout="", entitlement_remove_old="")
     assert (run.returncode, run.changed, cluster.writes()) == (0, 0, writes), run.output
-    assert " ".join(run.output.split()).count("Skipped. The Driver Toolkit of OpenShift 4.21.3 builds the driver") == 1
+    assert " ".join(run.output.split()).count("The Driver Toolkit of OpenShift 4.21.3 builds the driver") == 1
 
 
 def test_an_expired_certificate_and_a_pasted_key_are_refused(cluster):

@@ -183,6 +183,6 @@ def test_discover_prints_hypervisors_and_cluster_and_names_what_it_cannot_read(f
 
     fleet.sandbox.stop(spare.service)
     run = run_playbook("gpufleet.openshift.discover", hosts, cluster=fleet)
-    assert "The table lacks the GPUs of kvm-2" in run.failed_tasks["Everything could be read"]
+    assert "The table lacks the GPUs of kvm-2" in run.failed_tasks["Fail for what could not be read"]
     table = re.sub(r"\s+", " ", run.output)
     assert "kvm-2 unknown - - - - Cannot use libvirt" in table and "held by gpu-1" in table

@@ -1,5 +1,6 @@
 import base64
 import json
+import re
 
 import pytest
 
@@ -104,10 +105,10 @@ def test_a_full_or_unreachable_hypervisor_fails_only_its_nodes(cluster):
     assert [guest.name for guest in hypervisor.running_guests()] == ["gpu-2.ocp4.example.com"]
     for run in (looked, made):
         said = " ".join(run.failed_tasks.values())
-        assert "gpu-1.ocp4.example.com on the hypervisor kvm-3: There is no free card" in said
+        assert re.search(r"gpu-1\S+ FAILED[^[]*On kvm-3: There is no free card", said)
         assert "fatal: [gpu-2" not in said
         for number in (3, 4):
-            assert f"gpu-{number}.ocp4.example.com on the hypervisor kvm-gone: The hypervisor is unreachable" in said
+            assert re.search(rf"gpu-{number}\S+ FAILED[^[]*On kvm-gone: It is unreachable", said)
 
 
 def test_a_missing_secret_or_image_is_named_despite_no_log(cluster):

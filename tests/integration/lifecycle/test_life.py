@@ -1,4 +1,4 @@
-"""One node of each provider, through its whole life. The tests share a lab and follow one another."""
+"""One node of each provider, through its whole life."""
 
 import base64
 import itertools
@@ -18,6 +18,9 @@ from plugins.plugin_utils.inventory import derived_mac
 from tests.integration.lifecycle.workloads import budget, is_cordoned, pod
 from tests.support.running import run_playbook
 from tests.support.servers import snapshot
+from tests.support.story import step
+
+pytestmark = pytest.mark.deep
 
 LIBVIRT, OVIRT, REDFISH, MANUAL = NAMES = [f"gpu-{number}.ocp4.example.com" for number in (1, 2, 3, 4)]
 RHV, REDFISH_MAC, MANUAL_MAC = "rhv-1.example.com", "b8:ce:f6:00:00:03", "b8:ce:f6:00:00:04"
@@ -60,6 +63,7 @@ class Fleet(Lab):
             "-vvv",
             "--diff",
             *options,
+            report=True,
         )
         ignition = self.iso.read_bytes()
         authority = re.search(r"base64,(.{60})", ignition.decode())[1]
@@ -105,11 +109,16 @@ def recap(run, what):
     return re.findall(rf"^(gpu-\S+) +:.* {what}=[1-9]", run.output.rpartition("PLAY RECAP")[2], re.M)
 
 
+def changes_of(run):
+    return "\n".join(f"{change['node']} {change['change']}" for change in run.report["changes"])
+
+
 def ends_well(run):
     assert run.returncode == 0, run.failed_tasks or run.output[-5000:]
     return run
 
 
+@step
 def test_the_plan_names_each_providers_steps_and_changes_nothing(fleet):
     before = fleet.state()
     run = ends_well(fleet.play("site", "--check", "--tags", "passthrough_vm,bare_metal", *NO_LOOK, **INSTALL))
@@ -123,14 +132,13 @@ def test_the_plan_names_each_providers_steps_and_changes_nothing(fleet):
     assert fleet.state() == before
 
 
+@step
 def test_a_server_that_would_not_boot_the_iso_stays_off_and_the_others_join(fleet):
     fleet.bmc.set_faults("forgets-boot-override")
     run = fleet.add(fleet.iso, *JOIN_ONLY)
     assert recap(run, "failed") == [REDFISH] and run.returncode, run.failed_tasks
-    assert (
-        "next boot is from Hdd, so the machine stays off" in run.folded
-        and f"{REDFISH} 192.0.2.33 - - FAILED" in run.folded
-    )
+    assert "next boot is from Hdd, so the machine stays off" in run.errors["bare_metal", REDFISH]
+    assert run.results[REDFISH] == "FAILED at bare_metal"
     assert fleet.joined() == [LIBVIRT, OVIRT, MANUAL] and not fleet.server.is_on()
 
     [vm] = fleet.sdk.vms_service().list()
@@ -140,13 +148,18 @@ def test_a_server_that_would_not_boot_the_iso_stays_off_and_the_others_join(flee
     assert list(fleet.ovirt_disks().values()) == [(f"{OVIRT}_gpufleet", 120)]
 
 
+@step
 def test_a_rerun_touches_only_that_server_and_disturbs_neither_its_installation_nor_a_drifted_vm(fleet):
     fleet.bmc.set_faults()
     before = fleet.state()
     unasked = fleet.play("site", "--tags", "bare_metal", *NO_LOOK)
-    assert f"-e bare_metal_install={REDFISH}`" in unasked.folded and unasked.returncode and fleet.state() == before
+    assert (
+        f"-e bare_metal_install={REDFISH}`" in unasked.errors["bare_metal", REDFISH]
+        and unasked.returncode
+        and fleet.state() == before
+    )
     plan = ends_well(fleet.play("plan", "--tags", "bare_metal", **INSTALL))
-    assert "OVERWRITES its installation disk" in plan.folded and fleet.state() == before
+    assert "OVERWRITES its installation disk" in changes_of(plan) and fleet.state() == before
     ends_well(fleet.play("site", "--tags", "bare_metal", *NO_LOOK, **INSTALL))
     assert fleet.server.installs() == 1 and fleet.state()[:2] == before[:2]
 
@@ -162,22 +175,21 @@ def test_a_rerun_touches_only_that_server_and_disturbs_neither_its_installation_
     assert after[1] == before[1] and all(after[0][part] == before[0][part] for part in ("files", "domains", "images"))
 
 
+@step
 def test_with_consent_drift_is_applied_through_a_drain_one_node_at_a_time(fleet):
     pod(fleet.api, "training", LIBVIRT), pod(fleet.api, "serving", OVIRT)
     earlier = len(fleet.cluster.writes())
     fleet.nodes[LIBVIRT] |= DISCARD
-    plan = fleet.play("plan", "--tags", "passthrough_vm", passthrough_vm_apply_drift="true").folded
-    for planned in (
-        f"reboots: - {LIBVIRT} - {OVIRT}",
-        f"drain_forecast: - '{LIBVIRT}: drainable' - '{OVIRT}: blocked'",
-        f"{LIBVIRT} evict default/training",
-        f"{LIBVIRT} on {KVM_1}: redefine the domain",
-        f"ERROR (passthrough_vm) {OVIRT}",
-    ):
-        assert planned in plan, plan[-6000:]
-    assert "To apply that" not in plan and "and apply that" not in plan
+    plan = fleet.play("plan", "--tags", "passthrough_vm", passthrough_vm_apply_drift="true")
+    assert plan.report["reboots"] == [LIBVIRT, OVIRT] and list(plan.errors) == [("passthrough_vm", OVIRT)], plan.output[
+        -6000:
+    ]
+    assert [drain["verdict"] for drain in plan.report["drain_forecast"]] == ["drainable", "blocked"]
+    for planned in (f"{LIBVIRT} evict default/training", f"{LIBVIRT} on {KVM_1}: redefine the domain"):
+        assert planned in changes_of(plan)
+    assert "To apply that" not in plan.folded and "and apply that" not in plan.folded
     unasked = fleet.play("site", "--tags", "passthrough_vm", passthrough_vm_apply_drift="true")
-    assert "default/serving has no controller" in " ".join(unasked.failed_tasks.values())
+    assert "default/serving has no controller" in unasked.errors["passthrough_vm", OVIRT]
     assert unasked.returncode and len(fleet.cluster.writes()) == earlier
     ends_well(fleet.play("site", "--tags", "passthrough_vm", *NO_LOOK, passthrough_vm_apply_drift="true", **DISCARD))
     assert ">12</vcpu>" in fleet.kvm.virsh("dumpxml", LIBVIRT) and fleet.sdk.vms_service().list()[0].memory == 2**36
@@ -189,48 +201,41 @@ def test_with_consent_drift_is_applied_through_a_drain_one_node_at_a_time(fleet)
     assert not is_cordoned(fleet.api, LIBVIRT) and not is_cordoned(fleet.api, OVIRT)
 
 
-@pytest.mark.parametrize(
-    ("variables", "cause"),
-    [
+@step
+def test_a_removal_needs_names_and_the_intended_cluster(fleet):
+    before = fleet.state()
+    for variables, cause in (
         ({}, "no node is named"),
         ({"node_remove_nodes": "gpu_nodes"}, "groups and patterns are not taken"),
         ({"node_remove_nodes": LIBVIRT, "preflight_cluster_domain": "prod.example.com"}, "Wrong cluster"),
-    ],
-)
-def test_a_removal_needs_names_and_the_intended_cluster(fleet, variables, cause):
+    ):
+        run = fleet.play("remove", **variables)
+        assert run.returncode and cause in " ".join(run.failed_tasks.values()) and fleet.state() == before
+
+
+@step
+def test_no_tag_makes_a_removal_do_half_and_call_it_done(fleet):
     before = fleet.state()
-    run = fleet.play("remove", **variables)
-    assert run.returncode and cause in run.folded and fleet.state() == before
+    run = fleet.play("remove", "--tags", "dhcp_reservations,dns_records", node_remove_nodes=LIBVIRT)
+    assert "still has its Node and its VM" in run.errors["node_remove", LIBVIRT]
+    assert run.returncode and run.results == {LIBVIRT: "FAILED at node_remove"} and fleet.state() == before
 
 
-@pytest.mark.parametrize(
-    ("options", "cause"),
-    [
-        (("--tags", "dhcp_reservations,dns_records"), "still has its Node and its VM"),
-        (("-e", "dns_records_state=present"), "an extra variable makes them"),
-    ],
-)
-def test_no_tag_or_variable_makes_a_removal_do_half_and_call_it_done(fleet, options, cause):
-    before = fleet.state()
-    run = fleet.play("remove", *options, node_remove_nodes=LIBVIRT)
-    assert cause in " ".join(run.failed_tasks.values()) and f"{LIBVIRT} FAILED" in run.folded
-    assert run.returncode and fleet.state() == before
+@step
+def test_a_node_that_runs_elsewhere_is_refused_before_any_change(fleet):
+    before, by_hand = fleet.state(), {"gpu_node_provider": "manual", "gpu_node_mac": derived_mac(LIBVIRT)}
+    for playbook, options, moved in (("site", ("--tags", "passthrough_vm"), ON_KVM_2), ("remove", (), by_hand)):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setitem(fleet.nodes, LIBVIRT, fleet.nodes[LIBVIRT] | moved)
+            patch.setitem(fleet.nodes, OVIRT, fleet.nodes[OVIRT] | {"gpu_node_provider": "libvirt"} | ON_KVM_2)
+            run = fleet.play(playbook, *options, node_remove_nodes=[LIBVIRT, OVIRT])
+        said = {node: reason for (_, nodes), reason in run.errors.items() for node in nodes.split(", ")}
+        assert f"On {KVM_2}: Its Node is Ready" in said[OVIRT] and recap(run, "failed")[:2] == NAMES[:2]
+        assert playbook == "site" or f"{LIBVIRT} has a running VM on {KVM_1}" in said[LIBVIRT]
+        assert fleet.state() == before
 
 
-@pytest.mark.parametrize("playbook", ["site", "remove"])
-def test_a_node_that_runs_elsewhere_is_refused_before_any_change(fleet, monkeypatch, playbook):
-    before = fleet.state()
-    by_hand = {"gpu_node_provider": "manual", "gpu_node_mac": derived_mac(LIBVIRT)}
-    monkeypatch.setitem(fleet.nodes, LIBVIRT, fleet.nodes[LIBVIRT] | (by_hand if playbook == "remove" else ON_KVM_2))
-    monkeypatch.setitem(fleet.nodes, OVIRT, fleet.nodes[OVIRT] | {"gpu_node_provider": "libvirt"} | ON_KVM_2)
-    options = ("--tags", "passthrough_vm") if playbook == "site" else ()
-    run = fleet.play(playbook, *options, node_remove_nodes=[LIBVIRT, OVIRT])
-    said = " ".join(run.failed_tasks.values())
-    assert f"{OVIRT} on the hypervisor {KVM_2}: Its Node is Ready" in said and recap(run, "failed")[:2] == NAMES[:2]
-    assert playbook == "site" or f"{LIBVIRT} has a running VM on {KVM_1}" in said
-    assert fleet.state() == before
-
-
+@step
 def test_the_plan_of_a_removal_changes_nothing(fleet):
     pod(fleet.api, "notebook", LIBVIRT)
     before = fleet.state()
@@ -241,13 +246,14 @@ def test_the_plan_of_a_removal_changes_nothing(fleet):
         "undefine the domain, keeping",
         "remove the VM, keeping",
     ):
-        assert planned in run.folded
-    assert "switch it off" in run.folded and re.search(r"^-.*fixed-address 192.0.2.31", run.output, re.M)
-    assert (
-        MANUAL not in run.output.partition("PLAY [The named nodes")[2].partition("TASK")[0] and fleet.state() == before
+        assert planned in changes_of(run)
+    assert f"{REDFISH} switch it off" in changes_of(run) and re.search(
+        r"^-.*fixed-address 192.0.2.31", run.output, re.M
     )
+    assert run.results == dict.fromkeys([LIBVIRT, OVIRT, REDFISH], "planned") and fleet.state() == before
 
 
+@step
 def test_a_blocked_node_loses_nothing_and_the_others_go_as_far_as_they_can(fleet):
     guard = budget(fleet.api, "notebook", 1, pods=1)
     fleet.engine.set_faults("refuses-detach")
@@ -256,8 +262,9 @@ def test_a_blocked_node_loses_nothing_and_the_others_go_as_far_as_they_can(fleet
     names = f" {LIBVIRT.upper()}, {OVIRT},{REDFISH} {MANUAL}"
     run = fleet.play("remove", node_remove_nodes=names, bare_metal_power_timeout=4, node_remove_power_off_timeout=8)
 
-    assert recap(run, "failed") == [LIBVIRT, OVIRT, MANUAL] and f"{REDFISH} removed" in run.folded, run.failed_tasks
-    assert "would not finish" in run.folded and "Cannot detach" in run.folded and "still Ready" in run.folded
+    assert recap(run, "failed") == [LIBVIRT, OVIRT, MANUAL] and run.results[REDFISH] == "removed", run.failed_tasks
+    causes = zip(("would not finish", "Cannot detach", "still Ready"), run.errors.values(), strict=True)
+    assert all(cause in said for cause, said in causes), run.errors
     assert fleet.joined() == [LIBVIRT, MANUAL] and not fleet.server.is_on() and fleet.ovirt_disks() == disks
     assert not is_cordoned(fleet.api, LIBVIRT) and fleet.api.get("Pod", "notebook", "default")
     assert [guest.name for guest in fleet.kvm.running_guests()] == [LIBVIRT]
@@ -267,20 +274,25 @@ def test_a_blocked_node_loses_nothing_and_the_others_go_as_far_as_they_can(fleet
     fleet.bmc.set_faults()
 
 
+@step
 def test_the_next_run_finishes_the_removal_and_keeps_the_disks(fleet):
     disks = fleet.ovirt_disks()
     fleet.by_hand.switch_off()
-    ends_well(fleet.play("remove", node_remove_nodes=NAMES))
+    # An extra variable outranks all others, and must not make a removal add records.
+    run = ends_well(fleet.play("remove", "-e", "dns_records_state=present", node_remove_nodes=NAMES))
+    assert set(run.results.values()) == {"removed"}
     assert fleet.joined() == [] and fleet.files() == fleet.original_files
     assert not fleet.kvm.virsh("list", "--all", "--name").strip() and fleet.sdk.vms_service().list() == []
     assert (fleet.kvm.images / f"{LIBVIRT}.qcow2").exists() and fleet.ovirt_disks() == disks
 
 
+@step
 def test_removing_again_changes_nothing(fleet):
     before = fleet.state()
     assert ends_well(fleet.play("remove", node_remove_nodes=NAMES)).changed == 0 and fleet.state() == before
 
 
+@step
 def test_the_kept_disks_do_not_boot_after_an_upgrade(fleet):
     version = fleet.api.get("ClusterVersion", "version")
     history = version["status"]["history"]
@@ -291,9 +303,10 @@ def test_the_kept_disks_do_not_boot_after_an_upgrade(fleet):
     fleet.api.set_status(version, {"history": history})
     assert recap(run, "failed") == [LIBVIRT, OVIRT] and after == before
     cause = f"last ran OpenShift {history[0]['version']}, and the cluster now runs 4.99.0"
-    assert [cause in said for said in run.failed_tasks.values()] == [True, True]
+    assert [cause in said for said in run.errors.values()] == [True, True]
 
 
+@step
 def test_the_nodes_are_added_again_the_vms_from_their_kept_disks(fleet):
     disks = fleet.ovirt_disks()
     run = ends_well(fleet.add(None, *JOIN_ONLY, *NO_LOOK))
@@ -302,10 +315,12 @@ def test_the_nodes_are_added_again_the_vms_from_their_kept_disks(fleet):
     assert fleet.ovirt_disks() == disks and (fleet.server.installs(), fleet.by_hand.installs()) == (2, 1)
 
 
+@step
 def test_the_disks_go_when_asked(fleet):
     only_machines = ("--skip-tags", "dns_records,dhcp_reservations")
     run = fleet.play("remove", *only_machines, node_remove_nodes=[LIBVIRT, OVIRT], node_remove_delete_disk="true")
-    assert f"{LIBVIRT} incomplete DHCP reservation, DNS records" in ends_well(run).folded
+    row = ends_well(run).report["nodes"][0]
+    assert (row["name"], row["result"], row["left"]) == (LIBVIRT, "incomplete", ["DHCP reservation", "DNS records"])
     assert (
         fleet.joined() == [REDFISH, MANUAL] and fleet.ovirt_disks() == {} and not list(fleet.kvm.images.glob("gpu-*"))
     )

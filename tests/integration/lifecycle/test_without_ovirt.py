@@ -28,6 +28,6 @@ def test_the_playbooks_pass_the_syntax_check(play):
 def test_an_ovirt_node_is_told_what_to_install(play):
     node = {"ip": "192.0.2.32", "provider": "ovirt", "hypervisor": "rhv-1", "gpus": {"model": "T4"}}
     hosts = {"gpu-2.ocp4.example.com": {f"gpu_node_{name}": value for name, value in node.items()}}
-    task = {"ansible.builtin.import_role": {"name": "gpufleet.openshift.passthrough_vm", "tasks_from": "power_off"}}
+    task = {"ansible.builtin.import_role": {"name": "gpufleet.openshift.passthrough_vm"}}
     run = play([{"hosts": "gpu_nodes", "gather_facts": False, "tasks": [task]}], {"gpu_nodes": {"hosts": hosts}})
     assert run.returncode and "ansible-galaxy collection install ovirt.ovirt" in run.folded, run.output

@@ -169,7 +169,7 @@ def test_an_unreachable_server_stops_only_its_nodes(sandbox):
     servers, stranded = start(sandbox, Bind, Dhcpd), node(1)
     stranded[fqdn(1)]["dns_records_host"] = "gone"
     run = servers.run(stranded | node(2), "--tags=dns_records")
-    assert failed_hosts(run) == [fqdn(1)] and "The DNS server gone is unreachable" in said(run), run.output
+    assert failed_hosts(run) == [fqdn(1)] and "On gone: It is unreachable" in said(run), run.output
     assert servers.records(2) == (["192.0.2.32"], [fqdn(2)])
 
 

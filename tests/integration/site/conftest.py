@@ -1,6 +1,5 @@
 import pytest
 
-from lab import paths
 from lab.sandbox import Sandbox
 from lab.scenarios import Lab
 from tests.support.running import run_playbook
@@ -19,6 +18,6 @@ def site(lab):
     """Runs site.yml for these nodes, with these further variables."""
 
     def run(nodes, *options, **variables):
-        return run_playbook(paths.CHECKOUT / "playbooks/site.yml", lab.inventory_with(nodes, variables), *options)
+        return run_playbook("gpufleet.openshift.site", lab.inventory_with(nodes, variables), *options, report=True)
 
     return run

@@ -15,10 +15,9 @@ def name_of(number):
     return f"gpu-{number}.ocp4.example.com"
 
 
-def failure(run, role):
-    assert run.returncode, run.output
-    [(task, said)] = run.failed_tasks.items()
-    assert task.startswith(f"gpufleet.openshift.{role} :") and f"FAILED at {role}" in run.folded, run.output
+def failure(run, stage):
+    [(node, said)] = [(node, said) for (failed, node), said in run.errors.items() if failed == stage]
+    assert run.returncode and run.results[node] == f"FAILED at {stage}", run.output
     return said
 
 
@@ -60,10 +59,12 @@ def test_without_the_second_approval_the_node_has_not_joined(lab, site):
         "api_key": token_with(lab.cluster, rules),
         "ca_cert": str(lab.cluster.authority.certificate),
     }
+    subscriptions = lab.cluster.api.list("Subscription")
     run = site(gpu_node(3, KVM_1, "L40S"), *WITHOUT_LOOKING, gpu_cluster_connection=connection)
     said = failure(run, "node_join")
     assert "kubernetes.io/kubelet-serving is valid but could not be approved" in said
-    assert lab.cluster.api.get("Node", name_of(3)) and lab.cluster.api.list("Subscription") == []
+    assert lab.cluster.api.get("Node", name_of(3)) and len(lab.cluster.api.list("Subscription")) == len(subscriptions)
+    assert run.report["stages"][-1] == "node_join"
 
 
 def test_without_the_host_device_that_node_fails_at_nfd_and_the_other_passes(lab, site):
@@ -79,5 +80,11 @@ def test_without_the_host_device_that_node_fails_at_nfd_and_the_other_passes(lab
 
     said = failure(run, "nfd")
     assert name_of(4) in said and "shows no NVIDIA card" in said and "host device" in said
-    assert f"{name_of(5)} 192.0.2.35 1 x Tesla-T4 580.126.20 CUDA passed" in run.folded
+    [passed] = [node for node in run.report["nodes"] if node["name"] == name_of(5)]
+    assert [passed[key] for key in ("address", "gpus", "driver", "result")] == [
+        "192.0.2.35",
+        "1 x Tesla-T4",
+        "580.126.20",
+        "CUDA passed",
+    ]
     assert "... [" in run.output and "waiting for the PCI labels" in run.output

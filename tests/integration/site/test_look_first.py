@@ -3,13 +3,13 @@
 import json
 
 import pytest
-import yaml
 
 from lab import paths
 from lab.hardware import Sysfs, profile
 from lab.scenarios import KVM_1, KVM_2, gpu_node
 from lab.servers.dhcpd import existing_mac
 from lab.tampering import Tampering
+from plugins.plugin_utils.stages.table import STAGES
 from tests.support.access import expired_token
 from tests.support.field_failures import BY_PLAN
 from tests.support.running import run_playbook
@@ -31,9 +31,10 @@ def nothing_changes(lab):
 
 
 def error_of(run):
-    assert run.returncode and run.changed == 0 and "pass CUDA]" not in run.output, run.output
-    [said] = run.failed_tasks.values()
-    return said
+    """Of a run that preflight has stopped."""
+    assert run.returncode and run.changed == 0 and not run.report["ok"] and run.report["changes"] == [], run.output
+    assert all(result == "not started" or result.startswith("FAILED at") for result in run.results.values())
+    return " ".join(run.errors.values())
 
 
 def test_check_mode_plans_every_stage(site):
@@ -42,11 +43,11 @@ def test_check_mode_plans_every_stage(site):
     for planned in (
         "192.0.2.32",
         "fixed-address 192.0.2.31",
-        "create Subscription openshift-nfd/nfd",
+        "Subscription openshift-nfd/nfd",
         "gpu-cluster-policy",
     ):
         assert any(planned in line for line in run.output.splitlines() if line.startswith("+")), planned
-    assert run.output.count("  planned") == 2
+    assert run.results == {FIRST: "planned", SECOND: "planned"}
 
 
 def test_new_nodes_are_refused_where_a_cloud_provider_would_not_know_them(lab, site):
@@ -78,8 +79,8 @@ def test_all_mistakes_in_the_inventory_are_named_at_once(site):
     ids=["address of a node", "address outside the site", "MAC of a node", "no free card"],
 )
 def test_a_clash_with_the_site_stops_all_nodes(site, second, causes):
-    said = error_of(site(nodes(**second)))
-    assert all(cause in said for cause in causes), said
+    run = site(nodes(**second))
+    assert all(cause in error_of(run) for cause in causes) and run.results[SECOND].startswith("FAILED"), run.output
 
 
 def test_a_wrong_cluster_stops_even_a_single_stage(site):
@@ -95,7 +96,7 @@ def test_an_expired_token_is_named_and_stays_secret(lab, site):
 
 
 def test_an_inventory_without_gpu_nodes_is_no_success(site):
-    assert "no hosts in the group gpu_nodes" in error_of(site({}))
+    assert "no hosts in the group gpu_nodes" in " ".join(site({}).failed_tasks.values())
 
 
 def test_an_unreachable_server_stops_only_the_nodes_that_need_it(lab):
@@ -106,12 +107,14 @@ def test_an_unreachable_server_stops_only_the_nodes_that_need_it(lab):
     )
     inventory["all"]["hosts"] |= {"kvm-away": away, "ns-away": away}
     stages = ("--check", "--tags", "dns_records,passthrough_vm")
-    run = run_playbook(paths.CHECKOUT / "playbooks/site.yml", inventory, *stages)
-    assert len(run.failed_tasks) == 2, run.output
-    dns, hypervisor = run.failed_tasks.values()
-    assert run.returncode and "ns-away is unreachable" in dns and "kvm-away" in hypervisor
-    assert f"{FIRST} 192.0.2.31 - - planned" in run.folded
-    assert "192.0.2.32 - - FAILED at passthrough_vm" in run.folded and "192.0.2.33 - - FAILED" in run.folded
+    run = run_playbook(paths.CHECKOUT / "playbooks/site.yml", inventory, *stages, report=True)
+    assert run.returncode and list(run.results.values()) == [
+        "planned",
+        "FAILED at passthrough_vm",
+        "FAILED at dns_records",
+    ]
+    hypervisor, dns = run.errors.values()
+    assert hypervisor.startswith("On kvm-away: It is unreachable") and dns.startswith("On ns-away: It is unreachable")
 
 
 def test_the_plan_gathers_the_problems_of_every_stage_and_node(lab, tmp_path):
@@ -140,8 +143,7 @@ def test_the_plan_gathers_the_problems_of_every_stage_and_node(lab, tmp_path):
 
 
 def test_roles_that_a_condition_skips_do_nothing(lab):
-    stages = yaml.safe_load((paths.CHECKOUT / "playbooks/site.yml").read_text())[-1]["tasks"][0]["block"]
-    roles = [{"role": stage["ansible.builtin.import_role"]["name"], "when": False} for stage in stages]
+    roles = [{"role": f"gpufleet.openshift.{stage}", "when": False} for stage in STAGES if stage != "gpu_count"]
     run = run_playbook([{"hosts": "gpu_nodes", "gather_facts": False, "roles": roles}], lab.inventory_with(nodes()))
     assert (run.returncode, run.changed) == (0, 0), run.output
 
@@ -149,4 +151,5 @@ def test_roles_that_a_condition_skips_do_nothing(lab):
 @pytest.mark.parametrize("answer", ["survey_node_ip=192.0.2.31", "survey_node_gpu_model=T4", "survey_node_name=gpu-1"])
 def test_a_survey_that_describes_a_node_without_naming_it_runs_on_none(site, answer):
     run = site(gpu_node(1, KVM_1, "L40S"), "-e", answer)
-    assert list(run.failed_tasks) == ["A survey that describes a node names it, and its cards in one way"], run.output
+    [said] = run.failed_tasks.values()
+    assert "Set survey_node_fqdn" in said and run.report is None, run.output

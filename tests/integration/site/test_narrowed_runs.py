@@ -1,7 +1,5 @@
 """On a cluster whose two nodes work: a run acts on what it was asked, and on nothing else."""
 
-import json
-
 import pytest
 
 from lab.api import manifest
@@ -13,6 +11,7 @@ from tests.support.operators import plan_and_run
 from tests.support.recipes import write
 from tests.support.running import failure_of, run_module, run_playbook, succeeds
 from tests.support.servers import snapshot
+from tests.support.story import step
 from tests.support.tenants import container, pod
 
 FIRST, SECOND, THIRD = (f"gpu-{number}.ocp4.example.com" for number in (1, 2, 3))
@@ -33,17 +32,12 @@ def recipes(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def play(lab, recipes, tmp_path_factory):
-    """gpu-1 is tuned for training, and gpu-2 runs a job. A run comes with its report, where it wrote one."""
-    reports = tmp_path_factory.mktemp("reports")
+def play(lab, recipes):
+    """gpu-1 is tuned for training, and gpu-2 runs a job."""
 
     def run(playbook, hosts, *options, **variables):
-        inventory = lab.inventory_with(hosts, recipes | {"report_dir": str(reports)} | variables)
-        done = run_playbook(f"gpufleet.openshift.{playbook}", inventory, *options)
-        for file in reports.glob("*.json"):
-            done.report = json.loads(file.read_text())
-            file.unlink()
-        return done
+        inventory = lab.inventory_with(hosts, recipes | variables)
+        return run_playbook(f"gpufleet.openshift.{playbook}", inventory, *options, report=True)
 
     # Variables of the site's that have the names of a play's own.
     added = run("site", nodes(), "-e", "model=x", "-e", "count=many", "-e", "fqdn=x", "-e", "addresses=x")
@@ -53,75 +47,95 @@ def play(lab, recipes, tmp_path_factory):
     return run
 
 
-@pytest.fixture
-def unchanged(lab, play):
-    before = snapshot(lab)
-    yield
-    assert snapshot(lab) == before
+@pytest.fixture(scope="module")
+def harmless(lab, play):
+    """Runs a playbook that must change nothing."""
+
+    def run(*arguments, **variables):
+        before = snapshot(lab)
+        done = play(*arguments, **variables)
+        assert snapshot(lab) == before
+        return done
+
+    return run
 
 
 def refusal(run):
     assert run.returncode and run.changed == 0, run.output
-    return " ".join(run.failed_tasks.values())
+    return " ".join((run.errors if run.report else run.failed_tasks).values())
 
 
-def test_a_run_for_one_node_changes_nothing(play, unchanged):
-    run = play("site", nodes(), "--limit", SECOND)
+@step
+def test_a_run_for_one_node_changes_nothing(harmless):
+    run = harmless("site", nodes(), "--limit", SECOND)
     assert (run.returncode, run.changed) == (0, 0), run.output
 
 
-def test_one_nodes_consent_does_not_slice_the_other(play, unchanged):
+@step
+def test_one_nodes_consent_does_not_slice_the_other(harmless):
     sliced = {"gpu_sharing_mode": "time-slicing", "gpu_sharing_replicas": 2}
-    run = play("site", nodes({"gpu_sharing_disrupt_workloads": True}), "--tags", "gpu_sharing", **sliced)
+    run = harmless("site", nodes({"gpu_sharing_disrupt_workloads": True}), "--tags", "gpu_sharing", **sliced)
     assert f"Cannot share the GPUs of {SECOND}: default/job" in refusal(run)
 
 
-def test_another_tuning_for_a_shared_pool_is_refused_as_in_the_whole_run(play, unchanged):
+@step
+def test_another_tuning_for_a_shared_pool_is_refused_as_in_the_whole_run(harmless):
     hosts = nodes() | gpu_node(3, KVM_1, "L40S", gpu_node_intent="inference")
-    run = play("site", hosts, "--tags", "recipes", "--limit", THIRD, "-e", "recipes_move_existing_nodes=true")
+    run = harmless("site", hosts, "--tags", "recipes", "--limit", THIRD, "-e", "recipes_move_existing_nodes=true")
     assert f"{FIRST} and {THIRD} would share the pool tuned-l40s, but their tuning differs" in refusal(run)
 
     # Without gpu-1 in the inventory, the cluster still knows that it is in the pool.
-    run = play("site", {THIRD: hosts[THIRD]}, "--tags", "recipes")
+    run = harmless("site", {THIRD: hosts[THIRD]}, "--tags", "recipes")
     assert f"reaches {FIRST}" in refusal(run) and "recipes_move_existing_nodes" in refusal(run)
 
 
-def test_a_run_for_one_node_does_not_rewrite_the_cluster_policy(play, unchanged):
+@step
+def test_a_run_for_one_node_does_not_rewrite_the_cluster_policy(harmless):
     options = ("--tags", "nvidia_operator", "--limit", FIRST, "-e", "nvidia_operator_restart_drivers=true")
-    run = play("site", nodes(), *options, nvidia_operator_cluster_policy={"mig": {"strategy": "mixed"}})
+    run = harmless("site", nodes(), *options, nvidia_operator_cluster_policy={"mig": {"strategy": "mixed"}})
     assert f"reaches {SECOND}, which this run leaves out" in refusal(run)
 
 
-def test_a_run_for_one_node_neither_restarts_the_others_operands_nor_takes_its_guard(lab, play, unchanged):
+@step
+def test_a_run_for_one_node_neither_restarts_the_others_operands_nor_takes_its_guard(lab, harmless):
+    before = snapshot(lab)
     for module, arguments in (
         ("__nvidia_sharing", {"nodes": [{"name": FIRST, "mode": "time-slicing", "replicas": 2}]}),
         ("__gpu_tenancy_guard", {"state": "protected", "admission": "none"}),
     ):
         result = run_module(module, arguments | {"left_out_nodes": [SECOND]}, cluster=lab.cluster)
         assert f"reaches {SECOND}, which this run leaves out" in failure_of(result)
-    run = play("upgrade", nodes(), "-e", f"survey_node_fqdn={FIRST}", nvidia_operator_driver_version="580.95.05")
+    assert snapshot(lab) == before
+    run = harmless("upgrade", nodes(), "-e", f"survey_node_fqdn={FIRST}", nvidia_operator_driver_version="580.95.05")
     assert f"reaches {SECOND}, which this run leaves out" in refusal(run)
 
 
-def test_a_stage_alone_knows_the_recipes(play, unchanged, tmp_path):
+@step
+def test_a_stage_alone_knows_the_recipes(harmless, tmp_path):
     write(tmp_path, a="base: t4\ncluster_policy: {mig: {strategy: mixed}}")
-    plan = play("plan", nodes(), "--tags", "nvidia_operator", recipes_paths=[str(tmp_path)]).report
+    plan = harmless("plan", nodes(), "--tags", "nvidia_operator", recipes_paths=[str(tmp_path)]).report
     assert [change["change"] for change in plan["changes"]] == ["write ClusterPolicy gpu-cluster-policy"]
 
 
-def test_a_plan_looks_whatever_the_sites_variables_are_called_and_fails_if_it_cannot(play, unchanged):
-    run = play("plan", nodes(), "--tags", "dns_records,nfd", "-e", "stage=prod", "-e", "entry=x", dns_records_host="")
+@step
+def test_a_plan_looks_whatever_the_sites_variables_are_called_and_fails_if_it_cannot(harmless):
+    run = harmless(
+        "plan", nodes(), "--tags", "dns_records,nfd", "-e", "stage=prod", "-e", "entry=x", dns_records_host=""
+    )
     assert run.returncode and run.report["stages"] == ["dns_records", "nfd"], run.output
     assert [{stage: own["state"] for stage, own in node["stages"].items()} for node in run.report["nodes"]] == [
         {"dns_records": "failed", "nfd": "ok"}
     ] * 2
 
-    nothing = play("plan", nodes(), "--tags", "prod")
+    nothing = harmless("plan", nodes(), "--tags", "prod")
     assert nothing.returncode and [finding["id"] for finding in nothing.report["findings"]] == ["nothing-looked-at"]
-    assert "matches no host of the group gpu_nodes" in refusal(play("plan", nodes(), "--limit", KVM_1))
-    assert "Leave out --limit" in refusal(play("site", nodes(), "--limit", FIRST, "-e", f"survey_node_fqdn={SECOND}"))
+    assert "matches no host of the group gpu_nodes" in refusal(harmless("plan", nodes(), "--limit", KVM_1))
+    assert "Leave out --limit" in refusal(
+        harmless("site", nodes(), "--limit", FIRST, "-e", f"survey_node_fqdn={SECOND}")
+    )
 
 
+@step
 def test_a_pause_that_a_killed_run_left_is_lifted_or_is_an_error(lab, play):
     api, pool, before = lab.cluster.api, manifest("MachineConfigPool", "tuned-l40s"), reboots(lab.cluster.api)
 
@@ -145,7 +159,7 @@ def test_a_pause_that_a_killed_run_left_is_lifted_or_is_an_error(lab, play):
     pause()
     api.patch(manifest("MachineConfig", "99-tuned-l40s-tuning"), {"spec": {"kernelArguments": ["quiet"]}})
     said = f"resuming it may reboot {FIRST}"
-    assert said in play("site", mistaken).folded
+    assert said in play("site", mistaken).errors["pool-paused", "MachineConfigPool tuned-l40s"]
     for playbook, *options in (("site", "--tags", "dns_records"), ("verify",), ("plan", "--tags", "dns_records")):
         run = play(playbook, nodes(), *options)
         errors = [finding for finding in run.report["findings"] if finding["severity"] == "error"]
@@ -159,6 +173,7 @@ def test_a_pause_that_a_killed_run_left_is_lifted_or_is_an_error(lab, play):
     assert play("site", nodes(), "--tags", "recipes").returncode == 0 and not is_paused()
 
 
+@step
 def test_with_consent_to_move_a_node_the_plan_lists_what_the_run_does(lab, play, recipes, tmp_path):
     write(tmp_path, c="base: t4\ntuning: {kernel_arguments: [iommu=pt]}")
     options = {"recipes_paths": [*recipes["recipes_paths"], str(tmp_path)]}

@@ -7,6 +7,8 @@ import tarfile
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import quote
 
+import pytest
+
 from lab import legacy_workloads
 from lab.api import manifest
 from lab.scenarios import KVM_1, KVM_2, SERVICES_HOST, STANDINS, Lab, gpu_node
@@ -39,11 +41,11 @@ def test_nodes_finish_beside_one_whose_dns_server_and_one_whose_hypervisor_is_aw
     )
     inventory = lab.inventory_with(nodes)
     inventory["all"]["hosts"] |= {"ns-away": AWAY, "kvm-away": AWAY}
-    run = run_playbook(SITE, inventory, env={"ANSIBLE_PIPELINING": "false"})
-    dns, hypervisor = run.failed_tasks.values()
-    assert (
-        run.returncode and "ns-away is unreachable" in dns and "kvm-away: The hypervisor is unreachable" in hypervisor
+    run = run_playbook(SITE, inventory, env={"ANSIBLE_PIPELINING": "false"}, report=True)
+    dns, hypervisor = (
+        run.errors[stage, f"gpu-{n}.ocp4.example.com"] for n, stage in ((3, "dns_records"), (4, "passthrough_vm"))
     )
+    assert run.returncode and "ns-away: It is unreachable" in dns and "kvm-away: It is unreachable" in hypervisor
     assert_gpu_node(lab, "gpu-5.ocp4.example.com", "192.0.2.35", KVM_2, ["10de:1eb8"], 1)
 
 
@@ -53,6 +55,7 @@ def spellings(secret):
     return [secret, quote(secret, safe=""), *encoded]
 
 
+@pytest.mark.deep
 def test_no_secret_is_in_the_output_the_reports_the_bundle_or_temporary_files(sandbox, tmp_path):
     lab = Lab(sandbox)
     lab.dns = DynamicBind(sandbox)

@@ -12,6 +12,7 @@ from lab.scenarios import Lab
 from lab.tampering import Tampering
 from tests.support.running import run_playbook
 from tests.support.servers import snapshot
+from tests.support.story import step
 
 ACCOUNT = "system:serviceaccount:gpufleet:gpufleet-"
 MARKUP = "<script>alert(1)</script> {{ 6 * 7 }}"
@@ -52,6 +53,7 @@ def plan_and_run(operator):
     before = snapshot(lab)
     plan, run = operator.play("plan", "plan", "plan")
     assert plan["ok"] and run.changed == 0, run.output
+    assert re.search(r"Sum up\] \*+\nOK: the plan on .*\nNODE ", run.output), "it starts with its verdict and nodes"
     assert snapshot(lab) == before and lab.cluster.writes([f"{ACCOUNT}plan"]) == []
     assert "patch certificatesigningrequests" in str(plan["findings"]) and "+" in plan["file_diffs"][0]
 
@@ -78,12 +80,15 @@ def operator(lab, tmp_path_factory):
     return Operator(lab, tmp_path_factory.mktemp("reports"))
 
 
+@step
 def test_default(operator):
     plan = plan_and_run(operator)
+    assert any(diff.startswith("--- ClusterPolicy gpu-cluster-policy") for diff in plan["object_diffs"])
     assert plan["reboots"] == [] and len(plan["operators"]) == 2
     assert operator.play("plan", "run", "plan")[0]["changes"] == []
 
 
+@step
 def test_verification_tests_again_and_sees_a_missing_card(operator):
     report, run = operator.play("verify", "run", "verification", inventory={})
     assert [node["result"] for node in report["nodes"]] == ["CUDA passed"] * 2 and run.changed == 0, run.output
@@ -97,11 +102,12 @@ def test_verification_tests_again_and_sees_a_missing_card(operator):
         "survey_node_gpu_count": "3",
     }
     report, run = operator.play("verify", "run", "verification", "-e", json.dumps({**survey, "survey_node_ip": ""}))
-    assert [node["result"] for node in report["nodes"]] == [
-        "FAILED at gpu_count"
-    ] and "sees 2 GPUs, not 3" in run.folded
+    assert [node["result"] for node in report["nodes"]] == ["FAILED at gpu_count"] and "sees 2 GPUs, not 3" in str(
+        report["findings"]
+    )
 
 
+@step
 def test_diagnosis_finds_nothing_and_then_the_first_broken_link(operator, tmp_path):
     report, run = operator.play("diagnose", "plan", "diagnosis")
     assert report["cluster"]["domain"] == "ocp4.example.com"
@@ -127,6 +133,7 @@ def test_diagnosis_finds_nothing_and_then_the_first_broken_link(operator, tmp_pa
     assert (tmp_path / "b.tar.gz").exists()
 
 
+@pytest.mark.deep
 @pytest.mark.parametrize("scenario", ["legacy", "brownfield"])
 def test_a_cluster_with_a_history(scenario, tmp_path):
     with Sandbox.temporary() as sandbox:

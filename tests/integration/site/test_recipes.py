@@ -8,6 +8,7 @@ from lab.standins.machine_config import files_on, reboots
 from tests.support.recipes import write
 from tests.support.running import run_playbook
 from tests.support.servers import snapshot
+from tests.support.story import step
 
 NODE = "gpu-1.ocp4.example.com"
 
@@ -24,13 +25,17 @@ def test_the_lookup_and_the_test(tmp_path):
     assert list(run.failed_tasks) == ["bad"] and "Put it in quotes" in run.folded, run.output
 
 
+@step
 def test_a_floor_above_what_is_on_offer_stops_the_run_before_any_change(lab, site, tmp_path):
     write(tmp_path, a="base: h100\nconstraints: {gpu_operator: '>= 26.7'}")
     before = snapshot(lab)
     run = site(gpu_node(1, KVM_1, "H100"), recipes_paths=str(tmp_path))
-    assert "gpu_operator is 26.3.3" in run.folded and run.returncode and snapshot(lab) == before, run.output
+    assert "gpu_operator is 26.3.3" in run.errors["recipes", NODE] and run.returncode and snapshot(lab) == before, (
+        run.output
+    )
 
 
+@step
 def test_each_card_gets_its_driver_its_settings_and_on_request_its_tuning(lab, site, tmp_path):
     write(tmp_path, a="base: h100\ncluster_policy: {mig: {strategy: mixed}}\ntuning: {sysctls: {vm.swappiness: 010}}")
     record_devices(lab.sandbox.folder, "compute-0", profile("V100-PCIE-32GB").devices)
@@ -41,7 +46,7 @@ def test_each_card_gets_its_driver_its_settings_and_on_request_its_tuning(lab, s
     settings = {"recipes_paths": [str(tmp_path)], "recipes_tuning": "true", "nvidia_operator_channel": "v26.7"}
 
     run = site(nodes, **settings)
-    assert run.returncode == 0 and "595.91.07" in run.output, run.output
+    assert run.returncode == 0 and run.report["nodes"][0]["driver"] == "595.91.07", run.output
     drivers = {item["metadata"]["name"]: item["spec"] for item in api.list("NVIDIADriver")}
     assert driver_image("580.173.02").endswith(drivers["gpufleet-v100"]["version"])
     assert drivers["gpufleet-h100"]["gdrcopy"]["image"] == "gdrdrv"

@@ -1,16 +1,15 @@
 """Two nodes get different values of every role variable. Each is refused, or holds for its own node alone."""
 
-import json
 import re
 
 import pytest
-import yaml
 
-from lab.paths import CHECKOUT
 from lab.scenarios import KVM_1, gpu_node
-from plugins.plugin_utils.settings.variables import CLUSTER, NODE, SERVER, UNITED, VARIABLES
+from plugins.plugin_utils.settings.variables import CHOICES, CLUSTER, NODE, SERVER, UNITED, VARIABLES
+from plugins.plugin_utils.stages.records import Description
+from plugins.plugin_utils.stages.run import Run
+from tests.support.describing import described
 from tests.support.running import run_playbook
-from tests.support.tasks import tasks_with_run_once, words_in
 
 FIRST, SECOND = "gpu-1.ocp4.example.com", "gpu-2.ocp4.example.com"
 # These make one call for each batch of nodes that agree on all the role's variables.
@@ -26,6 +25,8 @@ def another_value(variable):
         return not variable.default
     if isinstance(variable.default, int):
         return variable.default + 1
+    if variable.name in CHOICES:
+        return next(choice for choice in CHOICES[variable.name] if choice != variable.default)
     if variable.name == "gpu_catalogue":
         return [{"name": "T4", "system": "other"}]
     return {dict: {"other": "s3cret"}, list: ["other"]}.get(type(variable.default), f"s3cret-{variable.name}")
@@ -37,18 +38,6 @@ def inventory(*own):
     return {"all": {"hosts": {KVM_1: {}}}, "gpu_nodes": {"hosts": {k: v for host in hosts for k, v in host.items()}}}
 
 
-def settings_read(tmp_path, hosts, calls, *options, play_variables=None):
-    tasks = [{"gpufleet.openshift._settings": call, "register": f"read_{n}"} for n, call in enumerate(calls)]
-    content = "{{ [" + ", ".join(task["register"] for task in tasks) + "] | to_json }}"
-    tasks.append(
-        {"ansible.builtin.copy": {"content": content, "dest": str(tmp_path / "read")}, "delegate_to": "localhost"}
-    )
-    play = {"hosts": "gpu_nodes", "gather_facts": False, "run_once": True, "vars": play_variables or {}, "tasks": tasks}
-    run = run_playbook([play], hosts, *options)
-    assert run.returncode == 0, run.output
-    return json.loads((tmp_path / "read").read_text())
-
-
 def test_cluster_and_server_variables_that_differ_are_refused_even_in_a_narrowed_run():
     shared = of_scope(CLUSTER, SERVER)
     hosts = inventory({variable.name: another_value(variable) for variable in shared})
@@ -58,19 +47,20 @@ def test_cluster_and_server_variables_that_differ_are_refused_even_in_a_narrowed
     assert [variable.name for variable in shared if variable.is_secret and "s3cret" in refused[variable.name]] == []
 
 
-def test_equal_values_in_another_spelling_agree_and_nonsense_is_refused():
+def test_equal_values_in_another_spelling_agree_and_nonsense_is_refused(tmp_path):
     spelt = {"nfd_repair_crds": " Yes", "nfd_label_timeout": "600", "nfd_approval": "automatic ", "nfd_namespace": ""}
-    play = {
-        "hosts": "gpu_nodes",
-        "gather_facts": False,
-        "run_once": True,
-        "tasks": [{"gpufleet.openshift._settings": {}}],
-    }
-    run = run_playbook([play], inventory(spelt | {"bare_metal_iso": "{{ in_a_vault_not_given }}"}))
-    assert run.returncode == 0, run.output
+    hosts = inventory(spelt | {"bare_metal_iso": "{{ in_a_vault_not_given }}"})
+    assert described(tmp_path, hosts, "--skip-tags", "bare_metal")["consent"], "it was read to the end"
 
-    wrong = {"passthrough_vm_apply_drift": "ture", "node_join_timeout": "1h", "passthrough_vm_memory": 131072}
-    [said] = run_playbook("gpufleet.openshift.site", inventory(wrong), "-e", "gpu_sharing=mig").failed_tasks.values()
+    wrong = {
+        "gpu_tenancy_mode": "on",
+        "passthrough_vm_apply_drift": "ture",
+        "node_join_timeout": "1h",
+        "passthrough_vm_memory": 131072,
+    }
+    [said] = run_playbook(
+        "gpufleet.openshift.site", inventory(wrong), "-e", "gpu_sharing=mig", report=True
+    ).errors.values()
     assert all(f"{SECOND}: {name} is " in said for name in wrong) and "did you mean gpu_sharing_mode?" in said
 
 
@@ -78,7 +68,7 @@ def test_a_template_is_compared_by_what_it_reads_and_one_that_fails_is_named():
     def refusal(first, *options, **second):
         hosts = inventory(second)
         hosts["gpu_nodes"]["vars"] = first
-        task = {"gpufleet.openshift._settings": {"role": "gpu_tenancy"}, "run_once": True}
+        task = {"gpufleet.openshift._check_variables": {"role": "gpu_tenancy"}, "run_once": True}
         run = run_playbook([{"hosts": "gpu_nodes", "gather_facts": False, "tasks": [task]}], hosts, *options)
         return " ".join(run.failed_tasks.values())
 
@@ -89,54 +79,46 @@ def test_a_template_is_compared_by_what_it_reads_and_one_that_fails_is_named():
 
 def test_a_password_in_an_address_is_in_no_result(tmp_path):
     typed = {"bare_metal_iso": "https://user:s3cret@files.example.com/a.iso", "bare_metal_bmc": "root:s3cret@bmc"}
-    read = str(settings_read(tmp_path, inventory(typed), [{"role": "bare_metal"}]))
+    read = str(described(tmp_path, inventory(typed)))
     assert "s3cret" not in read and "https://files.example.com/a.iso" in read
 
 
 def test_node_variables_are_each_nodes_own_and_lists_are_united(tmp_path):
     variables = [variable for variable in of_scope(NODE, UNITED) if not variable.is_secret]
-    roles = sorted({variable.role for variable in variables})
-    hosts = inventory({variable.name: another_value(variable) for variable in variables})
-    read = dict(zip(roles, settings_read(tmp_path, hosts, [{"role": role} for role in roles]), strict=True))
+    read = described(tmp_path, inventory({variable.name: another_value(variable) for variable in variables}))
     for variable in variables:
-        result, other = read[variable.role], another_value(variable)
+        other = another_value(variable)
         if variable.scope == UNITED:
-            assert result["united"][variable.name] == [*variable.default, *other]
+            assert read["united"][variable.name] == [*variable.default, *other]
             continue
-        assert [node["settings"][variable.short_name] for node in result["nodes"]] == [variable.read(""), other]
+        assert [node["settings"][variable.role][variable.short_name] for node in read["nodes"]] == [
+            variable.read(""),
+            other,
+        ]
         if variable.is_switch:
-            assert result["consent"][variable.name] == [SECOND if other else FIRST], variable.name
+            assert read["consent"][variable.name] == [SECOND if other else FIRST], variable.name
 
 
 @pytest.mark.parametrize("role", BATCHED_ROLES)
 def test_nodes_that_differ_in_any_setting_get_calls_of_their_own(tmp_path, role):
     own = [{variable.name: another_value(variable)} for variable in VARIABLES.values() if variable.role == role]
-    [read] = settings_read(tmp_path, inventory({}, *own), [{"role": role, "batch_by": []}])
-    assert list(map(len, read["batches"].values())) == [2, 2, *[1] * len(own)]
+    hosts = inventory({}, *({f"{role}_provider": "dnsmasq"} if f"{role}_provider" in each else each for each in own))
+    hosts["gpu_nodes"]["vars"] = {f"{role}_host": "ns1"}
+    nodes = described(tmp_path, hosts, entries=[role])["nodes"]
+    assert [node["served"][role]["caller"] for node in nodes] == [FIRST, FIRST, *(node["host"] for node in nodes[2:])]
 
 
 def test_consent_covers_the_cluster_only_when_the_whole_inventory_gives_it(tmp_path):
-    name, call = "nvidia_operator_restart_drivers", [{"role": "nvidia_operator"}]
-    [whole] = settings_read(tmp_path, inventory({}), call, "-e", f"{name}=true")
-    [narrowed] = settings_read(tmp_path, inventory({}), call, "-e", f"{name}=true", "--limit", SECOND)
-    assert [(read["consent"][name], read["left_out"]) for read in (whole, narrowed)] == [
-        (True, []),
-        ([SECOND], [FIRST]),
-    ]
+    name = "nvidia_operator_restart_drivers"
+    whole = described(tmp_path, inventory({}), "-e", f"{name}=true")
+    narrowed = described(tmp_path, inventory({}), "-e", f"{name}=true", "--limit", SECOND)
+    left_out = [Run(Description(**read), [], []).left_out for read in (whole, narrowed)]
+    assert [read["consent"][name] for read in (whole, narrowed)] == [True, [SECOND]] and left_out == [[], [FIRST]]
 
     # A survey's node may be the inventory's only one, on a cluster that has more.
-    [surveyed] = settings_read(tmp_path, inventory() | {"gpu_nodes_surveyed": {"hosts": {FIRST: {name: True}}}}, call)
+    surveyed = described(tmp_path, inventory() | {"gpu_nodes_surveyed": {"hosts": {FIRST: {name: True}}}})
     assert surveyed["consent"][name] == [FIRST]
 
     # The play's variables outrank the inventory's, and may differ from host to host.
     by_play = {name: f"{{{{ inventory_hostname == '{FIRST}' }}}}"}
-    [read] = settings_read(tmp_path, inventory({name: True}), call, play_variables=by_play)
-    assert read["consent"][name] == [FIRST]
-
-
-@pytest.mark.parametrize("role", sorted({variable.role for variable in of_scope(NODE)} - set(BATCHED_ROLES)))
-def test_no_task_that_runs_once_reads_a_node_variable_itself(role):
-    folder, names = CHECKOUT / "roles" / role, {variable.name for variable in of_scope(NODE)}
-    internal = yaml.safe_load((folder / "vars/main.yml").read_text())
-    read_once = {word for task in tasks_with_run_once(folder / "tasks") for word in words_in(task, internal)}
-    assert read_once and sorted(read_once & names) == []
+    assert described(tmp_path, inventory({name: True}), play_variables=by_play)["consent"][name] == [FIRST]

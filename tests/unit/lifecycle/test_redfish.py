@@ -3,9 +3,8 @@ import re
 
 import pytest
 
-from plugins.filter.bmc_settings import bmc_settings
-from plugins.filter.bmc_steps import bmc_steps
 from plugins.plugin_utils.install_consent import install_consent
+from plugins.plugin_utils.redfish import bmc_settings, bmc_steps
 
 MAC, ISO, OTHER_ISO = "b8:ce:f6:00:00:03", "https://files.example.com/node.iso", "https://files.example.com/spp.iso"
 TYPED = {"bmc": "bmc-3.example.com", "has_credentials": True, "iso": ISO}

@@ -29,24 +29,12 @@ def test_three_lines_describe_a_node():
     [
         ("w7900", {"gpu_catalogue": [{"name": "W7900", "vendor": "AMD", "device_id": "7448"}]}, "amd", False),
         ("1002:7448", {}, "amd", False),
-        ("W7900", {"nfd_result": {"nodes": [{"name": HOST, "ok": True, "vendor": "amd"}]}}, "amd", False),
-        ("W7900", {"nfd_result": {"nodes": [{"name": HOST, "ok": False}]}}, "nvidia", True),
         ("W7900", {}, "nvidia", True),
     ],
 )
 def test_the_vendor_of_a_model_that_is_not_shipped(model, more, vendor, assumed):
     spec = read_node(HOST, CLEAN | {"gpu_node_gpus": {"model": model, "count": 1}} | more, HOSTS)
     assert (spec.vendor, spec.vendor_is_assumed) == (vendor, assumed)
-
-
-def test_the_vendor_of_a_card_given_by_address_is_the_one_that_its_node_shows():
-    seen = {"preflight_result": {"vendors": {HOST: "amd"}}}
-    by_address = CLEAN | {"gpu_node_gpus": ["0000:33:00.0"]}
-    assert [read_node(HOST, own, HOSTS).vendor for own in (by_address, by_address | seen, CLEAN | seen)] == [
-        "nvidia",
-        "amd",
-        "nvidia",
-    ]
 
 
 def test_the_derived_mac_never_changes():

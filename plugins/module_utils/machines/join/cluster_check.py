@@ -97,7 +97,7 @@ def check_cluster(
         raise GpuFleetError(problem, cluster=asdict(found))
     nodes = list(cluster.items(NODE)) if expected else []
     if problems := clashes(expected, nodes):
-        raise GpuFleetError("\n".join(problems), cluster=asdict(found))
+        raise GpuFleetError("\n".join(problems), cluster=asdict(found), is_intended=True)
     upgrading = true_condition(version, "Progressing")
     warnings = [f"The cluster is upgrading: {upgrading.get('message')}. See `oc adm upgrade`."] if upgrading else []
     left = seconds_left(cluster.connection.authorization())

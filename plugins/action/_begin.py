@@ -1,0 +1,61 @@
+"""Reads the inventory and the tags, and describes the run for its steps. The role `stages` documents the arguments."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+from typing import Any
+
+from ansible.plugins.action import ActionBase
+
+from ..plugin_utils.settings.reader import Settings
+from ..plugin_utils.settings.variables import VARIABLES
+from ..plugin_utils.stages.describing import complete, steps_of
+from ..plugin_utils.stages.records import Description, load_description, save_description, save_records
+from ..plugin_utils.stages.schedule import Tags, select_steps
+from ..plugin_utils.stages.table import SEQUENCES
+from ._module import cluster_modules
+
+# Ansible loads this file in its main process, and keeps no bytecode. What is loaded here, no later task compiles again.
+for _name in set(cluster_modules()) - {"_report"}:
+    importlib.import_module(f"..modules.{_name}", __package__)
+for _name in ("..lookup.__stages", "kubernetes.client.rest", "kubernetes.config"):
+    with contextlib.suppress(ImportError):
+        importlib.import_module(_name, __package__)
+
+
+class ActionModule(ActionBase):
+    _requires_connection = False
+    _VALID_ARGS = frozenset(("sequence", "entries", "mode"))
+
+    def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
+        super().run(tmp, task_vars)
+        variables = task_vars or {}
+        description = self._description(variables, **self._task.args)
+        used = {role for step in steps_of(description) for role in (step.stage, step.role)}
+        # Draining for a changed VM takes the removal's consent.
+        roles = {*used, "node_remove"} if self._task.args["entries"] else {own.role for own in VARIABLES.values()}
+        settings = Settings(self._task, self._templar, variables, roles, used)
+        save_records(complete(description, settings, variables))
+        save_description(description)
+        return {"changed": False}
+
+    def _description(self, variables: dict[str, Any], sequence: str, entries: list[str], mode: str) -> Description:
+        earlier, is_check = load_description(), bool(self._task.check_mode)
+        predicts = is_check or mode == "plan"
+        # A plan needs no look before it, and a stage's role has an entry point for its own.
+        looks = mode == "look" or sequence == "remove" or not (predicts or (entries and sequence == "site"))
+        only = ["all"] if not looks and "preflight" in variables["ansible_run_tags"] else variables["ansible_run_tags"]
+        tags = Tags(only, variables["ansible_skip_tags"], set(self._task.tags) - {"always"})
+        has_recipes = bool(entries) and "recipes_result" in variables
+        steps = select_steps(SEQUENCES[sequence], entries, tags, looks, mode != "look", has_recipes)
+        is_whole = not entries and sequence != "remove"
+        return Description(
+            sequence,
+            earlier.attempt + 1,
+            earlier.attempt + 1 if is_whole else earlier.first_attempt,
+            steps,
+            predicts,
+            quiet=mode == "plan",
+            diff=bool(self._task.diff) or (mode == "plan" and not entries),
+        )

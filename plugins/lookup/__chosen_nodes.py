@@ -1,0 +1,81 @@
+"""The hosts that a survey or node_remove_nodes chooses, for add_host. It refuses a choice that leaves no node.
+
+Terms: `survey`, or `survey or cluster` where the cluster's own nodes will do; `removal`.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ansible.errors import AnsibleLookupError
+from ansible.plugins.lookup import LookupBase
+
+from ..module_utils.errors import GpuFleetError
+from ..plugin_utils.inventory import named_hosts
+
+PREFIX = "survey_node_"
+
+
+def _surveyed(answers: dict[str, Any], hosts: list[str], limit: str) -> list[dict[str, Any]]:
+    fqdn = str(answers.pop("fqdn", "")).lower().removesuffix(".")
+    model, count = answers.pop("gpu_model", ""), answers.pop("gpu_count", 1)
+    typed = answers.pop("gpu_addresses", "")
+    addresses = typed if isinstance(typed, list) else str(typed).replace(",", " ").split()
+    describes = model or addresses or answers.keys() & {"ip", "mac", "name", "hypervisor"}
+    if (describes and not fqdn) or (model and addresses):
+        raise GpuFleetError(
+            "Set survey_node_fqdn to the node's full name, "
+            "and either survey_node_gpu_model or survey_node_gpu_addresses."
+        )
+    if fqdn and limit:
+        raise GpuFleetError(f"survey_node_fqdn already narrows the run to {fqdn}. Leave out --limit.")
+    gpus = {"gpus": addresses or {"model": model, "count": count}} if model or addresses else {}
+    host = next((host for host in hosts if host.lower().removesuffix(".") == fqdn), fqdn)
+    return [{**answers, **gpus, "host": host}] if fqdn else []
+
+
+class LookupModule(LookupBase):
+    def run(self, terms: list[str], variables: dict[str, Any], **_options: Any) -> list[Any]:
+        hosts, in_play = list(variables["groups"].get("gpu_nodes", ())), variables["ansible_play_hosts_all"]
+        try:
+            if terms[0] == "removal":
+                return self._to_remove(variables, hosts, in_play)
+            return self._surveyed(variables, hosts, in_play, needs_nodes=terms[0] == "survey")
+        except GpuFleetError as error:
+            raise AnsibleLookupError(str(error)) from None
+
+    def _surveyed(
+        self, variables: dict[str, Any], hosts: list[str], in_play: list[str], needs_nodes: bool
+    ) -> list[Any]:
+        typed = {
+            name.removeprefix(PREFIX): self._templar.template(variables[name])
+            for name in variables
+            if name.startswith(PREFIX)
+        }
+        stripped = {name: value.strip() if isinstance(value, str) else value for name, value in typed.items()}
+        limit = variables.get("ansible_limit") or ""
+        chosen = _surveyed(
+            {name: value for name, value in stripped.items() if value not in ("", None, [])}, hosts, limit
+        )
+        # Ansible itself would skip the following plays and report success.
+        if needs_nodes and not (hosts or chosen):
+            raise GpuFleetError(
+                "The inventory has no hosts in the group gpu_nodes, and no survey names one. "
+                "Check it with `ansible-inventory -i INVENTORY --graph`."
+            )
+        if limit and set(hosts or ["localhost"]).isdisjoint(in_play):
+            raise GpuFleetError(
+                f"--limit {limit} matches no host of the group gpu_nodes, so there is nothing to look at."
+            )
+        return chosen
+
+    def _to_remove(self, variables: dict[str, Any], hosts: list[str], in_play: list[str]) -> list[str]:
+        names = {host: variables["hostvars"][host].get("gpu_node_name") for host in hosts}
+        try:
+            named = named_hosts(self._templar.template(variables.get("node_remove_nodes")), names)
+        except GpuFleetError as error:
+            example = "`-e node_remove_nodes=gpu-1.ocp4.example.com`"
+            raise GpuFleetError(f"node_remove_nodes: {error}. Name each node to remove, as in {example}.") from None
+        if left_out := [host for host in named if host not in in_play]:
+            raise GpuFleetError(f"node_remove_nodes names {', '.join(left_out)}, which --limit leaves out.")
+        return named

@@ -1,0 +1,59 @@
+"""The providers of DNS records, DHCP reservations and machines.
+
+Each row has the file roles/STAGE/tasks/providers/NAME.yml.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+CONTROLLER, HYPERVISOR = "localhost", "the node's hypervisor"
+
+
+@dataclass(frozen=True)
+class Provider:
+    stage: str
+    name: str
+    # Where its calls go if STAGE_host names no host.
+    server: str = ""
+    # The variables, less the stage's prefix, that it cannot do without.
+    needs: tuple[str, ...] = ()
+    collection: str = ""
+    # Whether its file runs for each node, and not once for the nodes that share a server and its settings.
+    is_per_node: bool = False
+    # Whether it only tells people what to do.
+    only_asks: bool = False
+    # Whether gpu_node_hypervisor is a name in the provider's own system, and not an inventory host.
+    has_own_hosts: bool = False
+    can_eject: bool = False
+
+    @property
+    def makes_vms(self) -> bool:
+        return self.stage == "passthrough_vm"
+
+
+PROVIDERS = (
+    Provider("dns_records", "bind", needs=("host",)),
+    Provider("dns_records", "dnsmasq", needs=("host",)),
+    Provider("dns_records", "nsupdate", CONTROLLER, needs=("server",)),
+    Provider("dns_records", "freeipa", CONTROLLER, needs=("ipa_host",)),
+    Provider("dns_records", "external", CONTROLLER, only_asks=True),
+    Provider("dhcp_reservations", "isc", needs=("host",)),
+    Provider("dhcp_reservations", "kea", needs=("host",)),
+    Provider("dhcp_reservations", "dnsmasq", needs=("host",)),
+    Provider("dhcp_reservations", "libvirt", HYPERVISOR),
+    Provider("dhcp_reservations", "external", CONTROLLER, only_asks=True),
+    Provider("passthrough_vm", "libvirt", HYPERVISOR),
+    Provider("passthrough_vm", "ovirt", HYPERVISOR, collection="ovirt.ovirt", is_per_node=True, has_own_hosts=True),
+    Provider("bare_metal", "redfish", is_per_node=True, can_eject=True),
+    Provider("bare_metal", "manual", is_per_node=True, only_asks=True),
+)
+# In these STAGE_provider chooses the provider. In the others gpu_node_provider does.
+NETWORK_STAGES = ("dns_records", "dhcp_reservations")
+
+
+def providers_of(*stages: str) -> dict[str, Provider]:
+    return {provider.name: provider for provider in PROVIDERS if provider.stage in stages}
+
+
+MACHINE_PROVIDERS = providers_of("passthrough_vm", "bare_metal")

@@ -1,0 +1,65 @@
+"""The rows of discover.yml: the cards of the hypervisors, and those of the cluster."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+Row = dict[str, Any]
+Result = Mapping[str, Any]
+
+
+def _unread(result: Result) -> Row:
+    return {"model": "unknown", "note": result.get("msg", "not read")}
+
+
+def _card_rows(result: Result) -> Iterator[Row]:
+    if "cards" not in result:
+        yield _unread(result)
+    elif not result["cards"]:
+        yield {"cards": 0, "note": "no GPU"}
+    for card in result.get("cards", ()):
+        held, problems = card["holders"], card["passthrough"]["problems"]
+        counts = {"cards": 1, "used": int(bool(held)), "free": int(not held and not problems)}
+        # What follows a problem's colon is its remedy, which is too long for a table.
+        note = f"held by {', '.join(held)}" if held else "; ".join(problem.split(": ")[0] for problem in problems)
+        yield {"model": card["model"], "device": card["address"], **counts, "note": note}
+
+
+def _node_rows(node: Result) -> Iterator[Row]:
+    offered = [name for name, units in node["allocatable"].items() if units or node["requested"][name]]
+    states = {
+        node["sharing"]: node["sharing"] != "none",
+        "offers no GPU to pods": not offered,
+        "not Ready": not node["ready"],
+        "cordoned": not node["schedulable"],
+    }
+    card = {
+        "model": node["model"] or f"unknown {node['vendor']}",
+        "cards": node["physical_count"] or "unknown",
+        "note": "; ".join([*(state for state, holds in states.items() if holds), *node["warnings"]]),
+    }
+    if not offered:
+        yield card
+    for index, name in enumerate(offered):
+        # The cards are counted once, however many resources they are divided into.
+        row = {"model": card["model"]} if index else card
+        yield {**row, "device": name, "used": node["requested"][name], "free": node["free"][name]}
+
+
+def discovery_rows(cluster: Result, hypervisors: Mapping[str, Result], named: Iterable[str] = ()) -> list[Row]:
+    unvisited = set(named) - {"", *map(str.lower, hypervisors)}
+    hypervisors = {**hypervisors, **{name: {"msg": "not a host of this run's inventory"} for name in unvisited}}
+    rows = [
+        {"place": "hypervisor", "host": name, **row}
+        for name in sorted(hypervisors)
+        for row in _card_rows(hypervisors[name])
+    ]
+    if not cluster.get("nodes"):
+        return [
+            *rows,
+            {"place": "cluster", **({"cards": 0, "note": "no GPU"} if "nodes" in cluster else _unread(cluster))},
+        ]
+    return rows + [
+        {"place": "cluster", "host": node["name"], **row} for node in cluster["nodes"] for row in _node_rows(node)
+    ]

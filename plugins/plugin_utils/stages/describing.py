@@ -1,0 +1,68 @@
+"""Describes a run from the inventory, before its first step."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from ...module_utils.errors import GpuFleetError
+from ..inventory import named_hosts
+from ..recipe_files import read_documents
+from ..settings.reader import Settings
+from .providing import serve
+from .records import LOOK, PREFLIGHT, RUN, Description, Node, Record
+from .table import BY_PROVIDER, SEQUENCES, Step
+
+
+def steps_of(description: Description) -> list[Step]:
+    return [SEQUENCES[description.sequence].steps[at] for own in description.steps.values() for at in own]
+
+
+def _unnamed(nodes: list[Node], everyone: list[Node], typed: Any) -> Iterator[tuple[str, str]]:
+    try:
+        named = named_hosts(typed, {node["host"]: node["name"] for node in everyone})
+        said = f"it names {', '.join(named)}"
+    except GpuFleetError as error:
+        named, said = [], str(error)
+    for node in nodes:
+        if node["host"] not in named:
+            yield node["name"], f"{node['host']} is not removed: node_remove_nodes must name it ({said})."
+
+
+def complete(description: Description, settings: Settings, variables: Mapping[str, Any]) -> list[Record]:
+    """Fills the description in, and returns the problems that need no cluster to be seen."""
+    description.play_hosts = list(variables["ansible_play_hosts_all"])
+    description.batch = list(variables["ansible_play_batch"])
+    description.nodes = [{**node, "served": {}} for node in settings.described_nodes()]
+    if settings.problems:
+        details = {"ends_run": True}
+        return [
+            Record(
+                PREFLIGHT,
+                None,
+                False,
+                "\n".join(settings.problems),
+                details=details,
+                phase=PREFLIGHT,
+                attempt=description.attempt,
+            )
+        ]
+    description.consent, description.united, description.given = settings.consent(), settings.united(), settings.given()
+
+    steps, nodes = steps_of(description), [node for node in description.nodes if node["host"] in description.batch]
+    problems: dict[str, list[tuple[Any, str]]] = {}
+    for stage in dict.fromkeys(step.stage for step in steps if step.tasks == BY_PROVIDER):
+        problems[stage] = list(serve(nodes, stage, settings.of_role))
+    if description.sequence == "remove":
+        problems["node_remove"] = list(_unnamed(nodes, description.nodes, settings.of_cluster("node_remove_nodes")))
+    if any("recipes" in step.inputs for step in steps):
+        try:
+            description.recipes = read_documents(settings.of_cluster("recipes_paths"))
+        except GpuFleetError as error:
+            problems["recipes"] = [(None, str(error))]
+    phase = LOOK if description.steps[LOOK] else RUN
+    return [
+        Record(stage, node, False, reason, phase=phase, attempt=description.attempt)
+        for stage, own in problems.items()
+        for node, reason in own
+    ]

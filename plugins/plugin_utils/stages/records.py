@@ -1,0 +1,86 @@
+"""What the stages of a run share: its description, and the records. Both last as long as the ansible-playbook process.
+
+They are files in Ansible's own temporary folder, since the tasks that write and read them are separate processes.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ansible import constants
+
+PREFLIGHT, LOOK, RUN, DIAGNOSIS = PHASES = ("preflight", "look", "run", "diagnosis")
+Node = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Record:
+    """How one node fared in one task of a stage. Without a node it is about the whole cluster."""
+
+    stage: str
+    node: str | None
+    ok: bool = True
+    reason: str = ""
+    changes: list[str] = field(default_factory=list)
+    predicted: bool = False
+    details: dict[str, Any] = field(default_factory=dict)
+    phase: str = RUN
+    attempt: int = 0
+
+
+@dataclass
+class Description:
+    """What the inventory, the tags and the options ask for. Each role of a user's own play is a further attempt."""
+
+    sequence: str = "site"
+    attempt: int = 0
+    first_attempt: int = 0
+    # For each phase, the positions of its steps in the sequence.
+    steps: dict[str, list[int]] = field(default_factory=dict)
+    predicts: bool = False
+    quiet: bool = False
+    diff: bool = False
+    nodes: list[Node] = field(default_factory=list)
+    # The hosts of the play, and those that were in its batch when the attempt began.
+    play_hosts: list[str] = field(default_factory=list)
+    batch: list[str] = field(default_factory=list)
+    consent: dict[str, Any] = field(default_factory=dict)
+    united: dict[str, list[Any]] = field(default_factory=dict)
+    # The cluster's variables that do not have their default.
+    given: list[str] = field(default_factory=list)
+    recipes: list[dict[str, Any]] = field(default_factory=list)
+
+
+def _folder() -> Path:
+    return Path(constants.DEFAULT_LOCAL_TMP, "gpufleet")
+
+
+def _write(name: str, data: Any) -> None:
+    _folder().mkdir(exist_ok=True)
+    # Renamed into place, since another host's task may be reading.
+    draft = _folder() / f"{name}.draft"
+    draft.write_text(json.dumps(data, default=str))
+    draft.rename(_folder() / name)
+
+
+def save_description(description: Description) -> None:
+    _write("description", vars(description))
+
+
+def load_description() -> Description:
+    file = _folder() / "description"
+    return Description(**json.loads(file.read_text())) if file.exists() else Description()
+
+
+def save_records(records: Iterable[Record]) -> None:
+    _write(f"{time.monotonic_ns():024}-{os.getpid()}.records", list(map(vars, records)))
+
+
+def load_records() -> list[Record]:
+    return [Record(**entry) for file in sorted(_folder().glob("*.records")) for entry in json.loads(file.read_text())]

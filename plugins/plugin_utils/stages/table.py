@@ -1,0 +1,308 @@
+"""The stages, and the steps that each playbook takes through them. A step is one task file of a role."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Callable
+
+from ..providers import MACHINE_PROVIDERS
+from .records import DIAGNOSIS, LOOK, PREFLIGHT, RUN, Node
+from .run import Run
+
+# In the order of a report. All but gpu_count are roles, and tags.
+STAGES = (
+    *("preflight", "node_remove", "dns_records", "dhcp_reservations", "passthrough_vm", "bare_metal", "node_join"),
+    *("gpu_count", "nfd", "recipes", "entitlement", "nvidia_operator", "amd_operator", "gpu_sharing", "smoke_test"),
+    *("gpu_tenancy", "diagnosis"),
+)
+BY_PROVIDER = "providers"
+UNTAGGED, ALWAYS = ("",), ("always",)
+
+
+@dataclass(frozen=True)
+class Step:
+    stage: str
+    # A file of the role, or BY_PROVIDER for that of each provider in use.
+    tasks: str
+    phases: tuple[str, ...] = (LOOK, RUN)
+    # Each of these three is the stage's name unless given. `entry` is what a role's entry point asks for.
+    role: str = ""
+    entry: str = ""
+    tags: tuple[str, ...] = ()
+    goal: str = ""
+    # The stages that read its result, and bring it along when they run without its own.
+    needed_by: tuple[str, ...] = ()
+    applies: Callable[[Run], bool] = lambda _run: True
+    takes: Callable[[Run, Node], bool] = lambda _run, _node: True
+    vendor: str = ""
+    # If given, the only keys of `nodes`: the node's own, and the role's node variables less their prefix.
+    keys: tuple[str, ...] = ()
+    # The functions of inputs.py whose values its tasks get.
+    inputs: tuple[str, ...] = ()
+    # The run leaves it out once preflight has taken it, or once preflight has foreseen no change in its stage.
+    once: bool = False
+    only_for_changes: bool = False
+    # It is always in check mode, or it is left out in check mode.
+    predicts: bool = False
+    real_only: bool = False
+    # In check mode a node that is not there yet has not failed it.
+    waits: bool = False
+    # It has work even when it takes no node.
+    is_cluster_wide: bool = False
+    # Neighbours with this are taken for one node, and then for the next.
+    node_by_node: bool = False
+
+
+@dataclass(frozen=True)
+class Sequence:
+    kind: str
+    steps: tuple[Step, ...]
+    # It only reports, so a failed node goes on to the next stage and its host does not fail.
+    only_reports: bool = False
+    # What preflight finds stops every node.
+    stops_all: bool = False
+
+
+def _is_served(stage: str, _run: Run, node: Node) -> bool:
+    return stage in node["served"]
+
+
+def _may_hold_iso(_run: Run, node: Node) -> bool:
+    return MACHINE_PROVIDERS[node["provider"]].can_eject and node.get("holds_iso", True)
+
+
+def _applies_drift(_run: Run, node: Node) -> bool:
+    return "passthrough_vm" in node["served"] and node["settings"]["passthrough_vm"]["apply_drift"]
+
+
+def _may_drift(run: Run, node: Node) -> bool:
+    return _applies_drift(run, node) and bool(node.get("drift", True))
+
+
+def _has_certificate_work(run: Run) -> bool:
+    return run.is_given(*(f"entitlement_{name}" for name in ("certificate", "content", "from_cluster", "state")))
+
+
+def _builds_driver(run: Run) -> bool:
+    return not run.is_given("entitlement_driver_is_prebuilt")
+
+
+def _upgrades(vendor: str, run: Run) -> bool:
+    """A version for one vendor leaves the other alone. Without either operator, NVIDIA's step says what is missing."""
+    versions = ("operator_version", "operator_driver_version", "operator_driver_classes")
+    named = [own for own in ("nvidia", "amd") if run.is_given(*(f"{own}_{name}" for name in versions))]
+    packages = run.latest("packages", ())
+    installed = [
+        own for own, name in (("nvidia", "gpu-operator-certified"), ("amd", "amd-gpu-operator")) if name in packages
+    ]
+    return not run.description.steps[PREFLIGHT] or vendor in (named or installed or ["nvidia"])
+
+
+def _presence(stage: str, phases: tuple[str, ...] = (LOOK, RUN), **more: object) -> Step:
+    return replace(Step(stage, "presence", phases, role="node_join", keys=("name", "mac")), **more)  # type: ignore[arg-type]
+
+
+PAUSES = Step("preflight", "pauses", (PREFLIGHT,), tags=ALWAYS, is_cluster_wide=True)
+CLUSTER = Step(
+    "preflight", "cluster", (PREFLIGHT,), tags=ALWAYS, keys=("name", "addresses", "provider"), is_cluster_wide=True
+)
+DNS = Step("dns_records", BY_PROVIDER, inputs=("records",))
+DHCP = Step("dhcp_reservations", BY_PROVIDER, inputs=("reservations",))
+LOCATE = Step("passthrough_vm", "locate", goal="present", once=True, inputs=("other_hypervisors",))
+VMS = Step("passthrough_vm", BY_PROVIDER, goal="present", inputs=("vms", "server_settings"))
+SERVERS = Step("bare_metal", BY_PROVIDER, goal="installed", inputs=("install_consent",))
+RECIPES = Step("recipes", "resolve", goal="check", inputs=("recipes", "with_settings"))
+RESOLVE = replace(RECIPES, goal="resolve", entry="recipes/resolve", tags=("never",))
+GPUS = ("name", "gpu_count", "vendor")
+
+MACHINES = (
+    _presence("passthrough_vm", once=True),
+    LOCATE,
+    replace(VMS, only_for_changes=True),
+    _presence("bare_metal", takes=partial(_is_served, "bare_metal")),
+    replace(SERVERS, only_for_changes=True),
+)
+DRIFT = (
+    replace(VMS, goal="stopped", takes=_may_drift, once=True, predicts=True),
+    Step("passthrough_vm", "drain", takes=_may_drift, once=True, predicts=True),
+    # Also without drift: a run that was killed after the change has left the node cordoned.
+    Step(
+        "passthrough_vm",
+        "restore",
+        (RUN,),
+        takes=lambda run, node: _applies_drift(run, node) and not node.get("drift"),
+        waits=True,
+    ),
+    *(
+        replace(step, phases=(RUN,), takes=_may_drift, real_only=True, node_by_node=True)
+        for step in (
+            Step("passthrough_vm", "drain"),
+            _presence("passthrough_vm"),
+            replace(VMS, goal="halted"),
+            VMS,
+            Step(
+                "passthrough_vm",
+                "restore",
+                goal="rebooted",
+            ),
+        )
+    ),
+)
+EJECT = tuple(
+    replace(step, phases=(RUN,), entry="bare_metal/eject", takes=_may_hold_iso, real_only=True)
+    for step in (_presence("bare_metal"), replace(SERVERS, goal="ejected"))
+)
+SITE = (
+    replace(PAUSES, tags=("always", "preflight")),
+    replace(CLUSTER, tags=("always", "preflight"), goal="adding"),
+    replace(DNS, only_for_changes=True),
+    replace(DHCP, only_for_changes=True),
+    *MACHINES[:3],
+    *DRIFT,
+    *MACHINES[3:],
+    Step("node_join", "approve", (RUN,), keys=("name", "addresses"), waits=True),
+    *EJECT,
+    Step("nfd", "operator", applies=lambda run: not run.is_given("nfd_verify_only"), inputs=("vendors",)),
+    Step("nfd", "labels", (RUN,), inputs=("with_known_vendors",), waits=True),
+    RECIPES,
+    replace(RESOLVE, once=True, needed_by=("nvidia_operator", "amd_operator", "gpu_sharing", "smoke_test")),
+    Step("recipes", "tune", takes=lambda _run, node: node["settings"]["recipes"]["tuning"]),
+    Step(
+        "entitlement",
+        "toolkit",
+        vendor="nvidia",
+        once=True,
+        applies=lambda run: _builds_driver(run) and not _has_certificate_work(run),
+    ),
+    Step("entitlement", "rollout", vendor="nvidia", applies=_has_certificate_work, is_cluster_wide=True, waits=True),
+    Step(
+        "nvidia_operator",
+        "vendor",
+        (RUN,),
+        goal="assumed",
+        takes=lambda _run, node: node["vendor_is_assumed"],
+        keys=("name", "vendor"),
+        real_only=True,
+    ),
+    Step("nvidia_operator", "operator", vendor="nvidia", keys=("name", "model")),
+    Step("nvidia_operator", "gpus", (RUN,), vendor="nvidia", keys=GPUS, inputs=("sharing_follows",), waits=True),
+    Step("amd_operator", "operator", vendor="amd"),
+    Step("amd_operator", "gpus", (RUN,), vendor="amd", keys=GPUS, inputs=("with_restarting",), waits=True),
+    replace(RECIPES, phases=(RUN,), entry="recipes/verify", goal="verify", real_only=True),
+    # AMD nodes may inherit a mode from a group.
+    Step(
+        "gpu_sharing",
+        "share",
+        vendor="nvidia",
+        takes=lambda _run, node: bool(node["settings"]["gpu_sharing"]["mode"]),
+        keys=("name", "model", "gpu_count", "mode", "replicas", "profile"),
+    ),
+    Step("smoke_test", "test", (RUN,), waits=True),
+    Step("gpu_tenancy", "guard", is_cluster_wide=True),
+    Step("gpu_tenancy", "proof", (RUN,), inputs=("other_names",), is_cluster_wide=True, waits=True),
+    Step(
+        "preflight",
+        "access",
+        (RUN,),
+        entry="preflight/access",
+        applies=lambda run: run.description.sequence == "plan",
+        is_cluster_wide=True,
+    ),
+    Step(
+        "diagnosis",
+        "diagnose",
+        (DIAGNOSIS,),
+        tags=("always", "diagnosis"),
+        takes=lambda run, node: bool(run.failures_of(node)),
+        real_only=True,
+    ),
+)
+DIAGNOSE = (
+    CLUSTER,
+    *(replace(step, phases=(RUN,), predicts=True) for step in (DNS, DHCP, *MACHINES)),
+    Step("diagnosis", "diagnose", (DIAGNOSIS,), is_cluster_wide=True),
+)
+VERIFY = (
+    PAUSES,
+    CLUSTER,
+    Step(
+        "gpu_count",
+        "find",
+        (PREFLIGHT,),
+        role="verify",
+        applies=lambda run: not run.description.nodes,
+        is_cluster_wide=True,
+    ),
+    Step("gpu_count", "count", (RUN,), role="verify", keys=GPUS),
+    Step("recipes", "recipes", (RUN,), role="verify", inputs=("recipes",), keys=(*GPUS, "model", "intent")),
+    Step("smoke_test", "test", (RUN,), goal="again"),
+    Step("gpu_tenancy", "tenancy", (RUN,), role="verify", vendor="nvidia", is_cluster_wide=True),
+    Step("entitlement", "entitlement", (RUN,), role="verify", goal="verify", vendor="nvidia", applies=_builds_driver),
+)
+UPGRADE = (
+    PAUSES,
+    CLUSTER,
+    Step("preflight", "operators", (PREFLIGHT,), is_cluster_wide=True),
+    replace(RESOLVE, once=True, needed_by=("nvidia_operator", "amd_operator")),
+    *(
+        Step(
+            f"{vendor}_operator",
+            "upgrade_operator",
+            applies=partial(_upgrades, vendor),
+            vendor=vendor,
+            keys=("name", "model"),
+            is_cluster_wide=True,
+        )
+        for vendor in ("nvidia", "amd")
+    ),
+    Step(
+        "smoke_test",
+        "upgraded",
+        (RUN,),
+        goal="again",
+        inputs=("recipes", "upgraded"),
+        real_only=True,
+        is_cluster_wide=True,
+    ),
+)
+REMOVE_VMS, POWER_OFF = replace(VMS, goal="absent"), replace(SERVERS, goal="powered_off")
+REMOVE = (
+    PAUSES,
+    CLUSTER,
+    *(
+        replace(step, phases=(LOOK,), tags=ALWAYS)
+        for step in (_presence("node_remove"), replace(LOCATE, goal="absent"), REMOVE_VMS, POWER_OFF)
+    ),
+    # The drain makes its own forecast before it touches a node. A machine that still ran would register again.
+    *(
+        replace(step, phases=(RUN,), tags=UNTAGGED)
+        for step in (
+            Step("node_remove", "drain", keys=("name", "mac")),
+            _presence("node_remove"),
+            replace(VMS, goal="halted"),
+            POWER_OFF,
+            Step("node_remove", "delete", goal="deleted", keys=("name", "mac")),
+            _presence("node_remove"),
+            REMOVE_VMS,
+        )
+    ),
+    Step(
+        "node_remove",
+        "gone",
+        (RUN,),
+        tags=ALWAYS,
+        takes=lambda _run, node: not node.get("is_deleted"),
+        inputs=("remains",),
+    ),
+    replace(DHCP, goal="absent"),
+    replace(DNS, goal="absent"),
+)
+SEQUENCES = {
+    "site": Sequence("run", SITE, stops_all=True),
+    "plan": Sequence("plan", SITE, only_reports=True),
+    "diagnose": Sequence("diagnosis", DIAGNOSE, only_reports=True),
+    "verify": Sequence("verification", VERIFY, only_reports=True),
+    "upgrade": Sequence("upgrade", UPGRADE, stops_all=True),
+    "remove": Sequence("removal", REMOVE),
+}

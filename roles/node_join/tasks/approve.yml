@@ -1,0 +1,6 @@
+---
+- name: Approve the nodes' certificate requests
+  gpufleet.openshift.node_csr:
+    nodes: "{{ gpufleet_stage.nodes }}"
+    wait_timeout: "{{ node_join_timeout }}"
+  register: node_join_result

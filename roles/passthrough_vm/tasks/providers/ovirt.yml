@@ -1,0 +1,19 @@
+---
+- name: "{{ __passthrough_vm_actions[gpufleet_step.goal | default('present')] }} in oVirt"
+  run_once: false
+  delegate_to: "{{ passthrough_vm_ovirt_delegate | default('localhost', true) }}"
+  block:
+    - name: Plan the VMs of the node's oVirt host
+      gpufleet.openshift.__ovirt_gpu_vm_info:
+        auth: "{{ __passthrough_vm_ovirt_auth }}"
+        vms: "{{ gpufleet_stage.vms }}"
+        cluster: "{{ gpufleet_stage.cluster or omit }}"
+        catalogue: "{{ gpu_catalogue | default(omit, true) }}"
+      register: __passthrough_vm_plan
+
+    - name: Make the planned calls
+      ansible.builtin.include_tasks: ovirt_rounds.yml
+      when: __passthrough_vm_outcome.actions | length > 0 and not gpufleet_stage.predicts
+  rescue:
+    - name: Record the failure
+      gpufleet.openshift._settle: {result: "{{ ansible_failed_result }}"}

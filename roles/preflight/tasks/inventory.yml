@@ -1,4 +1,0 @@
----
-- name: Check the inventory
-  gpufleet.openshift._settings:
-  run_once: true

@@ -1,0 +1,53 @@
+---
+- name: Read the inventory
+  gpufleet.openshift._begin:
+    sequence: "{{ stages_sequence | default('site') }}"
+    entries: "{{ stages_entries | default([]) }}"
+    mode: "{{ stages_mode | default('run') }}"
+  run_once: true
+
+- name: Check the cluster
+  ansible.builtin.include_role: &step
+    name: gpufleet.openshift.{{ gpufleet_step.role }}
+    tasks_from: "{{ gpufleet_step.tasks }}"
+    rolespec_validate: false
+    apply:
+      when: lookup('gpufleet.openshift.__stages', 'open')
+      run_once: true
+      delegate_to: localhost
+      become: false
+      check_mode: "{{ gpufleet_step.predicts }}"
+      diff: "{{ gpufleet_step.diff }}"
+      tags: always
+  vars: &stage
+    gpufleet_stage: "{{ lookup('gpufleet.openshift.__stages', 'data') }}"
+  loop: "{{ query('gpufleet.openshift.__stages', 'steps', 'preflight') }}"
+  loop_control: &control
+    loop_var: gpufleet_step
+    label: "{{ gpufleet_step.tasks }}"
+  run_once: true
+
+# These two are for each host, so that the nodes that call a server do so side by side.
+- name: Look for what would stop the stages
+  ansible.builtin.include_role: *step
+  vars: *stage
+  loop: "{{ query('gpufleet.openshift.__stages', 'steps', 'look') }}"
+  loop_control: *control
+
+- name: Run the stages
+  ansible.builtin.include_role: *step
+  vars: *stage
+  loop: "{{ query('gpufleet.openshift.__stages', 'steps', 'run') }}"
+  loop_control: *control
+
+- name: Diagnose the nodes
+  ansible.builtin.include_role: *step
+  vars: *stage
+  loop: "{{ query('gpufleet.openshift.__stages', 'steps', 'diagnosis') }}"
+  loop_control: *control
+  run_once: true
+
+- name: Fail the nodes that did not get through
+  ansible.builtin.fail:
+    msg: "{{ lookup('gpufleet.openshift.__stages', 'failure') }}"
+  when: lookup('gpufleet.openshift.__stages', 'failure') is truthy

@@ -1,0 +1,5 @@
+---
+- name: Check that each node offers all its GPUs
+  gpufleet.openshift.__gpu_node_wait:
+    nodes: "{{ gpufleet_stage.nodes }}"
+    wait_timeout: 0
