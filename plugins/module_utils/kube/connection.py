@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import os
-from collections.abc import Mapping
+import sys
+from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 from ansible.module_utils.basic import missing_required_lib
@@ -108,6 +111,24 @@ def _load_kubeconfig(options: Mapping[str, Any], configuration: Any) -> None:
             f"Cannot use the kubeconfig {where}: {cause}. "
             "Log in with `oc login`, set K8S_AUTH_KUBECONFIG, or set K8S_AUTH_HOST and K8S_AUTH_API_KEY."
         ) from None
+
+
+@contextlib.contextmanager
+def connect(params: Mapping[str, Any]) -> Iterator[Connection]:
+    """Afterwards deletes the files to which the library wrote a kubeconfig's embedded key and certificates.
+
+    The library leaves that to `atexit`, which Ansible's forked workers never run.
+    """
+
+    def files() -> dict[str, str]:
+        return getattr(sys.modules.get("kubernetes.config.kube_config"), "_temp_files", {})
+
+    inherited = set(files())
+    try:
+        yield Connection(params)
+    finally:
+        for content in files().keys() - inherited:
+            Path(files().pop(content)).unlink(missing_ok=True)
 
 
 class Connection:

@@ -9,7 +9,7 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module import run, wants_diff
 from .client import Cluster
-from .connection import CONNECTION_OPTIONS, Connection, kubeconfig_secrets
+from .connection import CONNECTION_OPTIONS, connect, kubeconfig_secrets
 
 # For each option that is secret only in part or only by mistake: what finds the secrets in its value.
 SecretFinders = Mapping[str, Callable[[Any], set[str]]]
@@ -69,4 +69,8 @@ class ClusterModule(AnsibleModule):
         super().fail_json(msg=msg, **result)
 
     def run_on_cluster(self, work: Callable[[Cluster], dict[str, Any]]) -> None:
-        run(self, lambda: work(Cluster(Connection(self.params))))
+        def connect_and_work() -> dict[str, Any]:
+            with connect(self.params) as connection:
+                return work(Cluster(connection))
+
+        run(self, connect_and_work)
