@@ -2,33 +2,30 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
-import re
 from collections.abc import Mapping
-from fractions import Fraction
+from decimal import Decimal
 from typing import Any
 
 from ..errors import GpuFleetError
 from .kinds import Object
 
-_QUANTITY = re.compile(r"([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:[eE]([+-]?[0-9]{1,3})|([KMGTPE]i|[numkMGTPE]))?")
-_LONGEST = 100
-_MULTIPLIERS = {
-    **{suffix: Fraction(1000) ** power for power, suffix in enumerate(["n", "u", "m", "", *"kMGTPE"], start=-3)},
-    **{f"{letter}i": Fraction(1024) ** power for power, letter in enumerate("KMGTPE", start=1)},
-}
 _Amounts = dict[str, int]
 
 
-def parse_quantity(text: str | float) -> Fraction:
+def parse_quantity(text: str | float) -> Decimal:
     """The exact value of `500m`, `1.5Gi`, `2e3` and the like."""
+    from kubernetes import utils  # managed hosts do not have it
+
     spelt = str(text).strip()
-    match = _QUANTITY.fullmatch(spelt) if len(spelt) <= _LONGEST else None
-    if not match:
-        raise GpuFleetError(f"{spelt[:_LONGEST]!r} is not a Kubernetes quantity such as 2, 500m or 16Gi")
-    number, exponent, suffix = match.groups()
-    return Fraction(number) * Fraction(10) ** int(exponent or 0) * _MULTIPLIERS[suffix or ""]
+    with contextlib.suppress(ValueError, ArithmeticError):
+        value: Decimal = utils.parse_quantity(spelt)
+        # The library also takes `1K`, `1 Gi`, `NaN` and numbers of any size, which the API does not.
+        if abs(value) < 2**128 and " " not in spelt and not spelt.endswith("K"):
+            return value
+    raise GpuFleetError(f"{spelt[:100]!r} is not a Kubernetes quantity such as 2, 500m or 16Gi")
 
 
 @functools.lru_cache(maxsize=4096)

@@ -14,7 +14,7 @@ def test_quantities_are_exact(text, value):
     assert parse_quantity(text) == value
 
 
-@pytest.mark.parametrize("text", ["", "1K", "1 Gi", "1GB", "1e999999999", "9" * 5000, None])
+@pytest.mark.parametrize("text", ["", "1K", "1 Gi", "1GB", "NaN", "inf", "1e999999999", "9" * 5000, None])
 def test_what_is_no_quantity_is_refused(text):
     with pytest.raises(GpuFleetError, match="not a Kubernetes quantity"):
         parse_quantity(text)
