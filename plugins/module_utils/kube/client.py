@@ -1,4 +1,4 @@
-"""All requests to the cluster: raw JSON, lists in pages, and retries for faults that pass."""
+"""All requests to the cluster: raw JSON, lists in pages, and retries after transient faults."""
 
 from __future__ import annotations
 
@@ -17,10 +17,10 @@ from .objects import dig, name_of
 FIELD_MANAGER = "gpufleet"
 PAGE_SIZE = 500
 TRANSIENT_STATUSES = {429, 500, 502, 503, 504}
-# Seconds of retrying. An address that has never answered is more likely wrong than restarting.
-PATIENCE, FIRST_CONTACT_PATIENCE = 60.0, 12.0
-# A write of one version that conflicts has most likely lost a race, which no retry wins.
-CONFLICT_PATIENCE = 0.7
+# An address that has never answered is more likely wrong than restarting.
+RETRY_SECONDS, FIRST_CONNECT_RETRY_SECONDS = 60.0, 12.0
+# A write of one version that conflicts has most likely lost a race, which a retry cannot mend.
+CONFLICT_RETRY_SECONDS = 0.7
 WATCH_SECONDS = 60
 UPDATE_ATTEMPTS = 10
 
@@ -93,7 +93,7 @@ class Cluster:
         except ApiError as error:
             if error.status == 409 and error.may_be_done and "name" in item["metadata"]:
                 live = self.get(kind, name_of(item), item["metadata"].get("namespace"))
-                if live and all(_holds(live.get(part), item.get(part)) for part in ("spec", "data")):
+                if live and all(_contains(live.get(part), item.get(part)) for part in ("spec", "data")):
                     return live
             raise
 
@@ -183,11 +183,11 @@ class Cluster:
             except ApiError as error:
                 self.last_error, error.may_be_done = str(error), may_be_done
                 may_be_done |= error.transient and error.status != 429
-                patience = PATIENCE if self._has_answered else FIRST_CONTACT_PATIENCE
+                limit = RETRY_SECONDS if self._has_answered else FIRST_CONNECT_RETRY_SECONDS
                 conflicts = error.status == 409 and error.reason != "AlreadyExists"
                 if conflicts and (dig(body, "metadata", "resourceVersion") or dig(body, "preconditions")):
-                    patience = CONFLICT_PATIENCE
-                if not (retry and (error.transient or conflicts)) or time.monotonic() + pause - started > patience:
+                    limit = CONFLICT_RETRY_SECONDS
+                if not (retry and (error.transient or conflicts)) or time.monotonic() + pause - started > limit:
                     raise
             time.sleep(pause)
             pause = min(pause * 2, 5)
@@ -248,12 +248,12 @@ class Cluster:
             raise ApiError(f"Cannot reach the cluster's API at {host}: {error}. {advice}", transient=True) from None
 
 
-def _holds(live: Any, written: Any) -> bool:
-    """Whether it is what was written, but for the defaults that the server adds."""
+def _contains(live: Any, written: Any) -> bool:
+    """Whether the live value is what was written, apart from defaults that the server adds."""
     if isinstance(written, dict):
-        return all(_holds(dig(live, key), value) for key, value in written.items())
+        return all(_contains(dig(live, key), value) for key, value in written.items())
     if isinstance(written, list):
-        return len(live or ()) == len(written) and all(map(_holds, live or (), written))
+        return len(live or ()) == len(written) and all(map(_contains, live or (), written))
     return bool(written is None or live == written)
 
 

@@ -78,7 +78,7 @@ def wait_for_nodes(
     try:
         wait_for(cluster, what, watches, judge_open_nodes, timeout)
     except WaitTimeout as error:
-        # Its last word was not the judge's: the cluster itself failed, which is no single node's fault.
+        # The last state came from a failed request, not from the judge, so no single node is at fault.
         if not waiting or error.seen != _progress(waiting):
             raise
         gave_up = f"Gave up waiting for {what} after {timeout:g} s" if timeout else "Not yet"

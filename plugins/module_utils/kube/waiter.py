@@ -18,8 +18,7 @@ T = TypeVar("T")
 
 # Seconds. Judges also run on the clock, for what no event announces.
 JUDGE_AT_LEAST_EVERY, REPORT_AT_MOST_EVERY, REPORT_AT_LEAST_EVERY = 2.0, 1.0, 30.0
-
-LONGEST_BREATH = 0.4
+MAX_DEBOUNCE_SECONDS = 0.4
 
 
 @dataclass(frozen=True)
@@ -36,7 +35,7 @@ class Watch:
 
 @dataclass(frozen=True)
 class Pending:
-    """A judge's "not yet", with what it saw."""
+    """What a judge returns to go on waiting, with the state that it saw."""
 
     seen: str
 
@@ -47,7 +46,7 @@ class WaitTimeout(GpuFleetError):
         self.seen = seen
 
 
-class _Mirror(threading.Thread):
+class _WatchCache(threading.Thread):
     """Keeps a copy of one list current. `objects` is None until it is, and while the API is away."""
 
     def __init__(self, cluster: Cluster, watch: Watch, changed: threading.Event, stop: threading.Event) -> None:
@@ -89,22 +88,22 @@ class _Mirror(threading.Thread):
             self._stopped.wait(0.05)
 
 
-def _passes(error: Exception) -> bool:
+def _is_temporary(error: Exception) -> bool:
     # 404: a watched CRD was deleted. 409: the judge wrote from a copy that was already old. 410: list again.
     return isinstance(error, ApiError) and (error.transient or error.status in (404, 409, 410))
 
 
-def _judge_once(mirrors: Sequence[_Mirror], judge: Callable[..., T | Pending]) -> T | Pending | None:
+def _judge_once(caches: Sequence[_WatchCache], judge: Callable[..., T | Pending]) -> T | Pending | None:
     """None until the first lists have arrived."""
     try:
-        for error in [mirror.error for mirror in mirrors]:
+        for error in [cache.error for cache in caches]:
             if error:
                 raise error
-        copies = [mirror.objects for mirror in mirrors]
+        copies = [cache.objects for cache in caches]
         lists = [list(copy.copy().values()) for copy in copies if copy is not None]
-        return judge(*lists) if len(lists) == len(mirrors) else None
+        return judge(*lists) if len(lists) == len(caches) else None
     except ApiError as error:
-        if not _passes(error):
+        if not _is_temporary(error):
             raise
         return Pending(str(error))
 
@@ -117,23 +116,23 @@ def wait_for(
     The judge raises GpuFleetError to end the wait at a terminal state. An API that goes away is waited for.
     """
     changed, stop = threading.Event(), threading.Event()
-    mirrors = [_Mirror(cluster, watch, changed, stop) for watch in watches]
-    for mirror in mirrors:
-        mirror.start()
+    caches = [_WatchCache(cluster, watch, changed, stop) for watch in watches]
+    for cache in caches:
+        cache.start()
     started = reported_at = time.monotonic()
     reported, seen = "", ""
     try:
         while True:
             changed.clear()
             judged_at = time.process_time()
-            verdict = _judge_once(mirrors, judge)
-            effort = time.process_time() - judged_at
+            verdict = _judge_once(caches, judge)
+            cpu_seconds = time.process_time() - judged_at
             if isinstance(verdict, Pending):
                 seen = verdict.seen
             elif verdict is not None:
                 return verdict
             now = time.monotonic()
-            # Even the shortest wait gets one look at the cluster.
+            # Even with a timeout of 0, the lists are read and judged once.
             if now - started >= (timeout if seen else max(timeout, 30)):
                 raise WaitTimeout(what, timeout, seen or cluster.last_error or "no answer from the cluster")
             if seen and now - reported_at >= (REPORT_AT_LEAST_EVERY if seen == reported else REPORT_AT_MOST_EVERY):
@@ -141,6 +140,7 @@ def wait_for(
                 reported, reported_at = seen, now
             changed.wait(max(0.05, min(JUDGE_AT_LEAST_EVERY, started + timeout - now)))
             # Lets a burst of events be judged once, and keeps a large fleet's judge from taking a whole core.
-            time.sleep(min(0.02 + 10 * effort, LONGEST_BREATH))
+            if verdict is not None:
+                time.sleep(min(0.02 + 10 * cpu_seconds, MAX_DEBOUNCE_SECONDS))
     finally:
         stop.set()
