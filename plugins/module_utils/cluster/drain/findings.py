@@ -82,7 +82,7 @@ def why_unplaced(scheduler: Scheduler, gap: Gap) -> Cause:
     rules, nodes = scheduler.rules_for(pod), defaultdict(list)
     for node in others(reach.admitted):
         nodes[scheduler.obstacle(pod, node, rules) or "cordon"].append(node)
-    room = _room(pod.requests, [scheduler.free(node) for node in nodes["no-room"]]) if "no-room" in nodes else ""
+    room = _room(pod.requests, [scheduler.free[node] for node in nodes["no-room"]]) if "no-room" in nodes else ""
     met = [reason for reason in OBSTACLES if reason in nodes]
     texts = [OBSTACLES[reason][0].format(nodes=listing([n.name for n in nodes[reason]]), room=room) for reason in met]
     return Cause(met[-1], ", and ".join(texts), OBSTACLES[met[-1]][1])

@@ -13,7 +13,7 @@ from .model import CORDON, Amounts, LabelIndex, Node, NodeRules, Pod, PodTerm, S
 
 
 def fits(requests: Amounts, free: Amounts) -> bool:
-    for name, amount in requests.items():  # noqa: SIM110 - the innermost loop, and all() takes twice as long
+    for name, amount in requests.items():  # noqa: SIM110 - all() takes twice as long
         if free.get(name, 0) < amount:
             return False
     return True

@@ -21,6 +21,16 @@ class _Rule(NamedTuple):
     allows: Callable[..., bool]  # given the value that a node has for `key`
 
 
+class _FreeAmounts(dict[Node, Amounts]):
+    """The nodes that a simulation has changed. Any other is read from the layout."""
+
+    def __init__(self, layout: Layout) -> None:
+        self._unchanged = layout.free
+
+    def __missing__(self, node: Node) -> Amounts:
+        return self._unchanged[node]
+
+
 class Scheduler:
     """Holds only the differences from `layout`, so that starting a simulation costs nothing."""
 
@@ -30,13 +40,10 @@ class Scheduler:
         # Nodes that have gained room, in the order in which they did.
         self.relieved: list[Node] = []
         self._uncordoned: set[Node] = set()
-        self._free: dict[Node, Amounts] = {}
+        self.free = _FreeAmounts(layout)
         self._pods_on: dict[Node, dict[Pod, None]] = {}
         self._moves: dict[str | None, list[tuple[Pod, Node, int]]] = defaultdict(list)
         self._counts: dict[Tally, tuple[dict[str, int], dict[str | None, int]]] = {}
-
-    def free(self, node: Node) -> Amounts:
-        return self._free.get(node) or self.layout.free[node]
 
     def pods_on(self, node: Node) -> Iterable[Pod]:
         return self._pods_on.get(node, self.layout.pods_on[node])
@@ -59,15 +66,15 @@ class Scheduler:
         del self._move(pod, node, -1)[pod]
 
     def _move(self, pod: Pod, node: Node, step: int) -> dict[Pod, None]:
-        if node not in self._free:
-            self._free[node] = dict(self.layout.free[node])
+        if node not in self.free:
+            self.free[node] = dict(self.layout.free[node])
             self._pods_on[node] = dict.fromkeys(self.layout.pods_on[node])
-        free = self._free[node]
+        free = self.free[node]
         for name, amount in pod.requests.items():
             free[name] = free.get(name, 0) - step * amount
         if not pod.leaving:
-            self._moves[pod.namespace].append((pod, node, step))
-            self._moves[None].append((pod, node, step))
+            self._moves[pod.namespace].append(move := (pod, node, step))
+            self._moves[None].append(move)
         return self._pods_on[node]
 
     def _count(self, tally: Tally) -> dict[str, int]:
@@ -125,7 +132,7 @@ class Scheduler:
             taken = (port for other in self.pods_on(node) for port in other.ports)
             if any(port.clashes_with(own) for port in taken for own in pod.ports):
                 return "host-port"
-        return "" if fits(pod.requests, self.free(node)) else "no-room"
+        return "" if fits(pod.requests, self.free[node]) else "no-room"
 
     def is_open_to(self, pod: Pod, node: Node) -> bool:
         return not self.is_cordoned(node) or pod.node_rules.tolerates(CORDON)
@@ -140,12 +147,20 @@ class Scheduler:
             else:
                 candidates = itertools.chain(self.relieved[failed_at:], self.draining)
         found: list[Node] = []
+        requests, free, admitted = tuple(pod.requests.items()), self.free, reach.admitted_set
+        # Half of a large forecast's time is spent here, so the common cases make no function call.
         for node in candidates:
-            is_new = node in reach.admitted_set and node not in found
-            if is_new and not self.obstacle(pod, node, rules) and self.is_open_to(pod, node):
-                found.append(node)
-                if len(found) == wanted:
+            room = free[node]
+            for name, amount in requests:
+                if room.get(name, 0) < amount:
                     break
+            else:
+                if node not in admitted or node in found or ((rules or pod.ports) and self.obstacle(pod, node, rules)):
+                    continue
+                if not (node.cordoned or node in self.draining) or self.is_open_to(pod, node):
+                    found.append(node)
+                    if len(found) == wanted:
+                        break
         return found
 
     def preemptions(self, pod: Pod, wanted: int) -> dict[Node, list[Pod]]:

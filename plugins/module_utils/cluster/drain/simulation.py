@@ -177,7 +177,7 @@ class Simulation:
         return [pod for pod in budget.members if not pod.ready and pod not in self.gone]
 
     def _remove(self, pod: Pod, node: Node) -> None:
-        if self.is_ready(pod):
+        if pod.budgets and self.is_ready(pod):
             for budget in pod.budgets:
                 self._health_change[budget] -= 1
         self._started.discard(pod)
@@ -300,5 +300,6 @@ class Simulation:
             return self._chance.choice(options)
         if self._course.pick == "first":
             return options[0]
-        choose = max if self._course.pick == "roomiest" else min
-        return choose(options, key=lambda node: self.scheduler.free(node).get("cpu", 0))
+        free = self.scheduler.free
+        cpus = [free[node].get("cpu", 0) for node in options]
+        return options[cpus.index(max(cpus) if self._course.pick == "roomiest" else min(cpus))]
