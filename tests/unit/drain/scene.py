@@ -6,7 +6,7 @@ from collections import defaultdict
 from lab.api import manifest
 from lab.nodes import node_manifest
 from lab.releases import RELEASES
-from plugins.module_utils.cluster.drain.forecast import Lane, forecast
+from plugins.module_utils.cluster.drain.forecast import DrainQueue, forecast
 from plugins.module_utils.cluster.drain.reading import read_snapshot
 from plugins.module_utils.cluster.drain.request import plans_for
 from plugins.module_utils.kube.client import ApiError
@@ -99,7 +99,7 @@ class Scene:
 
     def forecasts(self, nodes, purpose="drain", concurrent=1):
         snapshot = read_snapshot(self, self.objects["Node"], set(nodes))
-        return forecast(snapshot, plans_for([Lane(list(nodes), concurrent)], purpose))
+        return forecast(snapshot, plans_for([DrainQueue(list(nodes), concurrent)], purpose))
 
     def verdicts(self, *arguments, **options):
         return [node.verdict for node in self.forecasts(*arguments, **options)]

@@ -9,13 +9,13 @@ from dataclasses import dataclass
 from ...wording import listing
 from .ceph import is_osd
 from .model import OUTDATED_BUDGET, RECENT_EVICTION, Amounts, Budget, Cause, Node, Pod, Snapshot
+from .replacements import is_guard, repair
 from .scheduler import Scheduler
-from .simulation import Gap, Simulation
-from .succession import is_guard, repair
+from .simulation import Eviction, Simulation
 
 GPU_RESOURCES = ("nvidia.com/gpu", "nvidia.com/mig-", "amd.com/gpu", "gpu.intel.com/")
 NODES_EXAMINED = 30
-# reason: what is wrong with a node, and the remedy. The later, the closer the pod came to running there.
+# reason: what is wrong with a node, and the remedy. In the order in which the filters apply.
 OBSTACLES = {
     "anti-affinity": (
         "pod anti-affinity rules out {nodes}",
@@ -56,31 +56,30 @@ def _room(requests: Amounts, free: Sequence[Amounts]) -> str:
     return " and ".join(_amount(name, amount) for name, amount in requests.items() if name != "pods") + " free at once"
 
 
-def why_unplaced(scheduler: Scheduler, gap: Gap) -> Cause:
-    pod, layout = gap.successor.pod, scheduler.layout
+def why_unplaced(scheduler: Scheduler, eviction: Eviction) -> Cause:
+    pod, layout = eviction.replacement.pod, scheduler.layout
 
     def others(nodes: Sequence[Node]) -> list[Node]:
-        return [node for node in nodes[: NODES_EXAMINED + 1] if node is not gap.left]
+        return [node for node in nodes[: NODES_EXAMINED + 1] if node is not eviction.left]
 
-    reach = layout.reach(pod.node_rules)
-    if gap.successor.node:
-        return Cause("node-selector", f"it runs only on {gap.successor.node}", "Drain one such node at a time.")
+    eligible = layout.eligible(pod.node_rules)
+    if eviction.replacement.node:
+        return Cause("node-selector", f"it runs only on {eviction.replacement.node}", "Drain one such node at a time.")
     if not others(layout.selected(())):
         return Cause("no-room", "there is no other node", "Add a node, or relax the budget.")
     if not others(layout.selected(pod.node_rules.required)):
-        return Cause(
-            "node-selector", "its node selector or affinity matches no other node", "Label another node to match."
-        )
-    if not others(reach.attachable):
+        text = "its node selector or affinity matches no other node"
+        return Cause("node-selector", text, "Label another node to match.")
+    if not others(eligible.attachable):
         text = f"its volume ({listing(pod.claims)}) can be used on no other node that it may run on"
         return Cause("volume-topology", text, "Add a node where the volume is, or move the data.")
-    if not others(reach.admitted):
-        node = others(reach.attachable)[0]
+    if not others(eligible.admitted):
+        node = others(eligible.attachable)[0]
         taint = next(taint for taint in node.taints if not pod.node_rules.tolerates(taint))
         text = f"every other node for it has a taint that it does not tolerate, such as {taint.key} on {node.name}"
         return Cause("taint", text, "Add a toleration, or a node without the taint.")
     rules, nodes = scheduler.rules_for(pod), defaultdict(list)
-    for node in others(reach.admitted):
+    for node in others(eligible.admitted):
         nodes[scheduler.obstacle(pod, node, rules) or "cordon"].append(node)
     room = _room(pod.requests, [scheduler.free[node] for node in nodes["no-room"]]) if "no-room" in nodes else ""
     met = [reason for reason in OBSTACLES if reason in nodes]
@@ -88,25 +87,25 @@ def why_unplaced(scheduler: Scheduler, gap: Gap) -> Cause:
     return Cause(met[-1], ", and ".join(texts), OBSTACLES[met[-1]][1])
 
 
-def _gap_cause(simulation: Simulation, gap: Gap) -> Cause:
-    name = gap.successor.pod.name
-    if gap.left is None:
-        return Cause("unhealthy-pod", f"{name} is {gap.successor.pod.trouble}", repair(gap.successor.pod))
-    if gap.cause:
-        verb = "does not" if gap.cause.certain else "may not"
-        return gap.cause._replace(text=f"{name} is evicted first and {verb} come back: {gap.cause.text}")
-    cause = why_unplaced(simulation.scheduler, gap)
+def _eviction_cause(simulation: Simulation, eviction: Eviction) -> Cause:
+    name = eviction.replacement.pod.name
+    if eviction.left is None:
+        return Cause("unhealthy-pod", f"{name} is {eviction.replacement.pod.trouble}", repair(eviction.replacement.pod))
+    if eviction.cause:
+        verb = "does not" if eviction.cause.certain else "may not"
+        return eviction.cause._replace(text=f"{name} is evicted first and {verb} come back: {eviction.cause.text}")
+    cause = why_unplaced(simulation.scheduler, eviction)
     return cause._replace(text=f"{name} is evicted first and its replacement stays Pending: {cause.text}")
 
 
-def _sickness(pods: Sequence[Pod]) -> Cause:
+def _unhealthy_cause(pods: Sequence[Pod]) -> Cause:
     told = [f"{pod.name}{f' on {pod.node}' if pod.node else ''} is {pod.trouble}" for pod in pods]
     return Cause("unhealthy-pod", listing(told), repair(pods[0]))
 
 
 def _budget_cause(simulation: Simulation, budget: Budget) -> tuple[Cause, list[Pod]]:
-    """Why the budget has nothing to give, and the pods behind that."""
-    gaps, sick = list(simulation.gaps[budget].values()), simulation.sick_members(budget)
+    """Why the budget allows no eviction, and the pods that cause it."""
+    evictions, unhealthy = list(simulation.evictions[budget].values()), simulation.unhealthy_members(budget)
     if budget.fault:
         return budget.fault, []
     if budget.desired_next and simulation.healthy(budget) > budget.desired:
@@ -114,21 +113,21 @@ def _budget_cause(simulation: Simulation, budget: Budget) -> tuple[Cause, list[P
     if budget.uncounted and simulation.healthy(budget) + budget.uncounted > budget.desired:
         return RECENT_EVICTION, []
     if budget.waits_for:
-        cause = _sickness(budget.waits_for)
+        cause = _unhealthy_cause(budget.waits_for)
         return cause._replace(text=f"Rook guards the healthy Ceph OSDs while {cause.text}"), budget.waits_for
     if budget.expected == 0:
         text = "its pods have no controller, so the budget expects none and never allows an eviction"
         return Cause("budget-broken", text, "Give it a whole number as minAvailable, which needs no controller."), []
+    besides = f"; besides, {_unhealthy_cause(unhealthy).text}" if unhealthy else ""
     if budget.desired >= budget.expected:
         text = f"it wants {budget.desired} healthy pods of {budget.expected}, so it never allows an eviction"
-        text += f"; besides, {_sickness(sick).text}" if sick else ""
-        return Cause("budget-allows-none", text, "Add a replica, or have the budget's owner relax it."), sick
-    if gaps:
-        cause = _gap_cause(simulation, min(gaps, key=lambda gap: gap.cause is None or gap.cause.certain))
-        besides = f"; besides, {_sickness(sick).text}" if sick else ""
-        return cause._replace(text=cause.text + besides), [gap.successor.pod for gap in gaps] + sick
-    if sick:
-        return _sickness(sick), sick
+        remedy = "Add a replica, or have the budget's owner relax it."
+        return Cause("budget-allows-none", text + besides, remedy), unhealthy
+    if evictions:
+        cause = _eviction_cause(simulation, min(evictions, key=lambda one: one.cause is None or one.cause.certain))
+        return cause._replace(text=cause.text + besides), [*simulation.evictions[budget], *unhealthy]
+    if unhealthy:
+        return _unhealthy_cause(unhealthy), unhealthy
     text = f"only {simulation.healthy(budget)} of the {budget.expected} pods that it expects are there and healthy"
     return Cause("missing-pods", text, "Find out why the controller has not made the others."), []
 
@@ -148,20 +147,15 @@ def blockers(simulation: Simulation, node: Node) -> list[Finding]:
             cause, lead = pod.hold, f"{pod.name} {'does' if pod.hold.certain else 'may'} not leave"
         elif len(pod.budgets) > 1:
             text = f"several budgets select it ({', '.join(b.name for b in pod.budgets)}), which the API refuses"
-            cause, lead = (
-                Cause("several-budgets", text, "Narrow them so that one selects it."),
-                f"{pod.name} cannot be evicted",
-            )
+            cause = Cause("several-budgets", text, "Narrow them so that one selects it.")
+            lead = f"{pod.name} cannot be evicted"
         else:
             cause, behind = causes[budget] = causes.get(budget) or _budget_cause(simulation, budget)
             cause = simulation.intervention(pod, node, budget) or cause
             lead = f"{pod.name} is held by the budget {budget.name} ({budget.limit})"
         message, others = f"{lead}: {cause.text}. {cause.remedy}", tuple(other.name for other in behind)
-        found.append(
-            Finding(
-                cause.reason, pod.name, budget.name if budget else None, message, cause.remedy, others, cause.certain
-            )
-        )
+        budget_name = budget.name if budget else None
+        found.append(Finding(cause.reason, pod.name, budget_name, message, cause.remedy, others, cause.certain))
     return found
 
 
@@ -170,7 +164,7 @@ def _warning(reason: str, pod: Pod, text: str) -> Finding:
 
 
 def standing_warnings(snapshot: Snapshot, pods: Sequence[Pod]) -> Iterator[Finding]:
-    """What evicting these pods costs, whichever course the drain takes."""
+    """What evicting these pods costs, in every scenario."""
     for pod in pods:
         if pod.stays or pod.leaving:
             continue
@@ -188,13 +182,14 @@ def standing_warnings(snapshot: Snapshot, pods: Sequence[Pod]) -> Iterator[Findi
             yield _warning("ceph-health", pod, f"is an OSD, and Ceph's health is {snapshot.ceph_health[pod.namespace]}")
 
 
-def course_warnings(simulation: Simulation, node: Node, returns: bool) -> Iterator[Finding]:
-    """What the node's drain has done to other pods in this course."""
+def scenario_warnings(simulation: Simulation, node: Node, returns: bool) -> Iterator[Finding]:
+    """What the node's drain has done to other pods in this scenario."""
     until = " until the node is back" if returns else ""
-    for gap in simulation.left_pending(node):
-        if not is_guard(gap.successor.pod):
-            cause = gap.cause or why_unplaced(simulation.scheduler, gap)
-            yield _warning("left-pending", gap.successor.pod, f"has no room elsewhere{until}: {cause.text}")
-    for gap, victim in simulation.preempted:
-        if gap.left is node:
-            yield _warning("preempted", victim, f"may be preempted by the replacement of {gap.successor.pod.name}")
+    for eviction in simulation.left_pending(node):
+        if not is_guard(eviction.replacement.pod):
+            cause = eviction.cause or why_unplaced(simulation.scheduler, eviction)
+            yield _warning("left-pending", eviction.replacement.pod, f"has no room elsewhere{until}: {cause.text}")
+    for eviction, victim in simulation.preempted:
+        if eviction.left is node:
+            text = f"may be preempted by the replacement of {eviction.replacement.pod.name}"
+            yield _warning("preempted", victim, text)

@@ -26,7 +26,7 @@ def _matching(nodes: list[Node], required: Iterable[tuple[Selector, ...]]) -> li
 
 
 @dataclass(eq=False)
-class Reach:
+class EligibleNodes:
     """The nodes that some NodeRules allow, those with the most free CPU first."""
 
     attachable: list[Node]  # selected by the pod and by its volumes
@@ -42,7 +42,7 @@ class Domains:
     sizes: Counter[str]
 
 
-class Tally(NamedTuple):
+class PodCount(NamedTuple):
     """A count by domain: of the pods that `term` selects or, with `holders`, of those that state it."""
 
     term: PodTerm
@@ -81,10 +81,10 @@ class Layout:
         self._terms_by_label = self._index_terms()
         self._repelling: dict[Pod, list[PodTerm]] = {}
         self._selected: dict[object, list[Node]] = {}
-        self._reach: dict[NodeRules, Reach] = {}
-        self._roomy: dict[object, tuple[list[Node], Iterator[Node]]] = {}
+        self._eligible: dict[NodeRules, EligibleNodes] = {}
+        self._with_room: dict[object, tuple[list[Node], Iterator[Node]]] = {}
         self._domains: dict[object, Domains] = {}
-        self._counts: dict[Tally, dict[str, int]] = {}
+        self._counts: dict[PodCount, dict[str, int]] = {}
 
     def _room_rank(self, node: Node) -> tuple[int, str]:
         return -self.free[node].get("cpu", 0), node.name
@@ -113,20 +113,20 @@ class Layout:
             self._selected[required] = _matching(fewest, required)
         return self._selected[required]
 
-    def reach(self, rules: NodeRules) -> Reach:
-        if rules not in self._reach:
+    def eligible(self, rules: NodeRules) -> EligibleNodes:
+        if rules not in self._eligible:
             attachable = self.selected((*rules.required, *rules.volumes))
             admitted = [node for node in attachable if not node.taints or all(map(rules.tolerates, node.taints))]
-            self._reach[rules] = Reach(attachable, admitted, frozenset(admitted))
-        return self._reach[rules]
+            self._eligible[rules] = EligibleNodes(attachable, admitted, frozenset(admitted))
+        return self._eligible[rules]
 
-    def roomy(self, pod: Pod) -> Iterator[Node]:
+    def nodes_with_room(self, pod: Pod) -> Iterator[Node]:
         """The admitted nodes that have room for the pod today. Pods of one size share the search."""
         key = (pod.node_rules, *pod.requests.items())
-        if key not in self._roomy:
-            admitted = self.reach(pod.node_rules).admitted
-            self._roomy[key] = [], (node for node in admitted if fits(pod.requests, self.free[node]))
-        found, search = self._roomy[key]
+        if key not in self._with_room:
+            admitted = self.eligible(pod.node_rules).admitted
+            self._with_room[key] = [], (node for node in admitted if fits(pod.requests, self.free[node]))
+        found, search = self._with_room[key]
         yield from found
         for node in search:
             found.append(node)
@@ -143,12 +143,12 @@ class Layout:
             self._domains[key] = Domains(frozenset(nodes), Counter(node.labels[spread.term.key] for node in nodes))
         return self._domains[key]
 
-    def counts(self, tally: Tally) -> dict[str, int]:
-        if tally not in self._counts:
-            pods = self._holders.get(tally.term, []) if tally.holders else self._selected_pods(tally.term)
-            domains = (tally.domain_of(pod, self.nodes[pod.node]) for pod in pods)
-            self._counts[tally] = dict(Counter(domain for domain in domains if domain is not None))
-        return self._counts[tally]
+    def counts(self, counter: PodCount) -> dict[str, int]:
+        if counter not in self._counts:
+            pods = self._holders.get(counter.term, []) if counter.holders else self._selected_pods(counter.term)
+            domains = (counter.domain_of(pod, self.nodes[pod.node]) for pod in pods)
+            self._counts[counter] = dict(Counter(domain for domain in domains if domain is not None))
+        return self._counts[counter]
 
     def _selected_pods(self, term: PodTerm) -> list[Pod]:
         namespaces = self._pod_indexes.keys() if term.namespaces is None else term.namespaces

@@ -1,4 +1,4 @@
-"""What a forecast knows of a cluster. Objects compare by identity, and equal rules are one object: they key caches."""
+"""What a forecast knows of a cluster. Objects compare by identity, and equal rules share an object, as cache keys."""
 
 from __future__ import annotations
 
@@ -63,7 +63,7 @@ class Node:
     name: str
     labels: dict[str, str]
     allocatable: Amounts
-    taints: tuple[Taint, ...] = ()  # those that keep pods away, but for the cordon's
+    taints: tuple[Taint, ...] = ()  # those that keep pods away, except the cordon's
     cordoned: bool = False
     ready: bool = True
 
@@ -150,7 +150,7 @@ class Budget:
     members: list[Pod] = field(default_factory=list)
     # Rook replaces this budget so that a host's other OSDs can follow the first. None: perhaps.
     swaps: bool | None = False
-    # For Rook's budgets that guard the healthy OSDs: the OSDs whose absence brought them.
+    # For Rook's budgets that guard the healthy OSDs: the OSDs that are down.
     waits_for: list[Pod] = field(default_factory=list)
 
 
@@ -173,7 +173,7 @@ class Pod:
     leaving: bool = False  # finished or terminating: its controller has already reacted
     trouble: str = ""  # why it is not Ready
     hold: Cause | None = None  # what keeps it on its node, budgets aside
-    unmodelled: str = ""  # what takes part in its scheduling that the forecast knows nothing of
+    unmodelled: str = ""  # a part of its scheduling that the forecast does not simulate
     unstated: tuple[str, ...] = ()  # what a container lacks that a quota may demand, such as "limits.cpu"
     empty_dirs: tuple[str, ...] = ()
     claims: tuple[str, ...] = ()
@@ -199,7 +199,7 @@ class Volume:
 
 @dataclass(eq=False)
 class Quota:
-    """One that is used beyond its limit, so that an evicted pod's share does not come back."""
+    """A quota that is exceeded, so that it may refuse an evicted pod's replacement."""
 
     name: str
     excess: Amounts

@@ -105,7 +105,7 @@ def _link(pods: list[Pod], budgets: list[Budget]) -> None:
     for budget in budgets:
         budget.members = indexes[budget.namespace].select(budget.selector) if budget.namespace in indexes else []
         ready = [pod.name for pod in budget.members if pod.ready]
-        # The two lists are not of one instant, so the worse count holds.
+        # The two lists were read at different times, so the lower count is used.
         budget.healthy = min(budget.healthy, len(ready))
         budget.uncounted = min(len(budget.disrupted.intersection(ready)), len(ready) - budget.healthy)
         for pod in budget.members:
@@ -133,12 +133,12 @@ def read_snapshot(source: Source, nodes: Iterable[Object], targets: Collection[s
     reader.read_pods_and_budgets()
     snapshot = reader.snapshot
     moving = [pod for pod in snapshot.pods if not pod.stays and (pod.node in targets or not pod.node)]
-    guarded = [pod for pod in moving if pod.budgets]
+    budgeted = [pod for pod in moving if pod.budgets]
     # A Job that an eviction ends is worth a warning, with or without a budget.
     reader.read_controllers([pod for pod in moving if pod.budgets or (pod.owner and pod.owner.kind == "Job")])
     for budget in snapshot.budgets:
         budget.desired_next = _desired_next(budget, snapshot.controllers)
-    reader.read_quotas(guarded)
+    reader.read_quotas(budgeted)
     reader.read_volumes(moving)
     apply_rook(snapshot, reader.items(CEPH_CLUSTER, {pod.namespace for pod in moving if is_osd(pod)}))
     return snapshot

@@ -15,15 +15,15 @@ from ...kube.kinds import MACHINE_CONFIG_POOL, NODE, Object
 from ...kube.objects import name_of
 from ...wording import listing
 from ..pools import idle_unavailable, max_unavailable, members_by_pool
-from .forecast import DRAINABLE, Lane, NodeForecast, Plan, forecast, unjudged
+from .forecast import DRAINABLE, DrainQueue, NodeForecast, Plan, forecast, unjudged
 from .reading import read_snapshot
 
 DRAIN, ROLLOUT, REMOVAL = "drain", "rollout", "removal"
 
 
 @contextlib.contextmanager
-def _without_collector() -> Iterator[None]:
-    """A forecast leaves no cycles behind until it ends, and looking for some takes a fifth of a large one's time."""
+def _without_garbage_collection() -> Iterator[None]:
+    """A forecast makes no garbage cycles until it ends, and searching for them costs a fifth of its time."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -36,7 +36,7 @@ def _without_collector() -> Iterator[None]:
 def forecast_plans(cluster: Cluster, nodes: Sequence[Object], plans: Sequence[Plan]) -> list[NodeForecast]:
     """`nodes` are all of the cluster's."""
     targets = {name for plan in plans for name in plan.nodes}
-    with _without_collector():
+    with _without_garbage_collection():
         return forecast(read_snapshot(cluster, nodes, targets), plans) if targets else []
 
 
@@ -50,43 +50,41 @@ def _existing(wanted: Sequence[str], known: Collection[str], what: str) -> list[
     return names
 
 
-def _width(concurrent: object, count: int) -> int | None:
-    spelt = str(concurrent).strip().lower()
-    if concurrent is None or not spelt:
+def _at_once(concurrent: object, count: int) -> int | None:
+    text = str(concurrent).strip().lower()
+    if concurrent is None or not text:
         return None
-    if spelt in ("all", "true", "yes"):
+    if text in ("all", "true", "yes"):
         return max(count, 1)
-    if spelt in ("false", "no"):
+    if text in ("false", "no"):
         return 1
-    given = re.fullmatch(r"0*([1-9][0-9]{0,5}) *(%?)", spelt)
+    given = re.fullmatch(r"0*([1-9][0-9]{0,5}) *(%?)", text)
     if not given:
         raise GpuFleetError(f"concurrent must be a number from 1, a percentage or `all`, not {concurrent!r}.")
     return max(1, count * int(given[1]) // 100) if given[2] else int(given[1])
 
 
-def plans_for(lanes: Sequence[Lane], purpose: str) -> list[Plan]:
+def plans_for(queues: Sequence[DrainQueue], purpose: str) -> list[Plan]:
     if purpose == DRAIN:
-        groups = (lane.nodes[at : at + lane.width] for lane in lanes for at in range(0, len(lane.nodes), lane.width))
-        return [Plan([Lane(group, len(group))]) for group in groups]
-    return [Plan(lanes, nodes_return=purpose == ROLLOUT)]
+        groups = (nodes[at : at + at_once] for nodes, at_once in queues for at in range(0, len(nodes), at_once))
+        return [Plan([DrainQueue(group, len(group))]) for group in groups]
+    return [Plan(queues, nodes_return=purpose == ROLLOUT)]
 
 
-def _pool_lanes(
+def _pool_queues(
     cluster: Cluster, nodes: Sequence[Object], wanted: Sequence[str], concurrent: object
-) -> tuple[list[Lane], list[str]]:
+) -> tuple[list[DrainQueue], list[str]]:
     pools = {name_of(pool): pool for pool in cluster.items(MACHINE_CONFIG_POOL)}
     members = members_by_pool(nodes, pools.values())
-    lanes, warnings = [], []
+    queues, warnings = [], []
     for name in _existing(wanted, pools, "MachineConfigPool"):
-        size = len(members[name])
-        lanes.append(
-            Lane(list(map(name_of, members[name])), _width(concurrent, size) or max_unavailable(pools[name], size))
-        )
+        names = list(map(name_of, members[name]))
+        queues.append(DrainQueue(names, _at_once(concurrent, len(names)) or max_unavailable(pools[name], len(names))))
         if waiting := idle_unavailable(members[name]):
             warnings.append(
                 f"Whatever its drains do, the pool {name} cannot finish a rollout while {listing(waiting)}."
             )
-    return lanes, warnings
+    return queues, warnings
 
 
 def _result(forecasts: Sequence[NodeForecast], warnings: list[str]) -> dict[str, Any]:
@@ -109,7 +107,7 @@ def drain_info(cluster: Cluster, params: Mapping[str, Any]) -> dict[str, Any]:
         return _result(unjudged(names, "these credentials may not list nodes"), [])
     warnings: list[str] = []
     if pools:
-        lanes, warnings = _pool_lanes(cluster, nodes, pools, params["concurrent"])
+        queues, warnings = _pool_queues(cluster, nodes, pools, params["concurrent"])
     else:
         known = list(map(name_of, nodes))
         if selector:
@@ -117,6 +115,6 @@ def drain_info(cluster: Cluster, params: Mapping[str, Any]) -> dict[str, Any]:
         elif names is None and pools is None:
             names = known
         names = _existing(names or (), known, "node")
-        lanes = [Lane(names, _width(params["concurrent"], len(names)) or 1)]
-    plans = plans_for(lanes, params["purpose"] or (ROLLOUT if pools else DRAIN))
+        queues = [DrainQueue(names, _at_once(params["concurrent"], len(names)) or 1)]
+    plans = plans_for(queues, params["purpose"] or (ROLLOUT if pools else DRAIN))
     return _result(forecast_plans(cluster, nodes, plans), warnings)

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Callable, NamedTuple
 
-from .layout import Layout, Tally, fits
+from .layout import Layout, PodCount, fits
 from .model import CORDON, NO_POD_RULES, Amounts, Node, Pod, Spread
 
 # How many nodes are looked at for a preemption. The real scheduler also stops at a sample.
@@ -38,12 +38,12 @@ class Scheduler:
         self.layout = layout
         self.draining: dict[Node, None] = {}
         # Nodes that have gained room, in the order in which they did.
-        self.relieved: list[Node] = []
+        self.freed_nodes: list[Node] = []
         self._uncordoned: set[Node] = set()
         self.free = _FreeAmounts(layout)
         self._pods_on: dict[Node, dict[Pod, None]] = {}
         self._moves: dict[str | None, list[tuple[Pod, Node, int]]] = defaultdict(list)
-        self._counts: dict[Tally, tuple[dict[str, int], dict[str | None, int]]] = {}
+        self._counts: dict[PodCount, tuple[dict[str, int], dict[str | None, int]]] = {}
 
     def pods_on(self, node: Node) -> Iterable[Pod]:
         return self._pods_on.get(node, self.layout.pods_on[node])
@@ -57,7 +57,7 @@ class Scheduler:
     def uncordon(self, node: Node) -> None:
         del self.draining[node]
         self._uncordoned.add(node)
-        self.relieved.append(node)
+        self.freed_nodes.append(node)
 
     def bind(self, pod: Pod, node: Node) -> None:
         self._move(pod, node, 1)[pod] = None
@@ -77,15 +77,15 @@ class Scheduler:
             self._moves[None].append(move)
         return self._pods_on[node]
 
-    def _count(self, tally: Tally) -> dict[str, int]:
+    def _count(self, counter: PodCount) -> dict[str, int]:
         """Only domains that have a pod are keys."""
-        if tally not in self._counts:
-            self._counts[tally] = dict(self.layout.counts(tally)), {}
-        counts, seen = self._counts[tally]
-        for namespace in [None] if tally.namespaces is None else tally.namespaces:
+        if counter not in self._counts:
+            self._counts[counter] = dict(self.layout.counts(counter)), {}
+        counts, seen = self._counts[counter]
+        for namespace in [None] if counter.namespaces is None else counter.namespaces:
             moves = self._moves[namespace]
             for pod, node, step in moves[seen.get(namespace, 0) :]:
-                if (domain := tally.domain_of(pod, node)) is not None:
+                if (domain := counter.domain_of(pod, node)) is not None:
                     counts[domain] = counts.get(domain, 0) + step
                     if not counts[domain]:
                         del counts[domain]
@@ -93,13 +93,13 @@ class Scheduler:
         return counts
 
     def rules_for(self, pod: Pod) -> list[_Rule]:
-        """What other pods mean for this one, until the next pod moves."""
+        """The affinity and spread rules for this pod. They are valid until the next pod moves."""
         if pod.pod_rules is NO_POD_RULES and not self.layout.repelling(pod):
             return []
-        apart = [Tally(term) for term in pod.pod_rules.anti_affinity]
-        apart += [Tally(term, holders=True) for term in self.layout.repelling(pod)]
-        rules = [_Rule("anti-affinity", tally.term.key, _none_in(self._count(tally))) for tally in apart]
-        near = {term: self._count(Tally(term)) for term in pod.pod_rules.affinity}
+        apart = [PodCount(term) for term in pod.pod_rules.anti_affinity]
+        apart += [PodCount(term, holders=True) for term in self.layout.repelling(pod)]
+        rules = [_Rule("anti-affinity", counter.term.key, _none_in(self._count(counter))) for counter in apart]
+        near = {term: self._count(PodCount(term)) for term in pod.pod_rules.affinity}
         # The first of a group that wants to be together may go anywhere.
         is_first = not any(near.values()) and all(term.selects(pod) for term in near)
         rules += [_Rule("affinity", term.key, _is_set if is_first else at.__contains__) for term, at in near.items()]
@@ -107,8 +107,8 @@ class Scheduler:
 
     def _spread_rule(self, pod: Pod, spread: Spread) -> _Rule:
         domains = self.layout.domains(pod, spread)
-        tally = Tally(spread.term, within=domains)
-        counts, domain_count = self._count(tally), len(domains.sizes)
+        counter = PodCount(spread.term, within=domains)
+        counts, domain_count = self._count(counter), len(domains.sizes)
         if spread.honours_taints and not pod.node_rules.tolerates(CORDON):
             counts, left = dict(counts), domains.sizes.copy()
             for node in domains.nodes.intersection(self.draining):
@@ -138,16 +138,16 @@ class Scheduler:
         return not self.is_cordoned(node) or pod.node_rules.tolerates(CORDON)
 
     def options(self, pod: Pod, wanted: int, failed_at: int | None = None) -> list[Node]:
-        """Up to `wanted` nodes that take the pod. `failed_at` is how long `relieved` was when none last did."""
-        reach, rules = self.layout.reach(pod.node_rules), self.rules_for(pod)
-        candidates: Iterable[Node] = reach.admitted
-        if len(reach.admitted) > FEW_NODES:
+        """Up to `wanted` nodes that take the pod. `failed_at` is len(freed_nodes) at the last failed search."""
+        eligible, rules = self.layout.eligible(pod.node_rules), self.rules_for(pod)
+        candidates: Iterable[Node] = eligible.admitted
+        if len(eligible.admitted) > FEW_NODES:
             if failed_at is None or rules:
-                candidates = itertools.chain(reversed(self.relieved), self.layout.roomy(pod), self.draining)
+                candidates = chain(reversed(self.freed_nodes), self.layout.nodes_with_room(pod), self.draining)
             else:
-                candidates = itertools.chain(self.relieved[failed_at:], self.draining)
+                candidates = chain(self.freed_nodes[failed_at:], self.draining)
         found: list[Node] = []
-        requests, free, admitted = tuple(pod.requests.items()), self.free, reach.admitted_set
+        requests, free, admitted = tuple(pod.requests.items()), self.free, eligible.admitted_set
         # Half of a large forecast's time is spent here, so the common cases make no function call.
         for node in candidates:
             room = free[node]
@@ -167,7 +167,7 @@ class Scheduler:
         """Up to `wanted` nodes that take the pod once some of lower priority are gone, with those victims."""
         found: dict[Node, list[Pod]] = {}
         if pod.may_preempt and pod.priority > self.layout.lowest_priority:
-            for node in self.layout.reach(pod.node_rules).admitted[:PREEMPTION_SAMPLE]:
+            for node in self.layout.eligible(pod.node_rules).admitted[:PREEMPTION_SAMPLE]:
                 if len(found) < wanted and self.is_open_to(pod, node) and (victims := self._victims(pod, node)):
                     found[node] = victims
         return found

@@ -32,12 +32,12 @@ BASE_TIMEOUT, TIMEOUT_PER_TURN = 600, 1200
 
 
 def _forecast(cluster: Cluster, state: State, plan: Plan) -> list[drains.NodeForecast]:
-    lanes = [
-        drains.Lane([name for name, action in pool.actions.items() if action != NONE], pool.max_unavailable)
+    queues = [
+        drains.DrainQueue([name for name, action in pool.actions.items() if action != NONE], pool.max_unavailable)
         for pool in plan.active
         if not pool.stays_paused and not state.single_node
     ]
-    return forecast_plans(cluster, list(state.nodes.values()), [drains.Plan(lanes, nodes_return=True)])
+    return forecast_plans(cluster, list(state.nodes.values()), [drains.Plan(queues, nodes_return=True)])
 
 
 def _drain_refusals(forecasts: Sequence[drains.NodeForecast], options: Options) -> list[str]:

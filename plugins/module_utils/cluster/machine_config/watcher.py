@@ -12,7 +12,7 @@ from ...kube.kinds import MACHINE_CONFIG, MACHINE_CONFIG_POOL, NODE, Object
 from ...kube.objects import dig, is_cordoned, is_ready, name_of, true_condition
 from ...kube.waiter import Pending, WaitTimeout, Watch, wait_for
 from ...wording import listing
-from ..drain.forecast import Lane, Plan, summary
+from ..drain.forecast import DrainQueue, Plan, summary
 from ..drain.request import forecast_plans
 from ..pools import MASTER, idle_unavailable, is_degraded, is_updating, members_by_pool, note, target_of
 from .pausing import is_paused
@@ -147,5 +147,5 @@ class RolloutWatcher:
     def _examine(self, node: Object) -> str:
         if self._before.single_node:
             return ""
-        forecasts = forecast_plans(self._cluster, self._nodes, [Plan([Lane([name_of(node)])])])
+        forecasts = forecast_plans(self._cluster, self._nodes, [Plan([DrainQueue([name_of(node)])])])
         return " ".join(summary(forecasts, shown=3).splitlines())

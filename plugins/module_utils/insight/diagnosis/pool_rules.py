@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ...cluster.drain.forecast import Lane, Plan
+from ...cluster.drain.forecast import DrainQueue, Plan
 from ...cluster.drain.request import forecast_plans
 from ...cluster.pools import MASTER, ROLE, WORKER, is_degraded, note, pools_selecting, selects_config
 from ...kube.kinds import MACHINE_CONFIG_POOL
@@ -22,7 +22,7 @@ def drain_blocked(snapshot: Snapshot) -> Iterator[Symptom]:
         for name, node in snapshot.stack.nodes.items()
         if "failed to drain" in note(node, "reason")
     }
-    plans = [Plan([Lane([name])], nodes_return=True) for name in stuck]
+    plans = [Plan([DrainQueue([name])], nodes_return=True) for name in stuck]
     for forecast in forecast_plans(snapshot.cluster, list(snapshot.stack.nodes.values()), plans):
         causes = [blocker.message for blocker in forecast.blockers]
         yield Symptom(f"Node {forecast.name}", " ".join([*causes[:3], stuck[forecast.name]]))

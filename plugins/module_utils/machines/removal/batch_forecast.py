@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 
 from ...cluster.drain.ceph import OSD
-from ...cluster.drain.forecast import BLOCKED, Lane, NodeForecast, Plan, forecast
+from ...cluster.drain.forecast import BLOCKED, DrainQueue, NodeForecast, Plan, forecast
 from ...cluster.drain.model import Snapshot
 from ...kube.kinds import Object
 from ...kube.objects import full_name, labels_of
@@ -17,7 +17,7 @@ def joint_forecast(snapshot: Snapshot, names: Sequence[str]) -> dict[str, NodeFo
     """A blocked node stays and can take pods, so the others are forecast again without it."""
 
     def judged(*groups: Sequence[str]) -> list[NodeForecast]:
-        return forecast(snapshot, [Plan([Lane(group, len(group))]) for group in groups if group])
+        return forecast(snapshot, [Plan([DrainQueue(group, len(group))]) for group in groups if group])
 
     verdicts: dict[str, NodeForecast] = {}
     going = list(names)

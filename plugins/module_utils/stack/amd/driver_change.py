@@ -107,10 +107,10 @@ def _obstacle(node: Object, reboots: bool) -> str:
 def _budget_problems(cluster: Cluster, drivers: DriverChange, nodes: Sequence[Object], pods: list[str]) -> list[str]:
     """The operator evicts only GPU pods. Its reboot then ends the others, whatever their budgets say."""
     names = list(map(name_of, drivers.upgraded))
-    lane = drains.Lane(names, drivers.policy.get("maxParallelUpgrades", 1) or len(names))
+    queue = drains.DrainQueue(names, drivers.policy.get("maxParallelUpgrades", 1) or len(names))
     return [
         f"{node.name}: {blocker.message} {blocker.remedy}".strip()
-        for node in forecast_plans(cluster, nodes, [drains.Plan([lane], nodes_return=True)])
+        for node in forecast_plans(cluster, nodes, [drains.Plan([queue], nodes_return=True)])
         for blocker in node.blockers
         if drivers.rebooted or blocker.pod in (None, *pods)
     ]

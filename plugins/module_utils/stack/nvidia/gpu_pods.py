@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
-from ...cluster.drain.forecast import Lane, Plan
+from ...cluster.drain.forecast import DrainQueue, Plan
 from ...cluster.drain.request import forecast_plans
 from ...cluster.eviction import Evictor, must_leave
 from ...errors import GpuFleetError
@@ -52,7 +52,7 @@ def eviction_refusals(
 def refuse_blocked(cluster: Cluster, leaving: Mapping[str, Sequence[Object]], at_once: bool) -> None:
     """`leaving` are the pods to evict, by node. Budgets that block only other pods are ignored."""
     names = {full_name(pod) for pods in leaving.values() for pod in pods}
-    plan = Plan([Lane(list(leaving), len(leaving) if at_once else 1)], nodes_return=True)
+    plan = Plan([DrainQueue(list(leaving), len(leaving) if at_once else 1)], nodes_return=True)
     blockers = [
         f"{node.name}: {blocker.message} {blocker.remedy}".strip()
         for node in (forecast_plans(cluster, list(cluster.items(NODE)), [plan]) if names else ())

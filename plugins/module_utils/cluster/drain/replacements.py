@@ -18,14 +18,14 @@ CANNOT_START = ("ImagePullBackOff", "ErrImage", "InvalidImageName", "CreateConta
 
 
 @dataclass(eq=False)
-class Successor:
+class Replacement:
     pod: Pod
+    controller: Controller | None
     unmade: Cause | None = None  # why none is made, or may not be
     unready: Cause | None = None  # why it would not become Ready, or may not
     node: str = ""  # where it goes without the scheduler
     waits_for_uncordon: bool = False
-    after: tuple[Pod, ...] = ()  # the pods, or their successors, that must be Ready before it is made
-    controller: Controller | None = None
+    after: tuple[Pod, ...] = ()  # the pods, or their replacements, that must be Ready before it is made
 
 
 def is_guard(pod: Pod) -> bool:
@@ -38,10 +38,10 @@ def _ordinal(pod: Pod) -> int:
     return int(number) if number.isdigit() else 0
 
 
-class Succession:
+class Replacements:
     def __init__(self, snapshot: Snapshot, layout: Layout) -> None:
         self._snapshot, self._layout = snapshot, layout
-        self._known: dict[Pod, Successor] = {}
+        self._known: dict[Pod, Replacement] = {}
         self._rules: dict[object, NodeRules] = {}
         self._owned: dict[str, list[Pod]] = defaultdict(list)
         self._sibling_doubts: dict[str, Cause | None] = {}
@@ -50,48 +50,48 @@ class Succession:
                 self._owned[pod.owner.uid].append(pod)
         self._claimants = Counter(claim for pod in snapshot.pods if not pod.leaving for claim in pod.claims)
 
-    def of(self, pod: Pod) -> Successor:
-        """A successor that is evicted in its turn is followed by its like, so the same object stands for both."""
+    def of(self, pod: Pod) -> Replacement:
+        """An evicted replacement is replaced by an identical pod, so one object stands for both."""
         if pod not in self._known:
-            successor = self._work_out(pod)
-            self._known[pod] = self._known[successor.pod] = successor
+            replacement = self._predict(pod)
+            self._known[pod] = self._known[replacement.pod] = replacement
         return self._known[pod]
 
     def siblings(self, pod: Pod) -> list[Pod]:
         """Its controller's pods, itself among them."""
         return self._owned[pod.owner.uid] if pod.owner else []
 
-    def _work_out(self, pod: Pod) -> Successor:
+    def _predict(self, pod: Pod) -> Replacement:
         controller = self._snapshot.controllers.get(pod.owner.uid) if pod.owner else None
         template = controller.template if controller and self._uses_template(pod, controller) else None
-        successor = Successor(self._form(pod, template), node=template.node if template else "", controller=controller)
+        replacement = Replacement(self._new_pod(pod, template), controller, node=template.node if template else "")
         if is_guard(pod):
-            successor.node, successor.waits_for_uncordon = pod.node, True
+            replacement.node, replacement.waits_for_uncordon = pod.node, True
         elif pod.node:
-            successor.unmade = self._why_unmade(pod, controller)
+            replacement.unmade = self._why_unmade(pod, controller)
         if pod.budgets:
-            successor.unready = next(self._why_unready(pod, controller, template), None)
+            replacement.unready = next(self._why_unready(pod, controller, template), None)
         if controller and controller.ordered:
-            successor.after = tuple(p for p in self.siblings(pod) if _ordinal(p) < _ordinal(pod))
-        return successor
+            replacement.after = tuple(p for p in self.siblings(pod) if _ordinal(p) < _ordinal(pod))
+        return replacement
 
     @staticmethod
     def _uses_template(pod: Pod, controller: Controller) -> bool:
         return bool(pod.node) and _ordinal(pod) >= controller.partition
 
-    def _form(self, pod: Pod, template: Pod | None) -> Pod:
-        """The pod shows what admission adds, and the template what has changed since. Both must be met."""
+    def _new_pod(self, pod: Pod, template: Pod | None) -> Pod:
+        """The new pod gets the rules of both: the old pod shows what admission adds, the template what has changed."""
         volumes = filter(None, map(self._snapshot.volumes.get, pod.claims))
         required_by_volumes = tuple(group for volume in volumes for group in volume.required)
         rules = self._merged(pod.node_rules, template.node_rules if template else pod.node_rules, required_by_volumes)
-        form = replace(pod, node="", node_rules=rules, ready=False, ignores_budgets=False)
+        new = replace(pod, node="", node_rules=rules, ready=False, ignores_budgets=False)
         if template:
             names = pod.requests.keys() | template.requests.keys()
-            form.requests = {n: max(pod.requests.get(n, 0), template.requests.get(n, 0)) for n in sorted(names)}
-            form.ports = tuple({*pod.ports, *template.ports})
+            new.requests = {n: max(pod.requests.get(n, 0), template.requests.get(n, 0)) for n in sorted(names)}
+            new.ports = tuple({*pod.ports, *template.ports})
             if template.pod_rules is not NO_POD_RULES:
-                form.pod_rules = template.pod_rules
-        return form
+                new.pod_rules = template.pod_rules
+        return new
 
     def _merged(self, own: NodeRules, template: NodeRules, volumes: tuple[tuple[Selector, ...], ...]) -> NodeRules:
         key = (own, template, volumes)
@@ -117,7 +117,7 @@ class Succession:
         return Cause("no-controller", f"its {owner} no longer exists", by_hand)
 
     def _why_unready(self, pod: Pod, controller: Controller | None, template: Pod | None) -> Iterator[Cause]:
-        if not pod.ready and (pod.node or self._omen(pod)):
+        if not pod.ready and (pod.node or self._shared_trouble(pod)):
             # Where others from the same template are Ready, the trouble may be this pod's alone.
             certain = not pod.node or not any(sibling.ready for sibling in self.siblings(pod))
             text = f"it is {pod.trouble}, as its replacement {'would' if certain else 'may'} be"
@@ -161,14 +161,14 @@ class Succession:
                 text = "it would be made from a newer template, of which no pod is Ready"
                 yield _doubt("new-template", text, "Finish or undo the StatefulSet's update first.")
         if owner not in self._sibling_doubts:
-            self._sibling_doubts[owner] = next(filter(None, map(self._omen, self._owned[owner])), None)
+            self._sibling_doubts[owner] = next(filter(None, map(self._shared_trouble, self._owned[owner])), None)
         if doubt := self._sibling_doubts[owner]:
             yield doubt
 
-    def _omen(self, sibling: Pod) -> Cause | None:
+    def _shared_trouble(self, sibling: Pod) -> Cause | None:
         """A sibling's trouble that any new pod may share, though nothing in this model explains it."""
         unexplained = sibling.trouble.startswith("unschedulable") and Scheduler(self._layout).options(
-            self._form(sibling, None), 1
+            self._new_pod(sibling, None), 1
         )
         if unexplained or any(reason in sibling.trouble for reason in CANNOT_START):
             return _doubt("sibling-stuck", f"its sibling {sibling.name} is {sibling.trouble}", repair(sibling))
