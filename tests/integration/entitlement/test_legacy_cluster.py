@@ -66,7 +66,7 @@ def test_the_plan_for_the_gpu_pool_spares_the_workers_and_names_the_old_gpu_node
     run = run_role(cluster, "--check", "--diff", entitlement_certificate=os.path.relpath(certificate))
     assert (run.returncode, run.changed, cluster.writes()) == (0, 1, []), run.output
     assert "compute-0 is an existing node that needs the config too" in " ".join(run.output.split())
-    assert "MachineConfigPool/gpu" in run.output
+    assert "MachineConfigPool gpu" in run.output
     with_consent = {"certificate": certificate, "nodes": [NODE], "move_existing_nodes": True}
     refusal = failure_of(run_module("__cluster_entitlement", with_consent, check=True, cluster=cluster))
     assert "compute-0 is blocked" in refusal
