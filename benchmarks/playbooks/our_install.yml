@@ -1,5 +1,5 @@
 ---
-- name: NFD and the GPU Operator are installed by the collection
+- name: Install NFD and the GPU Operator with the collection
   hosts: gpu_nodes
   gather_facts: false
   roles:

@@ -1,13 +1,13 @@
 ---
-- name: NFD and the GPU Operator are installed in the usual style
+- name: Install NFD and the GPU Operator in the usual style
   hosts: localhost
   gather_facts: false
   tasks:
-    - name: NFD's namespace exists
+    - name: Create NFD's namespace
       kubernetes.core.k8s:
         definition: {apiVersion: v1, kind: Namespace, metadata: {name: openshift-nfd}}
 
-    - name: NFD's OperatorGroup exists
+    - name: Create NFD's OperatorGroup
       kubernetes.core.k8s:
         definition:
           apiVersion: operators.coreos.com/v1
@@ -15,7 +15,7 @@
           metadata: {name: openshift-nfd, namespace: openshift-nfd}
           spec: {targetNamespaces: [openshift-nfd]}
 
-    - name: NFD is subscribed to
+    - name: Subscribe to NFD
       kubernetes.core.k8s:
         definition:
           apiVersion: operators.coreos.com/v1alpha1
@@ -23,7 +23,7 @@
           metadata: {name: nfd, namespace: openshift-nfd}
           spec: {name: nfd, channel: stable, source: redhat-operators, sourceNamespace: openshift-marketplace}
 
-    - name: NFD is installed
+    - name: Wait for NFD's install
       kubernetes.core.k8s_info:
         api_version: operators.coreos.com/v1alpha1
         kind: ClusterServiceVersion
@@ -33,11 +33,11 @@
       retries: 60
       delay: 10
 
-    - name: NFD's NodeFeatureDiscovery exists
+    - name: Create the NodeFeatureDiscovery
       kubernetes.core.k8s:
         definition: "{{ found.resources[0].metadata.annotations['alm-examples'] | from_json | selectattr('kind', 'eq', 'NodeFeatureDiscovery') | first }}"
 
-    - name: The card is labelled
+    - name: Wait for the card's label
       kubernetes.core.k8s_info:
         kind: Node
         name: compute-0
@@ -46,11 +46,11 @@
       retries: 60
       delay: 10
 
-    - name: The GPU Operator's namespace exists
+    - name: Create the GPU Operator's namespace
       kubernetes.core.k8s:
         definition: {apiVersion: v1, kind: Namespace, metadata: {name: nvidia-gpu-operator}}
 
-    - name: The GPU Operator's OperatorGroup exists
+    - name: Create the GPU Operator's OperatorGroup
       kubernetes.core.k8s:
         definition:
           apiVersion: operators.coreos.com/v1
@@ -58,7 +58,7 @@
           metadata: {name: nvidia-gpu-operator, namespace: nvidia-gpu-operator}
           spec: {targetNamespaces: [nvidia-gpu-operator]}
 
-    - name: The GPU Operator is subscribed to
+    - name: Subscribe to the GPU Operator
       kubernetes.core.k8s:
         definition:
           apiVersion: operators.coreos.com/v1alpha1
@@ -66,7 +66,7 @@
           metadata: {name: gpu-operator-certified, namespace: nvidia-gpu-operator}
           spec: {name: gpu-operator-certified, channel: v26.3, source: certified-operators, sourceNamespace: openshift-marketplace}
 
-    - name: The GPU Operator is installed
+    - name: Wait for the GPU Operator's install
       kubernetes.core.k8s_info:
         api_version: operators.coreos.com/v1alpha1
         kind: ClusterServiceVersion
@@ -76,11 +76,11 @@
       retries: 60
       delay: 10
 
-    - name: The GPU Operator's ClusterPolicy exists
+    - name: Create the ClusterPolicy
       kubernetes.core.k8s:
         definition: "{{ found.resources[0].metadata.annotations['alm-examples'] | from_json | selectattr('kind', 'eq', 'ClusterPolicy') | first }}"
 
-    - name: The GPU is allocatable
+    - name: Wait for the node to offer its GPU
       kubernetes.core.k8s_info:
         kind: Node
         name: compute-0

@@ -1,11 +1,11 @@
 ---
-- name: The lab is down
+- name: Stop the lab
   hosts: localhost
   gather_facts: false
   vars:
     scenario: "{{ lookup('ansible.builtin.env', 'MOLECULE_SCENARIO_NAME') }}"
   tasks:
-    - name: The scenario's lab is stopped
+    - name: Stop the scenario's lab
       ansible.builtin.command:
         argv: ["{{ ansible_playbook_python }}", -m, lab, down, "--name=molecule-{{ scenario }}"]
         chdir: "{{ playbook_dir }}/../.."

@@ -1,11 +1,11 @@
 ---
-- name: The servers show the new nodes
+- name: Verify the new nodes
   hosts: localhost
   gather_facts: false
   vars:
     scenario: "{{ lookup('ansible.builtin.env', 'MOLECULE_SCENARIO_NAME') }}"
   tasks:
-    - name: The scenario's verifier passes
+    - name: Run the scenario's verifier
       ansible.builtin.command:
         argv: ["{{ ansible_playbook_python }}", -m, pytest, "molecule/{{ scenario }}/verify.py"]
         chdir: "{{ playbook_dir }}/../.."

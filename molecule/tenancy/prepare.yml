@@ -1,9 +1,9 @@
 ---
-- name: The cluster runs with CDI off and no guard
+- name: Set the cluster up with CDI off and no guard
   hosts: localhost
   gather_facts: false
   tasks:
-    - name: The leak shows
+    - name: Show the leak
       ansible.builtin.command:
         argv: ["{{ ansible_playbook_python }}", -m, pytest, molecule/tenancy/cdi_off.py]
         chdir: "{{ playbook_dir }}/../.."

@@ -1,9 +1,9 @@
 ---
-- name: The guard has held with CDI off, and makes way for CDI
+- name: Check the guard with CDI off, then turn CDI on
   hosts: localhost
   gather_facts: false
   tasks:
-    - name: The guard is taken off, and the leak shows with CDI on
+    - name: Take the guard off, and show the leak with CDI on
       ansible.builtin.command:
         argv: ["{{ ansible_playbook_python }}", -m, pytest, molecule/tenancy/cdi_on.py]
         chdir: "{{ playbook_dir }}/../.."

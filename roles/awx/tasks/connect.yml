@@ -1,13 +1,13 @@
 ---
-- name: Every call goes to the same AWX
+- name: Create the objects in AWX
   module_defaults:
     group/awx.awx.controller: "{{ awx_connection or {} }}"
   block:
-    - name: The credentials exist
+    - name: Set up the credentials
       ansible.builtin.import_tasks: credentials.yml
 
-    - name: The image, the playbooks and the inventory are known
+    - name: Set up the image, the projects and the inventory
       ansible.builtin.import_tasks: sources.yml
 
-    - name: The jobs can be launched
+    - name: Set up the job templates and the workflow
       ansible.builtin.import_tasks: jobs.yml

@@ -1,6 +1,6 @@
 ---
 # Without check mode, `exists` would create a missing one.
-- name: The credentials without inputs are in AWX already
+- name: Look up the credentials that have no inputs
   awx.awx.credential:
     name: "{{ awx_credentials[item].name }}"
     credential_type: "{{ awx_credentials[item].type }}"
@@ -14,14 +14,14 @@
   changed_when: false
   failed_when: __awx_found is failed and __awx_found.msg is not search(__awx_not_found)
 
-- name: No credential is missing
+- name: Refuse credentials that AWX lacks
   ansible.builtin.fail:
     msg: >-
       AWX has no credential "{{ awx_credentials[item].name }}" of the type "{{ awx_credentials[item].type }}".
       Create it there, or give it inputs in awx_credentials.
   loop: "{{ __awx_found.results | reject('skipped') | selectattr('id', 'undefined') | map(attribute='item') | list }}"
 
-- name: The credential types exist
+- name: Create the credential types
   awx.awx.credential_type:
     name: "{{ item.name }}"
     description: "{{ item.description }}"
@@ -32,7 +32,7 @@
   loop_control:
     label: "{{ item.name }}"
 
-- name: The credentials with inputs exist
+- name: Create the credentials that have inputs
   awx.awx.credential:
     name: "{{ awx_credentials[item].name }}"
     organization: "{{ awx_organization }}"

@@ -1,5 +1,5 @@
 ---
-- name: The job templates exist
+- name: Create the job templates
   awx.awx.job_template:
     name: "{{ awx_name }}: {{ item }}"
     description: "{{ __awx_templates[item].description }}"
@@ -8,7 +8,7 @@
     playbook: "{{ [awx_playbook_dir, __awx_templates[item].playbook] | path_join | normpath }}"
     inventory: "{{ awx_name }}"
     execution_environment: "{{ awx_name }}"
-    # With none listed, those attached by hand stay.
+    # An empty list would detach the credentials that were attached by hand.
     credentials: "{{ __awx_attached if awx_credentials else omit }}"
     diff_mode: true
     survey_enabled: true
@@ -25,7 +25,7 @@
   failed_when: __awx_result is failed and not __awx_comes_later
 
 # AWX hands a workflow's answers to each of its jobs.
-- name: The workflow exists
+- name: Create the workflow
   awx.awx.workflow_job_template:
     name: "{{ __awx_workflow }}"
     description: Adds GPU nodes once their plan has been approved.
@@ -34,12 +34,12 @@
     survey_spec: {name: "", description: "", spec: "{{ __awx_templates.add.questions }}"}
   register: __awx_workflow_result
 
-- name: The workflow has its steps
+- name: Add the workflow's steps
   # In check mode there is no id for what is yet to be created.
   when: (__awx_result.results + [__awx_workflow_result]) | selectattr('id', 'undefined') | list | length == 0
   block:
     # AWX starts every step that has no parent. So `add` gets its template last, once it is behind the approval.
-    - name: The steps that change nothing exist
+    - name: Add the steps plan and verify
       awx.awx.workflow_job_template_node:
         workflow: "{{ __awx_workflow }}"
         organization: "{{ awx_organization }}"
@@ -48,7 +48,7 @@
         lookup_organization: "{{ awx_organization }}"
       loop: [plan, verify]
 
-    - name: The approval exists
+    - name: Add the approval
       awx.awx.workflow_job_template_node:
         workflow: "{{ __awx_workflow }}"
         organization: "{{ awx_organization }}"
@@ -56,7 +56,7 @@
         approval_node: >-
           {{ {'name': awx_name ~ ': approve the plan', 'timeout': awx_approval_timeout | int} }}
 
-    - name: Each step leads to the next, if it succeeds
+    - name: Link each step to the next on success
       awx.awx.workflow_job_template_node:
         workflow: "{{ __awx_workflow }}"
         organization: "{{ awx_organization }}"
@@ -71,7 +71,7 @@
         - __awx_link is failed
         - not (ansible_check_mode and __awx_link.msg is search(__awx_not_found))
 
-    - name: The step that adds the nodes has its template
+    - name: Give the step add its template
       awx.awx.workflow_job_template_node:
         workflow: "{{ __awx_workflow }}"
         organization: "{{ awx_organization }}"

@@ -1,7 +1,7 @@
 ---
-- name: The settings are complete
+- name: Check the settings
   ansible.builtin.import_tasks: settings.yml
 
 # Included, not imported, so that the rest of the collection loads without awx.awx.
-- name: AWX has the objects
+- name: Set up AWX
   ansible.builtin.include_tasks: connect.yml

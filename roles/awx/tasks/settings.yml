@@ -1,10 +1,10 @@
 ---
-- name: The collection awx.awx is installed
+- name: Require the collection awx.awx
   ansible.builtin.fail:
     msg: This role needs the collection awx.awx. Install it with `ansible-galaxy collection install awx.awx`.
   when: lookup('community.general.collection_version', 'awx.awx', result_not_found='') == ''
 
-- name: The image and the repositories are named
+- name: Require the image and the repositories
   ansible.builtin.fail:
     msg: "Set {{ __awx_unset | join(', ') }}. See docs/awx.md."
   vars:
@@ -18,7 +18,7 @@
   when: __awx_unset | length > 0
 
 # awx.awx would otherwise send the password to 127.0.0.1.
-- name: AWX is named
+- name: Require the address of AWX
   ansible.builtin.fail:
     msg: No AWX is named. Set CONTROLLER_HOST, or make awx_connection a dictionary with controller_host.
   when: >-
@@ -26,14 +26,14 @@
     or not (awx_connection.controller_host | default('') or awx_connection.controller_config_file | default('')
     or lookup('ansible.builtin.env', 'CONTROLLER_HOST'))
 
-- name: The credentials are a list
+- name: Check that the credentials are a list
   ansible.builtin.fail:
     msg: awx_credentials must be a list of dictionaries.
   when: awx_credentials is string or awx_credentials is mapping or awx_credentials is not iterable
     or awx_credentials | reject('mapping') | list | length > 0
 
-# Loops over credentials count, since Ansible prints each item.
-- name: Each credential is described in full
+# Loops over the credentials use indexes, since Ansible prints each item with its secrets.
+- name: Check each credential's keys
   ansible.builtin.fail:
     msg: >-
       Entry {{ item + 1 }} of awx_credentials needs a name and a type. It may also have inputs, a dictionary, and

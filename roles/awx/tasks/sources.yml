@@ -1,12 +1,12 @@
 ---
-- name: The execution environment exists
+- name: Create the execution environment
   awx.awx.execution_environment:
     name: "{{ awx_name }}"
     organization: "{{ awx_organization }}"
     image: "{{ awx_image }}"
     credential: "{{ awx_image_credential or omit }}"
 
-- name: The projects exist and are synced
+- name: Create and sync the projects
   awx.awx.project:
     name: "{{ awx_name }}: {{ item.holds }}"
     organization: "{{ awx_organization }}"
@@ -30,14 +30,14 @@
   loop_control:
     label: "{{ item.holds }}"
 
-- name: The inventory exists
+- name: Create the inventory
   awx.awx.inventory:
     name: "{{ awx_name }}"
     organization: "{{ awx_organization }}"
-    # Left out, it reads as a change in check mode.
+    # Without it, check mode reports a change.
     kind: ""
 
-- name: The inventory follows its repository
+- name: Create the inventory's source
   awx.awx.inventory_source:
     name: "{{ awx_name }}"
     organization: "{{ awx_organization }}"

@@ -77,7 +77,7 @@ def test_check_mode_finds_exactly_what_differs(done):
     changes = {"awx_image": "registry.example.com/gpufleet-ee:0.2.0", "awx_credentials": named_only + CREDENTIALS[2:]}
     run = set_up(done.awx, done.variables | changes, "--check")
     assert (run.returncode, run.changed, done.awx.writes) == (0, 1, []), run.output
-    assert re.search(r"The execution environment exists\] \*+\nchanged", run.output)
+    assert re.search(r"Create the execution environment\] \*+\nchanged", run.output)
 
 
 def test_check_mode_works_before_anything_exists(empty, required):

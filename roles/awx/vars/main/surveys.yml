@@ -48,7 +48,7 @@ __awx_node_questions:
     choices: [inference, training]
     <<: *choice
 
-# None has a default: AWX would send it as an extra variable, which beats the inventory.
+# None has a default: AWX would send it as an extra variable, which overrides the inventory.
 __awx_setting_questions:
   - variable: gpu_sharing_mode
     question_name: GPU sharing
