@@ -42,7 +42,7 @@ argument_specs:
         default: false
       dhcp_reservations_ask_dns:
         description:
-          - Whether the DNS servers that DHCP hands out are asked if they call the address something else.
+          - Whether the DNS servers that DHCP hands out are checked for another name at the address.
           - "Scope: node."
         type: raw
         default: true

@@ -76,7 +76,7 @@ argument_specs:
         default: dnsmasq
       dns_records_restart_command:
         description:
-          - The program and arguments that restart dnsmasq, as a list, where it is no systemd unit.
+          - The program and arguments that restart dnsmasq, as a list, if it is not a systemd unit.
           - "Scope: node."
         type: raw
       dns_records_server:

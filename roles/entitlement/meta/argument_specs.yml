@@ -61,7 +61,7 @@ argument_specs:
         default: []
       entitlement_timeout:
         description:
-          - Seconds to wait for the rollout. Empty means 10 minutes, and 20 more for each turn of reboots.
+          - Seconds to wait for the rollout. Empty means 10 minutes, and 20 more for each round of reboots.
           - "Scope: cluster."
         type: raw
         default: ""

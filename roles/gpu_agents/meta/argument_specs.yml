@@ -1,5 +1,5 @@
 ---
-# Most are raw so that a survey may leave them empty; gpu_agent_sets checks them.
+# Most are raw so that a survey may leave them empty; the module checks them.
 argument_specs:
   main:
     short_description: Run a per-node agent as one DaemonSet for each kind of node

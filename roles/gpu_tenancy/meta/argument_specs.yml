@@ -6,7 +6,7 @@ argument_specs:
     options:
       gpu_tenancy_mode:
         description:
-          - protect closes the leak, enforce adds taints, quotas and profiles, and audit only looks.
+          - protect closes the leak, enforce adds taints, quotas and profiles, and audit only reports.
           - "Scope: cluster."
         type: str
         default: protect

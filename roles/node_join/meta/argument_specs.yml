@@ -6,7 +6,7 @@ argument_specs:
     options:
       node_join_timeout:
         description:
-          - Seconds to wait for the nodes. RHCOS installs itself and reboots once before it asks.
+          - Seconds to wait for the nodes. RHCOS installs itself and reboots once before its first request.
           - "Scope: cluster."
         type: int
         default: 1800

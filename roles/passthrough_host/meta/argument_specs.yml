@@ -1,8 +1,8 @@
 ---
-# Types are raw so that a survey may leave them empty; the role and gpu_passthrough check them.
+# Types are raw so that a survey may leave them empty; the role and its module check them.
 argument_specs:
   main:
-    short_description: Set a hypervisor's GPUs aside for VMs, lastingly and by address
+    short_description: Bind a hypervisor's GPUs to vfio-pci by address, across reboots
     description: See the README of the role passthrough_host.
     options: &options
       passthrough_host_gpus:

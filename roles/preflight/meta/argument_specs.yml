@@ -1,7 +1,7 @@
 ---
 argument_specs:
   main:
-    short_description: Looks for everything that can be foreseen, before the first change.
+    short_description: Checks the inventory, the cluster and every stage before the first change.
     description: See the README of the role preflight.
     options:
       preflight_cluster_domain:

@@ -1,7 +1,7 @@
 ---
 argument_specs:
   main:
-    short_description: Sums up a plan, run, verification or diagnosis in the terminal, as JSON and as HTML.
+    short_description: Sums up the stages that have run in the terminal, as JSON and as HTML.
     description: See the README of the role report.
     options:
       report_dir:
@@ -12,7 +12,7 @@ argument_specs:
         default: ""
       report_kind:
         description:
-          - run, plan, verification or diagnosis. In check mode a run is a plan.
+          - run, plan, verification, diagnosis, upgrade or removal. In check mode a run is a plan.
           - "Scope: cluster."
         type: str
         default: run
