@@ -26,7 +26,7 @@ from plugins.module_utils.kube.connection import Connection
 from plugins.module_utils.kube.kinds import NODE, POD
 from plugins.module_utils.stack.tenancy.audit import audit
 
-ROUNDS, MOST_TIMES_THE_READ, MOST_MEGABYTES = 5, 3, 200
+ROUNDS, MOST_TIMES_THE_READ, MOST_MEGABYTES = 5, 1.5, 200
 
 
 def load(api: Api) -> None:

@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import contextlib
 import json
+import re
 import time
 from collections.abc import Iterator
-from typing import Any, Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Callable, TypeVar
 from urllib.parse import urlencode
 
 from ..errors import GpuFleetError
 from .connection import Connection
 from .kinds import Kind, Object
 from .objects import dig, name_of
+
+T = TypeVar("T")
 
 FIELD_MANAGER = "gpufleet"
 PAGE_SIZE = 500
@@ -23,6 +27,8 @@ RETRY_SECONDS, FIRST_CONNECT_RETRY_SECONDS = 60.0, 12.0
 CONFLICT_RETRY_SECONDS = 0.7
 WATCH_SECONDS = 60
 UPDATE_ATTEMPTS = 10
+# A built-in kind's list gives the token for its next page before its items.
+_LIST_HEAD = re.compile(rb'{"kind":"\w+","apiVersion":"[^"]+","metadata":{[^{}]*"continue":"([\w=-]+)"')
 
 
 class ApiError(GpuFleetError):
@@ -45,21 +51,31 @@ class Cluster:
 
     def get(self, kind: Kind, name: str, namespace: str | None = None) -> Object | None:
         """The object, or None if it or its kind does not exist."""
-        return self._unless_absent("GET", kind.path(name, namespace))
+        return _unless_absent(lambda: self.request("GET", kind.path(name, namespace)))
 
     def serves(self, kind: Kind) -> bool:
-        return self._unless_absent("GET", kind.path(), query={"limit": 1}) is not None
+        return _unless_absent(lambda: self.request("GET", kind.path(), query={"limit": 1})) is not None
 
     def pages(
         self, kind: Kind, namespace: str | None = None, whole: bool = False, **selectors: str | None
     ) -> Iterator[Object]:
         """The pages of a list, none if the kind does not exist. Selectors: `labelSelector`, `fieldSelector`."""
-        query: dict[str, Any] = {**selectors, "limit": None if whole else PAGE_SIZE}
-        while page := self._unless_absent("GET", kind.path(None, namespace), query=query):
-            query["continue"] = (page.get("metadata") or {}).get("continue")
-            yield page
-            if not query["continue"]:
-                return
+        path, query = kind.path(None, namespace), {**selectors, "limit": None if whole else PAGE_SIZE}
+
+        def fetch(token: str | None) -> bytes | None:
+            return _unless_absent(lambda: self._data("GET", path, None, {**query, "continue": token}, True))
+
+        with ThreadPoolExecutor(1) as reader:
+            data = fetch(None)
+            while data is not None:
+                # The server prepares the next page while this one is decoded and used.
+                if next_page := (head := _LIST_HEAD.match(data)) and reader.submit(fetch, head[1].decode()):
+                    time.sleep(0.002)  # lets the request leave before the decoder takes the interpreter's lock
+                page = self._decode(data, path)
+                yield page
+                if not (token := dig(page, "metadata", "continue")):
+                    return
+                data = next_page.result() if next_page else fetch(token)
 
     def items(self, kind: Kind, namespace: str | None = None, **selectors: str | None) -> Iterator[Object]:
         """Each object once, a page in memory at a time. If the list expires it starts over, at last unpaged."""
@@ -135,7 +151,8 @@ class Cluster:
     def delete(self, kind: Kind, item: Object) -> None:
         """Deletes this very object, never a later one of the same name."""
         uid = item["metadata"].get("uid")
-        self._unless_absent("DELETE", _path_of(kind, item), {"preconditions": {"uid": uid}} if uid else None)
+        options = {"preconditions": {"uid": uid}} if uid else None
+        _unless_absent(lambda: self.request("DELETE", _path_of(kind, item), options))
 
     def watch(self, kind: Kind, namespace: str | None, since: str, **selectors: str | None) -> Iterator[Object]:
         """Watch events after a resource version, until the server ends the watch."""
@@ -156,7 +173,9 @@ class Cluster:
     def request(
         self, method: str, path: str, body: Object | None = None, query: Object | None = None, retry: bool = True
     ) -> Object:
-        data = self._data(method, path, body, query, retry)
+        return self._decode(self._data(method, path, body, query, retry), path)
+
+    def _decode(self, data: bytes, path: str) -> Object:
         try:
             return dict(json.loads(data))
         except (ValueError, TypeError):
@@ -164,16 +183,6 @@ class Cluster:
                 f"{self.connection.host} did not answer {path} like a Kubernetes API. "
                 "Compare the address with `oc whoami --show-server`."
             ) from None
-
-    def _unless_absent(
-        self, method: str, path: str, body: Object | None = None, query: Object | None = None
-    ) -> Object | None:
-        try:
-            return self.request(method, path, body, query)
-        except ApiError as error:
-            if error.status != 404:
-                raise
-            return None
 
     def _data(self, method: str, path: str, body: Object | None, query: Object | None, retry: bool) -> bytes:
         started, pause, may_be_done = time.monotonic(), 0.2, False
@@ -246,6 +255,15 @@ class Cluster:
                 ) from None
             advice = "Compare the address with `oc whoami --show-server`."
             raise ApiError(f"Cannot reach the cluster's API at {host}: {error}. {advice}", transient=True) from None
+
+
+def _unless_absent(request: Callable[[], T]) -> T | None:
+    try:
+        return request()
+    except ApiError as error:
+        if error.status != 404:
+            raise
+        return None
 
 
 def _contains(live: Any, written: Any) -> bool:
