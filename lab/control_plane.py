@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import json
+import secrets
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -46,17 +47,19 @@ class ControlPlane:
 
     @cached_property
     def api(self) -> Api:
-        return Api(self.url, self.authority.certificate, self.folder / "lab.pem")
+        return Api(self.url, self.authority.certificate, token=self._own_token())
 
     def start(self, minor: str = "1.34", controllers: bool = True, definitions: Sequence[Object] = ()) -> None:
         """The first start with these CRDs saves a snapshot of etcd, from which later ones start in half the time."""
         self.authority.create()
         programs = paths.kubernetes_bin(minor)
         own_identity = self.authority.issue("lab", ["system:masters"])
+        # The API server verifies a client's certificate anew for each request, and merely looks a token up.
+        (self.folder / "tokens.csv").write_text(f"{secrets.token_hex()},lab,lab,system:masters\n")
         port = self.sandbox.publish("kube-apiserver", site.API, 6443)
-        self._write_kubeconfig(
-            self.kubeconfig, f"https://127.0.0.1:{port}", self.authority.issue("admin", ["system:masters"])
-        )
+        admin = base64.b64encode(self.authority.issue("admin", ["system:masters"]).read_bytes()).decode()
+        user = {"client-certificate-data": admin, "client-key-data": admin}
+        self._write_kubeconfig(self.kubeconfig, f"https://127.0.0.1:{port}", user)
         api_server = programs / "kube-apiserver"
         versions = [str(file.stat().st_mtime) for file in (api_server, programs / "etcd")]
         snapshot = cache.entry(minor, *versions, Path(__file__).read_text(), json.dumps(definitions))
@@ -73,7 +76,7 @@ class ControlPlane:
             # The controllers have not run yet: they would store this lab's CA and tokens.
             cache.fill(snapshot, lambda draft: self.sandbox.run([*etcdctl, "save", draft]))
         if controllers:
-            self._start_controllers(programs, own_identity)
+            self._start_controllers(programs)
 
     def wait_until_ready(self) -> None:
         def ready() -> bool:
@@ -94,6 +97,9 @@ class ControlPlane:
         entries = map(json.loads, (self.folder / "audit.log").read_text().splitlines())
         return [e for e in entries if e["user"].get("username") in users and "dryRun=" not in e["requestURI"]]
 
+    def _own_token(self) -> str:
+        return (self.folder / "tokens.csv").read_text().partition(",")[0]
+
     def _api_server_flags(self, own_identity: Path) -> list[str]:
         serving = self.authority.issue("kube-apiserver", hosts=["127.0.0.1", site.API])
         token_key = self.folder / "tokens.key"
@@ -106,6 +112,7 @@ class ControlPlane:
             f"--tls-cert-file={serving}",
             f"--tls-private-key-file={serving}",
             f"--client-ca-file={self.authority.certificate}",
+            f"--token-auth-file={self.folder}/tokens.csv",
             # With this, logs come only from a kubelet that holds an issued serving certificate.
             f"--kubelet-certificate-authority={self.authority.certificate}",
             f"--kubelet-client-certificate={own_identity}",
@@ -122,9 +129,9 @@ class ControlPlane:
             f"--audit-log-path={self.folder}/audit.log",
         ]
 
-    def _start_controllers(self, programs: Path, own_identity: Path) -> None:
+    def _start_controllers(self, programs: Path) -> None:
         kubeconfig = self.folder / "controllers.kubeconfig"
-        self._write_kubeconfig(kubeconfig, INTERNAL_URL, own_identity)
+        self._write_kubeconfig(kubeconfig, INTERNAL_URL, {"token": self._own_token()})
         common = [f"--kubeconfig={kubeconfig}", "--leader-elect=false", "--kube-api-qps=200", "--kube-api-burst=400"]
         common.append("--secure-port=0")  # nothing asks them, and each would generate an RSA key
         self.sandbox.start("kube-scheduler", [programs / "kube-scheduler", *common], self._go_settings)
@@ -145,15 +152,15 @@ class ControlPlane:
         )
         self.sandbox.wait_until("kube-controller-manager", lambda: self.api.get("ServiceAccount", "default", "default"))
 
-    def _write_kubeconfig(self, file: Path, server: str, identity: Path) -> None:
-        ca, pem = (base64.b64encode(part.read_bytes()).decode() for part in (self.authority.certificate, identity))
+    def _write_kubeconfig(self, file: Path, server: str, user: Object) -> None:
+        ca = base64.b64encode(self.authority.certificate.read_bytes()).decode()
         config = {
             "apiVersion": "v1",
             "kind": "Config",
             "current-context": "lab",
             "contexts": [{"name": "lab", "context": {"cluster": "lab", "user": "lab"}}],
             "clusters": [{"name": "lab", "cluster": {"server": server, "certificate-authority-data": ca}}],
-            "users": [{"name": "lab", "user": {"client-certificate-data": pem, "client-key-data": pem}}],
+            "users": [{"name": "lab", "user": user}],
         }
         file.touch(mode=0o600)
         file.write_text(json.dumps(config, indent=2))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -30,8 +31,16 @@ def record_devices(folder: Path, node: str, devices: Sequence[PciDevice]) -> Non
 
 
 def devices_of(folder: Path, node: str) -> list[PciDevice]:
-    file = folder / "machines" / f"{node}.json"
-    return [PciDevice(**device) for device in json.loads(file.read_text())] if file.exists() else []
+    try:
+        with open(f"{folder}/machines/{node}.json", "rb", buffering=0) as file:
+            return list(_devices_in(file.read()))
+    except FileNotFoundError:
+        return []
+
+
+@functools.cache
+def _devices_in(text: bytes) -> tuple[PciDevice, ...]:
+    return tuple(PciDevice(**device) for device in json.loads(text))
 
 
 def ready_condition(ready: bool) -> Object:

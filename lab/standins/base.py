@@ -17,6 +17,7 @@ from lab.openshift import OpenShift
 from lab.settings import Settings
 
 TICK = 0.25
+RACE_STATUSES = (404, 409)
 
 
 def name_of(item: Object) -> str:
@@ -49,8 +50,11 @@ def _already_holds(live: Any, wanted: Any) -> bool:
     """Whether a merge patch would change nothing but times."""
     if isinstance(wanted, dict):
         live = live if isinstance(live, dict) else {}
-        timeless = {k: v for k, v in wanted.items() if not k.endswith(("Time", "At", "Updated"))}
-        return all(_already_holds(live.get(key), value) for key, value in timeless.items())
+        return all(
+            _already_holds(live.get(key), value)
+            for key, value in wanted.items()
+            if live.get(key) != value and not key.endswith(("Time", "At", "Updated"))
+        )
     if isinstance(wanted, list):
         return len(live or []) == len(wanted) and all(map(_already_holds, live or [], wanted))
     # The API leaves out zero and false, but an empty label is still a label.
@@ -66,6 +70,8 @@ class View:
         self._listeners: dict[str, list[threading.Event]] = defaultdict(list)
         self._changes: Counter[str] = Counter()
         self._indexed: tuple[int, dict[str, list[Object]]] = (-1, {})
+        # By uid, a resource version that a stand-in's write has replaced. Another write from it could only conflict.
+        self.replaced: dict[str, str] = {}
 
     def follow(self, kind: str, listener: threading.Event) -> None:
         self._listeners[kind].append(listener)
@@ -127,6 +133,7 @@ class StandIn:
         self.settings = Settings.load(self.folder)
         self._changed = threading.Event()
         self._first_seen: dict[Hashable, float] = {}
+        self._inputs: dict[Hashable, tuple[object, ...]] = {}
         for kind in self.kinds:
             view.follow(kind, self._changed)
 
@@ -141,18 +148,24 @@ class StandIn:
             self._changed.clear()
             self.settings, started = Settings.load(self.folder), time.thread_time()
             try:
-                with self.tolerating_races():
-                    self.reconcile()
-            except Exception:
-                traceback.print_exc()
-                time.sleep(1)
-            # In a large lab a round is dear, and the cores are the collection's too.
+                self.reconcile()
+            except Exception as error:
+                self._inputs.clear()
+                if not (isinstance(error, ApiFailure) and error.status in RACE_STATUSES):
+                    traceback.print_exc()
+                    time.sleep(1)
+            # In a large lab a round takes long, and the collection needs the cores too.
             time.sleep(min(0.05 + 10 * (time.thread_time() - started), 2 * TICK))
             self._changed.wait(TICK)
 
     def after(self, seconds: float, key: Hashable) -> bool:
         """Whether that long has passed since this was first asked about `key`."""
         return time.monotonic() - self._first_seen.setdefault(key, time.monotonic()) >= seconds
+
+    def has_changed(self, key: Hashable, *inputs: object) -> bool:
+        """Whether the inputs differ from those of the last call for `key`. After a round that failed, all do."""
+        last, self._inputs[key] = self._inputs.get(key), (self.settings, *inputs)
+        return last != self._inputs[key]
 
     def is_current(self, item: Object) -> bool:
         """Asks the server, for a step that must not be taken on an outdated copy."""
@@ -165,7 +178,7 @@ class StandIn:
         try:
             yield
         except ApiFailure as failure:
-            if failure.status not in (404, 409):
+            if failure.status not in RACE_STATUSES:
                 raise
 
     def update(self, item: Object, changes: Object) -> None:
@@ -183,9 +196,12 @@ class StandIn:
         self._write(item, {"status": status}, "/status")
 
     def _write(self, item: Object, changes: Object, subresource: str) -> None:
-        if _already_holds(item, changes):
+        uid, version = item["metadata"]["uid"], item["metadata"]["resourceVersion"]
+        if self.view.replaced.get(uid) == version or _already_holds(item, changes):
             return
-        metadata = {**changes.get("metadata", {}), "resourceVersion": item["metadata"]["resourceVersion"]}
+        metadata = {**changes.get("metadata", {}), "resourceVersion": version}
         path = path_of(item["kind"], name_of(item), item["metadata"].get("namespace", "")) + subresource
         with self.tolerating_races():
-            self.api.request("PATCH", path, {**changes, "metadata": metadata})
+            written = self.api.request("PATCH", path, {**changes, "metadata": metadata})
+            if written["metadata"]["resourceVersion"] != version:
+                self.view.replaced[uid] = version

@@ -98,6 +98,7 @@ class MachineConfigOperator(StandIn):
         self._render_errors: dict[str, str] = {}
         self._draining: dict[str, set[str]] = {}
         self._attempts: dict[str, int] = {}
+        self._pools: dict[str, Object | None] = {}  # by node
         for role in ("master", "worker"):
             for item in rendering.base_objects(role, self.settings.release):
                 self.api.ensure(item)
@@ -114,17 +115,20 @@ class MachineConfigOperator(StandIn):
 
     def reconcile(self) -> None:
         pools, nodes, configs = (self.view.all(kind) for kind in ("MachineConfigPool", "Node", "MachineConfig"))
+        for node in nodes:
+            if self.has_changed(name_of(node), labels_of(node), pools):
+                self._pools[name_of(node)] = _pool_of(node, pools)
         for pool in pools:
             selected = rendering.selected_by(pool, configs, self.settings.release)
             inputs = (pool["metadata"]["uid"], *(config["metadata"]["resourceVersion"] for config in selected))
             if "render-held" not in self.settings.faults and self.after(RENDER_SECONDS, (inputs, _target(pool))):
                 self._render(pool, configs)
-            members = [node for node in nodes if _pool_of(node, pools) is pool]
+            members = [node for node in nodes if self._pools[name_of(node)] == pool]
             if _target(pool) and self.after(STATUS_SECONDS, (pool["metadata"]["uid"], pool["metadata"]["generation"])):
                 self._assign(pool, members)
                 if "status-held" not in self.settings.faults:
                     self._report(pool, members)
-        for node in nodes:
+        for node in (node for node in nodes if not _is_done(node) or not _note(node, "currentConfig")):
             with self.tolerating_races():
                 self._adopt(node, pools)
                 if _note(node, "currentConfig") != _note(node, "desiredConfig") or _note(node, "state") == "Working":

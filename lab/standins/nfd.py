@@ -104,6 +104,8 @@ class Nfd(StandIn):
 
     def _label(self, node: Object, spec: Object, rules: list[Object]) -> None:
         release, devices = self.settings.release, [BMC_VIDEO, *devices_of(self.folder, name_of(node))]
+        if not self.has_changed(name_of(node), node, spec, rules, devices):
+            return
         system = {
             "system-os_release.ID": "rhcos",
             "system-os_release.VERSION_ID": "{}.{}".format(*release.minor),

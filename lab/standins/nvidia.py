@@ -124,8 +124,14 @@ class Nvidia(StandIn):
                     self.api.delete(runtime_class)
         elif not runtime_class:
             self.api.ensure(manifest("RuntimeClass", "nvidia", handler="nvidia"))
+        config_maps = self.view.all("ConfigMap", namespace)
         for node in nodes:
-            own = {labels_of(pod).get("app"): pod for pod in self.view.pods_on(name_of(node))}
+            name, on_node = name_of(node), self.view.pods_on(name_of(node))
+            has_changed = self.has_changed(name, node, on_node, policy, config_maps, devices_of(self.folder, name))
+            # The MIG manager also acts on the clock.
+            if not has_changed and MIG_CONFIG not in labels_of(node):
+                continue
+            own = {labels_of(pod).get("app"): pod for pod in on_node}
             self._run_operands(
                 node, {operand: own[app] for operand, app in APPS.items() if app in own}, policy, namespace
             )
@@ -138,7 +144,9 @@ class Nvidia(StandIn):
 
     def _select(self, node: Object) -> bool:
         present = any(labels_of(node).get(label) == "true" for label in PCI_LABELS)
-        if present or "nvidia.com/gpu.present" in labels_of(node):
+        if (present or "nvidia.com/gpu.present" in labels_of(node)) and self.has_changed(
+            ("labels", name_of(node)), node
+        ):
             deploy = present and labels_of(node).get("nvidia.com/gpu.deploy.operands") != "false"
             labels = {f"nvidia.com/gpu.deploy.{operand}": "true" if deploy else None for operand in ["driver", *APPS]}
             labels = {key: value for key, value in labels.items() if not (value and labels_of(node).get(key) == PAUSED)}

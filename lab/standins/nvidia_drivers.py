@@ -141,6 +141,11 @@ class NvidiaDrivers(StandIn):
             for pod in self.view.all("Pod", namespace)
             if REVISION in pod["metadata"].get("annotations", {}) and pod["spec"].get("nodeName") in nodes
         }
+        peers = {
+            app: {name: nodes[name] for name in pods if not _is_26_7(csv) or _selects(item, nodes[name])}
+            for app, item in sets.items()
+            if app in upgrades
+        }
         for name, pod in pods.items():
             self._build(nodes[name], pod)
             own = next((app for app in sets.keys() & upgrades.keys() if _selects(sets[app], nodes[name])), None)
@@ -150,8 +155,7 @@ class NvidiaDrivers(StandIn):
             if upgrades[own].get("autoUpgrade"):
                 revision = sets[own]["spec"]["template"]["metadata"]["annotations"][REVISION]
                 outdated = is_orphan or pod["metadata"]["annotations"][REVISION] != revision
-                peers = {each: nodes[each] for each in pods if not _is_26_7(csv) or _selects(sets[own], nodes[each])}
-                self._upgrade(nodes[name], pod, outdated, upgrades[own], peers)
+                self._upgrade(nodes[name], pod, outdated, upgrades[own], peers[own])
             else:
                 self.update(nodes[name], {"metadata": {"labels": {STATE: None}}})
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from lab.api import Object, timestamp
 from lab.standins import workloads
-from lab.standins.base import StandIn, condition, is_ready
+from lab.standins.base import StandIn, condition, is_ready, name_of
 
 BEHAVIOUR = "lab/behaviour"
 
@@ -31,9 +31,13 @@ class Pods(StandIn):
     kinds = ("Node", "Pod")
 
     def reconcile(self) -> None:
-        for pod in self.view.all("Pod"):
-            node = self.view.get("Node", pod["spec"].get("nodeName", ""))
-            if node is None or not is_ready(node):
+        for node in filter(is_ready, self.view.all("Node")):
+            if self.has_changed(name_of(node), pods := self.view.pods_on(name_of(node))):
+                self._run(pods, node)
+
+    def _run(self, pods: list[Object], node: Object) -> None:
+        for pod in pods:
+            if not self.has_changed(pod["metadata"]["uid"], pod):
                 continue
             if pod["metadata"].get("deletionTimestamp"):
                 with self.tolerating_races():
