@@ -80,7 +80,7 @@ def test_a_broken_kubeconfig_is_named_and_not_quoted(tmp_path, text, cause):
 
 
 def test_an_address_where_nothing_answers_is_named(monkeypatch):
-    monkeypatch.setattr(client, "FIRST_CONTACT_PATIENCE", 0.5)
+    monkeypatch.setattr(client, "FIRST_CONNECT_RETRY_SECONDS", 0.5)
     with socket.socket() as not_listening:
         not_listening.bind(("127.0.0.1", 0))
         host = f"https://127.0.0.1:{not_listening.getsockname()[1]}"
