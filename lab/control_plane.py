@@ -63,7 +63,7 @@ class ControlPlane:
         api_server = programs / "kube-apiserver"
         versions = [str(file.stat().st_mtime) for file in (api_server, programs / "etcd")]
         snapshot = cache.entry(minor, *versions, Path(__file__).read_text(), json.dumps(definitions))
-        etcdctl, data = [programs / "etcdctl", "snapshot"], f"--data-dir={self.folder}/etcd"
+        etcdctl, data = [str(programs / "etcdctl"), "snapshot"], f"--data-dir={self.folder}/etcd"
         if is_restored := snapshot.exists():
             self.sandbox.run([*etcdctl, "restore", snapshot, data])
         # A single member has nobody to wait for in an election.
