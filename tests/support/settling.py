@@ -13,7 +13,9 @@ def skip_crd_delay(api):
     long_ago = "2020-01-01T00:00:00Z"
     for crd in api.list("CustomResourceDefinition"):
         conditions = crd["status"].get("conditions") or []
-        if any(c["type"] == "Established" and c["lastTransitionTime"] != long_ago for c in conditions):
+        # The conditions of one that is not established yet are still being written.
+        since = [c["lastTransitionTime"] for c in conditions if (c["type"], c["status"]) == ("Established", "True")]
+        if since not in ([], [long_ago]):
             api.set_status(crd, {"conditions": [c | {"lastTransitionTime": long_ago} for c in conditions]})
 
 

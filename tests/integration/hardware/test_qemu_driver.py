@@ -9,6 +9,8 @@ from lab.sandbox import Sandbox
 from lab.servers.libvirt import QemuHypervisor
 from tests.integration.hardware.machines import IGNITION, call, held_by, only, vm
 
+pytestmark = pytest.mark.deep
+
 SWITCHES = [f"0000:{bus:02x}:00.0" for bus in range(0x70, 0x74)]
 KINDS = {
     "one small card": ({"model": "T4"}, 1, 32),

@@ -169,6 +169,7 @@ def test_the_pause_of_another_is_never_lifted(cluster):
     cluster.api.patch(pool(cluster), {"metadata": {"annotations": None}, "spec": {"paused": False}})
 
 
+@pytest.mark.deep
 def test_a_stuck_drain_is_named_and_the_api_may_go_away_during_a_reboot(cluster, tmp_path):
     labels, progress = {"app": "pet"}, tmp_path / "progress"
     spec = {"nodeName": "gpu-1", "containers": [{"name": "main", "image": "app"}]}

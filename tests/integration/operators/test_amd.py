@@ -14,6 +14,8 @@ from tests.support.running import failure_of, run_module, run_playbook, succeeds
 from tests.support.settling import wait_for_pools
 from tests.support.story import step
 
+pytestmark = pytest.mark.deep
+
 NAMESPACE, A, B = "openshift-amd-gpu", "compute-0", "compute-1"
 CONFIG = f"DeviceConfig {NAMESPACE}/amd-gpus"
 OURS = {"labels": {"app.kubernetes.io/managed-by": "gpufleet.openshift"}}

@@ -14,6 +14,8 @@ from tests.support.running import failure_of, run_module, run_playbook, succeeds
 from tests.support.story import step
 from tests.support.tenants import container, gpus_seen, pod, policy_env, set_policy, wait_for_the_hook
 
+pytestmark = pytest.mark.deep
+
 BUSY, IDLE = "compute-0", "compute-1"
 PROOF = "gpufleet.openshift/tenancy-test"
 
