@@ -15,6 +15,7 @@ from .kinds import CRD, NODE, Kind, Object
 from .merging import merge, merge_patch, mistyped, spec_schema, unknown_keys, without_unknown_keys
 from .objects import MANAGED_BY, full_name, name_of, true_condition
 from .ownership import gitops_owner
+from .redaction import HIDDEN, Redactor
 from .waiter import Pending, Watch, wait_for
 
 CRD_TIMEOUT = 120
@@ -113,13 +114,14 @@ def apply_changes(cluster: Cluster, changes: Iterable[Change], check_mode: bool)
     needed = [change for change in changes if change.is_needed]
     owned = [(change, owner) for change in needed if change.exists and (owner := gitops_owner(change.item))]
     if owned:
-        raise GpuFleetError(
-            " ".join(
-                f"{owner} owns {change}, so it is left alone. Merge this into its source: {json.dumps(change.patch)}"
-                for change, owner in owned
-            ),
-            patches={str(change): change.patch for change, _owner in owned},
+        # A list is replaced whole, so a patch repeats the entries that are there, with their passwords.
+        shown = [(str(change), owner, Redactor().data(change.patch)) for change, owner in owned]
+        said = (
+            f"{owner} owns {name}, so it is left alone. Merge this into its source: {json.dumps(patch)}"
+            for name, owner, patch in shown
         )
+        advice = [f"Keep your own values where it says {HIDDEN}."] * (HIDDEN in str(shown))
+        raise GpuFleetError(" ".join([*said, *advice]), patches={name: patch for name, _owner, patch in shown})
     for change in () if check_mode else needed:
         _write(cluster, change)
     return {"changed": bool(needed), "written": list(map(str, needed)), "diff": [change.diff for change in needed]}

@@ -102,7 +102,7 @@ def usual_outcome(call: Call, result: Result) -> Outcome:
 
 def records_of(call: Call, outcome: Outcome, predicted: bool) -> Iterator[Record]:
     place = f"On {call.server}: " if call.server not in ("", "localhost") else ""
-    for node, entry in {None: outcome.cluster, **outcome.nodes}.items():
+    for node, entry in [(None, outcome.cluster), *outcome.nodes.items()]:
         reason = entry.reason if entry.ok else place + entry.reason
         stage, attempt = entry.stage or call.step.stage, call.run.description.attempt
         yield Record(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -12,14 +12,14 @@ from .records import LOOK, Description, Node, Record, load_description, load_rec
 class Run:
     """`alive` are the hosts that Ansible itself has not failed, as it does for an error in a template."""
 
-    def __init__(self, description: Description, records: Sequence[Record], alive: Collection[str]) -> None:
+    def __init__(self, description: Description, records: Sequence[Record], alive: Sequence[str]) -> None:
         self.description, self.alive = description, alive
         self.history = [record for record in records if record.attempt >= description.first_attempt]
         self.records = [record for record in records if record.attempt == description.attempt]
         self.failures = [record for record in self.records if not record.ok]
 
     @classmethod
-    def load(cls, alive: Collection[str]) -> Run:
+    def load(cls, alive: Sequence[str]) -> Run:
         return cls(load_description(), load_records(), alive)
 
     def latest(self, key: str, default: Any = None) -> Any:

@@ -64,10 +64,6 @@ class Sequence:
     stops_all: bool = False
 
 
-def _is_served(stage: str, _run: Run, node: Node) -> bool:
-    return stage in node["served"]
-
-
 def _may_hold_iso(_run: Run, node: Node) -> bool:
     return MACHINE_PROVIDERS[node["provider"]].can_eject and node.get("holds_iso", True)
 
@@ -99,8 +95,8 @@ def _upgrades(vendor: str, run: Run) -> bool:
     return not run.description.steps[PREFLIGHT] or vendor in (named or installed or ["nvidia"])
 
 
-def _presence(stage: str, phases: tuple[str, ...] = (LOOK, RUN), **more: object) -> Step:
-    return replace(Step(stage, "presence", phases, role="node_join", keys=("name", "mac")), **more)  # type: ignore[arg-type]
+def _presence(stage: str) -> Step:
+    return Step(stage, "presence", role="node_join", keys=("name", "mac"))
 
 
 PAUSES = Step("preflight", "pauses", (PREFLIGHT,), tags=ALWAYS, is_cluster_wide=True)
@@ -116,11 +112,13 @@ RECIPES = Step("recipes", "resolve", goal="check", inputs=("recipes", "with_sett
 RESOLVE = replace(RECIPES, goal="resolve", entry="recipes/resolve", tags=("never",))
 GPUS = ("name", "gpu_count", "vendor")
 
-MACHINES = (
-    _presence("passthrough_vm", once=True),
+MAKE_VMS = (
+    replace(_presence("passthrough_vm"), once=True),
     LOCATE,
     replace(VMS, only_for_changes=True),
-    _presence("bare_metal", takes=partial(_is_served, "bare_metal")),
+)
+BOOT_SERVERS = (
+    replace(_presence("bare_metal"), takes=lambda _run, node: "bare_metal" in node["served"]),
     replace(SERVERS, only_for_changes=True),
 )
 DRIFT = (
@@ -141,11 +139,7 @@ DRIFT = (
             _presence("passthrough_vm"),
             replace(VMS, goal="halted"),
             VMS,
-            Step(
-                "passthrough_vm",
-                "restore",
-                goal="rebooted",
-            ),
+            Step("passthrough_vm", "restore", goal="rebooted"),
         )
     ),
 )
@@ -158,9 +152,9 @@ SITE = (
     replace(CLUSTER, tags=("always", "preflight"), goal="adding"),
     replace(DNS, only_for_changes=True),
     replace(DHCP, only_for_changes=True),
-    *MACHINES[:3],
+    *MAKE_VMS,
     *DRIFT,
-    *MACHINES[3:],
+    *BOOT_SERVERS,
     Step("node_join", "approve", (RUN,), keys=("name", "addresses"), waits=True),
     *EJECT,
     Step("nfd", "operator", applies=lambda run: not run.is_given("nfd_verify_only"), inputs=("vendors",)),
@@ -220,7 +214,7 @@ SITE = (
 )
 DIAGNOSE = (
     CLUSTER,
-    *(replace(step, phases=(RUN,), predicts=True) for step in (DNS, DHCP, *MACHINES)),
+    *(replace(step, phases=(RUN,), predicts=True) for step in (DNS, DHCP, *MAKE_VMS, *BOOT_SERVERS)),
     Step("diagnosis", "diagnose", (DIAGNOSIS,), is_cluster_wide=True),
 )
 VERIFY = (

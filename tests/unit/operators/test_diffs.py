@@ -2,13 +2,15 @@
 
 import re
 
+import pytest
 from ansible.plugins.callback import CallbackBase
 
 from plugins.module_utils.cluster.machine_config.ignition import File
 from plugins.module_utils.cluster.machine_config.request import Config, Options
 from plugins.module_utils.cluster.machine_config.rollout import roll_out
 from plugins.module_utils.consent import Consent
-from plugins.module_utils.kube.custom_resources import Change
+from plugins.module_utils.errors import GpuFleetError
+from plugins.module_utils.kube.custom_resources import Change, apply_changes
 from plugins.module_utils.kube.kinds import CLUSTER_POLICY, DEVICE_CONFIG, NFD_INSTANCE, NODE
 from plugins.module_utils.stack.amd.device_config import ensure_device_config
 from plugins.module_utils.stack.nfd.instance import ensure_instance
@@ -92,3 +94,14 @@ def test_a_secret_that_changes_is_shown_as_changed():
     policy = CLUSTER_POLICY.new("policy", spec=spec(TOKEN="hunter2", PASSWORD="hunter3"))
     text = printed(Change(CLUSTER_POLICY, policy, spec(PASSWORD="hunter4"), exists=True).diff)
     assert text.count("(changed)") == 1 and "hunter" not in text
+
+
+def test_the_patch_for_an_object_that_argo_owns_repeats_no_password():
+    proxy = {"name": "HTTPS_PROXY", "value": "http://me:s3cret-word@proxy"}
+    live = CLUSTER_POLICY.new(
+        "policy", metadata={"annotations": {"argocd.argoproj.io/tracking-id": "gpu"}}, spec={"driver": {"env": [proxy]}}
+    )
+    change = Change(CLUSTER_POLICY, live, {"driver": {"env": [{"name": "NVIDIA_X", "value": "1"}]}}, exists=True)
+    with pytest.raises(GpuFleetError, match=r"HTTPS_PROXY.*NVIDIA_X.*Keep your own values") as refusal:
+        apply_changes(FakeCluster(), [change], check_mode=True)
+    assert "s3cret" not in f"{refusal.value} {refusal.value.result}"
