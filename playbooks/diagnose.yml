@@ -20,4 +20,3 @@
         - name: Write the report
           ansible.builtin.import_role: {name: gpufleet.openshift.report, rolespec_validate: false}
           vars: {report_kind: diagnosis, gpufleet_report_decides: true}
-          tags: report

@@ -26,7 +26,7 @@ for _name in ("..lookup.__stages", "kubernetes.client.rest", "kubernetes.config"
 
 class ActionModule(ActionBase):
     _requires_connection = False
-    _VALID_ARGS = frozenset(("sequence", "entries", "mode"))
+    _VALID_ARGS = frozenset(("sequence", "entries", "mode", "hosts"))
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
@@ -36,19 +36,24 @@ class ActionModule(ActionBase):
         # Draining for a changed VM takes the removal's consent.
         roles = {*used, "node_remove"} if self._task.args["entries"] else {own.role for own in VARIABLES.values()}
         settings = Settings(self._task, self._templar, variables, roles, used)
-        save_records(complete(description, settings, variables))
+        save_records(complete(description, settings))
         save_description(description)
         return {"changed": False}
 
-    def _description(self, variables: dict[str, Any], sequence: str, entries: list[str], mode: str) -> Description:
+    def _description(
+        self, variables: dict[str, Any], sequence: str, entries: list[str], mode: str, hosts: list[str]
+    ) -> Description:
         earlier, is_check = load_description(), bool(self._task.check_mode)
         predicts = is_check or mode == "plan"
         # A plan needs no look before it, and a stage's role has an entry point for its own.
         looks = mode == "look" or sequence == "remove" or not (predicts or (entries and sequence == "site"))
-        only = ["all"] if not looks and "preflight" in variables["ansible_run_tags"] else variables["ansible_run_tags"]
+        only = list(variables["ansible_run_tags"])
+        only = ["all"] if not looks and only == ["preflight"] else only
         tags = Tags(only, variables["ansible_skip_tags"], set(self._task.tags) - {"always"})
         has_recipes = bool(entries) and "recipes_result" in variables
         steps = select_steps(SEQUENCES[sequence], entries, tags, looks, mode != "look", has_recipes)
+        # A host that a condition keeps out of this role is like one that --limit leaves out.
+        excluded = set(variables["ansible_play_batch"]) - set(hosts)
         is_whole = not entries and sequence != "remove"
         return Description(
             sequence,
@@ -57,5 +62,7 @@ class ActionModule(ActionBase):
             steps,
             predicts,
             quiet=mode == "plan",
+            play_hosts=[host for host in variables["ansible_play_hosts_all"] if host not in excluded],
+            batch=list(hosts),
             diff=bool(self._task.diff) or (mode == "plan" and not entries),
         )

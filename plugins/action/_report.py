@@ -32,9 +32,12 @@ class ActionModule(ModuleAction):
             gpus = self._read("gpu_cluster_info", connection | {"catalogue": catalogue or []}, variables)
             pauses = self._read("__paused_pools", connection, variables)
         report = document("plan" if kind == "run" and variables["ansible_check_mode"] else kind, run, gpus, pauses)
-        Display().display("\n".join(summary(report)))
-        if folder := str(folder or "").strip():
-            _write(Path(folder).expanduser(), report)
+        # A playbook's verdict holds even where its report is not wanted.
+        if not (fails and "report" in variables["ansible_skip_tags"]):
+            # In check mode Ansible has shown the diffs already.
+            Display().display("\n".join(summary(report, with_diffs=run.description.quiet)))
+            if folder := str(folder or "").strip():
+                _write(Path(folder).expanduser(), report)
         artifact = {
             "data": {"gpufleet": report | {"file_diffs": [], "object_diffs": []}},
             "aggregate": False,

@@ -1,7 +1,7 @@
 """What the role `stages` asks about the run.
 
 Terms: `steps` and a phase, for that phase's loop; `open`, whether the step's task has work; `data`, which is
-gpufleet_stage; `failure`, why this host fails.
+gpufleet_stage; `failure`, why this host fails; `next attempt`, a name for the role that is about to begin.
 """
 
 from __future__ import annotations
@@ -21,6 +21,8 @@ class LookupModule(LookupBase):
         run, host = Run.load(list(variables["ansible_play_batch"])), variables["inventory_hostname"]
         if terms[0] == "steps":
             return items_of(run, terms[1], host)
+        if terms[0] == "next attempt":
+            return [f"attempt {run.description.attempt + 1}"]
         if terms[0] == "failure":
             return [failure_of(run, host)]
         call = Call(run, variables, self._templar.template)

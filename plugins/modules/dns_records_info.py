@@ -37,6 +37,10 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
+answered:
+  description: Whether the server answered at all.
+  returned: success
+  type: bool
 requests:
   description: What has to be done, as it was before any wait.
   type: list

@@ -9,7 +9,14 @@ def described(folder, inventory, *options, entries=(), play_variables=None, host
     """`before` are plays."""
     copy = f"cat {folder}/ansible-local-*/gpufleet/description > {folder}/read"
     tasks = [
-        {"gpufleet.openshift._begin": {"sequence": "site", "entries": list(entries), "mode": "run"}},
+        {
+            "gpufleet.openshift._begin": {
+                "sequence": "site",
+                "entries": list(entries),
+                "mode": "run",
+                "hosts": "{{ ansible_play_batch }}",
+            }
+        },
         {"ansible.builtin.shell": copy, "delegate_to": "localhost"},
     ]
     play = {"hosts": hosts, "gather_facts": False, "run_once": True, "vars": play_variables or {}, "tasks": tasks}

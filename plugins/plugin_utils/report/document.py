@@ -88,7 +88,7 @@ def _result(node: Node, cells: Mapping[str, Cell], kind: str, run: Run, left: Se
         return f"FAILED at {failed[0]}"
     if is_stopped(run) and any(not record.ok for record in run.records):
         return "not started"
-    if run.lost_hosts(node):
+    if node["host"] and node["host"] not in run.alive:
         return f"FAILED after {list(cells)[-1]}" if cells else "FAILED early"
     if kind == "removal" and len(left) == 3:
         return "untouched"

@@ -51,18 +51,17 @@ def _sections(report: Report) -> Iterator[str]:
     }
     for heading, lines in sections.items():
         yield from [f"{heading}:", *(f"  {line}" for line in lines)] if lines else ()
-    for diff in (*report["file_diffs"], *report["object_diffs"]) if is_plan else ():
-        yield from ["", diff.rstrip()]
 
 
-def summary(report: Report) -> list[str]:
+def summary(report: Report, with_diffs: bool = False) -> list[str]:
     """A plan is read from its start, and a run from its end."""
     nodes = [{**node, "node": node["name"]} for node in report["nodes"]]
     by_kind = {"removal": ["result", "left"], "upgrade": ["driver", "result"]}
     columns = by_kind.get(report["kind"], ["address", "gpus", "driver", "result"])
     rows = table(nodes, ["node", *columns, *["guard"] * any(node["guard"] for node in nodes)])
     if report["predicted"]:
-        return list(map(printable, [verdict(report), *rows, "", *_sections(report)]))
+        diffs = [f"\n{diff.rstrip()}" for diff in (*report["file_diffs"], *report["object_diffs"]) if with_diffs]
+        return list(map(printable, [verdict(report), *rows, "", *_sections(report), *diffs]))
     return list(map(printable, [*_sections(report), *rows, verdict(report)]))
 
 

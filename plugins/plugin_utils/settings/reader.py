@@ -62,6 +62,9 @@ class Settings:
             and not (variable.is_secret and variable.scope == NODE and variable.role not in {*used} & {*NETWORK_STAGES})
         ]
         inventory, this_host = list(own["groups"].get("gpu_nodes", ())), own["inventory_hostname"]
+        if this_host not in inventory and "gpu_node_ip" in own:
+            # A user's own play may have its nodes in a group of another name.
+            inventory = list(dict.fromkeys([*inventory, *own["ansible_play_hosts_all"]]))
         self._hosts = inventory if this_host in inventory else []
         self._nodes, problems = self._read_nodes(self._hosts)
         self._values = {host: self._read(host, variables) for host in self._hosts or [this_host]}
@@ -99,12 +102,10 @@ class Settings:
             described.append({**node, "settings": settings})
         return described
 
-    def consent(self) -> dict[str, bool | list[str]]:
+    def consent(self, play_hosts: Sequence[str]) -> dict[str, bool | list[str]]:
         """For each switch of node scope: true for the whole cluster, false, or the Nodes that have it on."""
         own, nodes = self._own, self._nodes
-        in_run = {
-            host: nodes[host].name if nodes else host for host in own["ansible_play_hosts_all"] if host in self._values
-        }
+        in_run = {host: nodes[host].name if nodes else host for host in play_hosts if host in self._values}
         is_narrowed = bool(nodes and (own.get("ansible_limit") or own["groups"].get("gpu_nodes_surveyed")))
         switches = [variable for variable in self._variables if variable.scope == NODE and variable.is_switch]
         return {variable.name: scopes.consent(variable, self._values, in_run, is_narrowed) for variable in switches}
@@ -113,7 +114,9 @@ class Settings:
         return {variable.name: scopes.united(variable, self._of_all) for variable in self._lists}
 
     def given(self) -> list[str]:
-        return [v.name for v in self._variables if v.scope == CLUSTER and scopes.is_given(v, self.of_cluster(v.name))]
+        """A secret that cannot be read counts, so that the task which needs it says why."""
+        own = self._values[self._own["inventory_hostname"]]
+        return [v.name for v in self._variables if v.scope == CLUSTER and scopes.is_given(v, own.get(v.name))]
 
     def _read_nodes(self, hosts: Sequence[str]) -> tuple[dict[str, NodeSpec], list[str]]:
         nodes, problems = {}, []

@@ -48,10 +48,8 @@ class Call:
 
     @property
     def is_open(self) -> bool:
-        if self.step.tasks == "pauses":
-            return True
         has_work = bool(self.nodes) or has_cluster_work(self.run, self.step, self.item["phase"])
-        return has_work and not self.run.has_ended
+        return self.step.is_unconditional or (has_work and not self.run.has_ended)
 
     def described(self, node: Node) -> Node:
         settings = node["settings"].get(self.step.role or self.step.stage, {})

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 from ...module_utils.errors import GpuFleetError
@@ -29,27 +29,19 @@ def _unnamed(nodes: list[Node], everyone: list[Node], typed: Any) -> Iterator[tu
             yield node["name"], f"{node['host']} is not removed: node_remove_nodes must name it ({said})."
 
 
-def complete(description: Description, settings: Settings, variables: Mapping[str, Any]) -> list[Record]:
+def complete(description: Description, settings: Settings) -> list[Record]:
     """Fills the description in, and returns the problems that need no cluster to be seen."""
-    description.play_hosts = list(variables["ansible_play_hosts_all"])
-    description.batch = list(variables["ansible_play_batch"])
     description.nodes = [{**node, "served": {}} for node in settings.described_nodes()]
-    if settings.problems:
-        details = {"ends_run": True}
-        return [
-            Record(
-                PREFLIGHT,
-                None,
-                False,
-                "\n".join(settings.problems),
-                details=details,
-                phase=PREFLIGHT,
-                attempt=description.attempt,
-            )
-        ]
-    description.consent, description.united, description.given = settings.consent(), settings.united(), settings.given()
+    steps, mistakes = steps_of(description), list(settings.problems)
+    if steps and not description.nodes and not any(step.is_cluster_wide for step in steps):
+        mistakes.append("This role works on GPU nodes, and the play has none. Give it `hosts: gpu_nodes`.")
+    if mistakes:
+        said, details = "\n".join(mistakes), {"ends_run": True}
+        return [Record(PREFLIGHT, None, False, said, details=details, phase=PREFLIGHT, attempt=description.attempt)]
+    description.consent = settings.consent(description.play_hosts)
+    description.united, description.given = settings.united(), settings.given()
 
-    steps, nodes = steps_of(description), [node for node in description.nodes if node["host"] in description.batch]
+    nodes = [node for node in description.nodes if node["host"] in description.batch]
     problems: dict[str, list[tuple[Any, str]]] = {}
     for stage in dict.fromkeys(step.stage for step in steps if step.tasks == BY_PROVIDER):
         problems[stage] = list(serve(nodes, stage, settings.of_role))

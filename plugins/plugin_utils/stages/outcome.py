@@ -81,7 +81,9 @@ def usual_outcome(call: Call, result: Result) -> Outcome:
         is_unreachable = bool(result.get("unreachable"))
         said = str(result.get("msg", "")).strip() or "It failed and gave no reason."
         outcome.cluster.details["module_failed"] = True
-        for entry in outcome.nodes.values() or [outcome.cluster]:
+        # What goes wrong for the whole cluster stops the other vendor's nodes too.
+        concerns_all = call.step.is_cluster_wide or not outcome.nodes
+        for entry in [*outcome.nodes.values(), *[outcome.cluster] * concerns_all]:
             entry.fail(f"It is unreachable: {said}" if is_unreachable else said)
             entry.details |= {"unreachable": is_unreachable}
         return outcome

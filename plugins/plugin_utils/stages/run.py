@@ -6,7 +6,11 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-from .records import LOOK, Description, Node, Record, load_description, load_records
+from ..providers import NETWORK_STAGES
+from .records import LOOK, RUN, Description, Node, Record, load_description, load_records
+
+# What a later role of the same play may rely on. All else that was learned can have changed since.
+LASTING = ("vendor", "vendor_is_assumed", "model")
 
 
 class Run:
@@ -34,12 +38,17 @@ class Run:
         nodes = {node["name"]: dict(node) for node in self.description.nodes or self.latest("found_nodes", ())}
         for record in self.history:
             if record.node in nodes:
-                nodes[record.node] |= record.details.get("learned", {})
+                is_current = record.attempt == self.description.attempt
+                learned = record.details.get("learned", {})
+                nodes[record.node] |= {key: learned[key] for key in learned if is_current or key in LASTING}
         return list(nodes.values())
 
     @property
     def play_nodes(self) -> list[Node]:
-        return [node for node in self.nodes if node["host"] in ("", *self.description.play_hosts)]
+        known = {record.node for record in self.history if record.attempt < self.description.attempt}
+        return [
+            node for node in self.nodes if node["host"] in ("", *self.description.play_hosts) or node["name"] in known
+        ]
 
     @cached_property
     def batch(self) -> list[Node]:
@@ -50,9 +59,19 @@ class Run:
         return [node["name"] for node in self.description.nodes if node["host"] not in self.description.play_hosts]
 
     def lost_hosts(self, node: Node) -> list[str]:
-        """Its own host, and those that make its calls, if Ansible has failed them."""
-        hosts = (node["host"], *(served["caller"] for served in node["served"].values()))
-        return [host for host in hosts if host and host not in self.alive]
+        """Its own host, and those that have calls left to make for it, if Ansible has failed them."""
+        callers = [
+            own["caller"]
+            for stage, own in node["served"].items()
+            if own["caller"] not in self.alive and not self._is_done(stage, node)
+        ]
+        return [host for host in (node["host"], *callers) if host and host not in self.alive]
+
+    def _is_done(self, stage: str, node: Node) -> bool:
+        was_called = any((r.stage, r.node, r.phase) == (stage, node["name"], RUN) for r in self.records)
+        return stage in NETWORK_STAGES and (
+            was_called or (self.description.sequence == "site" and self.foresees_no_change(stage))
+        )
 
     def failures_of(self, node: Node) -> list[Record]:
         return [record for record in self.failures if record.node in (None, node["name"])]

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ..providers import providers_of
+from ..providers import NETWORK_STAGES, providers_of
 from .records import DIAGNOSIS, LOOK, PHASES, PREFLIGHT, RUN, Node
 from .run import Run
 from .table import BY_PROVIDER, SEQUENCES, Sequence, Step
@@ -25,10 +25,10 @@ class Tags:
 
     def select(self, *own: str) -> bool:
         tags = {*filter(None, own), *self.inherited}
-        tags.add("tagged" if tags else "untagged")
-        if "never" in tags or not tags.isdisjoint(self.skipped):
-            return False
-        return "always" in tags or not ({*tags, "all"}.isdisjoint(self.only) or "all" in self.skipped)
+        groups = set() if "never" in tags else {"all", "tagged" if tags else "untagged"}
+        if "always" in tags:
+            return tags.isdisjoint(self.skipped)
+        return not (tags | groups).isdisjoint(self.only) and (tags | groups).isdisjoint(self.skipped)
 
 
 def select_steps(
@@ -40,6 +40,8 @@ def select_steps(
         # In site.yml a stage is looked at under the tag preflight too.
         more = ("preflight",) if phase == LOOK and sequence.stops_all else ()
         wanted = {LOOK: looks, RUN: runs}.get(phase, True)
+        if step.needed_by:
+            return False
         if entries:
             return wanted and (step.entry or step.stage) in entries
         return wanted and tags.select(*(step.tags or (step.stage,)), *more)
@@ -114,7 +116,7 @@ def _items(run: Run, at: int, phase: str, node: str = "") -> Iterator[tuple[Item
     item |= {"role": step.role or step.stage, "tasks": step.tasks, "provider": "", "goal": step.goal}
     nodes = [own for own in nodes_of(run, step, phase, foreseeing=True) if node in ("", own["name"])]
     if step.tasks != BY_PROVIDER:
-        yield from [(item, [])] if nodes or has_cluster_work(run, step, phase) else ()
+        yield from [(item, [])] if nodes or step.is_unconditional or has_cluster_work(run, step, phase) else ()
         return
     is_needless = phase == RUN and step.only_for_changes and run.foresees_no_change(step.stage)
     for name, provider in providers_of(step.stage).items():
@@ -130,13 +132,22 @@ def items_of(run: Run, phase: str, host: str) -> list[Item]:
     steps = SEQUENCES[run.description.sequence].steps
     positions = run.description.steps.get(phase, [])
     if run.has_ended or (phase in (RUN, DIAGNOSIS) and is_stopped(run)):
-        # No mistake in the inventory may leave a pool paused in silence.
-        positions = [at for at in positions if steps[at].tasks == "pauses"]
+        positions = [at for at in positions if steps[at].is_unconditional]
     found: list[tuple[Item, list[str]]] = []
     for node_by_node, group in itertools.groupby(positions, lambda at: steps[at].node_by_node):
         turns = [node["name"] for node in run.batch] if node_by_node else [""]
         found += [each for name, at in itertools.product(turns, group) for each in _items(run, at, phase, name)]
-    callers = {*run.alive[:1], *(caller for _, own in found for caller in own)}
+    # Those that make machines always take part, so that the steps go on if Ansible fails the first host.
+    callers = {
+        served["caller"]
+        for node in run.batch
+        for stage, served in node["served"].items()
+        if stage not in NETWORK_STAGES
+    }
+    callers |= {
+        *[own for own in run.description.batch if own in run.alive][:1],
+        *(caller for _, own in found for caller in own),
+    }
     return [item for item, _ in found] if host in callers else []
 
 

@@ -31,7 +31,7 @@ class Step:
     entry: str = ""
     tags: tuple[str, ...] = ()
     goal: str = ""
-    # The stages that read its result, and bring it along when they run without its own.
+    # It is taken only for these stages, which read its result, and only if its own stage is left out.
     needed_by: tuple[str, ...] = ()
     applies: Callable[[Run], bool] = lambda _run: True
     takes: Callable[[Run, Node], bool] = lambda _run, _node: True
@@ -50,6 +50,8 @@ class Step:
     waits: bool = False
     # It has work even when it takes no node.
     is_cluster_wide: bool = False
+    # It is taken even when a mistake in the inventory has ended the run.
+    is_unconditional: bool = False
     # Neighbours with this are taken for one node, and then for the next.
     node_by_node: bool = False
 
@@ -99,7 +101,8 @@ def _presence(stage: str) -> Step:
     return Step(stage, "presence", role="node_join", keys=("name", "mac"))
 
 
-PAUSES = Step("preflight", "pauses", (PREFLIGHT,), tags=ALWAYS, is_cluster_wide=True)
+# No mistake in the inventory may leave a pool paused in silence.
+PAUSES = Step("preflight", "pauses", (PREFLIGHT,), tags=ALWAYS, is_unconditional=True)
 CLUSTER = Step(
     "preflight", "cluster", (PREFLIGHT,), tags=ALWAYS, keys=("name", "addresses", "provider"), is_cluster_wide=True
 )
@@ -109,7 +112,7 @@ LOCATE = Step("passthrough_vm", "locate", goal="present", once=True, inputs=("ot
 VMS = Step("passthrough_vm", BY_PROVIDER, goal="present", inputs=("vms", "server_settings"))
 SERVERS = Step("bare_metal", BY_PROVIDER, goal="installed", inputs=("install_consent",))
 RECIPES = Step("recipes", "resolve", goal="check", inputs=("recipes", "with_settings"))
-RESOLVE = replace(RECIPES, goal="resolve", entry="recipes/resolve", tags=("never",))
+RESOLVE = replace(RECIPES, goal="resolve")
 GPUS = ("name", "gpu_count", "vendor")
 
 MAKE_VMS = (

@@ -135,6 +135,7 @@ def _dns(call: Call, result: Result, outcome: Outcome) -> None:
         ]
         entry.changes += [own for own in result.get("requests", ()) if any(f" {name}." in own for name in names)]
         _refuse(node, entry, result)
+        entry.details["unreachable"] = result.get("answered") is False
     if call.provider and call.provider.only_asks and result["requests"] and not call.item["quiet"]:
         outcome.notes = ["Ask the DNS server's owner for this:", *result["requests"]]
 

@@ -1,4 +1,4 @@
 ---
 - name: Protect GPUs from pods that request none
-  ansible.builtin.import_role: {name: gpufleet.openshift.stages}
+  ansible.builtin.include_role: {name: gpufleet.openshift.stages, tasks_from: for_role}
   vars: {stages_entries: [gpu_tenancy]}

@@ -1,5 +1,5 @@
 ---
 - name: Check the removal
-  ansible.builtin.import_role: {name: gpufleet.openshift.stages}
+  ansible.builtin.include_role: {name: gpufleet.openshift.stages, tasks_from: for_role, apply: {tags: always}}
   vars: {stages_sequence: remove, stages_mode: plan}
   tags: always

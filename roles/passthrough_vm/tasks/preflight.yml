@@ -1,4 +1,4 @@
 ---
 - name: Check the VMs
-  ansible.builtin.import_role: {name: gpufleet.openshift.stages}
+  ansible.builtin.include_role: {name: gpufleet.openshift.stages, tasks_from: for_role}
   vars: {stages_entries: [passthrough_vm], stages_mode: plan}

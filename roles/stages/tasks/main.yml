@@ -4,6 +4,7 @@
     sequence: "{{ stages_sequence | default('site') }}"
     entries: "{{ stages_entries | default([]) }}"
     mode: "{{ stages_mode | default('run') }}"
+    hosts: "{{ __stages_hosts | default(ansible_play_batch) }}"
   run_once: true
 
 - name: Check the cluster

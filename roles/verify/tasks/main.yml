@@ -1,4 +1,4 @@
 ---
 - name: Verify the nodes
-  ansible.builtin.import_role: {name: gpufleet.openshift.stages}
+  ansible.builtin.include_role: {name: gpufleet.openshift.stages, tasks_from: for_role}
   vars: {stages_sequence: verify, stages_entries: [gpu_count, recipes, smoke_test, gpu_tenancy, entitlement]}

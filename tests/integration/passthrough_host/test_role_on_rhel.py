@@ -75,8 +75,9 @@ def test_a_hypervisor_is_set_up_beside_ones_with_bad_settings(host, tmp_path):
     inventory = {"hypervisors": {"hosts": hosts, "vars": variables}}
     run = run_playbook("gpufleet.openshift.hypervisors", inventory, env={"ANSIBLE_LIBRARY": str(tmp_path)})
 
-    typo, minutes, running_vm = run.failed_tasks.values()
-    assert "passthrough_host_reboot is 'ture'" in typo.replace("''", "'") and "not a number of seconds" in minutes
+    settings, running_vm = run.failed_tasks.values()
+    assert "typo: passthrough_host_reboot is 'ture'" in settings.replace("''", "'")
+    assert "minutes: passthrough_host_reboot_timeout is" in settings and "a whole number" in settings
     assert "but it runs database" in running_vm, run.output
     assert host.next_command_lines()[1] == "ro quiet intel_iommu=on iommu=pt pci=realloc"
     assert "0000:31:00.1" in host.read("boot/initramfs")

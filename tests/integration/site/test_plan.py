@@ -53,7 +53,7 @@ def plan_and_run(operator):
     before = snapshot(lab)
     plan, run = operator.play("plan", "plan", "plan")
     assert plan["ok"] and run.changed == 0, run.output
-    assert re.search(r"Sum up\] \*+\nOK: the plan on .*\nNODE ", run.output), "it starts with its verdict and nodes"
+    assert re.search(r"\nOK: the plan on .*\nNODE ", run.output), "it starts with its verdict and nodes"
     assert snapshot(lab) == before and lab.cluster.writes([f"{ACCOUNT}plan"]) == []
     assert "patch certificatesigningrequests" in str(plan["findings"]) and "+" in plan["file_diffs"][0]
 

@@ -24,6 +24,13 @@ def test_a_node_is_failed_at_the_stage_that_says_so_and_the_other_passes():
     )
 
 
+def test_a_node_passes_although_the_host_that_called_for_it_is_failed_at_the_end():
+    stages = Stages()
+    stages.give(RUN, "nfd/labels", outcomes(a="no card", b=""))
+    stages.alive.remove(A)
+    assert stages.results() == ["FAILED at nfd", "done, not tested"]
+
+
 def test_a_step_for_the_whole_cluster_fails_every_node_and_is_told_once():
     stages = Stages()
     stages.give(RUN, NFD, {"failed": True, "msg": "no catalog"})

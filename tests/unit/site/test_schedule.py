@@ -2,6 +2,7 @@
 
 import pytest
 
+from plugins.plugin_utils.stages.schedule import Tags
 from tests.support.stages import DIAGNOSIS, LOOK, PREFLIGHT, RUN, A, B, Stages, node, outcomes
 
 BIND, NFD, LIBVIRT = "dns_records/providers/bind", "nfd/operator", "passthrough_vm/providers/libvirt"
@@ -118,3 +119,41 @@ def test_a_failure_outside_the_inventory_fails_every_host():
     stages = Stages()
     stages.give(RUN, "gpu_tenancy/proof", outcomes(a="", b="", c="it leaks"))
     assert stages.failures() == ["gpu_tenancy on c.example.com: it leaks"] * 2 and not stages.report()["ok"]
+
+
+def test_a_lost_host_does_not_take_along_the_nodes_whose_calls_it_has_made():
+    server = {"gpu_node_provider": "redfish", "gpu_node_mac": "52:54:00:00:00:01"}
+    stages = Stages(nodes=[node(A, **server), node(B)], skipped=["preflight"])
+    for step in (BIND, "dhcp_reservations/providers/isc"):
+        stages.give(RUN, step, {})
+    stages.alive.remove(A)
+    assert names(stages.call(RUN, NFD)) == [B] and stages.failures()[1] == ""
+
+
+@pytest.mark.parametrize(("only", "is_selected"), [("all", False), ("remove", True), ("never", True), ("x", False)])
+def test_a_role_under_the_tag_never_runs_when_another_of_its_tags_is_named(only, is_selected):
+    assert Tags([only], [], ["never", "remove"]).select("") == is_selected
+
+
+def test_what_an_earlier_role_foresaw_does_not_excuse_a_removal_from_its_check():
+    stages = Stages("remove", predicts=True)
+    deleted = [own | {"costs": []} for own in outcomes(a="", b="")["nodes"]]
+    stages.give(RUN, "node_remove/delete", {"nodes": deleted}, "__node_drain")
+    assert "node_remove/gone" not in stages.steps(RUN)
+    stages.description.attempt += 1
+    assert "node_remove/gone" in stages.steps(RUN)
+
+
+def test_an_upgrade_that_fails_for_one_vendor_does_not_begin_for_the_other():
+    stages = Stages("upgrade", [node(A), node(B, gpu_node_vendor="amd")])
+    stages.description.given += ["nvidia_operator_version", "amd_operator_version"]
+    assert "amd_operator/upgrade_operator" in stages.steps(RUN)
+    stages.give(RUN, "nvidia_operator/upgrade_operator", {"failed": True, "msg": "the CSV has failed"})
+    assert stages.steps(RUN) == [] and all(stages.failures())
+
+
+def test_a_name_server_that_does_not_answer_stops_only_its_nodes():
+    stages = Stages(nodes=[node(A, dns_records_provider="external"), node(B)])
+    silent = {"refused": [{"name": A, "reason": "no answer"}], "requests": [], "answered": False}
+    stages.give(LOOK, "dns_records/providers/external", silent, "dns_records_info")
+    assert names(stages.call(RUN, NFD)) == [B]

@@ -32,16 +32,16 @@ class LiveRecords:
         self.server, self.for_update = server, for_update
         self._replies: dict[tuple[str, str], Reply] = {}
         self._pointer_owners: set[str] = set()
-        self._no_answer: GpuFleetError | None = None
+        self.no_answer: GpuFleetError | None = None
 
     def _ask(self, name: str, kind: str) -> Reply:
-        if self._no_answer:
-            raise self._no_answer
+        if self.no_answer:
+            raise self.no_answer
         if (name, kind) not in self._replies:
             try:
                 self._replies[name, kind] = self.server.ask(name, kind)
             except GpuFleetError as error:
-                self._no_answer = error
+                self.no_answer = error
                 raise
         return self._replies[name, kind]
 
@@ -142,5 +142,6 @@ def inspect_records(params: dict[str, Any]) -> dict[str, Any]:
         "refused": Options(on_conflict=params["on_conflict"]).refusals(plan.refused),
         "requests": [_request("delete", *r[:3]) for r in plan.remove] + [_request("add", *w[:3]) for w in plan.add],
         "updates": source.updates(plan) if params["for_update"] else [],
+        "answered": source.no_answer is None,
         "warnings": plan.warnings,
     }
