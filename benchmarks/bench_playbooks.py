@@ -55,7 +55,7 @@ def _install_seconds(playbook: str) -> float:
 
 def install() -> bool:
     ours, usual = map(_install_seconds, ("our_install.yml", "usual_install.yml"))
-    return within(f"NFD and the GPU Operator, less {BUILT_IN_DELAY} s of delay", ours, usual, 0.25)
+    return within(f"NFD and the GPU Operator, less {BUILT_IN_DELAY} s of delay", ours, usual, 0.1)
 
 
 def wait() -> bool:
@@ -95,7 +95,7 @@ def idle() -> bool:
             for _ in range(3)
         ]
     ours, baseline = map(statistics.median, zip(*rounds, strict=True))
-    return within(f"site.yml with nothing to change, beside {PLAIN_TASKS} k8s tasks", ours, baseline, 1)
+    return within(f"site.yml with nothing to change, beside {PLAIN_TASKS} k8s tasks", ours, baseline, 0.25)
 
 
 def _own_cpu_seconds() -> float:
@@ -124,7 +124,7 @@ def _adding_seconds(count: int) -> float:
 
 
 def fleet() -> bool:
-    return within(f"Adding {FLEET} nodes, beside adding one", _adding_seconds(FLEET), _adding_seconds(1), 3)
+    return within(f"Adding {FLEET} nodes, beside adding one", _adding_seconds(FLEET), _adding_seconds(1), 2)
 
 
 if __name__ == "__main__":

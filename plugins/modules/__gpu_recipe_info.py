@@ -16,7 +16,7 @@ description:
   - Two recipes that disagree on a setting for the whole cluster fail the task. A constraint fails only its node.
 options:
   recipes:
-    description: What the lookup P(gpufleet.openshift.recipe_files#lookup) returns.
+    description: For each recipe its C(file), its C(content) and the C(rank) of its folder.
     type: list
     elements: dict
     required: true

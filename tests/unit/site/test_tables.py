@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from lab.paths import CHECKOUT
-from plugins.plugin_utils.providers import PROVIDERS, providers_of
+from plugins.plugin_utils.providers import MACHINE_PROVIDERS, PROVIDERS, providers_of
 from plugins.plugin_utils.settings.variables import NODE, VARIABLES
 from plugins.plugin_utils.stages.inputs import INPUTS
 from plugins.plugin_utils.stages.table import BY_PROVIDER, SEQUENCES, STAGES
@@ -46,6 +46,10 @@ def test_each_provider_has_one_file_and_each_file_a_row():
     rows = {ROLES / f"{provider.stage}/tasks/providers/{provider.name}.yml" for provider in PROVIDERS}
     assert set(ROLES.glob("*/tasks/providers/*")) == rows
     assert [p.name for p in PROVIDERS for name in p.needs if f"{p.stage}_{name}" not in VARIABLES] == []
+
+
+def test_the_survey_offers_every_provider_of_machines():
+    assert f"choices: [{', '.join(MACHINE_PROVIDERS)}]" in (ROLES / "awx/vars/main/surveys.yml").read_text()
 
 
 def test_each_stage_has_steps_and_each_step_its_file_and_its_inputs():

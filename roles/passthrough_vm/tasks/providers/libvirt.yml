@@ -1,5 +1,5 @@
 ---
-- name: "{{ __passthrough_vm_actions[gpufleet_step.goal | default('present')] }} on each hypervisor"
+- name: "{{ __passthrough_vm_actions[gpufleet_step.goal] }}"
   vars:
     __passthrough_vm_host: "{{ gpufleet_stage.server_settings }}"
     __passthrough_vm_boots: "{{ gpufleet_stage.goal in ['present', 'stopped'] }}"

@@ -1,5 +1,5 @@
 ---
-- name: "{{ __passthrough_vm_actions[gpufleet_step.goal | default('present')] }} in oVirt"
+- name: Create, change or remove the VM in oVirt
   run_once: false
   delegate_to: "{{ passthrough_vm_ovirt_delegate | default('localhost', true) }}"
   block:
