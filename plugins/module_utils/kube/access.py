@@ -16,22 +16,12 @@ def _rights(manifests: Iterable[Object]) -> Iterator[Object]:
     for manifest in manifests:
         namespace = manifest.get("metadata", {}).get("namespace", "")
         for rule in manifest.get("rules") or ():
-            parts = (
-                rule.get("apiGroups", ()),
-                rule.get("resources", ()),
-                rule["verbs"],
-                rule.get("resourceNames", [""]),
-            )
-            for group, resource, verb, name in itertools.product(*parts):
+            targets = itertools.product(rule.get("apiGroups", ()), rule.get("resources", ()))
+            names = rule.get("resourceNames", [""])
+            for (group, resource), verb, name in itertools.product(targets, rule["verbs"], names):
                 plural, _, part = resource.partition("/")
-                yield {
-                    "verb": verb,
-                    "group": group,
-                    "resource": plural,
-                    "subresource": part,
-                    "name": name,
-                    "namespace": namespace,
-                }
+                target = {"group": group, "resource": plural, "subresource": part}
+                yield {**target, "verb": verb, "name": name, "namespace": namespace}
 
 
 def is_allowed(cluster: Cluster, right: Object) -> bool:

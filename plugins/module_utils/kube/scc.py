@@ -19,10 +19,8 @@ def own_user(namespace: Object | None) -> Object:
     """For a pod's security context. A run-level namespace applies no constraint, so none assigns a user there."""
     if namespace is None:
         return {}
-    is_exempt = name_of(namespace) in RUN_LEVEL_NAMESPACES or labels_of(namespace).get("openshift.io/run-level") in (
-        "0",
-        "1",
-    )
+    run_level = labels_of(namespace).get("openshift.io/run-level")
+    is_exempt = name_of(namespace) in RUN_LEVEL_NAMESPACES or run_level in ("0", "1")
     return {"runAsUser": first_uid(namespace) or NOBODY} if is_exempt else {}
 
 

@@ -39,10 +39,7 @@ class Selector(NamedTuple):
     requirements: tuple[Requirement, ...] = ()
 
     def matches(self, labels: Mapping[str, str]) -> bool:
-        for requirement in self.requirements:  # noqa: SIM110 - all() takes twice as long
-            if not requirement.holds(labels):
-                return False
-        return True
+        return all(requirement.holds(labels) for requirement in self.requirements)
 
     def narrowed(self, more: Iterable[Requirement]) -> Selector:
         return Selector((*self.requirements, *more))

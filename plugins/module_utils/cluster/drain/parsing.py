@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ...kube.kinds import Object
-from ...kube.objects import dig, full_name, is_cordoned, is_ready, labels_of, name_of, true_condition
+from ...kube.objects import dig, full_name, is_cordoned, is_ready, labels_of, name_of, taints_of, true_condition
 from ...kube.quantities import amounts
 from ...kube.selectors import NODE_NAME, NOTHING, Requirement, Selector, label_selector, node_selector_terms
 from .model import CORDON, NOT_READY, Budget, Cause, Controller, Node, Quota, Taint, Volume
@@ -19,7 +19,7 @@ DEFAULT_JOB_RETRIES = 6
 
 
 def parse_node(item: Object) -> Node:
-    taints = [Taint(t["key"], t.get("value", ""), t["effect"]) for t in dig(item, "spec", "taints", default=())]
+    taints = [Taint(t["key"], t.get("value", ""), t["effect"]) for t in taints_of(item)]
     ready = is_ready(item)
     return Node(
         name=name_of(item),

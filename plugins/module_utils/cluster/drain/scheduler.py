@@ -8,7 +8,7 @@ from itertools import chain
 from typing import Callable, NamedTuple
 
 from .layout import Layout, PodCount, fits
-from .model import CORDON, NO_POD_RULES, Amounts, Node, Pod, Spread
+from .model import CORDON, NO_POD_RULES, Node, Pod, Spread
 
 # How many nodes are looked at for a preemption. The real scheduler also stops at a sample.
 PREEMPTION_SAMPLE = 50
@@ -21,18 +21,8 @@ class _Rule(NamedTuple):
     allows: Callable[..., bool]  # given the value that a node has for `key`
 
 
-class _FreeAmounts(dict[Node, Amounts]):
-    """The nodes that a simulation has changed. Any other is read from the layout."""
-
-    def __init__(self, layout: Layout) -> None:
-        self._unchanged = layout.free
-
-    def __missing__(self, node: Node) -> Amounts:
-        return self._unchanged[node]
-
-
 class Scheduler:
-    """Holds only the differences from `layout`, so that starting a simulation costs nothing."""
+    """Copies a node's data from `layout` only when it changes, so that a simulation starts quickly."""
 
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
@@ -40,7 +30,7 @@ class Scheduler:
         # Nodes that have gained room, in the order in which they did.
         self.freed_nodes: list[Node] = []
         self._uncordoned: set[Node] = set()
-        self.free = _FreeAmounts(layout)
+        self.free = dict(layout.free)
         self._pods_on: dict[Node, dict[Pod, None]] = {}
         self._moves: dict[str | None, list[tuple[Pod, Node, int]]] = defaultdict(list)
         self._counts: dict[PodCount, tuple[dict[str, int], dict[str | None, int]]] = {}
@@ -66,7 +56,7 @@ class Scheduler:
         del self._move(pod, node, -1)[pod]
 
     def _move(self, pod: Pod, node: Node, step: int) -> dict[Pod, None]:
-        if node not in self.free:
+        if node not in self._pods_on:
             self.free[node] = dict(self.layout.free[node])
             self._pods_on[node] = dict.fromkeys(self.layout.pods_on[node])
         free = self.free[node]
