@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import importlib
 from typing import Any
 
@@ -22,6 +23,8 @@ for _name in set(cluster_modules()) - {"_report"}:
 for _name in ("..lookup.__stages", "kubernetes.client.rest", "kubernetes.config"):
     with contextlib.suppress(ImportError):
         importlib.import_module(_name, __package__)
+# Or each task's process would copy all of that, the first time that it collects garbage.
+gc.freeze()
 
 
 class ActionModule(ActionBase):
