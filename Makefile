@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
-# A file shares its lab. Unsorted, the slow files do not all come last.
-IN_PARALLEL := -n 2 --dist loadfile --no-loadscope-reorder
+# A file shares its lab, and waits for it half the time. Unsorted, the slow files do not all come last.
+IN_PARALLEL := -n 3 --dist loadfile --no-loadscope-reorder
 
 export PATH := $(BIN):$(PATH)
 export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/.lab/collections

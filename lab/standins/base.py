@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import threading
 import time
 import traceback
@@ -133,6 +134,7 @@ class StandIn:
         self.settings = Settings.load(self.folder)
         self._changed = threading.Event()
         self._first_seen: dict[Hashable, float] = {}
+        self._next_due = math.inf
         self._inputs: dict[Hashable, tuple[object, ...]] = {}
         for kind in self.kinds:
             view.follow(kind, self._changed)
@@ -146,6 +148,7 @@ class StandIn:
     def run(self) -> None:
         while True:
             self._changed.clear()
+            self._next_due = math.inf
             self.settings, started = Settings.load(self.folder), time.thread_time()
             try:
                 self.reconcile()
@@ -156,11 +159,15 @@ class StandIn:
                     time.sleep(1)
             # In a large lab a round takes long, and the collection needs the cores too.
             time.sleep(min(0.05 + 10 * (time.thread_time() - started), 2 * TICK))
-            self._changed.wait(TICK)
+            self._changed.wait(min(TICK, self._next_due - time.monotonic()))
 
     def after(self, seconds: float, key: Hashable) -> bool:
-        """Whether that long has passed since this was first asked about `key`."""
-        return time.monotonic() - self._first_seen.setdefault(key, time.monotonic()) >= seconds
+        """Whether that long has passed since this was first asked about `key`. If not, a round starts when it has."""
+        due = self._first_seen.setdefault(key, time.monotonic()) + seconds
+        if due <= time.monotonic():
+            return True
+        self._next_due = min(self._next_due, due)
+        return False
 
     def has_changed(self, key: Hashable, *inputs: object) -> bool:
         """Whether the inputs differ from those of the last call for `key`. After a round that failed, all do."""

@@ -18,11 +18,15 @@ from ..plugin_utils.stages.table import SEQUENCES
 from ._module import cluster_modules
 
 # Ansible loads this file in its main process, and keeps no bytecode. What is loaded here, no later task compiles again.
-for _name in set(cluster_modules()) - {"_report"}:
-    importlib.import_module(f"..modules.{_name}", __package__)
-for _name in ("..lookup.__stages", "kubernetes.client.rest", "kubernetes.config"):
-    with contextlib.suppress(ImportError):
-        importlib.import_module(_name, __package__)
+_IN_MOST_RUNS = (
+    *("__cluster_check", "__paused_pools", "gpu_cluster_info", "olm_operator", "__nfd_config", "__gpu_recipe_info"),
+    *("__nvidia_config", "__gpu_node_wait", "__gpu_tenancy_guard"),
+)
+cluster_modules()
+for _name in (*(f"..modules.{name}" for name in _IN_MOST_RUNS), "..lookup.__stages"):
+    importlib.import_module(_name, __package__)
+with contextlib.suppress(ImportError):
+    import kubernetes.config  # noqa: F401
 # Or each task's process would copy all of that, the first time that it collects garbage.
 gc.freeze()
 

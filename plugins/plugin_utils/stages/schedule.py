@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ..providers import NETWORK_STAGES, providers_of
+from ..providers import providers_of
 from .records import DIAGNOSIS, LOOK, PHASES, PREFLIGHT, RUN, Node
 from .run import Run
 from .table import BY_PROVIDER, SEQUENCES, Sequence, Step
@@ -102,8 +102,7 @@ def has_cluster_work(run: Run, step: Step, phase: str) -> bool:
     return None not in _failed(run, step, phase) and (bool(own) or has_nodes)
 
 
-def _items(run: Run, at: int, phase: str, node: str = "") -> Iterator[tuple[Item, list[str]]]:
-    """Each with the hosts that make its calls."""
+def _items(run: Run, at: int, phase: str, node: str) -> Iterator[Item]:
     description = run.description
     step = SEQUENCES[description.sequence].steps[at]
     predicts = step.predicts or phase == LOOK or (description.predicts and phase != DIAGNOSIS)
@@ -116,39 +115,30 @@ def _items(run: Run, at: int, phase: str, node: str = "") -> Iterator[tuple[Item
     item |= {"role": step.role or step.stage, "tasks": step.tasks, "provider": "", "goal": step.goal}
     nodes = [own for own in nodes_of(run, step, phase, foreseeing=True) if node in ("", own["name"])]
     if step.tasks != BY_PROVIDER:
-        yield from [(item, [])] if nodes or step.is_unconditional or has_cluster_work(run, step, phase) else ()
+        yield from [item] if nodes or step.is_unconditional or has_cluster_work(run, step, phase) else ()
         return
     is_needless = phase == RUN and step.only_for_changes and run.foresees_no_change(step.stage)
+    in_use = {own["served"][step.stage]["provider"] for own in nodes}
     for name, provider in providers_of(step.stage).items():
-        callers = [
-            own["served"][step.stage]["caller"] for own in nodes if own["served"][step.stage]["provider"] == name
-        ]
-        if callers and (provider.only_asks or not is_needless):
-            yield {**item, "tasks": f"{BY_PROVIDER}/{name}", "provider": name}, callers
+        if name in in_use and (provider.only_asks or not is_needless):
+            yield {**item, "tasks": f"{BY_PROVIDER}/{name}", "provider": name}
 
 
 def items_of(run: Run, phase: str, host: str) -> list[Item]:
-    """The same for each host that makes a call, so that Ansible keeps those in step, and none for the others."""
+    """The same for each host that makes calls, so that Ansible keeps those in step, and none for the others."""
+    callers = {served["caller"] for node in run.description.nodes for served in node["served"].values()}
+    if host not in callers and host != next((own for own in run.description.batch if own in run.alive), None):
+        return []
     steps = SEQUENCES[run.description.sequence].steps
     positions = run.description.steps.get(phase, [])
     if run.has_ended or (phase in (RUN, DIAGNOSIS) and is_stopped(run)):
         positions = [at for at in positions if steps[at].is_unconditional]
-    found: list[tuple[Item, list[str]]] = []
-    for node_by_node, group in itertools.groupby(positions, lambda at: steps[at].node_by_node):
-        turns = [node["name"] for node in run.batch] if node_by_node else [""]
-        found += [each for name, at in itertools.product(turns, group) for each in _items(run, at, phase, name)]
-    # Those that make machines always take part, so that the steps go on if Ansible fails the first host.
-    callers = {
-        served["caller"]
-        for node in run.batch
-        for stage, served in node["served"].items()
-        if stage not in NETWORK_STAGES
-    }
-    callers |= {
-        *[own for own in run.description.batch if own in run.alive][:1],
-        *(caller for _, own in found for caller in own),
-    }
-    return [item for item, _ in found] if host in callers else []
+    items: list[Item] = []
+    for node_by_node, neighbours in itertools.groupby(positions, lambda at: steps[at].node_by_node):
+        group = list(neighbours)
+        turns = [node["name"] for node in nodes_of(run, steps[group[0]], phase)] if node_by_node else [""]
+        items += [item for name in turns for at in group for item in _items(run, at, phase, name)]
+    return items
 
 
 def failure_of(run: Run, host: str) -> str:
