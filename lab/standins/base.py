@@ -158,7 +158,7 @@ class StandIn:
                     traceback.print_exc()
                     time.sleep(1)
             # In a large lab a round takes long, and the collection needs the cores too.
-            time.sleep(min(0.05 + 10 * (time.thread_time() - started), 2 * TICK))
+            time.sleep(min(0.01 + 10 * (time.thread_time() - started), 2 * TICK))
             self._changed.wait(min(TICK, self._next_due - time.monotonic()))
 
     def after(self, seconds: float, key: Hashable) -> bool:
