@@ -32,6 +32,8 @@ class Operator:
     def play(self, playbook, role, kind, *options, inventory=None):
         cluster = self.lab.cluster
         env = {
+            "ANSIBLE_DISPLAY_SKIPPED_HOSTS": "true",
+            "ANSIBLE_CALLBACK_RESULT_FORMAT": "json",
             "K8S_AUTH_HOST": cluster.url,
             "K8S_AUTH_API_KEY": cluster.token("gpufleet", f"gpufleet-{role}"),
             "K8S_AUTH_SSL_CA_CERT": str(cluster.authority.certificate),
@@ -44,6 +46,7 @@ class Operator:
         assert file.exists(), run.output
         report = json.loads(file.read_text())
         file.unlink()
+        self.last_output = run.output
         assert report["ok"] == (run.returncode == 0), run.output
         return report, run
 
@@ -83,6 +86,11 @@ def operator(lab, tmp_path_factory):
 @step
 def test_default(operator):
     plan = plan_and_run(operator)
+    # How many lines of progress there are depends on the machine.
+    assert len([line for line in operator.last_output.splitlines() if not line.startswith("  ... [")]) <= 185
+    ending = re.search(r"^```text\n(NODE .*?)^```", (paths.CHECKOUT / "README.md").read_text(), re.M | re.S)[1]
+    table, verdict = ending.rstrip().rsplit("\n", 1)
+    assert f"{table}\n{verdict.removesuffix('.')}" in operator.last_output, operator.last_output[-3000:]
     assert any(diff.startswith("--- ClusterPolicy gpu-cluster-policy") for diff in plan["object_diffs"])
     assert plan["reboots"] == [] and len(plan["operators"]) == 2
     assert operator.play("plan", "run", "plan")[0]["changes"] == []
