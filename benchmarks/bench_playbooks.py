@@ -68,7 +68,7 @@ def wait() -> bool:
         node, delays = {"kind": "Node", "metadata": {"name": "compute-0"}}, []
         for turn in range(10):
             cluster.api.patch(node, {"metadata": {"labels": {f"{PREFIX}pci-10de.present": None}}})
-            command = [sys.executable, "-m", "plugins.modules.__gpu_node_wait", str(file)]
+            command = [sys.executable, "-m", "plugins.modules._gpu_node_wait", str(file)]
             environment = {**os.environ, "PYTHONPATH": str(paths.CHECKOUT)}
             with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment) as module:
                 time.sleep(2 + turn / 5)  # at each point of the waiter's own clock

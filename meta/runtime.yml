@@ -7,59 +7,59 @@ action_groups:
         extend_group:
           - kubernetes.core.k8s
     - _report
-    - __amd_config
-    - __amd_upgrade
-    - __cluster_access_info
-    - __cluster_check
-    - __cluster_entitlement
+    - _amd_config
+    - _amd_upgrade
+    - _cluster_access_info
+    - _cluster_check
+    - _cluster_entitlement
     - drain_info
     - entitlement_info
-    - __gpu_agent_sets
+    - _gpu_agent_sets
     - gpu_cluster_info
     - gpu_diagnosis_info
-    - __gpu_node_wait
-    - __gpu_recipe_info
+    - _gpu_node_wait
+    - _gpu_recipe_info
     - gpu_smoke_test
-    - __gpu_support_bundle
-    - __gpu_tenancy_guard
+    - _gpu_support_bundle
+    - _gpu_tenancy_guard
     - gpu_tenancy_info
-    - __gpu_tenancy_test
+    - _gpu_tenancy_test
     - machine_config_rollout
-    - __node_boot_info
+    - _node_boot_info
     - node_csr
-    - __node_drain
-    - __node_presence_info
-    - __nfd_config
-    - __nvidia_config
-    - __nvidia_sharing
-    - __nvidia_upgrade
+    - _node_drain
+    - _node_presence_info
+    - _nfd_config
+    - _nvidia_config
+    - _nvidia_sharing
+    - _nvidia_upgrade
     - olm_operator
-    - __paused_pools
+    - _paused_pools
     - stale_crd
 
 plugin_routing:
   modules:
-    __amd_config: {action_plugin: gpufleet.openshift._module}
-    __amd_upgrade: {action_plugin: gpufleet.openshift._module}
-    __cluster_access_info: {action_plugin: gpufleet.openshift._module}
-    __cluster_check: {action_plugin: gpufleet.openshift._module}
-    __cluster_entitlement: {action_plugin: gpufleet.openshift._module}
-    __gpu_agent_sets: {action_plugin: gpufleet.openshift._module}
-    __gpu_node_wait: {action_plugin: gpufleet.openshift._module}
-    __gpu_recipe_info: {action_plugin: gpufleet.openshift._module}
-    __gpu_support_bundle: {action_plugin: gpufleet.openshift._module}
-    __gpu_tenancy_guard: {action_plugin: gpufleet.openshift._module}
-    __gpu_tenancy_test: {action_plugin: gpufleet.openshift._module}
-    __gpu_vms_info: {action_plugin: gpufleet.openshift._module}
-    __nfd_config: {action_plugin: gpufleet.openshift._module}
-    __node_boot_info: {action_plugin: gpufleet.openshift._module}
-    __node_drain: {action_plugin: gpufleet.openshift._module}
-    __node_presence_info: {action_plugin: gpufleet.openshift._module}
-    __nvidia_config: {action_plugin: gpufleet.openshift._module}
-    __nvidia_sharing: {action_plugin: gpufleet.openshift._module}
-    __nvidia_upgrade: {action_plugin: gpufleet.openshift._module}
-    __ovirt_gpu_vm_info: {action_plugin: gpufleet.openshift._module}
-    __paused_pools: {action_plugin: gpufleet.openshift._module}
+    _amd_config: {action_plugin: gpufleet.openshift._module}
+    _amd_upgrade: {action_plugin: gpufleet.openshift._module}
+    _cluster_access_info: {action_plugin: gpufleet.openshift._module}
+    _cluster_check: {action_plugin: gpufleet.openshift._module}
+    _cluster_entitlement: {action_plugin: gpufleet.openshift._module}
+    _gpu_agent_sets: {action_plugin: gpufleet.openshift._module}
+    _gpu_node_wait: {action_plugin: gpufleet.openshift._module}
+    _gpu_recipe_info: {action_plugin: gpufleet.openshift._module}
+    _gpu_support_bundle: {action_plugin: gpufleet.openshift._module}
+    _gpu_tenancy_guard: {action_plugin: gpufleet.openshift._module}
+    _gpu_tenancy_test: {action_plugin: gpufleet.openshift._module}
+    _gpu_vms_info: {action_plugin: gpufleet.openshift._module}
+    _nfd_config: {action_plugin: gpufleet.openshift._module}
+    _node_boot_info: {action_plugin: gpufleet.openshift._module}
+    _node_drain: {action_plugin: gpufleet.openshift._module}
+    _node_presence_info: {action_plugin: gpufleet.openshift._module}
+    _nvidia_config: {action_plugin: gpufleet.openshift._module}
+    _nvidia_sharing: {action_plugin: gpufleet.openshift._module}
+    _nvidia_upgrade: {action_plugin: gpufleet.openshift._module}
+    _ovirt_gpu_vm_info: {action_plugin: gpufleet.openshift._module}
+    _paused_pools: {action_plugin: gpufleet.openshift._module}
     dhcp_hosts: {action_plugin: gpufleet.openshift._module}
     dns_records_info: {action_plugin: gpufleet.openshift._module}
     dnsmasq_records: {action_plugin: gpufleet.openshift._module}

@@ -11,7 +11,7 @@
       ansible.builtin.add_host:
         name: "{{ item }}"
         groups: node_remove_named
-      loop: "{{ query('gpufleet.openshift.__chosen_nodes', 'removal') }}"
+      loop: "{{ query('gpufleet.openshift._chosen_nodes', 'removal') }}"
       changed_when: false
 
 - name: Remove the named nodes

@@ -79,6 +79,9 @@ class View:
         if len(self._listeners[kind]) == 1:
             threading.Thread(target=self._mirror, args=(kind,), daemon=True).start()
 
+    def is_outdated(self, item: Object) -> bool:
+        return bool(self.replaced.get(item["metadata"]["uid"]) == item["metadata"]["resourceVersion"])
+
     def has(self, kind: str) -> bool:
         return kind in self._objects
 
@@ -158,7 +161,7 @@ class StandIn:
                     traceback.print_exc()
                     time.sleep(1)
             # In a large lab a round takes long, and the collection needs the cores too.
-            time.sleep(min(0.01 + 10 * (time.thread_time() - started), 2 * TICK))
+            time.sleep(min(0.05 + 10 * (time.thread_time() - started), 2 * TICK))
             self._changed.wait(min(TICK, self._next_due - time.monotonic()))
 
     def after(self, seconds: float, key: Hashable) -> bool:
@@ -204,7 +207,7 @@ class StandIn:
 
     def _write(self, item: Object, changes: Object, subresource: str) -> None:
         uid, version = item["metadata"]["uid"], item["metadata"]["resourceVersion"]
-        if self.view.replaced.get(uid) == version or _already_holds(item, changes):
+        if self.view.is_outdated(item) or _already_holds(item, changes):
             return
         metadata = {**changes.get("metadata", {}), "resourceVersion": version}
         path = path_of(item["kind"], name_of(item), item["metadata"].get("namespace", "")) + subresource

@@ -236,6 +236,8 @@ class NvidiaDrivers(StandIn):
             states = {name: labels_of(other).get(STATE, "upgrade-done") for name, other in nodes.items()}
             is_busy = bool(set(states.values()) - {"upgrade-done", "upgrade-required"})
             is_busy = is_busy or not _has_room(policy, list(nodes.values()))
+            # The real operator waits for its cache to show each state that it has written.
+            is_busy = is_busy or any(map(self.view.is_outdated, nodes.values()))
             first = min(name for name in states if states[name] == state)
             is_skipped = labels_of(node).get("nvidia.com/gpu-driver-upgrade.skip") == "true"
             if not is_skipped and (is_cordoned or (not is_busy and name_of(node) == first)):

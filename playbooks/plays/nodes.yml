@@ -17,7 +17,7 @@
         gpu_node_hypervisor: "{{ item.hypervisor | default(omit) }}"
         gpu_node_intent: "{{ item.intent | default(omit) }}"
         gpu_node_gpus: "{{ item.gpus | default(omit) }}"
-      loop: "{{ query('gpufleet.openshift.__chosen_nodes', __nodes_from | default('survey')) }}"
+      loop: "{{ query('gpufleet.openshift._chosen_nodes', __nodes_from | default('survey')) }}"
       loop_control:
         label: "{{ item.host }}"
       changed_when: false

@@ -19,11 +19,11 @@ from ._module import cluster_modules
 
 # Ansible loads this file in its main process, and keeps no bytecode. What is loaded here, no later task compiles again.
 _IN_MOST_RUNS = (
-    *("__cluster_check", "__paused_pools", "gpu_cluster_info", "olm_operator", "__nfd_config", "__gpu_recipe_info"),
-    *("__nvidia_config", "__gpu_node_wait", "__gpu_tenancy_guard"),
+    *("_cluster_check", "_paused_pools", "gpu_cluster_info", "olm_operator", "_nfd_config", "_gpu_recipe_info"),
+    *("_nvidia_config", "_gpu_node_wait", "_gpu_tenancy_guard"),
 )
 cluster_modules()
-for _name in (*(f"..modules.{name}" for name in _IN_MOST_RUNS), "..lookup.__stages"):
+for _name in (*(f"..modules.{name}" for name in _IN_MOST_RUNS), "..lookup._stages"):
     importlib.import_module(_name, __package__)
 with contextlib.suppress(ImportError):
     import kubernetes.config  # noqa: F401

@@ -30,7 +30,7 @@ class ActionModule(ModuleAction):
         gpus = pauses = None
         if not run.has_ended:
             gpus = self._read("gpu_cluster_info", connection | {"catalogue": catalogue or []}, variables)
-            pauses = self._read("__paused_pools", connection, variables)
+            pauses = self._read("_paused_pools", connection, variables)
         report = document("plan" if kind == "run" and variables["ansible_check_mode"] else kind, run, gpus, pauses)
         # A playbook's verdict holds even where its report is not wanted.
         if not (fails and "report" in variables["ansible_skip_tags"]):

@@ -6,7 +6,7 @@ class ModuleDocFragment:
 options:
   tenancy:
     description:
-      - What M(gpufleet.openshift.__gpu_tenancy_guard) is to do on this cluster. A new resource has the guard's settings
+      - What M(gpufleet.openshift._gpu_tenancy_guard) is to do on this cluster. A new resource has the guard's settings
         and tolerations in its first write, so nothing restarts for them later.
       - On a guarded cluster, a switch of CDI carries the guard's settings with it. A O(spec) that contradicts the guard
         is refused.

@@ -68,12 +68,12 @@ options:
         default: true
       node:
         description:
-          - Its entry from C(__node_presence_info).
+          - Its entry from C(_node_presence_info).
           - With it, a VM whose Node runs elsewhere is refused, and a removal records the Node's release with the disk.
         type: dict
   cluster:
     description:
-      - The cluster that the VMs are for, as C(__node_presence_info) returns it.
+      - The cluster that the VMs are for, as C(_node_presence_info) returns it.
       - It is recorded with each new disk. A kept disk boots only in the cluster and at the release that it last ran.
     type: dict
     suboptions:
@@ -87,7 +87,7 @@ options:
     type: str
   cluster_images:
     description:
-      - The boot images that the cluster names, as C(__node_boot_info) returns them.
+      - The boot images that the cluster names, as C(_node_boot_info) returns them.
       - Without these and without O(image), a new disk is empty and the VM boots from the network.
     type: list
     elements: dict

@@ -43,7 +43,7 @@ def test_nodes_are_added_and_removed_through_random_faults(sandbox, scenario, se
 def waiting(pool, tmp_path, arguments, cluster=None):
     (progress := tmp_path / "progress").touch()
     env = {"GPUFLEET_PROGRESS_FILE": str(progress)}
-    result = pool.submit(run_module, "__gpu_node_wait", {**WAIT, **arguments}, cluster=cluster, env=env)
+    result = pool.submit(run_module, "_gpu_node_wait", {**WAIT, **arguments}, cluster=cluster, env=env)
     wait_until(progress.read_text, "the wait to begin")
     return result
 
@@ -59,7 +59,7 @@ def test_a_token_that_expires_mid_wait_ends_it_with_that_cause(openshift, tmp_pa
 
 def test_a_fault_that_lasts_ends_the_wait_at_its_limit_with_what_was_seen(openshift):
     with FaultyApi(openshift, 0, 1, ["500"]).serving() as connection:
-        said = failure_of(run_module("__gpu_node_wait", {**WAIT, **connection, "wait_timeout": 3}))
+        said = failure_of(run_module("_gpu_node_wait", {**WAIT, **connection, "wait_timeout": 3}))
     assert "Gave up waiting" in said and "with 500: injected InternalError" in said
 
 

@@ -27,9 +27,9 @@ def with_gpu_operator(cluster, cards_by_node, tenancy="protect", **options):
     with ThreadPoolExecutor() as threads:
         installing = threads.submit(install, cluster, GPU_OPERATOR, NAMESPACE, **options)
         example = install(cluster, "nfd", "openshift-nfd")["examples"]["NodeFeatureDiscovery"]
-        succeeds(run_module("__nfd_config", {"example": example}, cluster=cluster))
+        succeeds(run_module("_nfd_config", {"example": example}, cluster=cluster))
     examples = installing.result()["examples"]
-    succeeds(run_module("__nvidia_config", {"examples": examples, "tenancy": {"mode": tenancy}}, cluster=cluster))
+    succeeds(run_module("_nvidia_config", {"examples": examples, "tenancy": {"mode": tenancy}}, cluster=cluster))
     if cards_by_node:
         wait_for_gpus(cluster, {node: len(cards) for node, cards in cards_by_node.items()})
     return cluster
@@ -48,7 +48,7 @@ def offered(cluster, name):
 def wait(cluster, counts, **options):
     """gpu_node_wait's result, by node."""
     nodes = [{"name": name, "gpu_count": count} for name, count in counts.items()]
-    result = succeeds(run_module("__gpu_node_wait", {"nodes": nodes, "wait_timeout": 180, **options}, cluster=cluster))
+    result = succeeds(run_module("_gpu_node_wait", {"nodes": nodes, "wait_timeout": 180, **options}, cluster=cluster))
     return {node["name"]: node for node in result["nodes"]}
 
 

@@ -24,7 +24,7 @@ TRANSIENT_STATUSES = {429, 500, 502, 503, 504}
 # An address that has never answered is more likely wrong than restarting.
 RETRY_SECONDS, FIRST_CONNECT_RETRY_SECONDS = 60.0, 12.0
 # A write of one version that conflicts has most likely lost a race, which a retry cannot mend.
-CONFLICT_RETRY_SECONDS = 0.7
+CONFLICT_RETRIES = 2
 WATCH_SECONDS = 60
 UPDATE_ATTEMPTS = 10
 # A built-in kind's list gives the token for its next page before its items.
@@ -185,7 +185,7 @@ class Cluster:
             ) from None
 
     def _data(self, method: str, path: str, body: Object | None, query: Object | None, retry: bool) -> bytes:
-        started, pause, may_be_done = time.monotonic(), 0.2, False
+        started, pause, may_be_done, conflicts_met = time.monotonic(), 0.2, False, 0
         while True:
             try:
                 return bytes(self._send(method, path, body, query).data)
@@ -195,7 +195,8 @@ class Cluster:
                 limit = RETRY_SECONDS if self._has_answered else FIRST_CONNECT_RETRY_SECONDS
                 conflicts = error.status == 409 and error.reason != "AlreadyExists"
                 if conflicts and (dig(body, "metadata", "resourceVersion") or dig(body, "preconditions")):
-                    limit = CONFLICT_RETRY_SECONDS
+                    conflicts_met += 1
+                    conflicts = conflicts_met <= CONFLICT_RETRIES
                 if not (retry and (error.transient or conflicts)) or time.monotonic() + pause - started > limit:
                     raise
             time.sleep(pause)

@@ -47,7 +47,7 @@ def _excuse(outcome: Outcome, *notes: str) -> None:
     outcome.cluster, outcome.nodes, outcome.notes = Entry(), {}, list(notes)
 
 
-@_translates("__paused_pools")
+@_translates("_paused_pools")
 def _pauses(_call: Call, result: Result, outcome: Outcome) -> None:
     outcome.nodes = {}
     outcome.cluster.changes = [f"resume the pool {pool}" for pool in result["resumed"]]
@@ -56,13 +56,13 @@ def _pauses(_call: Call, result: Result, outcome: Outcome) -> None:
     outcome.notes = [entry["reason"] for entry in result["stuck"]]
 
 
-@_translates("__paused_pools", into=AFTER_FAILURE)
+@_translates("_paused_pools", into=AFTER_FAILURE)
 def _unread_pauses(_call: Call, _result: Result, outcome: Outcome) -> None:
     """The check of the cluster comes next, and says why."""
     _excuse(outcome)
 
 
-@_translates("__cluster_check")
+@_translates("_cluster_check")
 def _cluster(call: Call, result: Result, outcome: Outcome) -> None:
     outcome.cluster.details["cluster"] = result["cluster"]
     outcome.notes = [f"The cluster is {result['cluster']['domain']}, OpenShift {result['cluster']['version']}."]
@@ -74,7 +74,7 @@ def _cluster(call: Call, result: Result, outcome: Outcome) -> None:
         outcome.cluster.fail("\n".join(result["obstacles"]))
 
 
-@_translates("__cluster_check", into=AFTER_FAILURE)
+@_translates("_cluster_check", into=AFTER_FAILURE)
 def _refused_cluster(_call: Call, result: Result, outcome: Outcome) -> None:
     outcome.nodes = {}
     outcome.cluster.fail(result["msg"])
@@ -107,7 +107,7 @@ def _unread_cluster(call: Call, result: Result, outcome: Outcome) -> None:
         outcome.add("findings", finding("unknown", "warning", f"the {call.step.stage}", result["msg"]))
 
 
-@_translates("__cluster_access_info")
+@_translates("_cluster_access_info")
 def _access(_call: Call, result: Result, outcome: Outcome) -> None:
     if missing := "; ".join(result["missing"]):
         remedy = "Run site.yml with an account that has rbac/run.yml."
@@ -150,26 +150,26 @@ def _dhcp(call: Call, result: Result, outcome: Outcome) -> None:
         _refuse(node, entry, result)
 
 
-@_translates("__node_presence_info")
+@_translates("_node_presence_info")
 def _presence(call: Call, result: Result, outcome: Outcome) -> None:
     outcome.cluster.details["identity"] = result["cluster"]
     for _, entry, own in _each(call, outcome, result):
         entry.learn(presence=own)
 
 
-@_translates("__node_boot_info")
+@_translates("_node_boot_info")
 def _boot_image(call: Call, result: Result, outcome: Outcome) -> None:
     for node, entry, _ in _each(call, outcome) if not result["images"] else ():
         if node["provider"] == "libvirt" and "image" not in hypervisor_settings(call, node["hypervisor"]):
             entry.fail(f"{result['images_problem']} Set passthrough_vm_image and passthrough_vm_image_sha256.")
 
 
-@_translates("__node_boot_info", into=AFTER_FAILURE)
+@_translates("_node_boot_info", into=AFTER_FAILURE)
 def _no_ignition(call: Call, _result: Result, outcome: Outcome) -> None:
     outcome.nodes = {node["name"]: entry for node, entry, _ in _each(call, outcome) if node["hypervisor"]}
 
 
-@_translates("__gpu_vms_info")
+@_translates("_gpu_vms_info")
 def _misplaced_vms(call: Call, result: Result, outcome: Outcome) -> None:
     server, is_running = call.variables["item"]["name"], {vm["name"]: vm["running"] for vm in result["vms"]}
     for node in strangers_to(call, server):
@@ -182,13 +182,13 @@ def _misplaced_vms(call: Call, result: Result, outcome: Outcome) -> None:
             )
 
 
-@_translates("__gpu_vms_info", into=AFTER_FAILURE)
+@_translates("_gpu_vms_info", into=AFTER_FAILURE)
 def _unsearched(call: Call, _result: Result, outcome: Outcome) -> None:
     server = call.variables["item"]["name"]
     _excuse(outcome, f"It is unknown whether {server} has a VM of these nodes: its VMs could not be listed.")
 
 
-@_translates("gpu_vms", "__ovirt_gpu_vm_info")
+@_translates("gpu_vms", "_ovirt_gpu_vm_info")
 def _vms(call: Call, result: Result, outcome: Outcome) -> None:
     for node, entry, vm in _each(call, outcome, result):
         entry.changes = [f"on {call.server}: {action}" for action in entry.changes]
@@ -207,7 +207,7 @@ def _vms(call: Call, result: Result, outcome: Outcome) -> None:
             entry.learn(**({"vendor": card["vendor"], "vendor_is_assumed": False} if card["vendor"] in VENDORS else {}))
 
 
-@_translates("__node_drain")
+@_translates("_node_drain")
 def _drain(call: Call, result: Result, outcome: Outcome) -> None:
     for node, entry, own in _each(call, outcome, result):
         if not own:
@@ -235,7 +235,7 @@ def _join(call: Call, result: Result, outcome: Outcome) -> None:
     outcome.notes = [f"{refusal['name']} is left pending: {refusal['reason']}" for refusal in result["refused"]]
 
 
-@_translates("__nfd_config")
+@_translates("_nfd_config")
 def _unknown_vendors(call: Call, _result: Result, outcome: Outcome) -> None:
     if call.item["predicts"] and (names := [node["name"] for node in call.nodes if node["vendor_is_assumed"]]):
         outcome.notes = [
@@ -244,7 +244,7 @@ def _unknown_vendors(call: Call, _result: Result, outcome: Outcome) -> None:
         ]
 
 
-@_translates("__gpu_node_wait")
+@_translates("_gpu_node_wait")
 def _labelled_vendors(call: Call, result: Result, outcome: Outcome) -> None:
     for node, entry, own in _each(call, outcome, result):
         if call.step.goal == "assumed" and not entry.ok:
@@ -254,7 +254,7 @@ def _labelled_vendors(call: Call, result: Result, outcome: Outcome) -> None:
             entry.learn(vendor=own["vendor"], vendor_is_assumed=False)
 
 
-@_translates("__gpu_recipe_info")
+@_translates("_gpu_recipe_info")
 def _recipes(call: Call, result: Result, outcome: Outcome) -> None:
     for entry in result["differences"]:
         said = f"{entry['path']} is {entry['found']}, and {entry['source']} wants {entry['wanted']}"
@@ -277,7 +277,7 @@ def _entitlement_need(call: Call, result: Result, outcome: Outcome) -> None:
     outcome.notes = [] if result["missing"] or call.step.goal == "verify" else [result["reason"]]
 
 
-@_translates("__cluster_entitlement")
+@_translates("_cluster_entitlement")
 def _entitlement(call: Call, result: Result, outcome: Outcome) -> None:
     for name in outcome.nodes.keys() & set(result.get("missing_nodes", ())):
         if not (call.item["predicts"] or call.run.is_given("entitlement_state")):
@@ -286,7 +286,7 @@ def _entitlement(call: Call, result: Result, outcome: Outcome) -> None:
     outcome.notes = [f"{title}: {', '.join(map(str, own))}" for title, own in lists.items() if own]
 
 
-@_translates("__nvidia_upgrade", "__amd_upgrade")
+@_translates("_nvidia_upgrade", "_amd_upgrade")
 def _upgrade(call: Call, result: Result, outcome: Outcome) -> None:
     for own in result.get("nodes", ()):
         outcome.nodes[own["name"]].details["is_upgraded"] = True

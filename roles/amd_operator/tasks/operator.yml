@@ -23,7 +23,7 @@
   register: __amd_operator_install
 
 - name: Plan the DeviceConfig
-  gpufleet.openshift.__amd_config: &config
+  gpufleet.openshift._amd_config: &config
     example: "{{ __amd_operator_install.examples.DeviceConfig | default({}) }}"
     namespace: "{{ __amd_operator_install.namespace }}"
     spec: "{{ recipes_result.amd.spec | default(amd_operator_device_config) }}"
@@ -62,5 +62,5 @@
   when: __amd_operator_plan.needs_blacklist
 
 - name: Configure the DeviceConfig
-  gpufleet.openshift.__amd_config: *config
+  gpufleet.openshift._amd_config: *config
   when: __amd_operator_plan.written | length > 0

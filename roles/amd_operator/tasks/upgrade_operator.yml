@@ -1,6 +1,6 @@
 ---
 - name: Upgrade AMD's operator and driver
-  gpufleet.openshift.__amd_upgrade:
+  gpufleet.openshift._amd_upgrade:
     version: "{{ amd_operator_version }}"
     spec: "{{ recipes_result.amd.spec | default(amd_operator_device_config) }}"
     driver_version: "{{ amd_operator_driver_version }}"

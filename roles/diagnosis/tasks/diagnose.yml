@@ -6,7 +6,7 @@
   register: diagnosis_result
 
 - name: Write the support bundle
-  gpufleet.openshift.__gpu_support_bundle:
+  gpufleet.openshift._gpu_support_bundle:
     dest: "{{ diagnosis_bundle | trim | expanduser | realpath }}"
     nodes: "{{ gpufleet_stage.names }}"
     catalogue: "{{ gpu_catalogue | default(omit, true) }}"

@@ -2,7 +2,7 @@
 - name: Roll out the entitlement
   vars:
     __entitlement_state: "{{ entitlement_state | default('present', true) | trim | lower }}"
-  gpufleet.openshift.__cluster_entitlement:
+  gpufleet.openshift._cluster_entitlement:
     # A relative path is meant from where Ansible was started; the module runs in the playbook's folder.
     certificate: "{{ entitlement_certificate | trim | expanduser | realpath if entitlement_certificate else omit }}"
     key: "{{ entitlement_key | trim | expanduser | realpath if entitlement_key else omit }}"

@@ -4,7 +4,7 @@
   run_once: true
 
 - name: Deploy an agent for each kind of node # noqa: run-once[task]
-  gpufleet.openshift.__gpu_agent_sets:
+  gpufleet.openshift._gpu_agent_sets:
     name: "{{ gpu_agents_name | default('gpu-agent', true) }}"
     namespace: "{{ gpu_agents_namespace | default('gpu-agents', true) }}"
     images: "{{ gpu_agents_images | default(omit, true) }}"

@@ -1,6 +1,6 @@
 ---
 - name: Slice or partition the GPUs
-  gpufleet.openshift.__nvidia_sharing:
+  gpufleet.openshift._nvidia_sharing:
     nodes: "{{ gpufleet_stage.nodes }}"
     disrupt_workloads: "{{ gpufleet_stage.consent.gpu_sharing_disrupt_workloads }}"
     force_eviction: "{{ gpufleet_stage.consent.gpu_sharing_force_eviction }}"

@@ -1,6 +1,6 @@
 ---
 - name: Protect GPUs from pods that request none
-  gpufleet.openshift.__gpu_tenancy_guard:
+  gpufleet.openshift._gpu_tenancy_guard:
     state: "{{ __gpu_tenancy_goal }}"
     nodes: "{{ gpufleet_stage.names }}"
     left_out_nodes: "{{ gpufleet_stage.left_out }}"

@@ -1,6 +1,6 @@
 ---
 - name: Prove the guard on the nodes
-  gpufleet.openshift.__gpu_tenancy_test:
+  gpufleet.openshift._gpu_tenancy_test:
     nodes: "{{ gpufleet_stage.names if __gpu_tenancy_goal == 'extended' else [] }}"
     # Nodes outside the inventory are tested only where the run has changed something on them.
     among_nodes: "{{ [] if __gpu_tenancy_goal == 'present' or __gpu_tenancy_guard.previous_settings else gpufleet_stage.names }}"

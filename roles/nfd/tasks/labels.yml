@@ -1,6 +1,6 @@
 ---
 - name: Wait for the cards' labels
-  gpufleet.openshift.__gpu_node_wait:
+  gpufleet.openshift._gpu_node_wait:
     nodes: "{{ gpufleet_stage.with_known_vendors }}"
     state: labelled
     wait_timeout: "{{ nfd_label_timeout }}"

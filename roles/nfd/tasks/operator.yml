@@ -14,7 +14,7 @@
   register: __nfd_install
 
 - name: Configure NFD to label the cards
-  gpufleet.openshift.__nfd_config:
+  gpufleet.openshift._nfd_config:
     example: "{{ __nfd_install.examples.NodeFeatureDiscovery | default({}) }}"
     namespace: "{{ __nfd_install.namespace }}"
     spec: "{{ nfd_spec }}"

@@ -1,4 +1,4 @@
 ---
 - name: Read what the cluster knows of the machines
-  gpufleet.openshift.__node_presence_info:
+  gpufleet.openshift._node_presence_info:
     nodes: "{{ gpufleet_stage.nodes }}"

@@ -1,6 +1,6 @@
 ---
 - name: Drain the nodes
-  gpufleet.openshift.__node_drain:
+  gpufleet.openshift._node_drain:
     nodes: "{{ gpufleet_stage.nodes }}"
     purpose: removal
     drain_check: "{{ gpufleet_stage.consent.node_remove_drain_check }}"

@@ -14,7 +14,7 @@
   register: __nvidia_operator_install
 
 - name: Configure the ClusterPolicy and the drivers
-  gpufleet.openshift.__nvidia_config:
+  gpufleet.openshift._nvidia_config:
     examples: "{{ __nvidia_operator_install.examples }}"
     operator_version: "{{ __nvidia_operator_install.version }}"
     nodes: "{{ gpufleet_stage.nodes }}"

@@ -1,6 +1,6 @@
 ---
 - name: Upgrade NVIDIA's operator and drivers
-  gpufleet.openshift.__nvidia_upgrade:
+  gpufleet.openshift._nvidia_upgrade:
     version: "{{ nvidia_operator_version }}"
     nodes: "{{ gpufleet_stage.nodes }}"
     driver: "{{ recipes_result.nvidia.driver | default(__nvidia_operator_driver) }}"
@@ -15,7 +15,7 @@
 
 # From 25.10 a ClusterPolicy that does not mention CDI has it on.
 - name: Fit the tenancy guard's settings to the new operator
-  gpufleet.openshift.__gpu_tenancy_guard:
+  gpufleet.openshift._gpu_tenancy_guard:
     state: extended
     wait_timeout: "{{ nvidia_operator_gpu_timeout }}"
   when: not gpufleet_stage.predicts and nvidia_operator_result.operator is truthy

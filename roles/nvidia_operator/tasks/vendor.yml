@@ -1,6 +1,6 @@
 ---
 - name: Refuse cards that nothing shows to be NVIDIA's
-  gpufleet.openshift.__gpu_node_wait:
+  gpufleet.openshift._gpu_node_wait:
     nodes: "{{ gpufleet_stage.nodes }}"
     state: labelled
     wait_timeout: 0

@@ -1,6 +1,6 @@
 ---
 - name: Set the cards aside for VMs, and see whether a reboot is due
-  gpufleet.openshift.__gpu_passthrough:
+  gpufleet.openshift._gpu_passthrough:
     gpus: "{{ passthrough_host_gpus }}"
     allow_boot_console: "{{ __passthrough_host_switches.allow_boot_console | bool }}"
     kernel_arguments: "{{ [passthrough_host_kernel_arguments] | flatten | select | list }}"

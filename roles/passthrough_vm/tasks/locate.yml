@@ -1,6 +1,6 @@
 ---
 - name: Search the other hypervisors for the nodes' VMs
-  gpufleet.openshift.__gpu_vms_info:
+  gpufleet.openshift._gpu_vms_info:
     uri: "{{ item.uri }}"
   loop: "{{ gpufleet_stage.other_hypervisors }}"
   loop_control:
@@ -9,7 +9,7 @@
   become: true
 
 - name: Read the cluster's boot image and Ignition
-  gpufleet.openshift.__node_boot_info:
+  gpufleet.openshift._node_boot_info:
     user_data_name: "{{ passthrough_vm_ignition_secret | default(omit, true) }}"
   register: __passthrough_vm_boot
   no_log: true

@@ -11,7 +11,7 @@
   block:
     - name: Plan the VM again
       vars: {gpufleet_unrecorded: true}
-      gpufleet.openshift.__ovirt_gpu_vm_info:
+      gpufleet.openshift._ovirt_gpu_vm_info:
         auth: "{{ __passthrough_vm_ovirt_auth }}"
         vms: "{{ gpufleet_stage.vms | selectattr('name', 'eq', gpufleet_stage.nodes[0].fqdn) | list }}"
         cluster: "{{ gpufleet_stage.cluster or omit }}"

@@ -1,6 +1,6 @@
 ---
 - name: Wait for the drained nodes, and restore their cordon state
-  gpufleet.openshift.__node_drain:
+  gpufleet.openshift._node_drain:
     nodes: "{{ gpufleet_stage.names | map('community.general.dict_kv', 'name') }}"
     state: restored
     rebooted: "{{ gpufleet_stage.goal == 'rebooted' }}"

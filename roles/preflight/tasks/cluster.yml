@@ -1,6 +1,6 @@
 ---
 - name: Check that this is the intended cluster
-  gpufleet.openshift.__cluster_check:
+  gpufleet.openshift._cluster_check:
     domain: "{{ preflight_cluster_domain }}"
     id: "{{ preflight_cluster_id }}"
     nodes: "{{ gpufleet_stage.nodes }}"

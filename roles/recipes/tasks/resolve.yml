@@ -1,6 +1,6 @@
 ---
 - name: Check each node against its recipe
-  gpufleet.openshift.__gpu_recipe_info:
+  gpufleet.openshift._gpu_recipe_info:
     recipes: "{{ gpufleet_stage.recipes }}"
     nodes: "{{ gpufleet_stage.with_settings.nodes }}"
     other_nodes: "{{ gpufleet_stage.with_settings.others }}"

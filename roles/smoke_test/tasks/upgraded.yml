@@ -3,7 +3,7 @@
   when: gpufleet_stage.upgraded | length > 0
   block:
     - name: Find the recipes' test images
-      gpufleet.openshift.__gpu_recipe_info:
+      gpufleet.openshift._gpu_recipe_info:
         recipes: "{{ gpufleet_stage.recipes }}"
         nodes: "{{ gpufleet_stage.upgraded | map('community.general.dict_kv', 'name') }}"
         catalogue: "{{ gpu_catalogue | default(omit, true) }}"

@@ -2,7 +2,7 @@
 # A user's condition on a role may hold for some hosts only, and only those get here.
 - name: Note the hosts that take this role
   ansible.builtin.set_fact:
-    __stages_attempt: "{{ lookup('gpufleet.openshift.__stages', 'next attempt') }}"
+    __stages_attempt: "{{ lookup('gpufleet.openshift._stages', 'next attempt') }}"
 
 - name: Take the role's steps
   ansible.builtin.import_tasks: main.yml

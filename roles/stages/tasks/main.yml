@@ -13,7 +13,7 @@
     tasks_from: "{{ gpufleet_step.tasks }}"
     rolespec_validate: false
     apply:
-      when: lookup('gpufleet.openshift.__stages', 'open')
+      when: lookup('gpufleet.openshift._stages', 'open')
       run_once: true
       delegate_to: localhost
       become: false
@@ -21,8 +21,8 @@
       diff: "{{ gpufleet_step.diff }}"
       tags: always
   vars: &stage
-    gpufleet_stage: "{{ lookup('gpufleet.openshift.__stages', 'data') }}"
-  loop: "{{ query('gpufleet.openshift.__stages', 'steps', 'preflight') }}"
+    gpufleet_stage: "{{ lookup('gpufleet.openshift._stages', 'data') }}"
+  loop: "{{ query('gpufleet.openshift._stages', 'steps', 'preflight') }}"
   loop_control: &control
     loop_var: gpufleet_step
     label: "{{ gpufleet_step.tasks }}"
@@ -32,23 +32,23 @@
 - name: Look for what would stop the stages
   ansible.builtin.include_role: *step
   vars: *stage
-  loop: "{{ query('gpufleet.openshift.__stages', 'steps', 'look') }}"
+  loop: "{{ query('gpufleet.openshift._stages', 'steps', 'look') }}"
   loop_control: *control
 
 - name: Run the stages
   ansible.builtin.include_role: *step
   vars: *stage
-  loop: "{{ query('gpufleet.openshift.__stages', 'steps', 'run') }}"
+  loop: "{{ query('gpufleet.openshift._stages', 'steps', 'run') }}"
   loop_control: *control
 
 - name: Diagnose the nodes
   ansible.builtin.include_role: *step
   vars: *stage
-  loop: "{{ query('gpufleet.openshift.__stages', 'steps', 'diagnosis') }}"
+  loop: "{{ query('gpufleet.openshift._stages', 'steps', 'diagnosis') }}"
   loop_control: *control
   run_once: true
 
 - name: Fail the nodes that did not get through
   ansible.builtin.fail:
-    msg: "{{ lookup('gpufleet.openshift.__stages', 'failure') }}"
-  when: lookup('gpufleet.openshift.__stages', 'failure') is truthy
+    msg: "{{ lookup('gpufleet.openshift._stages', 'failure') }}"
+  when: lookup('gpufleet.openshift._stages', 'failure') is truthy

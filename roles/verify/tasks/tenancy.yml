@@ -5,7 +5,7 @@
   register: gpu_tenancy_audit # noqa: var-naming[no-role-prefix]
 
 - name: Prove the guard, if there is one
-  gpufleet.openshift.__gpu_tenancy_test:
+  gpufleet.openshift._gpu_tenancy_test:
     nodes: "{{ gpufleet_stage.names }}"
     image: "{{ gpu_tenancy_image | default('') or smoke_test_image | default('') }}"
     node_images: "{{ recipes_result.smoke_tests | default([]) }}"

@@ -40,30 +40,30 @@ def credential(openshift, token):
 
 
 def test_a_token_in_the_environment_needs_no_kubeconfig(openshift):
-    result = succeeds(run_module("__cluster_check", DOMAIN, env=credential(openshift, token_with(openshift, READ_ALL))))
+    result = succeeds(run_module("_cluster_check", DOMAIN, env=credential(openshift, token_with(openshift, READ_ALL))))
     assert result["cluster"]["version"] == openshift.release.openshift
 
 
 def test_an_expired_token_is_named_and_not_shown(openshift):
     token = expired_token(openshift)
-    result = run_module("__cluster_check", DOMAIN, env=credential(openshift, token))
+    result = run_module("_cluster_check", DOMAIN, env=credential(openshift, token))
     assert "expired" in failure_of(result) and token not in json.dumps(result)
 
 
 def test_a_missing_permission_is_named(openshift):
-    result = run_module("__cluster_check", DOMAIN, env=credential(openshift, token_with(openshift, [])))
+    result = run_module("_cluster_check", DOMAIN, env=credential(openshift, token_with(openshift, [])))
     assert 'cannot get resource "clusterversions"' in failure_of(result)
 
 
 def test_a_certificate_is_checked_unless_that_is_switched_off(openshift):
     environment = credential(openshift, token_with(openshift, READ_ALL)) | {"K8S_AUTH_SSL_CA_CERT": ""}
-    assert "is not trusted" in failure_of(run_module("__cluster_check", DOMAIN, env=environment))
-    succeeds(run_module("__cluster_check", DOMAIN, env=environment | {"K8S_AUTH_VERIFY_SSL": "False"}))
+    assert "is not trusted" in failure_of(run_module("_cluster_check", DOMAIN, env=environment))
+    succeeds(run_module("_cluster_check", DOMAIN, env=environment | {"K8S_AUTH_VERIFY_SSL": "False"}))
 
 
 def test_an_inline_kubeconfig_hides_its_key_and_nothing_else(openshift):
     config = json.loads(openshift.kubeconfig.read_text())
-    task = {"gpufleet.openshift.__cluster_check": {"domain": "lab.example.org", "kubeconfig": "{{ config }}"}}
+    task = {"gpufleet.openshift._cluster_check": {"domain": "lab.example.org", "kubeconfig": "{{ config }}"}}
     inventory = {"all": {"vars": {"config": config}}}
     run = run_playbook([{"hosts": "localhost", "gather_facts": False, "tasks": [task]}], inventory, "-vvv")
     assert "not lab.example.org" in run.folded
@@ -75,7 +75,7 @@ def test_an_inline_kubeconfig_hides_its_key_and_nothing_else(openshift):
 )
 def test_a_broken_kubeconfig_is_named_and_not_quoted(tmp_path, text, cause):
     (tmp_path / "config").write_text(text)
-    message = failure_of(run_module("__cluster_check", {"kubeconfig": tmp_path / "config"}))
+    message = failure_of(run_module("_cluster_check", {"kubeconfig": tmp_path / "config"}))
     assert cause in message and "s3cret" not in message
 
 

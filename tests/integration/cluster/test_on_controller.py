@@ -31,7 +31,7 @@ def test_environment_defaults_errors_secrets_and_text(openshift, elsewhere, tmp_
         "environment": {"K8S_AUTH_HOST": openshift.url, "K8S_AUTH_SSL_CA_CERT": str(openshift.authority.certificate)},
         "module_defaults": {"group/gpufleet.openshift.cluster": {"api_key": token}},
         "tasks": [
-            {"gpufleet.openshift.__cluster_check": {}},
+            {"gpufleet.openshift._cluster_check": {}},
             {"gpufleet.openshift.gpu_diagnosis_info": {"nodes": "compute-0"}, "register": "found"},
             {"ansible.builtin.assert": {"that": "'6 * 7' in found.findings | string"}},
             {"name": "secret", "gpufleet.openshift.gpu_tenancy_info": {"wanted_count": token}, "ignore_errors": True},

@@ -74,7 +74,7 @@ def test_the_bundle_holds_the_evidence_and_no_secret(cluster, tmp_path):
     with Tampering(cluster) as lab:
         field_faults.operand(log)(lab)
         lab.patch(lab.one("ClusterPolicy"), spec={"driver": {"env": env}})
-        result = succeeds(run_module("__gpu_support_bundle", {"dest": tmp_path / "b.tar.gz"}, cluster=cluster))
+        result = succeeds(run_module("_gpu_support_bundle", {"dest": tmp_path / "b.tar.gz"}, cluster=cluster))
     with tarfile.open(result["path"]) as tar:
         text = "".join(tar.extractfile(member).read().decode() for member in tar) + str(result)
         assert "gpufleet-bundle/logs/nvidia-gpu-operator/nvidia-driver-daemonset-sick/main.log" in tar.getnames()
@@ -84,5 +84,5 @@ def test_the_bundle_holds_the_evidence_and_no_secret(cluster, tmp_path):
 
     (tmp_path / "notes").write_text("mine")
     assert "not replaced" in failure_of(
-        run_module("__gpu_support_bundle", {"dest": tmp_path / "notes"}, cluster=cluster)
+        run_module("_gpu_support_bundle", {"dest": tmp_path / "notes"}, cluster=cluster)
     )

@@ -30,8 +30,8 @@ def test_without_a_certificate_the_role_says_why_it_is_skipped(cluster):
 
 def test_an_expired_certificate_and_a_pasted_key_are_refused(cluster):
     pem, writes = entitlement_pem(-1).decode(), cluster.writes()
-    assert "expired on" in failure_of(run_module("__cluster_entitlement", {"content": pem}, cluster=cluster))
-    pasted = run_module("__cluster_entitlement", {"certificate": pem}, cluster=cluster)
+    assert "expired on" in failure_of(run_module("_cluster_entitlement", {"content": pem}, cluster=cluster))
+    pasted = run_module("_cluster_entitlement", {"certificate": pem}, cluster=cluster)
     assert "takes the path of a file" in failure_of(pasted)
     assert pem.splitlines()[-3] not in json.dumps(pasted)
     assert cluster.writes() == writes
@@ -45,12 +45,12 @@ def test_the_clusters_secret_reaches_only_the_gpu_node_and_can_be_removed(cluste
         for name, part in (("entitlement.pem", pem[:at]), ("entitlement-key.pem", pem[at:]))
     }
     cluster.api.create(manifest("Secret", "etc-pki-entitlement", "openshift-config-managed", data=data))
-    result = succeeds(run_module("__cluster_entitlement", {"from_cluster": True, "nodes": [NODE]}, cluster=cluster))
+    result = succeeds(run_module("_cluster_entitlement", {"from_cluster": True, "nodes": [NODE]}, cluster=cluster))
     assert (result["rebooted"], files_on(cluster.api, NODE)[PEM]) == ([NODE], pem)
     for warning in ("expires in 9 days", "no entitlement is needed", "NVIDIA no longer supports"):
         assert warning in json.dumps(result["warnings"])
 
-    assert succeeds(run_module("__cluster_entitlement", {"state": "absent"}, cluster=cluster))["rebooted"] == [NODE]
+    assert succeeds(run_module("_cluster_entitlement", {"state": "absent"}, cluster=cluster))["rebooted"] == [NODE]
     assert PEM not in files_on(cluster.api, NODE)
     assert {node: count for node, count in reboots(cluster.api).items() if count} == {NODE: 2}
-    assert not succeeds(run_module("__cluster_entitlement", {"state": "absent"}, cluster=cluster))["changed"]
+    assert not succeeds(run_module("_cluster_entitlement", {"state": "absent"}, cluster=cluster))["changed"]

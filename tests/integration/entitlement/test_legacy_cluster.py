@@ -68,7 +68,7 @@ def test_the_plan_for_the_gpu_pool_spares_the_workers_and_names_the_old_gpu_node
     assert "compute-0 is an existing node that needs the config too" in " ".join(run.output.split())
     assert "MachineConfigPool gpu" in run.output
     with_consent = {"certificate": certificate, "nodes": [NODE], "move_existing_nodes": True}
-    refusal = failure_of(run_module("__cluster_entitlement", with_consent, check=True, cluster=cluster))
+    refusal = failure_of(run_module("_cluster_entitlement", with_consent, check=True, cluster=cluster))
     assert "compute-0 is blocked" in refusal
 
 
@@ -92,7 +92,7 @@ def test_the_same_certificate_saved_on_windows_changes_nothing(cluster, certific
     (tmp_path / "copy.pem").write_bytes(b"\xef\xbb\xbf" + certificate.read_bytes().replace(b"\n", b"\r\n"))
     writes = len(cluster.writes())
     arguments = {"certificate": tmp_path / "copy.pem", "pool": "worker", "nodes": [NODE]}
-    result = plan_and_run(cluster, "__cluster_entitlement", arguments)
+    result = plan_and_run(cluster, "_cluster_entitlement", arguments)
     assert (result["changed"], result["rebooted"], len(cluster.writes())) == (False, [], writes)
     assert result["superseded"] == sorted(legacy_workloads.OLD_CONFIGS)
 
@@ -112,7 +112,7 @@ def test_the_info_tells_the_old_configs_from_ours(cluster):
 def test_the_old_configs_are_saved_and_removed_without_a_reboot(cluster, certificate):
     before, old = reboots(cluster.api), cluster.api.get("MachineConfig", "50-entitlement-pem")
     arguments = {"certificate": certificate, "pool": "worker", "remove_old": True}
-    result = succeeds(run_module("__cluster_entitlement", arguments, cluster=cluster))
+    result = succeeds(run_module("_cluster_entitlement", arguments, cluster=cluster))
     assert (result["changed"], result["rebooted"], reboots(cluster.api)) == (True, [], before)
     assert not any(cluster.api.get("MachineConfig", name) for name in legacy_workloads.OLD_CONFIGS)
     secrets = [cluster.api.get("Secret", *reversed(name.split("/"))) for name in result["backups"]]

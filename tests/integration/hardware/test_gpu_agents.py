@@ -42,7 +42,7 @@ def fleet(openshift):
 
 def agents(cluster, namespace, check=False, **arguments):
     arguments = {"name": "agent", "namespace": namespace, "images": {"amd": IMAGES["amd"]}, **arguments}
-    return run_module("__gpu_agent_sets", arguments, cluster=cluster, check=check, diff=True)
+    return run_module("_gpu_agent_sets", arguments, cluster=cluster, check=check, diff=True)
 
 
 def placement(cluster, namespace):

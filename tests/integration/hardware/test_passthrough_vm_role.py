@@ -126,11 +126,11 @@ def test_a_missing_secret_or_image_is_named_despite_no_log(cluster):
 def test_the_installers_secret_is_the_fallback_unless_it_is_of_spec_2(cluster):
     managed = cluster.api.get("Secret", "worker-user-data-managed", SECRETS)
     installers = cluster.api.create(managed | {"metadata": {"name": "worker-user-data", "namespace": SECRETS}})
-    assert succeeds(run_module("__node_boot_info", {}, cluster=cluster))["ignition_secret"].endswith("-managed")
+    assert succeeds(run_module("_node_boot_info", {}, cluster=cluster))["ignition_secret"].endswith("-managed")
     cluster.api.delete(managed)
     try:
-        assert run_module("__node_boot_info", {}, cluster=cluster)["ignition_secret"] == f"{SECRETS}/worker-user-data"
+        assert run_module("_node_boot_info", {}, cluster=cluster)["ignition_secret"] == f"{SECRETS}/worker-user-data"
         cluster.api.patch(installers, {"stringData": {"userData": '{"ignition": {"version": "2.2.0"}}'}})
-        assert "spec 2" in failure_of(run_module("__node_boot_info", {}, cluster=cluster))
+        assert "spec 2" in failure_of(run_module("_node_boot_info", {}, cluster=cluster))
     finally:
         cluster.api.create(managed | {"metadata": {"name": "worker-user-data-managed", "namespace": SECRETS}})

@@ -303,7 +303,7 @@ def test_the_kept_disks_do_not_boot_after_an_upgrade(fleet):
     fleet.api.set_status(version, {"history": history})
     assert recap(run, "failed") == [LIBVIRT, OVIRT] and after == before
     cause = f"last ran OpenShift {history[0]['version']}, and the cluster now runs 4.99.0"
-    assert [cause in said for said in run.errors.values()] == [True, True]
+    assert [cause in run.errors["passthrough_vm", name] for name in (LIBVIRT, OVIRT)] == [True, True]
 
 
 @step

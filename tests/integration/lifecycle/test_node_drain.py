@@ -40,7 +40,7 @@ def drain(openshift):
         nodes = [node if isinstance(node, dict) else {"name": node} for node in nodes]
         arguments = {"nodes": nodes, "purpose": "removal", "wait_timeout": 120, "discard_data": True, **options}
         arguments = {name: value for name, value in arguments.items() if value is not None}
-        return succeeds(run_module("__node_drain", arguments, check=check, cluster=openshift))["nodes"]
+        return succeeds(run_module("_node_drain", arguments, check=check, cluster=openshift))["nodes"]
 
     return run
 

@@ -42,7 +42,7 @@ def wish(name, host="rhv-1", **options):
 
 
 def plan(auth, *vms):
-    return succeeds(run_module("__ovirt_gpu_vm_info", {"auth": auth, "vms": vms}))["vms"]
+    return succeeds(run_module("_ovirt_gpu_vm_info", {"auth": auth, "vms": vms}))["vms"]
 
 
 def test_no_card_is_taken_from_a_stopped_vm_or_picked_twice(auth, make_vm):
@@ -98,5 +98,5 @@ def test_a_vm_that_a_killed_run_left_half_made_is_finished_or_removed_with_its_d
     [({"password": PASSWORD + "x"}, "access_denied"), ({"ca_file": None}, "certificate"), ({"url": None}, "OVIRT_URL")],
 )
 def test_a_bad_connection_is_explained(auth, wrong, cause):
-    said = failure_of(run_module("__ovirt_gpu_vm_info", {"auth": auth | wrong, "vms": [wish("a")]}))
+    said = failure_of(run_module("_ovirt_gpu_vm_info", {"auth": auth | wrong, "vms": [wish("a")]}))
     assert cause in said and PASSWORD not in said

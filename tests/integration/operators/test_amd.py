@@ -38,24 +38,24 @@ def cluster(openshift):
     record_devices(openshift.sandbox.folder, B, profile("MI350X").devices)
     openshift.start_standins(*STANDINS)
     example = install(openshift, "nfd", "openshift-nfd")["examples"]["NodeFeatureDiscovery"]
-    succeeds(run_module("__nfd_config", {"example": example}, cluster=openshift))
+    succeeds(run_module("_nfd_config", {"example": example}, cluster=openshift))
     install(openshift, "kernel-module-management", "openshift-kmm")
     install(openshift, "amd-gpu-operator", NAMESPACE, version="1.4.1")
     return openshift
 
 
-def run(cluster, module="__amd_config", check=False, **arguments):
+def run(cluster, module="_amd_config", check=False, **arguments):
     return run_module(module, arguments, cluster=cluster, check=check)
 
 
-def refusal(cluster, module="__amd_config", **arguments):
+def refusal(cluster, module="_amd_config", **arguments):
     writes = len(cluster.writes())
     message = failure_of(run(cluster, module, **arguments))
     assert len(cluster.writes()) == writes
     return message
 
 
-def as_planned(cluster, module="__amd_config", **arguments):
+def as_planned(cluster, module="_amd_config", **arguments):
     plan, done = (succeeds(run(cluster, module, check, **arguments)) for check in (True, False))
     assert [plan.get(key) for key in DISRUPTION] == [done.get(key) for key in DISRUPTION]
     return done
@@ -63,7 +63,7 @@ def as_planned(cluster, module="__amd_config", **arguments):
 
 def wait(cluster, timeout=120):
     nodes = [{"name": name, "vendor": "amd"} for name in (A, B)]
-    return succeeds(run(cluster, "__gpu_node_wait", nodes=nodes, wait_timeout=timeout))["nodes"]
+    return succeeds(run(cluster, "_gpu_node_wait", nodes=nodes, wait_timeout=timeout))["nodes"]
 
 
 def config(cluster):
@@ -97,13 +97,13 @@ def test_an_older_rule_gains_the_new_ids_and_the_catalogues_and_keeps_the_sites(
     spec = rule_for([*FIRST_IDS, "73a1"])
     cluster.api.create(manifest("NodeFeatureRule", "gpufleet-amd", "openshift-nfd", OURS, spec=spec))
     arguments = {"vendors": ["amd"], "catalogue": [{"name": "W7900", "vendor": "amd", "device_id": "7448"}]}
-    assert as_planned(cluster, "__nfd_config", **arguments)["written"] == ["NodeFeatureRule openshift-nfd/gpufleet-amd"]
+    assert as_planned(cluster, "_nfd_config", **arguments)["written"] == ["NodeFeatureRule openshift-nfd/gpufleet-amd"]
     stored = str(cluster.api.get("NodeFeatureRule", "gpufleet-amd", "openshift-nfd")["spec"])
     assert all(stored.count(device_id) == 1 for device_id in [*FIRST_IDS, "73a1", "7448", "738e", "75a0"])
-    assert not succeeds(run(cluster, "__nfd_config", vendors=["amd"]))["changed"]
+    assert not succeeds(run(cluster, "_nfd_config", vendors=["amd"]))["changed"]
     wait_until(lambda: AMD_LABEL.items() <= cluster.api.get("Node", B)["metadata"]["labels"].items(), "the label")
     settings = {"workerConfig": {"configData": "core: {sleepInterval: 30s}"}}
-    assert f"reaches {B}" in refusal(cluster, "__nfd_config", spec=settings, left_out_nodes=[B])
+    assert f"reaches {B}" in refusal(cluster, "_nfd_config", spec=settings, left_out_nodes=[B])
 
 
 @step
@@ -135,9 +135,9 @@ def test_a_node_without_a_driver_takes_a_corrected_version_with_no_reboot(cluste
 @step
 def test_the_operators_upgrade_keeps_the_device_plugin_and_restarts_no_driver(cluster):
     edit(cluster, metadata={"labels": dict.fromkeys(OURS["labels"])}, spec={"devicePlugin": None})
-    assert "cannot go back" in refusal(cluster, "__amd_upgrade", version="1.3.0")
-    assert f"reaches {B}" in refusal(cluster, "__amd_upgrade", version="1.5.2", left_out_nodes=[B])
-    done = as_planned(cluster, "__amd_upgrade", version="1.5.2", wait_timeout=60)
+    assert "cannot go back" in refusal(cluster, "_amd_upgrade", version="1.3.0")
+    assert f"reaches {B}" in refusal(cluster, "_amd_upgrade", version="1.5.2", left_out_nodes=[B])
+    done = as_planned(cluster, "_amd_upgrade", version="1.5.2", wait_timeout=60)
     assert done["restarts"] == [] and [node["allocatable"]["amd.com/gpu"] for node in done["nodes"]] == [2, 1]
     assert config(cluster)["spec"]["devicePlugin"]["enableDevicePlugin"]
     assert cluster.api.list("Subscription", NAMESPACE)[0]["status"]["installedCSV"].endswith("1.5.2")

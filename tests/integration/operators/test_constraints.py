@@ -20,7 +20,7 @@ def cluster(openshift):
     with_gpu_operator(openshift, {NVIDIA_NODE: ["L40S"]})
     succeeds(
         run_module(
-            "__gpu_tenancy_guard",
+            "_gpu_tenancy_guard",
             {
                 "taint": True,
                 "admission": "deny",
@@ -75,7 +75,7 @@ def pods_made(cluster, namespace, module, arguments):
 
 @pytest.mark.parametrize("account", ["cluster-admin", "gpufleet-run"])
 @pytest.mark.parametrize(
-    ("module", "nodes"), [("gpu_smoke_test", [NVIDIA_NODE, AMD_NODE]), ("__gpu_tenancy_test", [NVIDIA_NODE])]
+    ("module", "nodes"), [("gpu_smoke_test", [NVIDIA_NODE, AMD_NODE]), ("_gpu_tenancy_test", [NVIDIA_NODE])]
 )
 def test_the_proofs_run_restricted_with_a_user_of_the_namespace(cluster, account, module, nodes):
     pods = pods_made(cluster, "gpufleet", module, {"nodes": nodes, **connection(cluster, account)})
@@ -90,7 +90,7 @@ def test_the_smoke_test_has_a_user_where_no_constraint_assigns_one(cluster):
 
 def agents(cluster, namespace, check=False, account="cluster-admin", **arguments):
     arguments = {"name": "agent", "namespace": namespace, "images": IMAGES, "wait_timeout": 40, **arguments}
-    return run_module("__gpu_agent_sets", arguments | connection(cluster, account), check=check)
+    return run_module("_gpu_agent_sets", arguments | connection(cluster, account), check=check)
 
 
 def agent_pods(cluster, namespace):

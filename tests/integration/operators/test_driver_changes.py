@@ -62,7 +62,7 @@ def test_a_pod_that_the_operator_will_not_delete_needs_its_nodes_consent(cluster
 @step
 def test_with_consent_the_change_ends_when_every_node_runs_the_new_driver(cluster):
     change = {"driver": {"version": "580.95.05"}, "restart_drivers": True, "force_eviction": [H100]}
-    result = plan_and_run(cluster, "__nvidia_config", change)
+    result = plan_and_run(cluster, "_nvidia_config", change)
     assert (result["restarts"], result["gpu_pods"]) == (
         [H100, V100],
         ["default/nvidia-config", "default/nvidia-upgrade"],
@@ -74,7 +74,7 @@ def test_with_consent_the_change_ends_when_every_node_runs_the_new_driver(cluste
 def test_a_failed_rollout_fails_the_task_and_the_former_version_mends_it(cluster):
     cluster.set_faults("new-driver-unsigned")
     failed = run_module(
-        "__nvidia_config", {"driver": {"version": "580.82.07"}, "restart_drivers": True}, cluster=cluster
+        "_nvidia_config", {"driver": {"version": "580.82.07"}, "restart_drivers": True}, cluster=cluster
     )
     assert "Key was rejected by service" in failure_of(failed)
     assert not any(node["ok"] for node in wait(cluster, {H100: 1}).values())
@@ -83,7 +83,7 @@ def test_a_failed_rollout_fails_the_task_and_the_former_version_mends_it(cluster
     cluster.set_faults()
     back = {"driver": {"version": "580.95.05"}, "restart_drivers": True}
     with ThreadPoolExecutor() as threads:
-        mending = threads.submit(run_module, "__nvidia_config", back, cluster=cluster)
+        mending = threads.submit(run_module, "_nvidia_config", back, cluster=cluster)
         wait_until(lambda: "580.82.07" not in str(cluster.api.list("ClusterPolicy")[0]["spec"]), "the write")
         cluster.start_standins(*STANDINS)
     succeeds(mending.result())
@@ -98,13 +98,13 @@ def test_the_first_classes_empty_the_nodes_and_keep_the_sites_settings(cluster, 
     unpinned = dict.fromkeys(("repository", "image", "version"))
     spec = {"daemonsets": {"tolerations": [taint]}, "driver": {"imagePullSecrets": ["mirror"], **unpinned}}
     change = {**base, "spec": spec, "driver_classes": CLASSES}
-    assert "all at once" in refusal(cluster, "__nvidia_config", **change)
-    assert plan_and_run(cluster, "__nvidia_config", {**change, "restart_drivers": True})["gpu_pods"] == [
+    assert "all at once" in refusal(cluster, "_nvidia_config", **change)
+    assert plan_and_run(cluster, "_nvidia_config", {**change, "restart_drivers": True})["gpu_pods"] == [
         "default/training"
     ]
     assert drivers(cluster) == ["580.126.20"] * 2
     assert {tuple(item["spec"]["imagePullSecrets"]) for item in cluster.api.list("NVIDIADriver")} == {("mirror",)}
-    assert not succeeds(run_module("__nvidia_config", change, cluster=cluster))["changed"]
+    assert not succeeds(run_module("_nvidia_config", change, cluster=cluster))["changed"]
 
 
 @step
@@ -117,7 +117,7 @@ def test_a_class_whose_gdrcopy_has_no_image_is_named_and_mended(cluster, base):
     assert "NVIDIADriver gpufleet-h100" in wait(cluster, {H100: 1})[H100]["reason"]
     [finding, *_] = succeeds(run_module("gpu_diagnosis_info", {"nodes": [H100]}, cluster=cluster))["findings"]
     assert finding["id"] == "driver-not-reconciled" and "empty image path" in finding["evidence"]
-    mended = succeeds(run_module("__nvidia_config", {**base, "driver_classes": CLASSES}, cluster=cluster))
+    mended = succeeds(run_module("_nvidia_config", {**base, "driver_classes": CLASSES}, cluster=cluster))
     assert (mended["written"], mended["restarts"]) == (["NVIDIADriver gpufleet-h100"], [])
     assert wait(cluster, {H100: 1})[H100]["ok"]
 
@@ -125,7 +125,7 @@ def test_a_class_whose_gdrcopy_has_no_image_is_named_and_mended(cluster, base):
 @step
 def test_classes_follow_the_operator_as_far_as_their_cards_allow(cluster):
     before = cluster.api.get("NVIDIADriver", "gpufleet-h100")["spec"]["gdrcopy"]["version"]
-    result = plan_and_run(cluster, "__nvidia_upgrade", {"version": "26.7.0", "driver_classes": CLASSES})
+    result = plan_and_run(cluster, "_nvidia_upgrade", {"version": "26.7.0", "driver_classes": CLASSES})
     assert [node["ok"] for node in result["nodes"]] == [True, True]
     assert drivers(cluster) == ["595.91.07", "580.173.02"]
     assert cluster.api.get("NVIDIADriver", "gpufleet-h100")["spec"]["gdrcopy"]["version"] != before

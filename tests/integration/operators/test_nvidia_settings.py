@@ -26,11 +26,11 @@ def policy(cluster):
 
 
 def configure(cluster, **arguments):
-    return run_module("__nvidia_config", arguments, cluster=cluster)
+    return run_module("_nvidia_config", arguments, cluster=cluster)
 
 
 def share(cluster, *nodes, check=False, **options):
-    result = succeeds(run_module("__nvidia_sharing", {"nodes": nodes, **options}, cluster=cluster, check=check))
+    result = succeeds(run_module("_nvidia_sharing", {"nodes": nodes, **options}, cluster=cluster, check=check))
     return result | {"by_name": {node["name"]: node for node in result["nodes"]}}
 
 
@@ -55,7 +55,7 @@ def test_a_policy_of_argos_gets_a_patch_and_no_write(cluster):
     cluster.api.patch(policy(cluster), {"metadata": {"annotations": {ARGO: "gpu"}}})
     writes = len(cluster.writes())
     owned = configure(cluster, spec={"mig": {"strategy": "mixed"}})
-    sliced = run_module("__nvidia_sharing", {"nodes": [{"name": T4, "mode": "mps", "replicas": 2}]}, cluster=cluster)
+    sliced = run_module("_nvidia_sharing", {"nodes": [{"name": T4, "mode": "mps", "replicas": 2}]}, cluster=cluster)
     cluster.api.patch(policy(cluster), {"metadata": {"annotations": {ARGO: None}}})
     assert "Argo CD owns" in failure_of(owned)
     assert list(owned["patches"].values()) == [{"spec": {"mig": {"strategy": "mixed"}}}]
@@ -105,7 +105,7 @@ def test_a_mig_change_evicts_the_gpu_pods_with_consent_for_that_node(cluster):
     arguments = {"nodes": [{"name": H100, "mode": "mig", "profile": "1g.10gb+me"}], "disrupt_workloads": [H100]}
     [node] = share(cluster, *arguments["nodes"], disrupt_workloads=True, force_eviction=[T4])["nodes"]
     assert not node["ok"] and "default/notebook on compute-0 has no controller" in node["reason"]
-    result = plan_and_run(cluster, "__nvidia_sharing", {**arguments, "force_eviction": [H100]})
+    result = plan_and_run(cluster, "_nvidia_sharing", {**arguments, "force_eviction": [H100]})
     assert result["nodes"][0]["ok"] and result["gpu_pods"] == ["default/notebook"]
     assert not cluster.api.list("Pod", "default") and not cluster.api.get("Node", H100)["spec"].get("unschedulable")
 
@@ -131,7 +131,7 @@ def test_a_layout_that_has_failed_is_tried_again(cluster):
     seen = wait(cluster, {H100: 2}, wait_timeout=20)[H100]
     assert not seen["ok"] and seen["reason"].startswith("The MIG manager could not apply all-2g.20gb")
     assert wait(cluster, {H100: 2}, sharing_follows=[H100])[H100]["ok"]
-    result = plan_and_run(cluster, "__nvidia_sharing", {"nodes": [{"name": H100, "mode": "mig", "profile": "2g.20gb"}]})
+    result = plan_and_run(cluster, "_nvidia_sharing", {"nodes": [{"name": H100, "mode": "mig", "profile": "2g.20gb"}]})
     assert result["written"] == [f"Node {H100}"] and offered(cluster, H100) == "6"
 
 
@@ -140,7 +140,7 @@ def test_running_gpu_pods_need_consent(cluster):
     pod, wish = start_gpu_pod(cluster, "training", T4), {"name": T4, "mode": "mps", "replicas": 2}
     [node] = share(cluster, wish)["nodes"]
     assert not node["ok"] and "default/training" in node["reason"] and offered(cluster, T4) == "4"
-    result = plan_and_run(cluster, "__nvidia_sharing", {"nodes": [wish], "disrupt_workloads": True})
+    result = plan_and_run(cluster, "_nvidia_sharing", {"nodes": [wish], "disrupt_workloads": True})
     assert result["nodes"][0]["ok"] and offered(cluster, T4) == "2" and result["gpu_pods"] == []
     cluster.api.delete(pod)
     wait_until(lambda: not cluster.api.list("Pod", "default"), "the pod to go")

@@ -288,7 +288,7 @@ def test_the_cluster_policy_passes_strict_validation_for_each_operator_release(c
     [package] = [package for package in packages(release) if package.name == GPU_OPERATOR]
     install_crds(cluster.api, package.crds)
     examples = {example["kind"]: example for example in package.examples}
-    succeeds(run_module("__nvidia_config", {"examples": examples, "driver": {"version": "470.82.01"}}, cluster=cluster))
+    succeeds(run_module("_nvidia_config", {"examples": examples, "driver": {"version": "470.82.01"}}, cluster=cluster))
     [policy] = cluster.api.list("ClusterPolicy")
     assert (policy["spec"]["driver"]["version"], policy["spec"]["driver"]["image"]) == ("470.82.01", "driver")
     assert "fieldValidation=Strict" in cluster.writes()[-1]["requestURI"]

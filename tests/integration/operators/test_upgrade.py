@@ -21,7 +21,7 @@ def cluster(openshift):
 
 
 def upgrade(cluster, check=False, **arguments):
-    return run_module("__nvidia_upgrade", {"wait_timeout": 120, **arguments}, cluster=cluster, check=check)
+    return run_module("_nvidia_upgrade", {"wait_timeout": 120, **arguments}, cluster=cluster, check=check)
 
 
 def refusal(cluster, **arguments):

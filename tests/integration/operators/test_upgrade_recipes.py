@@ -12,7 +12,7 @@ T4, V100 = "compute-0", "compute-1"
 
 
 def test_old_cards_keep_their_branch_while_the_others_follow_the_operator(openshift):
-    nothing = succeeds(run_module("__nvidia_upgrade", {}, cluster=openshift))
+    nothing = succeeds(run_module("_nvidia_upgrade", {}, cluster=openshift))
     assert (nothing["changed"], nothing["nodes"]) == (False, [])
     with_gpu_operator(openshift, {T4: ["T4"], V100: ["V100-PCIE-32GB"]})
     node = {"gpu_node_ip": "192.0.2.31", "gpu_node_provider": "manual", "gpu_node_mac": "52:54:00:aa:bb:cc"}

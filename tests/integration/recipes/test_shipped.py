@@ -31,17 +31,15 @@ def cluster(openshift):
 
 def with_amd_operator(cluster):
     example = install(cluster, "nfd", "openshift-nfd")["examples"]["NodeFeatureDiscovery"]
-    succeeds(run_module("__nfd_config", {"example": example, "vendors": ["amd"]}, cluster=cluster))
+    succeeds(run_module("_nfd_config", {"example": example, "vendors": ["amd"]}, cluster=cluster))
     install(cluster, "amd-gpu-operator", "openshift-amd-gpu")
-    succeeds(run_module("__amd_config", {"spec": {"driver": {"enable": False}}}, cluster=cluster))
+    succeeds(run_module("_amd_config", {"spec": {"driver": {"enable": False}}}, cluster=cluster))
     nodes = [{"name": name, "vendor": "amd"} for name in PROFILES if name not in NVIDIA]
-    succeeds(
-        run_module("__gpu_node_wait", {"nodes": nodes, "operator_namespace": "openshift-amd-gpu"}, cluster=cluster)
-    )
+    succeeds(run_module("_gpu_node_wait", {"nodes": nodes, "operator_namespace": "openshift-amd-gpu"}, cluster=cluster))
 
 
 def survey(cluster, nodes, recipes=OURS, **options):
-    return run_module("__gpu_recipe_info", {"recipes": recipes, "nodes": nodes, **options}, cluster=cluster)
+    return run_module("_gpu_recipe_info", {"recipes": recipes, "nodes": nodes, **options}, cluster=cluster)
 
 
 def dry_run(cluster, kind, item, spec):

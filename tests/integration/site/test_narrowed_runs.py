@@ -100,8 +100,8 @@ def test_a_run_for_one_node_does_not_rewrite_the_cluster_policy(harmless):
 def test_a_run_for_one_node_neither_restarts_the_others_operands_nor_takes_its_guard(lab, harmless):
     before = snapshot(lab)
     for module, arguments in (
-        ("__nvidia_sharing", {"nodes": [{"name": FIRST, "mode": "time-slicing", "replicas": 2}]}),
-        ("__gpu_tenancy_guard", {"state": "protected", "admission": "none"}),
+        ("_nvidia_sharing", {"nodes": [{"name": FIRST, "mode": "time-slicing", "replicas": 2}]}),
+        ("_gpu_tenancy_guard", {"state": "protected", "admission": "none"}),
     ):
         result = run_module(module, arguments | {"left_out_nodes": [SECOND]}, cluster=lab.cluster)
         assert f"reaches {SECOND}, which this run leaves out" in failure_of(result)
@@ -166,7 +166,7 @@ def test_a_pause_that_a_killed_run_left_is_lifted_or_is_an_error(lab, play):
         assert run.returncode and [(f["id"], said in f["evidence"]) for f in errors] == [("pool-paused", True)], (
             run.output
         )
-    assert succeeds(run_module("__paused_pools", {}, cluster=lab.cluster))["stuck"] and reboots(api) == before
+    assert succeeds(run_module("_paused_pools", {}, cluster=lab.cluster))["stuck"] and reboots(api) == before
 
     # Its own stage finishes it, and the plan knows that.
     assert play("plan", nodes(), "--tags", "recipes").returncode == 0
@@ -185,4 +185,4 @@ def test_with_consent_to_move_a_node_the_plan_lists_what_the_run_does(lab, play,
     lab.cluster.api.set_status(lab.cluster.api.get("Node", "compute-1"), {"capacity": one, "allocatable": one})
     write_entitlement(certificate)
     arguments = {"certificate": certificate, "nodes": ["compute-1"], "move_existing_nodes": ["compute-1"]}
-    assert plan_and_run(lab.cluster, "__cluster_entitlement", arguments)["rebooted"] == ["compute-1"]
+    assert plan_and_run(lab.cluster, "_cluster_entitlement", arguments)["rebooted"] == ["compute-1"]

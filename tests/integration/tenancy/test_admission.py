@@ -79,7 +79,7 @@ def cluster(openshift):
         wait_until(lambda name=name: api.get("ServiceAccount", "default", name), "the service account")
     api.create(pod("paid", container(variable="all"), name="old", tolerations=[TOLERATION]))
     assert "paid/old: a new pod like it would be refused" in failure_of(
-        run_module("__gpu_tenancy_guard", GUARD, cluster=openshift)
+        run_module("_gpu_tenancy_guard", GUARD, cluster=openshift)
     )
     assert openshift.writes() == []
     enforce(openshift)
@@ -87,7 +87,7 @@ def cluster(openshift):
 
 
 def enforce(cluster):
-    succeeds(run_module("__gpu_tenancy_guard", {**GUARD, "disrupt_workloads": "true"}, cluster=cluster))
+    succeeds(run_module("_gpu_tenancy_guard", {**GUARD, "disrupt_workloads": "true"}, cluster=cluster))
     wait_until(lambda: try_out(cluster, DENIED["toleration"][0]), "the policy")
     wait_until(lambda: all(quota["status"].get("hard") for quota in cluster.api.list("ResourceQuota")), "the quotas")
     for name in ("paid", "unpaid"):
@@ -147,7 +147,7 @@ def test_a_request_over_quota_is_refused(cluster):
 
 def test_a_second_run_writes_nothing(cluster):
     before = len(cluster.writes())
-    assert not succeeds(run_module("__gpu_tenancy_guard", GUARD, cluster=cluster))["changed"]
+    assert not succeeds(run_module("_gpu_tenancy_guard", GUARD, cluster=cluster))["changed"]
     assert len(cluster.writes()) == before
 
 
@@ -162,8 +162,8 @@ def test_a_namespace_made_after_the_run_gets_no_gpu_until_it_has_its_quota(clust
     assert "has no GPU quota yet" in try_out(cluster, pod("late", container(gpus=1)))
     assert try_out(cluster, pod("late")) is None and try_out(cluster, pod("templated", container(gpus=1))) is None
     protected = {"state": "protected", "exempt_namespaces": ["agents"]}
-    assert not succeeds(run_module("__gpu_tenancy_guard", protected, cluster=cluster))["changed"]
-    succeeds(run_module("__gpu_tenancy_guard", GUARD, cluster=cluster))
+    assert not succeeds(run_module("_gpu_tenancy_guard", protected, cluster=cluster))["changed"]
+    succeeds(run_module("_gpu_tenancy_guard", GUARD, cluster=cluster))
     wait_until(lambda: try_out(cluster, pod("late", container(gpus=2))) is None, "the quota and the policy")
 
 
@@ -172,7 +172,7 @@ def test_a_user_gains_nothing_by_taking_the_name_of_an_exempt_namespace(cluster,
         project(cluster, name, annotations={"openshift.io/requester": "dana"})
     greedy = [pod(name, metadata=annotated("cdi.k8s.io/x")) for name in ("gpu-agents", "nvidia-gpu-operator")]
     assert all(try_out(cluster, item) for item in greedy)
-    again = succeeds(run_module("__gpu_tenancy_guard", GUARD, cluster=cluster))
+    again = succeeds(run_module("_gpu_tenancy_guard", GUARD, cluster=cluster))
     assert "gpu-agents is a project of the user dana" in str(again["warnings"])
     assert cluster.api.get("ResourceQuota", "gpufleet-gpus", "gpu-agents") and try_out(cluster, greedy[0])
     cluster.api.patch(manifest("Namespace", "gpu-agents"), {"metadata": {"labels": MANAGED_BY}})
@@ -180,14 +180,14 @@ def test_a_user_gains_nothing_by_taking_the_name_of_an_exempt_namespace(cluster,
 
 
 def test_under_protect_any_pod_may_tolerate_taints(cluster, restored):
-    succeeds(run_module("__gpu_tenancy_guard", {"state": "absent"}, cluster=cluster))
-    succeeds(run_module("__gpu_tenancy_guard", {"state": "protected", "disrupt_workloads": True}, cluster=cluster))
+    succeeds(run_module("_gpu_tenancy_guard", {"state": "absent"}, cluster=cluster))
+    succeeds(run_module("_gpu_tenancy_guard", {"state": "protected", "disrupt_workloads": True}, cluster=cluster))
     tolerant, greedy = DENIED["any toleration"][0], DENIED["variable"][0]
     wait_until(lambda: not try_out(cluster, tolerant) and try_out(cluster, greedy), "the policy with no taint rule")
 
 
 def test_in_warn_mode_the_pod_is_admitted(cluster, restored):
-    succeeds(run_module("__gpu_tenancy_guard", {"admission": " Warn"}, cluster=cluster))
+    succeeds(run_module("_gpu_tenancy_guard", {"admission": " Warn"}, cluster=cluster))
     wait_until(lambda: not try_out(cluster, DENIED["variable"][0]), "the policy")
     assert cluster.api.list("ResourceQuota") == []
     assert succeeds(run_module("gpu_tenancy_info", {}, cluster=cluster))["admission"] == "warn"

@@ -52,11 +52,11 @@ def audit(cluster, **options):
 
 
 def guard(cluster, check=False, **options):
-    return run_module("__gpu_tenancy_guard", {"wait_timeout": 90, **options}, cluster=cluster, check=check)
+    return run_module("_gpu_tenancy_guard", {"wait_timeout": 90, **options}, cluster=cluster, check=check)
 
 
 def proof(cluster):
-    return {node["name"]: node for node in succeeds(run_module("__gpu_tenancy_test", {}, cluster=cluster))["nodes"]}
+    return {node["name"]: node for node in succeeds(run_module("_gpu_tenancy_test", {}, cluster=cluster))["nodes"]}
 
 
 def has_settled(cluster, name):
@@ -121,7 +121,7 @@ def test_enforcing_corrects_the_mix_and_taints_after_the_tolerations(cluster):
     succeeds(guard(cluster, taint=False, default_quota=1, disrupt_workloads=True))
     assert [(e["container"], e["route"]) for e in audit(cluster)["exposed"]] == [("proxy", "before-guard")]
     before = len(cluster.writes())
-    plan_and_run(cluster, "__gpu_tenancy_guard", {"wait_timeout": 90, "default_quota": 1, **CONSENT})
+    plan_and_run(cluster, "_gpu_tenancy_guard", {"wait_timeout": 90, "default_quota": 1, **CONSENT})
     assert has_settled(cluster, "compute-0") and not cluster.api.get("Pod", "job", "team")
     assert policy_env(cluster) == {"THEIRS": "1", ACCEPT_VARIABLE: "false"}
     written = [entry["objectRef"]["resource"] for entry in cluster.writes()[before:]]

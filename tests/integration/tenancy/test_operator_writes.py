@@ -47,12 +47,12 @@ def configure(cluster, spec, version="26.3.3", **tenancy):
     """The result, and the verbs of the writes to the ClusterPolicy."""
     before = len(cluster.writes())
     arguments = {"examples": EXAMPLES, "operator_version": version, "spec": spec, "tenancy": tenancy}
-    result = run_module("__nvidia_config", arguments, cluster=cluster)
+    result = run_module("_nvidia_config", arguments, cluster=cluster)
     return result, [w["verb"] for w in cluster.writes()[before:] if w["objectRef"]["resource"] == "clusterpolicies"]
 
 
 def take_off(cluster):
-    succeeds(run_module("__gpu_tenancy_guard", {"state": "absent"}, cluster=cluster))
+    succeeds(run_module("_gpu_tenancy_guard", {"state": "absent"}, cluster=cluster))
 
 
 def test_a_new_policy_is_guarded_at_once_and_follows_cdi_in_the_same_write(cluster):
@@ -101,7 +101,7 @@ def test_under_enforce_the_first_writes_tolerate_the_taint(cluster):
     assert "without a toleration for the GPU nodes' taint" in failure_of(refused)
 
     arguments = {"namespace": "default", "spec": {"driver": {"enable": False}}, "tenancy": {"mode": "enforce"}}
-    succeeds(run_module("__amd_config", arguments, cluster=cluster))
+    succeeds(run_module("_amd_config", arguments, cluster=cluster))
     [config] = cluster.api.list("DeviceConfig")
     assert config["metadata"]["generation"] == 1
     assert config["spec"]["driver"]["tolerations"] == [{**TOLERATION, "key": "amd.com/gpu"}]
@@ -127,7 +127,7 @@ def test_the_guard_that_the_first_release_enforced_is_kept_and_comes_off_whole(c
 
     def protect():
         return succeeds(
-            run_module("__gpu_tenancy_guard", {"state": "protected", "nodes": ["compute-1"]}, cluster=cluster)
+            run_module("_gpu_tenancy_guard", {"state": "protected", "nodes": ["compute-1"]}, cluster=cluster)
         )
 
     assert protect()["written"] == ["ValidatingAdmissionPolicy gpufleet-gpu-tenancy", "taint Node compute-1"]

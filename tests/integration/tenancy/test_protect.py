@@ -39,11 +39,11 @@ def cluster(openshift):
 
 def protect(cluster, check=False, **options):
     arguments = {"state": "protected", "wait_timeout": 90, **options}
-    return run_module("__gpu_tenancy_guard", arguments, cluster=cluster, check=check)
+    return run_module("_gpu_tenancy_guard", arguments, cluster=cluster, check=check)
 
 
 def prove(cluster, **options):
-    return succeeds(run_module("__gpu_tenancy_test", options, cluster=cluster))
+    return succeeds(run_module("_gpu_tenancy_test", options, cluster=cluster))
 
 
 def play(cluster, hosts, *options, **variables):

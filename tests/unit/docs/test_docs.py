@@ -67,7 +67,7 @@ def test_a_yaml_example_is_one_that_the_product_reads(text, tmp_path):
 @pytest.mark.parametrize("file", sorted(CHECKOUT.glob("plugins/modules/*.py")), ids=lambda file: file.stem)
 def test_a_modules_examples_fit_its_options(file):
     examples = yaml.safe_load(getattr(importlib.import_module(f"plugins.modules.{file.stem}"), "EXAMPLES", ""))
-    assert examples or file.stem.startswith("__"), "a public module needs examples"
+    assert examples or file.stem.startswith("_"), "a public module needs examples"
     assert_tasks_fit_their_modules(examples or [])
 
 

@@ -89,7 +89,7 @@ def test_a_plan_lists_the_restart_of_a_changed_vm_and_keeps_its_neighbours_steps
     for stages, phase in ((plan, RUN), (run, LOOK)):
         stages.give(phase, LIBVIRT, answer((A, [], ["cpus"]), (B, ["define it"], [])), "gpu_vms")
         stages.give(phase, LIBVIRT, answer((A, ["shut it down"], [])), "gpu_vms", goal="stopped")
-        stages.give(phase, "passthrough_vm/drain", {"nodes": [drain]}, "__node_drain")
+        stages.give(phase, "passthrough_vm/drain", {"nodes": [drain]}, "_node_drain")
     assert changes(plan) == ["cordon it", "on kvm: shut it down", "on kvm: start it", "on kvm: define it"]
     assert (plan.report()["reboots"], plan.report()["findings"][0]["evidence"]) == ([A], "ns/job ends.")
     assert plan.report()["drain_forecast"] == [{"node": A, "verdict": "drainable", "blockers": []}]

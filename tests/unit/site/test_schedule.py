@@ -40,7 +40,7 @@ def test_an_unreachable_server_stops_only_its_nodes():
 @pytest.mark.parametrize(("result", "goes_on"), [({}, False), ({"is_intended": True}, True)])
 def test_a_plan_goes_on_past_a_clash_but_not_past_the_wrong_cluster(result, goes_on):
     stages = Stages("plan", predicts=True)
-    stages.give(PREFLIGHT, "preflight/cluster", {"failed": True, "msg": "no", **result}, "__cluster_check")
+    stages.give(PREFLIGHT, "preflight/cluster", {"failed": True, "msg": "no", **result}, "_cluster_check")
     assert (NFD in stages.steps(RUN)) == goes_on and not stages.report()["ok"]
 
 
@@ -90,11 +90,11 @@ def test_tags_choose_stages_with_their_looks(only, skipped, looked_at, run):
 @pytest.mark.parametrize(
     ("phase", "step", "module", "result"),
     [
-        (PREFLIGHT, "preflight/cluster", "__cluster_check", CLUSTER | {"vendors": {A: "amd", B: "amd"}}),
+        (PREFLIGHT, "preflight/cluster", "_cluster_check", CLUSTER | {"vendors": {A: "amd", B: "amd"}}),
         (
             RUN,
             "nfd/labels",
-            "__gpu_node_wait",
+            "_gpu_node_wait",
             {"nodes": [own | {"vendor": "amd"} for own in outcomes(a="", b="")["nodes"]]},
         ),
     ],
@@ -138,7 +138,7 @@ def test_a_role_under_the_tag_never_runs_when_another_of_its_tags_is_named(only,
 def test_what_an_earlier_role_foresaw_does_not_excuse_a_removal_from_its_check():
     stages = Stages("remove", predicts=True)
     deleted = [own | {"costs": []} for own in outcomes(a="", b="")["nodes"]]
-    stages.give(RUN, "node_remove/delete", {"nodes": deleted}, "__node_drain")
+    stages.give(RUN, "node_remove/delete", {"nodes": deleted}, "_node_drain")
     assert "node_remove/gone" not in stages.steps(RUN)
     stages.description.attempt += 1
     assert "node_remove/gone" in stages.steps(RUN)

@@ -4,7 +4,7 @@
   delegate_to: "{{ passthrough_vm_ovirt_delegate | default('localhost', true) }}"
   block:
     - name: Plan the VMs of the node's oVirt host
-      gpufleet.openshift.__ovirt_gpu_vm_info:
+      gpufleet.openshift._ovirt_gpu_vm_info:
         auth: "{{ __passthrough_vm_ovirt_auth }}"
         vms: "{{ gpufleet_stage.vms }}"
         cluster: "{{ gpufleet_stage.cluster or omit }}"

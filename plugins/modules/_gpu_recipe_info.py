@@ -2,8 +2,8 @@
 from __future__ import annotations
 
 DOCUMENTATION = r"""
-module: __gpu_recipe_info
-short_description: Pick each node's recipe and check it against the cluster
+module: _gpu_recipe_info
+short_description: (private) Pick each node's recipe and check it against the cluster
 version_added: 0.1.0
 author: The gpufleet.openshift maintainers
 extends_documentation_fragment:
@@ -68,11 +68,11 @@ nodes:
   returned: success
   type: list
 nvidia:
-  description: C(spec), C(driver) and C(driver_classes) for M(gpufleet.openshift.__nvidia_config).
+  description: C(spec), C(driver) and C(driver_classes) for M(gpufleet.openshift._nvidia_config).
   returned: if one of the nodes has NVIDIA cards
   type: dict
 amd:
-  description: C(spec) for M(gpufleet.openshift.__amd_config).
+  description: C(spec) for M(gpufleet.openshift._amd_config).
   returned: if one of the nodes has AMD cards
   type: dict
 differences:

@@ -2,8 +2,8 @@
 from __future__ import annotations
 
 DOCUMENTATION = r"""
-module: __nvidia_config
-short_description: Configure the NVIDIA GPU Operator and its drivers
+module: _nvidia_config
+short_description: (private) Configure the NVIDIA GPU Operator and its drivers
 version_added: 0.1.0
 author: The gpufleet.openshift maintainers
 extends_documentation_fragment:

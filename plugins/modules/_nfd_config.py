@@ -2,8 +2,8 @@
 from __future__ import annotations
 
 DOCUMENTATION = r"""
-module: __nfd_config
-short_description: Configure Node Feature Discovery so that the GPU operators see the cards
+module: _nfd_config
+short_description: (private) Configure Node Feature Discovery so that the GPU operators see the cards
 version_added: 0.1.0
 author: The gpufleet.openshift maintainers
 extends_documentation_fragment:

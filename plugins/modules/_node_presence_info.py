@@ -2,8 +2,8 @@
 from __future__ import annotations
 
 DOCUMENTATION = r"""
-module: __node_presence_info
-short_description: Ask what the cluster knows of some machines
+module: _node_presence_info
+short_description: (private) Ask what the cluster knows of some machines
 version_added: 0.1.0
 author: The gpufleet.openshift maintainers
 extends_documentation_fragment:

@@ -2,8 +2,8 @@
 from __future__ import annotations
 
 DOCUMENTATION = r"""
-module: __nvidia_sharing
-short_description: Share the NVIDIA GPUs of nodes by time-slicing, MPS or MIG
+module: _nvidia_sharing
+short_description: (private) Share the NVIDIA GPUs of nodes by time-slicing, MPS or MIG
 version_added: 0.1.0
 author: The gpufleet.openshift maintainers
 extends_documentation_fragment:

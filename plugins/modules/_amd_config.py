@@ -2,8 +2,8 @@
 from __future__ import annotations
 
 DOCUMENTATION = r"""
-module: __amd_config
-short_description: Configure the AMD GPU Operator
+module: _amd_config
+short_description: (private) Configure the AMD GPU Operator
 version_added: 0.1.0
 author: The gpufleet.openshift maintainers
 extends_documentation_fragment:
@@ -18,7 +18,7 @@ description:
   - Turns the device plugin and the node labeller on where the DeviceConfig says nothing of them.
   - Refuses a driver that has no version, or no registry to be built into, and a change that the operator could not
     finish. A change that the operator itself refuses is undone.
-  - Does not wait for the nodes; M(gpufleet.openshift.__gpu_node_wait) does.
+  - Does not wait for the nodes; M(gpufleet.openshift._gpu_node_wait) does.
 options:
   example:
     description:

@@ -2,8 +2,8 @@
 from __future__ import annotations
 
 DOCUMENTATION = r"""
-module: __gpu_vms_info
-short_description: List the VMs that this collection has made on a libvirt hypervisor
+module: _gpu_vms_info
+short_description: (private) List the VMs that this collection has made on a libvirt hypervisor
 version_added: 0.2.0
 author: The gpufleet.openshift maintainers
 description:

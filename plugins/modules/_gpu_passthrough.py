@@ -2,8 +2,8 @@
 from __future__ import annotations
 
 DOCUMENTATION = r"""
-module: __gpu_passthrough
-short_description: Set a hypervisor's GPUs aside for VMs, lastingly and by address
+module: _gpu_passthrough
+short_description: (private) Set a hypervisor's GPUs aside for VMs, lastingly and by address
 version_added: 0.1.0
 author: The gpufleet.openshift maintainers
 description:

@@ -2,8 +2,8 @@
 from __future__ import annotations
 
 DOCUMENTATION = r"""
-module: __ovirt_gpu_vm_info
-short_description: Plan VMs with passed-through GPUs on oVirt or RHV
+module: _ovirt_gpu_vm_info
+short_description: (private) Plan VMs with passed-through GPUs on oVirt or RHV
 version_added: 0.1.0
 author: The gpufleet.openshift maintainers
 description:

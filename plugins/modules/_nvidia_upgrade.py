@@ -2,8 +2,8 @@
 from __future__ import annotations
 
 DOCUMENTATION = r"""
-module: __nvidia_upgrade
-short_description: Upgrade the NVIDIA GPU Operator and its driver to named versions
+module: _nvidia_upgrade
+short_description: (private) Upgrade the NVIDIA GPU Operator and its driver to named versions
 version_added: 0.1.0
 author: The gpufleet.openshift maintainers
 extends_documentation_fragment:

@@ -2,8 +2,8 @@
 from __future__ import annotations
 
 DOCUMENTATION = r"""
-module: __amd_upgrade
-short_description: Upgrade the AMD GPU Operator and its driver to named versions
+module: _amd_upgrade
+short_description: (private) Upgrade the AMD GPU Operator and its driver to named versions
 version_added: 0.2.0
 author: The gpufleet.openshift maintainers
 extends_documentation_fragment:
@@ -13,7 +13,7 @@ extends_documentation_fragment:
   - gpufleet.openshift.operator_config
   - gpufleet.openshift.amd_driver
 description:
-  - Refuses a downgrade of the operator, and all that M(gpufleet.openshift.__amd_config) refuses, before any change.
+  - Refuses a downgrade of the operator, and all that M(gpufleet.openshift._amd_config) refuses, before any change.
     Check mode returns the plan.
   - Approves the operator's steps up to O(version), then changes the DeviceConfig, and follows every AMD node until it
     offers its GPUs with the wanted driver. A rerun goes on with an interrupted upgrade.

@@ -2,8 +2,8 @@
 from __future__ import annotations
 
 DOCUMENTATION = r"""
-module: __cluster_check
-short_description: Confirm that the connection leads to the intended OpenShift cluster
+module: _cluster_check
+short_description: (private) Confirm that the connection leads to the intended OpenShift cluster
 version_added: 0.1.0
 author: The gpufleet.openshift maintainers
 extends_documentation_fragment:

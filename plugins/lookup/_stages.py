@@ -1,10 +1,14 @@
-"""What the role `stages` asks about the run.
-
-Terms: `steps` and a phase, for that phase's loop; `open`, whether the step's task has work; `data`, which is
-gpufleet_stage; `failure`, why this host fails; `next attempt`, a name for the role that is about to begin.
-"""
-
 from __future__ import annotations
+
+DOCUMENTATION = r"""
+name: _stages
+short_description: (private) What the role stages asks about the run
+author: The gpufleet.openshift maintainers
+description:
+  - The first term is V(steps), followed by a phase, for that phase's loop; V(open), for whether the step's task has
+    work; V(data), for C(gpufleet_stage); V(failure), for why this host fails; or V(next attempt), for a name for the
+    role that is about to begin.
+"""
 
 from typing import Any
 

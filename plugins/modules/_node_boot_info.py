@@ -2,8 +2,8 @@
 from __future__ import annotations
 
 DOCUMENTATION = r"""
-module: __node_boot_info
-short_description: Read the boot image and the Ignition config that the cluster has for a new node
+module: _node_boot_info
+short_description: (private) Read the boot image and the Ignition config that the cluster has for a new node
 version_added: 0.1.0
 author: The gpufleet.openshift maintainers
 description:

@@ -2,8 +2,8 @@
 from __future__ import annotations
 
 DOCUMENTATION = r"""
-module: __gpu_agent_sets
-short_description: Run a per-node agent as one DaemonSet for each kind of node
+module: _gpu_agent_sets
+short_description: (private) Run a per-node agent as one DaemonSet for each kind of node
 version_added: 0.1.0
 author: The gpufleet.openshift maintainers
 description:

@@ -2,8 +2,8 @@
 from __future__ import annotations
 
 DOCUMENTATION = r"""
-module: __paused_pools
-short_description: Resume the MachineConfigPools that an interrupted rollout left paused
+module: _paused_pools
+short_description: (private) Resume the MachineConfigPools that an interrupted rollout left paused
 version_added: 0.2.0
 author: The gpufleet.openshift maintainers
 extends_documentation_fragment:

@@ -2,8 +2,8 @@
 from __future__ import annotations
 
 DOCUMENTATION = r"""
-module: __gpu_tenancy_test
-short_description: Prove on each node that only a request gives a pod a GPU
+module: _gpu_tenancy_test
+short_description: (private) Prove on each node that only a request gives a pod a GPU
 version_added: 0.1.0
 author: The gpufleet.openshift maintainers
 extends_documentation_fragment:
@@ -40,7 +40,7 @@ options:
     default: []
   roll_back_to:
     description:
-      - The C(previous_settings) of M(gpufleet.openshift.__gpu_tenancy_guard). They are restored if a pod that requests
+      - The C(previous_settings) of M(gpufleet.openshift._gpu_tenancy_guard). They are restored if a pod that requests
         a GPU finds none, on every node where such a pod ran.
     type: dict
     default: {}

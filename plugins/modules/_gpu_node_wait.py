@@ -2,8 +2,8 @@
 from __future__ import annotations
 
 DOCUMENTATION = r"""
-module: __gpu_node_wait
-short_description: Wait until nodes show or offer their GPUs
+module: _gpu_node_wait
+short_description: (private) Wait until nodes show or offer their GPUs
 version_added: 0.1.0
 author: The gpufleet.openshift maintainers
 extends_documentation_fragment:
@@ -41,7 +41,7 @@ options:
     default: allocatable
   sharing_follows:
     description:
-      - The Nodes that M(gpufleet.openshift.__nvidia_sharing) gets next, which tries a failed MIG layout again.
+      - The Nodes that M(gpufleet.openshift._nvidia_sharing) gets next, which tries a failed MIG layout again.
       - Such a failure is left for that module to judge. On any other node it ends the wait, if it has cost GPUs.
     type: list
     elements: str

@@ -2,8 +2,8 @@
 from __future__ import annotations
 
 DOCUMENTATION = r"""
-module: __node_drain
-short_description: Drain worker nodes, then delete them or give them back
+module: _node_drain
+short_description: (private) Drain worker nodes, then delete them or give them back
 version_added: 0.1.0
 author: The gpufleet.openshift maintainers
 extends_documentation_fragment:

@@ -2,8 +2,8 @@
 from __future__ import annotations
 
 DOCUMENTATION = r"""
-module: __gpu_support_bundle
-short_description: Write the diagnosis, with its objects and logs, to an archive
+module: _gpu_support_bundle
+short_description: (private) Write the diagnosis, with its objects and logs, to an archive
 version_added: 0.1.0
 author: The gpufleet.openshift maintainers
 extends_documentation_fragment:

@@ -2,8 +2,8 @@
 from __future__ import annotations
 
 DOCUMENTATION = r"""
-module: __cluster_entitlement
-short_description: Put a Red Hat entitlement on the GPU nodes, or take it off
+module: _cluster_entitlement
+short_description: (private) Put a Red Hat entitlement on the GPU nodes, or take it off
 version_added: 0.1.0
 author: The gpufleet.openshift maintainers
 extends_documentation_fragment:

@@ -2,8 +2,8 @@
 from __future__ import annotations
 
 DOCUMENTATION = r"""
-module: __gpu_tenancy_guard
-short_description: Keep GPUs from pods that did not request them
+module: _gpu_tenancy_guard
+short_description: (private) Keep GPUs from pods that did not request them
 version_added: 0.1.0
 author: The gpufleet.openshift maintainers
 extends_documentation_fragment:
@@ -112,7 +112,7 @@ affected:
   returned: on success, and when consent is lacking
   type: list
 previous_settings:
-  description: The entries that this call replaced, for C(roll_back_to) of M(gpufleet.openshift.__gpu_tenancy_test).
+  description: The entries that this call replaced, for C(roll_back_to) of M(gpufleet.openshift._gpu_tenancy_test).
   returned: success
   type: dict
 restarts:

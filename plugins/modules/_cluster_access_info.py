@@ -2,8 +2,8 @@
 from __future__ import annotations
 
 DOCUMENTATION = r"""
-module: __cluster_access_info
-short_description: Find which rights of some RBAC roles the user lacks
+module: _cluster_access_info
+short_description: (private) Find which rights of some RBAC roles the user lacks
 version_added: 0.1.0
 author: The gpufleet.openshift maintainers
 extends_documentation_fragment:
@@ -22,7 +22,7 @@ options:
 
 EXAMPLES = r"""
 - name: It is known whether the user may list nodes
-  gpufleet.openshift.__cluster_access_info:
+  gpufleet.openshift._cluster_access_info:
     manifests:
       - rules:
           - {apiGroups: [""], resources: [nodes], verbs: [list]}

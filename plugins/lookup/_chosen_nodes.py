@@ -1,9 +1,13 @@
-"""The hosts that a survey or node_remove_nodes chooses, for add_host. It refuses a choice that leaves no node.
-
-Terms: `survey`, or `survey or cluster` where the cluster's own nodes will do; `removal`.
-"""
-
 from __future__ import annotations
+
+DOCUMENTATION = r"""
+name: _chosen_nodes
+short_description: (private) The hosts that a survey or node_remove_nodes chooses
+author: The gpufleet.openshift maintainers
+description:
+  - Returns them for C(add_host), and refuses a choice that leaves no node.
+  - The term is V(survey), V(survey or cluster) where the cluster's own nodes will do, or V(removal).
+"""
 
 from typing import Any
 
