@@ -54,7 +54,7 @@ def test_a_pod_that_the_operator_will_not_delete_needs_its_nodes_consent(cluster
     for name in ("nvidia-config", "nvidia-upgrade"):
         start_gpu_pod(cluster, name, H100, volumes=[{"name": "shm", "emptyDir": {}}])
         change = {"driver": {"version": "580.95.05"}, "restart_drivers": True, "force_eviction": [V100]}
-        message = refusal(cluster, f"__{name.replace('-', '_')}", **change)
+        message = refusal(cluster, f"_{name.replace('-', '_')}", **change)
         assert f"default/{name} on {H100} has no controller and has the emptyDir shm" in message
         assert "force_eviction" in message
 
