@@ -22,6 +22,7 @@ KINDS = {
     "CatalogSource": ("operators.coreos.com/v1alpha1", True),
     "CephCluster": ("ceph.rook.io/v1", True),
     "CertificateSigningRequest": ("certificates.k8s.io/v1", False),
+    "ClusterAutoscaler": ("autoscaling.openshift.io/v1", False),
     "ClusterPolicy": ("nvidia.com/v1", False),
     "ClusterRole": ("rbac.authorization.k8s.io/v1", False),
     "ClusterRoleBinding": ("rbac.authorization.k8s.io/v1", False),
@@ -38,8 +39,11 @@ KINDS = {
     "Infrastructure": ("config.openshift.io/v1", False),
     "InstallPlan": ("operators.coreos.com/v1alpha1", True),
     "Job": ("batch/v1", True),
+    "Machine": ("machine.openshift.io/v1beta1", True),
+    "MachineAutoscaler": ("autoscaling.openshift.io/v1beta1", True),
     "MachineConfig": ("machineconfiguration.openshift.io/v1", False),
     "MachineConfigPool": ("machineconfiguration.openshift.io/v1", False),
+    "MachineSet": ("machine.openshift.io/v1beta1", True),
     "MutatingWebhookConfiguration": ("admissionregistration.k8s.io/v1", False),
     "NVIDIADriver": ("nvidia.com/v1alpha1", False),
     "Namespace": ("v1", False),
@@ -65,6 +69,7 @@ KINDS = {
     "Subscription": ("operators.coreos.com/v1alpha1", True),
     "ValidatingAdmissionPolicy": ("admissionregistration.k8s.io/v1", False),
     "ValidatingAdmissionPolicyBinding": ("admissionregistration.k8s.io/v1", False),
+    "ValidatingWebhookConfiguration": ("admissionregistration.k8s.io/v1", False),
 }
 
 

@@ -34,10 +34,10 @@ NAMESPACES = ["openshift", "openshift-config-managed", "openshift-machine-api", 
 
 
 class OpenShift(ControlPlane):
-    def install(self, release_name: str = "current", nodes: bool = True) -> None:
+    def install(self, release_name: str = "current", nodes: bool = True, more_kinds: Sequence[str] = ()) -> None:
         """Starts the control plane and fills it. With `nodes`, it has those of site.EXISTING_NODES."""
         Settings(release_name).save(self.sandbox.folder)
-        self.start(self.release.kubernetes, definitions=[crds.crd_for(kind) for kind in KINDS])
+        self.start(self.release.kubernetes, definitions=[crds.crd_for(kind) for kind in [*KINDS, *more_kinds]])
         for item in [*(manifest("Namespace", name) for name in NAMESPACES), *self._identity(), *self._bootstrap()]:
             self.api.create(item)
         for name, address in site.EXISTING_NODES.items() if nodes else ():

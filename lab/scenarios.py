@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from lab import brownfield, crds, legacy_workloads, site
+from lab import brownfield, clouds, crds, legacy_workloads, site
 from lab.api import manifest
 from lab.hardware import profile
 from lab.nodes import record_devices
@@ -39,7 +39,9 @@ class Lab:
 
     def start(self, scenario: str = "default") -> None:
         nodes, variables = SCENARIOS[scenario](self)
-        self.inventory.write_text(yaml.safe_dump(self.inventory_with(nodes, variables), sort_keys=False))
+        connection = {"gpu_cluster_connection": {"kubeconfig": str(self.cluster.kubeconfig)}}
+        inventory = self.inventory_with(nodes, variables) if nodes else {"all": {"vars": connection | variables}}
+        self.inventory.write_text(yaml.safe_dump(inventory, sort_keys=False))
 
     def start_site(self, release: str) -> None:
         self.dns.start()
@@ -131,10 +133,19 @@ def _tenancy(lab: Lab) -> NodesAndVariables:
     return gpu_node(1, KVM_2, "T4"), guard
 
 
+def _cloud(lab: Lab) -> NodesAndVariables:
+    """A cluster that the installer made on AWS. Its GPU nodes come from MachineSets, so the inventory has no hosts."""
+    clouds.start(lab.cluster, "AWS", *STANDINS)
+    fixed = {"name": "l40s", "instance_type": "g6e.2xlarge", "replicas": 1}
+    ranged = {"name": "t4", "instance_type": "g4dn.xlarge", "zone": "us-east-1b", "min_replicas": 0, "max_replicas": 4}
+    return {}, {"gpu_machine_sets": [fixed, ranged]}
+
+
 SCENARIOS: dict[str, Callable[[Lab], NodesAndVariables]] = {
     "default": _default,
     "legacy": _legacy,
     "brownfield": _brownfield,
     "mixed": _mixed,
     "tenancy": _tenancy,
+    "cloud": _cloud,
 }
