@@ -17,6 +17,7 @@ action_groups:
     - _gpu_agent_sets
     - gpu_cluster_info
     - gpu_diagnosis_info
+    - _gpu_node_search
     - _gpu_node_wait
     - _gpu_recipe_info
     - gpu_smoke_test
@@ -45,6 +46,7 @@ plugin_routing:
     _cluster_check: {action_plugin: gpufleet.openshift._module}
     _cluster_entitlement: {action_plugin: gpufleet.openshift._module}
     _gpu_agent_sets: {action_plugin: gpufleet.openshift._module}
+    _gpu_node_search: {action_plugin: gpufleet.openshift._module}
     _gpu_node_wait: {action_plugin: gpufleet.openshift._module}
     _gpu_recipe_info: {action_plugin: gpufleet.openshift._module}
     _gpu_support_bundle: {action_plugin: gpufleet.openshift._module}

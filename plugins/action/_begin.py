@@ -42,7 +42,8 @@ class ActionModule(ActionBase):
         used = {role for step in steps_of(description) for role in (step.stage, step.role)}
         # Draining for a changed VM takes the removal's consent.
         roles = {*used, "node_remove"} if self._task.args["entries"] else {own.role for own in VARIABLES.values()}
-        settings = Settings(self._task, self._templar, variables, roles, used)
+        finds_nodes = SEQUENCES[description.sequence].finds_nodes
+        settings = Settings(self._task, self._templar, variables, roles, used, finds_nodes)
         save_records(complete(description, settings))
         save_description(description)
         return {"changed": False}
@@ -50,18 +51,18 @@ class ActionModule(ActionBase):
     def _description(
         self, variables: dict[str, Any], sequence: str, entries: list[str], mode: str, hosts: list[str]
     ) -> Description:
-        earlier, is_check = load_description(), bool(self._task.check_mode)
+        earlier, is_check, table = load_description(), bool(self._task.check_mode), SEQUENCES[sequence]
         predicts = is_check or mode == "plan"
         # A plan needs no look before it, and a stage's role has an entry point for its own.
-        looks = mode == "look" or sequence == "remove" or not (predicts or (entries and sequence == "site"))
+        looks = mode == "look" or table.removes_nodes or not (predicts or (entries and sequence == "site"))
         only = list(variables["ansible_run_tags"])
         only = ["all"] if not looks and only == ["preflight"] else only
         tags = Tags(only, variables["ansible_skip_tags"], set(self._task.tags) - {"always"})
         has_recipes = bool(entries) and "recipes_result" in variables
-        steps = select_steps(SEQUENCES[sequence], entries, tags, looks, mode != "look", has_recipes)
+        steps = select_steps(table, entries, tags, looks, mode != "look", has_recipes)
         # A host that a condition keeps out of this role is like one that --limit leaves out.
         excluded = set(variables["ansible_play_batch"]) - set(hosts)
-        is_whole = not entries and sequence != "remove"
+        is_whole = not (entries or table.removes_nodes or table.continues)
         return Description(
             sequence,
             earlier.attempt + 1,

@@ -38,7 +38,9 @@ options:
         elements: str
         default: []
       provider:
-        description: What makes its machine. One that is V(manual) may be on the cluster's own platform.
+        description:
+          - What makes its machine. One that is V(manual) may be on the cluster's own platform.
+          - One that is V(existing) has joined. It may have any name, and be part of the control plane.
         type: str
 """
 
@@ -47,6 +49,7 @@ cluster: {description: "Its C(api), C(domain), C(id) and last completely install
 vendors:
   description: For those of O(nodes) that have joined, the vendor of the GPUs that their labels show.
   type: dict
+missing: {description: "For each V(existing) one of O(nodes) that is no Node, what to say of it.", type: dict}
 obstacles:
   description:
     - Why some of O(nodes) that have not joined could not. They do not fail the task.

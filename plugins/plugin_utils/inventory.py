@@ -16,7 +16,7 @@ from ..module_utils.gpu.catalogue import SHIPPED_MODELS, Catalogue
 from ..module_utils.gpu.gpu_request import parse_gpu_request
 from ..module_utils.gpu.node_labels import VENDORS
 from ..module_utils.stack.recipes.accelerators import intent_named
-from .providers import MACHINE_PROVIDERS, Provider
+from .providers import EXISTING, MACHINE_PROVIDERS, Provider
 
 PREFIX = "gpu_node_"
 VARIABLES = [
@@ -32,12 +32,13 @@ class NodeSpec:
     host: str
     fqdn: str
     name: str
-    ip: str
-    mac: str
+    # A node that has already joined needs no address, MAC or cards in the inventory.
+    ip: str | None
+    mac: str | None
     provider: str
     hypervisor: str | None
     gpus: dict[str, Any] | list[str]
-    gpu_count: int
+    gpu_count: int | None
     vendor: str
     model: str | None
     intent: str | None
@@ -46,7 +47,7 @@ class NodeSpec:
     vendor_is_assumed: bool = False
 
     def as_data(self) -> dict[str, Any]:
-        return {**asdict(self), "addresses": [self.ip, self.fqdn, *self.extra_addresses]}
+        return {**asdict(self), "addresses": [*filter(None, [self.ip]), self.fqdn, *self.extra_addresses]}
 
 
 class InventoryError(GpuFleetError):
@@ -63,7 +64,10 @@ def derived_mac(fqdn: str) -> str:
 def _fqdn(typed: str) -> str:
     name = host_name(typed)
     if "." not in name or name.rpartition(".")[2].isdigit() or name.startswith("localhost."):
-        raise GpuFleetError("a host of gpu_nodes is named by its FQDN, such as gpu-1.ocp4.example.com")
+        raise GpuFleetError(
+            "a host of gpu_nodes is named by its FQDN, such as gpu-1.ocp4.example.com, "
+            "or by its Node's name if it has gpu_node_provider: existing"
+        )
     return name
 
 
@@ -122,28 +126,31 @@ def read_node(host: str, variables: Mapping[str, Any], inventory_hosts: Collecti
             problems.append(f"{host}: {name} is not set.")
         return None if typed is None else read(name, typed, parse)
 
-    fqdn = read("its name", host, _fqdn)
-    ip = variable("ip", host_address, required=True)
-    extra = [own for own in dict.fromkeys(variable("extra_addresses", _addresses) or ()) if own not in (ip, fqdn)]
-    mac = variable("mac", mac_address, derived_mac(fqdn or host))
-    node_name = variable("name", lambda typed: _node_name(typed, fqdn), fqdn)
     provider = variable("provider", lambda typed: MACHINE_PROVIDERS[_one_of(typed, MACHINE_PROVIDERS)], "libvirt")
+    is_ours = provider is not EXISTING
+    fqdn = (
+        read("its name", host, _fqdn) if is_ours else variable("name", host_name) or read("its name", host, host_name)
+    )
+    ip = variable("ip", host_address, required=is_ours)
+    extra = [own for own in dict.fromkeys(variable("extra_addresses", _addresses) or ()) if own not in (ip, fqdn)]
+    mac = variable("mac", mac_address, derived_mac(fqdn or host)) if is_ours else None
+    node_name = variable("name", lambda typed: _node_name(typed, fqdn), fqdn) if is_ours else fqdn
     is_physical = provider is not None and not provider.makes_vms
     hypervisor = None
     if not is_physical:  # which may inherit one from a group
         hypervisor = variable(
             "hypervisor", lambda typed: _hypervisor(typed, inventory_hosts, provider), required=provider is not None
         )
-    gpus = variable("gpus", parse_gpu_request, required=True)
+    gpus = variable("gpus", parse_gpu_request, required=is_ours)
     vendor = variable("vendor", lambda typed: _one_of(typed, VENDORS))
     intent = variable("intent", intent_named)
     own_models = variables.get("gpu_catalogue")
     catalogue = read("gpu_catalogue", own_models, Catalogue) if own_models else SHIPPED_MODELS
-    if is_physical and not str(variables.get(f"{PREFIX}mac") or "").strip():
+    if is_physical and is_ours and not str(variables.get(f"{PREFIX}mac") or "").strip():
         problems.append(f"{host}: {PREFIX}mac is not set; a machine that we do not make has a MAC of its own.")
     if problems:
         raise InventoryError(problems)
-    model = gpus.model or variable("model", lambda typed: str(typed).strip())
+    model = (gpus and gpus.model) or variable("model", lambda typed: str(typed).strip())
     vendor = vendor or (catalogue.vendor_of_model(model) if model else None)
     return NodeSpec(
         str(host),
@@ -153,8 +160,8 @@ def read_node(host: str, variables: Mapping[str, Any], inventory_hosts: Collecti
         mac,
         provider.name,
         hypervisor,
-        gpus.as_data(),
-        gpus.count,
+        gpus.as_data() if gpus else {},
+        gpus.count if gpus else None,
         vendor or "nvidia",
         model,
         intent,
@@ -166,8 +173,8 @@ def read_node(host: str, variables: Mapping[str, Any], inventory_hosts: Collecti
 def conflicts(nodes: Iterable[NodeSpec]) -> list[str]:
     claimants: dict[str, list[str]] = defaultdict(list)
     for node in nodes:
-        claims = [f"address {address}" for address in (node.ip, *node.extra_addresses)]
-        claims += [f"MAC {node.mac}", f"Node name {node.name}"]
+        claims = [f"address {address}" for address in (node.ip, *node.extra_addresses) if address]
+        claims += [*[f"MAC {node.mac}"] * bool(node.mac), f"Node name {node.name}"]
         if node.hypervisor and isinstance(node.gpus, list):
             claims += [f"card {address} of {node.hypervisor}" for address in node.gpus]
         for claim in claims:

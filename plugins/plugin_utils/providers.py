@@ -1,6 +1,6 @@
 """The providers of DNS records, DHCP reservations and machines.
 
-Each row has the file roles/STAGE/tasks/providers/NAME.yml.
+Each row of PROVIDERS has the file roles/STAGE/tasks/providers/NAME.yml.
 """
 
 from __future__ import annotations
@@ -56,4 +56,6 @@ def providers_of(*stages: str) -> dict[str, Provider]:
     return {provider.name: provider for provider in PROVIDERS if provider.stage in stages}
 
 
-MACHINE_PROVIDERS = providers_of("passthrough_vm", "bare_metal")
+# A node that has joined by other means. No stage serves its name, its address or its machine.
+EXISTING = Provider("", "existing")
+MACHINE_PROVIDERS = providers_of("passthrough_vm", "bare_metal") | {EXISTING.name: EXISTING}

@@ -83,7 +83,7 @@ class Run:
 
 
 def run_playbook(playbook, inventory, *options, cluster=None, env=None, report=False, timeout=900):
-    """`playbook` is a path, a collection name or a list of plays; `inventory` a path or a dict.
+    """`playbook` is a path, a collection name or a list of plays; `inventory` a path, a dict or None.
 
     With `report`, the run comes with its JSON report.
     """
@@ -98,8 +98,7 @@ def run_playbook(playbook, inventory, *options, cluster=None, env=None, report=F
         done = subprocess.run(
             [
                 "ansible-playbook",
-                "-i",
-                as_argument(inventory, "hosts.yml"),
+                *(() if inventory is None else ("-i", as_argument(inventory, "hosts.yml"))),
                 as_argument(playbook, "play.yml"),
                 *options,
                 *(("-e", f"report_dir={folder}") if report else ()),

@@ -15,7 +15,7 @@ from ..stages.schedule import is_stopped
 from ..stages.table import SEQUENCES, STAGES
 
 FORMAT = 1
-KINDS = tuple(sequence.kind for sequence in SEQUENCES.values())
+KINDS = tuple(dict.fromkeys(sequence.kind for sequence in SEQUENCES.values()))
 MACHINE_STAGES = ("passthrough_vm", "bare_metal")
 # By the result of a node's tenancy test.
 GUARD = {"passed": "proved", "busy": "no leak, busy", "failed": "FAILED", "untested": "not tested"}
@@ -92,7 +92,7 @@ def _result(node: Node, cells: Mapping[str, Cell], kind: str, run: Run, left: Se
         return f"FAILED after {list(cells)[-1]}" if cells else "FAILED early"
     if kind == "removal" and len(left) == 3:
         return "untouched"
-    if kind == "plan" or (run.description.predicts and kind in ("removal", "upgrade")):
+    if kind == "plan" or (run.description.predicts and kind in ("removal", "upgrade", "uninstall")):
         return "planned"
     test = cells.get("smoke_test", Cell()).details
     tested = {"passed": "ROCm passed" if test.get("vendor") == "amd" else "CUDA passed", "busy": "busy, not tested"}
@@ -167,14 +167,18 @@ def _nodes(run: Run, kind: str, records: Sequence[Record], gpus: Result) -> list
     """A play without nodes is about those of the cluster, and an upgrade about all that it reaches."""
     nodes = {node["name"]: node for node in run.play_nodes}
     others = [record.node for record in records if record.node] if kind == "upgrade" or not nodes else []
-    others = others or ([] if nodes else [node["name"] for node in gpus.get("nodes", ())])
+    if SEQUENCES[run.description.sequence].finds_nodes:
+        # One that failed as it was found has taken no further step.
+        others = [r.node for r in records if r.node and (kind == "uninstall" or (r.stage == "nfd" and not r.ok))]
+    elif not (nodes or others):
+        others = [node["name"] for node in gpus.get("nodes", ())]
     return list(({name: {"name": name, "host": "", "served": {}} for name in others} | nodes).values())
 
 
 def document(kind: str, run: Run, gpus: Result | None, pauses: Result | None) -> dict[str, Any]:
     """`gpus` and `pauses` are the results of gpu_cluster_info and of the look for paused pools, after the last step."""
     records, gpus = list(_counting(run, kind)), gpus or {}
-    is_plan = kind == "plan" or (run.description.predicts and kind in ("removal", "upgrade"))
+    is_plan = kind == "plan" or (run.description.predicts and kind in ("removal", "upgrade", "uninstall"))
 
     def gathered(key: str, stages: Sequence[str] = STAGES) -> list[Any]:
         values = [value for record in records if record.stage in stages for value in record.details.get(key, ())]
@@ -200,7 +204,7 @@ def document(kind: str, run: Run, gpus: Result | None, pauses: Result | None) ->
     findings += _pause_findings(pauses or run.latest("pauses", {}), gathered("rolled_out_pools"), is_plan)
     if gpus.get("failed"):
         findings.append(finding("unknown", "warning", "the use of the GPUs", gpus["msg"]))
-    if kind == "plan" and not any(cells.values()):
+    if kind == "plan" and nodes and not any(cells.values()):
         remedy = "Check --tags and --skip-tags against the stages' names."
         findings.append(finding("nothing-looked-at", "error", "the plan", "It has looked at no stage.", remedy))
     rows = [_row(node, cells[node["name"]], kind, run, records) for node in nodes]

@@ -30,7 +30,7 @@ def verdict(report: Report) -> str:
     failed = sum(node["result"].startswith("FAILED") for node in nodes)
     counts = {"error": severities.count("error"), "warning": severities.count("warning")}
     parts = [f"{failed} of {_count(len(nodes), 'node')} failed" if failed else _count(len(nodes), "node")]
-    if report["kind"] in ("plan", "run", "removal"):
+    if report["kind"] in ("plan", "run", "removal", "uninstall"):
         parts.append(_count(len(report["changes"]), "change") + " to make" * report["predicted"])
     parts += [_count(number, noun) for noun, number in counts.items() if number]
     place = f" on {report['cluster']['domain']}" if report["cluster"] else ""

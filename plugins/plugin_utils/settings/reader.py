@@ -16,7 +16,7 @@ from ansible.errors import AnsibleError
 from ...module_utils.errors import GpuFleetError
 from ...module_utils.wording import listing
 from ..inventory import InventoryError, NodeSpec, conflicts, read_node
-from ..providers import NETWORK_STAGES
+from ..providers import EXISTING, NETWORK_STAGES
 from . import scopes
 from .near_misses import near_misses
 from .variables import CLUSTER, NODE, UNITED, VARIABLES, Variable
@@ -46,10 +46,19 @@ def _hosts_by_hypervisor(nodes: Iterable[NodeSpec]) -> dict[str, list[str]]:
 
 
 class Settings:
-    """`task` and `own` are an action's task and variables. It reads `roles`, and `used` must be able to read theirs."""
+    """`task` and `own` are an action's task and variables. It reads `roles`, and `used` must be able to read theirs.
+
+    `finds_nodes`: the run's nodes are the cluster's, and the inventory only has variables for some of them.
+    """
 
     def __init__(
-        self, task: Any, templar: Any, own: Mapping[str, Any], roles: Collection[str], used: Collection[str]
+        self,
+        task: Any,
+        templar: Any,
+        own: Mapping[str, Any],
+        roles: Collection[str],
+        used: Collection[str],
+        finds_nodes: bool = False,
     ) -> None:
         self._task, self._templar, self._own = task, templar, own
         self._hosts_by_problem: dict[str, list[str]] = defaultdict(list)
@@ -65,9 +74,10 @@ class Settings:
         if this_host not in inventory and "gpu_node_ip" in own:
             # A user's own play may have its nodes in a group of another name.
             inventory = list(dict.fromkeys([*inventory, *own["ansible_play_hosts_all"]]))
-        self._hosts = inventory if this_host in inventory else []
+        inventory = [host for host in inventory if not (finds_nodes and host == "localhost")]
+        self._hosts = inventory if finds_nodes or this_host in inventory else []
         self._nodes, problems = self._read_nodes(self._hosts)
-        self._values = {host: self._read(host, variables) for host in self._hosts or [this_host]}
+        self._values = {host: self._read(host, variables) for host in dict.fromkeys([*self._hosts, this_host])}
         servers = _hosts_by_hypervisor(self._nodes.values())
         for server in filter(own["groups"]["all"].__contains__, servers if "passthrough_vm" in roles else ()):
             self._note_near_misses(server, self._variables_of(server))
@@ -92,15 +102,29 @@ class Settings:
         """Each with its node variables by role, less their prefix. A host that could not be read has only its name."""
         described = []
         for host in self._hosts:
-            settings: dict[str, dict[str, Any]] = defaultdict(dict)
-            for variable in self._variables:
-                if variable.scope == NODE and not variable.is_secret:
-                    settings[variable.role][variable.short_name] = _storable(
-                        variable.name, self._values[host].get(variable.name)
-                    )
             node = self._nodes[host].as_data() if host in self._nodes else {"host": host, "name": host, "vendor": ""}
-            described.append({**node, "settings": settings})
+            described.append({**node, "settings": self._node_settings(self._values[host])})
         return described
+
+    def unnamed_node(self) -> dict[str, Any]:
+        """What holds for a node that the inventory does not name: the variables of a host outside gpu_nodes."""
+        host = "localhost" if self._own["inventory_hostname"] in self._hosts else self._own["inventory_hostname"]
+        values = self._read(host, [variable for variable in self._variables if variable.scope == NODE])
+        self.problems += [f"{host}: {problem}" for problem in self._hosts_by_problem if not self.problems]
+        intent = self._own["hostvars"][host].get("gpu_node_intent")
+        try:
+            node = read_node("localhost", {"gpu_node_provider": EXISTING.name, "gpu_node_intent": intent}, ()).as_data()
+        except InventoryError as error:
+            self.problems += error.problems
+            return {}
+        return {**node, "settings": self._node_settings(values)}
+
+    def _node_settings(self, values: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+        settings: dict[str, dict[str, Any]] = defaultdict(dict)
+        for variable in self._variables:
+            if variable.scope == NODE and not variable.is_secret:
+                settings[variable.role][variable.short_name] = _storable(variable.name, values.get(variable.name))
+        return settings
 
     def consent(self, play_hosts: Sequence[str]) -> dict[str, bool | list[str]]:
         """For each switch of node scope: true for the whole cluster, false, or the Nodes that have it on."""

@@ -16,7 +16,10 @@ from ...module_utils.errors import GpuFleetError
 NODE, SERVER, CLUSTER, UNITED = "node", "server", "cluster", "cluster, united over the hosts"
 _SCOPE_LINES = {f"Scope: {scope}.": scope for scope in (NODE, SERVER, CLUSTER, UNITED)}
 # Not `choices` of the argument specifications, which would refuse " Enforce".
-CHOICES = {"gpu_tenancy_mode": ("audit", "protect", "enforce"), "gpu_tenancy_state": ("present", "absent")}
+CHOICES = {
+    "gpu_tenancy_mode": ("audit", "protect", "enforce"),
+    **dict.fromkeys(("gpu_tenancy_state", "stack_state"), ("present", "absent")),
+}
 _ROLES_FOLDER = Path(__file__).parents[3] / "roles"
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from ...module_utils.errors import GpuFleetError
 from ..inventory import named_hosts
+from ..providers import EXISTING
 from ..recipe_files import read_documents
 from ..settings.reader import Settings
 from .providing import serve
@@ -18,7 +19,7 @@ def steps_of(description: Description) -> list[Step]:
     return [SEQUENCES[description.sequence].steps[at] for own in description.steps.values() for at in own]
 
 
-def _unnamed(nodes: list[Node], everyone: list[Node], typed: Any) -> Iterator[tuple[str, str]]:
+def _not_removable(nodes: list[Node], everyone: list[Node], typed: Any) -> Iterator[tuple[str, str]]:
     try:
         named = named_hosts(typed, {node["host"]: node["name"] for node in everyone})
         said = f"it names {', '.join(named)}"
@@ -27,13 +28,20 @@ def _unnamed(nodes: list[Node], everyone: list[Node], typed: Any) -> Iterator[tu
     for node in nodes:
         if node["host"] not in named:
             yield node["name"], f"{node['host']} is not removed: node_remove_nodes must name it ({said})."
+        elif node["provider"] == EXISTING.name:
+            reason = f"{node['host']} is not removed: it has gpu_node_provider: existing, so its machine is not ours."
+            yield node["name"], f"{reason} Remove it with the tool that made it, or scale down its MachineSet."
 
 
 def complete(description: Description, settings: Settings) -> list[Record]:
     """Fills the description in, and returns the problems that need no cluster to be seen."""
-    description.nodes = [{**node, "served": {}} for node in settings.described_nodes()]
+    sequence, described = SEQUENCES[description.sequence], settings.described_nodes()
+    if sequence.finds_nodes:
+        description.named_nodes, description.unnamed_node = described, settings.unnamed_node()
+    else:
+        description.nodes = [{**node, "served": {}} for node in described]
     steps, mistakes = steps_of(description), list(settings.problems)
-    if steps and not description.nodes and not any(step.is_cluster_wide for step in steps):
+    if steps and not (described or sequence.finds_nodes or any(step.is_cluster_wide for step in steps)):
         mistakes.append("This role works on GPU nodes, and the play has none. Give it `hosts: gpu_nodes`.")
     if mistakes:
         said, details = "\n".join(mistakes), {"ends_run": True}
@@ -45,8 +53,9 @@ def complete(description: Description, settings: Settings) -> list[Record]:
     problems: dict[str, list[tuple[Any, str]]] = {}
     for stage in dict.fromkeys(step.stage for step in steps if step.tasks == BY_PROVIDER):
         problems[stage] = list(serve(nodes, stage, settings.of_role))
-    if description.sequence == "remove":
-        problems["node_remove"] = list(_unnamed(nodes, description.nodes, settings.of_cluster("node_remove_nodes")))
+    if sequence.removes_nodes:
+        named = settings.of_cluster("node_remove_nodes")
+        problems["node_remove"] = list(_not_removable(nodes, description.nodes, named))
     if any("recipes" in step.inputs for step in steps):
         try:
             description.recipes = read_documents(settings.of_cluster("recipes_paths"))

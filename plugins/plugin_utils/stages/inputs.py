@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import Any, Callable
 
 from ...module_utils.gpu.node_labels import VENDORS
 from ...module_utils.network.dns.names import reverse_name
 from ...module_utils.network.dns.plan import address_type
+from ...module_utils.stack.nfd.rules import FIRST_WITH_RULES
 from ..install_consent import install_consent as consent_for
+from ..providers import EXISTING
 from .call import Call
 from .records import LOOK, RUN, Node
 from .schedule import well_nodes
@@ -37,7 +40,7 @@ def stage_data(call: Call) -> dict[str, Any]:
         "server": call.server or "localhost",
         "cluster": call.run.latest("identity"),
         "left_out": call.run.left_out,
-        "consent": description.consent,
+        "consent": call.run.consent,
         "united": description.united,
         **{name: INPUTS[name](call) if call.is_open else [] for name in call.step.inputs},
     }
@@ -45,6 +48,20 @@ def stage_data(call: Call) -> dict[str, Any]:
 
 def _state(call: Call, node: Node) -> Any:
     return call.step.goal or node["settings"][call.step.stage]["state"]
+
+
+@_input
+def own_domain(call: Call) -> str:
+    """The domain that the inventory gives its new nodes. The name of one that has joined need not have any."""
+    nodes = (*call.run.description.nodes, *call.run.description.named_nodes)
+    return str(next((node["host"] for node in nodes if node.get("provider") != EXISTING.name), "").partition(".")[2])
+
+
+@_input
+def expected_nodes(call: Call) -> list[Node]:
+    """An inventory also tells which cluster is meant where the run finds its nodes there."""
+    nodes = call.run.description.named_nodes or call.nodes
+    return [{key: node.get(key) for key in ("name", "addresses", "provider")} for node in nodes]
 
 
 @_input
@@ -155,6 +172,10 @@ def vendors(call: Call) -> list[str]:
     """Those whose cards NFD must label."""
     if any(node["vendor_is_assumed"] for node in call.nodes):
         return list(VENDORS)
+    if SEQUENCES[call.run.description.sequence].finds_nodes:
+        # AMD's cards need a NodeFeatureRule.
+        release = tuple(map(int, re.findall(r"\d+", call.run.latest("cluster")["version"])[:2]))
+        return list(VENDORS) if not release or release >= FIRST_WITH_RULES else ["nvidia"]
     return list(dict.fromkeys(node["vendor"] for node in call.nodes))
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Callable
 
 from ...module_utils.errors import GpuFleetError
-from ..providers import HYPERVISOR, MACHINE_PROVIDERS, NETWORK_STAGES, Provider, providers_of
+from ..providers import EXISTING, HYPERVISOR, MACHINE_PROVIDERS, NETWORK_STAGES, Provider, providers_of
 from .records import Node
 
 
@@ -19,7 +19,7 @@ def _is_installed(collection: str) -> bool:
 
 
 def _provider(node: Node, stage: str) -> Provider | None:
-    if stage not in NETWORK_STAGES:
+    if stage not in NETWORK_STAGES or node["provider"] == EXISTING.name:
         provider = MACHINE_PROVIDERS[node["provider"]]
         return provider if provider.stage == stage else None
     providers, name = providers_of(stage), str(node["settings"][stage]["provider"]).lower()

@@ -47,6 +47,9 @@ class Description:
     quiet: bool = False
     diff: bool = False
     nodes: list[Node] = field(default_factory=list)
+    # Where the nodes are found in the cluster: the inventory's entries, and what holds for a node without one.
+    named_nodes: list[Node] = field(default_factory=list)
+    unnamed_node: Node = field(default_factory=dict)
     # The hosts of the play, and those that were in its batch when the attempt began.
     play_hosts: list[str] = field(default_factory=list)
     batch: list[str] = field(default_factory=list)

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from ..providers import NETWORK_STAGES
+from .found_nodes import consent_of, found_nodes
 from .records import LOOK, RUN, Description, Node, Record, load_description, load_records
 
 # What a later role of the same play may rely on. All else that was learned can have changed since.
@@ -35,7 +36,10 @@ class Run:
     @cached_property
     def nodes(self) -> list[Node]:
         """All of the inventory. A play without any is about those that the cluster shows."""
-        nodes = {node["name"]: dict(node) for node in self.description.nodes or self.latest("found_nodes", ())}
+        described = self.description.nodes or found_nodes(
+            self.description, self.latest("found_nodes", ()), self.latest("machine_sets", ())
+        )
+        nodes = {node["name"]: dict(node) for node in described}
         for record in self.history:
             if record.node in nodes:
                 is_current = record.attempt == self.description.attempt
@@ -46,17 +50,25 @@ class Run:
     @property
     def play_nodes(self) -> list[Node]:
         known = {record.node for record in self.history if record.attempt < self.description.attempt}
-        return [
-            node for node in self.nodes if node["host"] in ("", *self.description.play_hosts) or node["name"] in known
-        ]
+        hosts = ("", *self.description.play_hosts)
+        return [node for node in self._covered if node["host"] in hosts or node["name"] in known]
+
+    @property
+    def _covered(self) -> list[Node]:
+        return [node for node in self.nodes if not node.get("is_left_out")]
 
     @cached_property
     def batch(self) -> list[Node]:
-        return [node for node in self.nodes if node["host"] in ("", *self.description.batch)]
+        return [node for node in self._covered if node["host"] in ("", *self.description.batch)]
 
     @property
     def left_out(self) -> list[str]:
-        return [node["name"] for node in self.description.nodes if node["host"] not in self.description.play_hosts]
+        hosts = ("", *self.description.play_hosts)
+        return [node["name"] for node in self.nodes if node.get("is_left_out") or node["host"] not in hosts]
+
+    @property
+    def consent(self) -> dict[str, Any]:
+        return consent_of(self.description, self.nodes) if self.description.unnamed_node else self.description.consent
 
     def lost_hosts(self, node: Node) -> list[str]:
         """Its own host, and those that have calls left to make for it, if Ansible has failed them."""
@@ -81,6 +93,6 @@ class Run:
         """As on the wrong cluster, where not even a plan goes on."""
         return any(record.details.get("ends_run") for record in self.failures)
 
-    def foresees_no_change(self, stage: str) -> bool:
-        looks = [record for record in self.records if (record.stage, record.phase) == (stage, LOOK)]
+    def foresees_no_change(self, stage: str, phase: str = LOOK) -> bool:
+        looks = [record for record in self.records if (record.stage, record.phase) == (stage, phase)]
         return bool(looks) and not any(record.changes or record.details.get("changed") for record in looks)

@@ -148,6 +148,8 @@ def failure_of(run: Run, host: str) -> str:
     names = {node["name"] for node in run.batch}
     if sequence.only_reports:
         failures = [record for record in run.failures if record.details.get("ends_run")]
+    elif sequence.is_continued and not is_stopped(run):
+        failures = [record for record in run.failures if record.node is None]
     else:
         # Nobody else would fail for a node that is not in the run.
         failures = [

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Callable
 
-from ..providers import MACHINE_PROVIDERS
+from ..providers import EXISTING, MACHINE_PROVIDERS
 from .records import DIAGNOSIS, LOOK, PREFLIGHT, RUN, Node
 from .run import Run
 
@@ -64,6 +64,17 @@ class Sequence:
     only_reports: bool = False
     # What preflight finds stops every node.
     stops_all: bool = False
+    # It takes its own look even in check mode, and adds to the report of the roles before it.
+    removes_nodes: bool = False
+    # Its nodes are those that the cluster shows, whatever the inventory has.
+    finds_nodes: bool = False
+    # It is the first half of a run, which goes on without the nodes that have failed; or it is the second half.
+    is_continued: bool = False
+    continues: bool = False
+
+
+def _is_ours(_run: Run, node: Node) -> bool:
+    return bool(node["provider"] != EXISTING.name)
 
 
 def _may_hold_iso(_run: Run, node: Node) -> bool:
@@ -97,18 +108,21 @@ def _upgrades(vendor: str, run: Run) -> bool:
     return not run.description.steps[PREFLIGHT] or vendor in (named or installed or ["nvidia"])
 
 
+def _has_gpus(applies: Callable[[Run], bool], run: Run) -> bool:
+    """A MachineSet may be scaled to zero."""
+    return bool(run.batch or run.latest("machine_sets")) and applies(run)
+
+
 def _presence(stage: str) -> Step:
-    return Step(stage, "presence", role="node_join", keys=("name", "mac"))
+    return Step(stage, "presence", role="node_join", takes=_is_ours, keys=("name", "mac"))
 
 
 # No mistake in the inventory may leave a pool paused in silence.
-PAUSES = Step("preflight", "pauses", (PREFLIGHT,), tags=ALWAYS, is_unconditional=True)
-CLUSTER = Step(
-    "preflight", "cluster", (PREFLIGHT,), tags=ALWAYS, keys=("name", "addresses", "provider"), is_cluster_wide=True
-)
+PAUSES = Step("preflight", "pauses", (PREFLIGHT,), tags=ALWAYS, inputs=("own_domain",), is_unconditional=True)
+CLUSTER = Step("preflight", "cluster", (PREFLIGHT,), tags=ALWAYS, inputs=("expected_nodes",), is_cluster_wide=True)
 DNS = Step("dns_records", BY_PROVIDER, inputs=("records",))
 DHCP = Step("dhcp_reservations", BY_PROVIDER, inputs=("reservations",))
-LOCATE = Step("passthrough_vm", "locate", goal="present", once=True, inputs=("other_hypervisors",))
+LOCATE = Step("passthrough_vm", "locate", goal="present", takes=_is_ours, once=True, inputs=("other_hypervisors",))
 VMS = Step("passthrough_vm", BY_PROVIDER, goal="present", inputs=("vms", "server_settings"))
 SERVERS = Step("bare_metal", BY_PROVIDER, goal="installed", inputs=("install_consent",))
 RECIPES = Step("recipes", "resolve", goal="check", inputs=("recipes", "with_settings"))
@@ -150,18 +164,9 @@ EJECT = tuple(
     replace(step, phases=(RUN,), entry="bare_metal/eject", takes=_may_hold_iso, real_only=True)
     for step in (_presence("bare_metal"), replace(SERVERS, goal="ejected"))
 )
-SITE = (
-    replace(PAUSES, tags=("always", "preflight")),
-    replace(CLUSTER, tags=("always", "preflight"), goal="adding"),
-    replace(DNS, only_for_changes=True),
-    replace(DHCP, only_for_changes=True),
-    *MAKE_VMS,
-    *DRIFT,
-    *BOOT_SERVERS,
-    Step("node_join", "approve", (RUN,), keys=("name", "addresses"), waits=True),
-    *EJECT,
-    Step("nfd", "operator", applies=lambda run: not run.is_given("nfd_verify_only"), inputs=("vendors",)),
-    Step("nfd", "labels", (RUN,), inputs=("with_known_vendors",), waits=True),
+NFD = Step("nfd", "operator", applies=lambda run: not run.is_given("nfd_verify_only"), inputs=("vendors",))
+# What follows once NFD has shown the cards.
+AFTER_NFD = (
     RECIPES,
     replace(RESOLVE, once=True, needed_by=("nvidia_operator", "amd_operator", "gpu_sharing", "smoke_test")),
     Step("recipes", "tune", takes=lambda _run, node: node["settings"]["recipes"]["tuning"]),
@@ -198,6 +203,28 @@ SITE = (
     Step("smoke_test", "test", (RUN,), waits=True),
     Step("gpu_tenancy", "guard", is_cluster_wide=True),
     Step("gpu_tenancy", "proof", (RUN,), inputs=("other_names",), is_cluster_wide=True, waits=True),
+)
+DIAGNOSE_FAILED = Step(
+    "diagnosis",
+    "diagnose",
+    (DIAGNOSIS,),
+    tags=("always", "diagnosis"),
+    takes=lambda run, node: bool(run.failures_of(node)),
+    real_only=True,
+)
+SITE = (
+    replace(PAUSES, tags=("always", "preflight")),
+    replace(CLUSTER, tags=("always", "preflight"), goal="adding"),
+    replace(DNS, only_for_changes=True),
+    replace(DHCP, only_for_changes=True),
+    *MAKE_VMS,
+    *DRIFT,
+    *BOOT_SERVERS,
+    Step("node_join", "approve", (RUN,), takes=_is_ours, keys=("name", "addresses"), waits=True),
+    *EJECT,
+    NFD,
+    Step("nfd", "labels", (RUN,), inputs=("with_known_vendors",), waits=True),
+    *AFTER_NFD,
     Step(
         "preflight",
         "access",
@@ -206,15 +233,18 @@ SITE = (
         applies=lambda run: run.description.sequence == "plan",
         is_cluster_wide=True,
     ),
-    Step(
-        "diagnosis",
-        "diagnose",
-        (DIAGNOSIS,),
-        tags=("always", "diagnosis"),
-        takes=lambda run, node: bool(run.failures_of(node)),
-        real_only=True,
-    ),
+    DIAGNOSE_FAILED,
 )
+STACK_NODES = (
+    PAUSES,
+    CLUSTER,
+    replace(NFD, is_cluster_wide=True),
+    # For the nodes that the MachineSets are about to make, so that nobody pays for a machine that could get no driver.
+    *(replace(step, phases=(LOOK,)) for step in AFTER_NFD if LOOK in step.phases and not step.is_cluster_wide),
+    Step("nfd", "find", (RUN,), role="stack", tags=ALWAYS, is_cluster_wide=True),
+)
+STACK = (*(replace(step, applies=partial(_has_gpus, step.applies)) for step in AFTER_NFD), DIAGNOSE_FAILED)
+STACK_ABSENT = (PAUSES, CLUSTER)
 DIAGNOSE = (
     CLUSTER,
     *(replace(step, phases=(RUN,), predicts=True) for step in (DNS, DHCP, *MAKE_VMS, *BOOT_SERVERS)),
@@ -301,5 +331,8 @@ SEQUENCES = {
     "diagnose": Sequence("diagnosis", DIAGNOSE, only_reports=True),
     "verify": Sequence("verification", VERIFY, only_reports=True),
     "upgrade": Sequence("upgrade", UPGRADE, stops_all=True),
-    "remove": Sequence("removal", REMOVE),
+    "remove": Sequence("removal", REMOVE, removes_nodes=True),
+    "stack_nodes": Sequence("run", STACK_NODES, stops_all=True, finds_nodes=True, is_continued=True),
+    "stack": Sequence("run", STACK, stops_all=True, finds_nodes=True, continues=True),
+    "stack_absent": Sequence("uninstall", STACK_ABSENT, stops_all=True, finds_nodes=True),
 }

@@ -7,11 +7,12 @@ from typing import Callable
 
 from ...module_utils.gpu.node_labels import VENDORS
 from ...module_utils.network.dns.names import reverse_name
+from ...module_utils.wording import listing
 from ..report.tables import table
 from .call import Call
 from .inputs import hypervisor_settings, strangers_to
 from .outcome import Entry, Outcome, Result, finding, usual_outcome
-from .records import PREFLIGHT, Node
+from .records import PREFLIGHT, RUN, Node
 from .table import SEQUENCES
 
 Translation = Callable[[Call, Result, Outcome], None]
@@ -69,6 +70,8 @@ def _cluster(call: Call, result: Result, outcome: Outcome) -> None:
     for node, entry, _ in _each(call, outcome):
         if node["vendor_is_assumed"] and node["name"] in result["vendors"]:
             entry.learn(vendor=result["vendors"][node["name"]], vendor_is_assumed=False)
+    for name in outcome.nodes.keys() & result.get("missing", {}).keys():
+        outcome.nodes[name].fail(result["missing"][name])
     if call.step.goal == "adding" and result["obstacles"]:
         outcome.cluster.stage = "node_join"
         outcome.cluster.fail("\n".join(result["obstacles"]))
@@ -87,12 +90,31 @@ def _gpu_nodes(call: Call, result: Result, outcome: Outcome) -> None:
         listed = table(result["nodes"], ["name", "vendor", "model", "physical_count"]) if result["nodes"] else []
         outcome.notes = [f"Nodes that already show a GPU:{'' if listed else ' none.'}", *listed]
     elif result["nodes"]:
-        blank = {"host": "", "settings": {}, "served": {}, "vendor_is_assumed": False}
-        found = [blank | {key: node[key] for key in ("name", "vendor", "model")} for node in result["nodes"]]
+        found = [{key: node[key] for key in ("name", "vendor", "model")} for node in result["nodes"]]
         outcome.cluster.details["found_nodes"] = found
     else:
         outcome.cluster.fail("No node of the cluster shows a GPU, and the inventory names none.")
         outcome.cluster.details["ends_run"] = True
+
+
+@_translates("_gpu_node_search")
+def _found_nodes(call: Call, result: Result, outcome: Outcome) -> None:
+    keys, well = ("name", "vendor", "model", "gpu_count"), [node for node in result["nodes"] if node["ok"]]
+    found = [{key: node[key] for key in keys} for node in well]
+    outcome.cluster.details["found_nodes"] = [*found, *(node | {"is_left_out": True} for node in result["others"])]
+    outcome.notes = table(found, keys) if found else []
+    sets, unseen = call.run.latest("machine_sets", ()), listing(result["unseen"])
+    is_early = call.item["predicts"] and not call.run.foresees_no_change("nfd", RUN)
+    if unseen:
+        said = "The plan lacks any card that NFD finds there." if is_early else "Any card there is left out."
+        remedy = "" if is_early else "See `oc get pods -A -o wide -l app=nfd-worker`."
+        outcome.add("findings", finding("unknown", "warning", unseen, f"NFD has not looked yet. {said}", remedy))
+    if empty := listing([own["name"] for own in sets if own["ok"] and not (own["nodes"] or own.get("missing"))]):
+        outcome.notes.append(f"{empty} has no node now. Settings for its cards are applied by a run that finds one.")
+    if not (result["nodes"] or sets or (unseen and is_early)):
+        among = " that stack_node_selector matches" * call.run.is_given("stack_node_selector")
+        advice = "Add one with gpu_machine_sets, or with site.yml." if result["selected"] else "It matches no node."
+        outcome.cluster.fail(f"No node{among} has an NVIDIA or AMD GPU. {advice}")
 
 
 @_translates("gpu_cluster_info", "gpu_diagnosis_info", into=AFTER_FAILURE)

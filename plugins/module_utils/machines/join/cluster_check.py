@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import base64
+import difflib
 import json
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 from urllib.parse import urlsplit
@@ -22,6 +23,7 @@ from .csr_rules import ExpectedNode, claimed_ips
 from .obstacles import join_obstacles
 
 USUAL_RUN_SECONDS = 3000
+EXISTING = "existing"
 SWITCH_ADVICE = "Switch with `oc config use-context`, or correct the connection options."
 
 
@@ -49,7 +51,19 @@ def wrong_cluster(found: Identity, domain: str | None, cluster_id: str | None, n
     return ""
 
 
-def clashes(expected: Iterable[ExpectedNode], nodes: Iterable[Object]) -> list[str]:
+def missing_nodes(names: Iterable[str], nodes: Iterable[Object]) -> dict[str, str]:
+    """By name, what to say of each that should have joined and has not."""
+    live, missing = list(map(name_of, nodes)), {}
+    for name in (name for name in names if name not in live):
+        close = [own for own in live if own.partition(".")[0] == name.partition(".")[0]]
+        close = close or difflib.get_close_matches(name, live, 1, 0.8)
+        advice = f"If it is {close[0]}, set gpu_node_name to that." if close else "See `oc get nodes`."
+        missing[name] = f"{name} has gpu_node_provider: existing, and the cluster has no such Node. {advice}"
+    return missing
+
+
+def clashes(expected: Iterable[ExpectedNode], nodes: Iterable[Object], existing: Collection[str] = ()) -> list[str]:
+    """One of `existing` may be in the control plane, as on a compact cluster, since its machine is left alone."""
     problems, wanted, live = [], list(expected), {name_of(node): node for node in nodes}
     for new in (new for new in wanted if new.name not in live):
         # Both would claim one name in DNS.
@@ -60,7 +74,7 @@ def clashes(expected: Iterable[ExpectedNode], nodes: Iterable[Object]) -> list[s
         for new in wanted:
             if new.name != name:
                 problems += [f"{new.name}: its address {ip} belongs to Node {name}." for ip in ips & new.ips]
-            elif is_control_plane(node):
+            elif is_control_plane(node) and name not in existing:
                 problems.append(f"{name} is a control-plane node.")
             elif ips and new.ips and ips.isdisjoint(new.ips):
                 problems.append(
@@ -93,10 +107,14 @@ def check_cluster(
     found = Identity(
         cluster.connection.host, api_name.removeprefix("api."), version["spec"]["clusterID"], running_version(version)
     )
-    if problem := wrong_cluster(found, (domain or "").strip(), (cluster_id or "").strip(), expected):
+    providers = {host_name(entry["name"]): (entry.get("provider") or "").strip().lower() for entry in entries}
+    existing = [name for name, provider in providers.items() if provider == EXISTING]
+    ours = [node for node in expected if node.name not in existing]
+    if problem := wrong_cluster(found, (domain or "").strip(), (cluster_id or "").strip(), ours):
         raise GpuFleetError(problem, cluster=asdict(found))
     nodes = list(cluster.items(NODE)) if expected else []
-    if problems := clashes(expected, nodes):
+    missing = missing_nodes(existing, nodes)
+    if problems := clashes((node for node in expected if node.name not in missing), nodes, existing):
         raise GpuFleetError("\n".join(problems), cluster=asdict(found), is_intended=True)
     upgrading = true_condition(version, "Progressing")
     warnings = [f"The cluster is upgrading: {upgrading.get('message')}. See `oc adm upgrade`."] if upgrading else []
@@ -107,11 +125,11 @@ def check_cluster(
         )
     names = {node.name for node in expected}
     vendors = managed_vendors(node for node in nodes if name_of(node) in names)
-    providers = {host_name(entry["name"]): (entry.get("provider") or "").strip().lower() for entry in entries}
-    obstacles, more_warnings = join_obstacles(infrastructure, nodes, expected, providers)
+    obstacles, more_warnings = join_obstacles(infrastructure, nodes, ours, providers)
     return {
         "cluster": asdict(found),
         "vendors": vendors,
+        "missing": missing,
         "obstacles": obstacles,
         "warnings": [*warnings, *more_warnings],
     }

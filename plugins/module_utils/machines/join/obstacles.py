@@ -71,7 +71,7 @@ def join_obstacles(
         return list(_missing_families(new, nodes)), []
     made = ", ".join(node.name for node in new if providers.get(node.name) != MANUAL)
     manual = ", ".join(node.name for node in new if providers.get(node.name) == MANUAL)
-    remedy = f"Make the machine with the platform's own tools, and set gpu_node_provider: {MANUAL}."
+    remedy = f"Make the machine with the platform's own tools, and set gpu_node_provider: {MANUAL} or existing."
     return (
         [f"{made} cannot join: {problem}. {remedy}"] if made else [],
         [f"{manual} must be made with the platform's own tools: {problem}."] if manual else [],

@@ -1,0 +1,3 @@
+---
+stack_state: present
+stack_node_selector: ""

@@ -1,0 +1,86 @@
+"""stack.yml, and the provider `existing`, on a cluster whose GPU nodes joined by other means."""
+
+import pytest
+
+from lab.hardware import profile
+from lab.nodes import record_devices
+from lab.sandbox import Sandbox
+from lab.scenarios import STANDINS, Lab
+from tests.support.running import run_playbook
+from tests.support.story import step
+
+STACK = "gpufleet.openshift.stack"
+
+
+@pytest.fixture(scope="module")
+def lab():
+    with Sandbox.temporary() as sandbox:
+        started = Lab(sandbox)
+        started.cluster.install()
+        record_devices(sandbox.folder, "compute-0", profile("L40S").devices * 2)
+        record_devices(sandbox.folder, "compute-1", profile("T4").devices)
+        started.cluster.start_standins(*STANDINS)
+        yield started
+
+
+def stack(lab, *options, inventory=None):
+    return run_playbook(STACK, inventory, *options, cluster=lab.cluster, report=True)
+
+
+def packages(lab):
+    return sorted(item["spec"]["name"] for item in lab.cluster.api.list("Subscription"))
+
+
+@step
+def test_a_plan_before_nfd_says_what_it_cannot_know_and_changes_nothing(lab):
+    run = stack(lab, "--check")
+    assert (run.returncode, run.report["kind"], run.report["nodes"], packages(lab)) == (0, "plan", [], []), run.output
+    assert {change["stage"] for change in run.report["changes"]} == {"nfd"}
+    [unseen] = run.report["findings"]
+    assert unseen["id"] == "unknown" and "compute-0" in unseen["object"]
+
+
+@step
+def test_without_a_gpu_node_it_fails_and_has_installed_only_nfd(lab):
+    run = stack(lab, "-e", "stack_node_selector=kubernetes.io/hostname=compute-2")
+    assert run.returncode == 2 and list(run.errors) == [("nfd", "the cluster")], run.output
+    assert packages(lab) == ["nfd"]
+
+
+@step
+def test_with_no_inventory_and_no_variable_cuda_passes_and_the_guard_is_proved(lab):
+    plan, run = stack(lab, "--check"), stack(lab)
+    assert run.returncode == 0, run.output
+    assert [(node["name"], node["gpus"], node["result"], node["guard"]) for node in run.report["nodes"]] == [
+        ("compute-0", "2 x NVIDIA-L40S", "CUDA passed", "proved"),
+        ("compute-1", "1 x Tesla-T4", "CUDA passed", "proved"),
+    ]
+    assert run.output.index("The cluster is ocp4.example.com") < run.output.index("changed:")
+    assert plan.report["changes"] == run.report["changes"], plan.output
+    again = stack(lab)
+    assert (again.returncode, again.changed, again.report["changes"], again.results) == (0, 0, [], run.results)
+
+
+@step
+def test_site_takes_a_joined_node_by_its_name_alone_and_remove_refuses_it(lab):
+    inventory = {"gpu_nodes": {"hosts": {"Compute-1": {"gpu_node_provider": "existing"}}}}
+    run = run_playbook("gpufleet.openshift.site", inventory, cluster=lab.cluster, report=True)
+    assert (run.returncode, run.changed, run.results) == (0, 0, {"compute-1": "CUDA passed"}), run.output
+    assert run.report["stages"][0] == "nfd"
+    options = ("-e", "node_remove_nodes=compute-1")
+    run = run_playbook("gpufleet.openshift.remove", inventory, *options, cluster=lab.cluster, report=True)
+    assert (run.returncode, run.changed, list(run.errors)) == (2, 0, [("node_remove", "compute-1")]), run.output
+    assert not lab.cluster.api.get("Node", "compute-1")["spec"].get("unschedulable")
+
+
+@step
+def test_a_node_that_the_inventory_names_has_its_own_variables_and_the_others_do_not_get_them(lab):
+    shared = {"gpu_node_provider": "existing", "gpu_sharing_mode": "time-slicing", "gpu_sharing_replicas": 3}
+    run = stack(lab, inventory={"gpu_nodes": {"hosts": {"compute-1": {}}, "vars": shared}})
+    assert run.returncode == 0, run.output
+    assert {gpu["node"]: gpu["allocatable"] for gpu in run.report["gpus"]} == {"compute-0": 2, "compute-1": 3}
+
+
+def test_limit_is_refused_since_it_would_not_narrow_the_run(lab):
+    run = stack(lab, "--limit", "gpu-1", inventory={"gpu_nodes": {"hosts": {"gpu-1": {}}}})
+    assert run.returncode == 2 and "stack_node_selector" in run.folded and run.report is None, run.output
