@@ -44,6 +44,7 @@ KINDS = {
     "MachineConfig": ("machineconfiguration.openshift.io/v1", False),
     "MachineConfigPool": ("machineconfiguration.openshift.io/v1", False),
     "MachineSet": ("machine.openshift.io/v1beta1", True),
+    "Module": ("kmm.sigs.x-k8s.io/v1beta1", True),
     "MutatingWebhookConfiguration": ("admissionregistration.k8s.io/v1", False),
     "NVIDIADriver": ("nvidia.com/v1alpha1", False),
     "Namespace": ("v1", False),

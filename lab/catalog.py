@@ -135,8 +135,9 @@ def _amd() -> list[Package]:
     example = manifest("DeviceConfig", "test", "placeholder", spec={"driver": driver})
     owned = [crds.crd_for("DeviceConfig", "amd.com_deviceconfigs.yaml")]
     examples = _examples("amd-alm-examples-v1.5.2.json", [example])
+    modules = [crds.own_crd("Module")]
     return [
-        Package("kernel-module-management", "redhat-operators", {"stable": ["2.5.1"]}, [], [], MODES[3:]),
+        Package("kernel-module-management", "redhat-operators", {"stable": ["2.5.1"]}, modules, [], MODES[3:]),
         Package("amd-gpu-operator", "certified-operators", {"alpha": ["1.4.1", "1.5.2"]}, owned, examples, MODES[3:]),
     ]
 

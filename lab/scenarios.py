@@ -18,7 +18,10 @@ from lab.servers.dhcpd import Dhcpd
 from lab.servers.image_mirror import ImageMirror
 from lab.servers.libvirt import Hypervisor
 
-STANDINS = ("pods", "machines", "package_server", "olm", "machine_config", "nfd", "nvidia", "nvidia_drivers", "amd")
+STANDINS = (
+    *("pods", "machines", "package_server", "olm", "machine_config"),
+    *("nfd", "nvidia", "nvidia_drivers", "amd", "teardown"),
+)
 SERVICES_HOST = f"ns1.{site.ZONE}"
 HYPERVISORS = {
     f"kvm-1.{site.ZONE}": ["L40S", "L40S", "L40S", "H100-80GB-HBM3"],

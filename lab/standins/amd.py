@@ -15,7 +15,7 @@ import secrets
 from lab.api import ApiFailure, Object, path_of
 from lab.hardware import gpus_among
 from lab.nodes import devices_of
-from lab.standins.base import StandIn, condition, is_ready, labels_of, name_of
+from lab.standins.base import StandIn, condition, is_ready, is_terminating, labels_of, name_of
 from lab.standins.machine_config import REBOOTS, files_on
 from lab.standins.olm import operator_namespace
 
@@ -64,6 +64,8 @@ class Amd(StandIn):
     def reconcile(self) -> None:
         namespace = operator_namespace(self.view, "amd-gpu-operator")
         for config in self.view.all("DeviceConfig", namespace) if namespace else ():
+            if is_terminating(config):
+                continue
             selector = config["spec"].get("selector", {})
             nodes = [node for node in self.view.all("Node") if selector.items() <= labels_of(node).items()]
             if problem := self._problem(config):

@@ -47,6 +47,15 @@ def daemon_set(name: str, namespace: str, annotations: Object | None = None, **p
     return manifest("DaemonSet", name, namespace, spec={"selector": {"matchLabels": labels}, "template": template})
 
 
+def owned_by(owner: Object, item: Object) -> Object:
+    reference = {key: {**owner, **owner["metadata"]}[key] for key in ("apiVersion", "kind", "name", "uid")}
+    return {**item, "metadata": {**item["metadata"], "ownerReferences": [{**reference, "controller": True}]}}
+
+
+def is_terminating(item: Object) -> bool:
+    return "deletionTimestamp" in item["metadata"]
+
+
 def _already_holds(live: Any, wanted: Any) -> bool:
     """Whether a merge patch would change nothing but times."""
     if isinstance(wanted, dict):

@@ -13,10 +13,12 @@ import yaml
 from lab.api import Object
 from lab.hardware import BMC_VIDEO
 from lab.nodes import PciDevice, devices_of
-from lab.standins.base import StandIn, condition, daemon_set, is_ready, labels_of, name_of
+from lab.standins.base import StandIn, condition, daemon_set, is_ready, is_terminating, labels_of, name_of, owned_by
 from lab.standins.olm import operator_namespace
 
 PREFIX = "feature.node.kubernetes.io/"
+# The master's list of the labels that it has written, those of PREFIX without it.
+WRITTEN = "nfd.node.kubernetes.io/feature-labels"
 
 
 def _fields(device: PciDevice) -> dict[str, str]:
@@ -90,10 +92,10 @@ class Nfd(StandIn):
     def reconcile(self) -> None:
         namespace = operator_namespace(self.view, "nfd")
         instances = self.view.all("NodeFeatureDiscovery", namespace) if namespace else []
-        if not namespace or not instances:
+        if not namespace or not instances or is_terminating(instances[0]):
             return
         spec = instances[0]["spec"]
-        self.keep(daemon_set("nfd-worker", namespace, **_placement(spec.get("operand", {}))))
+        self.keep(owned_by(instances[0], daemon_set("nfd-worker", namespace, **_placement(spec.get("operand", {})))))
         # Available says nothing about labels.
         self.update_status(instances[0], {"conditions": [condition("Available", True)]})
         # The operator hands only the rules of its own namespace on to the master.
@@ -113,4 +115,5 @@ class Nfd(StandIn):
         }
         features = node_features(spec, rules, devices, system)
         outdated = {label: None for label in labels_of(node) if label.startswith(PREFIX)}
-        self.update(node, {"metadata": {"labels": outdated | {PREFIX + key: v for key, v in features.items()}}})
+        labels = outdated | {PREFIX + key: value for key, value in features.items()}
+        self.update(node, {"metadata": {"labels": labels, "annotations": {WRITTEN: ",".join(sorted(features))}}})

@@ -21,7 +21,7 @@ from lab.catalog import GPU_OPERATOR
 from lab.gpu_features import MIG_PROFILES, MigError, Sharing, describe, mig_layout
 from lab.hardware import Profile, gpus_among
 from lab.nodes import devices_of
-from lab.standins.base import StandIn, View, condition, daemon_set, is_ready, labels_of, name_of
+from lab.standins.base import StandIn, View, condition, daemon_set, is_ready, labels_of, name_of, owned_by
 from lab.standins.nfd import PREFIX
 from lab.standins.olm import operator_namespace, running_csv
 from lab.standins.pods import BEHAVIOUR
@@ -114,7 +114,7 @@ class Nvidia(StandIn):
                 env = operand_env(SECTIONS[operand], policy, cdi, is_modern)
                 wanted["spec"]["template"]["spec"]["containers"][0]["env"] = env
             if operand == VALIDATOR or is_enabled(policy, SECTIONS.get(operand, "gfd")):
-                self.keep(wanted)
+                self.keep(owned_by(policy, wanted))
             elif live := self.view.get("DaemonSet", app, namespace):
                 self.api.delete(live)
         runtime_class = self.view.get("RuntimeClass", "nvidia")
@@ -123,7 +123,7 @@ class Nvidia(StandIn):
                 with self.tolerating_races():
                     self.api.delete(runtime_class)
         elif not runtime_class:
-            self.api.ensure(manifest("RuntimeClass", "nvidia", handler="nvidia"))
+            self.api.ensure(owned_by(policy, manifest("RuntimeClass", "nvidia", handler="nvidia")))
         config_maps = self.view.all("ConfigMap", namespace)
         for node in nodes:
             name, on_node = name_of(node), self.view.pods_on(name_of(node))

@@ -21,7 +21,7 @@ from cryptography import x509
 
 from lab.api import ApiFailure, Object, path_of
 from lab.catalog import DEFAULT_DRIVERS, GPU_OPERATOR, OTHER_DRIVERS, driver_image
-from lab.standins.base import StandIn, condition, daemon_set, is_ready, labels_of, name_of
+from lab.standins.base import StandIn, condition, daemon_set, is_ready, labels_of, name_of, owned_by
 from lab.standins.machine_config import files_on
 from lab.standins.nfd import PREFIX
 from lab.standins.nvidia import DEFAULT_TOLERATIONS, gpu_pods_on, nvidia_cards, ruling_policy, tolerations_of
@@ -170,7 +170,7 @@ class NvidiaDrivers(StandIn):
         defaults = env_of(csv["spec"]["install"]["spec"]["deployments"][0]["spec"]["template"]["spec"]["containers"][0])
         driver = {**spec["driver"], **{extra: spec.get(extra, {}) for extra in ("gds", "gdrcopy")}}
         with contextlib.suppress(ReconcileError):
-            self.keep(_driver_daemon_set(name, csv, driver, defaults, tolerations_of(policy)))
+            self.keep(owned_by(policy, _driver_daemon_set(name, csv, driver, defaults, tolerations_of(policy))))
         return {name: _shared_upgrade_policy(policy)}
 
     def _keep_resources(self, policy: Object, csv: Object) -> dict[str, Object]:
@@ -180,7 +180,8 @@ class NvidiaDrivers(StandIn):
             own = {"autoUpgrade": True, **spec.get("upgradePolicy", {})}
             upgrades[name] = own if _is_26_7(csv) else _shared_upgrade_policy(policy)
             try:
-                self.keep(_driver_daemon_set(name, csv, spec, {}, DEFAULT_TOLERATIONS + spec.get("tolerations", [])))
+                tolerations = DEFAULT_TOLERATIONS + spec.get("tolerations", [])
+                self.keep(owned_by(item, _driver_daemon_set(name, csv, spec, {}, tolerations)))
             except ReconcileError as error:
                 # The state stays what it was.
                 state = item.get("status", {}).get("state", "disabled")
