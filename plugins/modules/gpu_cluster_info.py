@@ -10,7 +10,8 @@ description:
   - Reads the labels of Node Feature Discovery, GPU Feature Discovery and AMD's node labeller, the nodes' allocatable
     resources and their pods. It needs only to list nodes and pods.
   - It sees a card that has no driver yet, and not one that was taken out.
-  - A malformed label is a warning on its node, and what it would have said is null.
+  - A malformed label is a warning on its node, and what it would have said is null. So is what the labels and
+    the resources leave open.
 extends_documentation_fragment:
   - gpufleet.openshift.attributes.info
   - gpufleet.openshift.catalogue
@@ -52,11 +53,19 @@ nodes:
     product: {description: The product label as it stands., type: str, sample: NVIDIA-H100-80GB-HBM3-SHARED}
     system: {description: The system id., type: str, sample: h100_sxm}
     family: {description: The architecture., type: str, sample: hopper}
-    physical_count: {description: "Cards, never slices or replicas.", type: int}
+    physical_count: {description: "Cards, never slices, partitions or replicas.", type: int}
     memory_mib: {description: The memory of one whole card., type: int}
-    sharing: {description: "V(none), V(time-slicing), V(mps) or V(mig), also where slices are time-sliced.", type: str}
+    sharing:
+      description:
+        - V(none), V(time-slicing), V(mps), V(mig) (also where slices are time-sliced), V(partition) for AMD's
+          partitions, or V(vgpu) on a node that divides its cards among VMs.
+      type: str
     replicas: {description: How many pods can share a card or a slice., type: int}
-    slices: {description: MIG instances by profile., type: dict, sample: {1g.10gb: 7}}
+    slices:
+      description: MIG instances by profile, AMD's partitions by mode, or vGPUs by type.
+      type: dict
+      sample: {1g.10gb: 7}
+    workload: {description: "Who gets the GPUs: V(container), V(vm-passthrough) or V(vm-vgpu).", type: str}
     driver_version: {description: From the vendor's labels., type: str}
     ready: {description: Whether the Node is Ready., type: bool}
     schedulable: {description: False while the Node is cordoned., type: bool}
@@ -65,7 +74,9 @@ nodes:
     free: {description: "The difference, never below zero.", type: dict}
     warnings: {description: What is odd about this node's labels., type: list, elements: str}
 best:
-  description: The one of RV(nodes) with the most cards and then the most memory per card, or null.
+  description:
+    - The one of RV(nodes) with the most cards and then the most memory per card, or null. Nodes whose GPUs go to VMs
+      rank last.
   returned: success
   type: dict
 """

@@ -8,17 +8,19 @@ from typing import Any
 
 from ..kube.client import Cluster
 from ..kube.kinds import NODE, POD, Object
+from ..kube.quantities import pod_requests
 from ..kube.selectors import UNFINISHED
 from .catalogue import Catalogue, words
 from .node import GpuNode
+from .node_labels import is_gpu_resource
 from .node_reader import read_gpu_node
-from .pods import gpu_requests
+from .vm_hosts import is_vm_resource
 
 # Up to this many nodes, listing pods node by node is cheaper than listing all pods.
 FEW_NODES = 10
 REPORTED_FIELDS = (
     *("name", "vendor", "model", "product", "system", "family", "physical_count", "memory_mib"),
-    *("sharing", "replicas", "slices", "driver_version", "warnings", "ready", "schedulable"),
+    *("sharing", "replicas", "slices", "workload", "driver_version", "warnings", "ready", "schedulable"),
 )
 
 
@@ -26,7 +28,8 @@ def describe(node: GpuNode, systems: Mapping[str, str]) -> dict[str, Any]:
     """The node as `gpu_cluster_info` returns it. `systems` overrides the system id by node name or by model."""
     by_model = (system for key, system in systems.items() if node.model and words(key) == words(node.model))
     system = systems.get(node.name) or next(by_model, None) or node.system
-    return {**{key: getattr(node, key) for key in REPORTED_FIELDS}, "system": system, "allocatable": node.advertised}
+    allocatable = {**node.advertised, **node.vm_resources}
+    return {**{key: getattr(node, key) for key in REPORTED_FIELDS}, "system": system, "allocatable": allocatable}
 
 
 def _pods_on(cluster: Cluster, names: Sequence[str]) -> Iterator[Object]:
@@ -38,7 +41,9 @@ def add_usage(cluster: Cluster, nodes: Sequence[dict[str, Any]]) -> None:
     requested: dict[str, Counter[str]] = {node["name"]: Counter() for node in nodes}
     for pod in _pods_on(cluster, list(requested)):
         if (on_node := requested.get(pod["spec"]["nodeName"])) is not None:
-            on_node.update(gpu_requests(pod))
+            on_node.update(
+                {k: n for k, n in pod_requests(pod).items() if n and (is_gpu_resource(k) or is_vm_resource(k))}
+            )
     for node in nodes:
         node["requested"] = {**dict.fromkeys(node["allocatable"], 0), **requested[node["name"]]}
         # A pod keeps its GPU while the device plugin restarts and the node offers none.
@@ -46,8 +51,12 @@ def add_usage(cluster: Cluster, nodes: Sequence[dict[str, Any]]) -> None:
 
 
 def best_of(nodes: Sequence[dict[str, Any]]) -> dict[str, Any] | None:
-    """The first with the most cards, then the most memory per card. Unknown ranks last."""
-    return max(nodes, key=lambda node: (node["physical_count"] or 0, node["memory_mib"] or 0), default=None)
+    """The first with the most cards, then the most memory per card. Unknown ranks last, and VM hosts below that."""
+
+    def rank(node: Mapping[str, Any]) -> tuple[bool, int, int]:
+        return node["workload"] == "container", node["physical_count"] or 0, node["memory_mib"] or 0
+
+    return max(nodes, key=rank, default=None)
 
 
 def unused_overrides(systems: Iterable[str], nodes: Sequence[dict[str, Any]]) -> list[str]:

@@ -25,9 +25,14 @@ class LabelReader(ABC):
     @abstractmethod
     def fill(self, gpus: GpuNode) -> None: ...
 
+    def found(self, gpus: GpuNode) -> dict[str, int]:
+        """`units` with the unhealthy devices, which stay in the capacity."""
+        return {name: max(count, gpus.capacity.get(name, 0)) for name, count in self.units.items()}
+
     def number(self, label: str) -> int | None:
         value = self.labels.get(label)
         if value is not None and not re.fullmatch(r"[0-9]{1,9}", value):
-            self.warnings.append(f"the label {label} is {value!r}, not a whole number")
+            if (warning := f"the label {label} is {value!r}, not a whole number") not in self.warnings:
+                self.warnings.append(warning)
             return None
         return None if value is None else int(value)

@@ -31,9 +31,12 @@ class GpuNode:
     family: str | None = None
     physical_count: int | None = None
     memory_mib: int | None = None  # of one whole card
-    sharing: str = "none"
-    replicas: int = 1
-    slices: dict[str, int] = field(default_factory=dict)  # MIG instances by profile
+    sharing: str | None = "none"
+    replicas: int | None = 1
+    # MIG instances by profile, AMD's partitions by mode, or vGPUs by type.
+    slices: dict[str, int] | None = field(default_factory=dict)
+    workload: str = "container"  # or vm-passthrough or vm-vgpu
+    vm_resources: dict[str, int] = field(default_factory=dict)  # allocatable, but of no use to a container
     driver_version: str | None = None
     warnings: list[str] = field(default_factory=list)
 
@@ -47,9 +50,15 @@ class GpuNode:
         return {name: count for name, count in self.advertised.items() if count}
 
     @property
+    def vm_offer(self) -> str:
+        """What a node whose GPUs all go to VMs offers them. Empty for any other."""
+        offered = ", ".join(f"{count} {name}" for name, count in self.vm_resources.items())
+        return f"it offers {offered} to VMs" if offered and self.workload != "container" else ""
+
+    @property
     def is_divided(self) -> bool:
-        """Whether those are parts or shares of cards."""
-        return self.sharing != "none" or bool(self.allocatable.keys() - {f"{self.vendor}.com/gpu"})
+        """Whether those are known to be parts or shares of cards."""
+        return self.sharing not in ("none", None) or bool(self.allocatable.keys() - {f"{self.vendor}.com/gpu"})
 
     @property
     def shortfall(self) -> str:

@@ -12,6 +12,7 @@ from .catalogue import SHIPPED_MODELS, Catalogue
 from .node import GpuNode
 from .node_labels import NVIDIA_PRESENT, VENDORS, GpuLabels, is_gpu_resource, labelled_vendors, vendor_of_resource
 from .nvidia_labels import NvidiaReader
+from .vm_hosts import read_vm_host, vm_resources
 
 
 def _gpu_resources(node: Object, part: str) -> dict[str, int]:
@@ -26,7 +27,8 @@ def _offering_vendors(node: Object) -> set[str]:
 def vendors_of(node: Object, catalogue: Catalogue = SHIPPED_MODELS) -> list[str]:
     """The vendors whose GPUs the node has. The first is the node's vendor: a second may be an integrated GPU."""
     labels, offering, labelled = GpuLabels(labels_of(node), catalogue), _offering_vendors(node), labelled_vendors(node)
-    found = (vendor for vendor in VENDORS if labels.show_gpu(vendor, is_offered=vendor in offering))
+    offered = offering | set(map(vendor_of_resource, vm_resources(node)))
+    found = (vendor for vendor in VENDORS if labels.show_gpu(vendor, is_offered=vendor in offered))
     return sorted(found, key=lambda vendor: (vendor not in offering, vendor not in labelled))
 
 
@@ -53,6 +55,7 @@ def read_gpu_node(node: Object, catalogue: Catalogue = SHIPPED_MODELS, prefer: s
         units = {name: count for name, count in gpus.allocatable.items() if vendor_of_resource(name) == vendor}
         reader = NvidiaReader if vendor == "nvidia" else AmdReader
         reader(labels, units, GpuLabels(labels, catalogue).pci_model(vendor), catalogue, gpus.warnings).fill(gpus)
+        read_vm_host(gpus, node, catalogue)
     if len(vendors) > 1:
         gpus.warnings.append(f"it has GPUs of both vendors, and only its {vendor} ones are described")
     return gpus

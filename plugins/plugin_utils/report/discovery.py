@@ -29,7 +29,8 @@ def _card_rows(result: Result) -> Iterator[Row]:
 def _node_rows(node: Result) -> Iterator[Row]:
     offered = [name for name, units in node["allocatable"].items() if units or node["requested"][name]]
     states = {
-        node["sharing"]: node["sharing"] != "none",
+        node["sharing"]: node["sharing"] not in ("none", None),
+        "for VMs": node.get("workload", "").startswith("vm-"),
         "offers no GPU to pods": not offered,
         "not Ready": not node["ready"],
         "cordoned": not node["schedulable"],

@@ -72,9 +72,9 @@ MODES = {
     "single, uneven": (gfd(f"{H100}-MIG-INVALID", 0, 0, 0), {}, None, "mig", {}),
     "mixed": (gfd(H100, 2, 81559, 1, MIXED), {GPU: 1, "nvidia.com/mig-1g.10gb": 7}, 2, "mig", {"1g.10gb": 7}),
     "several models": (gfd(H100, 2, 81559), {GPU: 3}, 3, "none", {}),
-    "labels lag the cluster's default": (gfd(H100, 2, 81559), {GPU: 8}, None, "none", {}),
+    "labels lag the cluster's default": (gfd(H100, 2, 81559), {GPU: 8}, None, None, {}),
     "labels lag more replicas": (gfd(f"{H100}-SHARED", 2, 81559, 4), {GPU: 16}, None, "time-slicing", {}),
-    "labels lag": (gfd(H100, 2, 81559, 1, {"device-plugin.config": "four"}), {GPU: 8}, None, "none", {}),
+    "labels lag": (gfd(H100, 2, 81559, 1, {"device-plugin.config": "four"}), {GPU: 8}, None, None, {}),
 }
 
 
@@ -200,7 +200,7 @@ def test_what_the_labels_do_not_say_is_unknown():
         ({"beta.amd.com/gpu.device-id.74a1": "8"}, {}, 8),
         ({}, {"amd.com/gpu": 8}, 8),
         ({"beta.amd.com/gpu.device-id.74a1": "8", "amd.com/gpu.vram": "24G"}, {"amd.com/cpx_nps4": 64}, 8),
-        ({"amd.com/compute-memory-partition": "cpx_nps1"}, {"amd.com/gpu": 64}, None),
+        ({"amd.com/compute-memory-partition": "cpx_nps1"}, {"amd.com/gpu": 64}, 8),
     ],
 )
 def test_amd_partitions_are_not_cards(more, allocatable, cards):

@@ -74,11 +74,13 @@ def amd_state(
     spec, error = config.get("spec") or {}, true_condition(config, "Error")
     if error and error.get("reason") == "ValidationError":
         return Outcome(False, f"The AMD GPU Operator refuses DeviceConfig {full_name(config)}: {error.get('message')}")
+    if gpus.vm_offer:
+        return Outcome(True, gpus.vm_offer, gpus.summary())
     if not gpus.allocatable and (problem := plugin_problem(full_name(config), spec, has_switch)):
         return Outcome(False, problem)
     if builds_driver(spec) and (upgrading := _upgrade_state(node, config)):
         return upgrading
-    if wanted and gpus.physical_count not in (None, wanted) and not gpus.is_divided:
+    if wanted and gpus.physical_count not in (None, wanted):
         return Outcome(
             False, f"The driver on {name} sees {gpus.physical_count} GPUs, not {wanted}. Check gpu_node_gpus."
         )

@@ -149,6 +149,8 @@ def gpu_state(
             f"The driver on {name} sees {gpus.physical_count} GPUs, not {wanted}. Compare gpu_node_gpus with "
             f"`oc debug node/{name} -- chroot /host lspci -d 10de:`.",
         )
+    if gpus.vm_offer:
+        return Outcome(True, gpus.vm_offer, gpus.summary())
     whole = gpus.allocatable.get(WHOLE_GPU, 0)
     enough = (whole == wanted if wanted and not gpus.is_divided else bool(gpus.allocatable)) and not gpus.shortfall
     validated = any(_app(pod) == VALIDATOR and is_ready(pod) for pod in pods)

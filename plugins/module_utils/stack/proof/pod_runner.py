@@ -38,12 +38,15 @@ BUSY = outcome_of("busy", "busy: all its GPUs are in use, so it was not tested")
 
 
 def untestable(name: str, node: Object | None) -> Outcome | None:
-    """The failure of a node that cannot run any test, or None."""
+    """The outcome for a node that cannot run any test, or None."""
     if node is None:
         return outcome_of("failed", f"There is no Node {name}. See `oc get nodes`.")
     if not is_ready(node):
         return outcome_of("failed", f"Node {name} is not Ready. See `oc describe node {name}`.")
-    if not read_gpu_node(node).allocatable:
+    gpus = read_gpu_node(node)
+    if gpus.vm_offer:
+        return outcome_of("busy", f"busy: {gpus.vm_offer} and no GPU to pods, so it was not tested")
+    if not gpus.allocatable:
         return outcome_of("failed", f"Node {name} has no allocatable GPU. See `oc describe node {name}`.")
     return None
 

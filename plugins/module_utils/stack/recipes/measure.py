@@ -56,10 +56,11 @@ def node_facts(node: Object | None, catalogue: Catalogue) -> dict[str, object]:
         "driver": gpus.driver_version,
         "gpu_count": gpus.physical_count,
         # Not `gpus.memory_mib` alone: that falls back on the catalogue, which is no measurement.
-        MEMORY: gpus.memory_mib if node and _reports_memory(node, gpus.sharing) else None,
+        MEMORY: gpus.memory_mib if node and _reports_memory(node, gpus) else None,
         ARCHITECTURE: dig(node, "status", "nodeInfo", "architecture") or None,
     }
 
 
-def _reports_memory(node: Object, sharing: str) -> bool:
-    return sharing != "mig" and bool(labels_of(node).keys() & {"nvidia.com/gpu.memory", "amd.com/gpu.vram"})
+def _reports_memory(node: Object, gpus: GpuNode) -> bool:
+    is_of_whole_card = gpus.sharing not in ("mig", "partition", None) and gpus.workload == "container"
+    return is_of_whole_card and bool(labels_of(node).keys() & {"nvidia.com/gpu.memory", "amd.com/gpu.vram"})
