@@ -15,7 +15,8 @@ extends_documentation_fragment:
 description:
   - Makes the NodeFeatureDiscovery from the operator's example unless there is one. The example's operand image is kept
     on the releases that need it, and dropped from OpenShift 4.18, where it would freeze NFD across upgrades.
-  - Adds a NodeFeatureRule for AMD cards, and for NVIDIA cards if the settings hide them from the GPU Operator.
+  - Adds a NodeFeatureRule for each vendor, which lists and counts a node's cards in labels. It also gives the label
+    that the vendor's operator knows, to AMD cards and to NVIDIA cards that the settings hide.
     The settings themselves are left alone. AMD's rule gains the catalogue's device ids, and loses none.
 options:
   example:

@@ -10,6 +10,7 @@ from ..kube.kinds import Object
 from ..kube.objects import labels_of
 from .catalogue import SHIPPED_MODELS, Catalogue
 from .models import GPU_CLASSES, NVSWITCH_IDS, VENDOR_IDS, Model
+from .pci_scan import PciScan
 
 NFD = "feature.node.kubernetes.io/"
 NVIDIA_PRESENT = "nvidia.com/gpu.present"
@@ -91,13 +92,22 @@ class GpuLabels:
         is_switch = vendor_id == VENDOR_IDS["nvidia"] and device_id in NVSWITCH_IDS
         return not is_switch and self.catalogue.is_gpu(vendor_id, device_id, "0302")
 
+    def scan(self, vendor: str) -> PciScan:
+        return PciScan.read(self.labels, vendor, self.catalogue)
+
     def pci_model(self, vendor: str) -> Model | None:
+        if (scan := self.scan(vendor)).cards:
+            return scan.model
         ids = (fields[0] for fields in self.pci_devices(vendor) if fields)
         models = {self.catalogue.by_pci_id(VENDOR_IDS[vendor], device_id) for device_id in ids} - {None}
         return models.pop() if len(models) == 1 else None
 
     def show_gpu(self, vendor: str, is_offered: bool) -> bool:
-        if self.pci_devices(vendor) or (vendor == "amd" and "true" in map(self.labels.get, AMD_RULE_LABELS)):
+        scan = self.scan(vendor)
+        if scan.cards or (vendor == "amd" and "true" in map(self.labels.get, AMD_RULE_LABELS)):
+            return True
+        # Without a device id, the label of the server's own video looks like that of a GPU.
+        if self.pci_devices(vendor) and not (scan.is_done and scan.devices):
             return True
         # The vendor's labels outlive a card that was taken out. Without NFD they are all that there is.
         if vendor == "nvidia" and self.labels.get(NVIDIA_PRESENT) == "false":

@@ -61,6 +61,8 @@ PACKAGE_MANIFEST = Kind("packages.operators.coreos.com/v1", "PackageManifest", "
 SUBSCRIPTION = Kind("operators.coreos.com/v1alpha1", "Subscription", "subscriptions", True)
 
 NFD_INSTANCE = Kind("nfd.openshift.io/v1", "NodeFeatureDiscovery", "nodefeaturediscoveries", True)
+# This API group exists in every release that has rules; later releases copy them to the upstream group.
+NFD_RULE = Kind("nfd.openshift.io/v1alpha1", "NodeFeatureRule", "nodefeaturerules", True)
 DEVICE_CONFIG = Kind("amd.com/v1alpha1", "DeviceConfig", "deviceconfigs", True)
 NVIDIA_DRIVER = Kind("nvidia.com/v1alpha1", "NVIDIADriver", "nvidiadrivers", False)
 CLUSTER_POLICY = Kind("nvidia.com/v1", "ClusterPolicy", "clusterpolicies", False)

@@ -4,11 +4,10 @@ import pytest
 import yaml
 
 from lab.hardware import profile
-from lab.standins.nfd import node_features
+from lab.standins.nfd import PREFIX, node_features
 from plugins.module_utils.kube.custom_resources import ANY_SCHEMA
-from plugins.module_utils.kube.kinds import NFD_INSTANCE
+from plugins.module_utils.kube.kinds import NFD_INSTANCE, NFD_RULE
 from plugins.module_utils.stack.nfd.instance import ensure_instance
-from plugins.module_utils.stack.nfd.rules import RULE
 from tests.unit.operators.fake_cluster import FakeCluster
 
 KNOWN_TO_THE_OPERATOR = {"pci-10de.present", "pci-0300_10de.present", "pci-0302_10de.present"}
@@ -39,7 +38,8 @@ def test_the_card_is_labelled_or_the_setting_that_prevents_it_is_named(monkeypat
         "left_out_nodes": [],
     }
     warnings = ensure_instance(cluster, params, False)["warnings"]
-    made = [rule for item in cluster.items(RULE) for rule in item["spec"]["rules"]]
-    labels = node_features(spec, made, list(profile("L40S").devices), {})
-    assert (len(made), bool(KNOWN_TO_THE_OPERATOR & labels.keys())) == (rules, named is None)
+    made = [rule for item in cluster.items(NFD_RULE) for rule in item["spec"]["rules"]]
+    labels = {key.removeprefix(PREFIX) for key in node_features(spec, made, profile("L40S").devices, {}).labels}
+    showing = [rule for rule in made if "matchAny" in rule]
+    assert (len(showing), bool(KNOWN_TO_THE_OPERATOR & labels)) == (rules, named is None)
     assert [named in warning for warning in warnings] == ([True] if named else [])

@@ -81,8 +81,9 @@ def amd_state(
     if builds_driver(spec) and (upgrading := _upgrade_state(node, config)):
         return upgrading
     if wanted and gpus.physical_count not in (None, wanted):
+        observer = "The driver" if gpus.allocatable else "NFD"
         return Outcome(
-            False, f"The driver on {name} sees {gpus.physical_count} GPUs, not {wanted}. Check gpu_node_gpus."
+            False, f"{observer} on {name} sees {gpus.physical_count} GPUs, not {wanted}. Check gpu_node_gpus."
         )
     count, namespace = sum(gpus.allocatable.values()), config["metadata"]["namespace"]
     # The product label cannot be required: the labeller omits it for a card that reports no name.

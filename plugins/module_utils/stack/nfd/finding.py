@@ -16,6 +16,7 @@ from ...kube.waiter import Pending, WaitTimeout, Watch, wait_for
 from ...wording import listing
 from ..nvidia.labels import DEPLOY_OPERANDS
 from ..tenancy.gpu_stack import serves_vms
+from .labelled import ScanWait
 
 WORKER = "nfd-worker"
 SCALING_DOWN = "ToBeDeletedByClusterAutoscaler"
@@ -41,12 +42,12 @@ def _can_run_workloads(node: Object) -> bool:
     return is_worker and is_ready(node) and labels.get("kubernetes.io/os", "linux") == "linux"
 
 
-def is_described(node: Object) -> bool:
-    return bool(nfd_features(node))
-
-
 def coverage(
-    nodes: Sequence[Object], instances: Sequence[Object], daemon_sets: Sequence[Object], pods: Sequence[Object]
+    nodes: Sequence[Object],
+    instances: Sequence[Object],
+    daemon_sets: Sequence[Object],
+    pods: Sequence[Object],
+    scans: ScanWait,
 ) -> Coverage:
     """Without an instance or a DaemonSet of NFD, nothing is going to label a node."""
     is_starting = bool(instances and not daemon_sets) or not all(_has_started_workers(own, pods) for own in daemon_sets)
@@ -55,7 +56,7 @@ def coverage(
     is_starting = is_starting or None in with_worker
     found = Coverage()
     for node in filter(_can_run_workloads, nodes):
-        if (is_starting or name_of(node) in with_worker) and not is_described(node):
+        if (is_starting or name_of(node) in with_worker) and (not nfd_features(node) or scans.is_pending(node)):
             found.awaited.append(name_of(node))
         elif not nfd_features(node):
             found.uncovered.append(name_of(node))
@@ -79,9 +80,10 @@ def _cards(node: Object, vendor: str, catalogue: Catalogue) -> dict[str, Any]:
 
 def _wait_for_labels(cluster: Cluster, selector: str | None, timeout: float) -> tuple[list[Object], Coverage]:
     last: list[tuple[list[Object], Coverage]] = []
+    scans = ScanWait(cluster)
 
-    def judge(nodes: list[Object], *nfd: list[Object]) -> bool | Pending:
-        last[:] = [(nodes, coverage(nodes, *nfd))]
+    def judge(nodes: list[Object], instances: list[Object], sets: list[Object], pods: list[Object]) -> bool | Pending:
+        last[:] = [(nodes, coverage(nodes, instances, sets, pods, scans))]
         awaited = last[0][1].awaited
         return Pending(f"not yet on {listing(awaited)}") if awaited else True
 

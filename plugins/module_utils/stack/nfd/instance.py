@@ -11,13 +11,13 @@ from ...errors import GpuFleetError
 from ...gpu.catalogue import Catalogue
 from ...gpu.node_labels import labelled_vendors
 from ...kube.client import Cluster
-from ...kube.custom_resources import apply_changes, oldest, plan_change, schema_of
-from ...kube.kinds import NFD_INSTANCE, NODE, Object
+from ...kube.custom_resources import Change, apply_changes, oldest, plan_change, schema_of
+from ...kube.kinds import NFD_INSTANCE, NFD_RULE, NODE, Object
 from ...kube.merging import merge
 from ...kube.objects import dig, full_name, name_of
 from ...kube.ownership import gitops_owner
 from ...kube.version import release_of
-from .rules import hides_nvidia, plan_rule
+from .rules import FIRST_WITH_RULES, hides_nvidia, plan_rule, refuse_without_rules
 from .settings import label_warnings
 
 # Between these releases the operator has no default image. Some 4.17 builds lack one too, but their example has it.
@@ -44,15 +44,26 @@ def image_warnings(instance: str, spec: Object, release: tuple[int, ...]) -> lis
     return []
 
 
+def _plan_rules(
+    cluster: Cluster, instance: Change, release: tuple[int, ...], params: Mapping[str, Any]
+) -> list[Change]:
+    hidden = {vendor: vendor == "amd" or hides_nvidia(instance.after) for vendor in params["vendors"]}
+    catalogue = Catalogue(params["catalogue"])
+    # An adopted operator may be older than its cluster.
+    if () < release < FIRST_WITH_RULES or (instance.exists and not cluster.serves(NFD_RULE)):
+        for vendor in filter(hidden.get, hidden):
+            refuse_without_rules(vendor)
+        return []
+    return [plan_rule(cluster, vendor, params["namespace"], catalogue, hidden[vendor]) for vendor in hidden]
+
+
 def ensure_instance(cluster: Cluster, params: Mapping[str, Any], check_mode: bool) -> dict[str, Any]:
     release, schema = release_of(cluster), schema_of(cluster, NFD_INSTANCE, check_mode)
     start = starting_point(params["example"] or {}, params["namespace"], release)
     instance = plan_change(NFD_INSTANCE, schema, oldest(cluster.items(NFD_INSTANCE)), start, params["spec"] or {})
     warnings = image_warnings(str(instance), instance.after, release)
     warnings += label_warnings(str(instance), instance.after, dict.fromkeys(params["vendors"]))
-    vendors = [v for v in dict.fromkeys(params["vendors"]) if v == "amd" or hides_nvidia(instance.after)]
-    catalogue = Catalogue(params["catalogue"])
-    rules = [plan_rule(cluster, vendor, params["namespace"], release, catalogue) for vendor in vendors]
+    rules = _plan_rules(cluster, instance, release, params)
     # A rule that GitOps owns may list fewer cards on purpose, so it causes a warning rather than a failure.
     owned = [rule for rule in rules if rule.exists and rule.is_needed and gitops_owner(rule.item)]
     warnings += [

@@ -1,4 +1,4 @@
-"""NodeFeatureRules that show the cards to the vendors' operators, whatever NFD's own settings are."""
+"""NodeFeatureRules that show the cards to the vendors' operators and list them, whatever NFD's settings are."""
 
 from __future__ import annotations
 
@@ -8,14 +8,13 @@ from ...errors import GpuFleetError
 from ...gpu.catalogue import Catalogue
 from ...gpu.models import VENDOR_IDS
 from ...gpu.node_labels import NFD
+from ...gpu.pci_scan import CARD_TEMPLATE, COUNTED_CLASSES, scanned_label
 from ...kube.client import Cluster
 from ...kube.custom_resources import ANY_SCHEMA, Change, plan_change
-from ...kube.kinds import Kind, Object
+from ...kube.kinds import NFD_RULE, Object
 from ...kube.objects import dig
 from .settings import has_pci, passes, worker_config
 
-# This API group exists in every release that has rules; later releases copy them to the upstream group.
-RULE = Kind("nfd.openshift.io/v1alpha1", "NodeFeatureRule", "nodefeaturerules", True)
 FIRST_WITH_RULES = (4, 10)
 NVIDIA_CLASSES = ["0300", "0302"]
 NVIDIA_LABEL, AMD_LABEL = f"{NFD}pci-10de.present", f"{NFD}amd-gpu"
@@ -66,17 +65,36 @@ def _with_ids(rules: list[Object], wanted: Object, ids: list[str]) -> list[Objec
     return rules
 
 
-def plan_rule(cluster: Cluster, vendor: str, namespace: str, release: tuple[int, ...], catalogue: Catalogue) -> Change:
-    """The site's own rule for this label may list only the site's cards, so ours is added beside it."""
-    rule = _rule(vendor, catalogue)
-    name, [label] = rule["name"], rule["labels"]
-    if release and release < FIRST_WITH_RULES:
-        raise GpuFleetError(
-            f"NFD's settings do not give {vendor} cards the label {label}, and OpenShift has no NodeFeatureRule before "
-            "4.10. Set deviceLabelFields to [vendor] in the NodeFeatureDiscovery."
-        )
-    live = cluster.get(RULE, name, namespace)
-    if live is None:
-        return plan_change(RULE, ANY_SCHEMA, None, RULE.new(name, namespace), {"rules": [rule]})
-    ids = catalogue.device_ids(vendor) if vendor == "amd" else []
-    return Change(RULE, live, {"rules": _with_ids(dig(live, "spec", "rules", default=[]), rule, ids)}, exists=True)
+def _scan_rules(vendor: str) -> list[Object]:
+    """They have no `matchAny`, under which NFD 4.10 skips a template."""
+    matchers = {"-".join(classes): _pci_device(vendor, "class", classes) for classes in COUNTED_CLASSES[vendor]}
+    if vendor == "nvidia":
+        # A vGPU host's virtual functions have their card's ids, so this later rule counts only the cards.
+        matchers["sriov"] = _pci_device(vendor, "class", NVIDIA_CLASSES)
+        matchers["sriov"]["matchFeatures"][0]["matchExpressions"]["sriov_totalvfs"] = {"op": "Exists"}
+    any_device = {"feature": "pci.device", "matchExpressions": {"vendor": {"op": "Exists"}}}
+    return [
+        *({"name": f"gpufleet-scan-{name}", "labelsTemplate": CARD_TEMPLATE, **own} for name, own in matchers.items()),
+        {"name": "gpufleet-scan", "labels": {scanned_label(vendor): "true"}, "matchFeatures": [any_device]},
+    ]
+
+
+def refuse_without_rules(vendor: str) -> None:
+    raise GpuFleetError(
+        f"NFD's settings do not give {vendor} cards the label {AMD_LABEL if vendor == 'amd' else NVIDIA_LABEL}, and "
+        "OpenShift has no NodeFeatureRule before 4.10. Set deviceLabelFields to [vendor] in the NodeFeatureDiscovery."
+    )
+
+
+def plan_rule(cluster: Cluster, vendor: str, namespace: str, catalogue: Catalogue, is_hidden: bool) -> Change:
+    """`is_hidden`: NFD's settings give no label that the operator knows.
+
+    The site's own rule for that label may list only the site's cards, so ours is added beside it.
+    """
+    name = f"gpufleet-{vendor}"
+    live = cluster.get(NFD_RULE, name, namespace)
+    rules, scans = list(dig(live, "spec", "rules", default=[])), _scan_rules(vendor)
+    if is_hidden:
+        rules = _with_ids(rules, _rule(vendor, catalogue), catalogue.device_ids(vendor) if vendor == "amd" else [])
+    rules = [*(rule for rule in rules if rule.get("name") not in {scan["name"] for scan in scans}), *scans]
+    return plan_change(NFD_RULE, ANY_SCHEMA, live, NFD_RULE.new(name, namespace), {"rules": rules})

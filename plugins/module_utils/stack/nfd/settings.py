@@ -27,6 +27,10 @@ def has_pci(sources: Any) -> bool:
     return bool(words) and words[-1] != "-pci"
 
 
+def sees_pci(instance_spec: Object) -> bool:
+    return has_pci(dig(worker_config(instance_spec), "core", "featureSources"))
+
+
 def passes(white_list: Any, label: str) -> bool:
     try:
         return re.search(str(white_list or ""), label.removeprefix(NFD)) is not None
@@ -36,7 +40,7 @@ def passes(white_list: Any, label: str) -> bool:
 
 def label_warnings(instance: str, spec: Object, vendors: Iterable[str]) -> Iterator[str]:
     """Warns of settings that suppress the labels, even with a NodeFeatureRule."""
-    if not has_pci(dig(worker_config(spec), "core", "featureSources")):
+    if not sees_pci(spec):
         yield f"{instance} leaves pci out of core.featureSources, so NFD sees no card. Correct that in nfd_spec."
     for labels in (OPERATOR_LABELS[vendor] for vendor in vendors):
         if not any(passes(spec.get("labelWhiteList"), label) for label in labels):

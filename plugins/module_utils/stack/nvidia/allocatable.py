@@ -144,9 +144,10 @@ def gpu_state(
     """`pods` are the GPU Operator's on this node; `wanted` is the number of cards, if known."""
     gpus, name = read_gpu_node(node), name_of(node)
     if wanted and gpus.physical_count not in (None, wanted):
+        observer = "The driver" if gpus.product else "NFD"
         return Outcome(
             False,
-            f"The driver on {name} sees {gpus.physical_count} GPUs, not {wanted}. Compare gpu_node_gpus with "
+            f"{observer} on {name} sees {gpus.physical_count} GPUs, not {wanted}. Compare gpu_node_gpus with "
             f"`oc debug node/{name} -- chroot /host lspci -d 10de:`.",
         )
     if gpus.vm_offer:
