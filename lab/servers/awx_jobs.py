@@ -86,6 +86,7 @@ class Jobs:
     def run(self, template: Object, variables: Object) -> Job:
         folder = Path(tempfile.mkdtemp(prefix="job-", dir=self.objects.folder))
         environment, options = dict(self.environment), ["-u", "root", *(["--diff"] if template["diff_mode"] else [])]
+        options += ["--check"] if template.get("job_type") == "check" else []
         for credential in self.objects.linked(template, "credentials"):
             env, extra_vars = injected(self.objects, credential, folder)
             environment |= env

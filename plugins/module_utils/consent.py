@@ -38,9 +38,9 @@ class Consent:
 
 
 def left_out_refusal(affected: Iterable[str], left_out: Iterable[str], change: str) -> str:
-    """Refuses a change to nodes that --limit or a survey leaves out, even with consent. Else empty."""
+    """Refuses a change to nodes that a narrowed run leaves out, even with consent. Else empty."""
     outsiders = listing(sorted(set(affected) & set(left_out)))
-    advice = "Run it without --limit and without a survey's node."
+    advice = "Run it for all nodes: without --limit, a survey's node or stack_node_selector."
     return outsiders and f"{change} That reaches {outsiders}, which this run leaves out. {advice}"
 
 

@@ -6,6 +6,7 @@
     organization: "{{ awx_organization }}"
     project: "{{ awx_name }}: playbooks"
     playbook: "{{ [awx_playbook_dir, __awx_templates[item].playbook] | path_join | normpath }}"
+    job_type: "{{ __awx_templates[item].job_type | default('run') }}"
     inventory: "{{ awx_name }}"
     execution_environment: "{{ awx_name }}"
     # An empty list would detach the credentials that were attached by hand.

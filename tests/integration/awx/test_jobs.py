@@ -22,7 +22,7 @@ ANSWERS = {
     "survey_node_gpu_model": "L40S",
     "survey_node_gpu_count": 2,
 }
-ACCOUNTS = {"plan": ["plan", "diagnose"], "run": ["add", "verify", "remove"]}
+ACCOUNTS = {"plan": ["plan", "stack plan", "diagnose"], "run": ["add", "stack", "verify", "remove"]}
 
 
 @pytest.fixture(scope="module")
@@ -98,6 +98,11 @@ def test_a_node_is_planned_approved_added_verified_diagnosed_and_removed(lab, jo
 
     diagnosis = jobs.launch("GPU nodes: diagnose", ANSWERS)
     assert results(report_of(diagnosis, credentials)) == ("diagnosis", {NODE: "no broken link"})
+
+    answers = {"stack_node_selector": "", "gpu_sharing_mode": "time-slicing", "gpu_sharing_replicas": 2}
+    foreseen = report_of(jobs.launch("GPU nodes: stack plan", answers), credentials)
+    assert results(foreseen) == ("plan", {NODE: "planned"}) and foreseen["changes"]
+    assert results(report_of(jobs.launch("GPU nodes: stack", {}), credentials)) == ("run", {NODE: "CUDA passed"})
 
     disks = sorted(lab.hypervisors[KVM_1].images.rglob(f"{NODE}*.qcow2"))
     report_of(jobs.launch("GPU nodes: remove", ANSWERS | {"node_remove_nodes": NODE}), credentials)

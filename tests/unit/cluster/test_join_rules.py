@@ -10,7 +10,7 @@ from plugins.module_utils.kube.node_wait import Waiting
 from plugins.module_utils.kube.version import running_version
 from plugins.module_utils.machines.join import csr_rules
 from plugins.module_utils.machines.join.approver import expected_nodes
-from plugins.module_utils.machines.join.cluster_check import Identity, clashes, wrong_cluster
+from plugins.module_utils.machines.join.cluster_check import Identity, clashes, missing_nodes, wrong_cluster
 from plugins.module_utils.machines.join.obstacles import join_obstacles
 from plugins.module_utils.machines.join.progress import Csr, join_state
 
@@ -106,7 +106,15 @@ def test_an_existing_node_of_that_name_must_be_that_worker():
     assert clashes(EXPECTED.values(), [node(), node("other", "not an address")]) == []
     assert "already exists with address 192.0.2.9" in clashes(EXPECTED.values(), [node(address="192.0.2.9")])[0]
     assert "set gpu_node_name" in clashes(EXPECTED.values(), [node("gpu-1", "192.0.2.9")])[0]
-    assert "control-plane" in clashes(EXPECTED.values(), [node(**{"node-role.kubernetes.io/master": ""})])[0]
+    master = node(**{"node-role.kubernetes.io/master": ""})
+    assert "control-plane" in clashes(EXPECTED.values(), [master])[0]
+    assert clashes(EXPECTED.values(), [master], existing=list(EXPECTED)) == []
+
+
+def test_a_node_that_should_have_joined_is_given_the_name_that_it_may_have():
+    missing = missing_nodes(["worker-0", "worker-1.example.com", "zebra"], [node("worker-0"), node("worker-1")])
+    assert list(missing) == ["worker-1.example.com", "zebra"]
+    assert "If it is worker-1," in missing["worker-1.example.com"] and "If it is" not in missing["zebra"]
 
 
 def external(state):

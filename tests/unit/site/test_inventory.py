@@ -136,3 +136,17 @@ def test_a_card_of_a_third_vendor_can_go_into_a_vm_and_is_not_taken_for_nvidias(
     card = {"name": "Flex 170", "vendor": "intel", "device_id": "56c0"}
     own = {"gpu_node_ip": "192.0.2.31", "gpu_node_hypervisor": "kvm", "gpu_node_gpus": {"model": "Flex 170"}}
     assert read_node(HOST, own | {"gpu_catalogue": [card]}, ["kvm"]).vendor == "intel"
+
+
+@pytest.mark.parametrize(
+    ("host", "more", "name"),
+    [
+        ("Worker-0", {}, "worker-0"),
+        ("big_one", {"gpu_node_name": "ip-10-0-1-5.ec2.internal"}, "ip-10-0-1-5.ec2.internal"),
+    ],
+)
+def test_a_node_that_has_joined_needs_only_its_name(host, more, name):
+    spec = read_node(host, {"gpu_node_provider": " Existing", "gpu_node_hypervisor": "of its group"} | more, HOSTS)
+    assert (spec.name, spec.mac, spec.hypervisor, spec.gpu_count, spec.vendor_is_assumed) == (name, *[None] * 3, True)
+    assert spec.as_data()["addresses"] == [name]
+    assert conflicts([spec, read_node("worker-1", {"gpu_node_provider": "existing"}, HOSTS), node()]) == []

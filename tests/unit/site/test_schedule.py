@@ -157,3 +157,19 @@ def test_a_name_server_that_does_not_answer_stops_only_its_nodes():
     silent = {"refused": [{"name": A, "reason": "no answer"}], "requests": [], "answered": False}
     stages.give(LOOK, "dns_records/providers/external", silent, "dns_records_info")
     assert names(stages.call(RUN, NFD)) == [B]
+
+
+def test_a_node_that_has_joined_takes_no_step_before_nfd_beside_one_that_we_make():
+    stages = Stages(nodes=[node(A, gpu_node_provider="existing"), node(B)])
+    stages.alive.reverse()
+    for phase in (LOOK, RUN):
+        steps = stages.steps(phase)
+        assert BIND in steps and LIBVIRT in steps
+        assert [step for step in steps[: steps.index(NFD)] if names(stages.call(phase, step)) != [B]] == []
+        assert names(stages.call(phase, NFD)) == [A, B]
+
+
+def test_a_node_that_should_have_joined_and_has_not_stops_the_run():
+    stages = Stages(nodes=[node(A, gpu_node_provider="existing"), node(B)])
+    stages.give(PREFLIGHT, "preflight/cluster", CLUSTER | {"missing": {A: "no such Node"}}, "_cluster_check")
+    assert stages.results() == ["FAILED at preflight", "not started"]

@@ -49,7 +49,7 @@ __awx_node_questions:
     <<: *choice
 
 # None has a default: AWX would send it as an extra variable, which overrides the inventory.
-__awx_setting_questions:
+__awx_gpu_questions:
   - variable: gpu_sharing_mode
     question_name: GPU sharing
     question_description: Unanswered, the inventory decides.
@@ -77,6 +77,8 @@ __awx_setting_questions:
     question_description: It reboots the nodes concerned. Unanswered, the inventory decides.
     choices: ["false", "true"]
     <<: *choice
+
+__awx_machine_questions:
   - variable: bare_metal_install
     question_name: Servers to install
     question_description: Their disks are OVERWRITTEN. Name each, with commas between them.
@@ -96,6 +98,17 @@ __awx_setting_questions:
     question_name: Discard the drained nodes' local data
     question_description: Local volumes, emptyDir data and pods that nothing recreates. Unanswered, the inventory decides.
     choices: ["false", "true"]
+    <<: *choice
+
+__awx_stack_questions:
+  - variable: stack_node_selector
+    question_name: Node selector
+    question_description: As for oc get nodes -l. Empty means all nodes that have a GPU.
+    <<: *text
+  - variable: stack_state
+    question_name: State
+    question_description: absent takes off what the collection has installed. Unanswered, the inventory decides.
+    choices: [present, absent]
     <<: *choice
 
 __awx_diagnosis_questions:
