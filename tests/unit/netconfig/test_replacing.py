@@ -111,3 +111,17 @@ def test_dhcp_lists_each_entry_that_replace_removes_and_keeps_the_clusters(tmp_p
     for state in ("present", "absent"):
         with pytest.raises(GpuFleetError, match="cluster's own name"):
             dhcp_hosts(path, "dnsmasq", [host("api.ocp4.example.com", state=state)], replace=True)
+
+
+def test_a_replacement_names_all_that_it_deletes(update):
+    zones = {"forward": "gpu-1.ocp4 A 192.0.2.8\n", "reverse": pointers("ns", "ntp") + pointers("gpu-1.ocp4", octet=8)}
+    result = update(both_ways(), **zones, replace=True)
+    assert len(result["removed"]) == 4
+    assert all("{name} {type} {value} ".format(**each) in " ".join(result["warnings"]) for each in result["removed"])
+
+
+def test_a_replacement_in_dnsmasq_names_all_that_it_deletes(tmp_path):
+    lines = "".join(f"ptr-record=31.2.0.192.in-addr.arpa,{name}.example.com\n" for name in ("ns", "ntp"))
+    path = write(tmp_path, {"conf": f"no-hosts\n{lines}"})
+    [said] = call(update_dnsmasq, {"path": path, "records": POINTER} | QUERY | SERVICE, {"replace": True})["warnings"]
+    assert "PTR ns.example.com" in said and "PTR ntp.example.com" in said

@@ -15,7 +15,7 @@ class DhcpConfig(ABC):
 
     def __init__(self, workspace: Workspace, path: str) -> None:
         self.workspace, self.path = workspace, path
-        self.existing = ServerState()
+        self.existing = ServerState(texts=lambda: [workspace.read(each).text for each in workspace.originals])
 
     @abstractmethod
     def checker(self) -> list[str]:

@@ -19,6 +19,7 @@ from ..source import Edit
 from ..workspace import Workspace
 from .config import DhcpConfig, spelled_like
 from .model import HostSpec, Pool, Reservation, Subnet, known_addresses, known_mac, known_names
+from .spacing import Block
 
 _LEASE_TIME = re.compile(r"[0-9]+[smhdw]?|infinite", re.IGNORECASE)
 _NAME = re.compile(r"[\w.-]+", re.ASCII)
@@ -105,13 +106,38 @@ class DnsmasqConfig(DhcpConfig):
             if not all(map(_NAME.fullmatch, _of_kind(line, "name")))
         ]
 
+    def _addresses_of(self, name: str) -> list[str]:
+        """dnsmasq drops the domain from a host's name before it looks for the name in its tables."""
+        return self._table.get(name.partition(".")[0]) or self._table.get(name) or []
+
+    def _entry_lines(self, line: Line) -> list[Line]:
+        """A host's line, and the option for its name if that stands directly below."""
+        naming = self._naming_line(line)
+        is_below = (
+            naming
+            and naming.source is line.source
+            and naming.source.line_start(naming.start) == line.source.line_end(line.end)
+        )
+        return [line, naming] if naming and is_below else [line]
+
+    def _block(self, line: Line) -> Block | None:
+        """None for an entry that has no other directly before or after it."""
+        own, lines = self._entry_lines(line), [other for other in self._files.lines if other.source is line.source]
+        index = lines.index(line)
+        before, after = (
+            [other for other in side if other.option == "dhcp-host" or other in self._naming.values()]
+            for side in (lines[max(index - 1, 0) : index], lines[index + len(own) :][:1])
+        )
+        ends = before[0].end if before else None, after[0].start if after else None
+        return Block(line.source, line.start, own[-1].end, *ends) if before or after else None
+
     def _naming_line(self, line: Line) -> Line | None:
         return next(filter(None, (self._naming.get(tag[4:]) for tag in _of_kind(line, "set"))), None)
 
     def _reservation(self, line: Line) -> Reservation:
         names, naming = known_names(_of_kind(line, "name")[-1:]), self._naming_line(line)
         sent_name = known_names(_option_value(naming, "12", "option:hostname")[:1]) if naming else []
-        addresses = known_addresses(_of_kind(line, "ip")) or [ip for name in names for ip in self._table.get(name, ())]
+        addresses = known_addresses(_of_kind(line, "ip")) or [ip for name in names for ip in self._addresses_of(name)]
         obstacle = "it tells dnsmasq to ignore the host" if "ignore" in line.values else None
         return Reservation(
             names=[*sent_name, *names],
@@ -158,7 +184,7 @@ class DnsmasqConfig(DhcpConfig):
             )
         text = f"dhcp-option=tag:{spec.name},12,{spec.name}"
         if host and host.option == "dhcp-host" and host.source not in self._files.dhcp_host_files:
-            return host.followed_by([text])
+            return self._entry_lines(host)[-1].followed_by([text])
         return self._files.at_end([text])
 
     def _values(self, spec: HostSpec, peer: Line | None) -> list[str]:
@@ -192,7 +218,8 @@ class DnsmasqConfig(DhcpConfig):
             values = self._values(spec, peer)
             hosts_file = next((source for source in files.dhcp_host_files if not source.banner), None)
             if peer:
-                edits.append(peer.followed_by([peer.like_this(values)]))
+                parting = block.parting() if (block := self._block(peer)) else []
+                edits.append(self._entry_lines(peer)[-1].followed_by([*parting, peer.like_this(values)]))
             else:
                 edits.append(files.at_end([("" if hosts_file else "dhcp-host=") + ",".join(values)], hosts_file))
             if spec.needs_fqdn:
@@ -229,7 +256,9 @@ class DnsmasqConfig(DhcpConfig):
         return [line for entry in entries for line in (self._lines[entry], self._own_naming_line(entry)) if line]
 
     def remove(self, entries: Sequence[Reservation]) -> list[Edit]:
-        return [line.removal() for line in self._lines_of(entries)]
+        blocks = filter(None, (self._block(self._lines[entry]) for entry in entries))
+        partings = [edit for block in blocks for edit in block.parting_removal()]
+        return [*partings, *(line.removal() for line in self._lines_of(entries))]
 
     def facts(self, without: Sequence[Reservation]) -> object:
         return self._files.facts(self._lines_of(without))

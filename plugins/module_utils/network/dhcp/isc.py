@@ -12,8 +12,13 @@ from ..source import Edit
 from ..workspace import Includes, Workspace
 from .config import DhcpConfig, spelled_like
 from .model import HostSpec, Pool, Reservation, Subnet, known_addresses, known_mac, known_names
+from .spacing import Block, blank_lines_above
 
 _MAC, _ADDRESS, _HOST_NAME = ("hardware",), ("fixed-address",), ("option", "host-name")
+_UNKNOWN_CLIENT_RULES = {
+    **{f"{verb} unknown clients": verb == "allow" for verb in ("allow", "deny", "ignore")},
+    **{f"boot unknown clients {flag}": flag in ("true", "on") for flag in ("true", "on", "false", "off")},
+}
 
 
 def _own(scope: Statement, *words: str) -> list[str]:
@@ -26,10 +31,35 @@ def _inherited(scope: Statement, *words: str) -> list[str]:
     return next(filter(None, (_own(outer, *words) for outer in scope.scopes())), [])
 
 
-def _denies_unknown_clients(scope: Statement) -> bool:
-    rules = {" ".join(child.words).lower().replace("-", " ") for child in scope.children if child.opening is None}
-    only_known = scope.keyword == "pool" and "allow known clients" in rules and "allow unknown clients" not in rules
-    return only_known or bool(rules & {"deny unknown clients", "ignore unknown clients"})
+def _serves_unknown_clients(range_: Statement) -> bool:
+    """A pool's rules only ever shut clients out. Of those outside pools, the innermost counts."""
+    for scope in range_.scopes():
+        rules = [" ".join(child.words).lower().replace("-", " ") for child in scope.children if child.opening is None]
+        if scope.keyword == "pool":
+            allowed = {rule for rule in rules if rule.startswith("allow ")}
+            if allowed == {"allow known clients"} or "deny unknown clients" in rules:
+                return False
+        elif said := [_UNKNOWN_CLIENT_RULES[rule] for rule in rules if rule in _UNKNOWN_CLIENT_RULES]:
+            return said[-1]
+    return True
+
+
+def _pool(range_: Statement, addresses: Sequence[str]) -> Pool:
+    ends = sorted(map(ipaddress.IPv4Address, addresses))
+    form = "range dynamic-bootp {} {};" if range_.begins("range", "dynamic-bootp") else "range {} {};"
+    return Pool(ends[0], ends[-1], _serves_unknown_clients(range_), lambda: range_.place, form)
+
+
+def _block(host: Statement) -> Block:
+    siblings = host.parent.children if host.parent else [host]
+    index = siblings.index(host)
+    before, after = (
+        [other for other in side if other.keyword == "host" and other.source is host.source]
+        for side in (siblings[max(index - 1, 0) : index], siblings[index + 1 : index + 2])
+    )
+    return Block(
+        host.source, host.start, host.end, before[0].end if before else None, after[0].start if after else None
+    )
 
 
 class IscConfig(DhcpConfig):
@@ -85,13 +115,8 @@ class IscConfig(DhcpConfig):
         except ValueError:
             raise subnet.source.error(subnet.start, "this subnet needs an address and a netmask without gaps") from None
         shared = subnet.parent if subnet.parent and subnet.parent.keyword == "shared-network" else subnet
-        pools = []
-        for statement in shared.walk():
-            if statement.keyword == "range" and (addresses := known_addresses(statement.words)):
-                ends = sorted(map(ipaddress.IPv4Address, addresses))
-                pools.append(
-                    Pool(ends[0], ends[-1], is_unsafe=not any(map(_denies_unknown_clients, statement.scopes())))
-                )
+        ranges = (statement for statement in shared.walk() if statement.keyword == "range")
+        pools = [_pool(each, addresses) for each in ranges if (addresses := known_addresses(each.words))]
         routers, dns_servers = (
             known_addresses(_inherited(subnet, "option", name)) for name in ("routers", "domain-name-servers")
         )
@@ -133,13 +158,13 @@ class IscConfig(DhcpConfig):
         return f"host {self._label(spec, peer)}{before_brace}{{{first}{body}{last}}}"
 
     @staticmethod
-    def _after(neighbour: Statement, text: str) -> Edit:
+    def _after(neighbour: Statement, text: str, parting: Sequence[str] = ()) -> Edit:
         source, scope = neighbour.source, neighbour.parent
         if not source.ends_line(neighbour.end):
             return source.replace(neighbour.end, neighbour.end, " " + " ".join(text.split()))
         limit = scope.end if scope and scope.source is source else len(source.text)
         offset = source.past_marked_block(source.line_end(neighbour.end), limit)
-        return source.insert_lines(offset, (source.indent(neighbour.start) + text).split("\n"))
+        return source.insert_lines(offset, [*parting, *(source.indent(neighbour.start) + text).split("\n")])
 
     def _addition(self, spec: HostSpec) -> Edit:
         """Beside a peer of its subnet, whose scope may hold the boot settings; else at the top level."""
@@ -149,8 +174,9 @@ class IscConfig(DhcpConfig):
             peers += [host for entry, host in reversed(self._hosts.items()) if entry.address_names]
         peers += [host for host in reversed(self._hosts.values()) if host.parent is self._root and host.source is main]
         if peer := next((host for host in peers if host.source is main or not host.source.banner), None):
-            return self._after(peer, self._declaration(spec, peer))
-        return main.insert_lines(len(main.text), self._declaration(spec, None).split("\n"))
+            return self._after(peer, self._declaration(spec, peer), _block(peer).parting())
+        lines, parting = self._declaration(spec, None).split("\n"), [""] * blank_lines_above(main, len(main.text))[0]
+        return main.insert_lines(len(main.text), [*lines, *parting] if parting else ["", *lines])
 
     def add(self, specs: Sequence[HostSpec]) -> list[Edit]:
         return [self._addition(spec) for spec in specs]
@@ -177,7 +203,8 @@ class IscConfig(DhcpConfig):
         return edits
 
     def remove(self, entries: Sequence[Reservation]) -> list[Edit]:
-        return [host.source.remove(host.start, host.end) for host in map(self._hosts.__getitem__, entries)]
+        blocks = [_block(self._hosts[entry]) for entry in entries]
+        return [edit for b in blocks for edit in (*b.parting_removal(), b.source.remove(b.start, b.end))]
 
     def facts(self, without: Sequence[Reservation]) -> object:
         skipped = {self._hosts[entry] for entry in without}

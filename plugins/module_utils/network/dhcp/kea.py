@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import ipaddress
 import json
 from collections import defaultdict
@@ -51,14 +52,16 @@ def _suffix(scopes: Scopes) -> str:
 
 def _pools(scopes: Scopes) -> list[Pool]:
     mode, out_of_pool = _setting(scopes, "reservation-mode"), _setting(scopes, "reservations-out-of-pool")
-    is_unsafe = "true" in out_of_pool or "out-of" in mode
+    # Before it leases an address, Kea looks for a reservation of it only among the subnet's own.
+    is_unsafe = "true" in out_of_pool or "out-of" in mode or not _reads_own(scopes)
     pools = []
     for pool in scopes[0].objects("pools"):
         with contextlib.suppress(ValueError):
             first, dash, last = "".join(pool.text("pool").split()).partition("-")
             low = ipaddress.IPv4Network(first, strict=False)
             high = ipaddress.IPv4Network(last, strict=False) if dash else low
-            pools.append(Pool(low.network_address, high.broadcast_address, is_unsafe))
+            locate = functools.partial(getattr, pool, "place")
+            pools.append(Pool(low.network_address, high.broadcast_address, is_unsafe, locate, '"pool": "{} - {}"'))
     return pools
 
 
@@ -165,6 +168,8 @@ class KeaConfig(DhcpConfig):
         """The object whose list gets the entry, and the entry that it follows."""
         scopes = self._scopes_of([spec.ip], [self._server])
         owners = [scopes[0]] * _reads_own(scopes) + [self._server] * _reads_globals(scopes) or [self._server]
+        if any(pool.first <= ipaddress.IPv4Address(spec.ip) <= pool.last for pool in _pools(scopes)):
+            owners = owners[:1]
         for entry in map(self._entries.__getitem__, self.existing.peers_of(spec)):
             if entry.owner in owners and (entry.node.source is self._root.source or not entry.node.source.banner):
                 return entry.owner, entry.node

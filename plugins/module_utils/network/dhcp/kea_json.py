@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from ..source import Edit, Source, Token, shown
 from ..workspace import Includes, path_in_file
+from .spacing import Block
 
 GRAMMAR = re.compile(
     r'(?P<blank>\s+)|(?P<comment>(?:#|//)[^\n]*|/\*.*?\*/)|(?P<string>"[^"\\\n]*(?:\\.[^"\\\n]*)*")'
@@ -158,6 +159,16 @@ def _close_comma(item: Node) -> Token | None:
     return None
 
 
+def _block(item: Node, container: Node) -> Block:
+    index, comma = container.items.index(item), _close_comma(item)
+    before, after = (
+        [other for other in side if other.is_in_one_file and other.source is item.source]
+        for side in (container.items[max(index - 1, 0) : index], container.items[index + 1 : index + 2])
+    )
+    end = comma.end if comma else item.end
+    return Block(item.source, item.start, end, before[0].end if before else None, after[0].start if after else None)
+
+
 def insert_after(item: Node, container: Node, texts: Sequence[str]) -> list[Edit]:
     """Puts new items after this one. The texts are already indented."""
     source, comma = item.source, _close_comma(item)
@@ -169,7 +180,8 @@ def insert_after(item: Node, container: Node, texts: Sequence[str]) -> list[Edit
         return [source.replace(item.end, item.end, text.replace("\n", source.newline(end)))]
     limit = container.end if container.source is source else len(source.text)
     offset = source.past_marked_block(source.line_end(end), limit)
-    text = indent + f",\n{indent}".join(texts)
+    blank = "\n" * len(_block(item, container).parting()) if container.is_list and item.is_in_one_file else ""
+    text = ",\n".join(blank + indent + text for text in texts)
     if comma:
         return [source.insert_lines(offset, f"{text},".split("\n"))]
     if offset > source.line_end(end):  # the block's tool would erase a comma inside it
@@ -193,6 +205,8 @@ def remove_items(container: Node, to_remove: Collection[Node]) -> Iterator[Edit]
             spare = [item.comma] if item.comma else []
             continue
         source = item.source
+        if container.is_list and item.is_in_one_file:
+            yield from _block(item, container).parting_removal()
         if comma := _close_comma(item):
             yield source.remove(item.start, comma.end)
             continue

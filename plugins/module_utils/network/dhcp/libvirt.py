@@ -39,7 +39,7 @@ class _Definition:
 
     def __init__(self, xml: str, scope: str) -> None:
         root = ET.fromstring(xml)
-        self.scope, self.existing = scope, ServerState()
+        self.scope, self.existing = scope, ServerState(texts=lambda: [xml])
         self._place = f"libvirt network {root.findtext('name')}"
         self._dns_names = {host.get("ip"): host.findtext("hostname") for host in root.iterfind("dns/host")}
         self._parents: dict[Subnet | None, int] = {}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ipaddress
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Callable, NamedTuple
@@ -43,9 +43,15 @@ class Reservation:
     obstacle: str | None = None  # why it cannot be changed
     futility: str | None = None  # why the server does not hand it out
     address_names: Sequence[str] = ()  # dhcpd accepts a host name in place of an address
+    resolved: Sequence[str] = ()  # the addresses of those names
+
+    @property
+    def held_addresses(self) -> list[str]:
+        return [*self.addresses, *self.resolved]
 
     def __str__(self) -> str:
-        facts = ", ".join([*self.macs, *self.addresses])
+        by_name = [f"{' or '.join(self.resolved)} through {', '.join(self.address_names)}"] if self.resolved else []
+        facts = ", ".join([*self.macs, *self.addresses, *by_name])
         return f"{self.names[0] if self.names else 'an entry without a name'} ({facts}; {self.locate()})"
 
     def is_named(self, spec: HostSpec) -> bool:
@@ -78,6 +84,8 @@ class Pool(NamedTuple):
     last: ipaddress.IPv4Address
     # Whether the server may lease a reserved address in it to someone else.
     is_unsafe: bool
+    locate: Callable[[], str] = str
+    form: str = "{} - {}"  # how the file spells a range
 
 
 @dataclass(eq=False)
@@ -99,6 +107,11 @@ class ServerState:
     subnets: list[Subnet] = field(default_factory=list)
     # Shown only when something changes.
     cautions: list[str] = field(default_factory=list)
+    # All of the configuration's text, whose addresses are those of boot, time and other servers too.
+    texts: Callable[[], Iterable[str]] = tuple
+
+    def mentioned_addresses(self) -> set[str]:
+        return {ip for text in self.texts() for ip in known_addresses(re.findall(r"[0-9]+(?:\.[0-9]+){3}", text))}
 
     def subnet_of(self, ip: str) -> Subnet | None:
         address = ipaddress.IPv4Address(ip)
@@ -111,6 +124,13 @@ class ServerState:
             for key in {*entry.macs, *entry.addresses, *(name.partition(".")[0] for name in entry.names)}:
                 index[key].append(entry)
         return index
+
+    def resolve(self, addresses_of: Mapping[str, Sequence[str]]) -> None:
+        """Gives each entry whose address is a host name the addresses of that name."""
+        for entry in self.reservations:
+            entry.resolved = [ip for name in entry.address_names for ip in addresses_of[name]]
+            for ip in entry.resolved:
+                self._index[ip].append(entry)
 
     def related_to(self, spec: HostSpec) -> list[Reservation]:
         keys = (spec.short_name, spec.mac, spec.ip)

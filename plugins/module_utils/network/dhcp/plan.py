@@ -6,9 +6,11 @@ import ipaddress
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Callable
 
 from ...errors import GpuFleetError
 from ..dns.names import is_clusters_own
+from .advice import Adviser
 from .model import HostSpec, Reservation, ServerState
 
 
@@ -43,8 +45,13 @@ def _contradictions(specs: Sequence[HostSpec]) -> dict[str, str]:
     }
 
 
-def _check_address(spec: HostSpec, existing: ServerState) -> list[str]:
+def _check_address(spec: HostSpec, existing: ServerState, adviser: Adviser) -> list[str]:
     """Raises if the server could not give the address out; returns what merely deserves a warning."""
+    if not existing.subnets and not existing.reservations:
+        raise GpuFleetError(
+            "the configuration has no subnet and no host, so the server would hand out nothing. Name the main file of "
+            "the server that serves this network, or declare the subnet there first."
+        )
     if not existing.subnets:
         return [f"The configuration declares no subnet, so {spec.ip} was not checked against one."]
     subnet, address = existing.subnet_of(spec.ip), ipaddress.IPv4Address(spec.ip)
@@ -61,23 +68,25 @@ def _check_address(spec: HostSpec, existing: ServerState) -> list[str]:
             f"so the client would not be called {spec.offered_name}."
         )
     if network.prefixlen < 31 and address in (network.network_address, network.broadcast_address):
-        raise GpuFleetError(f"{spec.ip} is the network or broadcast address of {where}.")
-    if spec.ip in subnet.routers + subnet.dns_servers:
         raise GpuFleetError(
-            f"{spec.ip} is taken by the {'router' if spec.ip in subnet.routers else 'DNS server'} of {where}."
+            f"{spec.ip} is the network or broadcast address of {where}. {adviser.other_addresses(spec.ip)}"
         )
-    for pool in subnet.pools:
+    if spec.ip in subnet.routers + subnet.dns_servers:
+        holder = "router" if spec.ip in subnet.routers else "DNS server"
+        raise GpuFleetError(f"{spec.ip} is taken by the {holder} of {where}. {adviser.other_addresses(spec.ip)}")
+    for pool in sorted(subnet.pools, key=lambda pool: not pool.is_unsafe):
         if pool.first <= address <= pool.last:
             inside = f"{spec.ip} is inside the dynamic range {pool.first} - {pool.last} of {where}"
             if pool.is_unsafe:
-                raise GpuFleetError(f"{inside}, so another client may be given it. Choose an address outside.")
+                ways_on = f"{adviser.other_addresses(spec.ip)} {adviser.smaller_range(pool)}"
+                raise GpuFleetError(f"{inside}, so another client may be given it. {ways_on}")
             return [f"{inside}. Make sure that no other client holds a lease on it."]
     return []
 
 
 class _Planner:
-    def __init__(self, existing: ServerState, replace: bool, objections: Mapping[str, str]) -> None:
-        self.existing, self.replace, self.objections = existing, replace, objections
+    def __init__(self, existing: ServerState, replace: bool, objections: Mapping[str, str], adviser: Adviser) -> None:
+        self.existing, self.replace, self.objections, self.adviser = existing, replace, objections, adviser
         self.plan = Plan()
         self._gone: set[Reservation] = set()
 
@@ -89,7 +98,7 @@ class _Planner:
             if entry.is_named(spec) or (spec.mac in entry.macs and entry.is_labelled_for(spec))
         ]
         if spec.present:
-            holders = [e for e in related if e not in own and (spec.mac in e.macs or spec.ip in e.addresses)]
+            holders = [e for e in related if e not in own and (spec.mac in e.macs or spec.ip in e.held_addresses)]
             self._ensure_present(spec, own, holders)
         else:
             self._ensure_absent(spec, own)
@@ -130,15 +139,19 @@ class _Planner:
             self.plan.warnings += [f"{spec.name} shares its MAC or address with {entry}." for entry in holders]
             return
         if holders:
-            what = f"MAC {spec.mac}" if spec.mac in holders[0].macs else f"address {spec.ip}"
-            raise GpuFleetError(f"the {what} is taken by {holders[0]}. Choose another, or remove that entry first.")
+            is_mac = spec.mac in holders[0].macs
+            what = f"MAC {spec.mac}" if is_mac else f"address {spec.ip}"
+            others = "" if is_mac else f" {self.adviser.other_addresses(spec.ip)}"
+            raise GpuFleetError(
+                f"the {what} is taken by {holders[0]}. Choose another, or remove that entry first.{others}".rstrip()
+            )
         if len(own) > 1:
             raise GpuFleetError(f"the name is taken by both {own[0]} and {own[1]}. Remove one of them first.")
         subnet = self.existing.subnet_of(spec.ip)
         moves = any(self.existing.subnet_of(ip) is not subnet for entry in own for ip in entry.addresses)
         effect = "delete that entry, with all its options, and write a new one" if moves else "change that entry"
         self._require_changeable(own, spec, effect)
-        warnings = _check_address(spec, self.existing)
+        warnings = _check_address(spec, self.existing, self.adviser)
         self._require_no_objection(spec)
         self.plan.warnings += warnings
         if not own:
@@ -150,12 +163,18 @@ class _Planner:
             self.plan.add.append(spec)
 
 
-def make_plan(specs: Sequence[HostSpec], existing: ServerState, replace: bool, objections: Mapping[str, str]) -> Plan:
+def make_plan(
+    specs: Sequence[HostSpec],
+    existing: ServerState,
+    replace: bool,
+    objections: Mapping[str, str],
+    is_in_dns: Callable[[str], bool] = lambda _: False,
+) -> Plan:
     """Removals come first, so one call can hand an address from one host to another.
 
     `objections` are further reasons to refuse a host, used where the configuration gives no better one.
     """
-    planner = _Planner(existing, replace, objections)
+    planner = _Planner(existing, replace, objections, Adviser(existing, specs, is_in_dns))
     plan = planner.plan
     plan.refused = _contradictions(specs)
     for spec in sorted(specs, key=lambda spec: spec.present):

@@ -16,7 +16,7 @@ from .dnsmasq import DnsmasqConfig
 from .isc import IscConfig
 from .kea import KeaConfig
 from .model import HostSpec, Reservation
-from .naming import ask_resolvers
+from .naming import Resolvers, ask_resolvers, resolve_address_names
 from .plan import Plan, make_plan
 from .request import read_specs
 
@@ -67,12 +67,14 @@ def update_hosts(params: dict[str, Any], options: Options) -> dict[str, Any]:
     specs, service, path = read_specs(params["hosts"]), Service.of(params), os.path.abspath(params["path"])
     with locked([path], options.lock_timeout):
         config = FORMATS[params["format"]](Workspace(), path)
-        dns = ask_resolvers(specs if params["ask_dns"] else [], config.existing, options.replace)
-        plan = make_plan(specs, config.existing, options.replace, dns.refused)
+        resolvers = Resolvers(config.existing, params["ask_dns"])
+        resolve_address_names(specs, config.existing, resolvers)
+        dns = ask_resolvers(specs, resolvers, options.replace)
+        plan = make_plan(specs, config.existing, options.replace, dns.refused, resolvers.has_name_for)
         listed = options.refusals(plan.refused)
         apply_plan(plan, config)
         result = Deployment(config.workspace, path, config.checker(), service, options).run(plan.warnings)
         # Where check mode predicts a change, the missing records may be planned too.
         is_prediction = options.check_mode and result["changed"]
-        result["warnings"] += dns.unanswered + ([] if is_prediction else dns.missing_records)
+        result["warnings"] += [*resolvers.failures.values(), *([] if is_prediction else dns.missing_records)]
         return {**result, **plan.summary(), "refused": listed}

@@ -73,14 +73,15 @@ class LiveRecords:
         return {(answer.type, answer.value) for answer in reply.answers if answer.name == name}
 
     def records_at(self, name: str) -> list[LiveRecord]:
-        """Leaves out answers that a random sibling name gets too, since those come from a wildcard."""
+        """Leaves out answers that random names beside and below it get too, since those come from a wildcard."""
         kinds = ("PTR",) if name in self._pointer_owners else ADDRESS_TYPES
         found = {answer for kind in kinds for answer in self._answers(name, kind)}
-        # An update would overwrite a record that merely equals the wildcard's.
+        # An update would overwrite a record that merely equals the wildcard's. No wildcard reaches below a name that
+        # exists (RFC 4592), which tells the two apart.
         if found and not is_clusters_own(name):
-            sibling = f"probe-{secrets.token_hex(6)}.{parent(name)}"
+            probes = [f"probe-{secrets.token_hex(6)}.{domain}" for domain in (parent(name), name)]
             with contextlib.suppress(GpuFleetError):
-                if found == {answer for kind in kinds for answer in self._answers(sibling, kind)}:
+                if all(found == {answer for kind in kinds for answer in self._answers(p, kind)} for p in probes):
                     return []
         return [LiveRecord(name, kind, value, f"as {self.server} answers") for kind, value in sorted(found)]
 

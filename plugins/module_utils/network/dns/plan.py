@@ -189,6 +189,7 @@ class _HostPlanner(Generic[R]):
                 raise GpuFleetError(
                     f"the address is taken by {_listed(holders)}. Choose another, or remove that first."
                 )
+        already_planned = len(self.plan.remove)
         for record in others:
             if self.replace and record not in staying:
                 self._remove(record)
@@ -198,6 +199,8 @@ class _HostPlanner(Generic[R]):
                 self.plan.warnings.append(
                     f"Beside {spec} there is {_described(record)}; clients may get either. {fate}"
                 )
+        if replaced := self.plan.remove[already_planned:]:
+            self.plan.warnings.append(f"For {spec}, replace deletes {_listed(replaced)}.")
         if is_new:
             self.plan.add.append(spec)
 
