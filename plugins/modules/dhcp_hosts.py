@@ -9,6 +9,8 @@ author: The gpufleet.openshift maintainers
 description:
   - Writes each reservation where its peers are and as they are written, and leaves every other byte alone.
   - Follows includes, and refuses a name, MAC or address that is taken, or an address outside every subnet.
+  - Refuses an address in a dynamic range from which the server may lease it to another client, and says which
+    addresses are free and how to shrink the range.
   - Checks the result with the server's own checker. Given O(service) it also restarts the server and, if that
     does not stay up, undoes the edit.
   - DHCPv6 is not supported.
@@ -20,7 +22,9 @@ extends_documentation_fragment:
   - gpufleet.openshift.netconfig.service
 options:
   path:
-    description: The server's main configuration file. Given only a file of hosts, the module sees only those.
+    description:
+      - The server's main configuration file. Given only a file of hosts, the module sees only those. A file
+        with no subnet and no host is refused.
     type: path
     required: true
   format:
@@ -29,7 +33,9 @@ options:
     choices: [isc, kea, dnsmasq]
     default: isc
   ask_dns:
-    description: Asks the DNS servers that the subnet hands out, and refuses an address whose PTR names another host.
+    description:
+      - Asks the DNS servers that the subnet hands out, and refuses an address whose PTR names another host. No address
+        with a PTR is suggested.
     type: bool
     default: false
 """

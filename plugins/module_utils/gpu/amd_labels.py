@@ -112,6 +112,8 @@ class AmdReader(LabelReader):
         units = self._values("cu-count")
         if len(units) == 1 and re.fullmatch("[1-9][0-9]{0,8}", units[0]):
             return _mode_with(round(_PARTITIONABLE[card.name][0] / int(units[0])), card)
+        if card.form == "apu":
+            return None  # the kernel decides how much of the shared memory it has
         return (
             _mode_with(round(card.memory_mib / gpus.memory_mib), card) if card.memory_mib and gpus.memory_mib else None
         )

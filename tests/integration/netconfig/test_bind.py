@@ -184,7 +184,8 @@ def test_only_the_named_view_changes_and_a_query_into_another_is_noticed_first(s
 def awkward_zones(sandbox):
     zones = {site.ZONE: "f", REVERSE_ZONE: "r", f"0/25.{REVERSE_ZONE}": "c", "8.b.d.0.1.0.0.2.ip6.arpa": "six"}
     files = {
-        "f": f"{TOP}{NS}*.ocp4 A 192.0.2.5\nlab NS ns.example.net.\n$GENERATE 1-60 big A 203.0.113.$\n",
+        "f": f"{TOP}{NS}*.ocp4 A 192.0.2.5\nlb.ocp4 A 192.0.2.5\n"
+        "lab NS ns.example.net.\n$GENERATE 1-60 big A 203.0.113.$\n",
         "r": f"{TOP}0/25 NS ns1.example.com.\n$GENERATE 1-126 $ CNAME $.0/25\n",
         "c": TOP,
         "six": TOP,
@@ -207,6 +208,7 @@ def test_queries_alone_see_through_wildcards_aliases_and_delegations(awkward_zon
         record("a.lab.example.com", value="192.0.2.33"),
         record("big.example.com", value="192.0.2.34"),
         record("a.example.org", value="192.0.2.35"),
+        record("lb.ocp4.example.com", value="192.0.2.36"),
     ]
     arguments = {"server": site.SERVICES, "records": records, "for_update": True, "on_conflict": "skip"}
     result = succeeds(run_module("dns_records_info", arguments, sandbox=awkward_zones.sandbox))
@@ -216,5 +218,7 @@ def test_queries_alone_see_through_wildcards_aliases_and_delegations(awkward_zon
     ]
     reasons = {each["name"]: each["reason"] for each in result["refused"]}
     assert "outside every zone" in reasons["a.lab.example.com"] and "outside every zone" in reasons["a.example.org"]
+    # An update would overwrite this record, which only has the wildcard's value.
+    assert "name is taken by lb.ocp4.example.com A 192.0.2.5 " in reasons["lb.ocp4.example.com"]
     # Its sixty addresses fit only into an answer over TCP.
     assert "name is taken by big.example.com A 203.0.113.1 " in reasons["big.example.com"]

@@ -60,6 +60,9 @@ def test_a_stopped_server_is_not_started(dhcpd):
 def test_the_resolver_that_dhcp_hands_out_must_not_call_the_address_otherwise(dhcpd):
     Bind(dhcpd.sandbox).start()
     assert f"calls {site.API} api" in failure_of(reserve(dhcpd, [host(ip=site.API)], ask_dns=True))
+    # Only DNS knows that the API's address is in use.
+    dhcpd.config.write_text(dhcpd.config.read_text().replace("  range ", "  range 192.0.2.6 192.0.2.9;\n  range "))
+    assert "knows: 192.0.2.4, 192.0.2.3, " in failure_of(reserve(dhcpd, [host(ip="192.0.2.6")], ask_dns=True))
     # The plan of a new host is silent, since its records may be planned too. One that changes nothing is not.
     assert not succeeds(reserve(dhcpd, check=True, ask_dns=True)).get("warnings")
     for check in (False, True):

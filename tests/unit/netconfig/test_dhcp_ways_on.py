@@ -94,6 +94,8 @@ def test_kea_protects_only_a_subnets_own_reservations(tmp_path):
     path = write(tmp_path, {"conf": both})
     dhcp_hosts(path, "kea", [host(ip="192.0.2.210")])
     assert path.read_text().index(NODE_MAC) > path.read_text().index("subnet4")
+    dhcp_hosts(path, "kea", [host("compute-0.ocp4.example.com", MAC, "192.0.2.211")], replace=True)
+    assert path.read_text().index(MAC) > path.read_text().index("subnet4")
 
 
 @pytest.mark.parametrize(

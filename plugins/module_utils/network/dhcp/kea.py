@@ -121,6 +121,7 @@ class KeaConfig(DhcpConfig):
             if len(scopes) == 1:
                 suffix = _suffix(self._scopes_of(addresses, scopes))
             entry = self._reservation(node, addresses, suffix)
+            entry.is_global = len(scopes) == 1
             if len(scopes) > 1 and not _reads_own(scopes):
                 entry.futility = "its subnet's own reservations are switched off. Set reservations-in-subnet"
             elif len(scopes) == 1 and not _reads_globals(self._scopes_of(addresses, scopes)):
@@ -168,7 +169,7 @@ class KeaConfig(DhcpConfig):
         """The object whose list gets the entry, and the entry that it follows."""
         scopes = self._scopes_of([spec.ip], [self._server])
         owners = [scopes[0]] * _reads_own(scopes) + [self._server] * _reads_globals(scopes) or [self._server]
-        if any(pool.first <= ipaddress.IPv4Address(spec.ip) <= pool.last for pool in _pools(scopes)):
+        if any(pool.has(spec.ip) for pool in _pools(scopes)):
             owners = owners[:1]
         for entry in map(self._entries.__getitem__, self.existing.peers_of(spec)):
             if entry.owner in owners and (entry.node.source is self._root.source or not entry.node.source.banner):

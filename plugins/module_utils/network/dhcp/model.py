@@ -44,6 +44,7 @@ class Reservation:
     futility: str | None = None  # why the server does not hand it out
     address_names: Sequence[str] = ()  # dhcpd accepts a host name in place of an address
     resolved: Sequence[str] = ()  # the addresses of those names
+    is_global: bool = False  # Kea would lease its address to another client, were it in a pool
 
     @property
     def held_addresses(self) -> list[str]:
@@ -86,6 +87,9 @@ class Pool(NamedTuple):
     is_unsafe: bool
     locate: Callable[[], str] = str
     form: str = "{} - {}"  # how the file spells a range
+
+    def has(self, ip: str) -> bool:
+        return self.first <= ipaddress.IPv4Address(ip) <= self.last
 
 
 @dataclass(eq=False)

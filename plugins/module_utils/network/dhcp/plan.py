@@ -75,7 +75,7 @@ def _check_address(spec: HostSpec, existing: ServerState, adviser: Adviser) -> l
         holder = "router" if spec.ip in subnet.routers else "DNS server"
         raise GpuFleetError(f"{spec.ip} is taken by the {holder} of {where}. {adviser.other_addresses(spec.ip)}")
     for pool in sorted(subnet.pools, key=lambda pool: not pool.is_unsafe):
-        if pool.first <= address <= pool.last:
+        if pool.has(spec.ip):
             inside = f"{spec.ip} is inside the dynamic range {pool.first} - {pool.last} of {where}"
             if pool.is_unsafe:
                 ways_on = f"{adviser.other_addresses(spec.ip)} {adviser.smaller_range(pool)}"
@@ -149,6 +149,8 @@ class _Planner:
             raise GpuFleetError(f"the name is taken by both {own[0]} and {own[1]}. Remove one of them first.")
         subnet = self.existing.subnet_of(spec.ip)
         moves = any(self.existing.subnet_of(ip) is not subnet for entry in own for ip in entry.addresses)
+        if subnet and any(pool.has(spec.ip) for pool in subnet.pools):
+            moves = moves or any(entry.is_global for entry in own)
         effect = "delete that entry, with all its options, and write a new one" if moves else "change that entry"
         self._require_changeable(own, spec, effect)
         warnings = _check_address(spec, self.existing, self.adviser)
