@@ -16,17 +16,23 @@ from ansible.plugins.lookup import LookupBase
 
 from ..plugin_utils.stages.call import Call
 from ..plugin_utils.stages.inputs import stage_data
+from ..plugin_utils.stages.records import load_description, load_records
 from ..plugin_utils.stages.run import Run
-from ..plugin_utils.stages.schedule import failure_of, items_of
+from ..plugin_utils.stages.schedule import failure_of, items_of, takes_steps
 
 
 class LookupModule(LookupBase):
     def run(self, terms: list[str], variables: dict[str, Any], **_options: Any) -> list[Any]:
-        run, host = Run.load(list(variables["ansible_play_batch"])), variables["inventory_hostname"]
-        if terms[0] == "steps":
-            return items_of(run, terms[1], host)
+        description, host = load_description(), variables["inventory_hostname"]
+        alive = list(variables["ansible_play_batch"])
+        # Every host asks these two, so they do without the records where they can.
         if terms[0] == "next attempt":
-            return [f"attempt {run.description.attempt + 1}"]
+            return [f"attempt {description.attempt + 1}"]
+        if terms[0] == "steps" and not takes_steps(description, alive, host):
+            return []
+        run = Run(description, load_records(), alive)
+        if terms[0] == "steps":
+            return items_of(run, terms[1])
         if terms[0] == "failure":
             return [failure_of(run, host)]
         call = Call(run, variables, self._templar.template)

@@ -49,10 +49,10 @@ class Stages:
         return Run(self.description, self.records, self.alive)
 
     def steps(self, phase):
-        return [f"{item['role']}/{item['tasks']}" for item in items_of(self.run, phase, self.alive[0])]
+        return [f"{item['role']}/{item['tasks']}" for item in items_of(self.run, phase)]
 
     def call(self, phase, step, goal=None):
-        items = items_of(self.run, phase, self.alive[0])
+        items = items_of(self.run, phase)
         item = next(own for own in items if step == f"{own['role']}/{own['tasks']}" and goal in (None, own["goal"]))
         return Call(self.run, {"gpufleet_step": item, "inventory_hostname": self.alive[0]}, str)
 

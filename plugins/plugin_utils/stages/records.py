@@ -5,6 +5,7 @@ They are files in Ansible's own temporary folder, since the tasks that write and
 
 from __future__ import annotations
 
+import functools
 import json
 import os
 import time
@@ -85,5 +86,11 @@ def save_records(records: Iterable[Record]) -> None:
     _write(f"{time.monotonic_ns():024}-{os.getpid()}.records", list(map(vars, records)))
 
 
+@functools.cache
+def _records_in(file: Path) -> list[Record]:
+    """A task asks several times, and a file is never written again."""
+    return [Record(**entry) for entry in json.loads(file.read_text())]
+
+
 def load_records() -> list[Record]:
-    return [Record(**entry) for file in sorted(_folder().glob("*.records")) for entry in json.loads(file.read_text())]
+    return [record for file in sorted(_folder().glob("*.records")) for record in _records_in(file)]

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..providers import providers_of
-from .records import DIAGNOSIS, LOOK, PHASES, PREFLIGHT, RUN, Node
+from .records import DIAGNOSIS, LOOK, PHASES, PREFLIGHT, RUN, Description, Node
 from .run import Run
 from .table import BY_PROVIDER, SEQUENCES, Sequence, Step
 
@@ -124,11 +124,14 @@ def _items(run: Run, at: int, phase: str, node: str) -> Iterator[Item]:
             yield {**item, "tasks": f"{BY_PROVIDER}/{name}", "provider": name}
 
 
-def items_of(run: Run, phase: str, host: str) -> list[Item]:
-    """The same for each host that makes calls, so that Ansible keeps those in step, and none for the others."""
-    callers = {served["caller"] for node in run.description.nodes for served in node["served"].values()}
-    if host not in callers and host != next((own for own in run.description.batch if own in run.alive), None):
-        return []
+def takes_steps(description: Description, alive: Collection[str], host: str) -> bool:
+    """The first host runs the tasks that are for all nodes, and a caller those of its provider."""
+    callers = {served["caller"] for node in description.nodes for served in node["served"].values()}
+    return host in callers or host == next((own for own in description.batch if own in alive), None)
+
+
+def items_of(run: Run, phase: str) -> list[Item]:
+    """The same for each host that takes steps, so that Ansible keeps those in step."""
     steps = SEQUENCES[run.description.sequence].steps
     positions = run.description.steps.get(phase, [])
     if run.has_ended or (phase in (RUN, DIAGNOSIS) and is_stopped(run)):
