@@ -144,6 +144,7 @@ class AmdReader(LabelReader):
         is_whole_size = bool(size and gpus.memory_mib and gpus.memory_mib > 0.9 * size)
         if not is_counted and (is_certain or is_whole_size):
             gpus.physical_count = offered or None
+        gpus.physical_count = gpus.physical_count or self.pci_count
         if any(_MODE.fullmatch(name.removeprefix("amd.com/")) for name in self.units):
             # The labels may still be those of the partitions that it had.
             gpus.expected_units = {ALL_UNITS: gpus.physical_count} if gpus.physical_count else {}
@@ -170,7 +171,7 @@ class AmdReader(LabelReader):
             # Each virtual function is a partition, and the hypervisor may have taken them from any of its cards.
             gpus.physical_count = None
         elif not gpus.physical_count:
-            gpus.physical_count = _cards_in(modes, gpus.card)
+            gpus.physical_count = _cards_in(modes, gpus.card) or self.pci_count
         elif _cards_in(modes, gpus.card) == gpus.physical_count:
             gpus.expected_units = {ALL_UNITS: devices}
         if not gpus.physical_count:

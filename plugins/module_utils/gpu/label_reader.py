@@ -14,11 +14,12 @@ from .node import GpuNode
 
 @dataclass
 class LabelReader(ABC):
-    """`units` are this vendor's allocatable resources, and `pci_model` is the model that NFD's labels show."""
+    """`units` are this vendor's allocatable resources, and `pci_model` and `pci_count` are what NFD's labels show."""
 
     labels: Mapping[str, str]
     units: Mapping[str, int]
     pci_model: Model | None
+    pci_count: int | None
     catalogue: Catalogue
     warnings: list[str]
 

@@ -55,8 +55,7 @@ def read_gpu_node(node: Object, catalogue: Catalogue = SHIPPED_MODELS, prefer: s
         units = {name: count for name, count in gpus.allocatable.items() if vendor_of_resource(name) == vendor}
         reader = NvidiaReader if vendor == "nvidia" else AmdReader
         shown = GpuLabels(labels, catalogue)
-        reader(labels, units, shown.pci_model(vendor), catalogue, gpus.warnings).fill(gpus)
-        gpus.physical_count = gpus.physical_count or shown.scan(vendor).count
+        reader(labels, units, shown.pci_model(vendor), shown.scan(vendor).count, catalogue, gpus.warnings).fill(gpus)
         read_vm_host(gpus, node, catalogue)
     if len(vendors) > 1:
         gpus.warnings.append(f"it has GPUs of both vendors, and only its {vendor} ones are described")

@@ -74,6 +74,7 @@ class NvidiaReader(LabelReader):
             self._read_mixed_mig(gpus, slices)
         else:
             self._read_whole_cards(gpus, bool(product["shared"]), replicas or 1)
+        gpus.physical_count = gpus.physical_count or self.pci_count
 
     def _driver_version(self) -> str | None:
         parts = (self.labels.get(f"nvidia.com/cuda.driver.{part}") for part in ("major", "minor", "rev"))
@@ -107,7 +108,7 @@ class NvidiaReader(LabelReader):
         return labelled if fits else self._replicas(resource, offered, slices, labelled)
 
     def _read_whole_cards(self, gpus: GpuNode, is_marked_shared: bool, replicas: int) -> None:
-        found, cards = self.found(gpus), gpus.physical_count
+        found, cards = self.found(gpus), gpus.physical_count or self.pci_count
         is_renamed, offered = WHOLE_GPU + _RENAMED in found, sum(found.values())
         gpus.sharing = self._sharing_strategy(is_marked_shared or is_renamed or replicas > 1)
         is_shared = gpus.sharing != "none"
@@ -127,7 +128,7 @@ class NvidiaReader(LabelReader):
     def _read_surplus(self, gpus: GpuNode, offered: int, cards: int, replicas: int) -> None:
         """With several models in a node the labels describe one, and only the resources count them all."""
         devices, is_multiple = offered // replicas, offered % cards == 0
-        if devices - cards > MAX_CARDS:
+        if devices - cards > MAX_CARDS or cards == self.pci_count:
             gpus.replicas = self._replicas(WHOLE_GPU, offered, cards, replicas)
             gpus.physical_count = cards if is_multiple else None
             gpus.sharing = self._implied_strategy() if gpus.sharing == "none" else gpus.sharing
@@ -137,7 +138,8 @@ class NvidiaReader(LabelReader):
             "it has cards of another model too, or its labels have not followed a change of sharing"
         )
         # Cluster-wide sharing sets no label on the node. It shows only as a multiple of the number of cards.
-        if is_multiple or (gpus.sharing == "none" and "nvidia.com/device-plugin.config" in self.labels):
+        may_be_shared = is_multiple or (gpus.sharing == "none" and "nvidia.com/device-plugin.config" in self.labels)
+        if may_be_shared and devices != self.pci_count:
             gpus.physical_count = gpus.replicas = None
             gpus.sharing = None if gpus.sharing == "none" else gpus.sharing
         else:
@@ -146,6 +148,7 @@ class NvidiaReader(LabelReader):
     def _read_single_mig(self, gpus: GpuNode, profile: str, slices: int | None, card: Model | None) -> None:
         """Here the count and memory labels are those of slices."""
         gpus.sharing, gpus.memory_mib = "mig", card.memory_mib if card else None
+        gpus.physical_count = self.pci_count
         if profile == "INVALID":
             self.warnings.append("its MIG layout is uneven, which the strategy `single` cannot advertise")
             return
@@ -163,7 +166,7 @@ class NvidiaReader(LabelReader):
         if slices == 1:
             gpus.physical_count = 1
         elif filled or per_card == 1:
-            gpus.physical_count = _quotient(slices, per_card)
+            gpus.physical_count = _quotient(slices, per_card) or self.pci_count
         if not gpus.physical_count:
             self.warnings.append("its labels count MIG slices, and do not tell how many cards those are on")
 

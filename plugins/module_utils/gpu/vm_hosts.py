@@ -89,7 +89,7 @@ def read_vm_host(gpus: GpuNode, node: Object, catalogue: Catalogue) -> None:
         for name, count in own.items()
         if _workload_of(name) != PASSTHROUGH
     }
-    if gpus.vendor == "amd":
-        gpus.physical_count = None  # the labels count virtual functions
+    if gpus.vendor == "amd" or not gpus.product:
+        gpus.physical_count = None  # AMD's labels and NFD's count virtual functions
     if not gpus.physical_count:
         gpus.warnings.append("it offers vGPUs to VMs, and does not tell how many cards those are on")

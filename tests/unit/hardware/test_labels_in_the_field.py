@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from plugins.module_utils.gpu.catalogue import SHIPPED_MODELS
 from plugins.module_utils.gpu.cluster_gpus import best_of, describe
 from plugins.module_utils.gpu.node_reader import read_gpu_node
+from plugins.module_utils.gpu.pci_scan import PREFIX
 from plugins.module_utils.stack.amd.allocatable import amd_state
 from plugins.module_utils.stack.nvidia.allocatable import gpu_state
 from plugins.module_utils.stack.proof.pod_runner import untestable
@@ -111,6 +112,20 @@ def test_a_profile_under_another_name_is_no_shortfall_but_a_missing_slice_or_par
     assert not read(mixed(_3g_39gb=4), {f"{MIG}3g.40gb": 4}).shortfall
     assert read(mixed(_3g_39gb=4), {f"{MIG}3g.40gb": 3}).shortfall.startswith(f"3 of its 4 {MIG}3g.40gb")
     assert read(labeller(vram={"256G": 2}, cu_count={"38": 16}), {AMD: 15}).shortfall.startswith("15 of its 16")
+
+
+def scanned(device, count):
+    return {f"{PREFIX}card-{device}_0000": str(count)}
+
+
+def test_nfds_count_settles_what_the_labels_leave_open_unless_it_counts_functions():
+    shared, uneven = (read(PLAIN | scanned("0302_10de_2330", count), {GPU: 4}) for count in (2, 4))
+    assert (shared.physical_count, shared.sharing, shared.replicas) == (2, "time-slicing", 2)
+    assert (uneven.physical_count, uneven.sharing, uneven.replicas) == (4, "none", 1)
+    sliced = read(gfd(f"{H100}-MIG-1g.10gb", 6, 9984) | scanned("0302_10de_2330", 2), {GPU: 6})
+    assert (sliced.physical_count, sliced.warnings) == (2, [])
+    assert read(labeller("74b5", 4, vram={"24G": 4}) | scanned("1200_1002_74b5", 4), {AMD: 4}).physical_count is None
+    assert read(scanned("0302_10de_2236", 33), {"nvidia.com/NVIDIA_A10-12Q": 2}).physical_count is None
 
 
 def test_an_unhealthy_card_does_not_change_the_replicas():
