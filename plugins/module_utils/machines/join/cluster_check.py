@@ -113,8 +113,8 @@ def check_cluster(
     if problem := wrong_cluster(found, (domain or "").strip(), (cluster_id or "").strip(), ours):
         raise GpuFleetError(problem, cluster=asdict(found))
     nodes = list(cluster.items(NODE)) if expected else []
-    missing = missing_nodes(existing, nodes)
-    if problems := clashes((node for node in expected if node.name not in missing), nodes, existing):
+    absent = missing_nodes(existing, nodes)
+    if problems := clashes((node for node in expected if node.name not in absent), nodes, existing):
         raise GpuFleetError("\n".join(problems), cluster=asdict(found), is_intended=True)
     upgrading = true_condition(version, "Progressing")
     warnings = [f"The cluster is upgrading: {upgrading.get('message')}. See `oc adm upgrade`."] if upgrading else []
@@ -129,7 +129,7 @@ def check_cluster(
     return {
         "cluster": asdict(found),
         "vendors": vendors,
-        "missing": missing,
+        "missing": absent,
         "obstacles": obstacles,
         "warnings": [*warnings, *more_warnings],
     }
