@@ -17,6 +17,8 @@ action_groups:
     - _gpu_agent_sets
     - gpu_cluster_info
     - gpu_diagnosis_info
+    - gpu_machine_set
+    - _gpu_machine_set_info
     - _gpu_node_search
     - _gpu_node_wait
     - _gpu_recipe_info
@@ -69,6 +71,8 @@ plugin_routing:
     entitlement_info: {action_plugin: gpufleet.openshift._module}
     gpu_cluster_info: {action_plugin: gpufleet.openshift._module}
     gpu_diagnosis_info: {action_plugin: gpufleet.openshift._module}
+    _gpu_machine_set_info: {action_plugin: gpufleet.openshift._module}
+    gpu_machine_set: {action_plugin: gpufleet.openshift._module}
     gpu_smoke_test: {action_plugin: gpufleet.openshift._module}
     gpu_tenancy_info: {action_plugin: gpufleet.openshift._module}
     gpu_vms: {action_plugin: gpufleet.openshift._module}

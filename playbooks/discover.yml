@@ -41,10 +41,16 @@
       register: __discover_cluster
       failed_when: false
 
+    - name: Read the GPU MachineSets
+      gpufleet.openshift._gpu_machine_set_info:
+      when: __discover_cluster.nodes is defined
+      register: __discover_sets
+      failed_when: false
+
     - name: Show the GPUs
       ansible.builtin.debug:
         msg: >-
-          {{ __discover_cluster | gpufleet.openshift._discovery_rows(__discover_hypervisors, __discover_named)
+          {{ __discover_cluster | gpufleet.openshift._discovery_rows(__discover_hypervisors, __discover_named, __discover_sets)
              | gpufleet.openshift._table(['place', 'host', 'model', 'device', 'cards', 'used', 'free', 'note']) }}
 
     - name: Fail for what could not be read

@@ -26,6 +26,10 @@ rules:
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
+  # The autoscaler, for a GPU MachineSet with a range on a cluster that has none.
+  - apiGroups: [autoscaling.openshift.io]
+    resources: [clusterautoscalers]
+    verbs: [create]
   # The operators.
   - apiGroups: [""]
     resources: [namespaces]
@@ -114,6 +118,28 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata: {name: gpufleet-run, namespace: gpufleet}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: gpufleet-run}
+subjects:
+  - {kind: ServiceAccount, name: gpufleet-run, namespace: gpufleet}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: gpufleet-run, namespace: openshift-machine-api}
+rules:
+  # Only for gpu_machine_sets.
+  - apiGroups: [machine.openshift.io]
+    resources: [machinesets]
+    verbs: [create, patch, delete]
+  - apiGroups: [machine.openshift.io]
+    resources: [machines]
+    verbs: [patch, delete]
+  - apiGroups: [autoscaling.openshift.io]
+    resources: [machineautoscalers]
+    verbs: [create, patch, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: gpufleet-run, namespace: openshift-machine-api}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: gpufleet-run}
 subjects:
   - {kind: ServiceAccount, name: gpufleet-run, namespace: gpufleet}

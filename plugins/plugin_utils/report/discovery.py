@@ -1,4 +1,4 @@
-"""The rows of discover.yml: the cards of the hypervisors, and those of the cluster."""
+"""The rows of discover.yml: the cards of the hypervisors, those of the cluster, and its GPU MachineSets."""
 
 from __future__ import annotations
 
@@ -48,7 +48,27 @@ def _node_rows(node: Result) -> Iterator[Row]:
         yield {**row, "device": name, "used": node["requested"][name], "free": node["free"][name]}
 
 
-def discovery_rows(cluster: Result, hypervisors: Mapping[str, Result], named: Iterable[str] = ()) -> list[Row]:
+def _set_rows(result: Result) -> Iterator[Row]:
+    """They count no cards, since each of their nodes has a row of its own."""
+    if "sets" not in result:
+        yield {"place": "MachineSet", **_unread(result)}
+    for own in result.get("sets", ()):
+        nodes = f"{sum(bool(machine['node']) for machine in own['machines'])} of {own['replicas']} nodes"
+        notes = [
+            nodes + (f" with {own['gpu_count']} each" if own["gpu_count"] else ""),
+            own["range"] and "autoscaled from {} to {}".format(*own["range"]),
+            own["zone"],
+        ]
+        kind = {"model": own["model"] or "unknown", "device": own["instance_type"]}
+        yield {"place": "MachineSet", "host": own["name"], **kind, "note": "; ".join(filter(None, notes))}
+        for machine in (machine for machine in own["machines"] if machine["phase"] != "Running"):
+            note = ": ".join(filter(None, (machine["phase"], machine["error"])))
+            yield {"place": "Machine", "host": machine["name"], "note": note}
+
+
+def discovery_rows(
+    cluster: Result, hypervisors: Mapping[str, Result], named: Iterable[str] = (), sets: Result | None = None
+) -> list[Row]:
     unvisited = set(named) - {"", *map(str.lower, hypervisors)}
     hypervisors = {**hypervisors, **{name: {"msg": "not a host of this run's inventory"} for name in unvisited}}
     rows = [
@@ -56,11 +76,12 @@ def discovery_rows(cluster: Result, hypervisors: Mapping[str, Result], named: It
         for name in sorted(hypervisors)
         for row in _card_rows(hypervisors[name])
     ]
-    if not cluster.get("nodes"):
-        return [
-            *rows,
-            {"place": "cluster", **({"cards": 0, "note": "no GPU"} if "nodes" in cluster else _unread(cluster))},
-        ]
-    return rows + [
-        {"place": "cluster", "host": node["name"], **row} for node in cluster["nodes"] for row in _node_rows(node)
+    rows += [
+        {"place": "cluster", "host": node["name"], **row}
+        for node in cluster.get("nodes", ())
+        for row in _node_rows(node)
     ]
+    if "nodes" not in cluster:
+        return [*rows, {"place": "cluster", **_unread(cluster)}]
+    rows += [] if cluster["nodes"] else [{"place": "cluster", "cards": 0, "note": "no GPU"}]
+    return [*rows, *(_set_rows(sets) if sets else ())]

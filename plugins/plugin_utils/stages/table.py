@@ -13,8 +13,8 @@ from .run import Run
 # In the order of a report. All but gpu_count are roles, and tags.
 STAGES = (
     *("preflight", "node_remove", "dns_records", "dhcp_reservations", "passthrough_vm", "bare_metal", "node_join"),
-    *("gpu_count", "nfd", "recipes", "entitlement", "nvidia_operator", "amd_operator", "gpu_sharing", "smoke_test"),
-    *("gpu_tenancy", "diagnosis"),
+    *("gpu_machine_sets", "gpu_count", "nfd", "recipes", "entitlement", "nvidia_operator", "amd_operator"),
+    *("gpu_sharing", "smoke_test", "gpu_tenancy", "diagnosis"),
 )
 BY_PROVIDER = "providers"
 UNTAGGED, ALWAYS = ("",), ("always",)
@@ -235,15 +235,31 @@ SITE = (
     ),
     DIAGNOSE_FAILED,
 )
+MACHINE_SETS = Step(
+    "gpu_machine_sets", "sets", (RUN,), applies=lambda run: run.is_given("gpu_machine_sets"), is_cluster_wide=True
+)
 STACK_NODES = (
     PAUSES,
     CLUSTER,
+    # Before the look, which checks the nodes that this foresees.
+    replace(
+        MACHINE_SETS,
+        phases=(PREFLIGHT,),
+        predicts=True,
+        applies=lambda run: MACHINE_SETS.applies(run) and not run.description.predicts,
+    ),
+    MACHINE_SETS,
     replace(NFD, is_cluster_wide=True),
     # For the nodes that the MachineSets are about to make, so that nobody pays for a machine that could get no driver.
     *(replace(step, phases=(LOOK,)) for step in AFTER_NFD if LOOK in step.phases and not step.is_cluster_wide),
     Step("nfd", "find", (RUN,), role="stack", tags=ALWAYS, is_cluster_wide=True),
 )
-STACK = (*(replace(step, applies=partial(_has_gpus, step.applies)) for step in AFTER_NFD), DIAGNOSE_FAILED)
+STACK = (
+    *(replace(step, applies=partial(_has_gpus, step.applies)) for step in AFTER_NFD),
+    # After the guard's proof too, which needs the same node.
+    replace(MACHINE_SETS, tasks="proved", tags=("gpu_machine_sets", "smoke_test")),
+    DIAGNOSE_FAILED,
+)
 STACK_ABSENT = (PAUSES, CLUSTER)
 DIAGNOSE = (
     CLUSTER,

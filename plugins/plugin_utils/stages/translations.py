@@ -97,6 +97,24 @@ def _gpu_nodes(call: Call, result: Result, outcome: Outcome) -> None:
         outcome.cluster.details["ends_run"] = True
 
 
+@_translates("gpu_machine_set")
+def _machine_sets(call: Call, result: Result, outcome: Outcome) -> None:
+    """A failed set is recorded under its own name, so that the other sets' nodes go on."""
+    sets, outcome.nodes = result["sets"], {}
+    changes = [(own, change) for own in sets for change in own["changes"]]
+    if call.step.tasks == "sets":
+        outcome.cluster.details["machine_sets"] = sets
+        # Only what stops a set before its first write stops the run in preflight.
+        for own in (own for own in sets if (own["refused"] if call.item["phase"] == PREFLIGHT else not own["ok"])):
+            outcome.nodes[own["machine_set"]] = Entry(False, own["reason"])
+    else:
+        foreseen = call.run.latest("machine_sets", ()) if call.item["predicts"] else ()
+        changes += [(own, text) for own in foreseen for text in own["after_proof"]]
+        failures = (own for own in sets if not (own["ok"] or own["refused"]))
+        outcome.nodes = {own["machine_set"]: Entry(False, own["reason"]) for own in failures}
+    outcome.cluster.changes = [f"{own['name']}: {change}" for own, change in changes]
+
+
 @_translates("_gpu_node_search")
 def _found_nodes(call: Call, result: Result, outcome: Outcome) -> None:
     keys, well = ("name", "vendor", "model", "gpu_count"), [node for node in result["nodes"] if node["ok"]]
