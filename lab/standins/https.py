@@ -29,12 +29,16 @@ def serve(
     identity_at: Callable[[str], Path | None],
     answer: Callable[[str], Answer],
     answer_post: Callable[[bytes], Answer] = lambda _body: (405, "not allowed"),
+    upgrade: Callable[[BaseHTTPRequestHandler], None] | None = None,
 ) -> None:
     """Answers on every address. One for which there is no identity fails the handshake, as a kubelet does."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self) -> None:
-            self._send(*answer(self.path))
+            if upgrade and "Upgrade" in self.headers:
+                upgrade(self)
+            else:
+                self._send(*answer(self.path))
 
         def do_POST(self) -> None:
             self._send(*answer_post(self.rfile.read(int(self.headers["Content-Length"]))))

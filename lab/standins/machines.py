@@ -1,4 +1,4 @@
-"""The machines: boots each running VM or server into a kubelet, and serves pod logs for every node.
+"""The machines: boots each running VM or server into a kubelet, and serves pod logs and exec for every node.
 
 A machine gets as far as its causes allow: a disk, an Ignition for this cluster, a lease from the real DHCP server and a
 name from the real DNS server. A disk that has booted before keeps its name and certificates, needs only its address,
@@ -13,10 +13,12 @@ import json
 import time
 import xml.etree.ElementTree as ET
 from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 
 from lab.api import Object
 from lab.kubelet import Kubelet
+from lab.kubelet_exec import serve_exec
 from lab.nodes import KUBELET_PORT, devices_of, ready_condition, record_devices
 from lab.openshift import IGNITION_SOURCE
 from lab.servers.bind import ask
@@ -50,7 +52,7 @@ class Machines(StandIn):
         self._runs: dict[str, str] = {}  # by MAC
         self._domains: dict[str, tuple[str | None, list[ET.Element]]] = {}  # by hypervisor, with the events until then
         self._looked_at = 0.0
-        https.serve(KUBELET_PORT, self._identity_at, self._answer)
+        https.serve(KUBELET_PORT, self._identity_at, self._answer, upgrade=self._exec)
         self._plug_in_established_nodes()
 
     def reconcile(self) -> None:
@@ -146,6 +148,14 @@ class Machines(StandIn):
             if kubelet.address == address:
                 return kubelet.serving_identity
         return None if "no-serving-certificate" in self.settings.faults else self._established.get(address)
+
+    def _exec(self, request: BaseHTTPRequestHandler) -> None:
+        match request.path.partition("?")[0].split("/")[1:]:
+            # Not from the view, which may lag behind what the caller has seen.
+            case ["exec", namespace, name, _container] if pod := self.api.get("Pod", name, namespace):
+                serve_exec(request, self.folder, pod, self.view.pods_on(pod["spec"]["nodeName"]))
+            case _:
+                request.send_error(404)
 
     def _answer(self, url: str) -> https.Answer:
         match url.partition("?")[0].split("/")[1:]:
