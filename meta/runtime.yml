@@ -19,6 +19,7 @@ action_groups:
     - gpu_diagnosis_info
     - gpu_machine_set
     - _gpu_machine_set_info
+    - gpu_health_info
     - _gpu_node_search
     - _gpu_node_wait
     - _gpu_recipe_info
@@ -73,6 +74,7 @@ plugin_routing:
     gpu_diagnosis_info: {action_plugin: gpufleet.openshift._module}
     _gpu_machine_set_info: {action_plugin: gpufleet.openshift._module}
     gpu_machine_set: {action_plugin: gpufleet.openshift._module}
+    gpu_health_info: {action_plugin: gpufleet.openshift._module}
     gpu_smoke_test: {action_plugin: gpufleet.openshift._module}
     gpu_tenancy_info: {action_plugin: gpufleet.openshift._module}
     gpu_vms: {action_plugin: gpufleet.openshift._module}

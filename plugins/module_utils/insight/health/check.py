@@ -1,0 +1,137 @@
+"""Runs the probe on all nodes side by side, and gives each its verdict."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from ...addresses import host_name
+from ...errors import GpuFleetError
+from ...gpu.node_labels import vendor_of_resource
+from ...gpu.node_reader import read_gpu_node
+from ...gpu.vendor_tools import MAX_OUTPUT_BYTES
+from ...kube.client import ApiError, Cluster
+from ...kube.exec import run_in_container
+from ...kube.kinds import NODE, Object
+from ...kube.objects import full_name, is_ready, name_of
+from ...kube.pod_state import trouble_of
+from ...wording import listing
+from . import probe
+from .card import HEALTHY, NO_ACTION, UNKNOWN, VERDICTS, Card, Finding, gravest
+from .node_cards import NodeOutput
+from .tool_pods import ToolContainer, tool_containers
+
+NODES_AT_ONCE = 100
+# Beyond the tools' own limit, so that the script can report a tool that it had to stop.
+GRACE_SECONDS = 5
+NO_POD = {
+    "nvidia": (
+        "no driver, container toolkit or device plugin pod of the GPU Operator is on it",
+        "Run the playbook `diagnose`.",
+    ),
+    "amd": (
+        "no pod of the AMD GPU Operator that has amd-smi is on it",
+        "Set `metricsExporter.enable: true` in the DeviceConfig.",
+    ),
+}
+
+
+class NotChecked(Exception):
+    def __init__(self, name: str, evidence: str, remedy: str) -> None:
+        self.finding = Finding(name, UNKNOWN, NO_ACTION, evidence, remedy)
+
+
+def _run_probe(cluster: Cluster, container: ToolContainer, seconds: int) -> NodeOutput:
+    pod, describe = full_name(container.pod), f"oc describe pod -n {container.namespace} {name_of(container.pod)}"
+    if not container.is_running:
+        why = trouble_of(container.pod) or "it has not started"
+        raise NotChecked("pod-not-running", f"{container.name} in {pod} is not running: {why}", f"Run `{describe}`.")
+    mark = secrets.token_hex(16)
+    command = [*container.prefix, "sh", "-c", probe.script(container.vendor, mark, seconds)]
+    remedy = f"Try `{container.command_line} true`."
+    try:
+        ran = run_in_container(
+            cluster.connection, container.pod, container.name, command, seconds + GRACE_SECONDS, MAX_OUTPUT_BYTES
+        )
+    except ApiError as error:
+        if error.status == 403:
+            remedy = f"Give the account `get` and `create` on pods/exec in {container.namespace}: see rbac/health.yml."
+        raise NotChecked("exec-forbidden" if error.status == 403 else "exec-failed", str(error), remedy) from None
+    outputs = probe.outputs_in(ran.output, mark)
+    if not outputs or (ran.failure and not ran.is_timed_out):
+        said = "" if outputs else ran.output
+        raise NotChecked("exec-failed", f"the check in {pod} failed: {ran.failure or 'no output'} {said}", remedy)
+    return NodeOutput(container.vendor, outputs, container.command_line)
+
+
+def _cards(cluster: Cluster, node: Object, vendor: str, container: ToolContainer | None, seconds: int) -> list[Card]:
+    if not is_ready(node):
+        raise NotChecked("node-not-ready", "the node is not Ready", f"Run `oc describe node {name_of(node)}`.")
+    gpus = read_gpu_node(node, prefer=vendor)
+    if container is None and gpus.workload != "container":
+        remedy = "Run the vendor's tool in the VMs, and give its output to the filter gpu_health."
+        raise NotChecked("cards-in-vms", f"its cards go to VMs ({gpus.workload})", remedy)
+    if container is None:
+        raise NotChecked("no-pod", *NO_POD[vendor])
+    expected = gpus.physical_count if gpus.vendor == vendor and not gpus.warnings else None
+    return _run_probe(cluster, container, seconds).cards(expected)
+
+
+def _vendors(node: Object, containers: Mapping[str, ToolContainer]) -> list[str]:
+    """A second vendor that only a PCI label shows may be the server's own video."""
+    gpus = read_gpu_node(node)
+    return sorted({*containers, *map(vendor_of_resource, gpus.allocatable), *filter(None, [gpus.vendor])})
+
+
+def node_result(name: str, cards: list[Card], findings: list[Finding]) -> dict[str, Any]:
+    """`findings` are those of the node as a whole."""
+    described, own = [card.as_data() for card in cards], [finding.as_data() for finding in findings]
+    troubles = [(finding["verdict"], finding["evidence"]) for finding in own]
+    for card in (card for card in described if card["verdict"] != HEALTHY):
+        where = f"{card['address']}: " if card["address"] else ""
+        troubles.append((card["verdict"], where + card["findings"][0]["evidence"]))
+    troubles.sort(key=lambda trouble: -VERDICTS.index(trouble[0]))
+    return {
+        "name": name,
+        "verdict": gravest(verdict for verdict, _ in troubles),
+        "reason": listing([words for _, words in troubles]),
+        "cards": described,
+        "findings": own,
+    }
+
+
+def _check_node(
+    cluster: Cluster, name: str, node: Object | None, containers: Mapping[str, ToolContainer], seconds: int
+) -> dict[str, Any]:
+    cards: list[Card] = []
+    findings = []
+    if node is None:
+        findings.append(Finding("no-node", UNKNOWN, NO_ACTION, "there is no such Node", "Run `oc get nodes`."))
+    elif not (vendors := _vendors(node, containers)):
+        findings.append(Finding("no-gpu", UNKNOWN, NO_ACTION, "the Node shows no GPU", "Run the playbook `diagnose`."))
+    else:
+        for vendor in vendors:
+            try:
+                cards += _cards(cluster, node, vendor, containers.get(vendor), seconds)
+            except NotChecked as reason:
+                findings.append(reason.finding)
+    return node_result(name, cards, findings)
+
+
+def check_nodes(cluster: Cluster, params: Mapping[str, Any]) -> dict[str, Any]:
+    seconds = params["timeout"]
+    if seconds < 1:
+        raise GpuFleetError(f"timeout must be 1 second or more, not {seconds}.")
+    names = list(dict.fromkeys(host_name(name) for name in params["nodes"] or () if name and name.strip()))
+    only = f"metadata.name={names[0]}" if len(names) == 1 else None
+    nodes = {name_of(node): node for node in cluster.items(NODE, fieldSelector=only)}
+    containers = tool_containers(cluster, names)
+    names = names or sorted(name for name, node in nodes.items() if _vendors(node, containers.get(name, {})))
+
+    def check(name: str) -> dict[str, Any]:
+        return _check_node(cluster, name, nodes.get(name), containers.get(name, {}), seconds)
+
+    with ThreadPoolExecutor(NODES_AT_ONCE) as threads:
+        return {"nodes": list(threads.map(check, names))}
