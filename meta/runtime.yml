@@ -39,6 +39,7 @@ action_groups:
     - _nvidia_upgrade
     - olm_operator
     - _paused_pools
+    - _stack_removal
     - stale_crd
 
 plugin_routing:
@@ -65,6 +66,7 @@ plugin_routing:
     _nvidia_upgrade: {action_plugin: gpufleet.openshift._module}
     _ovirt_gpu_vm_info: {action_plugin: gpufleet.openshift._module}
     _paused_pools: {action_plugin: gpufleet.openshift._module}
+    _stack_removal: {action_plugin: gpufleet.openshift._module}
     dhcp_hosts: {action_plugin: gpufleet.openshift._module}
     dns_records_info: {action_plugin: gpufleet.openshift._module}
     dnsmasq_records: {action_plugin: gpufleet.openshift._module}

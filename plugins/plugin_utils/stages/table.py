@@ -14,7 +14,7 @@ from .run import Run
 STAGES = (
     *("preflight", "node_remove", "dns_records", "dhcp_reservations", "passthrough_vm", "bare_metal", "node_join"),
     *("gpu_machine_sets", "gpu_count", "nfd", "recipes", "entitlement", "nvidia_operator", "amd_operator"),
-    *("gpu_sharing", "smoke_test", "gpu_tenancy", "diagnosis"),
+    *("gpu_sharing", "smoke_test", "gpu_tenancy", "stack_remove", "diagnosis"),
 )
 BY_PROVIDER = "providers"
 UNTAGGED, ALWAYS = ("",), ("always",)
@@ -260,7 +260,8 @@ STACK = (
     replace(MACHINE_SETS, tasks="proved", tags=("gpu_machine_sets", "smoke_test")),
     DIAGNOSE_FAILED,
 )
-STACK_ABSENT = (PAUSES, CLUSTER)
+# The module makes all its checks before its first write.
+STACK_ABSENT = (PAUSES, CLUSTER, Step("stack_remove", "remove", (RUN,), is_cluster_wide=True))
 DIAGNOSE = (
     CLUSTER,
     *(replace(step, phases=(RUN,), predicts=True) for step in (DNS, DHCP, *MAKE_VMS, *BOOT_SERVERS)),

@@ -337,6 +337,15 @@ def _upgrade(call: Call, result: Result, outcome: Outcome) -> None:
                 outcome.notes.append(f"{title}: {', '.join(value) if isinstance(value, list) else value}")
 
 
+@_translates("_stack_removal")
+def _stack_removal(_call: Call, result: Result, outcome: Outcome) -> None:
+    objects_by_reason: dict[str, list[str]] = {}
+    for entry in result["left"]:
+        objects_by_reason.setdefault(entry["reason"], []).append(entry["object"])
+    for reason, objects in objects_by_reason.items():
+        outcome.add("findings", finding("left", "warning", ", ".join(objects), reason))
+
+
 @_translates("gpu_smoke_test")
 def _smoke_test(call: Call, result: Result, outcome: Outcome) -> None:
     for own in result["nodes"]:

@@ -13,7 +13,7 @@ from ...errors import GpuFleetError
 from ...kube.client import Cluster
 from ...kube.diffs import creation_diff, deletion_diff, object_diff, step_diff
 from ...kube.kinds import CSV, INSTALL_PLAN, NAMESPACE, OPERATOR_GROUP, SUBSCRIPTION, Kind, Object
-from ...kube.objects import MANAGED_BY, annotations_of, dig, full_name, name_of
+from ...kube.objects import MANAGED_BY, annotations_of, dig, full_name, is_ours, name_of
 from ...kube.ownership import gitops_owner
 from ...kube.waiter import Pending, WaitTimeout, Watch, wait_for
 from . import replaced
@@ -235,7 +235,8 @@ class Operator:
         for other in csvs:
             if other not in leftovers and (shared := owned_crds(other["spec"]).keys() & offer.crd_versions.keys()):
                 raise self._failure(f"{full_name(other)} already provides {', '.join(sorted(shared))}", namespace)
-        new_group = group_spec(offer, namespace, list(cluster.items(OPERATOR_GROUP, namespace)))
+        groups = list(cluster.items(OPERATOR_GROUP, namespace))
+        new_group = group_spec(offer, namespace, groups)
         kept = versions_to_keep(cluster, offer.crd_versions, olm_said)
         repairs = [repair for name, keep in kept.items() if (repair := plan_repair(cluster, name, keep, False))]
         if repairs and not options.repair_crds:
@@ -255,6 +256,9 @@ class Operator:
         if new_group is not None:
             self._create(OPERATOR_GROUP, OPERATOR_GROUP.new(namespace, namespace, spec=new_group))
         subscription = self._subscription(offer, namespace, failed)
+        if working and not any(map(is_ours, groups)):
+            # Somebody else installed this operator, so it must not look like ours when the stack is taken off.
+            subscription["metadata"].setdefault("labels", {})
         self._create(SUBSCRIPTION, subscription, f" for {offer.csv} from {offer.source}, channel {offer.channel}")
         self._delete_saved()
         if not self._check_mode:

@@ -1,0 +1,2 @@
+---
+stack_remove_timeout: 600
