@@ -30,6 +30,10 @@ rules:
   - apiGroups: [machineconfiguration.openshift.io]
     resources: [machineconfigpools]
     verbs: [delete]
+  # The autoscaler, if nothing else uses it.
+  - apiGroups: [autoscaling.openshift.io]
+    resources: [clusterautoscalers]
+    verbs: [delete]
   # The agents.
   - apiGroups: [apps]
     resources: [daemonsets]

@@ -4,13 +4,14 @@ import pytest
 import yaml
 
 from lab import brownfield, paths
-from lab.api import manifest
-from lab.faulty_api import FaultyApi
 from lab.hardware import profile
 from lab.nodes import record_devices
 from lab.scenarios import STANDINS
 from lab.standins.machine_config import reboots
-from tests.support.access import wait_for_right
+from plugins.module_utils.kube.client import Cluster
+from plugins.module_utils.kube.connection import CONNECTION_OPTIONS, connect
+from plugins.module_utils.stack.removal.execution import remove_stack
+from tests.support.access import token_with
 from tests.support.leftovers import node_marks, objects_in
 from tests.support.operators import offered
 from tests.support.running import run_module, run_playbook, succeeds
@@ -34,7 +35,14 @@ def cluster(openshift):
 
 
 @pytest.fixture(scope="module")
-def after_removal(cluster):
+def token(cluster):
+    texts = ((paths.CHECKOUT / f"rbac/{name}.yml").read_text() for name in ("plan", "run", "uninstall"))
+    roles = (item for text in texts for item in yaml.safe_load_all(text))
+    return token_with(cluster, [rule for role in roles for rule in role.get("rules", ())])
+
+
+@pytest.fixture(scope="module")
+def after_removal(cluster, token):
     """The cluster as it is before the first install, with what a node keeps so that it does not reboot."""
     marks = node_marks(cluster)
     marks[AMD]["labels"]["node-role.kubernetes.io/amd"] = ""
@@ -63,43 +71,51 @@ def test_it_can_be_installed_again(cluster):
     assert stack(cluster).results == {NVIDIA: "CUDA passed", AMD: "ROCm passed"}
 
 
+class KilledError(Exception):
+    pass
+
+
+class DyingCluster(Cluster):
+    """Ends the run when the cluster has made a write, and before the run hears of it."""
+
+    def request(self, method, *arguments, **options):
+        answer = super().request(method, *arguments, **options)
+        if method != "GET":
+            raise KilledError
+        return answer
+
+
+def remove_write_by_write(cluster, **connection):
+    """Returns how often it was killed."""
+    defaults = {name: option.get("default") for name, option in CONNECTION_OPTIONS.items()}
+    options = {"node_selector": "", "left_out_nodes": [], "skipped_tags": [], "wait_timeout": 120}
+    with connect(defaults | connection) as opened:
+        for kills in range(100):
+            try:
+                remove_stack(DyingCluster(opened), options, check_mode=False)
+                return kills
+            except KilledError:
+                is_guarded = cluster.api.get("ValidatingAdmissionPolicyBinding", "gpufleet-gpu-tenancy")
+                assert is_guarded or offered(cluster, NVIDIA) == "0"
+    pytest.fail("the removal makes no progress")
+
+
 @step
-def test_a_run_that_ends_after_each_write_is_finished_and_never_serves_gpus_unguarded(cluster, after_removal):
-    door, runs = FaultyApi(cluster, seed=0, rate=0), 0
-    unguarded = []
-
-    def end_the_run(_method, path, _body):
-        door.token_has_expired = True
-        is_guarded = cluster.api.get("ValidatingAdmissionPolicyBinding", "gpufleet-gpu-tenancy")
-        unguarded.extend([path] if offered(cluster, NVIDIA) != "0" and not is_guarded else [])
-
-    door.after_write = end_the_run
-    with door.serving() as connection:
-        while (result := run_module("_stack_removal", connection)).get("failed"):
-            assert "rejected the credentials" in result["msg"] and runs < 100
-            door.token_has_expired, runs = False, runs + 1
-    assert runs > 25 and unguarded == []
+def test_killed_at_each_write_it_finishes_and_never_serves_gpus_unguarded(cluster, after_removal, token):
+    account = {"host": cluster.url, "ca_cert": str(cluster.authority.certificate), "api_key": token}
+    assert remove_write_by_write(cluster, **account) > 25
+    # The account may not list all that the namespaces hold.
+    assert remove_write_by_write(cluster, kubeconfig=str(cluster.kubeconfig)) == 5
     assert (objects_in(cluster), node_marks(cluster)) == after_removal
 
 
 @step
-def test_what_argo_cd_installed_stays_and_the_shipped_rights_are_enough(cluster):
+def test_what_argo_cd_installed_stays_with_the_rule_that_it_needs(cluster):
     brownfield.install(cluster)
-    for file in ("plan.yml", "run.yml", "uninstall.yml"):
-        for item in yaml.safe_load_all((paths.CHECKOUT / "rbac" / file).read_text()):
-            cluster.api.ensure(item)
-    deleting_rules = {"apiGroups": ["nfd.openshift.io"], "resources": ["nodefeaturerules"], "verbs": ["delete"]}
-    wait_for_right(cluster, "gpufleet", "gpufleet-run", deleting_rules)
-    account = {"host": cluster.url, "ca_cert": cluster.authority.certificate}
-    account["api_key"] = cluster.token("gpufleet", "gpufleet-run")
     succeeds(run_module("_nfd_config", {"namespace": "platform-nfd", "vendors": ["nvidia", "amd"]}, cluster=cluster))
-    cluster.api.patch(manifest("Node", NVIDIA), {"metadata": {"annotations": {"gpufleet.openshift/smoke-test": "{}"}}})
-    result = succeeds(run_module("_stack_removal", account))
-    assert result["steps"] == [
-        "delete NodeFeatureRule platform-nfd/gpufleet-amd",
-        f"take the stack's marks off Node {NVIDIA}",
-    ]
+    result = succeeds(run_module("_stack_removal", {}, cluster=cluster))
+    assert result["steps"] == ["delete NodeFeatureRule platform-nfd/gpufleet-amd"]
     left = {entry["object"]: entry["reason"] for entry in result["left"]}
     assert left["ClusterPolicy platform"] == left["Subscription platform-nfd/platform"] == "Argo CD owns it"
     assert "stays and needs it" in left["NodeFeatureRule platform-nfd/gpufleet-nvidia"]
-    assert "unknown" in left["Namespace gpufleet"] and offered(cluster, NVIDIA) == "1"
+    assert offered(cluster, NVIDIA) == "1"

@@ -108,7 +108,7 @@ def planned(*more, without=(), changed=None):
     """`changed` has a merge patch for each object that differs from the usual install."""
     objects = [merge(o, (changed or {}).get(o["metadata"]["uid"], {})) for o in INSTALLED]
     objects = [o for o in objects if not o["metadata"]["uid"].startswith(tuple(without))]
-    return plan_removal(read_snapshot(ListedCluster([*objects, *more]), with_contents=False))
+    return plan_removal(read_snapshot(ListedCluster([*objects, *more])))
 
 
 def with_labels(labels, name="Node gpu-1"):
@@ -269,10 +269,12 @@ def test_no_node_changes_its_pool_or_its_config():
 
 
 def test_a_machine_set_stays_and_no_longer_scales():
-    plan = planned(item("MachineSet", "api/t4", OURS, spec={"replicas": 2}), item("MachineAutoscaler", "api/t4", OURS))
-    assert (
-        list(plan.left) == ["MachineSet api/t4"] and plan.steps[0].changes()[0][0] == "delete MachineAutoscaler api/t4"
-    )
+    ours = [item(kind, "api/t4", OURS) for kind in ("MachineSet", "MachineAutoscaler")]
+    ours.append(item("ClusterAutoscaler", "default", OURS))
+    plan = planned(*ours)
+    assert list(plan.left) == ["MachineSet api/t4"] and "ClusterAutoscaler default" in plan.deleted
+    assert plan.steps[0].changes()[0][0] == "delete MachineAutoscaler api/t4"
+    assert "api/cpus" in planned(*ours, item("MachineAutoscaler", "api/cpus")).left["ClusterAutoscaler default"]
 
 
 def test_a_namespace_is_kept_by_a_users_objects_and_not_by_the_platforms():

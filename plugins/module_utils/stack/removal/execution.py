@@ -9,7 +9,7 @@ from ...errors import GpuFleetError
 from ...kube.client import Cluster
 from ...kube.kinds import Object
 from .plan import PHASES, plan_removal
-from .snapshot import read_snapshot
+from .snapshot import add_contents, read_snapshot
 
 _STAGES = ("nfd", "nvidia_operator", "amd_operator", "gpu_sharing", "gpu_tenancy", "gpu_agents")
 
@@ -29,13 +29,19 @@ def remove_stack(cluster: Cluster, params: Mapping[str, Any], check_mode: bool) 
     _refuse_narrowing(params)
     done: list[tuple[str, Object]] = []
     warnings: list[str] = []
+    snapshot, is_outdated = read_snapshot(cluster), False
     try:
         for phases in [PHASES] if check_mode else [(phase,) for phase in PHASES]:
-            plan = plan_removal(read_snapshot(cluster, with_contents=PHASES[-1] in phases))
+            snapshot = read_snapshot(cluster) if is_outdated else snapshot
+            if PHASES[-1] in phases:
+                add_contents(cluster, snapshot)
+            plan = plan_removal(snapshot)
+            steps = [step for phase in phases for step in plan.phases[phase]]
+            is_outdated = bool(steps)
             if plan.refusals:
                 raise GpuFleetError(" ".join(plan.refusals))
             warnings += plan.warnings
-            for step in (step for phase in phases for step in plan.phases[phase]):
+            for step in steps:
                 if not check_mode:
                     step.take(cluster, params["wait_timeout"])
                 done += step.changes()

@@ -25,6 +25,7 @@ from ...kube.kinds import (
 from ...kube.objects import dig, full_name, is_ours, labels_of, name_of
 from ...kube.own_namespace import OWN_NAMESPACE, own_namespace
 from ...kube.ownership import gitops_owner
+from ...machines.machine_sets.machine_api import CLUSTER_AUTOSCALER, MACHINE_AUTOSCALER, MACHINE_SET
 from ...wording import listing
 from ..agents.manifests import KIND_LABEL, NAME_LABEL, ROLE_BINDING
 from ..nvidia.mig_manager import MIG_LABEL
@@ -37,7 +38,7 @@ from .namespaces import Contents, staying_objects
 from .node_cleanup import NodeCleanup
 from .pools import POOL_LABEL, can_select_by_role, need_for_pool, nodes_with, pools_selecting_by, role_label
 from .refusals import refusals
-from .snapshot import GUARD_KINDS, MACHINE_AUTOSCALER, MACHINE_SET, OURS, Snapshot
+from .snapshot import GUARD_KINDS, OURS, Snapshot
 from .steps import (
     AwaitDeletion,
     AwaitOperands,
@@ -128,6 +129,11 @@ class _Planner:
             self._plan.leave(scalers, f"{self._serving[0].component.title} stays, so new nodes may still offer GPUs")
         else:
             self._plan.delete("prepare", scalers, wait=True)
+        deleted = self._plan.deleted
+        if users := [str(each) for each in self._snapshot.all(MACHINE_AUTOSCALER) if str(each) not in deleted]:
+            self._plan.leave(self._snapshot.ours(CLUSTER_AUTOSCALER), f"{listing(users)} needs it")
+        else:
+            self._plan.delete("prepare", self._snapshot.ours(CLUSTER_AUTOSCALER))
         for each in self._snapshot.ours(MACHINE_SET):
             has_taints = dig(each.item, "spec", "template", "spec", "taints")
             self._plan.leave(

@@ -26,6 +26,7 @@ from ...kube.kinds import (
 from ...kube.objects import MANAGED_BY, annotations_of, is_ours, name_of
 from ...kube.own_namespace import OWN_NAMESPACE
 from ...kube.selectors import UNFINISHED
+from ...machines.machine_sets.machine_api import CLUSTER_AUTOSCALER, MACHINE_AUTOSCALER, MACHINE_SET
 from ..agents.manifests import ROLE_BINDING
 from ..olm.catalog import owned_crds
 from ..olm.extension import EXTENSION
@@ -36,12 +37,13 @@ from . import record
 from .components import COMPONENTS, Component, Target, crd_name, is_removable, is_terminating
 from .namespaces import Contents, read_contents
 
-MACHINE_SET = Kind("machine.openshift.io/v1beta1", "MachineSet", "machinesets", True)
-MACHINE_AUTOSCALER = Kind("autoscaling.openshift.io/v1beta1", "MachineAutoscaler", "machineautoscalers", True)
 OURS = ",".join(map("=".join, MANAGED_BY.items()))
 # Of these only the objects with our label are read.
-_LABELLED_KINDS = (*GUARD_KINDS, CONFIG_MAP, POD, ROLE_BINDING, SERVICE_ACCOUNT, MACHINE_SET, MACHINE_AUTOSCALER)
-_WHOLE_KINDS = (SUBSCRIPTION, OPERATOR_GROUP, EXTENSION, DAEMON_SET, MACHINE_CONFIG_POOL, MACHINE_CONFIG)
+_LABELLED_KINDS = (*GUARD_KINDS, CONFIG_MAP, POD, ROLE_BINDING, SERVICE_ACCOUNT, MACHINE_SET, CLUSTER_AUTOSCALER)
+_WHOLE_KINDS = (
+    *(SUBSCRIPTION, OPERATOR_GROUP, EXTENSION, DAEMON_SET),
+    *(MACHINE_CONFIG_POOL, MACHINE_CONFIG, MACHINE_AUTOSCALER),
+)
 
 
 @dataclass
@@ -92,7 +94,7 @@ def _relevant(pods: Iterable[Object], stack: GpuStack, namespaces: set[str]) -> 
             yield pod
 
 
-def read_snapshot(cluster: Cluster, with_contents: bool) -> Snapshot:
+def read_snapshot(cluster: Cluster) -> Snapshot:
     found = Snapshot(GpuStack.read(cluster), home=cluster.get(NAMESPACE, OWN_NAMESPACE))
     found.lists = {kind: list(cluster.items(kind, labelSelector=OURS)) for kind in (*_LABELLED_KINDS, NAMESPACE)}
     found.lists |= {kind: list(cluster.items(kind)) for kind in _WHOLE_KINDS}
@@ -104,7 +106,10 @@ def read_snapshot(cluster: Cluster, with_contents: bool) -> Snapshot:
             found.crds[name], found.resources[name] = crd, [Target(kind, item) for item in cluster.items(kind)]
     namespaces = {*found.stack.namespaces, *(entry.namespace for entry in found.begun.values())}
     found.pods = list(_relevant(cluster.items(POD, fieldSelector=UNFINISHED), found.stack, namespaces))
-    if with_contents:
-        names = [name_of(each.item) for each in found.ours(NAMESPACE) if not is_terminating(each.item)]
-        found.contents = read_contents(cluster, names)
     return found
+
+
+def add_contents(cluster: Cluster, snapshot: Snapshot) -> None:
+    """Takes a request for each kind and namespace, so it is done only for the last phase."""
+    names = [name_of(each.item) for each in snapshot.ours(NAMESPACE) if not is_terminating(each.item)]
+    snapshot.contents = read_contents(cluster, names)
