@@ -8,7 +8,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: gpufleet-run}
 rules:
-  # The join.
+  # The join. It does without nodes/proxy, with which a kubelet runs a command in any pod.
   - apiGroups: [certificates.k8s.io]
     resources: [certificatesigningrequests/approval]
     verbs: [patch]
@@ -16,9 +16,6 @@ rules:
     resources: [signers]
     resourceNames: [kubernetes.io/kube-apiserver-client-kubelet, kubernetes.io/kubelet-serving]
     verbs: [approve]
-  - apiGroups: [""]
-    resources: [nodes/proxy]
-    verbs: [get]
   # Labels, taints, proofs, drains and removal.
   - apiGroups: [""]
     resources: [nodes]

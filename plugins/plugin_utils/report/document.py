@@ -100,6 +100,18 @@ def _result(node: Node, cells: Mapping[str, Cell], kind: str, run: Run, left: Se
     return by_kind.get(kind) or tested.get(test.get("result", ""), "done, not tested")
 
 
+def _health(node: Node, records: Sequence[Record]) -> dict[str, Any]:
+    """The last verdict. With the hypervisor, its cards are the node's acceptance record."""
+    seen = [
+        record.details["health"] for record in records if record.node == node["name"] and "health" in record.details
+    ]
+    last = seen[-1] if seen else {"verdict": None, "cards": []}
+    return {
+        "health": last["verdict"],
+        "cards": [card | {"hypervisor": node.get("hypervisor")} for card in last["cards"]],
+    }
+
+
 def _row(node: Node, cells: Mapping[str, Cell], kind: str, run: Run, records: Sequence[Record]) -> dict[str, Any]:
     seen = {key: value for cell in cells.values() for key, value in cell.details.items() if value}
     count = seen.get("cards") or sum(seen.get("allocatable", {}).values())
@@ -113,6 +125,7 @@ def _row(node: Node, cells: Mapping[str, Cell], kind: str, run: Run, records: Se
         "driver": seen.get("driver"),
         "result": _result(node, cells, kind, run, left),
         "guard": GUARD.get(cells.get("gpu_tenancy", Cell()).details.get("result", "")),
+        **_health(node, records),
         **({"left": left} if kind == "removal" else {}),
         "stages": {
             stage: {
@@ -128,7 +141,7 @@ def _failures(cells: Mapping[str, Mapping[str, Cell]], records: Sequence[Record]
     nodes: dict[tuple[str, str], list[str]] = {}
     for name, own in cells.items():
         for stage, cell in own.items():
-            if cell.failure and not cell.details.get("finding"):
+            if cell.failure and not (cell.details.get("finding") or cell.details.get("has_findings")):
                 nodes.setdefault((stage, cell.failure), []).append(name)
     for record in records:
         if not record.ok and record.node not in cells and not record.details.get("finding"):

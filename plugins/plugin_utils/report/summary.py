@@ -58,7 +58,7 @@ def summary(report: Report, with_diffs: bool = False) -> list[str]:
     nodes = [{**node, "node": node["name"]} for node in report["nodes"]]
     by_kind = {"removal": ["result", "left"], "upgrade": ["driver", "result"]}
     columns = by_kind.get(report["kind"], ["address", "gpus", "driver", "result"])
-    rows = table(nodes, ["node", *columns, *["guard"] * any(node["guard"] for node in nodes)])
+    rows = table(nodes, ["node", *columns, *(key for key in ("guard", "health") if any(node[key] for node in nodes))])
     if report["predicted"]:
         diffs = [f"\n{diff.rstrip()}" for diff in (*report["file_diffs"], *report["object_diffs"]) if with_diffs]
         return list(map(printable, [verdict(report), *rows, "", *_sections(report), *diffs]))

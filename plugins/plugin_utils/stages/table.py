@@ -14,7 +14,7 @@ from .run import Run
 STAGES = (
     *("preflight", "node_remove", "dns_records", "dhcp_reservations", "passthrough_vm", "bare_metal", "node_join"),
     *("gpu_machine_sets", "gpu_count", "nfd", "recipes", "entitlement", "nvidia_operator", "amd_operator"),
-    *("gpu_sharing", "smoke_test", "gpu_tenancy", "stack_remove", "diagnosis"),
+    *("gpu_sharing", "gpu_health", "smoke_test", "gpu_tenancy", "stack_remove", "diagnosis"),
 )
 BY_PROVIDER = "providers"
 UNTAGGED, ALWAYS = ("",), ("always",)
@@ -108,6 +108,11 @@ def _upgrades(vendor: str, run: Run) -> bool:
     return not run.description.steps[PREFLIGHT] or vendor in (named or installed or ["nvidia"])
 
 
+def _lacks_gpus(run: Run, node: Node) -> bool:
+    stages = ("nvidia_operator", "amd_operator", "gpu_sharing")
+    return any(record.node and record.stage in stages for record in run.failures_of(node))
+
+
 def _has_gpus(applies: Callable[[Run], bool], run: Run) -> bool:
     """A MachineSet may be scaled to zero."""
     return bool(run.batch or run.latest("machine_sets")) and applies(run)
@@ -165,6 +170,8 @@ EJECT = tuple(
     for step in (_presence("bare_metal"), replace(SERVERS, goal="ejected"))
 )
 NFD = Step("nfd", "operator", applies=lambda run: not run.is_given("nfd_verify_only"), inputs=("vendors",))
+# The plan's account may not run commands in pods.
+HEALTH = Step("gpu_health", "check", (RUN,), real_only=True)
 # What follows once NFD has shown the cards.
 AFTER_NFD = (
     RECIPES,
@@ -200,6 +207,9 @@ AFTER_NFD = (
         takes=lambda _run, node: bool(node["settings"]["gpu_sharing"]["mode"]),
         keys=("name", "model", "gpu_count", "mode", "replicas", "profile"),
     ),
+    HEALTH,
+    # A dead card is one reason why a node does not offer all its GPUs.
+    replace(HEALTH, phases=(DIAGNOSIS,), takes=_lacks_gpus),
     Step("smoke_test", "test", (RUN,), waits=True),
     Step("gpu_tenancy", "guard", is_cluster_wide=True),
     Step("gpu_tenancy", "proof", (RUN,), inputs=("other_names",), is_cluster_wide=True, waits=True),
@@ -280,6 +290,7 @@ VERIFY = (
     ),
     Step("gpu_count", "count", (RUN,), role="verify", keys=GPUS),
     Step("recipes", "recipes", (RUN,), role="verify", inputs=("recipes",), keys=(*GPUS, "model", "intent")),
+    HEALTH,
     Step("smoke_test", "test", (RUN,), goal="again"),
     Step("gpu_tenancy", "tenancy", (RUN,), role="verify", vendor="nvidia", is_cluster_wide=True),
     Step("entitlement", "entitlement", (RUN,), role="verify", goal="verify", vendor="nvidia", applies=_builds_driver),

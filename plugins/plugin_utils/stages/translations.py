@@ -10,9 +10,10 @@ from ...module_utils.network.dns.names import reverse_name
 from ...module_utils.wording import listing
 from ..report.tables import table
 from .call import Call
+from .health import record_verdicts
 from .inputs import hypervisor_settings, strangers_to
 from .outcome import Entry, Outcome, Result, finding, usual_outcome
-from .records import PREFLIGHT, RUN, Node
+from .records import DIAGNOSIS, PREFLIGHT, RUN, Node
 from .table import SEQUENCES
 
 Translation = Callable[[Call, Result, Outcome], None]
@@ -344,6 +345,11 @@ def _stack_removal(_call: Call, result: Result, outcome: Outcome) -> None:
         objects_by_reason.setdefault(entry["reason"], []).append(entry["object"])
     for reason, objects in objects_by_reason.items():
         outcome.add("findings", finding("left", "warning", ", ".join(objects), reason))
+
+
+@_translates("gpu_health_info")
+def _health(call: Call, result: Result, outcome: Outcome) -> None:
+    record_verdicts(result["nodes"], outcome, explains_only=call.item["phase"] == DIAGNOSIS)
 
 
 @_translates("gpu_smoke_test")

@@ -1,7 +1,7 @@
 ---
 argument_specs:
   main:
-    short_description: 'Checks GPU nodes that are already there: count, recipe, smoke test, tenancy and entitlement.'
+    short_description: 'Checks GPU nodes that are already there: count, recipe, health, smoke test, tenancy and entitlement.'
     description: See the README of the role verify.
     options:
       verify_entitlement_warn_days:

@@ -26,6 +26,10 @@ class Operator:
         for file in ("plan.yml", "run.yml"):
             for item in yaml.safe_load_all((paths.CHECKOUT / "rbac" / file).read_text()):
                 lab.cluster.api.create(item)
+        # Bound everywhere, since the operator's namespace is yet to be made.
+        role, binding, _ = yaml.safe_load_all((paths.CHECKOUT / "rbac/health.yml").read_text())
+        lab.cluster.api.create(role)
+        lab.cluster.api.create(binding | {"kind": "ClusterRoleBinding", "metadata": role["metadata"]})
         self.inventory = yaml.safe_load(lab.inventory.read_text())
         del self.inventory["gpu_nodes"]["vars"]["gpu_cluster_connection"]
 
@@ -87,7 +91,7 @@ def operator(lab, tmp_path_factory):
 def test_default(operator):
     plan = plan_and_run(operator)
     # How many lines of progress there are depends on the machine.
-    assert len([line for line in operator.last_output.splitlines() if not line.startswith("  ... [")]) <= 185
+    assert len([line for line in operator.last_output.splitlines() if not line.startswith("  ... [")]) <= 192
     ending = re.search(r"^```text\n(NODE .*?)^```", (paths.CHECKOUT / "README.md").read_text(), re.M | re.S)[1]
     table, verdict = ending.rstrip().rsplit("\n", 1)
     assert f"{table}\n{verdict.removesuffix('.')}" in operator.last_output, operator.last_output[-3000:]

@@ -2,6 +2,7 @@
 
 import pytest
 
+from lab.containers import plant
 from lab.hardware import profile
 from lab.nodes import record_devices
 from lab.sandbox import Sandbox
@@ -55,6 +56,10 @@ def test_with_no_inventory_and_no_variable_cuda_passes_and_the_guard_is_proved(l
         ("compute-0", "2 x NVIDIA-L40S", "CUDA passed", "proved"),
         ("compute-1", "1 x Tesla-T4", "CUDA passed", "proved"),
     ]
+    assert [[card["verdict"] for card in node["cards"]] for node in run.report["nodes"]] == [
+        ["healthy"] * 2,
+        ["healthy"],
+    ]
     assert run.output.index("The cluster is ocp4.example.com") < run.output.index("changed:")
     assert plan.report["changes"] == run.report["changes"], plan.output
     again = stack(lab)
@@ -79,6 +84,17 @@ def test_a_node_that_the_inventory_names_has_its_own_variables_and_the_others_do
     run = stack(lab, inventory={"gpu_nodes": {"hosts": {"compute-1": {}}, "vars": shared}})
     assert run.returncode == 0, run.output
     assert {gpu["node"]: gpu["allocatable"] for gpu in run.report["gpus"]} == {"compute-0": 2, "compute-1": 3}
+
+
+@step
+def test_a_failed_card_fails_its_node_and_the_report_names_it(lab):
+    plant(lab.sandbox.folder, "compute-0", {1: ["remap-failed"]})
+    run = run_playbook("gpufleet.openshift.verify", None, "--tags", "gpu_health", cluster=lab.cluster, report=True)
+    assert run.results == {"compute-0": "FAILED at gpu_health", "compute-1": "done, not tested"}, run.output
+    sound, bad = run.report["nodes"][0]["cards"]
+    assert (sound["verdict"], bad["verdict"], bad["action"]) == ("healthy", "failed", "replace")
+    [(_, named)] = run.errors
+    assert run.returncode == 2 and all(bad[key] in named for key in ("address", "serial", "uuid"))
 
 
 def test_limit_is_refused_since_it_would_not_narrow_the_run(lab):

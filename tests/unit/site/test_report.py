@@ -1,7 +1,7 @@
 import html.parser
 
 from plugins.plugin_utils.report.summary import page, summary
-from tests.support.stages import LOOK, RUN, A, B, Stages, node, outcomes
+from tests.support.stages import DIAGNOSIS, LOOK, RUN, A, B, Stages, node, outcomes
 
 MARKUP = '"><img src=x onerror=alert(1)><script>'
 NFD, LIBVIRT = "nfd/operator", "passthrough_vm/providers/libvirt"
@@ -102,3 +102,43 @@ def test_a_plan_lists_the_stale_pointers_that_replace_deletes():
     stages = Stages("plan", predicts=True)
     stages.give(RUN, "dns_records/providers/bind", result, "zone_records")
     assert changes(stages) == [f"remove PTR record {stale['name']}: old.example.com", *result["requests"]]
+
+
+def health(name, *verdicts, cause=None):
+    def findings(verdict):
+        return [] if verdict == "healthy" else [{"id": "xid", "evidence": MARKUP, "remedy": "Do this."}]
+
+    cards = [
+        {"address": "0:1", "serial": MARKUP, "uuid": None, "verdict": v, "findings": findings(v)} for v in verdicts
+    ]
+    own = [{"id": cause, "evidence": "403", "remedy": "Ask."}] if cause else []
+    return {"name": name, "verdict": [*verdicts, "unknown"][0], "reason": "bad", "cards": cards, "findings": own}
+
+
+def test_a_failed_card_fails_its_node_and_a_degraded_one_is_a_warning():
+    stages = Stages()
+    result = {"nodes": [health(A, "failed", "healthy"), health(B, "degraded")]}
+    stages.give(RUN, "gpu_health/check", result, "gpu_health_info")
+    report = stages.report()
+    assert stages.results() == ["FAILED at gpu_health", "done, not tested"]
+    assert [(own["id"], own["severity"]) for own in report["findings"]] == [("xid", "error"), ("xid", "warning")]
+    assert [card["hypervisor"] for card in report["nodes"][0]["cards"]] == ["kvm", "kvm"]
+    assert "<script" not in page(report) and page(report).count('class="card is-') == 3
+
+
+def test_nodes_that_could_not_be_checked_are_one_warning():
+    stages = Stages()
+    result = {"nodes": [health(name, cause="exec-forbidden") for name in (A, B)]}
+    stages.give(RUN, "gpu_health/check", result, "gpu_health_info")
+    report = stages.report()
+    assert report["ok"] and [own["object"] for own in report["findings"]] == [f"{A}, {B}"]
+    assert [row["health"] for row in report["nodes"]] == ["unknown"] * 2
+
+
+def test_a_dead_card_is_named_where_it_has_kept_its_node_from_offering_its_gpus():
+    stages = Stages()
+    stages.give(RUN, "nvidia_operator/gpus", outcomes(a="1 of its 2 GPUs", b="no driver"))
+    result = {"nodes": [health(A, "failed"), health(B, cause="pod-not-running")]}
+    stages.give(DIAGNOSIS, "gpu_health/check", result, "gpu_health_info")
+    assert stages.results() == ["FAILED at nvidia_operator"] * 2
+    assert [own["id"] for own in stages.report()["findings"]] == ["nvidia_operator", "nvidia_operator", "xid"]

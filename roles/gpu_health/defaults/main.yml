@@ -1,0 +1,2 @@
+---
+gpu_health_timeout: 60
