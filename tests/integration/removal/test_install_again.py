@@ -102,10 +102,12 @@ def remove_write_by_write(cluster, **connection):
 
 @step
 def test_killed_at_each_write_it_finishes_and_never_serves_gpus_unguarded(cluster, after_removal, token):
+    agent = {"name": "agent", "namespace": "gpu-agents", "images": {"nvidia": "registry.example.com/agent"}}
+    succeeds(run_module("_gpu_agent_sets", agent, cluster=cluster))
     account = {"host": cluster.url, "ca_cert": str(cluster.authority.certificate), "api_key": token}
     assert remove_write_by_write(cluster, **account) > 25
     # The account may not list all that the namespaces hold.
-    assert remove_write_by_write(cluster, kubeconfig=str(cluster.kubeconfig)) == 5
+    assert remove_write_by_write(cluster, kubeconfig=str(cluster.kubeconfig)) == 6
     assert (objects_in(cluster), node_marks(cluster)) == after_removal
 
 

@@ -12,6 +12,7 @@ from plugins.module_utils.kube.kinds import (
     PACKAGE_MANIFEST,
     SUBSCRIPTION,
 )
+from plugins.module_utils.kube.objects import MANAGED_BY
 from plugins.module_utils.kube.ownership import gitops_owner
 from plugins.module_utils.kube.waiter import Pending
 from plugins.module_utils.stack.olm.extension import EXTENSION
@@ -115,6 +116,14 @@ def test_a_pin_holds_on_an_adopted_subscription_too():
     assert not ensure(cluster, **pin)["changed"]
     argos = FakeCluster(group(), subscription(OLD, metadata=ARGO), csv(OLD))
     assert '"installPlanApproval": "Manual"' in ensure(argos, **pin)["warnings"][0] and argos.writes == []
+
+
+@pytest.mark.parametrize(("group_labels", "labels"), [({}, {}), (MANAGED_BY, MANAGED_BY)])
+def test_subscribing_to_an_operator_that_somebody_else_installed_does_not_make_it_ours(group_labels, labels):
+    own_group = group() | {"metadata": group()["metadata"] | {"labels": group_labels}}
+    diffs = ensure(FakeCluster(catalog(), own_group, csv(NEW)), check=True)["diff"]
+    [made] = [diff["after"] for diff in diffs if diff.get("after_header") == "Subscription a/op"]
+    assert made["metadata"]["labels"] == labels
 
 
 def test_an_interrupted_uninstall_in_another_namespace_is_finished():

@@ -190,6 +190,16 @@ def test_nfd_stays_with_its_labels_for_whoever_uses_it(user, named):
     }
 
 
+def test_backups_and_a_users_copies_of_our_objects_stay():
+    def saved(name, labels):
+        data = {"subscription.json": json.dumps({"metadata": {"labels": labels}})}
+        return item("ConfigMap", f"gpufleet/replaced-subscription-{name}", OURS, data=data)
+
+    copies = [item("ConfigMap", "team/gpufleet-sharing", OURS), item("ResourceQuota", "team/mine", OURS)]
+    plan = planned(saved("theirs", {}), saved("ours", OURS), *copies)
+    assert plan.deleted - planned().deleted == {"ConfigMap gpufleet/replaced-subscription-ours"}
+
+
 def test_a_crd_from_before_the_install_stays():
     plan = planned(changed={POLICIES: {"metadata": {"creationTimestamp": "2025-01-01"}}})
     assert list(plan.left) == [POLICIES] and POLICIES not in plan.deleted and GPU_SUBSCRIPTION in plan.deleted

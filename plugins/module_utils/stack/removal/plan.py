@@ -22,7 +22,7 @@ from ...kube.kinds import (
     SERVICE_ACCOUNT,
     SUBSCRIPTION,
 )
-from ...kube.objects import dig, full_name, is_ours, labels_of, name_of
+from ...kube.objects import MANAGED_BY, dig, full_name, is_ours, labels_of, name_of
 from ...kube.own_namespace import OWN_NAMESPACE, own_namespace
 from ...kube.ownership import gitops_owner
 from ...machines.machine_sets.machine_api import CLUSTER_AUTOSCALER, MACHINE_AUTOSCALER, MACHINE_SET
@@ -32,6 +32,7 @@ from ..nvidia.mig_manager import MIG_LABEL
 from ..olm import replaced
 from ..sharing.plan import MIG_OFF
 from ..tenancy import guard_record
+from ..tenancy.own_objects import NAME_PREFIX
 from . import record
 from .components import Target, crd_name, is_removable, is_terminating
 from .namespaces import Contents, staying_objects
@@ -91,8 +92,8 @@ def _is_named(target: Target, name: str) -> bool:
 
 
 def _holds_foreign_subscription(saved: Target) -> bool:
-    text = dig(saved.item, "data", replaced.KEY)
-    return bool(text) and not is_ours(json.loads(text))
+    text = dig(saved.item, "data", replaced.KEY, default="")
+    return bool(text) and json.dumps(MANAGED_BY).strip("{}") not in text
 
 
 class _Planner:
@@ -198,7 +199,7 @@ class _Planner:
             self._plan.phases["clear"].append(CleanNodes(cleanup, nodes))
 
     def _take_off_guard(self) -> None:
-        guard = self._snapshot.ours(*GUARD_KINDS)
+        guard = [each for each in self._snapshot.ours(*GUARD_KINDS) if name_of(each.item).startswith(NAME_PREFIX)]
         guard += [each for each in self._snapshot.ours(CONFIG_MAP) if _is_named(each, guard_record.NAME)]
         if self._serving:
             title = self._serving[0].component.title
@@ -207,8 +208,10 @@ class _Planner:
             self._plan.delete("clear", guard)
 
     def _remove_config_maps(self) -> None:
+        """One in any other namespace is somebody's copy."""
+        homes = {OWN_NAMESPACE, *(verdict.namespace for verdict in self._verdicts)}
         for each in self._snapshot.ours(CONFIG_MAP):
-            if _is_named(each, guard_record.NAME) or _is_named(each, record.NAME):
+            if each.namespace not in homes or _is_named(each, guard_record.NAME) or _is_named(each, record.NAME):
                 continue
             users = [verdict for verdict in self._serving if each.namespace in (verdict.namespace, OWN_NAMESPACE)]
             if _holds_foreign_subscription(each):
