@@ -86,6 +86,7 @@ def _azure_worker(zone: str) -> Object:
         "image": image | {"resourceID": f"{gallery}/images/{CLUSTER_ID}-gen2/versions/latest"},
         "location": "eastus",
         "managedIdentity": f"{CLUSTER_ID}-identity",
+        "natRule": None,
         "networkResourceGroup": f"{CLUSTER_ID}-rg",
         "osDisk": {"diskSettings": {}, "diskSizeGB": 128, "managedDisk": managed, "osType": "Linux"},
         "publicIP": False,

@@ -55,6 +55,11 @@ options:
       - V(true), V(false) or the names of the Nodes for which it holds.
     type: raw
     default: false
+  expect_taint:
+    description:
+      - Whether the nodes get the tenancy guard's taint. Then one is autoscaled only for a pod that tolerates it.
+      - Unless given, a set stays as it is, and a new one expects none.
+    type: bool
   proofs_only:
     description: Only note passed smoke tests on the sets and let go of their nodes. Make and wait for nothing.
     type: bool
@@ -114,6 +119,7 @@ def main(module_type: type[ClusterModule] = ClusterModule) -> None:
         {
             "sets": SETS_OPTION,
             "discard_data": CONSENT_OPTION,
+            "expect_taint": {"type": "bool"},
             "proofs_only": {"type": "bool", "default": False},
             "wait": {"type": "bool", "default": True},
             "wait_timeout": {"type": "float", "default": 1800},

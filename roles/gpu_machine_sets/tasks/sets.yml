@@ -3,4 +3,7 @@
   gpufleet.openshift.gpu_machine_set:
     sets: "{{ gpu_machine_sets | default([], true) }}"
     discard_data: "{{ gpu_machine_sets_discard_data }}"
+    # The guard's other modes leave the taints as they are.
+    expect_taint: >-
+      {{ false if __gpu_machine_sets_unguards else __gpu_machine_sets_taints if __gpu_machine_sets_enforces else omit }}
     wait_timeout: "{{ gpu_machine_sets_timeout | default(omit, true) }}"

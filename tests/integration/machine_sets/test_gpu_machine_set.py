@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from lab import clouds
-from lab.api import manifest
+from lab.api import manifest, path_of
 from lab.clouds import NAMESPACE
 from lab.openshift import OpenShift
 from lab.paths import CHECKOUT
@@ -82,6 +82,11 @@ def live(cluster, name=SET):
     return cluster.api.get("MachineSet", name, NAMESPACE)
 
 
+def with_null(machine_set):
+    machine_set["spec"]["template"]["spec"]["providerSpec"]["value"]["keyName"] = None
+    return machine_set
+
+
 def annotate(cluster, kind, name, annotations):
     cluster.api.patch(manifest(kind, name, NAMESPACE * (kind != "Node")), {"metadata": {"annotations": annotations}})
 
@@ -127,6 +132,10 @@ def test_a_set_is_derived_from_the_installers_and_its_nodes_join(cluster, platfo
     assert [done[key] for key in ("vendor", "model", "gpu_count", "awaits_proof")] == ["nvidia", "T4", 1, True]
     [write] = cluster.writes([RUN])[before:]
     assert write["verb"] == "create" and "fieldValidation=Strict" in write["requestURI"]
+    # The providers write nulls, which are no difference.
+    wait_until(lambda: live(cluster).get("status", {}).get("readyReplicas") == 2, "the set's last status")
+    cluster.api.request("PUT", path_of("MachineSet", SET, NAMESPACE), with_null(live(cluster)))
+    assert one(cluster, {"name": "t4", **entry})["changes"] == []
     general = {field for field in documented_fields(platform) if not field.startswith(PROVIDER)}
     expected = general - {"spec.template.spec.taints"} | {PROVIDER + field for field in own_fields}
     assert differing_fields(platform, cluster.api.list("MachineSet")[-1], live(cluster)) == expected
@@ -180,7 +189,7 @@ def test_a_wait_that_runs_out_says_what_it_saw_and_discover_shows_it(cluster):
 
 
 def test_a_range_is_proved_once_and_then_left_to_the_autoscaler(cluster):
-    plan, done = planned_and_done(cluster, RANGE)
+    plan, done = planned_and_done(cluster, RANGE, expect_taint=True)
     [node] = done["nodes"]
     assert (plan["missing"], done["awaits_proof"], notes_on(cluster, node)[KEEP]) == (1, True, "true")
     assert any("ClusterAutoscaler" in change for change in done["changes"])
@@ -194,8 +203,10 @@ def test_a_range_is_proved_once_and_then_left_to_the_autoscaler(cluster):
     wait_until(lambda: not cluster.api.list("Machine"), "the autoscaler to take the idle node")
     assert [one(cluster, RANGE)[key] for key in ("changes", "nodes")] == [[], []]
 
+    selecting = {"affinity": affinity("nvidia"), "nodeSelector": {"topology.kubernetes.io/zone": "us-east-1a"}}
+    gpu_pod(cluster, "intolerant", **selecting)
     for name in ("first", "second"):
-        gpu_pod(cluster, name, affinity=affinity("nvidia"), nodeSelector={"topology.kubernetes.io/zone": "us-east-1a"})
+        gpu_pod(cluster, name, tolerations=[{"key": "nvidia.com/gpu", "operator": "Exists"}], **selecting)
     wait_until(lambda: live(cluster)["status"].get("readyReplicas") == 2, "two nodes from zero")
     assert one(cluster, RANGE)["changes"] == []
     narrowed = one(cluster, RANGE | {"max_replicas": 1})

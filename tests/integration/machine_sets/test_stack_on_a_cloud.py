@@ -12,7 +12,7 @@ from tests.support.running import run_playbook
 from tests.support.story import step
 
 pytestmark = pytest.mark.deep
-STAGE = "gpu_machine_sets"
+STAGE, ENFORCE = "gpu_machine_sets", ("-e", "gpu_tenancy_mode=Enforce")
 
 
 @pytest.fixture(scope="module")
@@ -45,13 +45,15 @@ def test_the_sets_nodes_pass_cuda_as_planned_and_a_second_run_changes_nothing(la
     # This autoscaler takes an idle node as soon as it may.
     scale_down = {"enabled": True, "unneededTime": "0s"}
     lab.cluster.api.create(manifest("ClusterAutoscaler", "default", spec={"scaleDown": scale_down}))
-    plan, run = stack(lab, "--check"), stack(lab)
+    plan, run = stack(lab, "--check", *ENFORCE), stack(lab, *ENFORCE)
     assert (plan.returncode, run.returncode) == (0, 0), plan.output + run.output
     assert sorted((node["gpus"], node["result"], node["guard"]) for node in run.report["nodes"]) == [
         ("1 x NVIDIA-L40S", "CUDA passed", "proved"),
         ("1 x Tesla-T4", "CUDA passed", "proved"),
     ]
     assert changes(plan) == changes(run) and "t4: let the autoscaler have the node" in changes(run)
+    notes = lab.cluster.api.get("MachineSet", "ocp4-x7k2p-gpu-t4", "openshift-machine-api")["metadata"]["annotations"]
+    assert notes["capacity.cluster-autoscaler.kubernetes.io/taints"] == "nvidia.com/gpu=present:NoSchedule"
 
     wait_until(lambda: len(lab.cluster.api.list("Machine")) == 3, "the autoscaler to take the proved node")
     before = len(lab.cluster.writes())

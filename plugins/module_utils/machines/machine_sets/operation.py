@@ -136,7 +136,8 @@ def gpu_machine_set(
     cluster: Cluster, params: Mapping[str, Any], check_mode: bool, proof_annotation: str
 ) -> dict[str, Any]:
     """`proof_annotation` is the one that a Node has while its last smoke test has passed."""
-    requests, discard_data = read_requests(params["sets"]), Consent.parse(params["discard_data"], "discard_data")
+    requests = read_requests(params["sets"], params["expect_taint"])
+    discard_data = Consent.parse(params["discard_data"], "discard_data")
     if not requests:
         return {"sets": []}
     operation = Operation(cluster, requests, check_mode, params["wait"])

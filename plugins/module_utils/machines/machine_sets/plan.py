@@ -36,8 +36,8 @@ from .machine_api import (
 )
 from .request import SetRequest
 from .scale_down import DELETE_FIRST, OUR_MARK, ScaleDown, describe, goes_first
-from .state import MachineApiState
-from .template import Workers
+from .state import MachineApiState, without_nulls
+from .template import Workers, with_expected_taint
 
 # On a set: the hardware on which a node of it has passed the smoke test.
 PROVED = "gpufleet.openshift/proved"
@@ -68,8 +68,11 @@ def _editing(kind: Kind, item: Object, edit: Callable[[Object], Object], descrip
     name, namespace, after = name_of(item), item["metadata"].get("namespace"), edit(item)
     diff = object_diff(kind, item, merge_patch(after, item), merge_patch(item, after))
 
+    def patch_for(live: Object) -> Object:
+        return dict(merge_patch(live, edit(live)))
+
     def write(cluster: Cluster) -> None:
-        cluster.update(kind, name, namespace, lambda live: merge_patch(live, edit(live)))
+        cluster.update(kind, name, namespace, lambda live: patch_for(without_nulls(live)))
 
     return Write(description, diff, write)
 
@@ -154,17 +157,20 @@ class Planner:
         """Notes a passed test on the set, and then lets go of the node that was kept for it."""
         plan, size_range = self._plan, self._size_range()
         plan.hardware, plan.is_autoscaled = self._platform.requested(self._request), size_range is not None
-        if self._owner():
-            return
+        if not self._owner():
+            self._note_proof()
+        still_needed = self._nodes_of(self._current()) if plan.awaits_proof and plan.is_autoscaled else []
+        for node in filter(autoscaling.is_held, self._nodes_of(self._machines)):
+            if node not in still_needed:
+                plan.writes.append(_annotating(NODE, node, dict.fromkeys(autoscaling.KEEP), RELEASE))
+
+    def _note_proof(self) -> None:
+        plan = self._plan
         is_proved = bool(self._live and annotations_of(self._live).get(PROVED) == str(plan.hardware))
         has_passed = any(self._proof_annotation in annotations_of(node) for node in self._nodes_of(self._current()))
         if self._live and has_passed and not is_proved:
             plan.writes.append(_annotating(MACHINE_SET, self._live, {PROVED: str(plan.hardware)}, NOTE_PROOF))
         plan.awaits_proof = not (is_proved or has_passed) and (plan.is_autoscaled or self._fixed_size() > 0)
-        still_needed = self._nodes_of(self._current()) if plan.awaits_proof and plan.is_autoscaled else []
-        for node in filter(autoscaling.is_held, self._nodes_of(self._machines)):
-            if node not in still_needed:
-                plan.writes.append(_annotating(NODE, node, dict.fromkeys(autoscaling.KEEP), RELEASE))
 
     def plan_present(self, scale_down: ScaleDown) -> None:
         self.plan_proof()
@@ -200,7 +206,7 @@ class Planner:
         """Returns the set's replicas. A Machine that the cloud refused counts as one, and so has to be replaced."""
         plan, replicas = self._plan, self._write_set(least)
         started = [machine for machine in staying if not self._is_stillborn(machine)]
-        plan.missing = max(0, least - len(self._nodes_of(staying)))
+        plan.missing = max(0, least - sum(bool(node_name_of(machine)) for machine in staying))
         plan.is_provable = plan.awaits_proof and (len(started) < least or any(m in started for m in self._current()))
         for machine in filter(self._is_stillborn, staying) if len(started) < least else ():
             plan.writes.append(_deleting(MACHINE, machine, f"replace {describe(machine)}, which never started"))
@@ -237,9 +243,12 @@ class Planner:
         plan, hardware, zone = self._plan, self._plan.hardware, self._request.zone
         assert hardware
 
+        def finished(item: Object) -> Object:
+            size = max(replicas, replicas_of(item)) if plan.is_autoscaled else replicas
+            return _with_replicas(with_expected_taint(item, hardware, self._request.expects_taint), size)
+
         def edit(live: Object) -> Object:
-            size = max(replicas, replicas_of(live)) if plan.is_autoscaled else replicas
-            return _with_replicas(self._workers.updated(live, self._name, hardware, zone), size)
+            return finished(self._workers.updated(live, self._name, hardware, zone))
 
         if self._live:
             wanted = edit(self._live)
@@ -250,7 +259,7 @@ class Planner:
             raise GpuFleetError(f"The name of {self._title} is too long for its Machines. Shorten it by {excess}.")
         else:
             derived, source = self._workers.derive(self._object_name, self._name, hardware, zone)
-            wanted = _with_replicas(derived, replicas)
+            wanted = finished(derived)
             text = f"create {self._title} from {source}: {replicas} of {self._placed(wanted)}"
             plan.writes.append(_creating(MACHINE_SET, wanted, text))
         self._remark_on(wanted)
@@ -262,11 +271,8 @@ class Planner:
         return f"{self._platform.hardware(spec)}{zone and f' in {zone}'}"
 
     def _update_text(self, live: Object, wanted: Object) -> str:
-        pairs = [
-            (self._placed(live), self._placed(wanted)),
-            (f"{replicas_of(live)} replicas", f"{replicas_of(wanted)} replicas"),
-        ]
-        changes = [f"from {before} to {after}" for before, after in pairs if before != after]
+        pairs = [(self._placed(live), self._placed(wanted), ""), (replicas_of(live), replicas_of(wanted), " replicas")]
+        changes = [f"from {before} to {after}{unit}" for before, after, unit in pairs if before != after]
         return f"change {self._title} {' and '.join(changes)}" if changes else f"update the settings of {self._title}"
 
     def _remark_on(self, wanted: Object) -> None:

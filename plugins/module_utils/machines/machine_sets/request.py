@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ...errors import GpuFleetError
@@ -39,6 +39,7 @@ class SetRequest:
     accelerator: str = ""
     accelerator_count: int = 0
     is_absent: bool = False
+    expects_taint: bool | None = None
 
 
 def _text(typed: Any) -> str:
@@ -91,13 +92,13 @@ def _read(name: str, entry: Mapping[str, Any]) -> SetRequest:
     return SetRequest(name, instance_type, zone, *_sizes(entry), *_accelerator(entry.get("accelerator")))
 
 
-def read_requests(entries: Sequence[Mapping[str, Any]]) -> list[SetRequest]:
+def read_requests(entries: Sequence[Mapping[str, Any]], expects_taint: bool | None = None) -> list[SetRequest]:
     """Names every entry that has a mistake."""
     requests, mistakes = [], []
     for entry in entries:
         name = _text(entry.get("name"))
         try:
-            requests.append(_read(name, entry))
+            requests.append(replace(_read(name, entry), expects_taint=expects_taint))
         except GpuFleetError as error:
             mistakes.append(f"The set {name!r:.100}: {error}.")
     if mistakes:

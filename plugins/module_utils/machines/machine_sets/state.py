@@ -7,11 +7,17 @@ from dataclasses import dataclass
 from ...errors import GpuFleetError
 from ...kube.client import Cluster
 from ...kube.kinds import INFRASTRUCTURE, NODE, Object
+from ...kube.merging import merge
 from ...kube.objects import dig, name_of
 from ..join.obstacles import is_hosted
 from ..owners import MACHINE
 from .machine_api import CLUSTER_AUTOSCALER, MACHINE_AUTOSCALER, MACHINE_SET, NAMESPACE
 from .platforms import PLATFORMS, Platform
+
+
+def without_nulls(item: Object) -> Object:
+    """A providerSpec keeps the nulls that its writer gave it, such as Azure's natRule. They are no difference."""
+    return dict(merge({}, item))
 
 
 @dataclass(frozen=True)
@@ -44,7 +50,7 @@ class MachineApiState:
         return cls(
             PLATFORMS[platform],
             status.get("infrastructureName", ""),
-            {name_of(item): item for item in cluster.items(MACHINE_SET, NAMESPACE)},
+            {name_of(item): without_nulls(item) for item in cluster.items(MACHINE_SET, NAMESPACE)},
             list(cluster.items(MACHINE, NAMESPACE)),
             {name_of(node): node for node in cluster.items(NODE)},
             list(pages[0].get("items") or ()) if pages else None,

@@ -76,6 +76,18 @@ def _from_zero_annotations(machine_set: Object, platform: Platform) -> Object:
     return listed | ({f"{CAPACITY}gpu-type": "amd.com/gpu"} if vendor == "amd" else {})
 
 
+def with_expected_taint(machine_set: Object, hardware: Hardware, is_expected: bool | None) -> Object:
+    """Only the autoscaler is told: a taint in the template would come back whenever the guard took it off."""
+    if is_expected is None:
+        return machine_set
+    taint = f"{hardware.gpus.vendor or 'nvidia'}.com/gpu=present:NoSchedule"
+    listed = annotations_of(machine_set).get(f"{CAPACITY}taints", "").split(",")
+    taints = {*listed, taint} - {"", "" if is_expected else taint}
+    return dict(
+        merge(machine_set, {"metadata": {"annotations": {f"{CAPACITY}taints": ",".join(sorted(taints)) or None}}})
+    )
+
+
 def _architecture(machine_set: Object, platform: Platform) -> str:
     return _pictured_labels(machine_set).get(ARCHITECTURE) or platform.hardware(provider_spec(machine_set)).architecture
 
