@@ -12,7 +12,8 @@ from ..recipe_files import read_documents
 from ..settings.reader import Settings
 from .providing import serve
 from .records import LOOK, PREFLIGHT, RUN, Description, Node, Record
-from .table import BY_PROVIDER, SEQUENCES, Step
+from .step import BY_PROVIDER, Step
+from .table import SEQUENCES
 
 
 def steps_of(description: Description) -> list[Step]:

@@ -10,7 +10,8 @@ from typing import Any
 from ..providers import providers_of
 from .records import DIAGNOSIS, LOOK, PHASES, PREFLIGHT, RUN, Description, Node
 from .run import Run
-from .table import BY_PROVIDER, SEQUENCES, Sequence, Step
+from .step import BY_PROVIDER, Sequence, Step
+from .table import SEQUENCES
 
 Item = dict[str, Any]
 

@@ -9,7 +9,8 @@ from lab.paths import CHECKOUT
 from plugins.plugin_utils.providers import MACHINE_PROVIDERS, PROVIDERS, providers_of
 from plugins.plugin_utils.settings.variables import NODE, VARIABLES
 from plugins.plugin_utils.stages.inputs import INPUTS
-from plugins.plugin_utils.stages.table import BY_PROVIDER, SEQUENCES, STAGES
+from plugins.plugin_utils.stages.step import BY_PROVIDER
+from plugins.plugin_utils.stages.table import SEQUENCES, STAGES
 from tests.support.tasks import maps_in, words_in
 
 ROLES = CHECKOUT / "roles"
