@@ -1,4 +1,4 @@
-"""What the cards' verdicts mean for a run: a failed card fails its node, and all else that is not healthy is a warning."""
+"""What the verdicts mean for a run: a failed card fails its node, and all else but healthy is a warning."""
 
 from __future__ import annotations
 

@@ -231,6 +231,7 @@ VERIFY = (
         "find",
         (PREFLIGHT,),
         role="verify",
+        tags=ALWAYS,
         applies=lambda run: not run.description.nodes,
         is_cluster_wide=True,
     ),
