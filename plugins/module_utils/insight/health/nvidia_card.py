@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass
 from xml.etree.ElementTree import Element
 
+from ...gpu.nvidia_faults import MAX_RETIRED_PAGES, NARROW_BY_DESIGN
 from .card import (
     DEGRADED,
     ECC,
@@ -29,10 +30,6 @@ from .card import (
     unreadable,
 )
 
-# NVIDIA's policy for returns, for the cards before Ampere.
-MAX_RETIRED_PAGES = 60
-# Sound cards that servers and clouds wire narrower than their chip, with that width.
-NARROW_BY_DESIGN = {"T4": 8, "T4G": 8, "A10": 8, "A10G": 8, "L4": 8, "A2": 8, "A16": 4}
 # An element that says Yes: the finding's id, verdict and action.
 MEMORY_FLAGS = {
     "remapped_rows/remapped_row_failure": ("row-remap-failed", FAILED, REPLACE),

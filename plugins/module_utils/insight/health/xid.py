@@ -6,6 +6,16 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 
+from ...gpu.nvidia_faults import (
+    HARMLESS,
+    NEEDS_REBOOT,
+    NEEDS_RESET,
+    NO_POWER_CABLE,
+    NVLINK_5,
+    OF_THE_APPLICATION,
+    OFF_THE_BUS,
+    RECOVERY_CHANGED,
+)
 from .card import (
     ADDRESS,
     DEGRADED,
@@ -22,18 +32,10 @@ from .card import (
 from .nvidia_card import NvidiaCard, recovery_for
 from .nvidia_smi import card_at
 
-OFF_THE_BUS, NO_POWER_CABLE, RECOVERY_CHANGED = 79, 54, 154
-# The catalog says to restart the application, whose error it is or may be.
-OF_THE_APPLICATION = {8, 11, 13, 25, 31, 32, 39, 40, 41, 43, 45, 60, 68, 69, 70, 71, 72, 75, 76, 77, 80}
-OF_THE_APPLICATION |= {*range(82, 87), 88, 89, *range(96, 106), *range(126, 136), 139}
-# The catalog says to ignore these, or they only add to another Xid.
-HARMLESS = {37, 38, 44, 63, 66, 67, 93, 106, 107, 121, 137, 141, 152, 153, 160, 162, 163, 171, 172}
-# Each line says whether the error is fatal. A non-fatal one that needs a recovery is followed by Xid 154.
-NVLINK_5 = range(144, 151)
 OUTCOMES = {
-    **dict.fromkeys((46, 48, 62, 64, 74, 95, 109, 110, 119, 120, 136, 140, 143, 155, 158), (FAILED, RESET)),
+    **dict.fromkeys(NEEDS_RESET, (FAILED, RESET)),
     94: (DEGRADED, RESTART_JOB),
-    151: (FAILED, REBOOT),
+    NEEDS_REBOOT: (FAILED, REBOOT),
     156: (DEGRADED, RESET),
 }
 
