@@ -33,10 +33,16 @@ INSTALLED = [
     "util-linux",
 ]
 # These would start themselves, so they are only unpacked. Each maps to the program it brings.
-UNPACKED = {"bind9": "named", "isc-dhcp-server": "dhcpd", "kea-dhcp4-server": "kea-dhcp4"}
+UNPACKED = {
+    "bind9": "named",
+    "isc-dhcp-server": "dhcpd",
+    "kea-dhcp4-server": "kea-dhcp4",
+    "prometheus": "prometheus",
+    "promtool": "promtool",
+}
 DNF_PACKAGES = (
     "bind bind-utils busybox dhcp-server dnsmasq edk2-ovmf iproute kea libvirt-client libvirt-daemon "
-    "libvirt-daemon-driver-qemu qemu-img qemu-kvm util-linux gcc libxml2-devel python3-devel"
+    "libvirt-daemon-driver-qemu qemu-img qemu-kvm util-linux gcc libxml2-devel python3-devel golang-github-prometheus"
 )
 PROGRAMS = ["busybox", "dig", "dnsmasq", "ip", "libvirtd", "nsenter", "qemu-img", "unshare", "virsh"]
 
@@ -58,7 +64,8 @@ def _apt_as_root(*arguments: str) -> None:
 def _libraries_of(package: str) -> list[str]:
     listing = subprocess.run(["apt-cache", "depends", package], capture_output=True, text=True, check=True).stdout
     needed = [line.split()[1] for line in listing.splitlines() if line.startswith("  Depends: ")]
-    return [name for name in needed if name.startswith("lib")]
+    # The libjs packages serve only web pages.
+    return [name for name in needed if name.startswith("lib") and not name.startswith("libjs")]
 
 
 def _unpack(packages: list[str]) -> None:
@@ -72,7 +79,7 @@ def _unpack(packages: list[str]) -> None:
 
 def _install_with_apt() -> None:
     to_install = _missing(INSTALLED)
-    to_unpack = [name for name, program in UNPACKED.items() if not (paths.UNPACKED / "usr/sbin" / program).exists()]
+    to_unpack = [name for name, program in UNPACKED.items() if not any(paths.UNPACKED.glob(f"usr/*bin/{program}"))]
     if to_install:
         print(f"Installing system packages (none starts a service): {' '.join(to_install)}", flush=True)
     if to_unpack:
