@@ -307,6 +307,7 @@ SEQUENCES = {
     "verify": Sequence("verification", VERIFY, only_reports=True),
     "upgrade": Sequence("upgrade", UPGRADE, stops_all=True),
     "remove": Sequence("removal", REMOVE, removes_nodes=True),
+    "machine_sets": Sequence("run", (MACHINE_SETS,), finds_nodes=True),
     "stack_nodes": Sequence("run", STACK_NODES, stops_all=True, finds_nodes=True, is_continued=True),
     "stack": Sequence("run", STACK, stops_all=True, finds_nodes=True, continues=True),
     "stack_absent": Sequence("uninstall", STACK_ABSENT, stops_all=True, finds_nodes=True),

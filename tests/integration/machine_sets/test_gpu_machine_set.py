@@ -19,7 +19,7 @@ from plugins.plugin_utils.report.discovery import discovery_rows
 from tests.integration.lifecycle.workloads import budget, pod
 from tests.support.access import wait_for_right
 from tests.support.machine_sets import ARGO, PROVIDER, differing_fields, documented_fields, with_template
-from tests.support.running import failure_of, run_module, succeeds
+from tests.support.running import failure_of, run_module, run_playbook, succeeds
 
 T4 = {"name": "t4", "instance_type": "g4dn.xlarge"}
 RANGE = T4 | {"min_replicas": 0, "max_replicas": 3}
@@ -290,3 +290,12 @@ def test_a_mistake_in_the_list_or_another_platform_fails_the_task(cluster):
     cluster.api.set_status(manifest("Infrastructure", "cluster"), {"platformStatus": {"type": "VSphere"}})
     assert "this cluster's platform is VSphere" in failure_of(call(cluster, T4))
     assert live(cluster) is None
+
+
+@pytest.mark.deep
+def test_the_role_alone_fails_for_a_set_that_the_cloud_refuses(cluster):
+    sets = [T4, {"name": "typo", "instance_type": "g4dn.xlage"}]
+    play = {"hosts": "localhost", "gather_facts": False, "roles": ["gpufleet.openshift.gpu_machine_sets"]}
+    run = run_playbook([play], {"all": {"vars": {"gpu_machine_sets": sets}}}, cluster=cluster)
+    [said] = run.failed_tasks.values()
+    assert "ocp4-x7k2p-gpu-typo" in said and "do not exist" in said and live(cluster)["spec"]["replicas"] == 1

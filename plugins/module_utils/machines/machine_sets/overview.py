@@ -7,7 +7,7 @@ from typing import Any
 
 from ...kube.client import Cluster
 from ...kube.kinds import Object
-from ...kube.objects import annotations_of, labels_of, name_of
+from ...kube.objects import annotations_of, dig, name_of
 from ..owners import MACHINE
 from .machine_api import (
     MACHINE_AUTOSCALER,
@@ -17,6 +17,7 @@ from .machine_api import (
     PREFIX,
     autoscalers_of,
     cloud_error,
+    machine_spec,
     machines_of,
     node_name_of,
     phase_of,
@@ -32,8 +33,9 @@ def has_gpus(item: Object) -> bool:
     spec = provider_spec(item)
     if not (platform := platform_of(spec)):
         return False
+    node_labels = dig(machine_spec(item), "metadata", "labels", default={})
     is_counted = annotations_of(item).get(f"{PREFIX}GPU", "0") != "0"
-    return bool(platform.hardware(spec).gpus.vendor) or is_counted or NAME_LABEL in labels_of(item)
+    return bool(platform.hardware(spec).gpus.vendor) or is_counted or NAME_LABEL in node_labels
 
 
 def _described(machine_set: Object, machines: Sequence[Object], autoscalers: Sequence[Object]) -> dict[str, Any]:
