@@ -38,7 +38,6 @@ UNPACKED = {
     "isc-dhcp-server": "dhcpd",
     "kea-dhcp4-server": "kea-dhcp4",
     "prometheus": "prometheus",
-    "promtool": "promtool",
 }
 DNF_PACKAGES = (
     "bind bind-utils busybox dhcp-server dnsmasq edk2-ovmf iproute kea libvirt-client libvirt-daemon "
@@ -61,14 +60,20 @@ def _apt_as_root(*arguments: str) -> None:
     subprocess.run([*sudo, "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq", *arguments], check=True)
 
 
-def _libraries_of(package: str) -> list[str]:
+def _dependencies_of(package: str) -> list[str]:
     listing = subprocess.run(["apt-cache", "depends", package], capture_output=True, text=True, check=True).stdout
-    needed = [line.split()[1] for line in listing.splitlines() if line.startswith("  Depends: ")]
+    return [line.split()[1] for line in listing.splitlines() if line.startswith("  Depends: ")]
+
+
+def _libraries_of(package: str) -> list[str]:
     # The libjs packages serve only web pages.
-    return [name for name in needed if name.startswith("lib") and not name.startswith("libjs")]
+    return [name for name in _dependencies_of(package) if name.startswith("lib") and not name.startswith("libjs")]
 
 
 def _unpack(packages: list[str]) -> None:
+    # After Debian 12, promtool has a package of its own.
+    if "prometheus" in packages and "promtool" in _dependencies_of("prometheus"):
+        packages = [*packages, "promtool"]
     paths.UNPACKED.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as downloads:
         os.chmod(downloads, 0o777)  # apt downloads as its own user
