@@ -30,6 +30,7 @@ def verdict(report: Report) -> str:
     failed = sum(node["result"].startswith("FAILED") for node in nodes)
     counts = {"error": severities.count("error"), "warning": severities.count("warning")}
     parts = [f"{failed} of {_count(len(nodes), 'node')} failed" if failed else _count(len(nodes), "node")]
+    parts = [] if report["kind"] == "uninstall" else parts
     if report["kind"] in ("plan", "run", "removal", "uninstall"):
         parts.append(_count(len(report["changes"]), "change") + " to make" * report["predicted"])
     parts += [_count(number, noun) for noun, number in counts.items() if number]
@@ -59,6 +60,7 @@ def summary(report: Report, with_diffs: bool = False) -> list[str]:
     by_kind = {"removal": ["result", "left"], "upgrade": ["driver", "result"]}
     columns = by_kind.get(report["kind"], ["address", "gpus", "driver", "result"])
     rows = table(nodes, ["node", *columns, *(key for key in ("guard", "health") if any(node[key] for node in nodes))])
+    rows = [] if report["kind"] == "uninstall" else rows
     if report["predicted"]:
         diffs = [f"\n{diff.rstrip()}" for diff in (*report["file_diffs"], *report["object_diffs"]) if with_diffs]
         return list(map(printable, [verdict(report), *rows, "", *_sections(report), *diffs]))

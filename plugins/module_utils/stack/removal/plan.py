@@ -136,12 +136,13 @@ class _Planner:
         else:
             self._plan.delete("prepare", self._snapshot.ours(CLUSTER_AUTOSCALER))
         for each in self._snapshot.ours(MACHINE_SET):
-            has_taints = dig(each.item, "spec", "template", "spec", "taints")
+            spec, name = each.item["spec"], name_of(each.item)
+            taint = ", whose taint keeps other pods off" if dig(spec, "template", "spec", "taints") else ""
             self._plan.leave(
                 [each],
-                f"no Machine is deleted unasked. It has {dig(each.item, 'spec', 'replicas', default=0)}"
-                f"{', and its taint keeps other pods off them' if has_taints else ''}. "
-                "To delete it, give it state: absent in gpu_machine_sets",
+                f"no Machine is deleted unasked. It keeps its replicas ({spec.get('replicas', 0)}){taint}. Delete it "
+                f"with the module gpu_machine_set, or `oc delete machinesets.machine.openshift.io {name} "
+                f"-n {each.namespace}`",
             )
 
     def _end_own_pods(self) -> None:
