@@ -5,7 +5,8 @@ toolkit and the device plugin mount the host, which has nvidia-smi if the node h
 
 `plant` gives a card the conditions of nvidia_smi.py and amd_smi.py. On any card these act on the whole node: `hangs`,
 `slow` (each call of a tool takes a second) and `no-dmesg`. With `vfio` the card is given to a VM, and with `unplugged`
-it is not on the bus.
+it is not on the bus. A hypervisor's card keeps its conditions and its serial number in whichever VM gets it. A boot
+clears only what `AFTER_RESET` lists.
 """
 
 from __future__ import annotations
@@ -14,30 +15,53 @@ import json
 import shlex
 import shutil
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from lab import amd_smi, nvidia_smi
 from lab.api import Object
 from lab.files import write_whole
 from lab.hardware import NIC, Sysfs, gpus_among
-from lab.nodes import PciDevice, devices_of
+from lab.nodes import PciDevice, devices_of, slots_of
 from lab.nvidia_smi import Card
 
 DRIVER_CONTAINER = "nvidia-driver-ctr"
 WITH_HOST = ("nvidia-container-toolkit-ctr", "nvidia-device-plugin")
 WITH_AMD_SMI = ("metrics-exporter-container", "device-config-manager-container", "test-runner-container")
 REAL_PROGRAMS = ("sh", "cat", "grep", "sleep", "timeout", "true")
+# What is left of each condition that a reset clears.
+AFTER_RESET = {
+    **dict.fromkeys(("lost", "gsp-timeout", "page-fault", "recovered", "needs-reset", "hangs"), ()),
+    **dict.fromkeys(("retirement-pending", "deferred", "xgmi-error"), ()),
+    **dict.fromkeys(("ecc", "remap-pending"), ("old-ecc",)),
+}
+
+
+def _condition_files(folder: Path, node: str) -> list[Path]:
+    """One for each of the node's cards."""
+    cards = [slot.card for slot in slots_of(folder, node)]
+    cards = cards or [f"{node}-{index}" for index in range(len(gpus_among(devices_of(folder, node))))]
+    return [folder / "machines" / f"{card}.conditions.json" for card in cards]
 
 
 def plant(folder: Path, node: str, conditions: Mapping[int, Sequence[str]]) -> None:
     """By the card's index, in place of what was planted before."""
-    write_whole(folder / "machines" / f"{node}.conditions.json", json.dumps(conditions))
+    files = _condition_files(folder, node)
+    for index in {*range(len(files)), *conditions}:
+        write_whole(files[index], json.dumps(conditions.get(index, [])))
+
+
+def reset_cards(folder: Path, node: str) -> None:
+    for file in filter(Path.exists, _condition_files(folder, node)):
+        left = [own for planted in json.loads(file.read_text()) for own in AFTER_RESET.get(planted, [planted])]
+        write_whole(file, json.dumps(left))
 
 
 def cards_of(folder: Path, node: str) -> list[Card]:
-    file = folder / "machines" / f"{node}.conditions.json"
-    planted = json.loads(file.read_text()) if file.exists() else {}
-    return made_up_cards(node, devices_of(folder, node), {int(index): own for index, own in planted.items()})
+    files, slots = enumerate(_condition_files(folder, node)), slots_of(folder, node)
+    planted = {index: json.loads(file.read_text()) for index, file in files if file.exists()}
+    cards = made_up_cards(node, devices_of(folder, node), planted)
+    return [replace(card, address=s.address, identity=s.card) for card, s in zip(cards, slots, strict=False)] or cards
 
 
 def made_up_cards(node: str, devices: Sequence[PciDevice], conditions: Mapping[int, Sequence[str]]) -> list[Card]:

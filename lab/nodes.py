@@ -25,6 +25,24 @@ class PciDevice:
     subsystem: str = "0000"
 
 
+@dataclass(frozen=True)
+class Slot:
+    """Where a VM finds a GPU, and which of a hypervisor's cards that is."""
+
+    address: str
+    card: str
+
+
+def record_slots(folder: Path, node: str, slots: Sequence[Slot]) -> None:
+    """In the order of its GPUs among its devices."""
+    write_whole(folder / "machines" / f"{node}.slots.json", json.dumps([asdict(slot) for slot in slots]))
+
+
+def slots_of(folder: Path, node: str) -> list[Slot]:
+    file = folder / "machines" / f"{node}.slots.json"
+    return [Slot(**slot) for slot in json.loads(file.read_text())] if file.exists() else []
+
+
 def record_devices(folder: Path, node: str, devices: Sequence[PciDevice]) -> None:
     """What the node's kernel sees on its PCI bus; NFD and the driver read it."""
     write_whole(folder / "machines" / f"{node}.json", json.dumps([asdict(device) for device in devices]))

@@ -49,10 +49,12 @@ class Card:
     address: str
     conditions: Sequence[str] = ()
     seed: str = ""
+    # Of a card that can move from one VM to another.
+    identity: str = ""
 
     @property
     def uuid(self) -> uuid.UUID:
-        return uuid.UUID(bytes=hashlib.sha256(f"{self.seed}{self.address}".encode()).digest()[:16])
+        return uuid.UUID(bytes=hashlib.sha256((self.identity or f"{self.seed}{self.address}").encode()).digest()[:16])
 
     @property
     def serial(self) -> str:

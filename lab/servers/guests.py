@@ -20,6 +20,8 @@ def post(folder: Path, owner: str, guests: Iterable[Guest]) -> None:
 def posted(folder: Path) -> list[Guest]:
     entries = [entry for file in sorted(folder.glob("guests/*.json")) for entry in json.loads(file.read_text())]
     return [
-        Guest(e["name"], e["mac"], e["ignition"], [PciDevice(**d) for d in e["devices"]], e["disk"] and Path(e["disk"]))
+        Guest(
+            **e | {"devices": [PciDevice(**device) for device in e["devices"]], "disk": e["disk"] and Path(e["disk"])}
+        )
         for e in entries
     ]

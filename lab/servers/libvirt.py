@@ -1,22 +1,27 @@
 """A hypervisor: a real libvirtd with libvirt's test driver, and a made-up sysfs for its cards.
 
-The test driver parses, stores and "runs" domains, and keeps them only while a connection stays open.
+The test driver parses, stores and "runs" domains, and keeps them only while a connection stays open. It
+gives devices no place in the guest, so the sandbox's virsh first has pci_places.py do that.
 """
 
 from __future__ import annotations
 
+import shlex
+import shutil
 import subprocess
+import sys
 import xml.etree.ElementTree as ET
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from lab import site
+from lab import paths, pci_places, site
 from lab.errors import LabError
 from lab.hardware import Sysfs
-from lab.nodes import PciDevice
+from lab.nodes import PciDevice, Slot
 from lab.sandbox import Sandbox
+from plugins.module_utils.gpu.catalogue import is_gpu_class
 
 IGNITION_ENTRY = "sysinfo[@type='fwcfg']/entry[@name='opt/com.coreos/config']"
 # A socket's path may have only 107 bytes, so the sockets are in the sandbox's own /run.
@@ -32,6 +37,7 @@ class Guest:
     disk: Path | None
     # Differs after each start, where the owner tells.
     run: str = ""
+    slots: Sequence[Slot] = ()
 
 
 class Hypervisor:
@@ -52,11 +58,19 @@ class Hypervisor:
 
     def start(self, cards: Sequence[str], iommu: bool = True) -> None:
         self.sysfs.add_server(cards, iommu)
+        self._wrap_virsh()
         self._start_daemon()
         self.sandbox.start(self._connection, ["virsh", "-c", self.uri, "destroy test; event --all --loop"])
         self.sandbox.wait_until(self._connection, lambda: not self.virsh("list", "--name").strip())
         self.virsh("undefine", "test")
         (self.folder / "started").touch()
+
+    def _wrap_virsh(self) -> None:
+        place = shlex.join([sys.executable, "-IS", pci_places.__file__])
+        virsh = shlex.quote(shutil.which("virsh", path=paths.search_path()) or "/usr/bin/virsh")
+        script = f'case "$*" in *test+unix:*" define "*) {place} "$@";; esac; exec {virsh} "$@"'
+        if not (self.sandbox.folder / "bin/virsh").exists():
+            self.sandbox.write_program("virsh", ["/bin/sh", "-c", script, "virsh"])
 
     def _start_daemon(self) -> None:
         (self.folder / "drivers").mkdir()
@@ -111,18 +125,30 @@ class Hypervisor:
         def attribute(path: str, name: str) -> str:
             return next((element.get(name, "") for element in domain.iterfind(path)), "")
 
-        addresses = [
-            "{:04x}:{:02x}:{:02x}.{:x}".format(*(int(a.attrib[k], 16) for k in ("domain", "bus", "slot", "function")))
-            for a in domain.iterfind("devices/hostdev[@type='pci']/source/address")
-        ]
+        def address_of(element: ET.Element | None) -> str:
+            parts = {} if element is None else element.attrib
+            numbers = (int(parts.get(part, "0"), 16) for part in ("domain", "bus", "slot", "function"))
+            return "{:04x}:{:02x}:{:02x}.{:x}".format(*numbers)
+
+        # With nothing but root ports in their order, a controller's index is also its bus's number.
+        places = {
+            address_of(hostdev.find("source/address")): address_of(hostdev.find("address"))
+            for hostdev in domain.iterfind("devices/hostdev[@type='pci']")
+        }
+        devices = {address: self.sysfs.device(address) for address in places if self.sysfs.folder(address).exists()}
         ignition, disk = Path(attribute(IGNITION_ENTRY, "file")), attribute("devices/disk/source", "file")
         return Guest(
             name=domain.findtext("name", ""),
             mac=attribute("devices/interface/mac", "address"),
             ignition=ignition.read_text() if ignition.is_file() else None,
-            devices=[self.sysfs.device(address) for address in addresses if self.sysfs.folder(address).exists()],
+            devices=list(devices.values()),
             disk=Path(disk) if disk else None,
             run=domain.get("id", ""),
+            slots=[
+                Slot(places[address], f"{self.name}-{address}")
+                for address, device in devices.items()
+                if is_gpu_class(device.vendor, device.pci_class)
+            ],
         )
 
 

@@ -258,7 +258,8 @@ class Engine:
             self._has_booted.add(id_of(vm))
         mac = nics[0].findtext("mac/address", "") if nics else ""
         seen = [_pci_device(device) for device in devices if _is_real(device)]
-        self._set_power(vm, Guest(vm.findtext("name", ""), mac, script, seen, self._folder / disks[0]))
+        disk, run = self._folder / disks[0], secrets.token_hex(8)
+        self._set_power(vm, Guest(vm.findtext("name", ""), mac, script, seen, disk, run))
 
     def _set_power(self, vm: ET.Element, guest: Guest | None) -> None:
         update(vm, status="up" if guest else "down")

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import base64
 import json
+import secrets
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -45,7 +46,8 @@ class Server:
             with self._disk.with_suffix(".installs").open("a") as log:
                 print(iso.name, file=log)
         system = self._disk.read_text() if self._disk.exists() else None
-        guests.post(self._folder, self._name, [Guest(self._name, self.mac, system, profile(card).devices, self._disk)])
+        guest = Guest(self._name, self.mac, system, profile(card).devices, self._disk, run=secrets.token_hex(8))
+        guests.post(self._folder, self._name, [guest])
 
     def switch_off(self) -> None:
         guests.post(self._folder, self._name, [])

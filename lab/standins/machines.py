@@ -17,9 +17,10 @@ from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 
 from lab.api import Object
+from lab.containers import reset_cards
 from lab.kubelet import Kubelet
 from lab.kubelet_exec import serve_exec
-from lab.nodes import KUBELET_PORT, devices_of, ready_condition, record_devices
+from lab.nodes import KUBELET_PORT, devices_of, ready_condition, record_devices, record_slots
 from lab.openshift import IGNITION_SOURCE
 from lab.servers.bind import ask
 from lab.servers.dhcp_client import request_lease
@@ -96,6 +97,8 @@ class Machines(StandIn):
                 if devices_of(self.folder, self._kubelets[mac].name) != guest.devices:
                     record_devices(self.folder, self._kubelets[mac].name, guest.devices)
                 if mac not in self._running:
+                    record_slots(self.folder, self._kubelets[mac].name, guest.slots)
+                    reset_cards(self.folder, self._kubelets[mac].name)
                     self._set_power(mac, True)
             except BootFailure as failure:
                 self._complain(guest, str(failure))

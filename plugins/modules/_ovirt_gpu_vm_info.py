@@ -43,6 +43,7 @@ options:
         description:
           - V(present) runs, and V(stopped) is defined and off.
           - V(halted) is off if it exists, and otherwise untouched. V(absent) is removed, and must be off by then.
+          - V(started) switches an existing VM on, and V(restarted) off and on. Neither changes it.
         type: str
         default: present
       host: {description: The name or address of the host that it is pinned to., type: str}
@@ -68,7 +69,8 @@ options:
 
 RETURN = r"""
 vms:
-  description: For each of O(vms), C(name), C(ok), C(reason), C(actions), C(gpus) and C(drift) as C(gpu_vms) has them.
+  description:
+    - For each of O(vms), C(name), C(ok), C(reason), C(actions), C(gpus), C(drift) and C(existed) as in C(gpu_vms).
   type: list
   contains:
     last_round: {description: Whether these calls do all that remains., type: bool}

@@ -10,6 +10,7 @@ description:
   - Runs on the hypervisor, once for all its VMs. Picks free cards, makes each disk from the boot image, defines a UEFI
     domain with Secure Boot off and starts it.
   - Never takes a card that another domain holds, even a stopped one, and never touches a domain that it did not make.
+  - Never takes a card that is marked bad, by a file in C(/var/lib/gpufleet/bad-gpus). Delete the file to clear it.
   - Where a running VM differs from what is asked, that is reported as drift. It is applied once the VM is off.
   - A VM that fails does not fail the task or stop the others. Look at RV(vms[].ok).
 requirements:
@@ -42,7 +43,9 @@ options:
         description:
           - V(present) is defined and running, V(stopped) is defined and off, and V(absent) is undefined.
           - V(halted) is off if it exists, and otherwise untouched.
-          - All but the first shut a running VM down. They do not drain its node.
+          - V(started) switches an existing VM on, and V(restarted) off and on. They apply no drift, but replace a card
+            that is marked bad with a free one of its model.
+          - V(stopped), V(halted), V(absent) and V(restarted) shut a running VM down. They do not drain its node.
         type: str
         default: present
       cpus:
@@ -71,6 +74,24 @@ options:
           - Its entry from C(_node_presence_info).
           - With it, a VM whose Node runs elsewhere is refused, and a removal records the Node's release with the disk.
         type: dict
+      bad_gpus:
+        description:
+          - With V(restarted), the cards to mark bad and replace. Without a free card the VM is left as it is.
+          - An entry with neither address is a card that the guest has lost.
+        type: list
+        elements: dict
+        suboptions:
+          address: {description: Its PCI address on the hypervisor. Unlike the next it is safe to repeat., type: raw}
+          guest_address: {description: "Its PCI address in the guest, in place of the other.", type: raw}
+          serial: {description: "Its serial number, for the mark.", type: str}
+          uuid: {description: "Its UUID, for the mark.", type: str}
+          evidence: {description: "What is wrong with it, for the mark.", type: str}
+      guest_gpus:
+        description:
+          - The PCI addresses of all GPUs that the guest reports.
+          - In a VM with several cards, a guest's address is believed only if the domain's XML explains all of these.
+        type: list
+        elements: raw
   cluster:
     description:
       - The cluster that the VMs are for, as C(_node_presence_info) returns it.
@@ -164,8 +185,12 @@ vms:
     devices: {description: "The same with audio functions, NVSwitches and the like.", type: list, elements: str}
     drift: {description: How the running VM differs from what was asked., type: list, elements: str}
     disk: {description: The path of its disk., type: str}
+    existed: {description: Whether the domain was there before this call., type: bool}
+    bad_gpus: {description: "Those that were given, each with the hypervisor's C(address).", type: list, elements: dict}
 cards:
-  description: The host's GPUs as M(gpufleet.openshift.gpu_facts) reads them, each with the domains in C(holders).
+  description:
+    - The host's GPUs as M(gpufleet.openshift.gpu_facts) reads them, each with the domains in C(holders).
+    - C(bad) is null, or the card's mark with C(serial), C(uuid), C(evidence), C(vm) and C(time).
   returned: success
   type: list
   elements: dict
@@ -176,7 +201,7 @@ from ansible.module_utils.basic import AnsibleModule
 from ..module_utils.gpu.catalogue import CATALOGUE_OPTION
 from ..module_utils.machines.disk_record import CLUSTER_OPTION
 from ..module_utils.machines.libvirt.vms import converge
-from ..module_utils.machines.vm_request import VM_OPTIONS
+from ..module_utils.machines.vm_request import SWAP_OPTIONS, VM_OPTIONS
 from ..module_utils.module import run, wants_diff
 
 IMAGE_OPTIONS = {
@@ -187,7 +212,7 @@ IMAGE_OPTIONS = {
 }
 OPTIONS = {
     "uri": {"type": "str", "default": "qemu:///system"},
-    "vms": {"type": "list", "elements": "dict", "required": True, "options": VM_OPTIONS},
+    "vms": {"type": "list", "elements": "dict", "required": True, "options": {**VM_OPTIONS, **SWAP_OPTIONS}},
     "cluster": CLUSTER_OPTION,
     "bridge": {"type": "str"},
     "network": {"type": "str"},

@@ -26,6 +26,9 @@ class Provider:
     # Whether gpu_node_hypervisor is a name in the provider's own system, and not an inventory host.
     has_own_hosts: bool = False
     can_eject: bool = False
+    # Whether it switches a machine off and on, and whether it exchanges a bad card and keeps it from other machines.
+    can_power: bool = False
+    can_swap: bool = False
 
     @property
     def makes_vms(self) -> bool:
@@ -43,9 +46,18 @@ PROVIDERS = (
     Provider("dhcp_reservations", "dnsmasq", needs=("host",)),
     Provider("dhcp_reservations", "libvirt", HYPERVISOR),
     Provider("dhcp_reservations", "external", CONTROLLER, only_asks=True),
-    Provider("passthrough_vm", "libvirt", HYPERVISOR),
-    Provider("passthrough_vm", "ovirt", HYPERVISOR, collection="ovirt.ovirt", is_per_node=True, has_own_hosts=True),
-    Provider("bare_metal", "redfish", is_per_node=True, can_eject=True),
+    Provider("passthrough_vm", "libvirt", HYPERVISOR, can_power=True, can_swap=True),
+    # The engine does not tell where a guest finds a card, and has no way to withhold one.
+    Provider(
+        "passthrough_vm",
+        "ovirt",
+        HYPERVISOR,
+        collection="ovirt.ovirt",
+        is_per_node=True,
+        has_own_hosts=True,
+        can_power=True,
+    ),
+    Provider("bare_metal", "redfish", is_per_node=True, can_eject=True, can_power=True),
     Provider("bare_metal", "manual", is_per_node=True, only_asks=True),
 )
 # In these STAGE_provider chooses the provider. In the others gpu_node_provider does.

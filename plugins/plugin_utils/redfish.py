@@ -227,7 +227,7 @@ def _install(machine: Machine, presence: Data, settings: Settings, consent: Data
 
 
 def steps_to(goal: str, machine: Machine, presence: Data, settings: Settings, consent: Data) -> Steps:
-    """`goal` is installed, ejected or powered_off. `presence` is the machine's entry from node_presence_info."""
+    """`goal` is installed, ejected, powered_off, started or restarted. `presence` is from node_presence_info."""
     ours = [image for image in machine.images if image == settings.iso]
     steps = Steps()
     # A Node stays Ready for most of a minute after we have drained it and switched it off.
@@ -236,12 +236,15 @@ def steps_to(goal: str, machine: Machine, presence: Data, settings: Settings, co
             "Its Node is Ready, but this server is off, so it runs elsewhere. Correct gpu_node_provider, gpu_node_mac "
             "and bare_metal_bmc. If the server has only just stopped, run this again in a minute."
         )
-    if goal == "powered_off":
+    if goal in ("powered_off", "started", "restarted"):
         if presence["owned"]:
             raise GpuFleetError(presence["owned"])
-        steps.power_off = machine.power != "Off"
+        steps.power_off = goal != "started" and machine.power != "Off"
+        steps.power_on = goal != "powered_off" and (steps.power_off or machine.power == "Off")
         steps.told += ["switch it off"] * steps.power_off
+        # An installer that is still in the drive could be booted.
         _eject(steps, ours)
+        steps.told += ["switch it on"] * steps.power_on
     elif presence["registered"]:
         _eject(steps, ours)
         if goal == "installed" and machine.power == "Off" and not presence["owned"]:

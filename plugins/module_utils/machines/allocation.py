@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Protocol
 
 from ..errors import GpuFleetError
@@ -64,6 +65,9 @@ class Pool:
     def reserve(self, vm: str, devices: Iterable[PciFunction]) -> None:
         called, held = self._holdings.get(vm, (f"{vm}, of this run", set()))
         self._holdings[vm] = (called, held | {device.address for device in devices})
+
+    def rule_out(self, address: str, problem: str) -> None:
+        self.cards = [replace(c, problems=(problem, *c.problems)) if c.address == address else c for c in self.cards]
 
     def release(self, vm: str) -> None:
         self._holdings.pop(vm, None)

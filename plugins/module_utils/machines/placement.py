@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ..errors import GpuFleetError
 from .allocation import Holder
-from .vm_request import VmSpec
+from .vm_request import POWER_ON_STATES, VmSpec
 
 ADVICE = "Set gpu_node_provider and gpu_node_hypervisor to where it runs."
 
@@ -12,6 +12,8 @@ ADVICE = "Set gpu_node_provider and gpu_node_hypervisor to where it runs."
 def check_is_the_nodes_machine(spec: VmSpec, vm: Holder | None, has_kept_disk: bool) -> None:
     """Otherwise a second machine would start under the Node's name, or a removal would switch off the wrong one."""
     node = spec.node
+    if vm is None and spec.state in POWER_ON_STATES:
+        raise GpuFleetError(f"There is no such VM here to switch on. {ADVICE}")
     if not (node and node.registered) or (vm and (vm.running or spec.state == "halted")):
         return
     if vm is None and node.ready:

@@ -10,7 +10,7 @@ from typing import Any
 
 from ..addresses import mac_address
 from ..errors import GpuFleetError
-from ..gpu.gpu_request import GpuRequest, parse_gpu_request
+from ..gpu.gpu_request import GpuRequest, parse_gpu_request, pci_address
 
 VM_OPTIONS: dict[str, Any] = {
     "name": {"type": "str", "required": True},
@@ -22,7 +22,20 @@ VM_OPTIONS: dict[str, Any] = {
     "warn_of_drift": {"type": "bool", "default": True},
     "node": {"type": "dict"},
 }
-STATES = ("present", "stopped", "halted", "absent")
+SWAP_OPTIONS: dict[str, Any] = {
+    "bad_gpus": {
+        "type": "list",
+        "elements": "dict",
+        "options": {
+            **{option: {"type": "raw"} for option in ("address", "guest_address")},
+            **{option: {"type": "str"} for option in ("serial", "uuid", "evidence")},
+        },
+    },
+    "guest_gpus": {"type": "list", "elements": "raw"},
+}
+# These switch on a VM that exists, and leave its settings as they are.
+POWER_ON_STATES = ("started", "restarted")
+STATES = ("present", "stopped", "halted", "absent", *POWER_ON_STATES)
 MAX_VMS = 1000
 # option: least and most
 SIZES = {"cpus": (1, 4096), "memory_mib": (256, 64 * 2**20), "disk_gib": (1, 2**20)}
@@ -46,6 +59,22 @@ class NodeStatus:
 
 
 @dataclass(frozen=True)
+class BadGpu:
+    """`address` is the hypervisor's. With neither address, it is a card that the guest has lost."""
+
+    address: str
+    guest_address: str
+    serial: str
+    uuid: str
+    evidence: str
+
+    @classmethod
+    def of(cls, entry: Mapping[str, Any]) -> BadGpu:
+        addresses = (pci_address(entry[key]) if _given(entry.get(key)) else "" for key in ("address", "guest_address"))
+        return cls(*addresses, *(_given(entry.get(key)) or "" for key in ("serial", "uuid", "evidence")))
+
+
+@dataclass(frozen=True)
 class VmSpec:
     """For a field that is None, an existing VM keeps its value and a new one gets the default."""
 
@@ -62,6 +91,8 @@ class VmSpec:
     boot_kept_disk: bool = False
     warn_of_drift: bool = True
     node: NodeStatus | None = None
+    bad_gpus: tuple[BadGpu, ...] = ()
+    guest_gpus: tuple[str, ...] = ()
 
 
 def _given(value: Any) -> Any:
@@ -85,13 +116,27 @@ def _spec(entry: Mapping[str, Any], bridge: str | None, network: str | None) -> 
     if state not in STATES:
         raise GpuFleetError(f"state must be one of {', '.join(STATES)}, not {state!r}")
     node = NodeStatus.of(given["node"]) if given.get("node") else None
+    if given.get("bad_gpus") and state != "restarted":
+        raise GpuFleetError("bad_gpus needs state: restarted, since a running VM cannot give a card up")
     if state in ("halted", "absent"):
         return VmSpec(given["name"], state, delete_disk=bool(given.get("delete_disk")), node=node)
+    gpus = None if given.get("gpus") is None else parse_gpu_request(given["gpus"])
+    if state in POWER_ON_STATES:
+        return VmSpec(
+            given["name"],
+            state,
+            gpus=gpus,
+            boot_kept_disk=bool(given.get("boot_kept_disk")),
+            warn_of_drift=False,
+            node=node,
+            bad_gpus=tuple(map(BadGpu.of, given.get("bad_gpus") or ())),
+            guest_gpus=tuple(map(pci_address, given.get("guest_gpus") or ())),
+        )
     return VmSpec(
         given["name"],
         state,
         mac=None if given.get("mac") is None else mac_address(given["mac"]),
-        gpus=None if given.get("gpus") is None else parse_gpu_request(given["gpus"]),
+        gpus=gpus,
         cpus=_size("cpus", given.get("cpus")),
         memory_mib=_size("memory_mib", given.get("memory_mib")),
         disk_gib=_size("disk_gib", given.get("disk_gib")),

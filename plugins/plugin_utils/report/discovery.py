@@ -23,6 +23,8 @@ def _card_rows(result: Result) -> Iterator[Row]:
         counts = {"cards": 1, "used": int(bool(held)), "free": int(not held and not problems)}
         # What follows a problem's colon is its remedy, which is too long for a table.
         note = f"held by {', '.join(held)}" if held else "; ".join(problem.split(": ")[0] for problem in problems)
+        if card.get("bad"):
+            note = f"{note}; {problems[0]}" if held else problems[0]
         yield {"model": card["model"], "device": card["address"], **counts, "note": note}
 
 

@@ -71,4 +71,4 @@
     msg: "{{ __passthrough_vm_call_errors | join(' ') }} See the VM's events in the engine."
   when:
     - __passthrough_vm_call_errors | length > 0
-    - __passthrough_vm_is_second_round or gpufleet_stage.goal != 'halted'
+    - __passthrough_vm_is_second_round or gpufleet_stage.goal not in ['halted', 'restarted']

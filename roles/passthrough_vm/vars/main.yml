@@ -1,5 +1,11 @@
 ---
-__passthrough_vm_actions: {present: Create the VMs, stopped: Plan the change of the VMs, halted: Shut the VMs down, absent: Remove the VMs}
+__passthrough_vm_actions:
+  present: Create the VMs
+  stopped: Plan the change of the VMs
+  halted: Shut the VMs down
+  absent: Remove the VMs
+  started: Start the VMs
+  restarted: Switch the VMs off and on
 __passthrough_vm_outcome: "{{ __passthrough_vm_plan.vms | selectattr('name', 'eq', gpufleet_stage.nodes[0].fqdn) | first }}"
 __passthrough_vm_ovirt_auth: "{{ passthrough_vm_ovirt_auth | default({}, true) }}"
 # Seconds for ovirt_vm to reach each state. A new VM's disk is copied.

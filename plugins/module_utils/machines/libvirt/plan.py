@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from ...errors import GpuFleetError
 from ...gpu.cards import Card, is_vfio, nvswitches
+from ...gpu.gpu_request import GpuRequest
 from ...gpu.pci import PciFunction
 from ..allocation import Pool, functions_of, satisfies
-from ..vm_request import VmSpec
+from ..vm_request import POWER_ON_STATES, VmSpec
+from .bad_cards import BadCard
 from .definition import DEFAULT_MEMORY_MIB, mmio_window_mib
 from .domain import METADATA_VERSION, Domain, attribute, host_devices, memory_mib
+from .guest_pci import cards_meant
 
 
 @dataclass
@@ -23,6 +27,7 @@ class Plan:
     cards: list[Card] = field(default_factory=list)
     devices: list[PciFunction] = field(default_factory=list)
     given_up: list[str] = field(default_factory=list)
+    new_marks: list[BadCard] = field(default_factory=list)
     differences: list[str] = field(default_factory=list)
     define: bool = False
     refusal: str | None = None
@@ -34,11 +39,11 @@ class Plan:
 
     @property
     def stops(self) -> bool:
-        return self.running and self.spec.state != "present"
+        return self.running and self.spec.state not in ("present", "started")
 
     @property
     def starts(self) -> bool:
-        return not self.running and self.spec.state == "present"
+        return self.spec.state in ("present", *POWER_ON_STATES) and (self.stops or not self.running)
 
     @property
     def drift(self) -> list[str]:
@@ -71,8 +76,16 @@ def _setting_differences(domain: Domain, spec: VmSpec) -> list[str]:
 
 
 class Planner:
-    def __init__(self, pool: Pool, domains: Sequence[Domain], host_memory_mib: int | None) -> None:
-        self._pool = pool
+    """`marks` are those of the hypervisor's bad cards, by address. The pool has ruled these cards out."""
+
+    def __init__(
+        self,
+        pool: Pool,
+        domains: Sequence[Domain],
+        host_memory_mib: int | None,
+        marks: Mapping[str, BadCard] | None = None,
+    ) -> None:
+        self._pool, self._marks = pool, dict(marks or {})
         self._domains = {domain.name: domain for domain in domains}
         self._host_memory_mib = host_memory_mib
         self._macs = {domain.name: domain.macs for domain in domains}
@@ -94,7 +107,7 @@ class Planner:
         spec, domain = plan.spec, plan.domain
         if domain:
             _check_ours(domain)
-        if spec.state == "halted":
+        if spec.state == "halted" or (domain is None and spec.state in POWER_ON_STATES):
             return
         if spec.state == "absent":
             self._pool.release(spec.name)
@@ -105,26 +118,80 @@ class Planner:
             if not (spec.mac and spec.gpus):
                 raise GpuFleetError("It does not exist yet, so it needs both mac and gpus.")
             plan.define = True
-            self._pick(plan)
+            self._pick(plan, spec.gpus)
         else:
+            self._mark_bad_gpus(plan, domain)
+            self._accept_replacements(plan, domain)
             self._compare(plan, domain)
         if plan.define or plan.starts:
             self._reserve(plan)
+
+    def _vanished(self, domain: Domain) -> list[str]:
+        attached, on_bus = host_devices(domain.current), {function.address for function in self._pool.bus}
+        return [address for address in domain.our_devices if address in attached and address not in on_bus]
+
+    def _mark_bad_gpus(self, plan: Plan, domain: Domain) -> None:
+        """One that the VM no longer has was swapped by an earlier run."""
+        spec, attached = plan.spec, host_devices(domain.current)
+        models = {address: "" for address in self._vanished(domain) if address.endswith(".0")}
+        models |= {card.address: card.model.name for card in self._pool.cards_at(attached)}
+        bad = [gpu for gpu in spec.bad_gpus if gpu.address]
+        if unplaced := [gpu for gpu in spec.bad_gpus if not gpu.address]:
+            meant = cards_meant(domain.current, sorted(models), spec.guest_gpus, [g.guest_address for g in unplaced])
+            bad += [replace(gpu, address=address) for gpu, address in zip(unplaced, meant)]
+        plan.spec = replace(spec, bad_gpus=tuple(bad))
+        for gpu in bad:
+            if gpu.address in models and gpu.address not in self._marks:
+                mark = BadCard(gpu.address, models[gpu.address], gpu.serial, gpu.uuid, gpu.evidence, spec.name)
+                self._marks[gpu.address] = mark
+                self._pool.rule_out(gpu.address, "it is the bad card")
+                plan.new_marks.append(mark)
+
+    def _accept_replacements(self, plan: Plan, domain: Domain) -> None:
+        """A request that names a card which was swapped out of this VM is met by the one that took its place."""
+        request, attached = plan.spec.gpus, host_devices(domain.current)
+        if not (request and request.addresses):
+            return
+        unnamed = [card for card in self._pool.cards_at(attached) if card.address not in request.addresses]
+        addresses = []
+        for address in request.addresses:
+            mark = self._marks.get(address)
+            was_swapped = mark and mark.vm == domain.name and address not in attached
+            if card := next((card for card in unnamed if mark and was_swapped and card.model.name == mark.model), None):
+                unnamed.remove(card)
+                plan.warnings.append(
+                    f"its card {address} is {mark}, and it has {card.address} instead. "
+                    "Put that address in its gpu_node_gpus (the module's gpus)."
+                )
+            addresses.append(card.address if card else address)
+        plan.spec = replace(plan.spec, gpus=replace(request, addresses=tuple(addresses)))
+
+    def _like_for_like(self, plan: Plan) -> GpuRequest:
+        """The VM's sound cards, and for each bad one a free card of its model."""
+        cards = [card for card in plan.cards if card.address not in self._marks]
+        counts = Counter(card.model.name for card in plan.cards)
+        for model in dict.fromkeys(card.model.name for card in plan.cards if card not in cards):
+            cards += self._pool.pick(GpuRequest(counts[model], model), plan.spec.name)
+        addresses = tuple(dict.fromkeys(card.address for card in cards))
+        return GpuRequest(len(addresses), addresses=addresses)
 
     def _compare(self, plan: Plan, domain: Domain) -> None:
         spec, attached = plan.spec, host_devices(domain.current)
         plan.cards = self._pool.cards_at(attached)
         ours = {*domain.our_devices, *(card.address for card in plan.cards)}
         plan.devices = [f for f in self._pool.bus if f.address in ours and f.address in attached]
-        other_cards = spec.gpus is not None and not satisfies(plan.cards, spec.gpus)
+        vanished, marked = self._vanished(domain), [card for card in plan.cards if card.address in self._marks]
+        # Switching a VM on is no consent to its drift, so its request counts only if it could not start as it is.
+        request = spec.gpus if vanished or spec.state not in POWER_ON_STATES else None
+        other_cards = request is not None and not satisfies(plan.cards, request)
         has = ", ".join(map(str, plan.cards)) or "none"
-        on_bus = {function.address for function in self._pool.bus}
         needed = functions_of(plan.cards) + (
             nvswitches(self._pool.bus) if self._pool.is_whole_board(plan.cards) else []
         )
         hardware = [
             *([f"its GPUs are {has}, not {spec.gpus.as_data()}"] if other_cards and spec.gpus else []),
-            *(f"{a} is no longer in the host" for a in domain.our_devices if a in attached and a not in on_bus),
+            *(f"{address} is no longer in the host" for address in vanished),
+            *(f"its {card} is marked bad" for card in marked),
             *(f"{f.address} is not attached" for f in needed if f.address not in attached),
         ]
         window = mmio_window_mib(plan.devices)
@@ -142,13 +209,13 @@ class Planner:
             plan.define = True
             if hardware:
                 earlier = {*domain.our_devices, *(function.address for function in functions_of(plan.cards))}
-                self._pick(plan)
+                self._pick(plan, self._like_for_like(plan) if marked and not request else request)
                 plan.given_up = sorted(earlier - {device.address for device in plan.devices})
 
-    def _pick(self, plan: Plan) -> None:
+    def _pick(self, plan: Plan, request: GpuRequest | None) -> None:
         name = plan.spec.name
-        if plan.spec.gpus:
-            plan.cards = self._pool.pick(plan.spec.gpus, name)
+        if request:
+            plan.cards = self._pool.pick(request, name)
         if not plan.cards:
             raise GpuFleetError("None of its cards is in the host any more. Say with gpus which it is to have.")
         self._pool.require_fabric(plan.cards)
@@ -170,6 +237,8 @@ class Planner:
         for other, macs in self._macs.items():
             if other != spec.name and spec.mac in macs:
                 raise GpuFleetError(f"The domain {other} has the same MAC, {spec.mac}. Give one of them another.")
+        if plan.stops:
+            self._pinned_mib.pop(spec.name, None)
         if plan.starts:
             self._pool.require_free(plan.cards, spec.name)
             memory = spec.memory_mib or (memory_mib(plan.domain.config) if plan.domain else DEFAULT_MEMORY_MIB)
@@ -180,8 +249,6 @@ class Planner:
                     f"VMs with host devices pin {pinned} MiB. Lower memory_mib."
                 )
             self._pinned_mib[spec.name] = memory
-        if plan.stops:
-            self._pinned_mib.pop(spec.name, None)
         if spec.mac:
             self._macs.setdefault(spec.name, set()).add(spec.mac)
         self._pool.reserve(spec.name, plan.devices)

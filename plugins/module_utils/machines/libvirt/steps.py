@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import enum
+import functools
 import socket
 import time
 from collections.abc import Iterator, Sequence
@@ -18,6 +19,8 @@ from typing import Callable
 from ...errors import GpuFleetError
 from ..disk_record import IN_USE, NEW, DiskRecord, check_may_boot, record_at_removal
 from ..placement import check_is_the_nodes_machine
+from ..vm_request import POWER_ON_STATES
+from .bad_cards import Marks
 from .boot_image import BootImage
 from .definition import DEFAULT_DISK_GIB, definition, mmio_window_mib, new_domain
 from .domain import Domain, memory_mib
@@ -27,9 +30,10 @@ from .virsh import ProgramError, Virsh
 
 
 class Phase(enum.Enum):
-    """Only DEFINE holds the lock on the cards; the others can take minutes."""
+    """Only MARK and DEFINE hold the lock on the cards; the others can take minutes."""
 
     PREPARE = enum.auto()
+    MARK = enum.auto()
     DEFINE = enum.auto()
     START = enum.auto()
     AUTOSTART = enum.auto()
@@ -49,6 +53,7 @@ class Step:
 class Steps:
     virsh: Virsh
     storage: Storage
+    marks: Marks
     choose_image: Callable[[], BootImage | None]
     ignition: bytes | None
     autostart: bool
@@ -66,7 +71,7 @@ class Steps:
             return [*steps, *self._remove(plan, others)]
         if plan.define or plan.starts:
             self._check_network(plan)
-        return [*steps, *self._files(plan, others), *self._define(plan), *self._start(plan)]
+        return [*steps, *self._files(plan, others), *self._mark(plan), *self._define(plan), *self._start(plan)]
 
     def disk_of(self, plan: Plan) -> Path:
         return Path(plan.domain.disk) if plan.domain and plan.domain.disk else self.storage.disk(plan.spec.name)
@@ -135,6 +140,14 @@ class Steps:
         disk, file, ignition = self.disk_of(plan), self._ignition_file_of(plan), self.ignition
         if plan.domain is None:
             self._check_disk_is_its_own(plan, others)
+        if (
+            plan.spec.state in POWER_ON_STATES
+            and plan.starts
+            and plan.domain
+            and plan.domain.disk
+            and not disk.exists()
+        ):
+            raise GpuFleetError(f"Its disk {disk} is gone, so it could not start. Remove the node and add it again.")
         if disk.exists() and (plan.starts or plan.domain is None):
             record = read_record(disk)
             check_may_boot(plan.spec, str(disk), record, self.cluster, is_attached=plan.domain is not None)
@@ -168,6 +181,13 @@ class Steps:
             self.storage.write_record(disk, self.cluster or replace(record, state=IN_USE))
         self.virsh.start(plan.spec.name)
 
+    def _mark(self, plan: Plan) -> Iterator[Step]:
+        for mark in plan.new_marks:
+            self.marks.check_can_write()
+            card = f"{mark.model or 'card'} at {mark.address} (serial number {mark.serial or 'unknown'})"
+            text = f"mark the {card} as bad, in {self.marks.file(mark.address)}"
+            yield Step(Phase.MARK, text, functools.partial(self.marks.write, mark))
+
     def _define(self, plan: Plan) -> Iterator[Step]:
         if not plan.define:
             return
@@ -198,7 +218,7 @@ class Steps:
             raise GpuFleetError(f"It is paused. See why with `virsh domstate --reason {name}`, then `virsh resume` it.")
         if plan.starts:
             yield Step(Phase.START, "start it", lambda: self._boot(plan))
-        autostart = self.autostart and plan.spec.state == "present"
+        autostart = self.autostart and plan.spec.state in ("present", *POWER_ON_STATES)
         if autostart != bool(domain and domain.autostart):
             text = "start it with the hypervisor" if autostart else "no longer start it with the hypervisor"
             yield Step(Phase.AUTOSTART, text, self.virsh.set_autostart, [(name, autostart)])

@@ -30,6 +30,12 @@ def _make_folder(folder: Path) -> None:
         missing.chmod(0o711)
 
 
+def check_writable(folder: Path, what: str) -> None:
+    nearest = next(path for path in (folder, *folder.parents) if os.path.exists(path))
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+        raise GpuFleetError(f"{what} go in {folder}, but {nearest} is not a folder that this user can write to.")
+
+
 def record_file(disk: Path) -> Path:
     return disk.with_suffix(".cluster")
 
@@ -56,11 +62,7 @@ class Storage:
         return self.folder / "boot-images" / image.cache_name()
 
     def check_can_make_disk(self, image: BootImage | None) -> None:
-        nearest = next(path for path in (self.folder, *self.folder.parents) if os.path.exists(path))
-        if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
-            raise GpuFleetError(
-                f"Disks go in {self.folder}, but {nearest} is not a folder that this user can write to."
-            )
+        check_writable(self.folder, "Disks")
         if not find_program("qemu-img"):
             raise GpuFleetError("qemu-img is not installed on the hypervisor (on Debian it is in qemu-utils).")
         if image and not (image.sha256 and self._cached(image).exists()):

@@ -7,7 +7,7 @@ import contextlib
 import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ from ...locks import locked
 from ..allocation import Pool
 from ..disk_record import DiskRecord
 from ..vm_request import read_specs
+from .bad_cards import Marks
 from .boot_image import choose_image
 from .host_users import with_host_users
 from .plan import Plan, Planner
@@ -33,6 +34,7 @@ LOCK_TIMEOUT = 600
 class Outcome:
     reason: str | None = None
     plan: Plan | None = None
+    existed: bool = False
     actions: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
@@ -62,7 +64,7 @@ class Hypervisor:
         self._outcomes = {name: Outcome(refusals.get(name)) for name in names}
         self._bus = read_bus(self._sysfs_root)
         self._cards = with_host_users(find_cards(self._bus, Catalogue(params["catalogue"])), self._sysfs_root)
-        self._virsh = Virsh(params["uri"])
+        self._virsh, self._marks = Virsh(params["uri"]), Marks(self._sysfs_root)
         folder = Path((params["storage_dir"] or "").strip() or default_folder())
         if not folder.is_absolute():
             raise GpuFleetError(f"storage_dir must be an absolute path, not {folder}.")
@@ -70,6 +72,7 @@ class Hypervisor:
         self._steps = Steps(
             self._virsh,
             Storage(folder, lambda: self._virsh.platform.owner),
+            self._marks,
             lambda: choose_image(params["cluster_images"], os.uname().machine, *image),
             _ignition(params["ignition"]),
             params["autostart"],
@@ -81,11 +84,15 @@ class Hypervisor:
         """The steps that remain for each VM that has not failed."""
         domains = self._virsh.domains()
         self._pool = Pool(self._bus, self._cards, domains, self._allow_boot_console)
+        marks = self._marks.read()
+        for address, mark in marks.items():
+            self._pool.rule_out(address, self._marks.problem(mark))
         specs = [spec for spec in self._specs if not self._outcomes[spec.name].reason]
         steps = {}
-        for plan in Planner(self._pool, domains, host_memory_mib(self._sysfs_root)).plan(specs):
+        for plan in Planner(self._pool, domains, host_memory_mib(self._sysfs_root), marks).plan(specs):
             outcome = self._outcomes[plan.spec.name]
             outcome.plan, outcome.reason = plan, plan.refusal
+            outcome.existed |= plan.domain is not None
             if not outcome.reason:
                 with _recording_failure(outcome):
                     steps[plan.spec.name] = self._steps.of(plan, domains)
@@ -108,10 +115,14 @@ class Hypervisor:
             for name, own_steps in steps.items():
                 self._outcomes[name].actions = [step.text for step in own_steps]
         elif any(steps.values()):
+            # The guest's addresses are those of the VM as it runs now.
+            placed = {name: plan.spec.bad_gpus for name, plan in first_plans.items() if plan}
+            self._specs = [replace(spec, bad_gpus=placed.get(spec.name, ())) for spec in self._specs]
             self._run_phase(steps, Phase.PREPARE)
             with locked(Path(self._sysfs_root), LOCK_TIMEOUT):
                 # Another run may have taken cards meanwhile, so only what is picked under the lock counts.
                 steps = self._after_removals(self._plan())
+                self._run_phase(steps, Phase.MARK)
                 self._run_phase(steps, Phase.DEFINE)
             self._run_phase(steps, Phase.START)
             self._run_phase(steps, Phase.AUTOSTART)
@@ -137,14 +148,23 @@ class Hypervisor:
             "devices": [device.address for device in plan.devices] if plan else [],
             "drift": plan.drift if plan else [],
             "disk": str(self._steps.disk_of(plan)) if plan else None,
+            "existed": outcome.existed,
+            "bad_gpus": list(map(asdict, plan.spec.bad_gpus)) if plan else [],
         }
+
+    def _card_results(self) -> Iterator[dict[str, Any]]:
+        marks = self._marks.read()
+        for card in self._cards:
+            mark = marks.get(card.address)
+            judged = replace(card, problems=(self._marks.problem(mark), *card.problems)) if mark else card
+            yield {**judged.as_facts(), "holders": self._pool.holders(card.functions), "bad": mark and asdict(mark)}
 
     def result(self, diff_mode: bool) -> dict[str, Any]:
         outcomes = self._outcomes.items()
         result = {
             "changed": any(outcome.actions for _, outcome in outcomes),
             "vms": [self._vm_result(name, outcome) for name, outcome in outcomes],
-            "cards": [{**card.as_facts(), "holders": self._pool.holders(card.functions)} for card in self._cards],
+            "cards": list(self._card_results()),
             "warnings": [f"{name}: {warning}" for name, outcome in outcomes for warning in outcome.warnings],
         }
         if diff_mode:

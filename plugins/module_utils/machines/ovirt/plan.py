@@ -1,4 +1,4 @@
-"""The next calls for one VM, and those that halt or remove it.
+"""The next calls for one VM, and those that switch it off or on, or remove it.
 
 They are ordered so that the next run finishes one that was killed anywhere.
 """
@@ -26,6 +26,7 @@ class Plan:
     drift: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     last_round: bool = True
+    existed: bool = False
 
     def add(self, text: str, now: bool, module: str, **arguments: Any) -> None:
         """Unless `now` is set, the call is left to the next round, which reads the engine again."""
@@ -75,6 +76,18 @@ def _record_removal(plan: Plan, spec: VmSpec, vm: Vm | None, cluster: DiskRecord
 def halt(spec: VmSpec, vm: Vm | None, cluster: DiskRecord | None) -> Plan:
     _record_removal(plan := Plan(), spec, vm, cluster)
     shut_down(plan, vm)
+    return plan
+
+
+def power_on(spec: VmSpec, vm: Vm) -> Plan:
+    """For the states `started` and `restarted`. The calls are made in this order."""
+    plan = Plan()
+    if spec.state == "restarted":
+        shut_down(plan, vm)
+    elif vm.status in ("paused", "suspended"):
+        raise GpuFleetError(f"It is {vm.status}. See why in the engine's events, then resume it.")
+    if plan.actions or not vm.running:
+        plan.add("start it", True, "vm", id=vm.id, state="running")
     return plan
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from ...errors import GpuFleetError
@@ -11,11 +12,11 @@ from ...gpu.catalogue import Catalogue
 from ..allocation import Pool
 from ..disk_record import DiskRecord
 from ..placement import check_is_the_nodes_machine
-from ..vm_request import VmSpec, read_specs
+from ..vm_request import POWER_ON_STATES, VmSpec, read_specs
 from .builder import Builder, Source
 from .engine import Engine, connected
-from .model import Host
-from .plan import Plan, check_ours, disk_name, halt, remove, system_disk
+from .model import Host, Vm
+from .plan import Plan, check_ours, disk_name, halt, power_on, remove, system_disk
 
 MAX_NAME_LENGTH = 64
 
@@ -40,13 +41,19 @@ class _Planner:
         return self._hosts[host_id]
 
     def plan(self, spec: VmSpec) -> Plan:
-        entry, vm = self._entries[spec.name], self._engine.vm(spec.name)
+        vm = self._engine.vm(spec.name)
+        return replace(self._plan_for(spec, vm), existed=vm is not None)
+
+    def _plan_for(self, spec: VmSpec, vm: Vm | None) -> Plan:
+        entry = self._entries[spec.name]
         if vm:
             check_ours(vm)
         if spec.state == "halted":
             return halt(spec, vm, self._cluster)
         kept = None if vm and system_disk(vm) else self._engine.floating_disk(disk_name(spec.name))
         check_is_the_nodes_machine(spec, vm, kept is not None)
+        if vm and spec.state in POWER_ON_STATES:
+            return power_on(spec, vm)
         if spec.state == "absent":
             return remove(spec, vm, kept, self._cluster)
         if len(spec.name) > MAX_NAME_LENGTH:
@@ -69,7 +76,7 @@ def plan_vms(params: Mapping[str, Any]) -> dict[str, Any]:
                 plans[spec.name] = planner.plan(spec)
             except GpuFleetError as error:
                 refusals[spec.name] = str(error)
-    shown = ("actions", "calls", "gpus", "drift", "last_round")
+    shown = ("actions", "calls", "gpus", "drift", "existed", "last_round")
     return {
         "vms": [
             {
