@@ -28,7 +28,7 @@ class ActionModule(ModuleAction):
             raise AnsibleActionFail(f"report_kind is one of {', '.join(KINDS)}, not {kind!r}.")
         run = Run.load(list(variables["ansible_play_hosts"]))
         gpus = pauses = None
-        if not run.has_ended:
+        if not (run.has_ended or run.description.reads_files):
             gpus = self._read("gpu_cluster_info", connection | {"catalogue": catalogue or []}, variables)
             pauses = self._read("_paused_pools", connection, variables)
         report = document("plan" if kind == "run" and variables["ansible_check_mode"] else kind, run, gpus, pauses)

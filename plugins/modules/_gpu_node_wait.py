@@ -13,6 +13,7 @@ extends_documentation_fragment:
 description:
   - Judges each node by its own labels, pods and allocatable resources. The ClusterPolicy's state proves nothing.
   - A node's wait ends early when it cannot succeed, such as with a driver that keeps crashing or a wrong GPU count.
+  - So it does when the diagnosis sees a cause that cannot heal. The node then has that finding as C(cause).
   - In check mode it looks once and does not wait.
 options:
   nodes:
@@ -62,6 +63,7 @@ nodes:
   type: list
 """
 
+from ..module_utils.insight.diagnosis.wait_judge import WaitJudge
 from ..module_utils.kube.module import ClusterModule
 from ..module_utils.stack.gpu_waits import wait_for_gpus
 
@@ -81,7 +83,12 @@ def main(module_type: type[ClusterModule] = ClusterModule) -> None:
             "wait_timeout": {"type": "int", "default": 1800},
         }
     )
-    module.run_on_cluster(lambda cluster: wait_for_gpus(cluster, module.params, module.check_mode))
+    params = module.params
+    module.run_on_cluster(
+        lambda cluster: wait_for_gpus(
+            cluster, params, module.check_mode, WaitJudge(cluster, params["state"] == "labelled")
+        )
+    )
 
 
 if __name__ == "__main__":

@@ -24,6 +24,12 @@ options:
     type: list
     elements: str
     default: []
+  source:
+    description:
+      - A support bundle, or the output of C(oc adm must-gather) or C(oc adm inspect), as a folder or a C(.tar.gz) file.
+      - It is read in place of the cluster, and no connection is made. What it lacks gives the finding V(unknown).
+    type: str
+    version_added: 0.2.0
 """
 
 RETURN = r"""
@@ -35,6 +41,7 @@ nodes: {description: Likewise., returned: success, type: list}
 from ..module_utils.gpu.catalogue import CATALOGUE_OPTION
 from ..module_utils.insight.diagnosis.bundle import write_bundle
 from ..module_utils.insight.diagnosis.diagnose import snapshot_for
+from ..module_utils.insight.diagnosis.stored.opening import run_on_source
 from ..module_utils.kube.module import ClusterModule
 
 
@@ -43,12 +50,13 @@ def main(module_type: type[ClusterModule] = ClusterModule) -> None:
         {
             "dest": {"type": "path", "required": True},
             "nodes": {"type": "list", "elements": "str", "default": []},
+            "source": {"type": "str"},
             "catalogue": CATALOGUE_OPTION,
         }
     )
     params = module.params
-    module.run_on_cluster(
-        lambda cluster: write_bundle(snapshot_for(cluster, params), params["dest"], module.check_mode)
+    run_on_source(
+        module, lambda cluster: write_bundle(snapshot_for(cluster, params), params["dest"], module.check_mode)
     )
 
 

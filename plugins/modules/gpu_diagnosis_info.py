@@ -12,7 +12,8 @@ extends_documentation_fragment:
   - gpufleet.openshift.catalogue
   - gpufleet.openshift.attributes.info
 description:
-  - Walks the chain from the node's certificate requests to who gets its GPUs, by the cluster's API and pod logs.
+  - Walks the chain from the node's certificate requests to who gets its GPUs, by the cluster's objects, events and
+    pod logs. It finds the first thing that broke, and quotes its error.
   - What it may not read gives the finding V(unknown). Secrets are taken out of the evidence.
 options:
   nodes:
@@ -20,6 +21,12 @@ options:
     type: list
     elements: str
     default: []
+  source:
+    description:
+      - A support bundle, or the output of C(oc adm must-gather) or C(oc adm inspect), as a folder or a C(.tar.gz) file.
+      - It is read in place of the cluster, and no connection is made. What it lacks gives the finding V(unknown).
+    type: str
+    version_added: 0.2.0
 """
 
 EXAMPLES = r"""
@@ -31,13 +38,19 @@ EXAMPLES = r"""
 
 RETURN = r"""
 findings:
-  description: Errors before warnings, and each in the order of the chain. A healthy cluster has none.
+  description: Errors before warnings, and a cause before its effects. A healthy cluster has none.
   returned: success
   type: list
   elements: dict
   contains:
     id: {description: The rule., type: str}
     severity: {description: V(error) or V(warning)., type: str}
+    certainty:
+      description:
+        - V(known) if the cause is recognised, and the remedy is for that cause.
+        - V(suspected) if the evidence is what the first thing that broke says, and the remedy is the next command.
+        - V(unknown) if only an effect was seen.
+      type: str
     link: {description: Its place in the chain., type: str}
     node: {description: The node that it concerns or null for all., type: str}
     object: {description: Where it shows., type: str}
@@ -48,16 +61,28 @@ nodes:
   returned: success
   type: list
   elements: dict
+checked:
+  description: The ids of the rules that could run.
+  returned: success
+  type: list
+  elements: str
 """
 
 from ..module_utils.gpu.catalogue import CATALOGUE_OPTION
 from ..module_utils.insight.diagnosis.diagnose import run_rules, snapshot_for
+from ..module_utils.insight.diagnosis.stored.opening import run_on_source
 from ..module_utils.kube.module import ClusterModule
 
 
 def main(module_type: type[ClusterModule] = ClusterModule) -> None:
-    module = module_type({"nodes": {"type": "list", "elements": "str", "default": []}, "catalogue": CATALOGUE_OPTION})
-    module.run_on_cluster(lambda cluster: run_rules(snapshot_for(cluster, module.params)))
+    module = module_type(
+        {
+            "nodes": {"type": "list", "elements": "str", "default": []},
+            "source": {"type": "str"},
+            "catalogue": CATALOGUE_OPTION,
+        }
+    )
+    run_on_source(module, lambda cluster: run_rules(snapshot_for(cluster, module.params)))
 
 
 if __name__ == "__main__":

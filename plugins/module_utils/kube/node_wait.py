@@ -29,6 +29,8 @@ class Waiting:
 
 
 NodeState = Union[Outcome, Waiting]
+# Given the nodes that still wait, the failures of those that wait in vain.
+GiveUp = Callable[[Sequence[str]], Mapping[str, Outcome]]
 
 
 def _progress(waiting: Mapping[str, Waiting]) -> str:
@@ -63,6 +65,7 @@ def wait_for_nodes(
     watches: Sequence[Watch],
     judge: Callable[..., Mapping[str, NodeState]],
     timeout: float,
+    give_up: GiveUp | None = None,
 ) -> dict[str, Outcome]:
     """Calls `judge` with the names still open and one list for each watch. A timeout fails only the open nodes."""
     outcomes: dict[str, Outcome] = {}
@@ -70,6 +73,8 @@ def wait_for_nodes(
 
     def judge_open_nodes(*lists: Any) -> bool | Pending:
         states = judge([name for name in names if name not in outcomes], *lists)
+        if give_up:
+            states = {**states, **give_up([name for name, state in states.items() if isinstance(state, Waiting)])}
         outcomes.update({name: state for name, state in states.items() if isinstance(state, Outcome)})
         waiting.clear()
         waiting.update({name: state for name, state in states.items() if isinstance(state, Waiting)})

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 
 from .client import ApiError, Cluster
 from .kinds import POD, Object
+from .log_errors import quote, read_lines
 from .objects import dig, name_of
+from .redaction import Redactor
 
-_STARTING = ("ContainerCreating", "PodInitializing")
+STARTING = ("ContainerCreating", "PodInitializing")
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,7 @@ def trouble_of(pod: Object) -> Trouble | None:
     status = pod.get("status") or {}
     for container in [*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())]:
         waiting = dig(container, "state", "waiting", default={})
-        if waiting.get("reason") not in (None, *_STARTING):
+        if waiting.get("reason") not in (None, *STARTING):
             restarts = container.get("restartCount", 0)
             return Trouble(waiting["reason"], waiting.get("message", ""), container["name"], restarts)
     for condition in status.get("conditions", ()):
@@ -40,12 +42,15 @@ def read_log(
     cluster: Cluster, pod: Object, container: str | None = None, lines: int = 200, previous: bool = False
 ) -> str:
     path = f"{POD.path(name_of(pod), pod['metadata']['namespace'])}/log"
-    query = {"container": container, "tailLines": lines, "limitBytes": 1 << 18, "previous": previous or None}
+    query = {"container": container, "tailLines": lines, "limitBytes": 1 << 20, "previous": previous or None}
     return cluster.text(path, query, retry=False)
 
 
 def log_tail(cluster: Cluster, pod: Object, container: str | None) -> str:
+    """The lines near its end that look like its error."""
+    redactor = Redactor()
+    redactor.study(pod)
     try:
-        return " | ".join(read_log(cluster, pod, container, 5).strip().splitlines()[-5:])
+        return quote(read_lines(redactor.text(read_log(cluster, pod, container))))
     except ApiError as error:
         return f"unknown ({error})"

@@ -96,6 +96,8 @@ def _result(node: Node, cells: Mapping[str, Cell], kind: str, run: Run, left: Se
         return "planned"
     test = cells.get("smoke_test", Cell()).details
     tested = {"passed": "ROCm passed" if test.get("vendor") == "amd" else "CUDA passed", "busy": "busy, not tested"}
+    if cells.get("diagnosis", Cell()).details.get("finding") == "install-in-progress":
+        return "still installing"
     by_kind = {"diagnosis": "no broken link", "removal": "incomplete" if left else "removed"}
     return by_kind.get(kind) or tested.get(test.get("result", ""), "done, not tested")
 

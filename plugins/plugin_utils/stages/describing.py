@@ -49,6 +49,9 @@ def complete(description: Description, settings: Settings) -> list[Record]:
         return [Record(PREFLIGHT, None, False, said, details=details, phase=PREFLIGHT, attempt=description.attempt)]
     description.consent = settings.consent(description.play_hosts)
     description.united, description.given = settings.united(), settings.given()
+    if description.sequence == "diagnose" and str(settings.of_cluster("diagnosis_from") or "").strip():
+        description.reads_files = True
+        return []
 
     nodes = [node for node in description.nodes if node["host"] in description.batch]
     problems: dict[str, list[tuple[Any, str]]] = {}

@@ -59,6 +59,8 @@ class Description:
     # The cluster's variables that do not have their default.
     given: list[str] = field(default_factory=list)
     recipes: list[dict[str, Any]] = field(default_factory=list)
+    # A diagnosis of a bundle, which asks no cluster and no server.
+    reads_files: bool = False
 
 
 def _folder() -> Path:

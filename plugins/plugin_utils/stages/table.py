@@ -64,6 +64,10 @@ def _has_gpus(applies: Callable[[Run], bool], run: Run) -> bool:
     return bool(run.batch or run.latest("machine_sets")) and applies(run)
 
 
+def _is_live(run: Run) -> bool:
+    return not run.description.reads_files
+
+
 def _presence(stage: str) -> Step:
     return Step(stage, "presence", role="node_join", takes=_is_ours, keys=("name", "mac"))
 
@@ -219,9 +223,9 @@ STACK = (
 # The module makes all its checks before its first write.
 STACK_ABSENT = (PAUSES, CLUSTER, Step("stack_remove", "remove", (RUN,), is_cluster_wide=True))
 DIAGNOSE = (
-    CLUSTER,
-    *(replace(step, phases=(RUN,), predicts=True) for step in (DNS, DHCP, *MAKE_VMS, *BOOT_SERVERS)),
-    Step("diagnosis", "diagnose", (DIAGNOSIS,), is_cluster_wide=True),
+    replace(CLUSTER, applies=_is_live),
+    *(replace(step, phases=(RUN,), predicts=True, applies=_is_live) for step in (DNS, DHCP, *MAKE_VMS, *BOOT_SERVERS)),
+    Step("diagnosis", "diagnose", (DIAGNOSIS,), goal="asked", is_cluster_wide=True),
 )
 VERIFY = (
     PAUSES,

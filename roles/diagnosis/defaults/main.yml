@@ -1,2 +1,3 @@
 ---
 diagnosis_bundle: ""
+diagnosis_from: ""

@@ -10,3 +10,9 @@ argument_specs:
           - "Scope: cluster."
         type: str
         default: ""
+      diagnosis_from:
+        description:
+          - A support bundle or a must-gather on the controller, which is diagnosed in place of the cluster.
+          - "Scope: cluster."
+        type: str
+        default: ""

@@ -2,6 +2,7 @@
 - name: Find each node's first broken link
   gpufleet.openshift.gpu_diagnosis_info:
     nodes: "{{ gpufleet_stage.names }}"
+    source: "{{ __diagnosis_source }}"
     catalogue: "{{ gpu_catalogue | default(omit, true) }}"
   register: diagnosis_result
 
@@ -9,5 +10,6 @@
   gpufleet.openshift._gpu_support_bundle:
     dest: "{{ diagnosis_bundle | trim | expanduser | realpath }}"
     nodes: "{{ gpufleet_stage.names }}"
+    source: "{{ __diagnosis_source }}"
     catalogue: "{{ gpu_catalogue | default(omit, true) }}"
   when: diagnosis_bundle | default('', true) | trim | length > 0

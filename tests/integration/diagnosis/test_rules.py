@@ -15,8 +15,9 @@ from plugins.module_utils.insight.diagnosis.snapshot import Snapshot
 from plugins.module_utils.kube.client import Cluster
 from plugins.module_utils.kube.connection import Connection
 from tests.support.access import token_with
+from tests.support.diagnosis_cases import CASES as STORED_CASES
 from tests.support.field_failures import BY_DIAGNOSIS, BY_PLAN, OTHER_FAULTS
-from tests.support.operators import with_gpu_operator
+from tests.support.operators import wait, with_gpu_operator
 from tests.support.running import failure_of, run_module, succeeds
 
 CASES = [case for cases in (*BY_DIAGNOSIS.values(), OTHER_FAULTS) for case in cases]
@@ -36,7 +37,8 @@ def diagnose(cluster, node):
 
 
 def test_every_rule_has_a_fault_and_thirty_field_failures_are_caught():
-    assert {rule for _fault, rule, _words in CASES} == {rule.id for rule in RULES}
+    shown = {rule for _fault, rule, _words in CASES} | {case.rule for case in STORED_CASES.values()}
+    assert shown == {rule.id for rule in RULES}
     assert {fault for fault, _rule, _words in CASES} == FAULTS.keys()
     assert len(BY_DIAGNOSIS.keys() | BY_PLAN.keys()) >= 30
 
@@ -52,6 +54,15 @@ def test_the_fault_is_found_with_its_cause_and_goes_with_it(cluster, fault, rule
     # These two faults break an earlier link as well.
     assert findings[0] == own[0] or fault in ("AMD build", "expired entitlement"), findings
     assert diagnose(cluster, GPU_NODE)["findings"] == []
+
+
+@pytest.mark.deep
+def test_a_wait_ends_with_a_cause_that_cannot_heal(cluster):
+    with Tampering(cluster) as lab:
+        FAULTS["OKD"][1](lab)
+        node = wait(cluster, {GPU_NODE: 2})[GPU_NODE]
+    assert not node["ok"] and node["cause"]["id"] == "no-driver-image-for-okd"
+    assert node["reason"].startswith("Waiting cannot help") and "Build your own" in node["reason"]
 
 
 def test_what_may_not_be_read_is_unknown(cluster):
@@ -78,6 +89,8 @@ def test_the_bundle_holds_the_evidence_and_no_secret(cluster, tmp_path):
     with tarfile.open(result["path"]) as tar:
         text = "".join(tar.extractfile(member).read().decode() for member in tar) + str(result)
         assert "gpufleet-bundle/logs/nvidia-gpu-operator/nvidia-driver-daemonset-sick/main.log" in tar.getnames()
+    stored = succeeds(run_module("gpu_diagnosis_info", {"source": result["path"]}))
+    assert (stored["findings"], stored["nodes"]) == (result["findings"], result["nodes"])
     assert "module-unsigned" in text and "NGC_API_KEY" in text and (tmp_path / "b.tar.gz").stat().st_mode & 0o077 == 0
     forms = [form for s in secrets for form in (s, quote(s, safe=""), base64.b64encode(s.encode()).decode()[:12])]
     assert [form for form in forms if form in text] == []

@@ -89,7 +89,7 @@ def test_a_crashing_driver_ends_the_wait_with_its_log(cluster):
     cluster.set_faults("driver-unsigned")
     wait_until(lambda: offered(cluster, "compute-0") == offered(cluster, "compute-1") == "0", "the fault")
     reason = wait(cluster, {"compute-0": 2})["compute-0"]["reason"]
-    assert "Key was rejected by service" in reason and "Gave up" not in reason
+    assert "Key was rejected by service" in reason and "Gave up" not in reason and "Secure Boot" in reason
 
 
 def test_cuda_passes_in_a_restricted_namespace_and_leaves_only_its_record(cluster):
@@ -127,6 +127,8 @@ def test_a_failure_keeps_its_pod_and_takes_the_record_back(cluster):
     [kept] = cluster.api.list("Pod", "gpufleet")
     assert not node["ok"] and "system not yet initialized" in node["reason"]
     assert kept["metadata"]["name"] in node["reason"] and proof(cluster, "compute-0") is None
+    [found, *_] = succeeds(run_module("gpu_diagnosis_info", {"nodes": ["compute-0"]}, cluster=cluster))["findings"]
+    assert found["object"].endswith(kept["metadata"]["name"]) and "not yet initialized" in found["evidence"]
     cluster.set_faults()
     assert smoke(cluster, "compute-0")["nodes"][0]["ok"] and cluster.api.list("Pod", "gpufleet") == []
 

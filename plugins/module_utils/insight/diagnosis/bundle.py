@@ -8,62 +8,91 @@ import os
 import tarfile
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from ...cluster.pools import is_degraded
 from ...errors import GpuFleetError
 from ...kube import kinds
-from ...kube.client import ApiError
-from ...kube.kinds import Object
-from ...kube.objects import containers_of, name_of
+from ...kube.kinds import Kind, Object
+from ...kube.objects import dig, full_name, labels_of, timestamp
+from ...kube.own_namespace import OWN_NAMESPACE
+from ...stack.nvidia.labels import UPGRADE_DONE, upgrade_state
+from ...stack.proof.smoke_pod import NODE_LABEL
 from .diagnose import run_rules
-from .snapshot import Snapshot, is_fatal
+from .pod_faults import statuses_of
+from .snapshot import Snapshot
+from .stored.own_bundle import FOLDER, FORMAT, INDEX, list_name, log_name
 
-FORMAT = 1
-FOLDER = "gpufleet-bundle/"
+# Beside these, it holds every list that a rule has read.
 WHOLE = (kinds.CLUSTER_VERSION, kinds.CLUSTER_POLICY, kinds.NVIDIA_DRIVER, kinds.MACHINE_CONFIG_POOL, kinds.CSR)
 IN_STACK = (
     *(kinds.SUBSCRIPTION, kinds.INSTALL_PLAN, kinds.CSV, kinds.OPERATOR_GROUP, kinds.NFD_INSTANCE, kinds.DEVICE_CONFIG),
     *(kinds.DAEMON_SET, kinds.POD, kinds.EVENT),
 )
+# They hold secrets, or are mostly about the cluster's other uses.
+LEFT_OUT = ("secrets", "machineconfigs", "configmaps", "applications", "baremetalhosts", "namespaces", "proxies")
 
 
-def _read_objects(snapshot: Snapshot) -> tuple[dict[str, list[Object]], list[str]]:
-    """By their kind's plural, and the errors for the kinds that could not be read."""
-    objects, unread = {"nodes": snapshot.nodes}, []
-    for kind in (*WHOLE, *IN_STACK):
-        try:
-            objects[kind.plural] = snapshot.all(kind) if kind in WHOLE else snapshot.in_stack(kind)
-        except ApiError as error:
-            if is_fatal(error):
-                raise
-            unread.append(str(error))
-    return objects, unread
+def _belongs(snapshot: Snapshot, kind: Kind, item: Object) -> bool:
+    if kind not in IN_STACK or item["metadata"].get("namespace") in (*snapshot.namespaces, OWN_NAMESPACE):
+        return True
+    about = dig(item, "involvedObject", default={})
+    return NODE_LABEL in labels_of(item) or (about.get("kind") == "Node" and about.get("name") in snapshot.names)
 
 
-def _files(snapshot: Snapshot, objects: Mapping[str, list[Object]], findings: Object) -> Iterator[tuple[str, str]]:
-    yield "findings.json", json.dumps({"format": FORMAT, **findings}, indent=2)
+def _objects(snapshot: Snapshot) -> tuple[dict[str, list[Object]], list[str]]:
+    """By their kind's plural, and the names of the lists that are whole."""
+    # Another node's upgrade or drain may be what these wait for.
+    others = [
+        node for node in snapshot.stack.nodes.values() if is_degraded(node) or upgrade_state(node) != UPGRADE_DONE
+    ]
+    objects = {"nodes": {full_name(node): node for node in (*snapshot.nodes, *others)}}
+    lists = ["nodes"] if snapshot.stack.nodes else []
+    for (kind, namespace, labels), (items, error) in snapshot.lists.items():
+        if kind.plural not in (*LEFT_OUT, "nodes") and (items or not error):
+            own = {full_name(item): item for item in items if _belongs(snapshot, kind, item)}
+            objects.setdefault(kind.plural, {}).update(own)
+            is_whole = not error and (kind != kinds.POD or len(own) == len(items))
+            lists += [list_name(kind, namespace, labels)] if is_whole else []
+    return {plural: list(own.values()) for plural, own in objects.items()}, lists
+
+
+def _logs(snapshot: Snapshot, pods: list[Object]) -> Iterator[tuple[str, str]]:
+    for pod in pods:
+        is_operator = not any(owner["kind"] == "DaemonSet" for owner in pod["metadata"].get("ownerReferences", ()))
+        for status in statuses_of(pod) if is_operator or dig(pod, "spec", "nodeName") in snapshot.names else ():
+            for previous in (False, True) if status.get("restartCount") else (False,):
+                log = snapshot.log(pod, status["name"], previous)
+                if isinstance(snapshot.logs[full_name(pod), status["name"], previous], str):
+                    yield log_name(full_name(pod), status["name"], previous), log
+
+
+def _files(snapshot: Snapshot, diagnosis: Object) -> Iterator[tuple[str, str]]:
+    objects, lists = _objects(snapshot)
+    unread = list(dict.fromkeys(str(error) for error in snapshot.gaps.values()))
+    index = {"format": FORMAT, "time": timestamp(snapshot.now), **diagnosis, "unread": unread, "lists": lists}
+    yield INDEX, json.dumps(index, indent=2)
     for name, items in objects.items():
         yield f"objects/{name}.json", json.dumps(snapshot.redactor.data(items), indent=2)
-    for pod in objects.get(kinds.POD.plural, ()):
-        is_operator = not any(owner["kind"] == "DaemonSet" for owner in pod["metadata"].get("ownerReferences", ()))
-        for container in containers_of(pod) if is_operator or pod["spec"].get("nodeName") in snapshot.names else ():
-            if log := snapshot.log(pod, container["name"]):
-                yield f"logs/{pod['metadata']['namespace']}/{name_of(pod)}/{container['name']}.log", log
+    yield from _logs(snapshot, objects.get(kinds.POD.plural, []))
 
 
 def write_bundle(snapshot: Snapshot, destination: str, check_mode: bool) -> dict[str, Any]:
     path = Path(destination).absolute()
     if path.exists() and not (path.is_file() and _is_bundle(path)):
         raise GpuFleetError(f"{path} exists and is no support bundle, so it is not replaced. Name a new .tar.gz file.")
-    objects, unread = _read_objects(snapshot)
+    if snapshot.stored and path.resolve() == Path(snapshot.stored.layout.path):
+        raise GpuFleetError(f"{path} is the bundle that is being read, so it is not replaced. Name a new .tar.gz file.")
+    lists = [snapshot.held(kind, is_needed=False) for kind in WHOLE]
+    lists += [snapshot.held(kind, own, is_needed=False) for kind in IN_STACK for own in snapshot.namespaces]
     # Before the diagnosis, which reads logs that may repeat these objects' secrets.
-    snapshot.redactor.study(list(objects.values()))
+    snapshot.redactor.study(lists)
     diagnosis, archive = run_rules(snapshot), io.BytesIO()
     with tarfile.open(fileobj=archive, mode="w:gz") as tar:
-        for name, text in _files(snapshot, objects, {**diagnosis, "unread": unread}):
-            entry, data = tarfile.TarInfo(f"{FOLDER}{name}"), text.encode()
+        for name, text in _files(snapshot, diagnosis):
+            entry, data = tarfile.TarInfo(f"{FOLDER}{name}"), text.encode(errors="replace")
             entry.size, entry.mtime = len(data), int(time.time())
             tar.addfile(entry, io.BytesIO(data))
         names = tar.getnames()

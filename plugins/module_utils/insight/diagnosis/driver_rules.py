@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ...cluster.pools import note
 from ...cluster.tolerations import tolerates
 from ...gpu.node_labels import is_gpu_resource, nfd_features
 from ...gpu.node_reader import read_gpu_node
-from ...kube.kinds import DEVICE_CONFIG, NVIDIA_DRIVER, POD, Object
+from ...kube.kinds import DEVICE_CONFIG, NVIDIA_DRIVER, Object
 from ...kube.objects import dig, full_name, labels_of, lasting_taints, name_of
-from ...kube.pod_state import trouble_of
-from ...kube.quantities import amounts
+from ...kube.quantities import amounts, has_finished
 from ...machines.join.obstacles import UNINITIALIZED
-from ...stack.nvidia.allocatable import is_driver, reconcile_error
 from ...stack.nvidia.driver_rules import incompatibilities, incomplete_image
 from ...stack.nvidia.driver_specs import DEFAULT_TOLERATION, Driver, driver_for, specs_by_name
 from ...stack.nvidia.labels import (
@@ -27,8 +26,12 @@ from ...stack.nvidia.labels import (
 )
 from ...stack.nvidia.nodes import nvidia_card
 from ...stack.nvidia.release import Release
-from .rule import Symptom, log_rule, rule
+from . import parts
+from .pod_faults import is_up
+from .resource_rules import operator_complaints
+from .rule import SUSPECTED, WARNING, Finding, Rule, Symptom, rule
 from .snapshot import Snapshot
+from .witnesses import node_warnings, other_warnings, pods_of, witnessed
 
 MELLANOX_ID = "15b3"
 
@@ -41,29 +44,32 @@ def _drivers(snapshot: Snapshot) -> Iterator[tuple[Object, Driver | None]]:
         yield node, driver_for(labels_of(node), policy, resources)
 
 
+def _of_setting(snapshot: Snapshot, rule: Rule, symptom: Symptom) -> Finding:
+    """A setting that would keep the driver's pod from being made is not what stops one that is there."""
+    pods = [pod for name in ([symptom.node] if symptom.node else snapshot.names) for pod in snapshot.pods_on(name)]
+    is_beside = any(parts.part_of(pod) == parts.DRIVER for pod in pods) and not all(
+        is_up(p) or has_finished(p) for p in pods
+    )
+    return Finding(replace(rule, severity=WARNING) if is_beside else rule, symptom)
+
+
 @rule(
     "scheduling",
     "Add a toleration to the ClusterPolicy's daemonsets.tolerations, which replace the default one. An NVIDIADriver "
     "has its own, to which site.yml adds those.",
+    is_indirect=True,
 )
-def taint_not_tolerated(snapshot: Snapshot) -> Iterator[Symptom]:
+def taint_not_tolerated(snapshot: Snapshot) -> Iterator[Symptom | Finding]:
     tolerations = dig(snapshot.stack.policy, "spec", "daemonsets", "tolerations") or [DEFAULT_TOLERATION]
     drivers = {name_of(node): driver for node, driver in _drivers(snapshot)}
     for node in snapshot.nodes_of("nvidia") if snapshot.stack.policy else ():
         for taint in (taint for taint in lasting_taints(node) if taint["key"] != UNINITIALIZED):
             driver = drivers.get(name_of(node))
             if not tolerates(tolerations, taint):
-                yield Symptom.on(node, f"the operands do not tolerate its taint {taint['key']}")
+                said = f"the operands do not tolerate its taint {taint['key']}:{taint['effect']}"
+                yield _of_setting(snapshot, taint_not_tolerated, Symptom.on(node, said))
             elif driver and not tolerates(driver.tolerations, taint):
                 yield Symptom.on(node, f"NVIDIADriver {driver.resource} does not tolerate its taint {taint['key']}")
-
-
-@rule("operators", "Run site.yml, which gives a driver class its images; or correct what the message names.")
-def driver_not_reconciled(snapshot: Snapshot) -> Iterator[Symptom]:
-    for node, driver in _drivers(snapshot):
-        for item in snapshot.all(NVIDIA_DRIVER) if driver and driver.resource else ():
-            if driver and name_of(item) == driver.resource and (error := reconcile_error(item)):
-                yield Symptom(f"NVIDIADriver {driver.resource}", error, name_of(node))
 
 
 @rule("scheduling", "Run site.yml, which labels the node with its driver class; or widen your NVIDIADriver's selector.")
@@ -80,15 +86,13 @@ def node_opts_out(snapshot: Snapshot) -> Iterator[Symptom]:
         yield Symptom.on(node, f"it has {DEPLOY_OPERANDS}=false")
 
 
-@rule("driver", "Set the driver's repository, image and version together.")
-def driver_image_incomplete(snapshot: Snapshot) -> Iterator[Symptom]:
+@rule("driver", "Set the driver's repository, image and version together.", is_indirect=True)
+def driver_image_incomplete(snapshot: Snapshot) -> Iterator[Finding]:
     driver = dig(policy := snapshot.stack.policy, "spec", "driver", default={})
     if policy and driver.get("enabled", True) and not driver.get("useNvidiaDriverCRD") and incomplete_image(driver):
-        yield Symptom(
-            f"ClusterPolicy {name_of(policy)}",
-            "under OLM the driver's repository and image have no defaults",
-            vendor="nvidia",
-        )
+        said = "under OLM the driver's repository and image have no defaults"
+        symptom = Symptom(f"ClusterPolicy {name_of(policy)}", said, vendor="nvidia")
+        yield _of_setting(snapshot, driver_image_incomplete, symptom)
 
 
 @rule("driver", "Give these cards a driver of their own, with nvidia_operator_driver_classes or a recipe.")
@@ -102,7 +106,12 @@ def driver_does_not_fit(snapshot: Snapshot) -> Iterator[Symptom]:
                 yield Symptom.on(node, problem)
 
 
-@rule("driver", "Turn driver.rdma on only for the cards that have such a NIC, in a driver class's `spec`.")
+@rule(
+    "driver",
+    "Turn driver.rdma on only for the cards that have such a NIC, in a driver class's `spec`.",
+    is_effect=True,
+    certainty=SUSPECTED,
+)
 def rdma_without_nic(snapshot: Snapshot) -> Iterator[Symptom]:
     driver = dig(snapshot.stack.policy, "spec", "driver", default={})
     for node in (
@@ -117,44 +126,48 @@ def rdma_without_nic(snapshot: Snapshot) -> Iterator[Symptom]:
     "driver",
     "Run upgrade.yml, which names a GPU pod that is in the way and tries the node again. If it fails again, drain and "
     "reboot one such node at a time.",
+    is_effect=True,
 )
-def driver_upgrade_stuck(snapshot: Snapshot) -> Iterator[Symptom]:
+def driver_upgrade_stuck(snapshot: Snapshot) -> Iterator[Finding]:
     is_idle = all(upgrade_state(node) in (UPGRADE_DONE, UPGRADE_QUEUED) for node in snapshot.stack.nodes.values())
     for node in snapshot.nodes:
-        state = upgrade_state(node)
-        if state == UPGRADE_FAILED or (is_idle and state == UPGRADE_QUEUED):
-            yield Symptom.on(node, f"it is {state}, and no upgrade is at work on it")
+        name, state, rule = name_of(node), upgrade_state(node), driver_upgrade_stuck
+        if state == UPGRADE_FAILED:
+            # No install passes through this state.
+            rule, said = replace(rule, is_effect=False, is_indirect=True, certainty=SUSPECTED), f"it is {state}"
+        elif is_idle and state == UPGRADE_QUEUED:
+            said = f"it is {state}, and no upgrade is at work on it"
         elif is_idle and "paused-for-driver-upgrade" in labels_of(node).values():
-            yield Symptom.on(node, "its operands are left paused-for-driver-upgrade")
+            said = "its operands are left paused-for-driver-upgrade"
+        else:
+            continue
+        operator = pods_of(snapshot, name, parts.GPU_OPERATOR)
+        yield witnessed(snapshot, rule, Symptom.on(node, said), operator, *node_warnings(snapshot, name))
 
 
-@rule("driver", "Take driver.blacklist out, and give the MachineConfig's file another name, as site.yml does.")
-def amd_blacklist_conflict(snapshot: Snapshot) -> Iterator[Symptom]:
-    for config in snapshot.all(DEVICE_CONFIG):
+@rule(
+    "driver",
+    "Take driver.blacklist out, and give the MachineConfig's file another name, as site.yml does.",
+    is_indirect=True,
+)
+def amd_blacklist_conflict(snapshot: Snapshot) -> Iterator[Symptom | Finding]:
+    for config in snapshot.held(DEVICE_CONFIG, is_needed="amd" in snapshot.vendors):
         if dig(config, "spec", "driver", "blacklist"):
-            yield Symptom(
-                f"DeviceConfig {full_name(config)}", "driver.blacklist does not work on OpenShift", vendor="amd"
-            )
+            # It is an error only once the two have fought over the file.
+            said = "driver.blacklist does not work on OpenShift"
+            symptom = Symptom(f"DeviceConfig {full_name(config)}", said, vendor="amd")
+            yield Finding(replace(amd_blacklist_conflict, severity=WARNING), symptom)
     for node in (node for node in snapshot.nodes if "blacklist-amdgpu.conf" in note(node, "reason")):
         yield Symptom.on(node, note(node, "reason"))
 
 
 @rule(
-    "driver", "Set amd_operator_driver_version: the operator's own default no longer builds. Check the image registry."
+    "allocatable",
+    "Read the device plugin's log. If a card has failed, cordon the node, reset or replace the card, and restart "
+    "the device plugin.",
+    is_effect=True,
 )
-def amd_build_failed(snapshot: Snapshot) -> Iterator[Symptom]:
-    lacking = [name_of(node) for node in snapshot.nodes_of("amd") if snapshot.offers_no_gpu(name_of(node))]
-    for pod in snapshot.in_stack(POD) if lacking else ():
-        is_build = "openshift.io/build.name" in labels_of(pod) or "build" in name_of(pod).split("-")
-        if is_build and dig(pod, "status", "phase") == "Failed":
-            yield from (
-                Symptom(f"Pod {full_name(pod)}", next(snapshot.messages_of(pod), "the build failed"), n)
-                for n in lacking
-            )
-
-
-@rule("allocatable", "Cordon the node, note the card's UUID, reset or replace it, and restart the device plugin.")
-def card_unhealthy(snapshot: Snapshot) -> Iterator[Symptom]:
+def card_unhealthy(snapshot: Snapshot) -> Iterator[Finding]:
     for node in snapshot.nodes:
         capacity, offered = (amounts(dig(node, "status", key)) for key in ("capacity", "allocatable"))
         gpus, name = read_gpu_node(node), name_of(node)
@@ -166,104 +179,33 @@ def card_unhealthy(snapshot: Snapshot) -> Iterator[Symptom]:
         if not gpus.is_divided and 0 < sum(gpus.allocatable.values()) < (gpus.physical_count or 0):
             short = [f"{sum(gpus.allocatable.values())} of {gpus.physical_count} cards"]
         if short:
-            yield Symptom(f"Node {name}", f"only {', '.join(short)} are allocatable", name)
-
-
-@rule("runtime", "Read that pod's log and `oc describe` it. A driver may take 20 minutes to build.", is_fallback=True)
-def operand_not_ready(snapshot: Snapshot) -> Iterator[Symptom]:
-    for name in snapshot.names:
-        own = [pod for pod in snapshot.failing_pods if pod["spec"]["nodeName"] == name]
-        # The others all wait for the driver.
-        if pod := min(own, key=lambda pod: (not is_driver(pod), not trouble_of(pod), name_of(pod)), default=None):
-            yield Symptom(
-                f"Pod {full_name(pod)}", " | ".join(list(snapshot.messages_of(pod))[:3]) or "it is not ready", name
-            )
+            symptom = Symptom.on(node, f"only {', '.join(short)} are allocatable")
+            plugins = pods_of(snapshot, name, parts.DEVICE_PLUGIN, parts.AMD_PLUGIN)
+            yield witnessed(snapshot, card_unhealthy, symptom, plugins, *node_warnings(snapshot, name))
 
 
 @rule("allocatable", "Read the logs of the vendor's operator, and of the device plugin on that node.", is_fallback=True)
-def no_gpu_allocatable(snapshot: Snapshot) -> Iterator[Symptom]:
-    return (
-        Symptom(f"Node {name}", "it offers no GPU", name)
-        for name in map(name_of, snapshot.nodes)
-        if snapshot.offers_no_gpu(name)
-    )
+def no_gpu_allocatable(snapshot: Snapshot) -> Iterator[Finding]:
+    for node in (node for node in snapshot.nodes if snapshot.offers_no_gpu(name_of(node))):
+        name = name_of(node)
+        vendor = snapshot.stack.vendors.get(name)
+        pods = pods_of(snapshot, name, *(part for part in reversed(parts.PARTS) if vendor and part.vendor == vendor))
+        facts = [
+            *operator_complaints(snapshot, vendor),
+            *node_warnings(snapshot, name),
+            *other_warnings(snapshot, vendor),
+        ]
+        said = "it offers no GPU" + ", and has no pod of its vendor's operator" * (not _has_operands(snapshot, name))
+        needed = [pod for pod in pods if not parts.part_of(pod).is_optional]
+        yield witnessed(snapshot, no_gpu_allocatable, Symptom.on(node, said), needed, *facts)
+
+
+def _has_operands(snapshot: Snapshot, name: str) -> bool:
+    """True also where the pods cannot be listed."""
+    return bool(snapshot.gaps) or any(parts.part_of(pod).is_operand for pod in snapshot.pods_on(name))
 
 
 RULES = (
-    driver_not_reconciled,
-    no_driver_selects_node,
-    taint_not_tolerated,
-    node_opts_out,
-    driver_image_incomplete,
-    log_rule(
-        "image-name-invalid", "driver", r"InvalidImageName", "Set that part's repository, image and version together."
-    ),
-    log_rule(
-        "no-driver-image-for-okd",
-        "driver",
-        r"(pull|manifest unknown).*-(scos|centos|fcos)[0-9]|-(scos|centos|fcos)[0-9].*manifest unknown",
-        "NVIDIA publishes no driver image for OKD. Build your own, and name it by its digest.",
-    ),
-    log_rule(
-        "image-not-pulled",
-        "driver",
-        r"^(ImagePullBackOff|ErrImagePull)(?!.*-(scos|centos|fcos)[0-9])",
-        "Check the image's name, the pull secret, the proxy and, on a disconnected cluster, the mirror.",
-    ),
-    log_rule(
-        "module-unsigned",
-        "driver",
-        r"Key was rejected by service|not signed by a key that is trusted",
-        "Turn Secure Boot off for that machine, or use signed modules. The advice about nouveau in the log misleads.",
-    ),
-    log_rule(
-        "mmio-window-too-small",
-        "driver",
-        r"PCI I/O region assigned to your NVIDIA device is invalid|BAR[0-9] is 0M @ 0x0",
-        "Give the VM UEFI and a 64-bit MMIO window larger than all its cards' BARs, as site.yml does for its own.",
-    ),
-    driver_does_not_fit,
-    log_rule(
-        "card-needs-legacy-driver",
-        "driver",
-        r"supported through the NVIDIA \S+ Legacy drivers",
-        "Pin a driver of that branch for these cards, with nvidia_operator_driver_classes.",
-    ),
-    rdma_without_nic,
-    driver_upgrade_stuck,
-    log_rule(
-        "driver-in-use",
-        "driver",
-        r"Could not unload NVIDIA driver kernel modules|failed to uninstall nvidia driver components",
-        "Something still holds the old driver. Drain and reboot the node.",
-    ),
-    amd_blacklist_conflict,
-    amd_build_failed,
-    log_rule(
-        "runtime-hook-fails",
-        "runtime",
-        r"error executing hook.*nvidia-container-runtime-hook",
-        "Known for crun in OpenShift 4.18.22. Update to 4.18.24 or later, or use runc on the GPU nodes.",
-    ),
-    log_rule(
-        "mig-without-instances",
-        "runtime",
-        r"no MIG devices|invalid MIG configuration",
-        "The card is in MIG mode with no instances. Set gpu_sharing_mode to mig with a profile, or to none.",
-    ),
-    log_rule(
-        "fabric-manager-missing",
-        "runtime",
-        r"system not yet initialized",
-        "An HGX board needs Fabric Manager, of the driver's version. In a VM, pass its NVSwitches through too.",
-    ),
-    log_rule(
-        "card-lost",
-        "runtime",
-        r"GPU is lost|fallen off the bus|Xid\W+(\(.*\): )?(79|94)\b",
-        "Cordon the node, and reset or replace the card.",
-    ),
-    operand_not_ready,
-    card_unhealthy,
-    no_gpu_allocatable,
+    *(no_driver_selects_node, taint_not_tolerated, node_opts_out, driver_image_incomplete, driver_does_not_fit),
+    *(rdma_without_nic, driver_upgrade_stuck, amd_blacklist_conflict, card_unhealthy, no_gpu_allocatable),
 )

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ...kube.kinds import CSR, NAMESPACE, POD, PROXY, Object
-from ...kube.objects import dig, full_name, is_ready, name_of
+from ...kube.kinds import CSR, NAMESPACE, NODE, POD, PROXY
+from ...kube.objects import dig, full_name, is_ready, name_of, true_condition
 from ...machines.join.csr_rules import CLIENT_SIGNER, SERVING_SIGNER, read_request
 from ...machines.join.obstacles import UNINITIALIZED, awaits_cloud_provider
 from ...machines.join.progress import CLOUD_PROVIDER_ADVICE, EXPIRED_ISO_ADVICE
 from ...machines.owners import BARE_METAL_HOST
-from .rule import WARNING, Symptom, rule
+from .progress import why_not_ready_yet
+from .rule import SUSPECTED, WARNING, Symptom, rule
 from .snapshot import Snapshot
+from .stored.cluster import NotStored
+from .times import condition_of
 
 
 def _pending(snapshot: Snapshot, signer: str) -> dict[str, str]:
@@ -24,7 +27,14 @@ def _pending(snapshot: Snapshot, signer: str) -> dict[str, str]:
 
 
 def _absent(snapshot: Snapshot) -> list[str]:
-    return [name for name in snapshot.names if name not in snapshot.stack.nodes]
+    absent = [name for name in snapshot.names if name not in snapshot.stack.nodes]
+    # Stored files may lack the Nodes, or hold only some, and then they lack the requests too.
+    for kind in (NODE, CSR) if absent and snapshot.stored else ():
+        snapshot.all(kind)
+    # A bundle has only the nodes that it was made for.
+    if snapshot.stored and (own := snapshot.stored.layout.names) and (others := sorted(set(absent) - set(own))):
+        raise NotStored(f"the Node {', '.join(others)}")
+    return absent
 
 
 @rule("join", "Give the machine a PTR record and a DHCP host name that agree, and boot it again. Never approve this.")
@@ -84,11 +94,19 @@ def cloud_provider_uninitialized(snapshot: Snapshot) -> Iterator[Symptom]:
             yield Symptom.on(node, f"it has the taint {UNINITIALIZED}")
 
 
-@rule("join", "Check that the machine runs, and read `oc adm node-logs NODE -u kubelet`.")
+@rule("join", "Check that the machine runs, and read `oc adm node-logs NODE -u kubelet`.", certainty=SUSPECTED)
 def node_not_ready(snapshot: Snapshot) -> Iterator[Symptom]:
-    for node in (node for node in snapshot.nodes if not is_ready(node)):
-        said: Object = next((c for c in dig(node, "status", "conditions", default=()) if c["type"] == "Ready"), {})
+    for node in (node for node in snapshot.nodes if not is_ready(node) and not why_not_ready_yet(snapshot, node)):
+        said = condition_of(node, "Ready")
         yield Symptom.on(node, f"not Ready: {said.get('message') or said.get('reason') or 'no reason is given'}")
+
+
+@rule("join", "Free what it lacks, and see `oc describe node NODE`. Until then it evicts pods.", is_indirect=True)
+def node_under_pressure(snapshot: Snapshot) -> Iterator[Symptom]:
+    for node in snapshot.nodes:
+        for kind in ("DiskPressure", "MemoryPressure", "PIDPressure"):
+            if pressure := true_condition(node, kind):
+                yield Symptom.on(node, f"{kind}: {pressure.get('message') or pressure.get('reason', '')}")
 
 
 @rule("join", "Restore access to its BMC, so that it can be powered off. Do not strip the finalizer.", WARNING)
@@ -109,5 +127,6 @@ RULES = (
     node_absent,
     cloud_provider_uninitialized,
     node_not_ready,
+    node_under_pressure,
     bare_metal_host_stuck,
 )

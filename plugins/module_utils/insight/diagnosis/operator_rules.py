@@ -4,15 +4,32 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
-from ...cluster.operators import GPU_OPERATOR, USUAL_NAMESPACES, VENDOR_OF_PACKAGE, succeeded
+from ...cluster.operators import GPU_OPERATOR, USUAL_NAMESPACES, VENDOR_OF_PACKAGE, is_release_of, succeeded
 from ...gpu.node_labels import labelled_vendors, nfd_features, possible_gpu_labels
-from ...kube.kinds import CLUSTER_POLICY, CSV, DEVICE_CONFIG, INSTALL_PLAN, OPERATOR_GROUP, SUBSCRIPTION, Kind, Object
+from ...kube.kinds import (
+    CLUSTER_POLICY,
+    CSV,
+    DEVICE_CONFIG,
+    INSTALL_PLAN,
+    OPERATOR_GROUP,
+    POD,
+    SUBSCRIPTION,
+    Kind,
+    Object,
+)
 from ...kube.objects import dig, full_name, labels_of, name_of, true_condition
 from ...stack.entitlement.toolkit import OS_BUILD
-from ...stack.olm.install_state import Failed, Installed, NeedsApproval, install_state
-from .rule import WARNING, Symptom, rule
+from ...stack.olm.install_state import Failed, Installed, NeedsApproval, Retrying, install_state
+from . import parts
+from .pod_faults import CRASHED, fault_of
+from .progress import PATIENCE, in_progress
+from .resource_rules import nfd_complaints
+from .rule import KNOWN, SUSPECTED, WARNING, Finding, Rule, Symptom, rule
 from .snapshot import Snapshot
+from .times import created
+from .witnesses import pods_of, witnessed
 
 APPLICATION = Kind("argoproj.io/v1alpha1", "Application", "applications", True)
 GPU_CLUSTER = Kind("nvidia.com/v1alpha1", "GPUCluster", "gpuclusters", False)
@@ -37,7 +54,11 @@ def _in_status(kind: Kind, item: Object, words: str, package: str) -> Iterator[S
         yield Symptom(f"{kind.name} {full_name(item)}", message, vendor=VENDOR_OF_PACKAGE.get(package))
 
 
-@rule("operators", "Run site.yml, which migrates the CRD or deletes an empty one; or use the module stale_crd.")
+@rule(
+    "operators",
+    "Run site.yml, which migrates the CRD or deletes an empty one; or use the module stale_crd.",
+    is_indirect=True,
+)
 def stale_crd(snapshot: Snapshot) -> Iterator[Symptom]:
     for package, namespace in _installs(snapshot).items():
         running = [name_of(csv) for csv in snapshot.all(CSV, namespace) if succeeded(csv)]
@@ -49,13 +70,13 @@ def stale_crd(snapshot: Snapshot) -> Iterator[Symptom]:
         yield from _in_status(SUBSCRIPTION, item, DATA_LOSS, item["spec"]["name"])
 
 
-@rule("operators", "Run site.yml, which subscribes afresh; or delete that CSV.")
+@rule("operators", "Run site.yml, which subscribes afresh; or delete that CSV.", is_indirect=True)
 def orphaned_csv(snapshot: Snapshot) -> Iterator[Symptom]:
     for item in _subscriptions(snapshot):
         yield from _in_status(SUBSCRIPTION, item, ORPHAN, item["spec"]["name"])
 
 
-@rule("operators", "Leave exactly one OperatorGroup in that namespace.")
+@rule("operators", "Leave exactly one OperatorGroup in that namespace.", is_indirect=True)
 def operator_groups(snapshot: Snapshot) -> Iterator[Symptom]:
     for package, namespace in _installs(snapshot).items():
         names = list(map(name_of, snapshot.all(OPERATOR_GROUP, namespace)))
@@ -64,30 +85,73 @@ def operator_groups(snapshot: Snapshot) -> Iterator[Symptom]:
             yield Symptom(f"Namespace {namespace}", said, vendor=VENDOR_OF_PACKAGE.get(package))
 
 
-@rule("operators", "See `oc get subscriptions,installplans,csv` in that namespace, and `oc get catalogsources -A`.")
-def operator_not_installed(snapshot: Snapshot) -> Iterator[Symptom]:
-    explained = {
-        symptom.vendor for other in (stale_crd, orphaned_csv, operator_groups) for symptom in other.detect(snapshot)
-    }
-    for subscription in _subscriptions(snapshot):
+def _catalog_trouble(snapshot: Snapshot, subscription: Object) -> list[str]:
+    """What the pods say that serve its catalog, or that unpack a bundle from it."""
+    source, namespace = (dig(subscription, "spec", key, default="") for key in ("source", "sourceNamespace"))
+    pods = snapshot.held(POD, namespace, is_needed=False) if source and namespace else []
+    own = (
+        p
+        for p in pods
+        if name_of(p).startswith(f"{source}-") or "operatorframework.io/bundle-unpack-ref" in labels_of(p)
+    )
+    faults = (fault for pod in own if (fault := fault_of(snapshot, pod, CRASHED)) and fault.has_failed)
+    return [f"Pod {full_name(fault.pod)} says: {fault.evidence(600)}" for fault in faults][:1]
+
+
+def _unmet(csv: Object) -> list[str]:
+    needs = dig(csv, "status", "requirementStatus", default=())
+    unmet = (own for own in needs if own.get("status") not in ("Present", "Satisfied"))
+    return [f"It needs {own.get('kind')} {own.get('name')}: {own.get('message')}" for own in unmet][:3]
+
+
+def _pending_install(snapshot: Snapshot, symptom: Symptom, csv: Object | None, since: str, *facts: str) -> Finding:
+    """An install that OLM still works on is no error, unless it takes too long or its catalog fails."""
+    symptom = symptom._replace(evidence=". ".join([symptom.evidence, *facts, *_unmet(csv or {})]))
+    is_new = snapshot.age(dig(csv, "status", "lastTransitionTime"), since) < PATIENCE
+    if is_new and not facts and dig(csv, "status", "phase") != "Failed":
+        return in_progress("operators", symptom)
+    # A CSV that waits for its Deployment only repeats what that pod says.
+    is_effect = dig(csv, "status", "reason") in ("InstallWaiting", "InstallCheckFailed", "ComponentUnhealthy")
+    return Finding(replace(operator_not_installed, is_effect=is_effect), symptom)
+
+
+@rule(
+    "operators",
+    "See `oc get subscriptions,installplans,csv` in that namespace, and `oc get catalogsources -A`.",
+    is_indirect=True,
+    certainty=SUSPECTED,
+)
+def operator_not_installed(snapshot: Snapshot) -> Iterator[Symptom | Finding]:
+    others = (found for other in (stale_crd, orphaned_csv, operator_groups) for found in other.detect(snapshot))
+    explained = {found.vendor for found in others if isinstance(found, Symptom)}
+    subscriptions = _subscriptions(snapshot)
+    for subscription in subscriptions:
         namespace, vendor = subscription["metadata"]["namespace"], VENDOR_OF_PACKAGE.get(subscription["spec"]["name"])
         neighbours = [item for item in snapshot.all(SUBSCRIPTION, namespace) if name_of(item) != name_of(subscription)]
-        lists = (snapshot.all(kind, namespace) for kind in (INSTALL_PLAN, CSV, OPERATOR_GROUP))
-        state = install_state(subscription, None, neighbours, *lists)
+        plans, csvs, groups = (snapshot.all(kind, namespace) for kind in (INSTALL_PLAN, CSV, OPERATOR_GROUP))
+        state = install_state(subscription, None, neighbours, plans, csvs, groups)
         if isinstance(state, Installed) or vendor in explained:
             continue
+        symptom = Symptom(f"Subscription {full_name(subscription)}", "", vendor=vendor)
         if isinstance(state, NeedsApproval):
-            said = f"InstallPlan {full_name(state.plan)} waits for approval"
+            yield symptom._replace(evidence=f"InstallPlan {full_name(state.plan)} waits for approval")
+            continue
+        csv = next(
+            (own for own in csvs if is_release_of(own, subscription["spec"]["name"]) and not succeeded(own)), None
+        )
+        facts = [] if csv else _catalog_trouble(snapshot, subscription)
+        if isinstance(state, (Failed, Retrying)):
+            yield symptom._replace(
+                evidence=". ".join([state.cause if isinstance(state, Failed) else state.seen, *facts])
+            )
         else:
-            said = state.cause if isinstance(state, Failed) else state.seen
-        yield Symptom(f"Subscription {full_name(subscription)}", said, vendor=vendor)
-
-
-@rule("operators", "Correct what it names, and read the log of the gpu-operator Deployment.")
-def policy_not_reconciled(snapshot: Snapshot) -> Iterator[Symptom]:
-    policy = snapshot.stack.policy
-    if policy and dig(error := true_condition(policy, "Error"), "reason") == "ReconcileFailed":
-        yield Symptom(f"ClusterPolicy {name_of(policy)}", dig(error, "message", default=""), vendor="nvidia")
+            yield _pending_install(snapshot, symptom._replace(evidence=state.seen), csv, created(subscription), *facts)
+    for package in USUAL_NAMESPACES.keys() - {item["spec"]["name"] for item in subscriptions}:
+        for csv in (own for own in snapshot.stack.csvs if is_release_of(own, package)):
+            if (status := csv.get("status") or {}).get("phase") in ("Failed", "Pending", "Installing"):
+                said = f"it is {status['phase']} ({status.get('reason')}: {status.get('message')})"
+                symptom = Symptom(f"{CSV.name} {full_name(csv)}", said, vendor=VENDOR_OF_PACKAGE.get(package))
+                yield _pending_install(snapshot, symptom, csv, created(csv))
 
 
 @rule("operators", "The operator's schema may have moved. Start again from the installed CSV's example.", WARNING)
@@ -117,10 +181,10 @@ def unattended_driver_upgrades(snapshot: Snapshot) -> Iterator[Symptom]:
             )
 
 
-@rule("operators", "Run site.yml, which installs the vendor's operator and makes it.")
+@rule("operators", "Run site.yml, which installs the vendor's operator and makes it.", is_effect=True, certainty=KNOWN)
 def operator_not_configured(snapshot: Snapshot) -> Iterator[Symptom]:
     for vendor, kind in (("nvidia", CLUSTER_POLICY), ("amd", DEVICE_CONFIG)):
-        for node in () if snapshot.all(kind) else snapshot.nodes_of(vendor):
+        for node in snapshot.nodes_of(vendor) if vendor in snapshot.vendors and not snapshot.all(kind) else ():
             if snapshot.offers_no_gpu(name_of(node)):
                 yield Symptom.on(node, f"there is no {kind.name}, so nothing installs its driver")
 
@@ -142,11 +206,20 @@ def _unlabelled(snapshot: Snapshot) -> list[Object]:
     return [node for node in snapshot.nodes if not labelled_vendors(node) and snapshot.offers_no_gpu(name_of(node))]
 
 
-@rule("labels", "Run site.yml with the tag nfd. If NFD is installed, see why no nfd-worker pod runs on the node.")
-def nfd_absent(snapshot: Snapshot) -> Iterator[Symptom]:
+def _asking_nfd(snapshot: Snapshot, rule: Rule, symptom: Symptom) -> Finding:
+    pods = pods_of(snapshot, symptom.node or "", parts.NFD_WORKER, parts.NFD_MASTER, parts.NFD_OPERATOR)
+    return witnessed(snapshot, rule, symptom, pods, *nfd_complaints(snapshot))
+
+
+@rule(
+    "labels",
+    "Run site.yml with the tag nfd. If NFD is installed, see why no nfd-worker pod runs on the node.",
+    is_effect=True,
+)
+def nfd_absent(snapshot: Snapshot) -> Iterator[Symptom | Finding]:
     for node in _unlabelled(snapshot):
         if not nfd_features(node):
-            yield Symptom.on(node, "it has no label from NFD")
+            yield _asking_nfd(snapshot, nfd_absent, Symptom.on(node, "it has no label from NFD"))
     if (
         not snapshot.names
         and (policy := snapshot.stack.policy)
@@ -155,24 +228,27 @@ def nfd_absent(snapshot: Snapshot) -> Iterator[Symptom]:
         yield Symptom(f"ClusterPolicy {name_of(policy)}", "it is ready only because no node has a label from NFD")
 
 
-@rule("labels", "NFD's deviceLabelFields hide the card. Run site.yml with the tag nfd, which adds a NodeFeatureRule.")
+@rule("labels", "Run site.yml with the tag nfd, which adds a NodeFeatureRule for the label that the operator reads.")
 def nfd_label_unusable(snapshot: Snapshot) -> Iterator[Symptom]:
     for node in _unlabelled(snapshot):
         if labels := possible_gpu_labels(node, is_expected=True):
             yield Symptom.on(node, f"its card is labelled only as {', '.join(labels)}, which no operator reads")
 
 
-@rule("labels", "Check the VM's host devices, and `oc debug node/NODE -- chroot /host lspci -nn`.")
-def card_absent(snapshot: Snapshot) -> Iterator[Symptom]:
+@rule("labels", "Check the VM's host devices, and `oc debug node/NODE -- chroot /host lspci -nn`.", is_effect=True)
+def card_absent(snapshot: Snapshot) -> Iterator[Finding]:
     for node in _unlabelled(snapshot):
         if nfd_features(node) and not possible_gpu_labels(node, is_expected=True):
-            yield Symptom.on(node, "NFD finds no NVIDIA or AMD card on it")
+            pci = ", ".join(label for label in nfd_features(node) if label.startswith("pci-")) or "none"
+            said = f"NFD shows no NVIDIA or AMD card on it (PCI labels: {pci})"
+            yield _asking_nfd(snapshot, card_absent, Symptom.on(node, said))
 
 
 @rule("labels", "Restart NFD's worker there, and leave the NodeFeatureDiscovery's operand image unset.")
 def nfd_stale(snapshot: Snapshot) -> Iterator[Symptom]:
     for node in snapshot.nodes:
-        running = re.search(r"CoreOS (\S+)", dig(node, "status", "nodeInfo", "osImage", default=""))
+        running = re.search(r"Enterprise Linux CoreOS (\S+)", dig(node, "status", "nodeInfo", "osImage", default=""))
+        # Other systems than RHCOS name their build in another way than the label does.
         if running and labels_of(node).get(OS_BUILD, running[1]) != running[1]:
             said = f"it runs {running[1]}, and NFD's label says {labels_of(node)[OS_BUILD]}"
             yield Symptom.on(node, said)
@@ -183,7 +259,6 @@ RULES = (
     orphaned_csv,
     operator_groups,
     operator_not_installed,
-    policy_not_reconciled,
     argo_out_of_sync,
     unattended_driver_upgrades,
     operator_not_configured,

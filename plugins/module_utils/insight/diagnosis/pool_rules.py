@@ -8,14 +8,19 @@ from ...cluster.drain.forecast import DrainQueue, Plan
 from ...cluster.drain.request import forecast_plans
 from ...cluster.pools import MASTER, ROLE, WORKER, is_degraded, note, pools_selecting, selects_config
 from ...kube.kinds import MACHINE_CONFIG_POOL
-from ...kube.objects import dig, is_cordoned, name_of, true_condition
-from .rule import WARNING, Symptom, rule
+from ...kube.objects import dig, is_cordoned, is_platform, name_of, true_condition
+from .rule import SUSPECTED, WARNING, Finding, Symptom, rule
 from .snapshot import Snapshot
+from .witnesses import witnessed
 
 LINK = "machine-config"
 
 
-@rule(LINK, "Heal what spends the budget, and the operator goes on by itself. Never delete or edit the budget.")
+@rule(
+    LINK,
+    "Heal what spends the budget, and the operator goes on by itself. Never delete or edit the budget.",
+    is_indirect=True,
+)
 def drain_blocked(snapshot: Snapshot) -> Iterator[Symptom]:
     stuck = {
         name: note(node, "reason")
@@ -23,15 +28,17 @@ def drain_blocked(snapshot: Snapshot) -> Iterator[Symptom]:
         if "failed to drain" in note(node, "reason")
     }
     plans = [Plan([DrainQueue([name])], nodes_return=True) for name in stuck]
-    for forecast in forecast_plans(snapshot.cluster, list(snapshot.stack.nodes.values()), plans):
-        causes = [blocker.message for blocker in forecast.blockers]
-        yield Symptom(f"Node {forecast.name}", " ".join([*causes[:3], stuck[forecast.name]]))
+    # A forecast needs every pod of the cluster, which no collection of files has.
+    forecasts = [] if snapshot.stored else forecast_plans(snapshot.cluster, list(snapshot.stack.nodes.values()), plans)
+    causes = {forecast.name: [blocker.message for blocker in forecast.blockers] for forecast in forecasts}
+    for name, reason in stuck.items():
+        yield Symptom(f"Node {name}", " ".join([*causes.get(name, [])[:3], reason]))
     for pool in () if stuck else snapshot.all(MACHINE_CONFIG_POOL):
         if "failed to drain" in (said := dig(true_condition(pool, "NodeDegraded"), "message", default="")):
             yield Symptom(f"MachineConfigPool {name_of(pool)}", said)
 
 
-@rule(LINK, "Leave the node one custom role at most, and none on a control-plane node.")
+@rule(LINK, "Leave the node one custom role at most, and none on a control-plane node.", is_indirect=True)
 def node_in_two_pools(snapshot: Snapshot) -> Iterator[Symptom]:
     pools = snapshot.all(MACHINE_CONFIG_POOL)
     for node in snapshot.nodes:
@@ -40,7 +47,7 @@ def node_in_two_pools(snapshot: Snapshot) -> Iterator[Symptom]:
             yield Symptom.on(node, f"the pools {' and '.join(names)} both select it")
 
 
-@rule(LINK, "Have its machineConfigSelector take both `worker` and its own role.")
+@rule(LINK, "Have its machineConfigSelector take both `worker` and its own role.", is_indirect=True)
 def pool_lacks_worker_configs(snapshot: Snapshot) -> Iterator[Symptom]:
     for pool in snapshot.all(MACHINE_CONFIG_POOL):
         if name_of(pool) != MASTER and not selects_config(pool, {ROLE: WORKER}):
@@ -50,10 +57,25 @@ def pool_lacks_worker_configs(snapshot: Snapshot) -> Iterator[Symptom]:
                 )
 
 
-@rule(LINK, "Read the log of the node's machine-config-daemon pod.", is_fallback=True)
-def node_degraded(snapshot: Snapshot) -> Iterator[Symptom]:
+@rule(LINK, "Read the log of the node's machine-config-daemon pod.", is_indirect=True, certainty=SUSPECTED)
+def node_degraded(snapshot: Snapshot) -> Iterator[Finding]:
     for node in filter(is_degraded, snapshot.nodes):
-        yield Symptom.on(node, f"{note(node, 'state')}: {note(node, 'reason')}")
+        if not any(words in note(node, "reason") for words in ("failed to drain", "blacklist-amdgpu.conf")):
+            pods = [
+                pod for pod in snapshot.all_pods_on(name_of(node)).items if is_platform(pod["metadata"]["namespace"])
+            ]
+            daemons = [pod for pod in pods if name_of(pod).startswith("machine-config-daemon")]
+            symptom = Symptom.on(node, f"{note(node, 'state')}: {note(node, 'reason')}")
+            yield witnessed(snapshot, node_degraded, symptom, daemons)
+
+
+@rule(LINK, "Correct or delete the MachineConfig that it names.", is_indirect=True, certainty=SUSPECTED)
+def pool_not_rendered(snapshot: Snapshot) -> Iterator[Symptom]:
+    pools = snapshot.all(MACHINE_CONFIG_POOL)
+    for pool in (pool for pool in pools if true_condition(pool, "RenderDegraded")):
+        said = dig(true_condition(pool, "RenderDegraded"), "message", default="it is RenderDegraded")
+        for node in (node for node in snapshot.nodes if name_of(pool) in pools_selecting(node, pools)):
+            yield Symptom(f"MachineConfigPool {name_of(pool)}", said, name_of(node))
 
 
 @rule(LINK, "When it may take pods: `oc adm uncordon NODE`.", WARNING)
@@ -62,4 +84,4 @@ def node_cordoned(snapshot: Snapshot) -> Iterator[Symptom]:
         yield Symptom.on(node, "it is cordoned")
 
 
-RULES = (drain_blocked, node_in_two_pools, pool_lacks_worker_configs, node_degraded, node_cordoned)
+RULES = (drain_blocked, node_in_two_pools, pool_lacks_worker_configs, node_degraded, pool_not_rendered, node_cordoned)

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Callable, NamedTuple
+from typing import Any, Callable, NamedTuple, Union
 
 from ...kube.kinds import Object
-from ...kube.objects import full_name, name_of
+from ...kube.objects import name_of
 from .snapshot import Snapshot
 
 LINKS = ("join", "machine-config", "operators", "labels", "scheduling", "driver", "runtime", "allocatable", "tenancy")
 ERROR, WARNING = "error", "warning"
+# The cause is recognised; the first thing that broke is found and quoted; only an effect is seen.
+KNOWN, SUSPECTED, UNKNOWN = "known", "suspected", "unknown"
 
 
 class Symptom(NamedTuple):
@@ -29,32 +31,46 @@ class Symptom(NamedTuple):
         return cls(f"Node {name_of(node)}", evidence, name_of(node))
 
 
-Detector = Callable[[Snapshot], Iterable[Symptom]]
+class Finding(NamedTuple):
+    """What a detector yields to report under another rule than its own. `is_quote`: it has a pod's own words."""
+
+    rule: Rule
+    symptom: Symptom
+    is_quote: bool = False
+
+
+Detector = Callable[[Snapshot], Iterable[Union[Symptom, Finding]]]
 
 
 @dataclass(frozen=True)
 class Rule:
-    """A fallback rule names no cause, so it is reported only for a node on which no other rule found an error."""
-
     id: str
     link: str
     remedy: str
-    detect: Detector
+    detect: Detector = lambda _snapshot: ()
     severity: str = ERROR
+    certainty: str = KNOWN
+    # Something earlier causes it, and an install passes through it. So it ranks last, and is no error meanwhile.
+    is_effect: bool = False
+    # An effect that is reported only for a node on which no other rule found an error.
     is_fallback: bool = False
+    # It makes no running pod fail, so a pod that fails with an error of its own ranks before it.
+    is_indirect: bool = False
+    # It cannot heal by itself, so it ends a wait.
+    is_final: bool = False
+    # For a rule that names the cause of a pod's failure: what a line of its status, events or log says.
+    pattern: re.Pattern[str] | None = None
 
 
-def rule(link: str, remedy: str, severity: str = ERROR, is_fallback: bool = False) -> Callable[[Detector], Rule]:
-    return lambda detect: Rule(detect.__name__.replace("_", "-"), link, remedy, detect, severity, is_fallback)
+def rule(
+    link: str, remedy: str, severity: str = ERROR, is_fallback: bool = False, **traits: Any
+) -> Callable[[Detector], Rule]:
+    """The function's name becomes the id. `traits` are the other fields of Rule."""
+    if is_fallback or traits.get("is_effect"):
+        traits = {"certainty": UNKNOWN, **traits, "is_effect": True, "is_fallback": is_fallback}
+    return lambda detect: Rule(detect.__name__.replace("_", "-"), link, remedy, detect, severity, **traits)
 
 
-def log_rule(name: str, link: str, pattern: str, remedy: str) -> Rule:
-    """A rule that matches the status or the log of a failing pod of the GPU stack."""
-    expression = re.compile(pattern, re.IGNORECASE)
-
-    def detect(snapshot: Snapshot) -> Iterator[Symptom]:
-        for pod in snapshot.failing_pods:
-            if line := next((line for line in snapshot.messages_of(pod) if expression.search(line)), None):
-                yield Symptom(f"Pod {full_name(pod)}", line.strip(), pod["spec"].get("nodeName"))
-
-    return Rule(name, link, remedy, detect)
+def log_rule(name: str, pattern: str, remedy: str, is_final: bool = False) -> Rule:
+    """A known error. Its finding takes the link of the pod that reports it."""
+    return Rule(name, "driver", remedy, is_final=is_final, pattern=re.compile(pattern, re.IGNORECASE))

@@ -1,25 +1,43 @@
-"""The cluster as the rules see it. Each list and each log is read once, and only if a rule asks for it."""
+"""The cluster as the rules see it, live or stored. Each list and each log is read once, and only if a rule asks."""
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Iterator, Sequence
+import time
+from collections import defaultdict
+from collections.abc import Sequence
 from functools import cached_property
+from typing import NamedTuple
 
+from ...cluster.operators import OPERATOR_OF_VENDOR, USUAL_NAMESPACES, VENDOR_OF_PACKAGE
 from ...gpu.catalogue import SHIPPED_MODELS, Catalogue
 from ...gpu.node_labels import possible_gpu_labels
 from ...gpu.node_reader import read_gpu_node
 from ...kube.client import ApiError, Cluster
-from ...kube.kinds import CSV, POD, Kind, Object
-from ...kube.objects import containers_of, dig, full_name, is_ready, name_of
+from ...kube.kinds import CSV, DEVICE_CONFIG, EVENT, NFD_INSTANCE, NODE, POD, Kind, Object
+from ...kube.objects import dig, full_name, name_of
 from ...kube.pod_state import read_log
 from ...kube.redaction import Redactor
 from ...stack.nvidia.labels import opts_out
-from ...stack.tenancy.gpu_stack import GpuStack, serves_vms
+from ...stack.tenancy.gpu_stack import OLD_OPERAND_NAMESPACE, GpuStack, serves_vms
+from .events import is_current, last_seen
+from .parts import BUILD, is_of_stack, part_of
+from .stored.cluster import StoredCluster
+from .times import seconds_of
 
-# Longer lines are cut, so that the rules' patterns stay fast.
-MAX_LINE_LENGTH = 2000
-SHARED_NAMESPACE, STACK_PREFIXES = "openshift-operators", ("nfd", "nvidia", "gpu-", "amd", "kmm")
+# A failed build prints hundreds of lines after its first error.
+LOG_LINES = 1000
+# Where Helm and older releases put the same parts, and where the NIC's driver runs.
+OTHER_NAMESPACES = (
+    *(OLD_OPERAND_NAMESPACE, "gpu-operator", "kube-amd-gpu", "node-feature-discovery", "nvidia-network-operator"),
+    "kmm-operator-system",
+)
+
+
+class Listed(NamedTuple):
+    """What a list gave before it ended or failed."""
+
+    items: list[Object]
+    error: ApiError | None
 
 
 def is_fatal(error: ApiError) -> bool:
@@ -27,109 +45,164 @@ def is_fatal(error: ApiError) -> bool:
     return error.status in (0, 401)
 
 
-def _container_statuses(pod: Object) -> list[Object]:
-    return [
-        *dig(pod, "status", "initContainerStatuses", default=()),
-        *dig(pod, "status", "containerStatuses", default=()),
-    ]
+def node_of(pod: Object) -> str | None:
+    """Where it runs or, for a pod that is meant for one node, where it should."""
+    required = dig(pod, "spec", "affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution")
+    fields = [field for term in dig(required, "nodeSelectorTerms", default=()) for field in term.get("matchFields", ())]
+    return dig(pod, "spec", "nodeName") or next((name for field in fields for name in field.get("values", ())), None)
 
 
 class Snapshot:
     def __init__(self, cluster: Cluster, names: Sequence[str], catalogue: Catalogue = SHIPPED_MODELS) -> None:
         """Without names, it covers all nodes that show a GPU."""
-        self.cluster, self.stack, self.catalogue = cluster, GpuStack.read(cluster), catalogue
-        self.names = list(names or filter(self._should_offer_gpus, self.stack.nodes))
+        self.cluster, self.catalogue = cluster, catalogue
+        self.stored = cluster if isinstance(cluster, StoredCluster) else None
+        self.now = self.stored.layout.time if self.stored else time.time()
+        self.stack = GpuStack.read(self.stored.as_if_whole() if self.stored else cluster)
+        # By the object that could not be read, the error.
+        self.gaps: dict[str, ApiError] = {}
+        self.lists: dict[tuple[Kind, str | None, str | None], Listed] = {}
+        if not self.stored:
+            self.lists[CSV, None, None] = Listed(self.stack.csvs, None)
+        self._all_pods: dict[str, Listed] = {}
+        self.logs: dict[tuple[str, str, bool], str | ApiError] = {}
+        self.names = list(names or (self.stored and self.stored.layout.names) or self._gpu_nodes())
         self.nodes = [self.stack.nodes[name] for name in self.names if name in self.stack.nodes]
-        self.unread_logs: dict[str, str] = {}
-        self._lists: dict[tuple[Kind, str | None], list[Object]] = {}
-        self._logs: dict[tuple[str, str], str] = {}
+
+    def _gpu_nodes(self) -> list[str]:
+        if self.stored and not self.stack.nodes:
+            self.held(NODE)
+            operands = (pod for pod in self.held(POD, is_needed=False) if part_of(pod).is_operand)
+            on_node = (node_of(pod) for pod in operands if part_of(pod).vendor and part_of(pod) != BUILD)
+            return sorted({name for name in on_node if name})
+        return list(filter(self._should_offer_gpus, self.stack.nodes))
 
     def _should_offer_gpus(self, name: str) -> bool:
         node = self.stack.nodes[name]
         shows_gpu = name in self.stack.vendors or possible_gpu_labels(node, is_expected=False, catalogue=self.catalogue)
         return bool(shows_gpu) and not (serves_vms(node) or opts_out(node))
 
+    def age(self, *times: object) -> float:
+        """Seconds since the first of these times that is given, at the moment of the snapshot. 0 if none is."""
+        return self.now - next(filter(None, map(seconds_of, times)), self.now)
+
+    def _read(self, kind: Kind, namespace: str | None, **selectors: str | None) -> Listed:
+        items: list[Object] = []
+        try:
+            items.extend(self.cluster.items(kind, namespace, **selectors))
+        except ApiError as error:
+            if is_fatal(error):
+                raise
+            return Listed(items, error)
+        return Listed(items, None)
+
+    def _listed(self, kind: Kind, namespace: str | None, labels: str | None = None) -> Listed:
+        whole = self.lists.get((kind, None, None))
+        if namespace and not labels and whole and not whole.error:
+            return Listed([item for item in whole.items if item["metadata"].get("namespace") == namespace], None)
+        if (key := (kind, namespace, labels)) not in self.lists:
+            self.lists[key] = self._read(kind, namespace, labelSelector=labels)
+        return self.lists[key]
+
     def all(self, kind: Kind, namespace: str | None = None) -> list[Object]:
-        if kind == CSV:
-            return [csv for csv in self.stack.csvs if namespace in (None, csv["metadata"]["namespace"])]
-        if (kind, namespace) not in self._lists:
-            self._lists[kind, namespace] = list(self.cluster.items(kind, namespace))
-        return self._lists[kind, namespace]
+        """The whole list. If it cannot be read, the error makes the rule that asked `unknown`."""
+        items, error = self._listed(kind, namespace)
+        if error:
+            raise error
+        return items
+
+    def held(
+        self, kind: Kind, namespace: str | None = None, labels: str | None = None, is_needed: bool = True
+    ) -> list[Object]:
+        """What can be read of the list, for a rule that concludes nothing from an absence."""
+        items, error = self._listed(kind, namespace, labels)
+        if error and is_needed:
+            self.gaps[f"the {kind.plural}" + (f" of {namespace}" if namespace else "")] = error
+        return items
+
+    @cached_property
+    def vendors(self) -> set[str]:
+        return {self.stack.vendors[name] for name in self.names if name in self.stack.vendors}
+
+    @cached_property
+    def namespaces(self) -> dict[str, bool]:
+        """Those of the GPU stack, each with whether these nodes are known to depend on it."""
+        installed = {**USUAL_NAMESPACES, **{name: own.namespace for name, own in self.stack.operators.items()}}
+        installed[OPERATOR_OF_VENDOR["nvidia"]] = self.stack.operand_namespace
+        needed = {own for name, own in installed.items() if VENDOR_OF_PACKAGE.get(name) in (None, *self.vendors)}
+        resources = [item for kind in (DEVICE_CONFIG, NFD_INSTANCE) for item in self.held(kind, is_needed=False)]
+        others = [own for own in OTHER_NAMESPACES if self.held(POD, own, is_needed=False)]
+        found = {*self.stack.namespaces, *others, *(item["metadata"]["namespace"] for item in resources)}
+        return {namespace: namespace in needed for namespace in sorted(found)}
 
     def in_stack(self, kind: Kind) -> list[Object]:
-        return [item for namespace in sorted(self.stack.namespaces) for item in self.all(kind, namespace)]
+        items = (item for own, needed in self.namespaces.items() for item in self.held(kind, own, is_needed=needed))
+        return [item for item in items if kind == EVENT or is_of_stack(item["metadata"]["namespace"], name_of(item))]
 
     def nodes_of(self, vendor: str) -> list[Object]:
         return [node for node in self.nodes if self.stack.vendors.get(name_of(node)) == vendor]
 
     def offers_no_gpu(self, node: str) -> bool:
-        return node not in self.stack.nodes or not read_gpu_node(self.stack.nodes[node]).allocatable
+        gpus = read_gpu_node(self.stack.nodes[node]) if node in self.stack.nodes else None
+        return not (gpus and (gpus.allocatable or gpus.vm_offer))
 
     @cached_property
     def redactor(self) -> Redactor:
         """Known secrets are collected first, or a pattern could remove half of one and leave the rest."""
-        redactor = Redactor([(self.cluster.connection.authorization() or "").rpartition(" ")[2]])
-        redactor.study(self.stack.policy)
-        try:
-            redactor.study(self.in_stack(POD))
-        except ApiError as error:
-            # Where the pods cannot be listed, no log is read either.
-            if is_fatal(error):
-                raise
+        token = "" if self.stored else self.cluster.connection.authorization() or ""
+        redactor = Redactor([token.rpartition(" ")[2]])
+        redactor.study([self.stack.policy, self.in_stack(POD)])
         return redactor
+
+    def all_pods_on(self, name: str) -> Listed:
+        """Of every namespace. They are not among the lists that a bundle takes."""
+        if name not in self._all_pods:
+            self._all_pods[name] = self._read(POD, None, fieldSelector=f"spec.nodeName={name}")
+        return self._all_pods[name]
 
     @cached_property
     def tenant_pods(self) -> list[Object]:
-        pods = (
-            pod
-            for node in self.nodes
-            for pod in self.cluster.items(POD, fieldSelector=f"spec.nodeName={name_of(node)}")
-        )
-        return [pod for pod in pods if pod["metadata"]["namespace"] not in self.stack.namespaces]
+        lists = [self.all_pods_on(name_of(node)) for node in self.nodes]
+        for error in (own.error for own in lists if own.error):
+            raise error
+        return [pod for own in lists for pod in own.items if pod["metadata"]["namespace"] not in self.namespaces]
 
     @cached_property
-    def failing_pods(self) -> list[Object]:
-        own = (pod for pod in self.in_stack(POD) if pod["spec"].get("nodeName") in self.names)
-        return [pod for pod in own if self._is_failing(pod)]
+    def _pods_by_node(self) -> dict[str | None, list[Object]]:
+        """Under None, those that serve every node."""
+        pods = defaultdict(list)
+        for pod in self.in_stack(POD):
+            is_shared = part_of(pod).is_controller or part_of(pod) == BUILD
+            pods[None if is_shared else node_of(pod)].append(pod)
+        return pods
 
-    def _is_failing(self, pod: Object) -> bool:
-        phase, containers = dig(pod, "status", "phase"), dig(pod, "status", "containerStatuses", default=())
-        if is_ready(pod) or phase == "Succeeded" or (containers and all(status.get("ready") for status in containers)):
-            return False
-        # A pod that failed long ago lingers, and every cluster-wide operator shares this namespace.
-        if pod["metadata"]["namespace"] == SHARED_NAMESPACE and not name_of(pod).startswith(STACK_PREFIXES):
-            return False
-        return phase != "Failed" or self.offers_no_gpu(pod["spec"]["nodeName"])
+    def pods_on(self, node: str | None) -> list[Object]:
+        """The GPU stack's pods for one node. For None, the operators' own, the builds, and those without a node."""
+        return self._pods_by_node.get(node, [])
 
-    def log(self, pod: Object, container: str) -> str:
-        """Between two restarts the present log can be empty, so the previous one comes first.
+    def events_of(self, kind: str, namespace: str | None, name: str, uid: str | None = None) -> list[Object]:
+        """The object's warnings of the last half hour, the latest first."""
+        own = [
+            event
+            for event in self.held(EVENT, namespace or "default", is_needed=self.namespaces.get(namespace or "", False))
+            if (about := event.get("involvedObject") or {}).get("name") == name
+            and about.get("kind", kind) == kind
+            and (not uid or about.get("uid", uid) == uid)
+            and is_current(event, self.now)
+        ]
+        return sorted(own, key=lambda event: last_seen(event) or self.now, reverse=True)
 
-        Keys are taken out while the log is whole: a single line of one looks like nothing.
-        """
-        key = (full_name(pod), container)
-        if key not in self._logs:
-            restarted = any(s["name"] == container and s.get("restartCount") for s in _container_statuses(pod))
-            parts = []
-            for previous in (True, False) if restarted else (False,):
-                try:
-                    parts.append(read_log(self.cluster, pod, container, previous=previous))
-                except ApiError as error:
-                    # 400: the container has not started, so there is no log.
-                    if error.status not in (400, 404) and not previous:
-                        self.unread_logs[full_name(pod)] = str(error)
-            self._logs[key] = "\n".join(map(self.redactor.text, dict.fromkeys(parts)))
-        return self._logs[key]
-
-    def messages_of(self, pod: Object) -> Iterator[str]:
-        """The messages in its status, then its unready containers' logs, the latest lines first."""
-        unready = [status for status in _container_statuses(pod) if not status.get("ready")]
-        images = {c["name"]: c.get("image", "") for c in containers_of(pod)}
-        states = [(pod.get("status") or {}, "")]
-        for status, key in itertools.product(unready, ("state", "lastState")):
-            states += [(state, images.get(status["name"], "")) for state in (status.get(key) or {}).values()]
-        for state, image in states:
-            said = ": ".join(filter(None, (state.get("reason"), state.get("message"))))
-            said += f" ({image})" if "Image" in state.get("reason", "") and image not in said else ""
-            yield from (line[:MAX_LINE_LENGTH] for line in self.redactor.text(said).splitlines())
-        for name in [status["name"] for status in unready] or [c["name"] for c in pod["spec"]["containers"]]:
-            yield from (line[:MAX_LINE_LENGTH] for line in reversed(self.log(pod, name).splitlines()))
+    def log(self, pod: Object, container: str, previous: bool = False, is_needed: bool = False) -> str:
+        """Keys are taken out while the log is whole: a single line of one looks like nothing."""
+        if (key := (full_name(pod), container, previous)) not in self.logs:
+            try:
+                self.redactor.study(pod)
+                self.logs[key] = self.redactor.text(read_log(self.cluster, pod, container, LOG_LINES, previous))
+            except ApiError as error:
+                self.logs[key] = error
+        if isinstance(log := self.logs[key], str):
+            return log
+        # 400: the container has not started, so there is no log.
+        if is_needed and log.status not in (400, 404):
+            self.gaps[f"the log of Pod {full_name(pod)}"] = log
+        return ""

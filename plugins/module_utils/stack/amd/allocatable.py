@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from ...gpu.node_reader import read_gpu_node
 from ...kube.client import Cluster
 from ...kube.kinds import DEVICE_CONFIG, NODE, POD, Object
-from ...kube.node_wait import NodeState, Outcome, Waiting, judging_nodes, wait_for_nodes
+from ...kube.node_wait import GiveUp, NodeState, Outcome, Waiting, judging_nodes, wait_for_nodes
 from ...kube.objects import dig, full_name, is_ready, labels_of, name_of, true_condition
 from ...kube.pod_state import trouble_of
 from ...kube.quantities import has_finished
@@ -104,9 +104,9 @@ def amd_state(
 
 
 def wait_until_allocatable(
-    cluster: Cluster, wanted: Mapping[str, int | None], namespace: str, timeout: float
+    cluster: Cluster, wanted: Mapping[str, int | None], namespace: str, timeout: float, give_up: GiveUp | None = None
 ) -> dict[str, Outcome]:
     has_switch = has_plugin_switch(cluster)
     judge = judging_nodes(lambda node, configs, pods: amd_state(node, wanted[name_of(node)], configs, pods, has_switch))
     watches = [Watch(NODE), Watch(DEVICE_CONFIG), Watch(POD, namespace)]
-    return wait_for_nodes(cluster, "the GPUs", list(wanted), watches, judge, timeout)
+    return wait_for_nodes(cluster, "the GPUs", list(wanted), watches, judge, timeout, give_up)

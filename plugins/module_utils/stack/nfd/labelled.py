@@ -12,7 +12,7 @@ from ...gpu.pci_scan import scanned_label
 from ...kube.client import Cluster
 from ...kube.custom_resources import oldest
 from ...kube.kinds import NFD_INSTANCE, NFD_RULE, NODE, Object
-from ...kube.node_wait import NodeState, Outcome, Waiting, judging_nodes, wait_for_nodes
+from ...kube.node_wait import GiveUp, NodeState, Outcome, Waiting, judging_nodes, wait_for_nodes
 from ...kube.objects import dig, labels_of, name_of
 from ...kube.waiter import Watch
 from .settings import passes, sees_pci
@@ -75,7 +75,9 @@ class ScanWait:
         return now - self._since.setdefault(name_of(node), now) < SCANS_WITHIN
 
 
-def wait_until_labelled(cluster: Cluster, vendors: Mapping[str, str | None], timeout: float) -> dict[str, Outcome]:
+def wait_until_labelled(
+    cluster: Cluster, vendors: Mapping[str, str | None], timeout: float, give_up: GiveUp | None = None
+) -> dict[str, Outcome]:
     labelled_since: dict[str, float] = {}
     scans = ScanWait(cluster)
 
@@ -87,4 +89,6 @@ def wait_until_labelled(cluster: Cluster, vendors: Mapping[str, str | None], tim
                 return Waiting("NFD has not listed its cards yet")
         return label_state(node, vendors[name], now - labelled_since.get(name, now) >= SETTLES_WITHIN)
 
-    return wait_for_nodes(cluster, "the PCI labels", list(vendors), [Watch(NODE)], judging_nodes(state_of), timeout)
+    return wait_for_nodes(
+        cluster, "the PCI labels", list(vendors), [Watch(NODE)], judging_nodes(state_of), timeout, give_up
+    )

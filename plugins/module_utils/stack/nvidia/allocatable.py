@@ -11,7 +11,7 @@ from ...gpu.node_reader import read_gpu_node
 from ...kube.client import Cluster
 from ...kube.custom_resources import oldest
 from ...kube.kinds import CLUSTER_POLICY, NODE, NVIDIA_DRIVER, POD, Object
-from ...kube.node_wait import NodeState, Outcome, Waiting, judging_nodes, wait_for_nodes
+from ...kube.node_wait import GiveUp, NodeState, Outcome, Waiting, judging_nodes, wait_for_nodes
 from ...kube.objects import dig, full_name, is_ready, labels_of, name_of, taints_of, true_condition
 from ...kube.pod_state import log_tail, trouble_of
 from ...kube.quantities import has_finished
@@ -125,7 +125,7 @@ def _operand_state(pods: Sequence[Object], read_log: LogReader) -> NodeState | N
             return Outcome(False, f"Pod {full_name(pod)} has {trouble}. Set repository, image and version together.")
         if trouble and is_driver(pod) and trouble.restarts >= DRIVER_RESTARTS:
             log = read_log(pod, trouble.container)
-            return Outcome(False, f"The driver pod {full_name(pod)} is in {trouble}. Its log ends: {log}")
+            return Outcome(False, f"The driver pod {full_name(pod)} is in {trouble}. Its log says: {log}")
     if not unready:
         return None
     pod = unready[0]
@@ -194,6 +194,7 @@ def wait_until_allocatable(
     namespace: str,
     timeout: float,
     sharing_follows: Collection[str] = (),
+    give_up: GiveUp | None = None,
 ) -> dict[str, Outcome]:
     """`sharing_follows`: nodes whose MIG failure the caller repairs next, so it is not an error here."""
 
@@ -217,4 +218,4 @@ def wait_until_allocatable(
         return held_by_failures(judging_nodes(state_of)(names, nodes, *lists), nodes)
 
     watches = [Watch(NODE), Watch(POD, namespace), Watch(CLUSTER_POLICY), Watch(NVIDIA_DRIVER)]
-    return wait_for_nodes(cluster, "the GPUs", list(wanted), watches, judge, timeout)
+    return wait_for_nodes(cluster, "the GPUs", list(wanted), watches, judge, timeout, give_up)

@@ -1,0 +1,245 @@
+"""Follows what waits for what among the pods of the GPU stack, to the first that broke."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from ...gpu.node_labels import labelled_vendors
+from ...kube.kinds import DAEMON_SET, DEVICE_CONFIG, Object
+from ...kube.objects import annotations_of, dig, full_name, labels_of, last_written, name_of
+from ...kube.quantities import has_finished
+from ...stack.nvidia.mig_manager import MIG_STATE
+from . import parts
+from .known_errors import recognise
+from .parts import Part, part_of, rank_of
+from .pod_faults import CRASHED, OFTEN, READY, RUNNING, STATUS, Fault, fault_of, is_up, recent_crash, unready_for
+from .progress import MIG_CHANGING, in_progress
+from .rule import ERROR, SUSPECTED, UNKNOWN, WARNING, Finding, Rule, Symptom
+from .snapshot import Snapshot
+from .times import MINUTE, created, ready_changed, seconds_of
+from .witnesses import testimony
+
+# Seconds after a part became ready, in which the next still fail for the lack of it, and in which they may.
+CATCHES_UP_WITHIN, SETTLES_WITHIN = 30, 3 * MINUTE
+AMD_BUILD_FAILED = Rule(
+    "amd-build-failed",
+    "driver",
+    "Read the whole build with COMMAND. Check that amd_operator_driver_version supports this kernel, and that the "
+    "build can reach AMD's repository and the image registry.",
+    certainty=SUSPECTED,
+    is_final=True,
+)
+
+
+def _rank(fault: Fault) -> float:
+    return rank_of(part_of(fault.pod), fault.container)
+
+
+def _is_superseded(pod: Object, pods: Sequence[Object]) -> bool:
+    """A pod that has failed lingers beside the one that took its place."""
+    rivals = (own for own in pods if own is not pod and part_of(own) == part_of(pod) != parts.OTHER)
+    return has_finished(pod) and any(not has_finished(own) or created(own) > created(pod) for own in rivals)
+
+
+def _chain_of(snapshot: Snapshot, name: str) -> list[Object]:
+    """The pods that this node's GPUs need, less the operators' own, each before those that wait for it."""
+    lacks_gpus, pods = snapshot.offers_no_gpu(name), snapshot.pods_on(name)
+    if lacks_gpus and snapshot.stack.vendors.get(name) == "amd":
+        pods = [*pods, *(pod for pod in snapshot.pods_on(None) if part_of(pod) == parts.BUILD)]
+    uses_rdma = dig(snapshot.stack.policy, "spec", "driver", "rdma", "enabled")
+    tests = (parts.CUDA_TEST, parts.PLUGIN_TEST)
+    is_validated = all(is_up(pod) for pod in pods if part_of(pod) == parts.VALIDATOR)
+
+    def counts(pod: Object) -> bool:
+        part = part_of(pod)
+        if has_finished(pod) and not (lacks_gpus or (part in tests and not is_validated)):
+            return False
+        is_foreign = pod["metadata"]["namespace"] == "nvidia-network-operator" and part != parts.NFD_WORKER
+        return bool(uses_rdma and part == parts.NIC_DRIVER) if is_foreign else not _is_superseded(pod, pods)
+
+    return sorted(filter(counts, pods), key=lambda pod: (rank_of(part_of(pod)), name_of(pod)))
+
+
+def finding_of(fault: Fault, node: str | None, unknown: Rule, link: str, vendor: str | None = None) -> Finding:
+    """Under the known error that its lines show, or else under `unknown`, with the command to read on."""
+    pod, known = fault.pod, recognise(fault.lines)[0]
+    where = f"-n {pod['metadata']['namespace']} {name_of(pod)}"
+    has_log = fault.container and "cannot start" not in fault.state
+    previous = " --previous" if "restarts" in fault.state else ""
+    command = f"`oc logs {where} -c {fault.container}{previous}`" if has_log else f"`oc describe pod {where}`"
+    found = known or replace(unknown, certainty=SUSPECTED if fault.is_telling else UNKNOWN)
+    found = replace(found, link=link, remedy=found.remedy.replace("COMMAND", command))
+    return Finding(found, Symptom(f"Pod {full_name(pod)}", fault.evidence(), node, vendor), is_quote=True)
+
+
+def _with(finding: Finding, more: str, **traits: Any) -> Finding:
+    evidence = f"{finding.symptom.evidence}. {more}" if more else finding.symptom.evidence
+    return finding._replace(rule=replace(finding.rule, **traits), symptom=finding.symptom._replace(evidence=evidence))
+
+
+def _says(fault: Fault) -> str:
+    return f"After it, Pod {name_of(fault.pod)} says: {fault.evidence(600)}"
+
+
+class _NodeChain:
+    """`is_quick` reads only the logs of containers that crashed with nothing before them missing."""
+
+    def __init__(self, snapshot: Snapshot, name: str, is_quick: bool) -> None:
+        self._snapshot, self._name, self._is_quick = snapshot, name, is_quick
+        self._pods = _chain_of(snapshot, name)
+        self._node = snapshot.stack.nodes.get(name) or {"metadata": {"name": name}}
+        self._faults = sorted(self._examined(), key=_rank)
+
+    def _examined(self) -> Iterator[Fault]:
+        needed = [pod for pod in self._pods if part_of(pod).is_operand and not part_of(pod).is_optional]
+        is_short = self._snapshot.offers_no_gpu(self._name) or not all(is_up(p) or has_finished(p) for p in needed)
+        lacks_driver = False
+        for pod in self._pods:
+            part = part_of(pod)
+            # A pod may be ready and yet be stuck at an error. The MIG manager has a label for that.
+            is_suspect = is_short and pod in needed and part != parts.MIG_MANAGER and not lacks_driver
+            depth = (STATUS if lacks_driver else CRASHED) if self._is_quick else READY if is_suspect else RUNNING
+            crash = recent_crash(self._snapshot, pod) if depth == READY else None
+            if fault := fault_of(self._snapshot, pod, depth) or (crash if crash and crash.is_own else None):
+                lacks_driver |= part.provides_driver
+                yield replace(fault, has_failed=False) if part == parts.IMAGE_CHECK else fault
+
+    def _ready_since(self, fault: Fault) -> float | None:
+        """When the last of the parts before it became ready."""
+        earlier = (pod for pod in self._pods if rank_of(part_of(pod)) < _rank(fault) and part_of(pod).is_operand)
+        times = (seconds_of(ready_changed(pod)) for pod in earlier if is_up(pod) and not part_of(pod).is_optional)
+        return max(filter(None, times), default=None)
+
+    def _is_overdue(self, fault: Fault) -> bool:
+        since, patience = self._ready_since(fault), part_of(fault.pod).patience
+        # A driver without a probe is ready while it builds, so the wait for it may take as long.
+        patience = parts.DRIVER.patience if fault.container == "driver-validation" else patience
+        return unready_for(self._snapshot, fault.pod) > patience and self._snapshot.now - (since or 0) > patience
+
+    def _waits_for_earlier(self, fault: Fault) -> bool:
+        """Whether an earlier part explains the failure: by being absent now, or by having been then."""
+        if fault.is_own:
+            return False
+        earlier = [own for own in self._faults if _rank(own) < _rank(fault) and part_of(own.pod).is_operand]
+        is_dividing = labels_of(self._node).get(MIG_STATE) in MIG_CHANGING and _rank(fault) > rank_of(parts.MIG_MANAGER)
+        if is_dividing or any(part_of(own.pod).provides_driver and not own.has_failed for own in earlier):
+            return True
+        if not fault.is_telling and any(own.has_failed or part_of(own.pod) == parts.TOOLKIT for own in earlier):
+            return True
+        since = self._ready_since(fault)
+        if not (since and fault.time) or self._snapshot.now - since > part_of(fault.pod).patience:
+            return False
+        return fault.time < since + (0 if fault.is_telling else CATCHES_UP_WITHIN)
+
+    def _has_settled(self, fault: Fault) -> bool:
+        """Whether it has failed again and again, as the part is set up now."""
+        pod, since = fault.pod, self._ready_since(fault)
+        if part_of(pod) == parts.BUILD:
+            configs = self._snapshot.held(DEVICE_CONFIG)
+            return has_finished(pod) and all(last_written(own, "spec") <= created(pod) for own in configs)
+        is_early = not fault.is_telling and since and fault.time and fault.time < since + SETTLES_WITHIN
+        return fault.tries >= OFTEN and not is_early and not _is_outdated(self._snapshot, pod)
+
+    def _finding(self, fault: Fault) -> Finding:
+        part = part_of(fault.pod)
+        unknown = AMD_BUILD_FAILED if part == parts.BUILD and fault.has_failed else OPERAND_NOT_READY
+        finding = finding_of(fault, self._name, unknown, part.link)
+        is_needed = not part.is_optional and (part.is_operand or not labelled_vendors(self._node))
+        return _with(
+            finding,
+            "",
+            is_indirect=not part.is_operand or part.is_optional,
+            is_effect=part.is_operand and not part.provides_driver and not fault.is_telling,
+            is_final=finding.rule.is_final and is_needed and self._has_settled(fault),
+        )
+
+    def _context(self, fault: Fault, others: Sequence[Fault]) -> str:
+        """For a fault that does not say its cause: what the pods after it and before it say."""
+        if (fault.is_telling and fault.has_failed) or self._is_quick:
+            return ""
+        later = [own for own in others if own is not fault and own.has_failed]
+        earlier = [pod for pod in self._pods if is_up(pod) and rank_of(part_of(pod)) < _rank(fault)]
+        said = [_says(own) for own in sorted(later, key=lambda own: not own.is_telling)[:1] if own.lines]
+        return ". ".join(
+            filter(None, [*said, testimony(self._snapshot, [p for p in earlier if part_of(p).is_operand])])
+        )
+
+    def findings(self) -> Iterator[Finding]:
+        failed = [own for own in self._faults if own.has_failed and not self._waits_for_earlier(own)]
+        # Whatever else is not ready waits for the first.
+        first = next((own for own in self._faults if part_of(own.pod).is_operand), None)
+        waiting = [
+            own for own in self._faults if own not in failed and (own is first or not part_of(own.pod).is_operand)
+        ]
+        for fault in waiting:
+            part, is_explained = part_of(fault.pod), any(not part_of(own.pod).is_optional for own in failed)
+            if part.is_operand and is_explained and not part.provides_driver:
+                continue
+            if self._is_overdue(fault):
+                minutes = int(unready_for(self._snapshot, fault.pod) / MINUTE)
+                failed.append(replace(fault, state=f"{fault.state}, for {minutes} minutes"))
+            elif not self._is_quick:
+                symptom = Symptom(
+                    f"Pod {full_name(fault.pod)}", f"{part.name} is starting: {fault.evidence()}", self._name
+                )
+                context = self._context(fault, self._faults)
+                certainty = SUSPECTED if context or fault.is_telling else UNKNOWN
+                yield _with(in_progress(part.link, symptom), context, certainty=certainty)
+        failed.sort(key=_rank)
+        # A known error further on says more than a first one that only ends or waits.
+        if any(own.is_telling and not own.is_own and recognise(own.lines)[0] for own in failed):
+            failed = [own for own in failed if own.is_telling or part_of(own.pod).provides_driver]
+        is_effect = False
+        for fault in failed:
+            finding = self._finding(fault)
+            is_effect |= finding.rule.is_effect
+            yield _with(finding, self._context(fault, self._faults), is_effect=is_effect)
+
+
+def _is_outdated(snapshot: Snapshot, pod: Object) -> bool:
+    """Whether its DaemonSet has a newer template, which may mend it."""
+    owners = {owner["name"] for owner in pod["metadata"].get("ownerReferences", ())}
+    sets = [item for item in snapshot.in_stack(DAEMON_SET) if name_of(item) in owners]
+    latest = {annotations_of(item).get("deprecated.daemonset.template.generation") for item in sets} - {None}
+    return bool(latest) and labels_of(pod).get("pod-template-generation") not in latest
+
+
+def _is_awaited(snapshot: Snapshot, part: Part) -> bool:
+    """Whether a node lacks what this controller gives: its labels, or its operands."""
+    if part.is_optional:
+        return False
+    if part.vendor is None:
+        return any(not labelled_vendors(node) for node in snapshot.nodes)
+    names = [name for name in map(name_of, snapshot.nodes_of(part.vendor)) if snapshot.offers_no_gpu(name)]
+    return any(not any(part_of(pod).is_operand for pod in snapshot.pods_on(name)) for name in names)
+
+
+def _controllers(snapshot: Snapshot, is_quick: bool) -> Iterator[Finding]:
+    pods = [pod for pod in snapshot.pods_on(None) if part_of(pod) not in (parts.BUILD, parts.IMAGE_CHECK)]
+    for pod in sorted(pods, key=lambda pod: rank_of(part_of(pod))):
+        part, is_awaited = part_of(pod), _is_awaited(snapshot, part_of(pod))
+        fault = fault_of(snapshot, pod, CRASHED if is_quick else RUNNING) or recent_crash(snapshot, pod)
+        if not fault or _is_superseded(pod, pods):
+            continue
+        if not fault.has_failed and unready_for(snapshot, pod) < part.patience:
+            said = f"{part.name} is starting: {fault.evidence()}"
+            yield in_progress(part.link, Symptom(f"Pod {full_name(pod)}", said, vendor=part.vendor))
+            continue
+        finding = finding_of(fault, None, OPERATOR_POD_FAILS, part.link, part.vendor)
+        is_final = finding.rule.is_final and is_awaited and fault.tries >= OFTEN and not is_up(pod)
+        severity = WARNING if is_up(pod) and not is_awaited else ERROR
+        yield _with(finding, "", is_indirect=True, is_final=is_final, severity=severity)
+
+
+def pod_findings(snapshot: Snapshot, is_quick: bool = False) -> Iterator[Finding]:
+    yield from _controllers(snapshot, is_quick)
+    for name in snapshot.names:
+        yield from _NodeChain(snapshot, name, is_quick).findings()
+
+
+_UNKNOWN_CAUSE = "The cause is none that the diagnosis knows. Read on with COMMAND."
+OPERAND_NOT_READY = Rule("operand-not-ready", "runtime", _UNKNOWN_CAUSE, pod_findings, certainty=SUSPECTED)
+OPERATOR_POD_FAILS = Rule("operator-pod-fails", "operators", _UNKNOWN_CAUSE, certainty=SUSPECTED)
+RULES = (OPERAND_NOT_READY, OPERATOR_POD_FAILS, AMD_BUILD_FAILED)
