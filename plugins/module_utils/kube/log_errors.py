@@ -39,7 +39,7 @@ _NOISE = _any_of(
     r"^\s*(CC|LD|AR|BTF|MODPOST|CONFTEST:|SYMLINK) |^Skipping BTF|^\s*\d* +\| |:\d+: (warning|note):|objtool:",
     r"^make(\[\d+\])?: (Entering|Leaving) ",
     # The exit traps of NVIDIA's driver container and driver manager.
-    r"^Stopping (NVIDIA|NVLink) .*daemon|Un(load|mount)ing NVIDIA driver (kernel modules|rootfs)|^Caught signal",
+    r"^Stopping (NVIDIA|NVLink) .*daemon|Un(load|mount)ing NVIDIA driver (kernel modules|rootfs)\W*$|^Caught signal",
     r"Rescheduling all GPU|Performing cleanup on failure|^Cleaning up the package cache|^node/\S+ (un)?labeled",
     # The kubelet's answer for a log that it has lost.
     r"^unable to retrieve container logs for",
@@ -57,8 +57,10 @@ _ERROR_WORDS = _any_of(
 _GRAVE = _any_of(r"no (\w+ )?devices (were )?found|\bXid(Critical|\W+(\(.*\): )?\d)|marked unhealthy|as unhealthy")
 # Every healthy run may print these.
 _HARMLESS = _any_of(
-    r"No pre-installed driver detected|the object has been modified|TLS handshake error|Skipping event|[=:] ?<nil>",
-    r"\b(is ?n[o']t|states) (not )?ready\b|\b0 (errors|failed)|Ignoring the following XIDs|forced to guess the X",
+    r"No pre-installed driver detected|the object has been modified|TLS handshake error|Skipping event",
+    r"^(?!.*fail).*\berr(or)?\W+<nil>",
+    r"(ClusterPolicy|NVIDIADriver instance) is ?n[o']t ready|states not ready",
+    r"\b0 (errors|failed)|Ignoring the following XIDs|forced to guess the X",
     r"Unable to determine the (path to install the libglvnd|default X)|metrics: This request is serviced by a module",
     r"Could not locate \S+: pattern \S+ not found|^\s*\"\w+\": (true|false|null|\"\"),?$",
 )
@@ -69,6 +71,13 @@ _GENERAL = _any_of(
 )
 _WAITS = _any_of(r"\bwaiting (for|until|on|to)\b|\bretry(ing)?\b|driver is not loaded|is cur+ently in \w+ phase")
 
+_MESSAGE_KEYS = ("msg", "message", "error", "err")
+_KNOWN_KEYS = (
+    *_MESSAGE_KEYS,
+    *("level", "ts", "time", "logger", "caller", "stacktrace", "errorVerbose", "reconcileID"),
+    *("controller", "controllerGroup", "controllerKind"),
+)
+
 
 def _condensed(text: str) -> str:
     """A line of JSON, less its time and stack trace."""
@@ -78,7 +87,8 @@ def _condensed(text: str) -> str:
         entry = None
     if not isinstance(entry, dict):
         return text
-    said = [entry.get(key) for key in ("msg", "message", "error", "err")]
+    said = [entry.get(key) for key in _MESSAGE_KEYS]
+    said += [f"{key}={own}" for key, own in entry.items() if key not in _KNOWN_KEYS and isinstance(own, str)]
     return f"level={entry.get('level', 'none')} {': '.join(map(str, filter(None, said)))}" if any(said) else text
 
 
@@ -148,7 +158,7 @@ def quote(lines: Sequence[Line], first: Sequence[str] = (), length: int = MAX_QU
     if errors:
         context = [at for at in (errors[0] - 1, errors[-1] + 1, errors[-1] + 2) if at in plain]
     else:
-        context = plain[:-4:-1] + waits[-1:]
+        context = plain[:-4:-1] + waits[-2:]
     kept = [at for at, line in enumerate(lines) if line.text in first]
     chosen: dict[int, str] = {}
     for at in (*kept, *_from_both_ends(errors)[:24], *hints[:-7:-1], *context):

@@ -46,15 +46,15 @@ def _is_superseded(pod: Object, pods: Sequence[Object]) -> bool:
 def _chain_of(snapshot: Snapshot, name: str) -> list[Object]:
     """The pods that this node's GPUs need, less the operators' own, each before those that wait for it."""
     lacks_gpus, pods = snapshot.offers_no_gpu(name), snapshot.pods_on(name)
-    if lacks_gpus and snapshot.stack.vendors.get(name) == "amd":
+    if snapshot.stack.vendors.get(name) == "amd":
         pods = [*pods, *(pod for pod in snapshot.pods_on(None) if part_of(pod) == parts.BUILD)]
     uses_rdma = dig(snapshot.stack.policy, "spec", "driver", "rdma", "enabled")
     tests = (parts.CUDA_TEST, parts.PLUGIN_TEST)
-    is_validated = all(is_up(pod) for pod in pods if part_of(pod) == parts.VALIDATOR)
+    is_validated = any(is_up(pod) for pod in pods if part_of(pod) == parts.VALIDATOR)
 
     def counts(pod: Object) -> bool:
         part = part_of(pod)
-        if has_finished(pod) and not (lacks_gpus or (part in tests and not is_validated)):
+        if has_finished(pod) and not (lacks_gpus or part == parts.BUILD or (part in tests and not is_validated)):
             return False
         is_foreign = pod["metadata"]["namespace"] == "nvidia-network-operator" and part != parts.NFD_WORKER
         return bool(uses_rdma and part == parts.NIC_DRIVER) if is_foreign else not _is_superseded(pod, pods)
@@ -101,6 +101,10 @@ class _NodeChain:
             # A pod may be ready and yet be stuck at an error. The MIG manager has a label for that.
             is_suspect = is_short and pod in needed and part != parts.MIG_MANAGER and not lacks_driver
             depth = (STATUS if lacks_driver else CRASHED) if self._is_quick else READY if is_suspect else RUNNING
+            if part == parts.BUILD and is_up(pod):
+                lacks_driver = True
+                yield Fault(pod, "it runs", has_failed=False)
+                continue
             crash = recent_crash(self._snapshot, pod) if depth == READY else None
             if fault := fault_of(self._snapshot, pod, depth) or (crash if crash and crash.is_own else None):
                 lacks_driver |= part.provides_driver
@@ -150,6 +154,8 @@ class _NodeChain:
         return _with(
             finding,
             "",
+            # The driver that the node has goes on working.
+            severity=WARNING if part == parts.BUILD and not self._snapshot.offers_no_gpu(self._name) else ERROR,
             is_indirect=not part.is_operand or part.is_optional,
             is_effect=part.is_operand and not part.provides_driver and not fault.is_telling,
             is_final=finding.rule.is_final and is_needed and self._has_settled(fault),

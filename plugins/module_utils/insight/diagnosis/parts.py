@@ -47,7 +47,7 @@ def _nvidia(name: str, pattern: str, link: str = "runtime", **traits: bool) -> P
 NFD_OPERATOR = Part("NFD's operator", r"nfd-(controller|operator)", "operators", is_controller=True)
 NFD_MASTER = Part("NFD's master", r"(nfd|.*node-feature-discovery)-master", "labels", is_controller=True)
 NFD_WORKER = Part("NFD's worker", r"(nfd|.*node-feature-discovery)-worker", "labels")
-GPU_OPERATOR = _nvidia("the GPU Operator", r"gpu-operator(?!-charts)", "operators", is_controller=True)
+GPU_OPERATOR = _nvidia("the GPU Operator", r"(nvidia-)?gpu-operator(?!-charts)", "operators", is_controller=True)
 KMM = Part("KMM", r"(amd-.*-)?kmm-(operator|controller|webhook)", "operators", "amd", is_controller=True)
 AMD_OPERATOR = Part("the AMD GPU Operator", r"amd-gpu-operator|gpu-operator-ch", "operators", "amd", is_controller=True)
 # The driver waits for it only with RDMA.
@@ -71,7 +71,13 @@ PARTS = (
     *(IMAGE_CHECK, BUILD, KMM_WORKER, TOOLKIT, MIG_MANAGER, CUDA_TEST, MPS, DEVICE_PLUGIN, PLUGIN_TEST, VALIDATOR),
     Part("the partition manager", r".*-device-config-manager", "runtime", "amd"),
     AMD_PLUGIN,
-    Part("an operator's helper", r"nfd-gc|console-plugin-nvidia", "runtime", is_controller=True, is_optional=True),
+    Part(
+        "an operator's helper",
+        r"nfd-gc|console-plugin-nvidia|.*(controller-manager|webhook)",
+        "runtime",
+        is_controller=True,
+        is_optional=True,
+    ),
     _nvidia("GPU feature discovery", r"gpu-feature-discovery", is_optional=True),
     _nvidia("DCGM", r"nvidia-dcgm(?!-exporter)", is_optional=True),
     _nvidia("an operand", r"nvidia-", is_optional=True),

@@ -67,6 +67,12 @@ def node_degraded(snapshot: Snapshot) -> Iterator[Finding]:
             daemons = [pod for pod in pods if name_of(pod).startswith("machine-config-daemon")]
             symptom = Symptom.on(node, f"{note(node, 'state')}: {note(node, 'reason')}")
             yield witnessed(snapshot, node_degraded, symptom, daemons)
+    # The node's own annotation changes with each new try, while its pool keeps the message.
+    for pool in snapshot.held(MACHINE_CONFIG_POOL):
+        said = dig(true_condition(pool, "NodeDegraded"), "message", default="")
+        for node in (node for node in snapshot.nodes if f"Node {name_of(node)} is reporting" in said):
+            if not is_degraded(node) and "failed to drain" not in said:
+                yield Finding(node_degraded, Symptom(f"MachineConfigPool {name_of(pool)}", said, name_of(node)))
 
 
 @rule(LINK, "Correct or delete the MachineConfig that it names.", is_indirect=True, certainty=SUSPECTED)
