@@ -12,6 +12,7 @@ from tests.support.snapshots import (
     AMD_NODE,
     CREATING,
     DONE,
+    MACHINES,
     NFD_NAMESPACE,
     NO_GPU,
     NO_LABELS,
@@ -25,6 +26,7 @@ from tests.support.snapshots import (
     device_config,
     driver,
     event,
+    machine,
     node,
     plugin,
     pod,
@@ -84,6 +86,28 @@ def operator(container, name="gpu-operator-5d8-a", namespace=NVIDIA):
 
 
 CASES = {
+    "no GPU quota": known("machine-failed", "vCPU limit of 0", machine("Failed", 1, errorMessage="vCPU limit of 0")),
+    "no capacity in the zone": quoted(
+        "machine-not-provisioned",
+        "InsufficientInstanceCapacity",
+        machine(
+            "Provisioning",
+            1,
+            providerStatus={
+                "conditions": [{"reason": "MachineCreationFailed", "message": "InsufficientInstanceCapacity"}]
+            },
+        ),
+    ),
+    "an instance that never joins": quoted("machine-without-node", "in 60 minutes", machine("Provisioned")),
+    "a Machine whose drain is blocked": quoted(
+        "machine-deletion-blocked",
+        "disruption budget",
+        machine("Deleting", nodeRef={"name": "gpu-0"}),
+        {
+            **event("Machine", "gpu-t4-abcde", "DrainRequeued", "would violate the disruption budget", MACHINES),
+            "type": "Normal",
+        },
+    ),
     "a drain that emptyDir stops": known(
         "driver-drain-blocked",
         "local storage",

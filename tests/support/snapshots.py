@@ -6,6 +6,8 @@ from benchmarks.diagnosis.cases import NODE, cluster_of, findings_of
 from plugins.module_utils.gpu.node_labels import NFD
 from plugins.module_utils.kube import kinds
 from plugins.module_utils.kube.objects import timestamp
+from plugins.module_utils.machines.machine_sets.machine_api import NAMESPACE as MACHINES
+from plugins.module_utils.machines.owners import MACHINE
 
 NVIDIA, AMD, NFD_NAMESPACE = "nvidia-gpu-operator", "openshift-amd-gpu", "openshift-nfd"
 UP, CREATING = {"ready": True, "state": {"running": {}}}, {"state": {"waiting": {"reason": "PodInitializing"}}}
@@ -61,6 +63,13 @@ def policy(spec=None, **status):
 def daemon_set(name, namespace=NVIDIA, status=None, **template):
     spec = {"template": {"spec": {"containers": [{"name": "main"}], **template}}}
     return kinds.DAEMON_SET.new(name, namespace, spec=spec, status=status or {})
+
+
+def machine(phase, minutes=60, instance_type="g4dn.xlarge", hooks=None, **status):
+    """It has been there, or been deleted, for that many minutes."""
+    times = {"creationTimestamp": ago(minutes), **({"deletionTimestamp": ago(minutes)} if phase == "Deleting" else {})}
+    spec = {"providerSpec": {"value": {"instanceType": instance_type}}, "lifecycleHooks": hooks or {}}
+    return MACHINE.new("gpu-t4-abcde", MACHINES, metadata=times, spec=spec, status={"phase": phase, **status})
 
 
 def condition(kind, reason, message):

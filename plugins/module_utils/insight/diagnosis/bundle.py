@@ -18,6 +18,8 @@ from ...kube import kinds
 from ...kube.kinds import Kind, Object
 from ...kube.objects import dig, full_name, labels_of, timestamp
 from ...kube.own_namespace import OWN_NAMESPACE
+from ...machines.machine_sets.overview import with_hardware_only
+from ...machines.owners import MACHINE
 from ...stack.nvidia.labels import UPGRADE_DONE, upgrade_state
 from ...stack.proof.smoke_pod import NODE_LABEL
 from .diagnose import run_rules
@@ -39,7 +41,8 @@ def _belongs(snapshot: Snapshot, kind: Kind, item: Object) -> bool:
     if kind not in IN_STACK or item["metadata"].get("namespace") in (*snapshot.namespaces, OWN_NAMESPACE):
         return True
     about = dig(item, "involvedObject", default={})
-    return NODE_LABEL in labels_of(item) or (about.get("kind") == "Node" and about.get("name") in snapshot.names)
+    is_of_node = about.get("kind") == "Node" and about.get("name") in snapshot.names
+    return NODE_LABEL in labels_of(item) or is_of_node or about.get("kind") == "Machine"
 
 
 def _objects(snapshot: Snapshot) -> tuple[dict[str, list[Object]], list[str]]:
@@ -53,6 +56,7 @@ def _objects(snapshot: Snapshot) -> tuple[dict[str, list[Object]], list[str]]:
     for (kind, namespace, labels), (items, error) in snapshot.lists.items():
         if kind.plural not in (*LEFT_OUT, "nodes") and (items or not error):
             own = {full_name(item): item for item in items if _belongs(snapshot, kind, item)}
+            own = {name: with_hardware_only(item) for name, item in own.items()} if kind == MACHINE else own
             objects.setdefault(kind.plural, {}).update(own)
             is_whole = not error and (kind != kinds.POD or len(own) == len(items))
             lists += [list_name(kind, namespace, labels)] if is_whole else []

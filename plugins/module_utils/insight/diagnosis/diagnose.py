@@ -18,6 +18,7 @@ from . import (
     gpu_pod_rules,
     join_rules,
     known_errors,
+    machine_rules,
     operator_rules,
     pool_rules,
     progress,
@@ -31,6 +32,7 @@ from .snapshot import Snapshot, is_fatal
 from .stored.cluster import MALFORMED, NotStored
 
 _GROUPS = (
+    machine_rules,
     *(join_rules, pool_rules, operator_rules, resource_rules, build_rules, workload_rules, driver_rules),
     *(chain, known_errors, progress, gpu_pod_rules, bystander_rules, tenancy_rules),
 )

@@ -25,7 +25,7 @@ from .machine_api import (
     range_of,
     replicas_of,
 )
-from .platforms import platform_of
+from .platforms import PLATFORMS, platform_of
 
 
 def has_gpus(item: Object) -> bool:
@@ -36,6 +36,13 @@ def has_gpus(item: Object) -> bool:
     node_labels = dig(machine_spec(item), "metadata", "labels", default={})
     is_counted = annotations_of(item).get(f"{PREFIX}GPU", "0") != "0"
     return bool(platform.hardware(spec).gpus.vendor) or is_counted or NAME_LABEL in node_labels
+
+
+def with_hardware_only(machine: Object) -> Object:
+    """For a file that leaves the site: the rest of a providerSpec names accounts, and may hold startup scripts."""
+    fields = {"gpus", *(platform.type_field for platform in PLATFORMS.values())}
+    kept = {key: value for key, value in provider_spec(machine).items() if key in fields}
+    return {**machine, "spec": {**machine_spec(machine), "providerSpec": {"value": kept}}}
 
 
 def _described(machine_set: Object, machines: Sequence[Object], autoscalers: Sequence[Object]) -> dict[str, Any]:
