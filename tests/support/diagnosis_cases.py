@@ -380,6 +380,39 @@ CASES = {
     "a plugin that is switched off": quoted(
         "operand-disabled", "devicePlugin.enabled", NO_GPU, policy({"devicePlugin": {"enabled": False}})
     ),
+    "a partition that cannot be made": quoted(
+        "amd-partition-failed",
+        "Device busy",
+        AMD_NODE,
+        node({"dcm.amd.com/gpu-config-profile-state": "failure"}, None),
+        device_config(),
+        pod("gpus-device-config-manager-a", {"m": saying(UP, "Failed to partition: Device busy")}, namespace=AMD),
+    ),
+    "a crash behind a driver that printed an error and went on": quoted(
+        "operand-not-ready",
+        "no inotify instance",
+        NO_GPU,
+        driver(saying(UP, "rm: cannot remove 'x'\nMounting\nDone, now waiting for signal")),
+        plugin(crashed("error: no inotify instance is left")),
+    ),
+    "a crash behind a ready pod whose last line is an error": quoted(
+        "operand-not-ready",
+        "no inotify instance",
+        NO_GPU,
+        driver(saying(UP, "rm: cannot remove 'x'")),
+        plugin(crashed("error: no inotify instance is left")),
+    ),
+    "a wait whose cause only an operator's log has": Case(
+        "operand-not-ready",
+        "no kernel mapping",
+        (
+            AMD_NODE,
+            device_config(),
+            operator(saying(UP, "error: no kernel mapping"), "kmm-operator-controller-a", "openshift-kmm"),
+            pod("gpus-device-plugin-a", {"p": CREATING}, {"driver-init": UNREADY}, AMD, since=60),
+        ),
+        "unknown",
+    ),
     "a failed test's pod": quoted(
         "smoke-test-failed", "busy or unavailable", kept_test("Failed to allocate (devices are busy or unavailable)!")
     ),

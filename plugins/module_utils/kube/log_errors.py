@@ -41,6 +41,8 @@ _NOISE = _any_of(
     # The exit traps of NVIDIA's driver container and driver manager.
     r"^Stopping (NVIDIA|NVLink) .*daemon|Un(load|mount)ing NVIDIA driver (kernel modules|rootfs)\W*$|^Caught signal",
     r"Rescheduling all GPU|Performing cleanup on failure|^Cleaning up the package cache|^node/\S+ (un)?labeled",
+    # The table of nvidia-smi.
+    r"^\|(?!.*err)",
     # The kubelet's answer for a log that it has lost.
     r"^unable to retrieve container logs for",
 )
@@ -54,12 +56,15 @@ _ERROR_WORDS = _any_of(
     r"\bunknown (symbol|flag|field|option|parameter|device)|\bx509:|Status code: [45]|^E: |^NVRM: (?!loading)|\wError:",
 )
 # Some programs report these at the level of information.
-_GRAVE = _any_of(r"no (\w+ )?devices (were )?found|\bXid(Critical|\W+(\(.*\): )?\d)|marked unhealthy|as unhealthy")
+_GRAVE = _any_of(
+    r'msg="Error: ', r"no (\w+ )?devices (were )?found|\bXid(Critical|\W+(\(.*\): )?\d)|marked unhealthy|as unhealthy"
+)
 # Every healthy run may print these.
 _HARMLESS = _any_of(
     r"No pre-installed driver detected|the object has been modified|TLS handshake error|Skipping event",
     r"^(?!.*fail).*\berr(or)?\W+<nil>",
     r"(ClusterPolicy|NVIDIADriver instance) is ?n[o']t ready|states not ready",
+    r"Neither --kubeconfig nor --master|nvidia-drm module will not be installed|cannot access \S*nvidia-nvswitch",
     r"\b0 (errors|failed)|Ignoring the following XIDs|forced to guess the X",
     r"Unable to determine the (path to install the libglvnd|default X)|metrics: This request is serviced by a module",
     r"Could not locate \S+: pattern \S+ not found|^\s*\"\w+\": (true|false|null|\"\"),?$",
@@ -138,6 +143,12 @@ def read_lines(log: str) -> list[Line]:
 
 def errors_in(lines: Sequence[Line]) -> list[str]:
     return [line.text for line in lines if line.weight == ERROR]
+
+
+def ends_in_error(lines: Sequence[Line], ordinary_lines: int) -> bool:
+    """Programs that work print errors too, and go on. One that is stuck says little else after its last."""
+    last = max((at for at, line in enumerate(lines) if line.weight == ERROR), default=None)
+    return last is not None and sum(line.weight < HINT for line in lines[last:]) <= ordinary_lines
 
 
 def shortened(text: str, length: int = MAX_QUOTED_LINE) -> str:

@@ -7,14 +7,14 @@ from dataclasses import replace
 
 from ...cluster.pools import is_updating
 from ...kube.kinds import Object
-from ...kube.log_errors import errors_in
+from ...kube.log_errors import errors_in, quote
 from ...kube.objects import full_name, is_ready, name_of
 from .chain import finding_of
 from .parts import part_of
-from .pod_faults import CRASHED, OFTEN, TAIL, fault_of, is_up, recent_crash
+from .pod_faults import CRASHED, OFTEN, fault_of, is_up, recent_crash
 from .rule import SUSPECTED, WARNING, Finding, Symptom, rule
 from .snapshot import Snapshot
-from .witnesses import complaints, testimony
+from .witnesses import LAST_LINES, complaints
 
 # What a node needs before any operand can run.
 NODE_SERVICES = tuple(f"openshift-{name}" for name in ("machine-config-operator", "ovn-kubernetes", "sdn", "multus"))
@@ -43,7 +43,7 @@ def _complaint(snapshot: Snapshot, pod: Object) -> str:
     if not part_of(pod).is_controller and (crash := recent_crash(snapshot, pod)):
         return f"it is ready between crashes: {crash.evidence()}"
     is_read = len(snapshot.names) <= FEW_NODES and is_up(pod)
-    return testimony(snapshot, [pod]) if is_read and errors_in(complaints(snapshot, pod, TAIL)) else ""
+    return quote(complaints(snapshot, pod)) if is_read and errors_in(complaints(snapshot, pod, LAST_LINES)) else ""
 
 
 @rule(

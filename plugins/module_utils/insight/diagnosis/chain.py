@@ -19,10 +19,12 @@ from .progress import MIG_CHANGING, in_progress
 from .rule import ERROR, SUSPECTED, UNKNOWN, WARNING, Finding, Rule, Symptom
 from .snapshot import Snapshot
 from .times import MINUTE, created, ready_changed, seconds_of
-from .witnesses import testimony
+from .witnesses import other_warnings, testimony
 
 # Seconds after a part became ready, in which the next still fail for the lack of it, and in which they may.
 CATCHES_UP_WITHIN, SETTLES_WITHIN = 30, 3 * MINUTE
+# These say in a label of the node how their last change went, whatever their logs hold.
+_LABELLED = (parts.MIG_MANAGER, parts.PARTITION_MANAGER)
 AMD_BUILD_FAILED = Rule(
     "amd-build-failed",
     "driver",
@@ -98,8 +100,8 @@ class _NodeChain:
         lacks_driver = False
         for pod in self._pods:
             part = part_of(pod)
-            # A pod may be ready and yet be stuck at an error. The MIG manager has a label for that.
-            is_suspect = is_short and pod in needed and part != parts.MIG_MANAGER and not lacks_driver
+            # A pod may be ready and yet be stuck at an error.
+            is_suspect = is_short and pod in needed and part not in _LABELLED and not lacks_driver
             depth = (STATUS if lacks_driver else CRASHED) if self._is_quick else READY if is_suspect else RUNNING
             if part == parts.BUILD and is_up(pod):
                 lacks_driver = True
@@ -107,7 +109,7 @@ class _NodeChain:
                 continue
             crash = recent_crash(self._snapshot, pod) if depth == READY else None
             if fault := fault_of(self._snapshot, pod, depth) or (crash if crash and crash.is_own else None):
-                lacks_driver |= part.provides_driver
+                lacks_driver |= part.provides_driver and not fault.is_ready
                 yield replace(fault, has_failed=False) if part == parts.IMAGE_CHECK else fault
 
     def _ready_since(self, fault: Fault) -> float | None:
@@ -130,6 +132,7 @@ class _NodeChain:
         is_dividing = labels_of(self._node).get(MIG_STATE) in MIG_CHANGING and _rank(fault) > rank_of(parts.MIG_MANAGER)
         if is_dividing or any(part_of(own.pod).provides_driver and not own.has_failed for own in earlier):
             return True
+        earlier = [own for own in earlier if not own.is_ready]
         if not fault.is_telling and any(own.has_failed or part_of(own.pod) == parts.TOOLKIT for own in earlier):
             return True
         since = self._ready_since(fault)
@@ -157,25 +160,29 @@ class _NodeChain:
             # The driver that the node has goes on working.
             severity=WARNING if part == parts.BUILD and not self._snapshot.offers_no_gpu(self._name) else ERROR,
             is_indirect=not part.is_operand or part.is_optional,
-            is_effect=part.is_operand and not part.provides_driver and not fault.is_telling,
+            is_effect=fault.is_ready or (part.is_operand and not part.provides_driver and not fault.is_telling),
             is_final=finding.rule.is_final and is_needed and self._has_settled(fault),
         )
 
     def _context(self, fault: Fault, others: Sequence[Fault]) -> str:
         """For a fault that does not say its cause: what the pods after it and before it say."""
-        if (fault.is_telling and fault.has_failed) or self._is_quick:
+        if (fault.is_telling and fault.has_failed and not fault.is_ready) or self._is_quick:
             return ""
         later = [own for own in others if own is not fault and own.has_failed]
-        earlier = [pod for pod in self._pods if is_up(pod) and rank_of(part_of(pod)) < _rank(fault)]
+        earlier = [pod for pod in self._pods[::-1] if is_up(pod) and rank_of(part_of(pod)) < _rank(fault)]
         said = [_says(own) for own in sorted(later, key=lambda own: not own.is_telling)[:1] if own.lines]
-        return ". ".join(
-            filter(None, [*said, testimony(self._snapshot, [p for p in earlier if part_of(p).is_operand])])
-        )
+        vendor = part_of(fault.pod).vendor
+        operators = [pod for pod in self._snapshot.pods_on(None) if part_of(pod).is_controller and is_up(pod)]
+        witnesses = [pod for pod in (*earlier, *operators) if part_of(pod).vendor == vendor]
+        said += [testimony(self._snapshot, witnesses), *(other_warnings(self._snapshot, vendor) if vendor else ())]
+        return ". ".join(filter(None, said))
 
     def findings(self) -> Iterator[Finding]:
         failed = [own for own in self._faults if own.has_failed and not self._waits_for_earlier(own)]
+        if any(own.is_telling and not (own.is_ready or part_of(own.pod).is_optional) for own in failed):
+            failed = [own for own in failed if not own.is_ready]
         # Whatever else is not ready waits for the first.
-        first = next((own for own in self._faults if part_of(own.pod).is_operand), None)
+        first = next((own for own in self._faults if part_of(own.pod).is_operand and not own.is_ready), None)
         waiting = [
             own for own in self._faults if own not in failed and (own is first or not part_of(own.pod).is_operand)
         ]

@@ -138,7 +138,7 @@ def driver_upgrade_stuck(snapshot: Snapshot) -> Iterator[Finding]:
         elif is_idle and state == UPGRADE_QUEUED:
             said = f"it is {state}, and no upgrade is at work on it"
         elif is_idle and "paused-for-driver-upgrade" in labels_of(node).values():
-            said = "its operands are left paused-for-driver-upgrade"
+            rule, said = replace(rule, is_fallback=True), "its operands are left paused-for-driver-upgrade"
         else:
             continue
         operator = pods_of(snapshot, name, parts.GPU_OPERATOR)

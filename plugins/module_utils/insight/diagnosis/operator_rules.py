@@ -82,6 +82,9 @@ def operator_groups(snapshot: Snapshot) -> Iterator[Symptom]:
         names = list(map(name_of, snapshot.all(OPERATOR_GROUP, namespace)))
         if len(names) > 1 or not (names or any(map(succeeded, snapshot.all(CSV, namespace)))):
             said = f"it has {len(names)} OperatorGroups {', '.join(names)}"
+            for status in (csv.get("status") or {} for csv in snapshot.all(CSV, namespace)):
+                if "OperatorGroup" in status.get("reason", ""):
+                    said += f". OLM says {status['reason']}: {status.get('message', '')}"
             yield Symptom(f"Namespace {namespace}", said, vendor=VENDOR_OF_PACKAGE.get(package))
 
 

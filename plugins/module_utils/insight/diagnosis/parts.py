@@ -65,11 +65,12 @@ KMM_WORKER = Part("KMM's worker", r"kmm-worker", "driver", "amd", provides_drive
 IMAGE_CHECK = Part("KMM's check for the image", r".*-pull-pod-", "driver", "amd", provides_driver=True)
 BUILD = Part("the driver's build", r"(?!kmm-worker).*-(build|sign)(-|$)", "driver", "amd", provides_driver=True)
 AMD_PLUGIN = Part("the device plugin", r"(?!nvidia-).*device-plugin", "runtime", "amd")
+PARTITION_MANAGER = Part("the partition manager", r".*-device-config-manager", "runtime", "amd")
 OTHER = Part("an operand", r"", "runtime", is_optional=True)
 PARTS = (
     *(NFD_OPERATOR, NFD_MASTER, NFD_WORKER, KMM, AMD_OPERATOR, GPU_OPERATOR, NIC_DRIVER, DRIVER),
     *(IMAGE_CHECK, BUILD, KMM_WORKER, TOOLKIT, MIG_MANAGER, CUDA_TEST, MPS, DEVICE_PLUGIN, PLUGIN_TEST, VALIDATOR),
-    Part("the partition manager", r".*-device-config-manager", "runtime", "amd"),
+    PARTITION_MANAGER,
     AMD_PLUGIN,
     Part(
         "an operator's helper",

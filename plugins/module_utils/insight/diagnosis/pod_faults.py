@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from ...kube import log_errors
 from ...kube.kinds import Object
-from ...kube.log_errors import ERROR, HINT, WAITING, Line, errors_in, read_lines
+from ...kube.log_errors import ERROR, HINT, WAITING, Line, ends_in_error, errors_in, read_lines
 from ...kube.objects import containers_of, dig, is_ready, name_of
 from ...kube.pod_state import STARTING
 from .events import count_of, last_seen, may_pass, words_of
@@ -17,8 +17,7 @@ from .times import MINUTE, condition_of, created, ready_changed, seconds_of
 
 # How far to look: at no log; at those of crashed containers; also of running ones; also of ready ones.
 STATUS, CRASHED, RUNNING, READY = range(4)
-# An error that is followed by more lines than this did not stop its program.
-TAIL = 6
+RECENT_LINES = 40
 OFTEN = 3
 PULL_ERRORS = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "ImageInspectError")
 # These repeat the pod's status.
@@ -41,6 +40,8 @@ class Fault:
     # How often it has failed, and when it last did.
     tries: int = 0
     time: float | None = None
+    # Kubernetes sees nothing wrong with it, and only its log does. That is the weakest evidence.
+    is_ready: bool = False
 
     @property
     def is_telling(self) -> bool:
@@ -147,11 +148,11 @@ class _Examiner:
                 return crash
         lines = self._log(name, is_needed=not status.get("ready")) if self._depth >= RUNNING else []
         probes = [] if status.get("ready") else self._event_lines("Unhealthy")
-        tail = lines[-TAIL:]
-        is_stuck = bool(errors_in(tail) and not is_consequence(tail)) or recognise(probes)[0] is not None
-        state = f"container {name} runs" + " and is not ready" * (not status.get("ready"))
-        shown = lines if is_stuck else lines[-5 * TAIL :]
-        return Fault(self._pod, state, shown + probes, name, is_stuck)
+        is_ready = bool(status.get("ready"))
+        is_stuck = ends_in_error(lines, 1 if is_ready else 3) and not is_consequence(lines)
+        is_stuck |= recognise(probes)[0] is not None
+        state = f"container {name} " + ("is ready" if is_ready else "runs and is not ready")
+        return Fault(self._pod, state, lines[-RECENT_LINES:] + probes, name, is_stuck, is_ready=is_ready)
 
     def _containers(self) -> Iterator[Fault]:
         for status in self._statuses:
@@ -210,12 +211,15 @@ class _Examiner:
 
 def _combined(faults: list[Fault]) -> Fault:
     """Of several containers: the one with an error of its own speaks first, and the others that have one follow."""
-    driver = [own for own in faults if own.container in _DRIVER_CONTAINERS]
-    is_building = any(not own.has_failed and own.state.endswith("not ready") for own in driver)
-    failed = [own for own in faults if own.has_failed and (own.is_own or own in driver or not is_building)]
+    unready = [own for own in faults if not own.is_ready] or faults
+    driver = [own for own in unready if own.container in _DRIVER_CONTAINERS]
+    is_building = any(not own.has_failed for own in driver)
+    failed = [own for own in unready if own.has_failed and (own.is_own or own in driver or not is_building)]
+    if not any(own.is_telling for own in failed):
+        failed += [own for own in faults if own.has_failed and own.is_ready and own not in failed]
     if not failed:
-        return min(faults, key=lambda own: (own.has_failed, not own.state.endswith("not ready")))
-    first, *others = sorted(failed, key=lambda own: (own not in driver, not own.is_telling, -own.tries))
+        return min(unready, key=lambda own: own.has_failed)
+    first, *others = sorted(failed, key=lambda own: (own.is_ready, own not in driver, not own.is_telling, -own.tries))
     more = [line for own in others if own.is_telling for line in own.lines if line.weight >= HINT]
     return replace(first, lines=list(dict.fromkeys([*more, *first.lines])))
 

@@ -58,7 +58,7 @@ def _of_nvidia(snapshot: Snapshot) -> Iterator[Finding]:
     ) not in (*("NoGPUNodes", "NFDLabelsMissing"),)
     for node in snapshot.nodes_of("nvidia") if policy and not is_settled else ():
         is_validated = any(map(is_ready, pods_of(snapshot, name_of(node), parts.VALIDATOR)))
-        is_new = min(snapshot.age(created(own)) for own in (node, policy) if own) < PATIENCE
+        is_new = policy and snapshot.age(ready_changed(policy), max(created(node), created(policy))) < PATIENCE
         if policy and is_new and not is_validated and snapshot.offers_no_gpu(name_of(node)):
             said = f"ClusterPolicy {name_of(policy)} is still being rolled out"
             yield in_progress("scheduling", Symptom.on(node, said))
@@ -87,7 +87,7 @@ def _of_nfd(snapshot: Snapshot) -> Iterator[Finding]:
 
 @rule(
     "scheduling",
-    "Nothing has failed so far. Wait, and diagnose again: a driver may take 20 minutes to build.",
+    "This has not failed so far. Wait, and diagnose again: a driver may take 20 minutes to build.",
     WARNING,
     certainty=UNKNOWN,
 )

@@ -47,9 +47,18 @@ def _explains(cause: Finding, effect: Finding) -> bool:
     return is_near and not is_weaker and not (cause.rule.is_indirect and effect.rule.certainty != UNKNOWN)
 
 
+def _holds_up(error: Finding, sign: Finding) -> bool:
+    """A resource is not being rolled out while its operator is broken, but a pod may be starting all the same."""
+    return _link(error) == _link(sign) or (error.rule.link in ("operators", "labels") and not _is_pod(sign))
+
+
+def _is_pod(finding: Finding) -> bool:
+    return finding.symptom.object.startswith("Pod")
+
+
 def _with_progress(snapshot: Snapshot, found: Sequence[Finding]) -> Iterator[Finding]:
     """While an install is under way its effects are no errors. One warning for each node has their evidence."""
-    signs = sorted(filter(_is_progress, found), key=lambda own: (not own.symptom.object.startswith("Pod"), _link(own)))
+    signs = sorted(filter(_is_progress, found), key=lambda own: (not _is_pod(own), _link(own)))
     rest: list[Finding] = []
     excused: list[Finding] = []
     for finding in (own for own in found if not _is_progress(own)):
@@ -59,7 +68,7 @@ def _with_progress(snapshot: Snapshot, found: Sequence[Finding]) -> Iterator[Fin
     shown: list[Finding] = []
     for sign in signs:
         errors = (own for own in rest if own.rule.severity == ERROR)
-        causes = (own for own in errors if not own.rule.is_indirect or _link(own) == _link(sign))
+        causes = (own for own in errors if not own.rule.is_indirect or _holds_up(own, sign))
         if not any(_overlap(snapshot, sign, own) for own in (*causes, *shown)):
             shown.append(sign)
             others = [own for own in (*signs, *excused) if own is not sign and own.rule.certainty != UNKNOWN]
@@ -103,7 +112,11 @@ def _corroborated(snapshot: Snapshot, findings: Sequence[Finding]) -> Iterator[F
     led: set[str | None] = set()
     for finding in findings:
         rule, node = finding.rule, finding.symptom.node
-        if rule.severity == ERROR and node not in led and (not finding.is_quote or rule.is_indirect or rule.is_effect):
+        if (
+            rule.severity == ERROR
+            and node not in led
+            and (not finding.is_quote or rule.is_indirect or rule.is_effect or rule.certainty == UNKNOWN)
+        ):
             later = (own for own in errors if own is not finding and _overlap(snapshot, finding, own))
             telling = (own for own in later if own.is_quote or own.rule.certainty == SUSPECTED)
             for other in sorted(telling, key=lambda own: own.is_quote == finding.is_quote)[:1]:

@@ -18,6 +18,7 @@ from .snapshot import Snapshot
 from .witnesses import pods_of, witnessed
 
 MODULE = Kind("kmm.sigs.x-k8s.io/v1beta1", "Module", "modules", True)
+PARTITION_LABEL = "dcm.amd.com/gpu-config-profile"
 # These say only that pods are not ready, and a lost race is run again at once.
 _WAITING_REASONS = ("OperandNotReady", "DriverNotReady", "NodeStatusExporterNotReady", "NoMatchingNodes")
 _LOST_RACE = "the object has been modified"
@@ -174,7 +175,16 @@ def mig_config_failed(snapshot: Snapshot) -> Iterator[Symptom | Finding]:
             yield Finding(replace(MIG_STRATEGY_MISMATCH, link="runtime", is_final=False), Symptom.on(node, said))
 
 
+@rule("runtime", "Read the log of the device config manager on that node.", certainty=SUSPECTED, is_indirect=True)
+def amd_partition_failed(snapshot: Snapshot) -> Iterator[Finding]:
+    for node in snapshot.nodes_of("amd"):
+        if labels_of(node).get(f"{PARTITION_LABEL}-state") == "failure":
+            said = f"its partition profile {labels_of(node).get(PARTITION_LABEL)} has {PARTITION_LABEL}-state=failure"
+            managers = pods_of(snapshot, name_of(node), parts.PARTITION_MANAGER)
+            yield witnessed(snapshot, amd_partition_failed, Symptom.on(node, said), managers)
+
+
 RULES = (
     *(policy_not_reconciled, driver_not_reconciled, amd_config_not_reconciled, no_device_config_selects_node),
-    *(amd_upgrade_failed, operand_disabled, mig_config_failed),
+    *(amd_upgrade_failed, operand_disabled, mig_config_failed, amd_partition_failed),
 )

@@ -11,11 +11,13 @@ from ...kube.objects import dig, name_of
 from .events import is_current, last_seen, words_of
 from .known_errors import recognise
 from .parts import Part, part_of
-from .pod_faults import is_up
+from .pod_faults import RECENT_LINES, is_up
 from .rule import ERROR, KNOWN, SUSPECTED, Finding, Rule, Symptom
 from .snapshot import Snapshot
 
-RECENT_LINES, LAST_LINES, PODS_QUOTED, QUOTE_LENGTH = 40, 8, 2, 700
+LAST_LINES, PODS_QUOTED, QUOTE_LENGTH = 8, 2, 700
+# An operator logs this much in one round of its work.
+RECONCILE_LINES = 300
 
 
 def complaints(snapshot: Snapshot, pod: Object, last: int = RECENT_LINES) -> list[Line]:
@@ -25,7 +27,8 @@ def complaints(snapshot: Snapshot, pod: Object, last: int = RECENT_LINES) -> lis
 
 
 def testimony(snapshot: Snapshot, pods: Iterable[Object]) -> str:
-    said = [(pod, lines) for pod in pods if (lines := complaints(snapshot, pod))]
+    recent = ((pod, RECONCILE_LINES if part_of(pod).is_controller else RECENT_LINES) for pod in pods)
+    said = [(pod, lines) for pod, last in recent if (lines := complaints(snapshot, pod, last))]
     said.sort(key=lambda own: not errors_in(own[1]))
     return ". ".join(
         f"Pod {name_of(pod)} says: {quote(lines, recognise(lines)[1], QUOTE_LENGTH)}"

@@ -120,7 +120,8 @@ def _why_missing(item: Object, node: Object) -> str:
         return f"it does not tolerate the taint {', '.join(taints)} of {name_of(node)}"
     if unmatched := _unmatched(item, node):
         has = (
-            f"{key}={value}, and the node has {labels_of(node).get(key, 'none')}" for key, value in unmatched.items()
+            f"{key}={value}, and the node has {labels_of(node).get(key, 'none') or 'it empty'}"
+            for key, value in unmatched.items()
         )
         return f"its node selector asks for {'; '.join(has)}"
     return "its node affinity leaves the node out" if not _selects(item, node) else "it selects the node"
@@ -145,6 +146,9 @@ def pod_missing(snapshot: Snapshot) -> Iterator[Finding]:
             if part != parts.DRIVER or takes_driver(node):
                 reported.add(name_of(node))
                 item = min(own, key=lambda item: len(_unmatched(item, node)))
+                # The driver manager and the MIG manager take operands away for a while. Other rules judge that.
+                if any(labels_of(node).get(key, "").startswith("paused-for-") for key in _unmatched(item, node)):
+                    continue
                 said = f"it has no pod on {name_of(node)}: {_why_missing(item, node)}"
                 link = "scheduling" if part == parts.DRIVER else part.link
                 yield Finding(
