@@ -413,6 +413,13 @@ CASES = {
         ),
         "unknown",
     ),
+    "an operator that is ready and fails in every round": quoted(
+        "operator-pod-fails",
+        "cannot render",
+        NO_GPU,
+        policy(state="notReady"),
+        operator(saying(UP, "Reconciling\nerror: cannot render\nrequeued\n" * 5)),
+    ),
     "a failed test's pod": quoted(
         "smoke-test-failed", "busy or unavailable", kept_test("Failed to allocate (devices are busy or unavailable)!")
     ),

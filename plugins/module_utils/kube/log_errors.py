@@ -13,11 +13,14 @@ WAITING, PLAIN, HINT, ERROR = range(4)
 MAX_LINE_LENGTH = 4000
 MAX_QUOTED_LINE, MAX_QUOTE = 500, 1200
 CONTINUATION_LINES = 4
+# An error that has come this often is no first try.
+REPEATED = 3
 
 
 class Line(NamedTuple):
     text: str
     weight: int
+    times: int = 1
 
 
 def _any_of(*patterns: str) -> re.Pattern[str]:
@@ -28,6 +31,7 @@ _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _TIME = re.compile(
     r'^(?:(?:time=)?"?\[?\d{4}[-/]\d\d[-/]\d\d[T ]\d\d:\d\d:\d\d[.,\d]*(?:Z|[+-]\d\d:?\d\d)?\]?"?|\[ *\d+\.\d+\])\s?'
 )
+_ROUND_ID = re.compile(r"reconcileID\W+[0-9a-f-]{36}")
 _KLOG = re.compile(r"([IWEF])\d{4} [\d:.]+ +\d+ [\w.-]+:\d+\] ?")
 _LEVEL = re.compile(r'\blevel"?[=:] ?"?([a-zA-Z]+)|^\[?(DEBUG|INFO|WARN|ERRO|FATA|[Ww]arning:)')
 _NOISE = _any_of(
@@ -65,6 +69,7 @@ _HARMLESS = _any_of(
     r"^(?!.*fail).*\berr(or)?\W+<nil>",
     r"(ClusterPolicy|NVIDIADriver instance) is ?n[o']t ready|states not ready",
     r"Neither --kubeconfig nor --master|nvidia-drm module will not be installed|cannot access \S*nvidia-nvswitch",
+    r"Skipping library candidate|Detected non-\w+ platform|\wError: (true|false)|tainting kernel|kernel/dkms\.conf",
     r"\b0 (errors|failed)|Ignoring the following XIDs|forced to guess the X",
     r"Unable to determine the (path to install the libglvnd|default X)|metrics: This request is serviced by a module",
     r"Could not locate \S+: pattern \S+ not found|^\s*\"\w+\": (true|false|null|\"\"),?$",
@@ -135,9 +140,9 @@ def read_lines(log: str) -> list[Line]:
     """Without times, traces and exit traps. A line that comes again counts where it came last."""
     latest: dict[str, Line] = {}
     for line in _weighed(log):
-        key = re.sub(r"\d+", "0", line.text) if line.weight < HINT else line.text
-        latest.pop(key, None)
-        latest[key] = line
+        key = re.sub(r"\d+", "0", line.text) if line.weight < HINT else _ROUND_ID.sub("", line.text)
+        earlier = latest.pop(key, None)
+        latest[key] = line._replace(times=earlier.times + 1) if earlier else line
     return list(latest.values())
 
 
@@ -146,9 +151,12 @@ def errors_in(lines: Sequence[Line]) -> list[str]:
 
 
 def ends_in_error(lines: Sequence[Line], ordinary_lines: int) -> bool:
-    """Programs that work print errors too, and go on. One that is stuck says little else after its last."""
+    """Programs that work print errors too, and go on. One that is stuck says little that is new after its last."""
     last = max((at for at, line in enumerate(lines) if line.weight == ERROR), default=None)
-    return last is not None and sum(line.weight < HINT for line in lines[last:]) <= ordinary_lines
+    if last is None:
+        return False
+    is_loop = lines[last].times > 1
+    return sum(line.weight < HINT and not (is_loop and line.times > 1) for line in lines[last:]) <= ordinary_lines
 
 
 def shortened(text: str, length: int = MAX_QUOTED_LINE) -> str:

@@ -133,6 +133,18 @@ NORMAL = {
         {**SANDBOX, "lastTimestamp": ago(1.5)},
     ),
     "a crash is from before the driver": (NO_GPU, driver(UP, since=1), plugin(crashed(NO_NVML, finishedAt=ago(3)))),
+    "a driver without a probe is ready while it builds": (
+        NO_GPU,
+        driver(saying(UP, BUILDING)),
+        validator(
+            driver=saying(UNREADY, f"chroot: failed to run command 'nvidia-smi': No such file\n{VALIDATING}" * 9)
+        ),
+    ),
+    "the operator keeps saying that it waits": (
+        NO_GPU,
+        ROLLING,
+        operator(saying(UP, '{"level":"error","msg":"ClusterPolicy is not ready"}\n' * 9)),
+    ),
     "the validator checks": (NO_GPU, driver(UP), validator(cuda=saying(UNREADY, "pod x is curently in Pending phase"))),
     "the node has rebooted": (
         NO_GPU,

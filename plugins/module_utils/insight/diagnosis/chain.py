@@ -8,6 +8,7 @@ from typing import Any
 
 from ...gpu.node_labels import labelled_vendors
 from ...kube.kinds import DAEMON_SET, DEVICE_CONFIG, Object
+from ...kube.log_errors import REPEATED, errors_in
 from ...kube.objects import annotations_of, dig, full_name, labels_of, last_written, name_of
 from ...kube.quantities import has_finished
 from ...stack.nvidia.mig_manager import MIG_STATE
@@ -19,7 +20,7 @@ from .progress import MIG_CHANGING, in_progress
 from .rule import ERROR, SUSPECTED, UNKNOWN, WARNING, Finding, Rule, Symptom
 from .snapshot import Snapshot
 from .times import MINUTE, created, ready_changed, seconds_of
-from .witnesses import other_warnings, testimony
+from .witnesses import RECONCILE_LINES, complaints, other_warnings, testimony
 
 # Seconds after a part became ready, in which the next still fail for the lack of it, and in which they may.
 CATCHES_UP_WITHIN, SETTLES_WITHIN = 30, 3 * MINUTE
@@ -229,11 +230,21 @@ def _is_awaited(snapshot: Snapshot, part: Part) -> bool:
     return any(not any(part_of(pod).is_operand for pod in snapshot.pods_on(name)) for name in names)
 
 
+def _failing_rounds(snapshot: Snapshot, pod: Object) -> Fault | None:
+    """An operator stays ready while each round of its work ends in the same error."""
+    lines = complaints(snapshot, pod, RECONCILE_LINES) if is_up(pod) else []
+    if not errors_in([line for line in lines if line.times >= REPEATED or "panic" in line.text]):
+        return None
+    return Fault(pod, "it is ready, and fails again and again", lines, pod["spec"]["containers"][0]["name"])
+
+
 def _controllers(snapshot: Snapshot, is_quick: bool) -> Iterator[Finding]:
     pods = [pod for pod in snapshot.pods_on(None) if part_of(pod) not in (parts.BUILD, parts.IMAGE_CHECK)]
     for pod in sorted(pods, key=lambda pod: rank_of(part_of(pod))):
         part, is_awaited = part_of(pod), _is_awaited(snapshot, part_of(pod))
         fault = fault_of(snapshot, pod, CRASHED if is_quick else RUNNING) or recent_crash(snapshot, pod)
+        if not fault and is_awaited and part.vendor and not is_quick:
+            fault = _failing_rounds(snapshot, pod)
         if not fault or _is_superseded(pod, pods):
             continue
         if not fault.has_failed and unready_for(snapshot, pod) < part.patience:

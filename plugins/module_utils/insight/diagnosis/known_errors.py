@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from ...kube.log_errors import HINT, Line
+from ...kube.log_errors import HINT, Line, errors_in
 from .rule import Rule, log_rule
 
 _PULL = r"^(ImagePullBackOff|ErrImagePull|Failed to pull image)"
@@ -120,7 +120,8 @@ RULES = (
     ),
     log_rule(
         "driver-in-use",
-        r"Could not unload NVIDIA driver kernel modules|Module (nvidia\w*|amdgpu) is in use",
+        r"Could not unload NVIDIA driver kernel modules|Module (nvidia\w*|amdgpu) is in use"
+        r"|failed to unload driver: (resource temporarily unavailable|device or resource busy)",
         "Something still holds the old driver. Drain and reboot the node.",
     ),
     log_rule(
@@ -164,10 +165,15 @@ _CONSEQUENCE = re.compile(
     r"runtime handler|no runtime for|RuntimeClass \S+ not found|unresolvable CDI devices management"
     r"|LIBRARY_NOT_FOUND|DRIVER_NOT_LOADED|could not load NVML|libnvidia-ml\.so\S* ?(cannot open|library|not found)"
     r"|driver (is )?not (yet )?(loaded|ready)|module (is )?not loaded|communicate with the NVIDIA driver"
-    r"|nvidia-smi\W+(executable file |command )?(not found|no such file)|failed to validate the driver"
-    r"|Incompatible (strategy|platform) detected|gave up waiting on pod|error validating (cuda|plugin) workload"
-    r"|resources are not (yet )?discovered|amdgpu driver unavailable|-ready\W+No such file"
-    r"|command failed, retrying after|error running command: exit status",
+    r"|nvidia-smi\W+(executable file |command )?(not found|no such file)|failed to locate (libnvidia-ml|nvidia-smi)"
+    r"|Incompatible (strategy|platform) detected|amdgpu driver unavailable|-ready\W+No such file",
+    re.IGNORECASE,
+)
+# What the validator says of any check that fails.
+_CHECK_FAILED = re.compile(
+    r"failed to validate the driver|command failed, retrying after|error running command: exit status"
+    r"|gave up waiting on pod|error validating (cuda|plugin) workload|resources are not (yet )?discovered"
+    r"|error validating \w+ installation: exit status",
     re.IGNORECASE,
 )
 
@@ -182,6 +188,9 @@ def recognise(lines: Sequence[Line]) -> tuple[Rule | None, list[str]]:
 
 def is_consequence(lines: Sequence[Line]) -> bool:
     """Whether the last complaints say only that an earlier part is missing."""
-    complaints = [line.text for line in lines if line.weight >= HINT][-4:]
     known, matching = recognise(lines)
-    return any(map(_CONSEQUENCE.search, matching if known else complaints))
+    last = [line for line in lines if line.weight >= HINT][-4:]
+    if any(map(_CONSEQUENCE.search, matching if known else (line.text for line in last))):
+        return True
+    own = [line for line in last if not _CHECK_FAILED.search(line.text)]
+    return not known and own != last and not errors_in(own)

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ...cluster.operators import GPU_OPERATOR, USUAL_NAMESPACES, VENDOR_OF_PACKAGE, is_release_of, succeeded
-from ...gpu.node_labels import labelled_vendors, nfd_features, possible_gpu_labels
+from ...gpu.models import VENDOR_IDS
+from ...gpu.node_labels import OPERATOR_LABELS, labelled_vendors, nfd_features, possible_gpu_labels
 from ...kube.kinds import (
     CLUSTER_POLICY,
     CSV,
@@ -235,7 +236,11 @@ def nfd_absent(snapshot: Snapshot) -> Iterator[Symptom | Finding]:
 def nfd_label_unusable(snapshot: Snapshot) -> Iterator[Symptom]:
     for node in _unlabelled(snapshot):
         if labels := possible_gpu_labels(node, is_expected=True):
-            yield Symptom.on(node, f"its card is labelled only as {', '.join(labels)}, which no operator reads")
+            vendor = "amd" if all(VENDOR_IDS["amd"] in label for label in labels) else "nvidia"
+            said = (
+                f"its card is labelled only as {', '.join(labels)}, and its operator reads {OPERATOR_LABELS[vendor][0]}"
+            )
+            yield Symptom.on(node, said)
 
 
 @rule("labels", "Check the VM's host devices, and `oc debug node/NODE -- chroot /host lspci -nn`.", is_effect=True)

@@ -118,7 +118,7 @@ class _Examiner:
         # The message is the runtime's for a container that did not start, or else the end of its log.
         message = self._snapshot.redactor.text(end.get("message", ""))
         lines = _said(message) if end.get("reason", "Error") != "Error" else read_lines(message)
-        lines += [line for line in self._last_run(status) if line not in lines]
+        lines += [line for line in self._last_run(status) if line.text not in {own.text for own in lines}]
         if end.get("exitCode") in (137, 143) or not errors_in(lines):
             lines += self._event_lines("Unhealthy", "Failed", "FailedPostStartHook")
         return replace(fault, lines=lines)

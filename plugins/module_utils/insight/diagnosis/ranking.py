@@ -36,6 +36,8 @@ def _is_progress(finding: Finding) -> bool:
 
 
 def _adding(finding: Finding, other: Finding, lead: str) -> Finding:
+    if other.symptom.evidence in finding.symptom.evidence:
+        return finding
     more = f"{lead} {other.symptom.object}: {shortened(other.symptom.evidence, MAX_ADDITION)}"
     return finding._replace(symptom=finding.symptom._replace(evidence=f"{finding.symptom.evidence}. {more}"))
 

@@ -29,7 +29,7 @@ def complaints(snapshot: Snapshot, pod: Object, last: int = RECENT_LINES) -> lis
 def testimony(snapshot: Snapshot, pods: Iterable[Object]) -> str:
     recent = ((pod, RECONCILE_LINES if part_of(pod).is_controller else RECENT_LINES) for pod in pods)
     said = [(pod, lines) for pod, last in recent if (lines := complaints(snapshot, pod, last))]
-    said.sort(key=lambda own: not errors_in(own[1]))
+    said = [own for own in said if errors_in(own[1])] or said
     return ". ".join(
         f"Pod {name_of(pod)} says: {quote(lines, recognise(lines)[1], QUOTE_LENGTH)}"
         for pod, lines in said[:PODS_QUOTED]
