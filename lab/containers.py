@@ -99,7 +99,7 @@ def _write_tools(programs: Path, vendor: str | None, cards: Sequence[Card], vers
 def build(root: Path, container: str, cards: Sequence[Card], version: str, has_driver_pod: bool) -> None:
     """Fills `root` with the container's `bin` and `sys`."""
     sysfs = Sysfs(root / "sys")
-    sysfs.add("0000:04:00.0", NIC, driver="mlx5_core")
+    sysfs.add("0000:01:00.0", NIC, driver="mlx5_core")
     for card in (card for card in cards if "unplugged" not in card.conditions):
         driver = "vfio-pci" if "vfio" in card.conditions else "nvidia" if card.profile.vendor == "nvidia" else "amdgpu"
         sysfs.add_card(card.address.removesuffix(".0"), card.profile.name, None, driver)
