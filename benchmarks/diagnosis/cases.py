@@ -79,8 +79,8 @@ class CaseLayout:
     checked: Sequence[str] = ()
     findings: Sequence[Object] = ()
 
-    def __init__(self, objects: Iterable[Object], logs: Mapping[str, str]) -> None:
-        self.time, self.items, self.logs = time.time(), list(objects), logs
+    def __init__(self, objects: Iterable[Object], logs: Mapping[str, str], now: float | None = None) -> None:
+        self.time, self.items, self.logs = now or time.time(), list(objects), logs
 
     def objects(self, kind: Kind) -> list[Object]:
         return [item for item in self.items if item["kind"] == kind.name]
@@ -93,12 +93,12 @@ class CaseLayout:
         return self.logs.get(f"{key}/previous" if previous and f"{key}/previous" in self.logs else key, "")
 
 
-def cluster_of(case: Mapping[str, Any]) -> StoredCluster:
-    return StoredCluster(CaseLayout(over_healthy(case["objects"]), case.get("logs") or {}))
+def cluster_of(case: Mapping[str, Any], now: float | None = None) -> StoredCluster:
+    return StoredCluster(CaseLayout(over_healthy(case["objects"]), case.get("logs") or {}, now))
 
 
-def findings_of(case: Mapping[str, Any]) -> list[Object]:
-    return list(run_rules(Snapshot(cluster_of(case), [NODE]))["findings"])
+def findings_of(case: Mapping[str, Any], now: float | None = None) -> list[Object]:
+    return list(run_rules(Snapshot(cluster_of(case, now), [NODE]))["findings"])
 
 
 def is_hit(case: Mapping[str, Any], findings: Sequence[Object]) -> bool:

@@ -57,6 +57,7 @@ _ERROR_WORDS = _any_of(
     r"|exception|traceback|conflicts?)(?![\w/-]|\.\w)",
     r"\bnot (found|supported|permitted|allowed|defined|signed|valid|available|installed|set|present|match)",
     r"\bno (such|space|route|match|matching|package|valid)\b|\bdoes(n't| not) |read-only file|\bin use\b|\bis busy\b",
+    r": line \d+: ",
     r"\bunknown (symbol|flag|field|option|parameter|device)|\bx509:|Status code: [45]|^E: |^NVRM: (?!loading)|\wError:",
 )
 # Some programs report these at the level of information.

@@ -1,6 +1,7 @@
 import pytest
 
-from plugins.module_utils.insight.diagnosis.wait_judge import WaitJudge, final_causes
+from plugins.module_utils.insight.diagnosis.final_causes import final_causes
+from plugins.module_utils.insight.diagnosis.wait_judge import WaitJudge
 from plugins.module_utils.kube.node_wait import Outcome
 from tests.support.diagnosis_cases import CASES, NEIGHBOUR, NO_HANDLER, NOT_STARTED, PLUGIN, failing_driver, operator
 from tests.support.snapshots import NO_GPU, UNREADY, UP, ago, cluster_with, crashed, daemon_set, driver, event, pod

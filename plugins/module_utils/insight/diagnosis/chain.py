@@ -166,11 +166,14 @@ class _NodeChain:
         )
 
     def _context(self, fault: Fault, others: Sequence[Fault]) -> str:
-        """For a fault that does not say its cause: what the pods after it and before it say."""
-        if (fault.is_telling and fault.has_failed and not fault.is_ready) or self._is_quick:
+        """What the pods before it say and, unless it says its cause, those after it and the operators."""
+        if self._is_quick or (fault.is_own and fault.has_failed):
             return ""
-        later = [own for own in others if own is not fault and own.has_failed]
         earlier = [pod for pod in self._pods[::-1] if is_up(pod) and rank_of(part_of(pod)) < _rank(fault)]
+        if fault.is_telling and fault.has_failed and not fault.is_ready:
+            providers = [pod for pod in earlier if part_of(pod).provides_driver]
+            return testimony(self._snapshot, [pod for pod in providers if errors_in(complaints(self._snapshot, pod))])
+        later = [own for own in others if own is not fault and own.has_failed]
         said = [_says(own) for own in sorted(later, key=lambda own: not own.is_telling)[:1] if own.lines]
         vendor = part_of(fault.pod).vendor
         operators = [pod for pod in self._snapshot.pods_on(None) if part_of(pod).is_controller and is_up(pod)]

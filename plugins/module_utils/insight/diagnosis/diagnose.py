@@ -30,6 +30,7 @@ from .ranking import concerns, ranked
 from .rule import ERROR, LINKS, UNKNOWN, WARNING, Finding, Rule, Symptom
 from .snapshot import Snapshot, is_fatal
 from .stored.cluster import MALFORMED, NotStored
+from .wording import in_words
 
 _GROUPS = (
     machine_rules,
@@ -113,10 +114,6 @@ def as_data(snapshot: Snapshot, finding: Finding) -> dict[str, Any]:
         "evidence": shortened(snapshot.redactor.text(symptom.evidence).strip(), MAX_EVIDENCE_LENGTH),
         "remedy": rule.remedy.replace("NODE", symptom.node or "NODE"),
     }
-
-
-def in_words(finding: Mapping[str, Any]) -> str:
-    return f"{finding['object']}: {finding['evidence'].rstrip('.')}. {finding['remedy']}"
 
 
 def _verdict(name: str, own: Iterable[dict[str, Any]]) -> dict[str, Any]:

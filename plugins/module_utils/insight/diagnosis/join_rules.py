@@ -101,7 +101,7 @@ def node_not_ready(snapshot: Snapshot) -> Iterator[Symptom]:
         yield Symptom.on(node, f"not Ready: {said.get('message') or said.get('reason') or 'no reason is given'}")
 
 
-@rule("join", "Free what it lacks, and see `oc describe node NODE`. Until then it evicts pods.", is_indirect=True)
+@rule("join", "Free what it lacks, and see `oc describe node NODE`. Until then it evicts pods.")
 def node_under_pressure(snapshot: Snapshot) -> Iterator[Symptom]:
     for node in snapshot.nodes:
         for kind in ("DiskPressure", "MemoryPressure", "PIDPressure"):

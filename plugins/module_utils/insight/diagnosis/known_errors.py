@@ -10,7 +10,7 @@ import re
 from collections.abc import Sequence
 
 from ...kube.log_errors import HINT, Line, errors_in
-from .rule import Rule, log_rule
+from .rule import SUSPECTED, Rule, log_rule
 
 _PULL = r"^(ImagePullBackOff|ErrImagePull|Failed to pull image)"
 _PULL_REMEDY = "Check the image's name, the pull secret, the proxy and, on a disconnected cluster, the mirror."
@@ -110,7 +110,8 @@ RULES = (
         "entitlement-lacks-repository",
         r"Unable to find a match: kernel-(?!\S*\.(fc\d|el(9|10)\.))",
         "The repositories that the build reaches lack this kernel's packages. Use the Driver Toolkit, which needs "
-        "none, or have the entitlement issued again.",
+        "none. Or else check that they are those of the node's release, and that the entitlement includes them.",
+        certainty=SUSPECTED,
     ),
     log_rule(
         "driver-drain-blocked",
@@ -166,7 +167,8 @@ _CONSEQUENCE = re.compile(
     r"|LIBRARY_NOT_FOUND|DRIVER_NOT_LOADED|could not load NVML|libnvidia-ml\.so\S* ?(cannot open|library|not found)"
     r"|driver (is )?not (yet )?(loaded|ready)|module (is )?not loaded|communicate with the NVIDIA driver"
     r"|nvidia-smi\W+(executable file |command )?(not found|no such file)|failed to locate (libnvidia-ml|nvidia-smi)"
-    r"|Incompatible (strategy|platform) detected|amdgpu driver unavailable|-ready\W+No such file",
+    r"|Incompatible (strategy|platform) detected|amdgpu driver unavailable|-ready\W+No such file"
+    r"|No vGPU devices found, retrying",
     re.IGNORECASE,
 )
 # What the validator says of any check that fails.

@@ -102,6 +102,13 @@ def _catalog_trouble(snapshot: Snapshot, subscription: Object) -> list[str]:
     return [f"Pod {full_name(fault.pod)} says: {fault.evidence(600)}" for fault in faults][:1]
 
 
+def _lookups(subscription: Object, plans: list[Object]) -> list[str]:
+    """How far the unpacking of its bundle is."""
+    own = (plan for plan in plans if name_of(plan) == dig(subscription, "status", "installPlanRef", "name"))
+    lookups = (lookup for plan in own for lookup in dig(plan, "status", "bundleLookups", default=()))
+    return [f"{said.get('reason')}: {said.get('message')}" for own in lookups for said in own.get("conditions", ())]
+
+
 def _unmet(csv: Object) -> list[str]:
     needs = dig(csv, "status", "requirementStatus", default=())
     unmet = (own for own in needs if own.get("status") not in ("Present", "Satisfied"))
@@ -149,7 +156,9 @@ def operator_not_installed(snapshot: Snapshot) -> Iterator[Symptom | Finding]:
                 evidence=". ".join([state.cause if isinstance(state, Failed) else state.seen, *facts])
             )
         else:
-            yield _pending_install(snapshot, symptom._replace(evidence=state.seen), csv, created(subscription), *facts)
+            since = dig(subscription, "status", "lastUpdated") or created(subscription)
+            said = ". ".join([state.seen, *_lookups(subscription, plans)])
+            yield _pending_install(snapshot, symptom._replace(evidence=said), csv, since, *facts)
     for package in USUAL_NAMESPACES.keys() - {item["spec"]["name"] for item in subscriptions}:
         for csv in (own for own in snapshot.stack.csvs if is_release_of(own, package)):
             if (status := csv.get("status") or {}).get("phase") in ("Failed", "Pending", "Installing"):

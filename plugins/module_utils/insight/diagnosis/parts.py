@@ -5,6 +5,7 @@ NVIDIA's order is that of the operands' init containers, and AMD's that of Kerne
 
 from __future__ import annotations
 
+import functools
 import re
 from dataclasses import dataclass
 
@@ -55,6 +56,7 @@ NIC_DRIVER = _nvidia("the NIC's driver", r"mofed-", "driver", provides_driver=Tr
 DRIVER = _nvidia("the driver", r"nvidia-(v?gpu-)?driver|nvidia-vgpu-manager", "driver", provides_driver=True)
 TOOLKIT = _nvidia("the container toolkit", r"nvidia-container-toolkit")
 MIG_MANAGER = _nvidia("the MIG manager", r"nvidia-mig-manager")
+VM_DEVICES = _nvidia("the manager of the VMs' devices", r"nvidia-(vgpu-device|vfio)-manager")
 CUDA_TEST = _nvidia("the CUDA validator", r"nvidia-cuda-validator")
 PLUGIN_TEST = _nvidia("the device plugin's validator", r"nvidia-device-plugin-validat")
 MPS = _nvidia("the MPS daemon", r"nvidia-device-plugin-mps")
@@ -69,7 +71,19 @@ PARTITION_MANAGER = Part("the partition manager", r".*-device-config-manager", "
 OTHER = Part("an operand", r"", "runtime", is_optional=True)
 PARTS = (
     *(NFD_OPERATOR, NFD_MASTER, NFD_WORKER, KMM, AMD_OPERATOR, GPU_OPERATOR, NIC_DRIVER, DRIVER),
-    *(IMAGE_CHECK, BUILD, KMM_WORKER, TOOLKIT, MIG_MANAGER, CUDA_TEST, MPS, DEVICE_PLUGIN, PLUGIN_TEST, VALIDATOR),
+    *(
+        IMAGE_CHECK,
+        BUILD,
+        KMM_WORKER,
+        TOOLKIT,
+        MIG_MANAGER,
+        VM_DEVICES,
+        CUDA_TEST,
+        MPS,
+        DEVICE_PLUGIN,
+        PLUGIN_TEST,
+        VALIDATOR,
+    ),
     PARTITION_MANAGER,
     AMD_PLUGIN,
     Part(
@@ -88,6 +102,7 @@ PARTS = (
 _CHECKED = {"driver-validation": DRIVER, "toolkit-validation": TOOLKIT, "cuda-validation": CUDA_TEST}
 
 
+@functools.lru_cache(maxsize=4096)
 def part_named(*names: str) -> Part:
     return next((part for name in names for part in PARTS if re.match(part.pattern, name)), OTHER)
 

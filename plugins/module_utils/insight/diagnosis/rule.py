@@ -71,6 +71,6 @@ def rule(
     return lambda detect: Rule(detect.__name__.replace("_", "-"), link, remedy, detect, severity, **traits)
 
 
-def log_rule(name: str, pattern: str, remedy: str, is_final: bool = False) -> Rule:
+def log_rule(name: str, pattern: str, remedy: str, **traits: Any) -> Rule:
     """A known error. Its finding takes the link of the pod that reports it."""
-    return Rule(name, "driver", remedy, is_final=is_final, pattern=re.compile(pattern, re.IGNORECASE))
+    return Rule(name, "driver", remedy, pattern=re.compile(pattern, re.IGNORECASE), **traits)

@@ -143,8 +143,12 @@ class Snapshot:
         return [node for node in self.nodes if self.stack.vendors.get(name_of(node)) == vendor]
 
     def offers_no_gpu(self, node: str) -> bool:
-        gpus = read_gpu_node(self.stack.nodes[node]) if node in self.stack.nodes else None
-        return not (gpus and (gpus.allocatable or gpus.vm_offer))
+        return node not in self._offering
+
+    @cached_property
+    def _offering(self) -> set[str]:
+        described = (read_gpu_node(self.stack.nodes[name]) for name in self.names if name in self.stack.nodes)
+        return {gpus.name for gpus in described if gpus.allocatable or gpus.vm_offer}
 
     @cached_property
     def redactor(self) -> Redactor:

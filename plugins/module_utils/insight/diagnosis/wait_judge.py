@@ -1,4 +1,4 @@
-"""The diagnosis for a wait: which nodes are held up by a cause that cannot heal?"""
+"""Ends a node's wait when the diagnosis sees a cause that cannot heal."""
 
 from __future__ import annotations
 
@@ -8,30 +8,10 @@ from typing import Any, Callable
 
 from ...kube.client import ApiError, Cluster
 from ...kube.node_wait import Outcome
-from .chain import pod_findings
-from .diagnose import as_data, detected, in_words
-from .ranking import concerns
-from .snapshot import Snapshot
-from .workload_rules import pod_not_created
+from .wording import in_words
 
 # Seconds. A short wait ends before the first look, and a cause counts once a second look has seen it too.
 FIRST_LOOK, SECOND_LOOK, LATER_LOOKS = 5, 10, 30
-
-
-def final_causes(cluster: Cluster, names: Sequence[str], is_for_labels: bool = False) -> dict[str, dict[str, Any]]:
-    """By node. It reads a few lists for all nodes, and no log but those of containers that have crashed."""
-    snapshot = Snapshot(cluster, names)
-    found = [*pod_findings(snapshot, is_quick=True), *detected(snapshot, pod_not_created)]
-    final = [finding for finding in found if finding.rule.is_final]
-    if is_for_labels:
-        # A later stage may still mend what is the vendor's.
-        final = [own for own in final if own.rule.link in ("operators", "labels") and not own.symptom.vendor]
-    return {
-        name: as_data(snapshot, finding)
-        for finding in reversed(final)
-        for name in names
-        if concerns(snapshot, finding.symptom, name) and snapshot.offers_no_gpu(name)
-    }
 
 
 class WaitJudge:
@@ -43,8 +23,13 @@ class WaitJudge:
         self._seen: dict[str, tuple[str, str]] = {}
 
     def _causes(self, names: Sequence[str]) -> dict[str, dict[str, Any]]:
+        if not names:
+            return {}
+        # Most waits end before the first look, and need not load the rules.
+        from .final_causes import final_causes
+
         try:
-            return final_causes(self._cluster, names, self._is_for_labels) if names else {}
+            return final_causes(self._cluster, names, self._is_for_labels)
         except ApiError:
             # The wait itself reports an API that stays away.
             return {}
