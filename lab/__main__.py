@@ -19,12 +19,16 @@ STARTING = "Starting the lab: etcd, Kubernetes, BIND, dhcpd, libvirtd, and stand
 SIMULATED = "The GPUs, the machines and the operators were simulated: no CUDA code ran. See docs/lab.md."
 
 
+def _playbook(arguments: argparse.Namespace) -> str:
+    return "stack" if arguments.scenario == "cloud" else "site"
+
+
 def demo(arguments: argparse.Namespace) -> int:
     print(STARTING, flush=True)
     with Sandbox.temporary("demo") as sandbox:
         lab = Lab(sandbox)
         lab.start(arguments.scenario)
-        command = ["ansible-playbook", "-i", str(lab.inventory), "playbooks/site.yml"]
+        command = ["ansible-playbook", "-i", str(lab.inventory), f"playbooks/{_playbook(arguments)}.yml"]
         environment = ansible_environment(lab.cluster.kubeconfig)
         done = subprocess.run(command, cwd=paths.CHECKOUT, env=environment, stdin=subprocess.DEVNULL)
     print(f"{SIMULATED}\nThe lab is stopped.")
@@ -50,7 +54,7 @@ def up(arguments: argparse.Namespace) -> int:
   export PATH={programs}:"$PATH"
   export ANSIBLE_COLLECTIONS_PATH={shlex.quote(str(paths.COLLECTIONS))}
   export KUBECONFIG={shlex.quote(str(lab.cluster.kubeconfig))}
-  ansible-playbook -i {shlex.quote(str(lab.inventory))} gpufleet.openshift.site
+  ansible-playbook -i {shlex.quote(str(lab.inventory))} gpufleet.openshift.{_playbook(arguments)}
   oc get nodes
 
 Its logs are in {sandbox.folder / "log"}. Stop it with make lab-down.""")

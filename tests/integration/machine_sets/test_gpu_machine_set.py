@@ -164,7 +164,6 @@ def test_each_set_ends_with_its_own_result_and_a_corrected_one_recovers(cluster)
     ("fault", "said"),
     [("cloud-quota", "is Failed: .*vCPU limit"), ("cloud-capacity", "is Provisioning: .*Insufficient")],
 )
-@pytest.mark.deep
 def test_the_clouds_refusal_ends_the_wait_and_the_next_call_tries_again(cluster, fault, said):
     cluster.set_faults(fault)
     assert re.search(said, one(cluster, T4, ok=False)["reason"])
@@ -213,7 +212,6 @@ def test_a_range_is_proved_once_and_then_left_to_the_autoscaler(cluster):
     assert (live(cluster)["spec"]["replicas"], "more than max_replicas" in narrowed["reason"]) == (2, True)
 
 
-@pytest.mark.deep
 def test_another_type_is_proved_beside_the_old_machines_which_keep_theirs(cluster):
     [old] = one(cluster, RANGE)["nodes"]
     annotate(cluster, "Node", old, {PROOF_ANNOTATION: "{}"})
@@ -232,7 +230,6 @@ def test_another_type_is_proved_beside_the_old_machines_which_keep_theirs(cluste
     wait_until(lambda: not cluster.api.list("MachineAutoscaler"), "the MachineAutoscaler to go")
 
 
-@pytest.mark.deep
 def test_no_cluster_autoscaler_is_created_that_would_resize_the_workers(cluster):
     cluster.api.create(autoscaler_for("ocp4-x7k2p-worker-us-east-1a", 0, 5))
     assert "would also begin to resize ocp4-x7k2p-worker-us-east-1a" in refusal(cluster, RANGE)
