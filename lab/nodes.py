@@ -92,6 +92,7 @@ def node_manifest(
         "nodeInfo": {
             "architecture": architecture,
             "operatingSystem": "linux",
+            "kernelVersion": release.kernel,
             "kubeletVersion": release.kubelet,
             "osImage": f"Red Hat Enterprise Linux CoreOS {release.rhcos} (Plow)",
         },

@@ -16,6 +16,10 @@ class Release:
     has_driver_toolkit: bool
 
     @property
+    def kernel(self) -> str:
+        return "5.14.0-570.92.1.el9_6.x86_64" if self.minor >= (4, 19) else "4.18.0-305.19.1.el8_4.x86_64"
+
+    @property
     def minor(self) -> tuple[int, int]:
         major, minor, _patch = self.openshift.split(".")
         return int(major), int(minor)

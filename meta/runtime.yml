@@ -12,6 +12,7 @@ action_groups:
     - _cluster_access_info
     - _cluster_check
     - _cluster_entitlement
+    - cluster_upgrade_info
     - drain_info
     - entitlement_info
     - _gpu_agent_sets
@@ -67,6 +68,7 @@ plugin_routing:
     _ovirt_gpu_vm_info: {action_plugin: gpufleet.openshift._module}
     _paused_pools: {action_plugin: gpufleet.openshift._module}
     _stack_removal: {action_plugin: gpufleet.openshift._module}
+    cluster_upgrade_info: {action_plugin: gpufleet.openshift._module}
     dhcp_hosts: {action_plugin: gpufleet.openshift._module}
     dns_records_info: {action_plugin: gpufleet.openshift._module}
     dnsmasq_records: {action_plugin: gpufleet.openshift._module}

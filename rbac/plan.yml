@@ -1,5 +1,6 @@
 ---
-# All that plan.yml and diagnose.yml need. It writes nothing, but reads pod logs, MachineConfigs and three Secrets.
+# All that plan.yml, diagnose.yml and upgrade_check.yml need.
+# It writes nothing, but reads pod logs, MachineConfigs and three Secrets.
 apiVersion: v1
 kind: Namespace
 metadata:

@@ -22,7 +22,7 @@ description:
   - The pod asks for whichever GPU resource the node has free, a shared GPU or a MIG instance too.
   - A node fails untested if it offers fewer GPUs, shares or slices than its labels or its capacity show.
   - Pods are deleted afterwards. One that ran and failed is kept until that node's next test.
-  - A pass is recorded in the Node's annotation C(gpufleet.openshift/smoke-test), with the cards and the driver.
+  - A pass is recorded in the Node's annotation C(gpufleet.openshift/smoke-test), with cards, driver and kernel.
     Proof is not a change, so the task never reports one.
   - A node whose GPUs are all in use is V(busy) and does not fail.
 options:
@@ -64,7 +64,7 @@ options:
     type: str
     default: gpufleet
   reuse_proof:
-    description: Whether to skip a node whose recorded pass was for the cards and driver that it has now.
+    description: Whether to skip a node whose recorded pass was for the cards, driver and kernel that it has now.
     type: bool
     default: false
   wait_timeout:
@@ -101,6 +101,9 @@ nodes:
     product: {description: The label of its GPU model., type: str}
     cards: {description: The number of its cards if that is known., type: int}
     driver: {description: The version of its driver., type: str}
+    kernel: {description: The kernel that it runs., type: str}
+    proved_kernel: {description: The kernel of its last recorded pass or null., type: str}
+    unproved: {description: Why no pass is known on the kernel that it runs. Empty if one is., type: str}
     allocatable: {description: Its GPU resources by name., type: dict}
 """
 

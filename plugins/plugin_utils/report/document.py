@@ -13,6 +13,7 @@ from ..stages.records import DIAGNOSIS, LOOK, RUN, Node, Record
 from ..stages.run import Run
 from ..stages.schedule import is_stopped
 from ..stages.table import SEQUENCES, STAGES
+from . import upgrade_check
 
 FORMAT = 1
 KINDS = tuple(dict.fromkeys(sequence.kind for sequence in SEQUENCES.values()))
@@ -216,7 +217,8 @@ def document(kind: str, run: Run, gpus: Result | None, pauses: Result | None) ->
         for change in cell.changes
     ]
     findings = [*_failures(cells, records), *gathered("findings")]
-    findings += _pause_findings(pauses or run.latest("pauses", {}), gathered("rolled_out_pools"), is_plan)
+    if kind != upgrade_check.KIND:
+        findings += _pause_findings(pauses or run.latest("pauses", {}), gathered("rolled_out_pools"), is_plan)
     if gpus.get("failed"):
         findings.append(finding("unknown", "warning", "the use of the GPUs", gpus["msg"]))
     if kind == "plan" and nodes and not any(cells.values()):
@@ -224,7 +226,7 @@ def document(kind: str, run: Run, gpus: Result | None, pauses: Result | None) ->
         findings.append(finding("nothing-looked-at", "error", "the plan", "It has looked at no stage.", remedy))
     rows = [_row(node, cells[node["name"]], kind, run, records) for node in nodes]
     order = STAGES[::-1] if kind == "removal" else STAGES
-    return {
+    report = {
         "format": FORMAT,
         "kind": kind,
         "predicted": is_plan,
@@ -248,3 +250,4 @@ def document(kind: str, run: Run, gpus: Result | None, pauses: Result | None) ->
         "gpus": _gpus(gpus.get("nodes", ())),
         "findings": sorted(findings, key=lambda own: own["severity"] != "error"),
     }
+    return upgrade_check.with_readiness(report, run) if kind == upgrade_check.KIND else report

@@ -8,6 +8,7 @@ from typing import Any
 
 import jinja2
 
+from . import upgrade_check
 from .tables import printable, table
 
 Report = Mapping[str, Any]
@@ -26,6 +27,8 @@ def _finding(finding: Mapping[str, Any]) -> str:
 
 
 def verdict(report: Report) -> str:
+    if report["kind"] == upgrade_check.KIND:
+        return upgrade_check.readiness_verdict(report)
     nodes, severities = report["nodes"], [finding["severity"] for finding in report["findings"]]
     failed = sum(node["result"].startswith("FAILED") for node in nodes)
     counts = {"error": severities.count("error"), "warning": severities.count("warning")}
@@ -50,6 +53,8 @@ def _sections(report: Report) -> Iterator[str]:
         "Changes": is_plan
         and (table(report["changes"], ["stage", "node", "change"]) if report["changes"] else ["none"]),
     }
+    if report["kind"] == upgrade_check.KIND:
+        sections = {"Findings": sections["Findings"], **upgrade_check.readiness_sections(report)}
     for heading, lines in sections.items():
         yield from [f"{heading}:", *(f"  {line}" for line in lines)] if lines else ()
 
@@ -60,7 +65,7 @@ def summary(report: Report, with_diffs: bool = False) -> list[str]:
     by_kind = {"removal": ["result", "left"], "upgrade": ["driver", "result"]}
     columns = by_kind.get(report["kind"], ["address", "gpus", "driver", "result"])
     rows = table(nodes, ["node", *columns, *(key for key in ("guard", "health") if any(node[key] for node in nodes))])
-    rows = [] if report["kind"] == "uninstall" else rows
+    rows = [] if report["kind"] in ("uninstall", upgrade_check.KIND) else rows
     if report["predicted"]:
         diffs = [f"\n{diff.rstrip()}" for diff in (*report["file_diffs"], *report["object_diffs"]) if with_diffs]
         return list(map(printable, [verdict(report), *rows, "", *_sections(report), *diffs]))

@@ -15,7 +15,7 @@ from .step import ALWAYS, BY_PROVIDER, UNTAGGED, Sequence, Step
 STAGES = (
     *("preflight", "node_remove", "dns_records", "dhcp_reservations", "passthrough_vm", "bare_metal", "node_join"),
     *("gpu_machine_sets", "gpu_count", "nfd", "recipes", "entitlement", "nvidia_operator", "amd_operator"),
-    *("gpu_sharing", "gpu_health", "smoke_test", "gpu_tenancy", "stack_remove", "diagnosis"),
+    *("gpu_sharing", "gpu_health", "smoke_test", "gpu_tenancy", "stack_remove", "upgrade_check", "diagnosis"),
 )
 
 
@@ -304,12 +304,17 @@ REMOVE = (
     replace(DHCP, goal="absent"),
     replace(DNS, goal="absent"),
 )
+UPGRADE_CHECK = (
+    CLUSTER,
+    Step("upgrade_check", "check", (RUN,), tags=ALWAYS, inputs=("recipes",), is_cluster_wide=True),
+)
 SEQUENCES = {
     "site": Sequence("run", SITE, stops_all=True),
     "plan": Sequence("plan", SITE, only_reports=True),
     "diagnose": Sequence("diagnosis", DIAGNOSE, only_reports=True),
     "verify": Sequence("verification", VERIFY, only_reports=True),
     "upgrade": Sequence("upgrade", UPGRADE, stops_all=True),
+    "upgrade_check": Sequence("upgrade_check", UPGRADE_CHECK, only_reports=True, finds_nodes=True),
     "remove": Sequence("removal", REMOVE, removes_nodes=True),
     "machine_sets": Sequence("run", (MACHINE_SETS,), finds_nodes=True),
     "stack_nodes": Sequence("run", STACK_NODES, stops_all=True, finds_nodes=True, is_continued=True),

@@ -358,6 +358,18 @@ def _smoke_test(call: Call, result: Result, outcome: Outcome) -> None:
         is_foreseen = call.item["predicts"] and own["result"] in ("planned", "failed")
         if is_foreseen or own["name"] in result["recorded"]:
             outcome.nodes[own["name"]].changes = ["test the GPUs, and record the result on the Node"]
+        # A node that has failed is an error already. Only verify asks for proof that was never given or has no kernel.
+        is_asked = own.get("proved_kernel") or call.step.goal == "again"
+        if own["result"] == "busy" and own.get("unproved") and is_asked:
+            remedy = "Run verify again when one of its GPUs is free."
+            outcome.add("findings", finding("kernel-unproved", "warning", own["name"], own["unproved"], remedy))
+
+
+@_translates("cluster_upgrade_info")
+def _upgrade_readiness(_call: Call, result: Result, outcome: Outcome) -> None:
+    """Its steps are advice, not changes."""
+    keys = ("verdict", "current", "target", "path", "steps", "pools", "capacity")
+    outcome.cluster.changes, outcome.cluster.details["readiness"] = [], {key: result[key] for key in keys}
 
 
 @_translates("gpu_tenancy_info")

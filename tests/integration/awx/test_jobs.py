@@ -22,7 +22,7 @@ ANSWERS = {
     "survey_node_gpu_model": "L40S",
     "survey_node_gpu_count": 2,
 }
-ACCOUNTS = {"plan": ["plan", "stack plan", "diagnose"], "run": ["add", "stack", "verify", "remove"]}
+ACCOUNTS = {"plan": ["plan", "stack plan", "upgrade check", "diagnose"], "run": ["add", "stack", "verify", "remove"]}
 
 
 @pytest.fixture(scope="module")
@@ -98,6 +98,9 @@ def test_a_node_is_planned_approved_added_verified_diagnosed_and_removed(lab, jo
 
     diagnosis = jobs.launch("GPU nodes: diagnose", ANSWERS)
     assert results(report_of(diagnosis, credentials)) == ("diagnosis", {NODE: "no broken link"})
+
+    checked = report_of(jobs.launch("GPU nodes: upgrade check", {"upgrade_check_version": "4.22"}), credentials)
+    assert (checked["verdict"], checked["target"]) == ("ready", "4.22") and NODE in checked["reboots"]
 
     answers = {"stack_node_selector": "", "gpu_sharing_mode": "time-slicing", "gpu_sharing_replicas": 2}
     foreseen = report_of(jobs.launch("GPU nodes: stack plan", answers), credentials)

@@ -120,6 +120,26 @@ def test_a_record_for_another_driver_is_no_proof(cluster):
     assert result["recorded"] and "Test PASSED" in result["nodes"][0]["log"]
 
 
+def test_a_record_without_a_kernel_stays_valid_and_gets_one_with_no_change(cluster):
+    smoke(cluster, "compute-1")
+    stored = {key: value for key, value in proof(cluster, "compute-1").items() if key != "kernel"}
+    cluster.api.patch(manifest("Node", "compute-1"), {"metadata": {"annotations": {PROOF: json.dumps(stored)}}})
+    reused = smoke(cluster, "compute-1", reuse_proof=True)
+    assert "passed earlier" in reused["nodes"][0]["reason"] and proof(cluster, "compute-1") == stored
+    assert smoke(cluster, "compute-1", check=True)["recorded"] == smoke(cluster, "compute-1")["recorded"] == []
+    assert proof(cluster, "compute-1")["kernel"] == cluster.release.kernel
+
+
+def test_a_record_for_another_kernel_is_no_proof(cluster):
+    smoke(cluster, "compute-1")
+    stored = proof(cluster, "compute-1") | {"kernel": "5.14.0-427"}
+    cluster.api.patch(manifest("Node", "compute-1"), {"metadata": {"annotations": {PROOF: json.dumps(stored)}}})
+    [node] = smoke(cluster, "compute-1", reuse_proof=True, check=True)["nodes"]
+    assert node["result"] == "planned" and "only on 5.14.0-427" in node["unproved"]
+    result = smoke(cluster, "compute-1", reuse_proof=True)
+    assert result["recorded"] and not result["nodes"][0]["unproved"]
+
+
 def test_a_failure_keeps_its_pod_and_takes_the_record_back(cluster):
     smoke(cluster, "compute-0")
     cluster.set_faults("cuda-fails")

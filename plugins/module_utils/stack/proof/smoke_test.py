@@ -13,7 +13,7 @@ from ...gpu.pods import gpu_users_on
 from ...kube.client import Cluster
 from ...kube.kinds import NODE, Object
 from ...kube.node_wait import Outcome, node_results
-from ...kube.objects import name_of
+from ...kube.objects import dig, name_of, true_condition
 from ...kube.own_namespace import OWN_NAMESPACE
 from .pod_runner import (
     BUSY,
@@ -25,7 +25,7 @@ from .pod_runner import (
     run_node_tests,
     untestable,
 )
-from .record import is_proved, record
+from .record import is_proved, kernel_of, proof_of, record
 from .smoke_pod import CUDA, ROCM, Workload
 
 PROOF_ANNOTATION = "gpufleet.openshift/smoke-test"
@@ -58,7 +58,38 @@ class SmokeTest:
 
 
 def _is_proved(node: Object) -> bool:
-    return is_proved(node, PROOF_ANNOTATION, read_gpu_node(node).summary())
+    return is_proved(node, PROOF_ANNOTATION, read_gpu_node(node).summary(), kernel_of(node))
+
+
+def _record(cluster: Cluster, node: Object, outcome: Outcome) -> bool:
+    return record(cluster, node, PROOF_ANNOTATION, read_gpu_node(node).summary(), outcome, kernel_of(node))
+
+
+def why_unproved(node: Object) -> str:
+    """Why its record does not show that its GPUs work on the kernel that it runs. Empty if it does."""
+    proof, kernel = proof_of(node, PROOF_ANNOTATION), kernel_of(node)
+    if not kernel or proof.get("kernel") == kernel or read_gpu_node(node).vm_offer:
+        return ""
+    lead = f"It has not been proved on its kernel {kernel}"
+    if not proof:
+        return f"{lead}, or on any other"
+    if "kernel" in proof:
+        return f"{lead}, only on {proof['kernel']}"
+    # A new kernel takes a reboot, so a node that has been Ready since its proof still runs the same.
+    ready_since = dig(true_condition(node, "Ready"), "lastTransitionTime")
+    is_same_boot = ready_since and ready_since <= str(proof.get("time", ""))
+    return "" if is_same_boot else f"{lead}: its last proof names no kernel, and it may have rebooted since"
+
+
+def _details(node: Object, has_just_passed: bool) -> dict[str, Any]:
+    """`node` is as it was before the test."""
+    return {
+        **read_gpu_node(node).summary(),
+        "kernel": kernel_of(node) or None,
+        "proved_kernel": (kernel_of(node) if has_just_passed else proof_of(node, PROOF_ANNOTATION).get("kernel"))
+        or None,
+        "unproved": "" if has_just_passed else why_unproved(node),
+    }
 
 
 def _test_or_outcome(cluster: Cluster, name: str, node: Object | None, test: SmokeTest) -> NodeTest | Outcome:
@@ -90,15 +121,12 @@ def smoke_test(cluster: Cluster, names: Sequence[str], test: SmokeTest, check_mo
     else:
         delete_leftover_pods(cluster, test.namespace, outcomes)
         outcomes |= run_node_tests(cluster, test.namespace, tests, test.wait_timeout)
-        recorded = [
-            name
-            for name in tests
-            if record(cluster, nodes[name], PROOF_ANNOTATION, read_gpu_node(nodes[name]).summary(), outcomes[name])
-        ]
+        recorded = [name for name in tests if _record(cluster, nodes[name], outcomes[name])]
+    passed = {name for name in tests if outcomes[name].details["result"] == "passed"}
     described = {
         name: replace(
             outcomes[name],
-            details={**outcomes[name].details, **read_gpu_node(nodes.get(name) or NODE.new(name)).summary()},
+            details={**outcomes[name].details, **_details(nodes.get(name) or NODE.new(name), name in passed)},
         )
         for name in names
     }

@@ -117,6 +117,12 @@ __awx_diagnosis_questions:
     question_description: A path on a volume that is mounted into the job. Any other file vanishes with the job.
     <<: *text
 
+__awx_upgrade_check_questions:
+  - variable: upgrade_check_version
+    question_name: OpenShift version
+    question_description: Such as 4.22 or 4.22.3. Empty means the newest that the cluster recommends.
+    <<: *text
+
 __awx_removal_questions:
   - variable: node_remove_nodes
     question_name: Nodes to remove

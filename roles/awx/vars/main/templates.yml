@@ -25,6 +25,10 @@ __awx_templates:
     playbook: diagnose.yml
     description: Finds the first broken link, with evidence and remedy.
     questions: "{{ __awx_node_questions + __awx_diagnosis_questions }}"
+  upgrade check:
+    playbook: upgrade_check.yml
+    description: Says whether the GPUs would survive an upgrade of OpenShift, and changes nothing.
+    questions: "{{ __awx_upgrade_check_questions }}"
   remove:
     playbook: remove.yml
     description: Drains the named nodes and takes them out of the cluster, DHCP and DNS.

@@ -1,0 +1,2 @@
+---
+upgrade_check_version: ""
