@@ -44,7 +44,7 @@ def _check_hops(snapshot: Snapshot, hops: Sequence[Hop], library: Library, check
                 check_new_operator(group, hop, operator.version, route[-1], checklist)
             check_operator(operator, hop, route, checklist)
         if hop.is_known:
-            for group in groups:
+            for group in groups if hop.version != snapshot.running else ():
                 check_pin(group, hop, nvidia.version if nvidia else "", checklist)
             for driver in amd:
                 check_amd_driver(driver, hop, checklist)

@@ -70,7 +70,7 @@ def recommended_updates(cluster_version: Object, running: str) -> list[str]:
 
 def conditional_updates(cluster_version: Object) -> dict[str, Object]:
     """By version, the condition `Recommended` of each update that a known risk may concern."""
-    conditions = {
+    conditions: dict[str, Object] = {
         dig(update, "release", "version", default=""): next(
             (own for own in update.get("conditions") or () if own.get("type") == "Recommended"), {}
         )

@@ -28,12 +28,12 @@ def _rows(*rows: tuple[str, int, int]) -> tuple[Supported, ...]:
     return tuple(Supported(since, (4, oldest), (4, newest)) for since, oldest, newest in rows)
 
 
-# From com.redhat.openshift.versions of the certified bundles, which no cluster shows. AMD's before 1.4.1 are from its
-# release notes.
+# From com.redhat.openshift.versions of the certified bundles, which no cluster shows. AMD's before 1.4.1, and 1.5.1,
+# are from its release notes.
 OPERATOR_RANGES = {
     GPU_OPERATOR: _rows(
-        *(("1.9.0", 8, 9), ("1.10.0", 9, 10), ("1.11.1", 9, 11), ("22.9.0", 9, 11), ("22.9.2", 9, 12)),
-        *(("23.3.2", 9, 13), ("23.6.0", 9, 13), ("23.9.0", 9, 14), ("23.9.2", 9, 15), ("24.3.0", 9, 15)),
+        *(("1.9.0", 8, 9), ("1.10.0", 9, 10), ("1.11.1", 9, 11), ("22.9.2", 9, 12)),
+        *(("23.3.2", 9, 13), ("23.6.0", 9, 13), ("23.9.2", 9, 15), ("24.3.0", 9, 15)),
         *(("24.6.0", 12, 16), ("24.9.0", 12, 17), ("25.3.0", 12, 18), ("25.3.3", 14, 19), ("25.10.0", 14, 20)),
         *(("26.3.0", 14, 21), ("26.3.3", 14, 22), ("26.7.0", 18, 22)),
     ),
