@@ -64,6 +64,7 @@ MODELS = (
     Model("A2", "25b6", "NVIDIA-A2", "a2", 15356, "pcie", "ampere", 16 * GIB, subsystem_id="157e"),
     Model("A16", "25b6", "NVIDIA-A16", "a16", 15356, "pcie", "ampere", 16 * GIB, subsystem_id="14a9"),
     Model("A10", "2236", "NVIDIA-A10", "a10", 23028, "pcie", "ampere", 32 * GIB),
+    Model("A10G", "2237", "NVIDIA-A10G", "a10g", 23028, "pcie", "ampere", 32 * GIB),
     Model("A30", "20b7", "NVIDIA-A30", "a30", 24576, "pcie", "ampere", 32 * GIB, True),
     Model("A40", "2235", "NVIDIA-A40", "a40", 46068, "pcie", "ampere", 64 * GIB),
     Model("A100-SXM4-40GB", "20b0", "NVIDIA-A100-SXM4-40GB", "a100_sxm", 40960, "sxm", "ampere", 64 * GIB, True),
