@@ -117,6 +117,7 @@ def _gpu_operator(legacy: bool) -> Package:
         examples = _examples("nvidia-alm-examples-v1.9.1.json", [policy])
         return Package(GPU_OPERATOR, "certified-operators", {"v1.9.0": ["1.9.0", "1.9.1"]}, owned, examples)
     spec["driver"] = {"upgradePolicy": {"autoUpgrade": True}}
+    spec["dcgmExporter"] = {"config": {"name": ""}, "serviceMonitor": {"enabled": True}}
     driver = manifest("NVIDIADriver", "gpu-driver", spec={"repository": "nvcr.io/nvidia", "image": "driver"})
     examples = _examples(
         "nvidia-alm-examples-v26.7.0.json", [driver, manifest("ClusterPolicy", "gpu-cluster-policy", spec=spec)]

@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from lab import brownfield, clouds, crds, legacy_workloads, site
+from lab import brownfield, clouds, crds, legacy_workloads, monitoring, site
 from lab.api import manifest
 from lab.hardware import profile
 from lab.nodes import record_devices
@@ -85,6 +85,7 @@ NodesAndVariables = tuple[dict[str, Any], dict[str, Any]]
 def _default(lab: Lab) -> NodesAndVariables:
     """A current OpenShift that has never had a GPU."""
     lab.start_site("current")
+    monitoring.install(lab.cluster.api)
     lab.cluster.start_standins(*STANDINS)
     return gpu_node(1, KVM_1, "L40S", 2) | gpu_node(2, KVM_2, "T4"), {}
 
@@ -111,6 +112,7 @@ def _brownfield(lab: Lab) -> NodesAndVariables:
     record_devices(lab.sandbox.folder, "compute-0", profile("T4").devices)
     lab.cluster.start_standins(*STANDINS)
     brownfield.install(lab.cluster)
+    monitoring.install(lab.cluster.api)
     # The guard's settings would have to go through Argo CD's repository.
     return gpu_node(1, KVM_1, "L40S"), {"gpu_tenancy_mode": "audit"}
 

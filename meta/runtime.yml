@@ -21,6 +21,7 @@ action_groups:
     - gpu_machine_set
     - _gpu_machine_set_info
     - gpu_health_info
+    - _gpu_monitoring
     - _gpu_node_search
     - _gpu_node_wait
     - _gpu_recipe_info
@@ -51,6 +52,7 @@ plugin_routing:
     _cluster_check: {action_plugin: gpufleet.openshift._module}
     _cluster_entitlement: {action_plugin: gpufleet.openshift._module}
     _gpu_agent_sets: {action_plugin: gpufleet.openshift._module}
+    _gpu_monitoring: {action_plugin: gpufleet.openshift._module}
     _gpu_node_search: {action_plugin: gpufleet.openshift._module}
     _gpu_node_wait: {action_plugin: gpufleet.openshift._module}
     _gpu_recipe_info: {action_plugin: gpufleet.openshift._module}

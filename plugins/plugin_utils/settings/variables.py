@@ -18,7 +18,7 @@ _SCOPE_LINES = {f"Scope: {scope}.": scope for scope in (NODE, SERVER, CLUSTER, U
 # Not `choices` of the argument specifications, which would refuse " Enforce".
 CHOICES = {
     "gpu_tenancy_mode": ("audit", "protect", "enforce"),
-    **dict.fromkeys(("gpu_tenancy_state", "stack_state"), ("present", "absent")),
+    **dict.fromkeys(("gpu_monitoring_state", "gpu_tenancy_state", "stack_state"), ("present", "absent")),
 }
 _ROLES_FOLDER = Path(__file__).parents[3] / "roles"
 

@@ -180,6 +180,13 @@ def vendors(call: Call) -> list[str]:
 
 
 @_input
+def planned_vendors(call: Call) -> list[str]:
+    """Those whose operator this plan has installed or configured so far."""
+    planned = {record.stage for record in call.run.history if record.phase == RUN and record.predicted and record.ok}
+    return [vendor for vendor in VENDORS if f"{vendor}_operator" in planned]
+
+
+@_input
 def with_known_vendors(call: Call) -> list[Node]:
     return [
         {"name": node["name"]} | ({} if node["vendor_is_assumed"] else {"vendor": node["vendor"]})

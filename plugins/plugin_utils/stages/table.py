@@ -15,7 +15,8 @@ from .step import ALWAYS, BY_PROVIDER, UNTAGGED, Sequence, Step
 STAGES = (
     *("preflight", "node_remove", "dns_records", "dhcp_reservations", "passthrough_vm", "bare_metal", "node_join"),
     *("gpu_machine_sets", "gpu_count", "nfd", "recipes", "entitlement", "nvidia_operator", "amd_operator"),
-    *("gpu_sharing", "gpu_health", "smoke_test", "gpu_tenancy", "stack_remove", "upgrade_check", "diagnosis"),
+    *("gpu_monitoring", "gpu_sharing", "gpu_health", "smoke_test", "gpu_tenancy", "stack_remove", "upgrade_check"),
+    "diagnosis",
 )
 
 
@@ -145,8 +146,10 @@ AFTER_NFD = (
         real_only=True,
     ),
     Step("nvidia_operator", "operator", vendor="nvidia", keys=("name", "model")),
-    Step("nvidia_operator", "gpus", (RUN,), vendor="nvidia", keys=GPUS, inputs=("sharing_follows",), waits=True),
     Step("amd_operator", "operator", vendor="amd"),
+    # While the drivers are built, so that the exporters start with their counters. It needs no look: it stops nothing.
+    Step("gpu_monitoring", "configure", (RUN,), inputs=("planned_vendors",), is_cluster_wide=True),
+    Step("nvidia_operator", "gpus", (RUN,), vendor="nvidia", keys=GPUS, inputs=("sharing_follows",), waits=True),
     Step("amd_operator", "gpus", (RUN,), vendor="amd", keys=GPUS, inputs=("with_restarting",), waits=True),
     replace(RECIPES, phases=(RUN,), entry="recipes/verify", goal="verify", real_only=True),
     # AMD nodes may inherit a mode from a group.

@@ -352,6 +352,11 @@ def _health(call: Call, result: Result, outcome: Outcome) -> None:
     record_verdicts(result["nodes"], outcome, explains_only=call.item["phase"] == DIAGNOSIS)
 
 
+@_translates("_gpu_monitoring")
+def _monitoring(_call: Call, result: Result, outcome: Outcome) -> None:
+    outcome.notes = list(result["notes"])
+
+
 @_translates("gpu_smoke_test")
 def _smoke_test(call: Call, result: Result, outcome: Outcome) -> None:
     for own in result["nodes"]:

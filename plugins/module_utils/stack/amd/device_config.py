@@ -57,6 +57,8 @@ def starting_point(example: Object, namespace: str) -> Object:
     """Only the example's driver version is usable; its registry, secret and namespace are placeholders."""
     driver = {"enable": True, "version": dig(example, "spec", "driver", "version")}
     spec = {"selector": {AMD_LABEL: "true"}, "driver": {key: value for key, value in driver.items() if value}}
+    # The health check runs amd-smi in the exporter's pod.
+    spec["metricsExporter"] = {"enable": True}
     return DEVICE_CONFIG.new("amd-gpus", namespace, spec=spec)
 
 

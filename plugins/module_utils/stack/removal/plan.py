@@ -28,6 +28,7 @@ from ...kube.ownership import gitops_owner
 from ...machines.machine_sets.machine_api import CLUSTER_AUTOSCALER, MACHINE_AUTOSCALER, MACHINE_SET
 from ...wording import listing
 from ..agents.manifests import KIND_LABEL, NAME_LABEL, ROLE_BINDING
+from ..monitoring.writes import Edit
 from ..nvidia.mig_manager import MIG_LABEL
 from ..olm import replaced
 from ..sharing.plan import MIG_OFF
@@ -47,6 +48,7 @@ from .steps import (
     CleanNodes,
     Delete,
     DisablePruner,
+    Restore,
     SaveRecord,
     SelectByRole,
     Step,
@@ -104,6 +106,7 @@ class _Planner:
 
     def plan(self) -> Plan:
         self._stop_scaling()
+        self._end_monitoring()
         self._end_own_pods()
         self._stop_operands()
         self._clean_nodes()
@@ -116,7 +119,7 @@ class _Planner:
         self._plan.leave(self._labelled_but_owned(), "")
         if any(step.changes() for step in self._plan.steps):
             self._plan.refusals = list(refusals(self._snapshot, self._verdicts))
-        self._plan.warnings = list(self._warnings())
+        self._plan.warnings = [*self._warnings(), *self._snapshot.monitoring.warnings]
         return self._plan
 
     def _labelled_but_owned(self) -> Iterator[Target]:
@@ -144,6 +147,16 @@ class _Planner:
                 f"with the module gpu_machine_set, or `oc delete machinesets.machine.openshift.io {name} "
                 f"-n {each.namespace}`",
             )
+
+    def _end_monitoring(self) -> None:
+        """Before the exporters end, or alerts would fire for that."""
+        going = {str(each) for verdict in self._leaving for each in verdict.configs}
+        for write in self._snapshot.monitoring.writes:
+            target = Target(write.kind, write.item)
+            if not isinstance(write, Edit):
+                self._plan.delete("prepare", [target])
+            elif str(target) not in going:
+                self._plan.phases["prepare"].append(Restore(write))
 
     def _end_own_pods(self) -> None:
         """An agent may hold the driver, which then cannot be unloaded."""
@@ -213,6 +226,8 @@ class _Planner:
         homes = {OWN_NAMESPACE, *(verdict.namespace for verdict in self._verdicts)}
         for each in self._snapshot.ours(CONFIG_MAP):
             if each.namespace not in homes or _is_named(each, guard_record.NAME) or _is_named(each, record.NAME):
+                continue
+            if str(each) in self._plan.deleted:
                 continue
             users = [verdict for verdict in self._serving if each.namespace in (verdict.namespace, OWN_NAMESPACE)]
             if _holds_foreign_subscription(each):

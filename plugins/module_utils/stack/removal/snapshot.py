@@ -28,6 +28,8 @@ from ...kube.own_namespace import OWN_NAMESPACE
 from ...kube.selectors import UNFINISHED
 from ...machines.machine_sets.machine_api import CLUSTER_AUTOSCALER, MACHINE_AUTOSCALER, MACHINE_SET
 from ..agents.manifests import ROLE_BINDING
+from ..monitoring.stage import plan_absent
+from ..monitoring.writes import Plan as MonitoringPlan
 from ..olm.catalog import owned_crds
 from ..olm.extension import EXTENSION
 from ..tenancy.exemptions import REQUESTER
@@ -55,6 +57,8 @@ class Snapshot:
     # The operators' CRDs and their objects, by the CRD's name.
     crds: dict[str, Object] = field(default_factory=dict)
     resources: dict[str, list[Target]] = field(default_factory=dict)
+    # What undoes the role gpu_monitoring.
+    monitoring: MonitoringPlan = field(default_factory=MonitoringPlan)
     home: Object | None = None
     stored_record: Object | None = None
     # By namespace of ours. None where they were not read.
@@ -98,6 +102,7 @@ def read_snapshot(cluster: Cluster) -> Snapshot:
     found = Snapshot(GpuStack.read(cluster), home=cluster.get(NAMESPACE, OWN_NAMESPACE))
     found.lists = {kind: list(cluster.items(kind, labelSelector=OURS)) for kind in (*_LABELLED_KINDS, NAMESPACE)}
     found.lists |= {kind: list(cluster.items(kind)) for kind in _WHOLE_KINDS}
+    found.monitoring = plan_absent(cluster)
     if not found.home_requester:
         found.stored_record = cluster.get(CONFIG_MAP, record.NAME, OWN_NAMESPACE)
     for name in (name for component in COMPONENTS for name in found.crd_names(component)):

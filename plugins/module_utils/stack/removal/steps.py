@@ -12,6 +12,7 @@ from ...kube.objects import dig, full_name, labels_of, name_of
 from ...kube.own_namespace import ensure_own_namespace
 from ...kube.waiter import Pending, Watch, wait_for
 from ...wording import listing
+from ..monitoring.writes import Edit, in_words
 from .components import Component, Target, is_terminating
 from .node_cleanup import NodeCleanup
 from .pools import POOL_LABEL
@@ -37,6 +38,19 @@ class Delete(Step):
     def take(self, cluster: Cluster, timeout: float) -> None:
         if not is_terminating(self.target.item):
             cluster.delete(*self.target)
+
+
+@dataclass(frozen=True)
+class Restore(Step):
+    """Undoes an edit for the monitoring to an object that stays."""
+
+    edit: Edit
+
+    def changes(self) -> list[tuple[str, Object]]:
+        return [(in_words(self.edit), self.edit.diff)]
+
+    def take(self, cluster: Cluster, timeout: float) -> None:
+        self.edit.apply(cluster)
 
 
 @dataclass(frozen=True)

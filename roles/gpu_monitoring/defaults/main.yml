@@ -1,0 +1,3 @@
+---
+gpu_monitoring_state: present
+gpu_monitoring_manual_url: ""

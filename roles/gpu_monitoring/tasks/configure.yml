@@ -1,0 +1,15 @@
+---
+- name: Set up the GPUs' metrics, alerts and dashboard
+  gpufleet.openshift._gpu_monitoring:
+    state: "{{ gpu_monitoring_state | default('', true) | trim | lower or 'present' }}"
+    manual_url: "{{ gpu_monitoring_manual_url | default(omit, true) }}"
+    left_out_nodes: "{{ gpufleet_stage.left_out }}"
+    planned_vendors: "{{ gpufleet_stage.planned_vendors }}"
+    nvidia:
+      namespace: "{{ nvidia_operator_namespace | default('', true) | trim }}"
+      version: "{{ nvidia_operator_version | default('', true) | trim }}"
+      spec: "{{ recipes_result.nvidia.spec | default(nvidia_operator_cluster_policy | default({}, true)) }}"
+    amd:
+      namespace: "{{ amd_operator_namespace | default('', true) | trim }}"
+      version: "{{ amd_operator_version | default('', true) | trim }}"
+      spec: "{{ recipes_result.amd.spec | default(amd_operator_device_config | default({}, true)) }}"
