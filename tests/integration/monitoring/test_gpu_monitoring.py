@@ -16,6 +16,7 @@ from tests.support.access import token_with, wait_for_right
 from tests.support.running import failure_of, run_module, succeeds
 
 NVIDIA, AMD, CONSOLE, OURS = "gpus", "openshift-amd-gpu", "openshift-config-managed", "gpufleet-monitoring"
+INSTALLED = {"gpu-operator-certified": (NVIDIA, "26.3.3"), "amd-gpu-operator": (AMD, "1.4.0")}
 KINDS = ("ClusterPolicy", "DeviceConfig", "ConfigMap", "PrometheusRule", "ServiceMonitor", "Role", "RoleBinding")
 ARGO = {"annotations": {"argocd.argoproj.io/tracking-id": "gpus"}}
 KEY, THEIR_COUNTERS = "dcgm-metrics.csv", "# Ours\nDCGM_FI_DEV_FB_TOTAL, gauge, Total"
@@ -29,10 +30,7 @@ class Site:
         self.cluster, self.api = cluster, cluster.api
         monitoring.install(self.api)
         packages = {package.name: package for package in catalog.packages(cluster.release)}
-        for name, namespace, version in (
-            ("gpu-operator-certified", NVIDIA, "26.3.3"),
-            ("amd-gpu-operator", AMD, "1.4.0"),
-        ):
+        for name, (namespace, version) in INSTALLED.items():
             package = packages[name]
             crds.install(self.api, package.crds)
             self.api.create(manifest("Namespace", namespace))
@@ -136,6 +134,7 @@ def test_the_runs_account_sets_up_both_vendors_and_absent_restores_all(site):
     assert site.state() == before
 
 
+@pytest.mark.deep
 def test_a_plan_before_the_operators_settings_exist_names_what_the_run_writes(site):
     plan = succeeds(site.run(check=True, planned_vendors=["nvidia"]))
     assert not succeeds(site.run(planned_vendors=["nvidia"]))["changed"]
@@ -175,6 +174,7 @@ def test_a_sites_own_settings_are_added_to_and_keep_its_later_edits(site):
     assert site.state() == before
 
 
+@pytest.mark.deep
 def test_absent_keeps_our_list_once_the_site_has_added_to_it(site):
     policy = site.add_policy()
     succeeds(site.run())
@@ -202,6 +202,7 @@ def test_what_argo_cd_owns_is_left_alone_and_its_patch_finishes_the_work(site):
     assert site.api.get("ConfigMap", OURS, NVIDIA), "the exporter could not start without it"
 
 
+@pytest.mark.deep
 def test_a_list_that_cannot_be_added_to_gets_the_lines_that_it_lacks_in_a_warning(site):
     counters = site.api.create(manifest("ConfigMap", "counters", NVIDIA, ARGO, data={KEY: THEIR_COUNTERS}))
     policy = site.add_policy(config={"name": "counters"})
@@ -209,6 +210,7 @@ def test_a_list_that_cannot_be_added_to_gets_the_lines_that_it_lacks_in_a_warnin
     assert (site.live(counters), site.live(policy)) == (counters, policy)
 
 
+@pytest.mark.deep
 def test_an_inventory_that_empties_the_lists_name_is_not_fought(site):
     policy = site.add_policy(config={"name": ""})
     done = succeeds(site.run(nvidia={"spec": {"dcgmExporter": {"config": {"name": ""}}}}))
@@ -253,18 +255,13 @@ def test_each_query_of_the_dashboard_finds_both_vendors_on_a_real_prometheus(sit
     succeeds(site.run())
     counters = site.api.get("ConfigMap", OURS, NVIDIA)["data"][KEY]
     cards = [Card(pod="team-a/train", recent_xids=[79]), Card(pod="team-a/serve", mig_instances=2), Card()]
+    nvidia = list(dcgm_samples(counters, (4, 5, 1), "gpu-1", cards))
     amd = [Card("102-G30211-00", pod="team-b/train")]
     amd_service = {"app.kubernetes.io/service": "gpus-metrics-exporter"}
     server = Prometheus(site.cluster.sandbox, site.api)
     server.start(
         [
-            Endpoint(
-                NVIDIA,
-                "nvidia-dcgm-exporter",
-                DCGM_SERVICE,
-                "gpu-metrics",
-                list(dcgm_samples(counters, (4, 5, 1), "gpu-1", cards)),
-            ),
+            Endpoint(NVIDIA, "nvidia-dcgm-exporter", DCGM_SERVICE, "gpu-metrics", nvidia),
             Endpoint(AMD, "gpus-metrics-exporter", amd_service, "exporter-port", list(amd_samples(None, "gpu-2", amd))),
         ]
     )
