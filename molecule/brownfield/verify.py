@@ -33,11 +33,15 @@ def test_all_that_was_added_to_the_operators_is_one_rule():
     added = [
         (entry["verb"], entry["objectRef"]["resource"])
         for entry in lab.cluster.writes()
-        if entry["objectRef"].get("apiGroup", "").endswith((".com", "openshift.io"))
+        if entry["objectRef"].get("apiGroup", "").endswith(("nvidia.com", "operators.coreos.com", "openshift.io"))
     ]
     assert added == [("create", "nodefeaturerules")]
     rules = objects(lab, "nfd.openshift.io/v1alpha1", "NodeFeatureRule", NAMESPACES["nfd"])
     assert sorted(rules) == ["gpufleet-nvidia", "t4"]
+
+
+def test_the_alerts_stand_beside_argos_objects():
+    assert [rule["metadata"]["name"] for rule in lab.cluster.api.list("PrometheusRule")] == ["gpufleet-monitoring"]
 
 
 def test_a_run_for_one_node_leaves_the_others_as_they_were():

@@ -6,6 +6,7 @@ KINDS = (
     *("Namespace", "CustomResourceDefinition", "Subscription", "ClusterServiceVersion", "OperatorGroup", "InstallPlan"),
     *("ConfigMap", "Secret", "ServiceAccount", "RoleBinding", "DaemonSet", "Pod", "RuntimeClass", "ResourceQuota"),
     *("ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding", "MachineConfigPool", "MachineConfig"),
+    *("PrometheusRule", "ServiceMonitor"),
 )
 
 

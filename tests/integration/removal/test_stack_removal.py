@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from lab import monitoring
 from lab.api import manifest
 from lab.hardware import profile
 from lab.nodes import record_devices
@@ -23,6 +24,7 @@ BACKUP = manifest(
 
 @pytest.fixture(scope="module")
 def before(openshift):
+    monitoring.install(openshift.api)
     openshift.start_standins(*STANDINS)
     wait_until(lambda: len(openshift.api.list("MachineConfigPool")) == 2, "the pools")
     openshift.api.patch(
@@ -41,6 +43,7 @@ def cluster(openshift, before):
         kmm.result()
     succeeds(run_module("_nfd_config", {"vendors": ["nvidia", "amd"]}, cluster=openshift))
     succeeds(run_module("_amd_config", {"driver_version": "30.10"}, cluster=openshift))
+    assert len(succeeds(run_module("_gpu_monitoring", {}, cluster=openshift))["written"]) == 7
     succeeds(run_module("_gpu_tenancy_guard", {"state": "protected"}, cluster=openshift))
     wait_until(lambda: [m for m in openshift.api.list("Module") if m["metadata"].get("finalizers")], "the Module")
     return openshift
@@ -89,6 +92,7 @@ def test_it_does_as_planned_and_leaves_only_a_backup(cluster, before):
         plan = succeeds(remove(cluster, check=True))
     done = succeeds(remove(cluster))
     assert done["steps"] == plan["steps"] and len(done["diff"]) == len(done["steps"])
+    assert "delete PrometheusRule" in done["steps"][0], "or an alert would fire for the exporters that end"
     assert left(done) == left(plan) == {"Namespace openshift-kmm": "it holds Secret openshift-kmm/backup"}
     assert {name for name in objects_in(cluster) if "openshift-kmm" not in name} == before[0]
     assert node_marks(cluster) == before[1] and cluster.api.get("Secret", "backup", "openshift-kmm")

@@ -15,7 +15,7 @@ from ...kube.client import ApiError, Cluster
 from ...kube.custom_resources import oldest
 from ...kube.kinds import CLUSTER_POLICY, CONFIG_MAP, DEVICE_CONFIG, NODE, Object
 from ...kube.merging import merge
-from ...kube.objects import dig, is_ours
+from ...kube.objects import dig, is_ours, name_of
 from ...kube.version import numbers_of
 from ..amd.device_config import starting_point
 from ..tenancy.gpu_stack import OLD_OPERAND_NAMESPACE
@@ -102,8 +102,8 @@ def _new_plan(cluster: Cluster, operators: Operators) -> Plan:
     found = [
         (kind, item)
         for kind in (PROMETHEUS_RULE, SERVICE_MONITOR, CONFIG_MAP)
-        for item in cluster.items(kind, labelSelector=OWN_SELECTOR, fieldSelector=f"metadata.name={OWN_NAME}")
-        if item["metadata"]["namespace"] in homes
+        for item in cluster.items(kind, labelSelector=OWN_SELECTOR)
+        if name_of(item) == OWN_NAME and item["metadata"]["namespace"] in homes
     ]
     return Plan({title(*entry): entry for entry in found})
 
