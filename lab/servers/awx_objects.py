@@ -45,6 +45,7 @@ DEFAULTS: dict[str, Object] = {
         **dict.fromkeys(("project", "inventory", "execution_environment")),
         **dict.fromkeys(("diff_mode", "survey_enabled"), False),
         "playbook": "",
+        "job_type": "run",
     },
     "workflow_job_templates": {**OWNED, "survey_enabled": False},
     NODES: {"identifier": "", "workflow_job_template": None, "unified_job_template": None},
