@@ -145,6 +145,19 @@ NORMAL = {
         ROLLING,
         operator(saying(UP, '{"level":"error","msg":"ClusterPolicy is not ready"}\n' * 9)),
     ),
+    "AMD's operator has no resource yet": (
+        AMD_NODE,
+        kinds.CSV.new("amd-gpu-operator.v1.4.0", AMD, status={"phase": "Succeeded", "lastTransitionTime": ago(0)}),
+    ),
+    "the exporter crashes until DCGM answers": (
+        pod("nvidia-dcgm-exporter-a", {"e": crashed("error: no host engine", 1)}),
+    ),
+    "the driver builds again, after a reboot without Secure Boot": (
+        node(conditions=[{"type": "Ready", "status": "True", "lastTransitionTime": ago(2)}]),
+        driver(
+            {**crashed(BUILDING, previous="Key was rejected by service", finishedAt=ago(9)), "state": {"running": {}}}
+        ),
+    ),
     "the validator checks": (NO_GPU, driver(UP), validator(cuda=saying(UNREADY, "pod x is curently in Pending phase"))),
     "the node has rebooted": (
         NO_GPU,

@@ -42,6 +42,7 @@ OOM = crashed(reason="OOMKilled", exitCode=137)
 MAY_HEAL = {
     **NORMAL,
     "a first crash": (NO_GPU, driver(crashed(UNSIGNED, restarts=1))),
+    "a new run": (NO_GPU, driver({**crashed(UNSIGNED), "state": {"running": {}}})),
     "an unknown error": failing_driver("Could not resolve host"),
     "a registry that does not answer": CASES["a pull whose reason is only in an event"].objects,
     "a pod that is about to be replaced": outdated_driver(),

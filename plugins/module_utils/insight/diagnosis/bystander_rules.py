@@ -9,9 +9,9 @@ from ...cluster.pools import is_updating
 from ...kube.kinds import Object
 from ...kube.log_errors import errors_in, quote
 from ...kube.objects import full_name, is_ready, name_of
-from .chain import finding_of
 from .parts import part_of
 from .pod_faults import CRASHED, OFTEN, fault_of, is_up, recent_crash
+from .pod_findings import finding_of
 from .rule import SUSPECTED, WARNING, Finding, Symptom, rule
 from .snapshot import Snapshot
 from .witnesses import LAST_LINES, complaints

@@ -2,25 +2,37 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 from ...gpu.node_labels import labelled_vendors
 from ...kube.kinds import DAEMON_SET, DEVICE_CONFIG, Object
-from ...kube.log_errors import REPEATED, errors_in
-from ...kube.objects import annotations_of, dig, full_name, labels_of, last_written, name_of
+from ...kube.log_errors import errors_in
+from ...kube.objects import annotations_of, dig, full_name, is_ready, labels_of, last_written, name_of
 from ...kube.quantities import has_finished
 from ...stack.nvidia.mig_manager import MIG_STATE
 from . import parts
 from .known_errors import recognise
-from .parts import Part, part_of, rank_of
-from .pod_faults import CRASHED, OFTEN, READY, RUNNING, STATUS, Fault, fault_of, is_up, recent_crash, unready_for
+from .parts import part_of, rank_of
+from .pod_faults import (
+    CRASHED,
+    OFTEN,
+    READY,
+    RUNNING,
+    STATUS,
+    Fault,
+    fault_of,
+    is_superseded,
+    is_up,
+    recent_crash,
+    unready_for,
+)
+from .pod_findings import UNKNOWN_CAUSE, amended, finding_of
 from .progress import MIG_CHANGING, in_progress
 from .rule import ERROR, SUSPECTED, UNKNOWN, WARNING, Finding, Rule, Symptom
 from .snapshot import Snapshot
 from .times import MINUTE, created, ready_changed, seconds_of
-from .witnesses import RECONCILE_LINES, complaints, other_warnings, testimony
+from .witnesses import complaints, other_warnings, testimony
 
 # Seconds after a part became ready, in which the next still fail for the lack of it, and in which they may.
 CATCHES_UP_WITHIN, SETTLES_WITHIN = 30, 3 * MINUTE
@@ -40,12 +52,6 @@ def _rank(fault: Fault) -> float:
     return rank_of(part_of(fault.pod), fault.container)
 
 
-def _is_superseded(pod: Object, pods: Sequence[Object]) -> bool:
-    """A pod that has failed lingers beside the one that took its place."""
-    rivals = (own for own in pods if own is not pod and part_of(own) == part_of(pod) != parts.OTHER)
-    return has_finished(pod) and any(not has_finished(own) or created(own) > created(pod) for own in rivals)
-
-
 def _chain_of(snapshot: Snapshot, name: str) -> list[Object]:
     """The pods that this node's GPUs need, less the operators' own, each before those that wait for it."""
     lacks_gpus, pods = snapshot.offers_no_gpu(name), snapshot.pods_on(name)
@@ -60,26 +66,9 @@ def _chain_of(snapshot: Snapshot, name: str) -> list[Object]:
         if has_finished(pod) and not (lacks_gpus or part == parts.BUILD or (part in tests and not is_validated)):
             return False
         is_foreign = pod["metadata"]["namespace"] == "nvidia-network-operator" and part != parts.NFD_WORKER
-        return bool(uses_rdma and part == parts.NIC_DRIVER) if is_foreign else not _is_superseded(pod, pods)
+        return bool(uses_rdma and part == parts.NIC_DRIVER) if is_foreign else not is_superseded(pod, pods)
 
     return sorted(filter(counts, pods), key=lambda pod: (rank_of(part_of(pod)), name_of(pod)))
-
-
-def finding_of(fault: Fault, node: str | None, unknown: Rule, link: str, vendor: str | None = None) -> Finding:
-    """Under the known error that its lines show, or else under `unknown`, with the command to read on."""
-    pod, known = fault.pod, recognise(fault.lines)[0]
-    where = f"-n {pod['metadata']['namespace']} {name_of(pod)}"
-    has_log = fault.container and "cannot start" not in fault.state
-    previous = " --previous" if "restarts" in fault.state else ""
-    command = f"`oc logs {where} -c {fault.container}{previous}`" if has_log else f"`oc describe pod {where}`"
-    found = known or replace(unknown, certainty=SUSPECTED if fault.is_telling else UNKNOWN)
-    found = replace(found, link=link, remedy=found.remedy.replace("COMMAND", command))
-    return Finding(found, Symptom(f"Pod {full_name(pod)}", fault.evidence(), node, vendor), is_quote=True)
-
-
-def _with(finding: Finding, more: str, **traits: Any) -> Finding:
-    evidence = f"{finding.symptom.evidence}. {more}" if more else finding.symptom.evidence
-    return finding._replace(rule=replace(finding.rule, **traits), symptom=finding.symptom._replace(evidence=evidence))
 
 
 def _says(fault: Fault) -> str:
@@ -133,6 +122,9 @@ class _NodeChain:
         is_dividing = labels_of(self._node).get(MIG_STATE) in MIG_CHANGING and _rank(fault) > rank_of(parts.MIG_MANAGER)
         if is_dividing or any(part_of(own.pod).provides_driver and not own.has_failed for own in earlier):
             return True
+        # The exporter has no init container that waits for DCGM, and crashes until that answers.
+        if part_of(fault.pod).is_optional and fault.tries < OFTEN and fault.has_log and not fault.is_ready:
+            return True
         earlier = [own for own in earlier if not own.is_ready]
         if not fault.is_telling and any(own.has_failed or part_of(own.pod) == parts.TOOLKIT for own in earlier):
             return True
@@ -148,16 +140,17 @@ class _NodeChain:
             configs = self._snapshot.held(DEVICE_CONFIG)
             return has_finished(pod) and all(last_written(own, "spec") <= created(pod) for own in configs)
         is_early = not fault.is_telling and since and fault.time and fault.time < since + SETTLES_WITHIN
-        return fault.tries >= OFTEN and not is_early and not _is_outdated(self._snapshot, pod)
+        # A new run may do better, as after a reboot with other firmware settings.
+        is_trying = fault.is_running or not is_ready(self._node)
+        return fault.tries >= OFTEN and not (is_early or is_trying) and not _is_outdated(self._snapshot, pod)
 
     def _finding(self, fault: Fault) -> Finding:
         part = part_of(fault.pod)
         unknown = AMD_BUILD_FAILED if part == parts.BUILD and fault.has_failed else OPERAND_NOT_READY
         finding = finding_of(fault, self._name, unknown, part.link)
         is_needed = not part.is_optional and (part.is_operand or not labelled_vendors(self._node))
-        return _with(
+        return amended(
             finding,
-            "",
             # The driver that the node has goes on working.
             severity=WARNING if part == parts.BUILD and not self._snapshot.offers_no_gpu(self._name) else ERROR,
             is_indirect=not part.is_operand or part.is_optional,
@@ -165,7 +158,7 @@ class _NodeChain:
             is_final=finding.rule.is_final and is_needed and self._has_settled(fault),
         )
 
-    def _context(self, fault: Fault, others: Sequence[Fault]) -> str:
+    def _context(self, fault: Fault) -> str:
         """What the pods before it say and, unless it says its cause, those after it and the operators."""
         if self._is_quick or (fault.is_own and fault.has_failed):
             return ""
@@ -173,7 +166,7 @@ class _NodeChain:
         if fault.is_telling and fault.has_failed and not fault.is_ready:
             providers = [pod for pod in earlier if part_of(pod).provides_driver]
             return testimony(self._snapshot, [pod for pod in providers if errors_in(complaints(self._snapshot, pod))])
-        later = [own for own in others if own is not fault and own.has_failed]
+        later = [own for own in self._faults if own is not fault and own.has_failed]
         said = [_says(own) for own in sorted(later, key=lambda own: not own.is_telling)[:1] if own.lines]
         vendor = part_of(fault.pod).vendor
         operators = [pod for pod in self._snapshot.pods_on(None) if part_of(pod).is_controller and is_up(pod)]
@@ -201,9 +194,9 @@ class _NodeChain:
                 symptom = Symptom(
                     f"Pod {full_name(fault.pod)}", f"{part.name} is starting: {fault.evidence()}", self._name
                 )
-                context = self._context(fault, self._faults)
+                context = self._context(fault)
                 certainty = SUSPECTED if context or fault.is_telling else UNKNOWN
-                yield _with(in_progress(part.link, symptom), context, certainty=certainty)
+                yield amended(in_progress(part.link, symptom), context, certainty=certainty)
         failed.sort(key=_rank)
         # A known error further on says more than a first one that only ends or waits.
         if any(own.is_telling and not own.is_own and recognise(own.lines)[0] for own in failed):
@@ -212,7 +205,7 @@ class _NodeChain:
         for fault in failed:
             finding = self._finding(fault)
             is_effect |= finding.rule.is_effect
-            yield _with(finding, self._context(fault, self._faults), is_effect=is_effect)
+            yield amended(finding, self._context(fault), is_effect=is_effect)
 
 
 def _is_outdated(snapshot: Snapshot, pod: Object) -> bool:
@@ -223,50 +216,10 @@ def _is_outdated(snapshot: Snapshot, pod: Object) -> bool:
     return bool(latest) and labels_of(pod).get("pod-template-generation") not in latest
 
 
-def _is_awaited(snapshot: Snapshot, part: Part) -> bool:
-    """Whether a node lacks what this controller gives: its labels, or its operands."""
-    if part.is_optional:
-        return False
-    if part.vendor is None:
-        return any(not labelled_vendors(node) for node in snapshot.nodes)
-    names = [name for name in map(name_of, snapshot.nodes_of(part.vendor)) if snapshot.offers_no_gpu(name)]
-    return any(not any(part_of(pod).is_operand for pod in snapshot.pods_on(name)) for name in names)
-
-
-def _failing_rounds(snapshot: Snapshot, pod: Object) -> Fault | None:
-    """An operator stays ready while each round of its work ends in the same error."""
-    lines = complaints(snapshot, pod, RECONCILE_LINES) if is_up(pod) else []
-    if not errors_in([line for line in lines if line.times >= REPEATED or "panic" in line.text]):
-        return None
-    return Fault(pod, "it is ready, and fails again and again", lines, pod["spec"]["containers"][0]["name"])
-
-
-def _controllers(snapshot: Snapshot, is_quick: bool) -> Iterator[Finding]:
-    pods = [pod for pod in snapshot.pods_on(None) if part_of(pod) not in (parts.BUILD, parts.IMAGE_CHECK)]
-    for pod in sorted(pods, key=lambda pod: rank_of(part_of(pod))):
-        part, is_awaited = part_of(pod), _is_awaited(snapshot, part_of(pod))
-        fault = fault_of(snapshot, pod, CRASHED if is_quick else RUNNING) or recent_crash(snapshot, pod)
-        if not fault and is_awaited and part.vendor and not is_quick:
-            fault = _failing_rounds(snapshot, pod)
-        if not fault or _is_superseded(pod, pods):
-            continue
-        if not fault.has_failed and unready_for(snapshot, pod) < part.patience:
-            said = f"{part.name} is starting: {fault.evidence()}"
-            yield in_progress(part.link, Symptom(f"Pod {full_name(pod)}", said, vendor=part.vendor))
-            continue
-        finding = finding_of(fault, None, OPERATOR_POD_FAILS, part.link, part.vendor)
-        is_final = finding.rule.is_final and is_awaited and fault.tries >= OFTEN and not is_up(pod)
-        severity = WARNING if is_up(pod) and not is_awaited else ERROR
-        yield _with(finding, "", is_indirect=True, is_final=is_final, severity=severity)
-
-
-def pod_findings(snapshot: Snapshot, is_quick: bool = False) -> Iterator[Finding]:
-    yield from _controllers(snapshot, is_quick)
+def chain_findings(snapshot: Snapshot, is_quick: bool = False) -> Iterator[Finding]:
     for name in snapshot.names:
         yield from _NodeChain(snapshot, name, is_quick).findings()
 
 
-_UNKNOWN_CAUSE = "The cause is none that the diagnosis knows. Read on with COMMAND."
-OPERAND_NOT_READY = Rule("operand-not-ready", "runtime", _UNKNOWN_CAUSE, pod_findings, certainty=SUSPECTED)
-OPERATOR_POD_FAILS = Rule("operator-pod-fails", "operators", _UNKNOWN_CAUSE, certainty=SUSPECTED)
-RULES = (OPERAND_NOT_READY, OPERATOR_POD_FAILS, AMD_BUILD_FAILED)
+OPERAND_NOT_READY = Rule("operand-not-ready", "runtime", UNKNOWN_CAUSE, chain_findings, certainty=SUSPECTED)
+RULES = (OPERAND_NOT_READY, AMD_BUILD_FAILED)

@@ -19,6 +19,7 @@ from . import (
     join_rules,
     known_errors,
     machine_rules,
+    operator_pods,
     operator_rules,
     pool_rules,
     progress,
@@ -35,7 +36,7 @@ from .wording import in_words
 _GROUPS = (
     machine_rules,
     *(join_rules, pool_rules, operator_rules, resource_rules, build_rules, workload_rules, driver_rules),
-    *(chain, known_errors, progress, gpu_pod_rules, bystander_rules, tenancy_rules),
+    *(operator_pods, chain, known_errors, progress, gpu_pod_rules, bystander_rules, tenancy_rules),
 )
 RULES: Sequence[Rule] = [rule for group in _GROUPS for rule in group.RULES]
 MAX_EVIDENCE_LENGTH = 2400
@@ -52,7 +53,10 @@ _NOT_STORED = replace(
 
 
 def detected(snapshot: Snapshot, rule: Rule) -> Iterator[Finding]:
-    return (own if isinstance(own, Finding) else Finding(rule, own) for own in rule.detect(snapshot))
+    """Secrets go before any evidence is shortened, since half of one would not be recognised."""
+    for own in rule.detect(snapshot):
+        found = own if isinstance(own, Finding) else Finding(rule, own)
+        yield found._replace(symptom=found.symptom._replace(evidence=snapshot.redactor.text(found.symptom.evidence)))
 
 
 def _recorded(snapshot: Snapshot, rule: Rule) -> Iterator[Finding]:

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...kube.client import Cluster
-from .chain import pod_findings
+from .chain import chain_findings
 from .diagnose import as_data, detected
+from .operator_pods import operator_findings
 from .ranking import concerns
 from .snapshot import Snapshot
 from .workload_rules import pod_not_created
@@ -16,7 +17,11 @@ from .workload_rules import pod_not_created
 def final_causes(cluster: Cluster, names: Sequence[str], is_for_labels: bool = False) -> dict[str, dict[str, Any]]:
     """By node. It reads a few lists for all nodes, and no log but those of containers that have crashed."""
     snapshot = Snapshot(cluster, names)
-    found = [*pod_findings(snapshot, is_quick=True), *detected(snapshot, pod_not_created)]
+    found = [
+        *operator_findings(snapshot, is_quick=True),
+        *chain_findings(snapshot, is_quick=True),
+        *detected(snapshot, pod_not_created),
+    ]
     final = [finding for finding in found if finding.rule.is_final]
     if is_for_labels:
         # A later stage may still mend what is the vendor's.

@@ -15,9 +15,9 @@ from ...kube.own_namespace import OWN_NAMESPACE
 from ...kube.pod_state import trouble_of
 from ...stack.proof.smoke_pod import NODE_LABEL, node_label_value
 from ...stack.proof.smoke_test import PROOF_ANNOTATION, USUAL_WORKLOADS
-from .chain import finding_of
 from .events import is_current, last_seen, words_of
 from .pod_faults import CRASHED, Fault, fault_of, is_up
+from .pod_findings import finding_of
 from .rule import SUSPECTED, WARNING, Finding, Symptom, rule
 from .snapshot import Snapshot, node_of
 from .times import created, seconds_of
@@ -42,7 +42,7 @@ def _test_fault(snapshot: Snapshot, pod: Object) -> Fault | None:
     container = pod["spec"]["containers"][0]
     log = "" if container.get("command", [""])[0] == "ls" else snapshot.log(pod, container["name"], is_needed=True)
     if log and not any(workload.success in log for workload in USUAL_WORKLOADS.values()):
-        return Fault(pod, "it ended without passing", read_lines(log), container["name"])
+        return Fault(pod, "it ended without passing", read_lines(log), container["name"], has_log=True)
     return None
 
 

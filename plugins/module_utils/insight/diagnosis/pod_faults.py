@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from ...kube import log_errors
@@ -10,8 +10,10 @@ from ...kube.kinds import Object
 from ...kube.log_errors import ERROR, HINT, WAITING, Line, ends_in_error, errors_in, read_lines
 from ...kube.objects import containers_of, dig, is_ready, name_of
 from ...kube.pod_state import STARTING
+from ...kube.quantities import has_finished
 from .events import count_of, last_seen, may_pass, words_of
 from .known_errors import is_consequence, recognise
+from .parts import DRIVER, OTHER, part_of
 from .snapshot import Snapshot
 from .times import MINUTE, condition_of, created, ready_changed, seconds_of
 
@@ -42,6 +44,8 @@ class Fault:
     time: float | None = None
     # Kubernetes sees nothing wrong with it, and only its log does. That is the weakest evidence.
     is_ready: bool = False
+    is_running: bool = False
+    has_log: bool = False
 
     @property
     def is_telling(self) -> bool:
@@ -110,7 +114,7 @@ class _Examiner:
         end = dig(status, "state", "terminated") or dig(status, "lastState", "terminated", default={})
         state = f"container {name} " + (f"exited with {end['exitCode']}" if "exitCode" in end else "has ended")
         state += f", {restarts} restarts" * bool(restarts)
-        fault = Fault(self._pod, state, [], name, tries=restarts, time=seconds_of(end.get("finishedAt")))
+        fault = Fault(self._pod, state, [], name, tries=restarts, time=seconds_of(end.get("finishedAt")), has_log=True)
         if end.get("reason") == "OOMKilled":
             limits = {own["name"]: dig(own, "resources", "limits", "memory") for own in containers_of(self._pod)}
             limit = f", at its limit of {limits[name]}" if limits.get(name) else ""
@@ -136,13 +140,19 @@ class _Examiner:
         time = last_seen(events[0]) if events else None
         return Fault(self._pod, f"container {name} cannot start", _said(said, *more), name, True, is_own, tries, time)
 
+    def _has_rebooted_since(self, end: Object) -> bool:
+        node = self._snapshot.stack.nodes.get(dig(self._pod, "spec", "nodeName"), {})
+        ended, returned = seconds_of(end.get("finishedAt")), seconds_of(ready_changed(node))
+        return bool(ended and returned and ended < returned and self._snapshot.now - returned < DRIVER.patience)
+
     def _running(self, status: Object) -> Fault:
         """It has failed if it is stuck at an error, or has only just been restarted after one."""
         name, restarts = status["name"], status.get("restartCount", 0)
         end = dig(status, "lastState", "terminated", default={})
         # A reboot ends every container, for a reason that the kubelet does not know.
-        if restarts and not status.get("ready") and end.get("exitCode") != 0 and end.get("reason") != "Unknown":
-            crash = self.crash(status)
+        has_crashed = end.get("exitCode") != 0 and end.get("reason") != "Unknown" and not self._has_rebooted_since(end)
+        if restarts and has_crashed and not status.get("ready"):
+            crash = replace(self.crash(status), is_running=True)
             is_known = recognise(crash.lines)[0] is not None
             if (is_known and end) or (restarts > 1 and errors_in(crash.lines)) or (restarts >= OFTEN and end):
                 return crash
@@ -152,7 +162,16 @@ class _Examiner:
         is_stuck = ends_in_error(lines, 1 if is_ready else 3) and not is_consequence(lines)
         is_stuck |= recognise(probes)[0] is not None
         state = f"container {name} " + ("is ready" if is_ready else "runs and is not ready")
-        return Fault(self._pod, state, lines[-RECENT_LINES:] + probes, name, is_stuck, is_ready=is_ready)
+        return Fault(
+            self._pod,
+            state,
+            lines[-RECENT_LINES:] + probes,
+            name,
+            is_stuck,
+            is_ready=is_ready,
+            is_running=True,
+            has_log=True,
+        )
 
     def _containers(self) -> Iterator[Fault]:
         for status in self._statuses:
@@ -237,3 +256,9 @@ def recent_crash(snapshot: Snapshot, pod: Object) -> Fault | None:
         if has_crashed and status.get("restartCount", 0) >= OFTEN and snapshot.age(end.get("finishedAt")) < 10 * MINUTE:
             return _Examiner(snapshot, pod, CRASHED).crash(status)
     return None
+
+
+def is_superseded(pod: Object, pods: Sequence[Object]) -> bool:
+    """A pod that has failed lingers beside the one that took its place."""
+    rivals = (own for own in pods if own is not pod and part_of(own) == part_of(pod) != OTHER)
+    return has_finished(pod) and any(not has_finished(own) or created(own) > created(pod) for own in rivals)

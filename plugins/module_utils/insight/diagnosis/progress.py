@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
+from ...cluster.operators import AMD_OPERATOR, GPU_OPERATOR, NFD, VENDOR_OF_PACKAGE, is_release_of, succeeded
 from ...cluster.pools import MAX_REBOOT_SECONDS, note
 from ...gpu.node_labels import labelled_vendors
-from ...kube.kinds import DEVICE_CONFIG, NFD_INSTANCE, Object
+from ...kube.kinds import CLUSTER_POLICY, CSV, DEVICE_CONFIG, NFD_INSTANCE, Object
 from ...kube.objects import dig, full_name, is_ready, labels_of, name_of, true_condition
 from ...stack.amd.allocatable import UNDER_WAY
 from ...stack.amd.spec import module_status, selected_nodes
@@ -77,6 +78,17 @@ def _of_amd(snapshot: Snapshot) -> Iterator[Finding]:
                 yield in_progress("scheduling", Symptom.on(node, said))
 
 
+def _of_new_operators(snapshot: Snapshot) -> Iterator[Finding]:
+    """An operator's resource can be made only once the operator is installed."""
+    for package, kind in ((NFD, NFD_INSTANCE), (GPU_OPERATOR, CLUSTER_POLICY), (AMD_OPERATOR, DEVICE_CONFIG)):
+        for csv in (own for own in snapshot.stack.csvs if is_release_of(own, package) and succeeded(own)):
+            since = dig(csv, "status", "lastTransitionTime")
+            if since and snapshot.age(since) < 2 * MINUTE and not snapshot.held(kind, is_needed=False):
+                said = f"it has just been installed, and there is no {kind.name} yet"
+                symptom = Symptom(f"{CSV.name} {full_name(csv)}", said, vendor=VENDOR_OF_PACKAGE.get(package))
+                yield in_progress("operators", symptom)
+
+
 def _of_nfd(snapshot: Snapshot) -> Iterator[Finding]:
     unlabelled = [node for node in snapshot.nodes if not labelled_vendors(node)]
     for instance in snapshot.held(NFD_INSTANCE, is_needed=False) if unlabelled else ():
@@ -94,7 +106,7 @@ def _of_nfd(snapshot: Snapshot) -> Iterator[Finding]:
 def install_in_progress(snapshot: Snapshot) -> Iterator[Finding]:
     for node in snapshot.nodes:
         yield from _of_node(snapshot, node)
-    for signs in (_of_nfd, _of_nvidia, _of_amd):
+    for signs in (_of_new_operators, _of_nfd, _of_nvidia, _of_amd):
         yield from signs(snapshot)
 
 

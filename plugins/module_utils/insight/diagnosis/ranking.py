@@ -112,7 +112,8 @@ def _corroborated(snapshot: Snapshot, findings: Sequence[Finding]) -> Iterator[F
     """A first finding that is no operand's own error gets the words of the next that tells something."""
     errors = [own for own in findings if own.rule.severity == ERROR]
     led: set[str | None] = set()
-    for finding in findings:
+    merged: list[Finding] = []
+    for finding in (own for own in findings if own not in merged):
         rule, node = finding.rule, finding.symptom.node
         if (
             rule.severity == ERROR
@@ -123,5 +124,7 @@ def _corroborated(snapshot: Snapshot, findings: Sequence[Finding]) -> Iterator[F
             telling = (own for own in later if own.is_quote or own.rule.certainty == SUSPECTED)
             for other in sorted(telling, key=lambda own: own.is_quote == finding.is_quote)[:1]:
                 finding = _adding(finding, other, "Also,")
+                is_same = (other.rule.id, other.rule.certainty, other.symptom.node) == (rule.id, KNOWN, node)
+                merged += [other] if is_same else []
         led.add(node)
         yield finding

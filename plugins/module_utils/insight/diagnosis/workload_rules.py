@@ -8,7 +8,7 @@ from dataclasses import replace
 from ...cluster.tolerations import tolerates
 from ...gpu.node_labels import labelled_vendors
 from ...kube.kinds import DAEMON_SET, EVENT, POD, Kind, Object
-from ...kube.log_errors import ERROR, Line, shortened
+from ...kube.log_errors import ERROR, Line
 from ...kube.objects import dig, full_name, labels_of, lasting_taints, name_of, true_condition
 from ...kube.selectors import NODE_NAME, node_selector_terms
 from ...stack.nvidia.labels import takes_driver
@@ -76,7 +76,7 @@ def _refused(snapshot: Snapshot, kind: str, name: str, said: str, has_lasted: bo
     is_needed = not part.is_controller and any(_needs(snapshot, node, part) for node in nodes)
     is_final = found.is_final and has_lasted and is_needed
     found = replace(found, link=part.link, is_final=is_final, is_indirect=not part.is_operand or part.is_optional)
-    return Finding(found, Symptom(f"{kind} {name}", shortened(said, 1200), vendor=part.vendor))
+    return Finding(found, Symptom(f"{kind} {name}", said, vendor=part.vendor))
 
 
 @rule("scheduling", "Remove what refuses the pod. See `oc describe` of that object.", certainty=SUSPECTED)
