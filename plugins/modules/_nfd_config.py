@@ -12,12 +12,14 @@ extends_documentation_fragment:
   - gpufleet.openshift.catalogue
   - gpufleet.openshift.attributes
   - gpufleet.openshift.operator_config
+  - gpufleet.openshift.tenancy
 description:
   - Makes the NodeFeatureDiscovery from the operator's example unless there is one. The example's operand image is kept
     on the releases that need it, and dropped from OpenShift 4.18, where it would freeze NFD across upgrades.
   - Adds a NodeFeatureRule for each vendor, which lists and counts a node's cards in labels. It also gives the label
     that the vendor's operator knows, to AMD cards and to NVIDIA cards that the settings hide.
     The settings themselves are left alone. AMD's rule gains the catalogue's device ids, and loses none.
+  - Sets C(enableTaints) if the guard taints the GPU nodes, unless a rule of the site's has taints too.
 options:
   example:
     description: The NodeFeatureDiscovery among the C(examples) of M(gpufleet.openshift.olm_operator).
@@ -45,6 +47,7 @@ from ..module_utils.consent import LEFT_OUT_OPTION
 from ..module_utils.gpu.catalogue import CATALOGUE_OPTION
 from ..module_utils.kube.module import ClusterModule
 from ..module_utils.stack.nfd.instance import ensure_instance
+from ..module_utils.stack.tenancy.operator_writes import TENANCY_OPTION
 
 
 def main(module_type: type[ClusterModule] = ClusterModule) -> None:
@@ -56,6 +59,7 @@ def main(module_type: type[ClusterModule] = ClusterModule) -> None:
             "left_out_nodes": LEFT_OUT_OPTION,
             "vendors": {"type": "list", "elements": "str", "choices": ["nvidia", "amd"], "default": ["nvidia"]},
             "catalogue": CATALOGUE_OPTION,
+            "tenancy": TENANCY_OPTION,
         }
     )
     module.run_on_cluster(lambda cluster: ensure_instance(cluster, module.params, module.check_mode))

@@ -17,6 +17,7 @@ description:
   - A MIG profile is checked against the card and the ClusterPolicy's C(mig.strategy).
   - For a MIG change the node is cordoned and its GPU pods are evicted. A layout that has failed is tried again.
   - A change that fails is undone, unless the MIG manager is still at work or new pods use the GPUs.
+  - A sharing on which all nodes of a model agree goes into a NodeFeatureRule, for the nodes that join later.
   - An object that Argo CD or ACM owns is not written to. If it differs, the task fails and gives the patch.
 options:
   nodes:

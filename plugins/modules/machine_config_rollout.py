@@ -62,6 +62,14 @@ options:
       - The GPU pool, which is created if a config is aimed at it.
       - The default is V(gpu), or else the only pool with that word in its name.
     type: str
+  later_nodes:
+    description:
+      - Whether a node that joins later enters O(gpu_pool) with no run, if all nodes with its GPU model are in it.
+      - A NodeFeatureRule then gives such nodes the label C(gpufleet.openshift/pool), and the pool selects by that.
+        This holds only for a pool that the collection has created.
+    type: bool
+    default: false
+    version_added: 0.2.0
 """
 
 EXAMPLES = r"""
@@ -121,6 +129,7 @@ backups:
 
 from typing import Any
 
+from ..module_utils.cluster.machine_config.later_members import admit_later_nodes
 from ..module_utils.cluster.machine_config.request import (
     CONFIG_OPTIONS,
     ROLLOUT_OPTIONS,
@@ -139,6 +148,7 @@ def main(module_type: type[ClusterModule] = ClusterModule) -> None:
         {
             "configs": {"type": "list", "elements": "dict", "required": True, "options": CONFIG_OPTIONS},
             "gpu_pool": {"type": "str"},
+            "later_nodes": {"type": "bool", "default": False},
             **ROLLOUT_OPTIONS,
         }
     )
@@ -146,7 +156,8 @@ def main(module_type: type[ClusterModule] = ClusterModule) -> None:
 
     def work(cluster: Cluster) -> dict[str, Any]:
         configs, options = read_configs(given, module.params["state"]), read_options(module.params)
-        return roll_out(cluster, read_state(cluster), configs, options, module.check_mode)
+        result = roll_out(cluster, read_state(cluster), configs, options, module.check_mode)
+        return admit_later_nodes(cluster, options, result, module.check_mode) if module.params["later_nodes"] else result
 
     module.run_on_cluster(work)
 

@@ -34,6 +34,13 @@ options:
         type: list
         elements: str
         default: []
+  skip_node_rules:
+    description:
+      - Whether to take the nodes that have not joined yet out of the collection's NodeFeatureRules first.
+      - They then do not start with the driver class, sharing, pool and taint of the other nodes with their GPU model.
+    type: bool
+    default: false
+    version_added: 0.2.0
   wait:
     description: Whether to go on until each node is Ready and has its serving certificate. V(false) makes one pass.
     type: bool
@@ -60,6 +67,11 @@ approved:
   returned: success
   type: list
   elements: str
+written:
+  description: The NodeFeatureRules that were changed for O(skip_node_rules).
+  returned: success
+  type: list
+  elements: str
 refused:
   description: The requests left pending, other nodes' too.
   returned: success
@@ -81,20 +93,32 @@ nodes:
     approved: {description: Whether this call approved a request of its., type: bool}
 """
 
+from typing import Any
+
+from ..module_utils.cluster.later_nodes.node_rules import skip_joining_nodes
+from ..module_utils.kube.client import Cluster
 from ..module_utils.kube.module import ClusterModule
-from ..module_utils.machines.join.approver import EXPECTED_NODE_OPTIONS, join
+from ..module_utils.machines.join.approver import EXPECTED_NODE_OPTIONS, expected_nodes, join
 
 
 def main(module_type: type[ClusterModule] = ClusterModule) -> None:
     module = module_type(
         {
             "nodes": {"type": "list", "elements": "dict", "required": True, "options": EXPECTED_NODE_OPTIONS},
+            "skip_node_rules": {"type": "bool", "default": False},
             "wait": {"type": "bool", "default": True},
             "wait_timeout": {"type": "int", "default": 1800},
         }
     )
     timeout = module.params["wait_timeout"] if module.params["wait"] and not module.check_mode else 0
-    module.run_on_cluster(lambda cluster: join(cluster, module.params["nodes"], timeout, module.check_mode))
+
+    def work(cluster: Cluster) -> dict[str, Any]:
+        names = expected_nodes(module.params["nodes"]) if module.params["skip_node_rules"] else ()
+        skipped = skip_joining_nodes(cluster, names, module.check_mode)
+        result = join(cluster, module.params["nodes"], timeout, module.check_mode)
+        return {**result, "changed": result["changed"] or bool(skipped), "written": skipped}
+
+    module.run_on_cluster(work)
 
 
 if __name__ == "__main__":

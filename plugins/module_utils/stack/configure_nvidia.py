@@ -40,7 +40,7 @@ def ensure_policy(cluster: Cluster, params: Mapping[str, Any], check_mode: bool)
         "restarts": rollout.restarts,
         "gpu_pods": rollout.gpu_pods,
     }
-    warnings += [*guarded.warnings, *rollout.warnings]
+    warnings += [*plan.warnings, *guarded.warnings, *rollout.warnings]
     if check_mode:
         return {**result, "warnings": warnings}
     with rollout.nodes_emptied():

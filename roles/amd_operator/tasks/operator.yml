@@ -58,6 +58,7 @@
     move_existing_nodes: "{{ gpufleet_stage.consent.amd_operator_move_existing_nodes }}"
     consent_name: amd_operator_move_existing_nodes
     spare_other_nodes: true
+    later_nodes: true
     left_out_nodes: "{{ gpufleet_stage.left_out }}"
   when: __amd_operator_plan.needs_blacklist
 

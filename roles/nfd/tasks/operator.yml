@@ -20,4 +20,8 @@
     spec: "{{ nfd_spec }}"
     left_out_nodes: "{{ gpufleet_stage.left_out }}"
     vendors: "{{ gpufleet_stage.vendors }}"
+    tenancy:
+      mode: "{{ gpu_tenancy_mode | default('') }}"
+      state: "{{ gpu_tenancy_state | default('') }}"
+      taint: "{{ true if gpu_tenancy_taint | default('') in ['', none] else gpu_tenancy_taint }}"
     catalogue: "{{ gpu_catalogue | default(omit, true) }}"

@@ -10,6 +10,7 @@ from ...errors import GpuFleetError
 from ...kube.kinds import MACHINE_CONFIG_POOL, Object
 from ...kube.objects import MANAGED_BY, dig, labels_of, name_of, timestamp
 from ...kube.selectors import label_selector
+from ..later_nodes.node_rules import POOL_LABEL
 from ..pools import MASTER, ROLE, WORKER, pools_selecting, selects_config
 from .request import Options
 
@@ -33,10 +34,14 @@ def gpu_pool_name(pools: Collection[str], given: str = "") -> str:
     return alike[0]
 
 
+def role_label(pool: str) -> str:
+    return f"node-role.kubernetes.io/{pool}"
+
+
 def new_pool(name: str) -> Object:
     spec = {
         "machineConfigSelector": {"matchExpressions": [{"key": ROLE, "operator": "In", "values": [WORKER, name]}]},
-        "nodeSelector": {"matchLabels": {f"node-role.kubernetes.io/{name}": ""}},
+        "nodeSelector": {"matchLabels": {role_label(name): ""}},
     }
     labels = {**MANAGED_BY, f"pools.operator.machineconfiguration.openshift.io/{name}": ""}
     return MACHINE_CONFIG_POOL.new(name, metadata={"labels": labels}, spec=spec)
@@ -70,6 +75,8 @@ def _joining_labels(node: Object, pool: Object) -> dict[str, str]:
         and unmet.key
         and not unmet.key.startswith((*DETECTED_LABELS, "kubernetes.io/"))
     }
+    if POOL_LABEL in labels:
+        labels[role_label(name_of(pool))] = ""
     return labels if selector.matches({**labels_of(node), **labels}) else {}
 
 

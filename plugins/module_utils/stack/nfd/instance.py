@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
+from ...cluster.later_nodes.node_rules import FIRST_WITH_RULES, FIRST_WITH_TAINTS, TAINTS
 from ...consent import refuse_if_left_out
 from ...errors import GpuFleetError
 from ...gpu.catalogue import Catalogue
@@ -13,11 +15,12 @@ from ...gpu.node_labels import labelled_vendors
 from ...kube.client import Cluster
 from ...kube.custom_resources import Change, apply_changes, oldest, plan_change, schema_of
 from ...kube.kinds import NFD_INSTANCE, NFD_RULE, NODE, Object
-from ...kube.merging import merge
+from ...kube.merging import merge, without_unknown_keys
 from ...kube.objects import dig, full_name, name_of
 from ...kube.ownership import gitops_owner
 from ...kube.version import release_of
-from .rules import FIRST_WITH_RULES, hides_nvidia, plan_rule, refuse_without_rules
+from ..tenancy.operator_writes import guard_taints
+from .rules import hides_nvidia, plan_rule, refuse_without_rules
 from .settings import label_warnings
 
 # Between these releases the operator has no default image. Some 4.17 builds lack one too, but their example has it.
@@ -44,6 +47,21 @@ def image_warnings(instance: str, spec: Object, release: tuple[int, ...]) -> lis
     return []
 
 
+def _has_dormant_taints(cluster: Cluster) -> bool:
+    kinds = (NFD_RULE, replace(NFD_RULE, api_version="nfd.k8s-sigs.io/v1alpha1"))
+    items = (item for kind in kinds for item in cluster.items(kind) if name_of(item) != TAINTS.name)
+    return any(rule.get("taints") for item in items for rule in dig(item, "spec", "rules", default=()))
+
+
+def _with_taints(cluster: Cluster, instance: Change, schema: Object, params: Mapping[str, Any]) -> Change:
+    """Lets NFD give later nodes the guard's taint. That restarts its master, and would wake the site's own taints."""
+    is_decided = instance.after.get("enableTaints") or "enableTaints" in instance.settings
+    is_fixed = instance.exists and (gitops_owner(instance.item) or params["left_out_nodes"])
+    if is_decided or is_fixed or not guard_taints(cluster, params.get("tenancy") or {}) or _has_dormant_taints(cluster):
+        return instance
+    return replace(instance, settings={**instance.settings, **without_unknown_keys({"enableTaints": True}, schema)})
+
+
 def _plan_rules(
     cluster: Cluster, instance: Change, release: tuple[int, ...], params: Mapping[str, Any]
 ) -> list[Change]:
@@ -61,6 +79,8 @@ def ensure_instance(cluster: Cluster, params: Mapping[str, Any], check_mode: boo
     release, schema = release_of(cluster), schema_of(cluster, NFD_INSTANCE, check_mode)
     start = starting_point(params["example"] or {}, params["namespace"], release)
     instance = plan_change(NFD_INSTANCE, schema, oldest(cluster.items(NFD_INSTANCE)), start, params["spec"] or {})
+    if release >= FIRST_WITH_TAINTS:
+        instance = _with_taints(cluster, instance, schema, params)
     warnings = image_warnings(str(instance), instance.after, release)
     warnings += label_warnings(str(instance), instance.after, dict.fromkeys(params["vendors"]))
     rules = _plan_rules(cluster, instance, release, params)

@@ -6,6 +6,7 @@ import functools
 import time
 from collections.abc import Mapping
 
+from ...cluster.later_nodes.node_rules import passes
 from ...gpu.models import VENDOR_IDS
 from ...gpu.node_labels import NFD, OPERATOR_LABELS, labelled_vendors, nfd_features
 from ...gpu.pci_scan import scanned_label
@@ -15,7 +16,7 @@ from ...kube.kinds import NFD_INSTANCE, NFD_RULE, NODE, Object
 from ...kube.node_wait import GiveUp, NodeState, Outcome, Waiting, judging_nodes, wait_for_nodes
 from ...kube.objects import dig, labels_of, name_of
 from ...kube.waiter import Watch
-from .settings import passes, sees_pci
+from .settings import sees_pci
 
 # Seconds. NFD writes what a node's worker found all at once; labels from rules follow within moments.
 SETTLES_WITHIN = 10

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 
+from ...cluster.later_nodes.node_rules import passes
 from ...errors import GpuFleetError
 from ...gpu.catalogue import Catalogue
 from ...gpu.models import VENDOR_IDS
@@ -13,9 +14,8 @@ from ...kube.client import Cluster
 from ...kube.custom_resources import ANY_SCHEMA, Change, plan_change
 from ...kube.kinds import NFD_RULE, Object
 from ...kube.objects import dig
-from .settings import has_pci, passes, worker_config
+from .settings import has_pci, worker_config
 
-FIRST_WITH_RULES = (4, 10)
 NVIDIA_CLASSES = ["0300", "0302"]
 NVIDIA_LABEL, AMD_LABEL = f"{NFD}pci-10de.present", f"{NFD}amd-gpu"
 

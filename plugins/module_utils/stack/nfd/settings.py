@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from ...gpu.node_labels import NFD, OPERATOR_LABELS
+from ...cluster.later_nodes.node_rules import passes
+from ...gpu.node_labels import OPERATOR_LABELS
 from ...kube.kinds import Object
 from ...kube.objects import dig
 
@@ -29,13 +29,6 @@ def has_pci(sources: Any) -> bool:
 
 def sees_pci(instance_spec: Object) -> bool:
     return has_pci(dig(worker_config(instance_spec), "core", "featureSources"))
-
-
-def passes(white_list: Any, label: str) -> bool:
-    try:
-        return re.search(str(white_list or ""), label.removeprefix(NFD)) is not None
-    except re.error:
-        return False
 
 
 def label_warnings(instance: str, spec: Object, vendors: Iterable[str]) -> Iterator[str]:

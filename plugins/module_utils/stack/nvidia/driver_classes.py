@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...addresses import host_name
+from ...cluster.later_nodes.node_rules import CLASS_LABEL
 from ...cluster.tolerations import tolerates
 from ...errors import GpuFleetError
 from ...gpu.catalogue import Catalogue
@@ -20,7 +21,7 @@ from .driver_rules import DriverOptions
 from .driver_specs import DEFAULT_TOLERATION, IMAGE_KEYS, Driver, pin_of, shared_driver
 from .nodes import DriverNode
 
-CLASS_LABEL, DEFAULT_CLASS = "gpufleet.openshift/driver-class", "default"
+DEFAULT_CLASS = "default"
 
 
 @dataclass(frozen=True)

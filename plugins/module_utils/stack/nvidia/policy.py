@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from ...cluster.later_nodes.node_rules import CLASS_LABEL, DRIVER_CLASSES, NodeRules
 from ...cluster.operators import GPU_OPERATOR, namespace_of
 from ...consent import CONSENT_OPTION, LEFT_OUT_OPTION, refuse_if_left_out
 from ...errors import GpuFleetError
@@ -17,7 +18,7 @@ from ...kube.merging import merge, overlay
 from ...kube.objects import dig, name_of
 from ...kube.version import numbers_of
 from .driver_choice import DriverChooser
-from .driver_classes import CLASS_LABEL, ClassPlanner, DriverClass, class_for, class_selected_by, read_classes
+from .driver_classes import ClassPlanner, DriverClass, class_for, class_selected_by, read_classes
 from .driver_rules import DRIVER_OPTIONS, LAST_BRANCH, DriverOptions, incompatibilities
 from .driver_specs import (
     DEFAULT_TOLERATION,
@@ -30,6 +31,7 @@ from .driver_specs import (
     specs_by_name,
 )
 from .labels import takes_driver
+from .later_drivers import class_rules
 from .nodes import DriverNode, driver_nodes, running_branches
 from .release import Release
 
@@ -62,6 +64,7 @@ class Plan:
     after: dict[str, Driver]
     chooser: DriverChooser
     namespace: str
+    warnings: Sequence[str] = ()
 
     def changes_driver(self, node: str) -> bool:
         old, new = (
@@ -161,12 +164,19 @@ def plan_policy(
         if driver := driver_for(labels, policy.after, new):
             after[node.name] = driver
     _refuse_unrenderable([*changes, policy], release)
+    left_out, rule, warnings = params["left_out_nodes"] or (), list[Change](), list[str]()
+    if changes:
+        rules = NodeRules.read(cluster, DRIVER_CLASSES, (node.live for node in nodes if node.live), check_mode)
+        members_now = [(node, membership[node.name]) for node in nodes if node.live or (check_mode and not upgrade_to)]
+        existing = list(map(class_selected_by, resources))
+        rule, warnings = class_rules(rules, classes, existing, members_now, left_out, catalogue)
     moves = [
         labelling(node.live, {CLASS_LABEL: membership[node.name]})
         for node in nodes
-        if membership and node.live and node.name not in (params["left_out_nodes"] or ())
+        if membership and node.live and node.name not in left_out
     ]
-    return Plan([*changes, *moves, policy], policy, nodes, before, after, chooser, namespace)
+    # The rule comes before the moves, or NFD would move those nodes back.
+    return Plan([*changes, *rule, *moves, policy], policy, nodes, before, after, chooser, namespace, warnings)
 
 
 def plan_of_change(cluster: Cluster, policy: Change, release: Release, namespace: str) -> Plan:

@@ -40,11 +40,17 @@ class Goal:
     sharing: Sharing
     resources: dict[str, int] | None
     plugin_key: str | None
+    card: Model | None
     labels: Change | None = None
     partitions: bool = False
     needs_reset: bool = False
     reboots: bool = False
     leaving: Sequence[Object] = ()
+
+    @property
+    def settings(self) -> dict[str, str | None]:
+        """The labels for a node that has none yet."""
+        return {PLUGIN_LABEL: self.plugin_key, **({MIG_LABEL: self.sharing.mig_config} if self.sharing.profile else {})}
 
 
 def _key_for(sharing: Sharing, documents: Mapping[str, str]) -> str:
@@ -70,7 +76,7 @@ class SharingPlanner:
         self._left_out = params.get("left_out_nodes") or ()
         self._catalogue = Catalogue(params.get("catalogue"))
         self._force = Consent.parse(params["force_eviction"], "force_eviction")
-        self._nodes = {name_of(node): node for node in cluster.items(NODE)}
+        self.nodes = {name_of(node): node for node in cluster.items(NODE)}
         self._policy = oldest(cluster.items(CLUSTER_POLICY))
         if self._policy is None and not check_mode:
             raise GpuFleetError("There is no ClusterPolicy. Install the GPU Operator first.")
@@ -121,7 +127,7 @@ class SharingPlanner:
         return leaving
 
     def goal(self, name: str, entry: Mapping[str, Any]) -> Goal:
-        sharing, node = Sharing.read(entry), self._nodes.get(name)
+        sharing, node = Sharing.read(entry), self.nodes.get(name)
         if node is None and not self._check_mode:
             raise GpuFleetError("there is no such Node")
         cards = entry["gpu_count"] or (node and read_gpu_node(node, self._catalogue).physical_count)
@@ -132,13 +138,13 @@ class SharingPlanner:
         needs_key = sharing.replicas > 1 or self._plugin.get("default")
         key = _key_for(sharing, dig(self._map, "data", default={})) if needs_key else None
         if node is None:
-            return Goal(sharing, resources, key)
+            return Goal(sharing, resources, key, card)
         labels = labels_of(node)
         config, state = labels.get(MIG_LABEL, MIG_OFF), labels.get(MIG_STATE)
         partitions = config != sharing.mig_config or state == "failed"
         change = labelling(node, {PLUGIN_LABEL: key, **({MIG_LABEL: sharing.mig_config} if partitions else {})})
         if not (change.is_needed or partitions):
-            return Goal(sharing, resources, key, change)
+            return Goal(sharing, resources, key, card, change)
         if partitions:
             self._refuse_mig(node, card, sharing)
         # Later cards switch MIG mode without a reset, which a VM may not be allowed to do.
@@ -147,7 +153,7 @@ class SharingPlanner:
         env = {each["name"]: each.get("value") for each in dig(self._spec, "migManager", "env", default=())}
         reboots = needs_reset and str(env.get("WITH_REBOOT")).lower() in ("true", "t", "1")
         leaving = self._leaving(name, partitions, reboots)
-        return Goal(sharing, resources, key, change, partitions, needs_reset, reboots, leaving)
+        return Goal(sharing, resources, key, card, change, partitions, needs_reset, reboots, leaving)
 
     def shared_changes(self, goals: Sequence[Goal]) -> list[Change]:
         import yaml
@@ -163,7 +169,7 @@ class SharingPlanner:
             schema = schema_of(self._cluster, CLUSTER_POLICY, self._check_mode)
             settings = {"devicePlugin": {"config": {"name": self._map_name}}}
             changes.append(plan_change(CLUSTER_POLICY, schema, self._policy, {}, settings))
-            served = [name for name, node in self._nodes.items() if "nvidia" in labelled_vendors(node)]
+            served = [name for name, node in self.nodes.items() if "nvidia" in labelled_vendors(node)]
             naming = "The first sharing names its ConfigMap in the ClusterPolicy, which restarts every device plugin."
             refuse_if_left_out(served if changes[-1].is_needed else (), self._left_out, naming)
         return changes
@@ -175,6 +181,5 @@ class SharingPlanner:
             diffs.append(step_diff(f"set devicePlugin.config.name to {self._map_name} in the new ClusterPolicy"))
         for name, goal in goals.items():
             if goal.labels is None and goal.sharing.mode != "none":
-                layout = {MIG_LABEL: goal.sharing.mig_config} if goal.sharing.profile else {}
-                diffs.append(labelling(NODE.new(name), {PLUGIN_LABEL: goal.plugin_key, **layout}).diff)
+                diffs.append(labelling(NODE.new(name), goal.settings).diff)
         return diffs

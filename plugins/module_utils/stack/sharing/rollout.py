@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ...addresses import host_name
 from ...consent import Consent
 from ...errors import GpuFleetError
+from ...gpu.catalogue import Catalogue
 from ...gpu.node_labels import WHOLE_GPU
 from ...gpu.node_reader import read_gpu_node
 from ...gpu.pods import gpu_users_on
 from ...kube.client import Cluster
-from ...kube.custom_resources import apply_changes
+from ...kube.custom_resources import Change, apply_changes
 from ...kube.kinds import NODE, Object
 from ...kube.node_wait import NodeState, Outcome, Waiting, judging_nodes, node_results, wait_for_nodes
 from ...kube.objects import full_name, labels_of, name_of
 from ...kube.waiter import Watch
 from ..nvidia.gpu_pods import cordon, evict, is_cordoned_for, uncordon
 from ..nvidia.mig_manager import MIG_LABEL, MIG_STATE, left_paused, resume_operands
+from .later_sharing import LaterSharing, Updates, pin_labels
 from .plan import MIG_OFF, PLUGIN_LABEL, Goal, SharingPlanner
 from .rules import Sharing
 
@@ -92,6 +94,17 @@ class _Changer:
         self.changing = [name for name, g in goals.items() if g.labels and (g.labels.is_needed or g.partitions)]
         self.marked = [name for name, node in self._before.items() if is_cordoned_for(node, PURPOSE)]
         self.paused = [name for name, node in self._before.items() if left_paused(node)]
+        self.written: list[str] = []
+
+    def _relabel(self, updates: Updates) -> None:
+        self.written += pin_labels(self._cluster, updates)
+        for name, labels in updates.items():
+            _set_labels(self._cluster, name, labels)
+
+    def _former_labels(self, name: str) -> dict[str, str | None]:
+        old = labels_of(self._before[name])
+        layout = {MIG_LABEL: old.get(MIG_LABEL, MIG_OFF)} if self._goals[name].partitions else {}
+        return {PLUGIN_LABEL: old.get(PLUGIN_LABEL), **layout}
 
     def _users(self, name: str) -> set[str]:
         return {pod["metadata"]["uid"] for pod in gpu_users_on(self._cluster, name)}
@@ -110,10 +123,7 @@ class _Changer:
     def _undo(self, names: list[str]) -> dict[str, Outcome]:
         # If no MIG manager has reported on the change, there is none to wait for.
         managed = [name for name in names if self._goals[name].partitions and self._mig_state(name)]
-        for name in names:
-            old = labels_of(self._before[name])
-            layout = {MIG_LABEL: old.get(MIG_LABEL, MIG_OFF)} if self._goals[name].partitions else {}
-            _set_labels(self._cluster, name, {PLUGIN_LABEL: old.get(PLUGIN_LABEL), **layout})
+        self._relabel({name: self._former_labels(name) for name in names})
 
         def state_of(node: Object) -> NodeState:
             name, offered = name_of(node), read_gpu_node(node).allocatable
@@ -150,9 +160,7 @@ class _Changer:
             stuck = evict(cluster, emptied, forced, self._timeout, [name for name in emptied if goals[name].reboots])
             resume_operands(cluster, self.paused)
             users = {name: self._users(name) for name in self.changing if name not in stuck}
-            for name, goal in goals.items():
-                if name in users and goal.labels:
-                    _set_labels(cluster, name, goal.labels.settings["labels"])
+            self._relabel({name: own.settings["labels"] for name in users if (own := goals[name].labels)})
             outcomes = _await(cluster, {name: goal for name, goal in goals.items() if name not in stuck}, self._timeout)
             outcomes |= self._after_failures({name: outcomes[name] for name in users if not outcomes[name].ok}, users)
             return outcomes | {name: Outcome(False, f"{why} Its sharing is unchanged.") for name, why in stuck.items()}
@@ -175,17 +183,32 @@ def share(cluster: Cluster, params: Mapping[str, Any], check_mode: bool) -> dict
     result = apply_changes(
         cluster, [*shared, *(goal.labels for goal in goals.values() if goal.labels)], check_mode=True
     )
+
+    def for_later_nodes(nodes: Iterable[Object]) -> tuple[list[Change], list[str]]:
+        failed = [name for name, outcome in outcomes.items() if not outcome.ok]
+        reached = {name: goal for name, goal in goals.items() if name not in failed}
+        spared = [*failed, *(params.get("left_out_nodes") or ())]
+        return LaterSharing(reached, spared, Catalogue(params.get("catalogue"))).plan(cluster, list(nodes), check_mode)
+
+    rule, warnings = for_later_nodes(planner.nodes.values())
+    later = apply_changes(cluster, rule, check_mode=True)
     if not check_mode:
         apply_changes(cluster, shared, check_mode)
         outcomes |= changer.run()
+        if rule or changer.changing:
+            # Only now is it known which sharing works, and which nodes have joined meanwhile.
+            rule, warnings = for_later_nodes(cluster.items(NODE))
+            later = apply_changes(cluster, rule, check_mode)
     to_come = any(goal.labels is None and goal.sharing.mode != "none" for goal in goals.values())
     touched = (*changer.changing, *changer.marked, *changer.paused)
     written = list(dict.fromkeys([*result["written"], *(f"Node {name}" for name in touched)]))
+    written += dict.fromkeys([*changer.written, *later["written"]])
     return {
         **result,
         "changed": bool(written) or to_come,
         "written": written,
-        "diff": [*result["diff"], *planner.predicted_diffs(goals)],
+        "diff": [*result["diff"], *planner.predicted_diffs(goals), *later["diff"]],
+        "warnings": warnings,
         "gpu_pods": [full_name(pod) for goal in goals.values() for pod in goal.leaving],
         "rebooted": [name for name, goal in goals.items() if goal.reboots],
         "nodes": node_results(outcomes),

@@ -143,6 +143,7 @@ def enable(
         wanted = set(stack.vendors) if enforces else set(names).intersection(stack.vendors)
         plan.add_taints(cluster, sorted(wanted.difference(options.left_out)))
         plan.future_nodes = [name for name in names if check_mode and name not in stack.nodes]
+        plan.add_later_taints(cluster, options.left_out, check_mode)
     elif enforces:
         plan.add_untaints(cluster, stored or GuardRecord())
     rules = NewRules() if mode == "audit" else _plan_objects(cluster, plan, options, enforces, taint)

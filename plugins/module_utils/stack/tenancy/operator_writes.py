@@ -76,6 +76,11 @@ def _taints(mode: str, options: Mapping[str, Any], stored: GuardRecord | None) -
     return mode != "absent" and stored is not None and stored.taint
 
 
+def guard_taints(cluster: Cluster, options: Mapping[str, Any]) -> bool:
+    """Whether GPU nodes have the taint after a run with this TENANCY_OPTION."""
+    return _taints(read_mode(options.get("mode"), options.get("state")), options, GuardRecord.read(cluster))
+
+
 def _contradicted(change: Change, steps: Sequence[EnvStep]) -> list[EnvStep]:
     """The steps that the user's own settings would undo at the next run."""
     guarded = merge(change.after, env_settings(steps))

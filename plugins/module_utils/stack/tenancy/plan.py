@@ -6,12 +6,13 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from ...cluster.later_nodes.node_rules import TAINTS, NodeRules
 from ...consent import refuse_if_left_out
 from ...errors import GpuFleetError
 from ...kube.client import Cluster
 from ...kube.custom_resources import Change, apply_changes, schema_of
 from ...kube.diffs import deletion_diff, step_diff
-from ...kube.kinds import CLUSTER_POLICY, DAEMON_SET, DEVICE_CONFIG, Object
+from ...kube.kinds import CLUSTER_POLICY, DAEMON_SET, DEVICE_CONFIG, NFD_RULE, Kind, Object
 from ...kube.objects import annotations_of, dig, full_name, is_control_plane, timestamp
 from ...wording import listing
 from ..nvidia.labels import refuse_during_upgrade
@@ -19,6 +20,7 @@ from ..nvidia.rollout import Rollout
 from .driver_rollout import checked_rollout
 from .gpu_stack import GpuStack, serves_vms
 from .guard_record import RECORD_OBJECT, GuardRecord
+from .later_taints import taint_rule
 from .operands import is_operand, wait_for_setting, wait_for_tolerations
 from .own_objects import OwnObjects
 from .request import GuardOptions
@@ -50,6 +52,9 @@ class Plan:
     taints: list[str] = field(default_factory=list)
     future_nodes: list[str] = field(default_factory=list)  # in check mode: will have the taint, once they show a GPU
     untaints: list[str] = field(default_factory=list)
+    later_taints: list[Change] = field(default_factory=list)  # of the NodeFeatureRule for nodes that join later
+    old_rule: Object | None = None  # that rule, when the taints come off
+    from_nfd: dict[str, Collection[str]] = field(default_factory=dict)  # by node, the keys of the taints that it gave
     old_tolerations: list[TolerationList] = field(default_factory=list)
     own: OwnObjects = field(default_factory=OwnObjects)
     rollout: Rollout | None = None  # of NVIDIA's drivers, for the tolerations
@@ -83,6 +88,10 @@ class Plan:
         vendors = {each.vendor for each in [*self.tolerations, *self.old_tolerations] if each.restarts_drivers}
         return sorted(name for vendor in vendors for name in self.stack.working(vendor))
 
+    @property
+    def _deletions(self) -> list[tuple[Kind, Object]]:
+        return [*([(NFD_RULE, self.old_rule)] if self.old_rule else []), *self.own.surplus]
+
     def _operand_restarts(self) -> list[str]:
         runtime, nodes = self.stack.runtime, self.stack.working("nvidia")
         sections = {setting.section for setting, _entry in self.pending_env} if nodes else set()
@@ -101,6 +110,7 @@ class Plan:
             *self.env_change(self.pending_env),
             *toleration_changes(self.tolerations),
             *toleration_changes(self.old_tolerations, remove=True),
+            *self.later_taints,
             *self.own.changes,
         ]
         result = apply_changes(cluster, changes, check_mode=True)
@@ -110,8 +120,8 @@ class Plan:
             step, node = f"taint Node {name}", self.stack.nodes.get(name)
             others[step] = taint_diff(node, self.stack.vendors[name]) if node else step_diff(step)
         for name in self.untaints:
-            others[f"take the taint off Node {name}"] = taint_diff(self.stack.nodes[name], None)
-        others |= {f"delete {kind.name} {full_name(old)}": deletion_diff(kind, old) for kind, old in self.own.surplus}
+            others[f"take the taint off Node {name}"] = taint_diff(self.stack.nodes[name], None, self.from_nfd[name])
+        others |= {f"delete {kind.name} {full_name(old)}": deletion_diff(kind, old) for kind, old in self._deletions}
         if self.interrupts_requests and self.stack.working("nvidia"):
             self.warnings.append(
                 "A GPU pod that starts in the seconds while the container toolkit restarts gets no GPU."
@@ -149,8 +159,22 @@ class Plan:
                 "Give those that GPU nodes need the toleration, and exempt their namespaces."
             )
 
+    def add_later_taints(self, cluster: Cluster, left_out: Collection[str], check_mode: bool) -> None:
+        """Only for the vendors whose operands will tolerate the taint."""
+        stack, lists = self.stack, self._toleration_lists(cluster)
+        rules = NodeRules.read(cluster, TAINTS, stack.nodes.values(), check_mode)
+        vendors = {*stack.vendors.values(), *(each.vendor for each in lists)} or ({"nvidia"} if self.future_nodes else set())
+        mended = {each.id for each in self.tolerations}
+        vendors -= {each.vendor for each in lists if each.is_lacking and each.id not in mended}
+        self.later_taints, warnings = taint_rule(rules, stack, vendors, self.taints, self.future_nodes, left_out)
+        self.warnings += warnings
+
     def add_untaints(self, cluster: Cluster, record: GuardRecord) -> None:
-        self.untaints = [name for name, node in self.stack.nodes.items() if MARK in annotations_of(node)]
+        rules = NodeRules.read(cluster, TAINTS, (), check_mode=False)
+        self.old_rule = rules.item if rules.exists else None
+        self.from_nfd = {name: rules.given_to(node) for name, node in self.stack.nodes.items()}
+        marked = [name for name, node in self.stack.nodes.items() if MARK in annotations_of(node)]
+        self.untaints = [name for name in self.stack.nodes if name in marked or self.from_nfd[name]]
         self.old_tolerations = [each for each in self._toleration_lists(cluster) if each.id in record.tolerations]
 
     def refuse_reaching(self, left_out: Collection[str], audit_helps: bool = True) -> None:
@@ -160,7 +184,7 @@ class Plan:
         instead = f", unless you {AUDIT_INSTEAD}" if audit_helps and self.stack.runtime.accepts_variable else ""
         refuse_if_left_out(reached, left_out, f"The guard's settings restart the GPU operands on every node{instead}.")
         refuse_if_left_out(self.untaints, left_out, "The guard's taint comes off all nodes at once.")
-        if surplus := [f"{kind.name} {full_name(item)}" for kind, item in self.own.surplus]:
+        if surplus := [f"{kind.name} {full_name(item)}" for kind, item in self._deletions]:
             refuse_if_left_out(self.stack.vendors, left_out, f"This deletes {listing(surplus)}.")
 
     def require_consent_to_restarts(self, options: GuardOptions, joining: Collection[str] = ()) -> None:
@@ -202,8 +226,13 @@ class Plan:
         if self.taints:
             wait_for_tolerations(cluster, stack, self.taints, timeout)
             self.warnings += self.rollout.finish() if self.rollout else []
-        for name in [*self.taints, *self.untaints]:
-            set_taint(cluster, name, stack.vendors[name] if name in self.taints else None)
+        apply_changes(cluster, self.later_taints, check_mode=False)
+        if self.old_rule:
+            cluster.delete(NFD_RULE, self.old_rule)
+        for name in self.taints:
+            set_taint(cluster, name, stack.vendors[name])
+        for name in self.untaints:
+            set_taint(cluster, name, None, self.from_nfd[name])
         apply_changes(cluster, toleration_changes(self.old_tolerations, remove=True), check_mode=False)
         if self.old_tolerations and self.rollout:
             self.warnings += self.rollout.finish()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from ...cluster.tolerations import tolerates
@@ -146,19 +146,19 @@ def blocked_daemon_sets(daemon_sets: Iterable[Object], stack: GpuStack, names: S
     ]
 
 
-def _taint_patch(node: Object, vendor: str | None) -> Object:
-    """With no vendor, takes the guard's own taint off. Taint and mark change in one write."""
-    ours = (annotations_of(node).get(MARK), "present", "NoSchedule")
-    taints = [t for t in taints_of(node) if (t["key"], t.get("value"), t["effect"]) != ours]
+def _taint_patch(node: Object, vendor: str | None, from_nfd: Collection[str]) -> Object:
+    """With no vendor, takes off the guard's own taint and the keys `from_nfd`. Taint and mark change in one write."""
+    keys = (annotations_of(node).get(MARK), *from_nfd)
+    taints = [t for t in taints_of(node) if not (t["key"] in keys and (t.get("value"), t["effect"]) == ("present", "NoSchedule"))]
     return {
         "metadata": {"annotations": {MARK: TAINTS[vendor]["key"] if vendor else None}},
         "spec": {"taints": [*taints, *([TAINTS[vendor]] if vendor else [])]},
     }
 
 
-def taint_diff(node: Object, vendor: str | None) -> Object:
-    return object_diff(NODE, node, {"taints": taints_of(node)}, _taint_patch(node, vendor)["spec"])
+def taint_diff(node: Object, vendor: str | None, from_nfd: Collection[str] = ()) -> Object:
+    return object_diff(NODE, node, {"taints": taints_of(node)}, _taint_patch(node, vendor, from_nfd)["spec"])
 
 
-def set_taint(cluster: Cluster, name: str, vendor: str | None) -> None:
-    cluster.update(NODE, name, None, lambda node: _taint_patch(node, vendor))
+def set_taint(cluster: Cluster, name: str, vendor: str | None, from_nfd: Collection[str] = ()) -> None:
+    cluster.update(NODE, name, None, lambda node: _taint_patch(node, vendor, from_nfd))
