@@ -157,7 +157,9 @@ def main(module_type: type[ClusterModule] = ClusterModule) -> None:
     def work(cluster: Cluster) -> dict[str, Any]:
         configs, options = read_configs(given, module.params["state"]), read_options(module.params)
         result = roll_out(cluster, read_state(cluster), configs, options, module.check_mode)
-        return admit_later_nodes(cluster, options, result, module.check_mode) if module.params["later_nodes"] else result
+        return (
+            admit_later_nodes(cluster, options, result, module.check_mode) if module.params["later_nodes"] else result
+        )
 
     module.run_on_cluster(work)
 

@@ -6,7 +6,9 @@ from lab.api import manifest
 from lab.catalog import GPU_OPERATOR
 from lab.hardware import profile
 from lab.nodes import record_devices
+from lab.sandbox import wait_until
 from lab.scenarios import STANDINS
+from lab.standins.nfd import PREFIX
 from tests.support.running import run_module, succeeds
 from tests.support.settling import skip_crd_delay, wait_for_operands
 
@@ -19,8 +21,8 @@ def install(cluster, package, namespace, **options):
     return succeeds(result)
 
 
-def with_gpu_operator(cluster, cards_by_node, tenancy="protect", **options):
-    """Returns once these nodes offer their cards and the operator is at rest."""
+def with_gpu_operator(cluster, cards_by_node, tenancy="protect", spec=None, **options):
+    """Returns once these nodes offer their cards and the operator is at rest, or at once with a ClusterPolicy `spec`."""
     for node, cards in cards_by_node.items():
         record_devices(cluster.sandbox.folder, node, [device for card in cards for device in profile(card).devices])
     cluster.start_standins(*STANDINS)
@@ -29,10 +31,26 @@ def with_gpu_operator(cluster, cards_by_node, tenancy="protect", **options):
         example = install(cluster, "nfd", "openshift-nfd")["examples"]["NodeFeatureDiscovery"]
         succeeds(run_module("_nfd_config", {"example": example}, cluster=cluster))
     examples = installing.result()["examples"]
-    succeeds(run_module("_nvidia_config", {"examples": examples, "tenancy": {"mode": tenancy}}, cluster=cluster))
-    if cards_by_node:
+    succeeds(
+        run_module(
+            "_nvidia_config", {"examples": examples, "spec": spec or {}, "tenancy": {"mode": tenancy}}, cluster=cluster
+        )
+    )
+    if cards_by_node and not spec:
         wait_for_gpus(cluster, {node: len(cards) for node, cards in cards_by_node.items()})
     return cluster
+
+
+def join_later(cluster, name, *cards):
+    """A node that joins while no playbook runs. Returns its labels once NFD has written them."""
+    record_devices(cluster.sandbox.folder, name, [device for card in cards for device in profile(card).devices])
+    cluster.add_node(name, f"192.0.2.{200 + len(cluster.api.list('Node'))}")
+    wait_until(lambda: any(label.startswith(PREFIX) for label in labels_on(cluster, name)), f"NFD's labels on {name}")
+    return labels_on(cluster, name)
+
+
+def labels_on(cluster, name):
+    return cluster.api.get("Node", name)["metadata"]["labels"]
 
 
 def wait_for_gpus(cluster, counts):

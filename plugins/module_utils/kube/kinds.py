@@ -52,6 +52,7 @@ PROXY = Kind("config.openshift.io/v1", "Proxy", "proxies", False)
 IMAGE_STREAM = Kind("image.openshift.io/v1", "ImageStream", "imagestreams", True)
 MACHINE_CONFIG = Kind("machineconfiguration.openshift.io/v1", "MachineConfig", "machineconfigs", False)
 MACHINE_CONFIG_POOL = Kind("machineconfiguration.openshift.io/v1", "MachineConfigPool", "machineconfigpools", False)
+MACHINE_SET = Kind("machine.openshift.io/v1beta1", "MachineSet", "machinesets", True)
 
 CATALOG_SOURCE = Kind("operators.coreos.com/v1alpha1", "CatalogSource", "catalogsources", True)
 CSV = Kind("operators.coreos.com/v1alpha1", "ClusterServiceVersion", "clusterserviceversions", True)

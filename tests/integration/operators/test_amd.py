@@ -8,8 +8,8 @@ from lab.hardware import profile
 from lab.nodes import record_devices
 from lab.sandbox import wait_until
 from lab.scenarios import STANDINS
-from lab.standins.machine_config import reboots
-from tests.support.operators import install
+from lab.standins.machine_config import files_on, reboots
+from tests.support.operators import install, join_later
 from tests.support.running import failure_of, run_module, run_playbook, succeeds
 from tests.support.settling import wait_for_pools
 from tests.support.story import step
@@ -251,3 +251,20 @@ def test_site_follows_a_driver_change_on_a_node_that_the_inventory_lacks(cluster
     done = run_playbook(paths.CHECKOUT / "playbooks/site.yml", inventory, "--tags", "amd_operator", cluster=cluster)
     assert done.returncode == 0, done.output
     assert (loaded(cluster), boots(cluster)[1]) == (["30.10"] * 2, 4)
+
+
+@step
+def test_a_later_node_of_a_known_kind_enters_the_pool_and_no_member_reboots_for_that(cluster):
+    # The config and the pool are those that a rollout without the option has left.
+    file = {"path": "/etc/modprobe.d/amdgpu-blacklist.conf", "content": "blacklist amdgpu\n"}
+    rollout = {"configs": [{"name": "99-amd", "files": [file]}], "gpu_pool": "amd", "later_nodes": True}
+    wait_for_pools(cluster)
+    before = boots(cluster)
+    assert not as_planned(cluster, "machine_config_rollout", **rollout, nodes=[A], left_out_nodes=[B])["changed"]
+    assert as_planned(cluster, "machine_config_rollout", **rollout, nodes=[A, B])["changed"]
+    join_later(cluster, "later", "MI300X")
+    join_later(cluster, "stranger", "MI210")
+    wait_until(lambda: file["path"] in files_on(cluster.api, "later"), "the blacklist")
+    wait_for_pools(cluster)
+    assert boots(cluster) == before and file["path"] not in files_on(cluster.api, "stranger")
+    assert not as_planned(cluster, "machine_config_rollout", **rollout, nodes=[A, B])["changed"]

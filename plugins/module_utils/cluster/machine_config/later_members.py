@@ -42,7 +42,9 @@ def _own_selector(name: str, pools: Collection[Object]) -> Object:
 
 def _is_served_otherwise(cluster: Cluster, pool: Object) -> bool:
     selector = label_selector(dig(pool, "spec", "nodeSelector", default={}))
-    given = (dig(own, "spec", "template", "spec", "metadata", "labels", default={}) for own in cluster.items(MACHINE_SET))
+    given = (
+        dig(own, "spec", "template", "spec", "metadata", "labels", default={}) for own in cluster.items(MACHINE_SET)
+    )
     return any(each.key.startswith(NFD) for each in selector.requirements) or any(map(selector.matches, given))
 
 
@@ -54,7 +56,11 @@ def _switch(pool: Object, pools: Collection[Object], members: Collection[Object]
 
 def _why_not_switched(pool: Object, others: Mapping[str, Object]) -> str:
     name = name_of(pool)
-    if not is_ours(pool) or gitops_owner(pool) or pool["spec"]["nodeSelector"] != new_pool(name)["spec"]["nodeSelector"]:
+    if (
+        not is_ours(pool)
+        or gitops_owner(pool)
+        or pool["spec"]["nodeSelector"] != new_pool(name)["spec"]["nodeSelector"]
+    ):
         return "the pool is the site's own. Give such a node its labels in the MachineSet"
     if labelled := [node for node in others if labels_of(others[node]).get(POOL_LABEL) == name]:
         return f"{listing(labelled)} would be moved and rebooted for the label {POOL_LABEL}. Take that off"
@@ -70,13 +76,15 @@ def _kinds(
         kinds[kind] = {} if elsewhere else {POOL_LABEL: name}
         if elsewhere:
             warnings.append(
-                f"The pool {name} has nodes with the {name_of_kind(kind)}, but not {listing(elsewhere)}. So a node that "
-                "joins later with it stays a plain worker until a run is for it."
+                f"The pool {name} has nodes with the {name_of_kind(kind)}, but not {listing(elsewhere)}. So a node "
+                "that joins later with it stays a plain worker until a run is for it."
             )
     return kinds, list(dict.fromkeys(warnings))
 
 
-def admit_later_nodes(cluster: Cluster, options: Options, result: Mapping[str, Any], check_mode: bool) -> dict[str, Any]:
+def admit_later_nodes(
+    cluster: Cluster, options: Options, result: Mapping[str, Any], check_mode: bool
+) -> dict[str, Any]:
     """`result` is the rollout's for the GPU pool. Returns it with what this adds."""
     pools = list(cluster.items(MACHINE_CONFIG_POOL))
     name = gpu_pool_name(list(map(name_of, pools)), options.gpu_pool)

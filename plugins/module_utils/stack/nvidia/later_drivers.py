@@ -47,7 +47,7 @@ def class_rules(
     kinds[any_kind("nvidia")] = {CLASS_LABEL: DEFAULT_CLASS}
     live = [node.live for node, _name in members if node.live]
     spared = [node.live for node, _name in members if node.live and node.name in left_out]
-    kinds = rules.sparing(kinds, spared)
+    kinds = rules.sparing(kinds, spared) if rules.exists or not spared else {}
     wanted: Mapping[str, dict[str, str]] = {
         node.name: {CLASS_LABEL: name} for node, name in members if node.name not in left_out
     }

@@ -19,7 +19,9 @@ def _kinds_of_vendor(vendor: str, stack: GpuStack, rules: NodeRules) -> set[str]
         return {any_kind(vendor)}
     known = (kinds_of_card(model) for model in MODELS if model.vendor == vendor)
     present = (kinds_of(stack.nodes[name]) for name in stack.nodes_of(vendor))
-    return {kind for kind, values in rules.stored.kinds.items() if TAINTS[vendor]["key"] in values}.union(*known, *present)
+    return {kind for kind, values in rules.stored.kinds.items() if TAINTS[vendor]["key"] in values}.union(
+        *known, *present
+    )
 
 
 def taint_rule(

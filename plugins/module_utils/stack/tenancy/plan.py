@@ -163,7 +163,9 @@ class Plan:
         """Only for the vendors whose operands will tolerate the taint."""
         stack, lists = self.stack, self._toleration_lists(cluster)
         rules = NodeRules.read(cluster, TAINTS, stack.nodes.values(), check_mode)
-        vendors = {*stack.vendors.values(), *(each.vendor for each in lists)} or ({"nvidia"} if self.future_nodes else set())
+        vendors = {*stack.vendors.values(), *(each.vendor for each in lists)} or (
+            {"nvidia"} if self.future_nodes else set()
+        )
         mended = {each.id for each in self.tolerations}
         vendors -= {each.vendor for each in lists if each.is_lacking and each.id not in mended}
         self.later_taints, warnings = taint_rule(rules, stack, vendors, self.taints, self.future_nodes, left_out)

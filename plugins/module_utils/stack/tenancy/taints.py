@@ -149,7 +149,11 @@ def blocked_daemon_sets(daemon_sets: Iterable[Object], stack: GpuStack, names: S
 def _taint_patch(node: Object, vendor: str | None, from_nfd: Collection[str]) -> Object:
     """With no vendor, takes off the guard's own taint and the keys `from_nfd`. Taint and mark change in one write."""
     keys = (annotations_of(node).get(MARK), *from_nfd)
-    taints = [t for t in taints_of(node) if not (t["key"] in keys and (t.get("value"), t["effect"]) == ("present", "NoSchedule"))]
+    taints = [
+        t
+        for t in taints_of(node)
+        if not (t["key"] in keys and (t.get("value"), t["effect"]) == ("present", "NoSchedule"))
+    ]
     return {
         "metadata": {"annotations": {MARK: TAINTS[vendor]["key"] if vendor else None}},
         "spec": {"taints": [*taints, *([TAINTS[vendor]] if vendor else [])]},
