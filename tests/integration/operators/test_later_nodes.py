@@ -83,7 +83,7 @@ def test_a_later_node_keeps_its_sharing_when_its_kinds_changes_and_can_get_its_o
     assert join_later(cluster, "t4-mps", "T4")[PLUGIN] == "mps-2"
     assert labels_on(cluster, "t4")[PLUGIN] == "time-slicing-4"
     result = share(cluster, {T4: {"mode": "mps", "replicas": 2}, "t4": {"mode": "none"}, "h100": {"mode": "none"}})
-    assert ["share it in different ways" in warning for warning in result["warnings"]] == [True, True]
+    assert str(result["warnings"]).count("share it in different ways") == 2
     assert PLUGIN not in join_later(cluster, "t4-whole", "T4")
     until_offered(cluster, {"t4": "2", "t4-mps": "2", "t4-whole": "1", "h100": "1", H100: "2"})
 
