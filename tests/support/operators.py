@@ -22,7 +22,7 @@ def install(cluster, package, namespace, **options):
 
 
 def with_gpu_operator(cluster, cards_by_node, tenancy="protect", spec=None, **options):
-    """Returns once these nodes offer their cards and the operator is at rest, or at once with a ClusterPolicy `spec`."""
+    """Returns once these nodes offer their cards and the operator is at rest. With a `spec` it does not wait."""
     for node, cards in cards_by_node.items():
         record_devices(cluster.sandbox.folder, node, [device for card in cards for device in profile(card).devices])
     cluster.start_standins(*STANDINS)

@@ -6,10 +6,10 @@ import re
 from collections.abc import Mapping
 from typing import Any, Callable
 
+from ...module_utils.cluster.later_nodes.node_rules import FIRST_WITH_RULES
 from ...module_utils.gpu.node_labels import VENDORS
 from ...module_utils.network.dns.names import reverse_name
 from ...module_utils.network.dns.plan import address_type
-from ...module_utils.cluster.later_nodes.node_rules import FIRST_WITH_RULES
 from ..install_consent import install_consent as consent_for
 from ..providers import EXISTING
 from .call import Call

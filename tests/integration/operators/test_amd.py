@@ -117,8 +117,13 @@ def test_working_nodes_move_to_the_pool_only_with_their_own_consent_and_as_plann
     rollout = {"configs": [{"name": "99-amd", "files": [file]}], "gpu_pool": "amd", "nodes": [A, B]}
     assert B in refusal(cluster, "machine_config_rollout", **rollout, move_existing_nodes=[A])
     assert as_planned(cluster, "machine_config_rollout", **rollout, move_existing_nodes=[A, B])["rebooted"] == [A, B]
-    assert boots(cluster) == [1, 1]
     wait_for_pools(cluster)
+    # The pool is now as 0.1.0 left it.
+    rollout |= {"later_nodes": True}
+    assert not as_planned(cluster, "machine_config_rollout", **rollout, left_out_nodes=[B])["changed"]
+    assert as_planned(cluster, "machine_config_rollout", **rollout)["changed"]
+    wait_for_pools(cluster)
+    assert boots(cluster) == [1, 1] and cluster.api.get("MachineConfigPool", "amd")["status"]["machineCount"] == 2
 
 
 @step
@@ -255,13 +260,10 @@ def test_site_follows_a_driver_change_on_a_node_that_the_inventory_lacks(cluster
 
 @step
 def test_a_later_node_of_a_known_kind_enters_the_pool_and_no_member_reboots_for_that(cluster):
-    # The config and the pool are those that a rollout without the option has left.
     file = {"path": "/etc/modprobe.d/amdgpu-blacklist.conf", "content": "blacklist amdgpu\n"}
     rollout = {"configs": [{"name": "99-amd", "files": [file]}], "gpu_pool": "amd", "later_nodes": True}
     wait_for_pools(cluster)
     before = boots(cluster)
-    assert not as_planned(cluster, "machine_config_rollout", **rollout, nodes=[A], left_out_nodes=[B])["changed"]
-    assert as_planned(cluster, "machine_config_rollout", **rollout, nodes=[A, B])["changed"]
     join_later(cluster, "later", "MI300X")
     join_later(cluster, "stranger", "MI210")
     wait_until(lambda: file["path"] in files_on(cluster.api, "later"), "the blacklist")

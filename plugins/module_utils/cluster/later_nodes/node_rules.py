@@ -35,8 +35,8 @@ CLASS_LABEL, POOL_LABEL = f"{OWN_LABELS}/driver-class", f"{OWN_LABELS}/pool"
 DRIVER_CLASSES = Purpose("gpufleet-driver-classes", "driver", (CLASS_LABEL,))
 SHARING = Purpose("gpufleet-sharing", "sharing", ("nvidia.com/device-plugin.config", "nvidia.com/mig.config"))
 POOLS = Purpose("gpufleet-pools", "pool", (POOL_LABEL,))
-TAINTS = Purpose("gpufleet-taints", "taint")
-PURPOSES = {purpose.name: purpose for purpose in (DRIVER_CLASSES, SHARING, POOLS, TAINTS)}
+TAINT_RULE = Purpose("gpufleet-taints", "taint")
+PURPOSES = {purpose.name: purpose for purpose in (DRIVER_CLASSES, SHARING, POOLS, TAINT_RULE)}
 
 
 def passes(white_list: Any, label: str) -> bool:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from ...kube.kinds import MACHINE_SET as MACHINE_SET
 from ...kube.kinds import Kind, Object
 from ...kube.objects import dig, labels_of, name_of
 
 NAMESPACE = "openshift-machine-api"
-MACHINE_SET = Kind("machine.openshift.io/v1beta1", "MachineSet", "machinesets", True)
 MACHINE_AUTOSCALER = Kind("autoscaling.openshift.io/v1beta1", "MachineAutoscaler", "machineautoscalers", True)
 CLUSTER_AUTOSCALER = Kind("autoscaling.openshift.io/v1", "ClusterAutoscaler", "clusterautoscalers", False)
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from ...cluster.later_nodes.node_rules import FIRST_WITH_RULES, FIRST_WITH_TAINTS, TAINTS
+from ...cluster.later_nodes.node_rules import FIRST_WITH_RULES, FIRST_WITH_TAINTS, TAINT_RULE
 from ...consent import refuse_if_left_out
 from ...errors import GpuFleetError
 from ...gpu.catalogue import Catalogue
@@ -49,7 +49,7 @@ def image_warnings(instance: str, spec: Object, release: tuple[int, ...]) -> lis
 
 def _has_dormant_taints(cluster: Cluster) -> bool:
     kinds = (NFD_RULE, replace(NFD_RULE, api_version="nfd.k8s-sigs.io/v1alpha1"))
-    items = (item for kind in kinds for item in cluster.items(kind) if name_of(item) != TAINTS.name)
+    items = (item for kind in kinds for item in cluster.items(kind) if name_of(item) != TAINT_RULE.name)
     return any(rule.get("taints") for item in items for rule in dig(item, "spec", "rules", default=()))
 
 

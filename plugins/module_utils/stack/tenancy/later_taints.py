@@ -2,15 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from ...cluster.later_nodes.kinds import any_kind, kinds_of, kinds_of_card
-from ...cluster.later_nodes.node_rules import NodeRules
+from ...cluster.later_nodes.node_rules import TAINT_RULE, NodeRules
 from ...gpu.models import MODELS
+from ...kube.client import Cluster
 from ...kube.custom_resources import Change
-from ...kube.objects import dig, full_name
+from ...kube.kinds import MACHINE_SET, Object
+from ...kube.objects import dig, full_name, is_ours
+from ...machines.machine_sets.machine_api import NAMESPACE, node_name_of
+from ...machines.owners import MACHINE
 from .gpu_stack import GpuStack, serves_vms
+from .machine_taints import marked_key, tainting_changes, untainting_changes
 from .taints import TAINTS
+
+
+def _taint_of(vendor: str) -> dict[str, str]:
+    return {TAINTS[vendor]["key"]: TAINTS[vendor]["value"]}
 
 
 def _kinds_of_vendor(vendor: str, stack: GpuStack, rules: NodeRules) -> set[str]:
@@ -24,33 +34,59 @@ def _kinds_of_vendor(vendor: str, stack: GpuStack, rules: NodeRules) -> set[str]
     )
 
 
-def taint_rule(
-    rules: NodeRules,
-    stack: GpuStack,
-    vendors: Collection[str],
-    tainting: Collection[str],
-    joining: Collection[str],
-    left_out: Collection[str],
-) -> tuple[list[Change], list[str]]:
-    """Returns the change and warnings. The run taints `tainting`, and is still to add `joining`."""
-    warnings, kinds = [], {}
-    for vendor in sorted(vendors):
-        has_vm_hosts = any(serves_vms(stack.nodes[name]) for name in stack.nodes_of(vendor))
-        if has_vm_hosts or (vendor == "nvidia" and dig(stack.policy, "spec", "sandboxWorkloads", "enabled")):
+def _may_serve_vms(vendor: str, stack: GpuStack) -> bool:
+    is_enabled = vendor == "nvidia" and dig(stack.policy, "spec", "sandboxWorkloads", "enabled")
+    return bool(is_enabled) or any(serves_vms(stack.nodes[name]) for name in stack.nodes_of(vendor))
+
+
+@dataclass(frozen=True)
+class LaterTaints:
+    """The run taints the nodes `tainting`, and is still to add `joining`."""
+
+    stack: GpuStack
+    tainting: Collection[str]
+    joining: Collection[str]
+    left_out: Collection[str]
+
+    def plan(self, cluster: Cluster, vendors: Collection[str], check_mode: bool) -> tuple[list[Change], list[str]]:
+        """Returns the changes and warnings. The operands of `vendors` tolerate the taint."""
+        stack, rules = self.stack, NodeRules.read(cluster, TAINT_RULE, self.stack.nodes.values(), check_mode)
+        doubtful = sorted(vendor for vendor in vendors if _may_serve_vms(vendor, stack))
+        warnings = [
+            f"A node that joins later gets the taint {TAINTS[vendor]['key']} only with the next run, since its cards "
+            "may be meant for VMs."
+            for vendor in doubtful
+        ]
+        served = set(vendors).difference(doubtful)
+        kinds = {kind: _taint_of(vendor) for vendor in served for kind in _kinds_of_vendor(vendor, stack, rules)}
+        kinds = rules.sparing(kinds, (node for name, node in stack.nodes.items() if name in self.left_out))
+        wanted = {name: rules.given_to(stack.nodes[name], _taint_of(stack.vendors[name])) for name in self.tainting}
+        changes = rules.change(kinds, stack.nodes.values(), wanted, dict.fromkeys(self.joining, ()))
+        # A plan comes before the nfd stage has turned that on.
+        is_off = rules.instance and not dig(rules.instance, "spec", "enableTaints") and not check_mode
+        if kinds and rules.instance and is_off and not rules.obstacle:
             warnings.append(
-                f"A node that joins later gets the taint {TAINTS[vendor]['key']} only with the next run, since its "
-                "cards may be meant for VMs."
+                f"NFD taints a node that joins later only once NodeFeatureDiscovery {full_name(rules.instance)} has "
+                "spec.enableTaints. The nfd stage sets that unless GitOps owns it or a rule of yours has taints."
             )
-        else:
-            taint = {TAINTS[vendor]["key"]: TAINTS[vendor]["value"]}
-            kinds |= dict.fromkeys(_kinds_of_vendor(vendor, stack, rules), taint)
-    kinds = rules.sparing(kinds, (node for name, node in stack.nodes.items() if name in left_out))
-    taints = {name: TAINTS[stack.vendors[name]] for name in tainting}
-    wanted = {name: rules.given_to(stack.nodes[name], {t["key"]: t["value"]}) for name, t in taints.items()}
-    changes = rules.change(kinds, stack.nodes.values(), wanted, dict.fromkeys(joining, ()))
-    if kinds and rules.instance and not rules.obstacle and not dig(rules.instance, "spec", "enableTaints"):
-        warnings.append(
-            f"A node that joins later gets its taint only once NodeFeatureDiscovery {full_name(rules.instance)} has "
-            "spec.enableTaints, which the nfd stage sets where it may."
-        )
-    return changes, [*warnings, *rules.warnings(kinds)]
+        served.difference_update(map(stack.vendors.get, self.left_out))
+        changes += tainting_changes(cluster.items(MACHINE_SET, NAMESPACE), served)
+        return changes, [*warnings, *rules.warnings(kinds)]
+
+
+@dataclass(frozen=True)
+class TaintSources:
+    """What taints later nodes, for when the taints come off. `keys` are those that each node has from there."""
+
+    rule: Object | None = None
+    changes: Sequence[Change] = ()
+    keys: Mapping[str, Collection[str]] = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, cluster: Cluster, stack: GpuStack) -> TaintSources:
+        rules = NodeRules.read(cluster, TAINT_RULE, (), check_mode=False)
+        own_sets = list(filter(is_ours, cluster.items(MACHINE_SET, NAMESPACE)))
+        machines = list(filter(marked_key, cluster.items(MACHINE, NAMESPACE))) if own_sets else []
+        keys = {node_name_of(machine): {marked_key(machine)} for machine in machines}
+        keys |= {name: set(given) for name, node in stack.nodes.items() if (given := rules.given_to(node))}
+        return cls(rules.item if rules.exists else None, untainting_changes(own_sets, machines), keys)

@@ -146,9 +146,9 @@ def blocked_daemon_sets(daemon_sets: Iterable[Object], stack: GpuStack, names: S
     ]
 
 
-def _taint_patch(node: Object, vendor: str | None, from_nfd: Collection[str]) -> Object:
-    """With no vendor, takes off the guard's own taint and the keys `from_nfd`. Taint and mark change in one write."""
-    keys = (annotations_of(node).get(MARK), *from_nfd)
+def _taint_patch(node: Object, vendor: str | None, given_keys: Collection[str]) -> Object:
+    """With no vendor, takes off the guard's own taint and those of `given_keys`. Taint and mark change in one write."""
+    keys = (annotations_of(node).get(MARK), *given_keys)
     taints = [
         t
         for t in taints_of(node)
@@ -160,9 +160,9 @@ def _taint_patch(node: Object, vendor: str | None, from_nfd: Collection[str]) ->
     }
 
 
-def taint_diff(node: Object, vendor: str | None, from_nfd: Collection[str] = ()) -> Object:
-    return object_diff(NODE, node, {"taints": taints_of(node)}, _taint_patch(node, vendor, from_nfd)["spec"])
+def taint_diff(node: Object, vendor: str | None, given_keys: Collection[str] = ()) -> Object:
+    return object_diff(NODE, node, {"taints": taints_of(node)}, _taint_patch(node, vendor, given_keys)["spec"])
 
 
-def set_taint(cluster: Cluster, name: str, vendor: str | None, from_nfd: Collection[str] = ()) -> None:
-    cluster.update(NODE, name, None, lambda node: _taint_patch(node, vendor, from_nfd))
+def set_taint(cluster: Cluster, name: str, vendor: str | None, given_keys: Collection[str] = ()) -> None:
+    cluster.update(NODE, name, None, lambda node: _taint_patch(node, vendor, given_keys))
