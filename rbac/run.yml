@@ -65,6 +65,10 @@ rules:
     resources: [machineconfigpools]
     verbs: [create, patch]
   # The guard.
+  - apiGroups: [nfd.openshift.io]
+    resources: [nodefeaturerules]
+    resourceNames: [gpufleet-taints]
+    verbs: [delete]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
     verbs: [create, patch, delete]

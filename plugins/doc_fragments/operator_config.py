@@ -62,7 +62,7 @@ options:
   driver_classes:
     description:
       - Drivers for certain cards. Each class, and one for all other cards, becomes an NVIDIADriver that selects nodes
-        by the label C(gpufleet.openshift/driver-class), which is set on every NVIDIA node.
+        by the label C(gpufleet.openshift/driver-class), which is set on every NVIDIA node, and by NFD on later ones.
     type: list
     elements: dict
     default: []

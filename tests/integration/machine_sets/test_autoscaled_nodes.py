@@ -6,7 +6,6 @@ from lab.api import manifest
 from lab.sandbox import Sandbox, wait_until
 from lab.scenarios import Lab
 from lab.standins.base import is_ready, labels_of
-from tests.support.operators import plan_and_run
 from tests.support.running import run_playbook
 
 pytestmark = pytest.mark.deep
@@ -51,13 +50,3 @@ def test_from_zero_it_offers_its_gpus_under_its_driver_class_and_time_slicing(cl
     assert node["status"]["allocatable"]["nvidia.com/gpu"] == "4" and TAINT in node["spec"]["taints"]
     assert labels_of(node)["nvidia.com/cuda.driver-version.full"] == "580.95.05"
     assert len(cluster.writes()) == writes
-
-    def tainted():
-        return [kind for kind in ("MachineSet", "Machine", "Node") if TAINT["key"] in str(taints_in(kind))]
-
-    def taints_in(kind):
-        return [item["spec"].get("template", item)["spec"].get("taints") for item in api.list(kind)]
-
-    assert tainted() == ["MachineSet", "Machine", "Node"]
-    plan_and_run(cluster, "_gpu_tenancy_guard", {"state": "present", "taint": False, "wait_timeout": 90})
-    wait_until(lambda: not tainted(), "the taint to go")

@@ -29,14 +29,16 @@ def _selects_by_rule(pool: Object) -> bool:
     return bool(dig(pool, "spec", "nodeSelector", "matchLabels", POOL_LABEL))
 
 
-def _own_selector(name: str, pools: Collection[Object]) -> Object:
+def _own_selector(switched: Object, pools: Collection[Object]) -> Object:
     """It leaves out what the site's pools select by a single label, since a node in two is no longer updated."""
+    name, kept = name_of(switched), dig(switched, "spec", "nodeSelector", "matchExpressions", default=[])
     others = (pool for pool in pools if name_of(pool) not in (name, MASTER, WORKER) and not _selects_by_rule(pool))
     selectors = (label_selector(dig(pool, "spec", "nodeSelector", default={})).requirements for pool in others)
     expressions = [
         {"key": key, "operator": OPPOSITES[operator], **({"values": sorted(values)} if values else {})}
         for key, operator, values in (own[0] for own in selectors if len(own) == 1)
     ]
+    expressions = [*kept, *(each for each in expressions if each not in kept)]
     return {"matchLabels": {role_label(name): None, POOL_LABEL: name}, "matchExpressions": expressions or None}
 
 
@@ -50,17 +52,14 @@ def _is_served_otherwise(cluster: Cluster, pool: Object) -> bool:
 
 def _switch(pool: Object, pools: Collection[Object], members: Collection[Object]) -> tuple[list[Change], Change]:
     name = name_of(pool)
-    selector = Change(MACHINE_CONFIG_POOL, pool, {"nodeSelector": _own_selector(name, pools)}, exists=True)
+    selector = Change(MACHINE_CONFIG_POOL, pool, {"nodeSelector": _own_selector(pool, pools)}, exists=True)
     return [labelling(node, {POOL_LABEL: name}) for node in members], selector
 
 
 def _why_not_switched(pool: Object, others: Mapping[str, Object]) -> str:
     name = name_of(pool)
-    if (
-        not is_ours(pool)
-        or gitops_owner(pool)
-        or pool["spec"]["nodeSelector"] != new_pool(name)["spec"]["nodeSelector"]
-    ):
+    selects_role = dig(pool, "spec", "nodeSelector", "matchLabels") == {role_label(name): ""}
+    if not (is_ours(pool) and selects_role) or gitops_owner(pool):
         return "the pool is the site's own. Give such a node its labels in the MachineSet"
     if labelled := [node for node in others if labels_of(others[node]).get(POOL_LABEL) == name]:
         return f"{listing(labelled)} would be moved and rebooted for the label {POOL_LABEL}. Take that off"

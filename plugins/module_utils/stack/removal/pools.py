@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
+from ...cluster.later_nodes.node_rules import POOL_LABEL as POOL_LABEL
 from ...cluster.pools import WORKER, pools_selecting, selects_config
 from ...kube.kinds import MACHINE_CONFIG, MACHINE_CONFIG_POOL
 from ...kube.objects import dig, labels_of, name_of
@@ -11,8 +12,6 @@ from ...kube.selectors import label_selector
 from ...wording import listing
 from .components import Target, is_removable, owners_of
 from .snapshot import Snapshot
-
-POOL_LABEL = "gpufleet.openshift/pool"
 
 
 def role_label(pool: Target) -> str:
@@ -28,7 +27,7 @@ def can_select_by_role(snapshot: Snapshot, pool: Target) -> bool:
     name = name_of(pool.item)
     return (
         is_removable(pool.item)
-        and dig(pool.item, "spec", "nodeSelector") == {"matchLabels": {POOL_LABEL: name}}
+        and dig(pool.item, "spec", "nodeSelector", "matchLabels") == {POOL_LABEL: name}
         and set(nodes_with(snapshot, role_label(pool), "")) <= set(nodes_with(snapshot, POOL_LABEL, name))
     )
 

@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection
+from dataclasses import dataclass
 
 from ...cluster.later_nodes.kinds import any_kind, kinds_of, kinds_of_card
 from ...cluster.later_nodes.node_rules import TAINT_RULE, NodeRules
 from ...gpu.models import MODELS
 from ...kube.client import Cluster
 from ...kube.custom_resources import Change
-from ...kube.kinds import MACHINE_SET, Object
-from ...kube.objects import dig, full_name, is_ours
-from ...machines.machine_sets.machine_api import NAMESPACE, node_name_of
-from ...machines.owners import MACHINE
+from ...kube.objects import dig, full_name
 from .gpu_stack import GpuStack, serves_vms
-from .machine_taints import marked_key, tainting_changes, untainting_changes
 from .taints import TAINTS
 
 
@@ -69,24 +65,4 @@ class LaterTaints:
                 f"NFD taints a node that joins later only once NodeFeatureDiscovery {full_name(rules.instance)} has "
                 "spec.enableTaints. The nfd stage sets that unless GitOps owns it or a rule of yours has taints."
             )
-        served.difference_update(map(stack.vendors.get, self.left_out))
-        changes += tainting_changes(cluster.items(MACHINE_SET, NAMESPACE), served)
         return changes, [*warnings, *rules.warnings(kinds)]
-
-
-@dataclass(frozen=True)
-class TaintSources:
-    """What taints later nodes, for when the taints come off. `keys` are those that each node has from there."""
-
-    rule: Object | None = None
-    changes: Sequence[Change] = ()
-    keys: Mapping[str, Collection[str]] = field(default_factory=dict)
-
-    @classmethod
-    def read(cls, cluster: Cluster, stack: GpuStack) -> TaintSources:
-        rules = NodeRules.read(cluster, TAINT_RULE, (), check_mode=False)
-        own_sets = list(filter(is_ours, cluster.items(MACHINE_SET, NAMESPACE)))
-        machines = list(filter(marked_key, cluster.items(MACHINE, NAMESPACE))) if own_sets else []
-        keys = {node_name_of(machine): {marked_key(machine)} for machine in machines}
-        keys |= {name: set(given) for name, node in stack.nodes.items() if (given := rules.given_to(node))}
-        return cls(rules.item if rules.exists else None, untainting_changes(own_sets, machines), keys)

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from ...cluster.later_nodes.node_rules import TAINT_RULE, NodeRules
 from ...consent import refuse_if_left_out
 from ...errors import GpuFleetError
 from ...kube.client import Cluster
@@ -19,7 +20,7 @@ from ..nvidia.rollout import Rollout
 from .driver_rollout import checked_rollout
 from .gpu_stack import GpuStack, serves_vms
 from .guard_record import RECORD_OBJECT, GuardRecord
-from .later_taints import LaterTaints, TaintSources
+from .later_taints import LaterTaints
 from .operands import is_operand, wait_for_setting, wait_for_tolerations
 from .own_objects import OwnObjects
 from .request import GuardOptions
@@ -51,8 +52,9 @@ class Plan:
     taints: list[str] = field(default_factory=list)
     future_nodes: list[str] = field(default_factory=list)  # in check mode: will have the taint, once they show a GPU
     untaints: list[str] = field(default_factory=list)
-    later_taints: list[Change] = field(default_factory=list)  # of what taints the nodes that join later
-    old_sources: TaintSources = field(default_factory=TaintSources)
+    later_taints: list[Change] = field(default_factory=list)  # of the NodeFeatureRule for nodes that join later
+    old_rule: Object | None = None  # that rule, when the taints come off
+    from_nfd: dict[str, Collection[str]] = field(default_factory=dict)  # by node, the keys of the taints that it gave
     old_tolerations: list[TolerationList] = field(default_factory=list)
     own: OwnObjects = field(default_factory=OwnObjects)
     rollout: Rollout | None = None  # of NVIDIA's drivers, for the tolerations
@@ -88,7 +90,7 @@ class Plan:
 
     @property
     def _deletions(self) -> list[tuple[Kind, Object]]:
-        return [*([(NFD_RULE, self.old_sources.rule)] if self.old_sources.rule else []), *self.own.surplus]
+        return [*([(NFD_RULE, self.old_rule)] if self.old_rule else []), *self.own.surplus]
 
     def _operand_restarts(self) -> list[str]:
         runtime, nodes = self.stack.runtime, self.stack.working("nvidia")
@@ -119,7 +121,7 @@ class Plan:
             others[step] = taint_diff(node, self.stack.vendors[name]) if node else step_diff(step)
         for name in self.untaints:
             step = f"take the taint off Node {name}"
-            others[step] = taint_diff(self.stack.nodes[name], None, self.old_sources.keys.get(name, ()))
+            others[step] = taint_diff(self.stack.nodes[name], None, self.from_nfd[name])
         others |= {f"delete {kind.name} {full_name(old)}": deletion_diff(kind, old) for kind, old in self._deletions}
         if self.interrupts_requests and self.stack.working("nvidia"):
             self.warnings.append(
@@ -161,9 +163,9 @@ class Plan:
     def add_later_taints(self, cluster: Cluster, left_out: Collection[str], check_mode: bool) -> None:
         """Only for the vendors whose operands will tolerate the taint."""
         stack, lists = self.stack, self._toleration_lists(cluster)
-        vendors = {*stack.vendors.values(), *(each.vendor for each in lists)} or (
-            {"nvidia"} if self.future_nodes else set()
-        )
+        vendors = {*stack.vendors.values(), *(each.vendor for each in lists)}
+        if self.future_nodes and not vendors:
+            vendors = {"nvidia"}  # a plan cannot know the vendor of a cluster's first GPU node
         mended = {each.id for each in self.tolerations}
         vendors -= {each.vendor for each in lists if each.is_lacking and each.id not in mended}
         later = LaterTaints(stack, self.taints, self.future_nodes, left_out)
@@ -171,10 +173,11 @@ class Plan:
         self.warnings += warnings
 
     def add_untaints(self, cluster: Cluster, record: GuardRecord) -> None:
-        self.old_sources = TaintSources.read(cluster, self.stack)
-        self.later_taints = list(self.old_sources.changes)
+        rules = NodeRules.read(cluster, TAINT_RULE, (), check_mode=False)
+        self.old_rule = rules.item if rules.exists else None
+        self.from_nfd = {name: rules.given_to(node) for name, node in self.stack.nodes.items()}
         marked = [name for name, node in self.stack.nodes.items() if MARK in annotations_of(node)]
-        self.untaints = [name for name in self.stack.nodes if name in marked or name in self.old_sources.keys]
+        self.untaints = [name for name in self.stack.nodes if name in marked or self.from_nfd[name]]
         self.old_tolerations = [each for each in self._toleration_lists(cluster) if each.id in record.tolerations]
 
     def refuse_reaching(self, left_out: Collection[str], audit_helps: bool = True) -> None:
@@ -227,12 +230,12 @@ class Plan:
             wait_for_tolerations(cluster, stack, self.taints, timeout)
             self.warnings += self.rollout.finish() if self.rollout else []
         apply_changes(cluster, self.later_taints, check_mode=False)
-        if self.old_sources.rule:
-            cluster.delete(NFD_RULE, self.old_sources.rule)
+        if self.old_rule:
+            cluster.delete(NFD_RULE, self.old_rule)
         for name in self.taints:
             set_taint(cluster, name, stack.vendors[name])
         for name in self.untaints:
-            set_taint(cluster, name, None, self.old_sources.keys.get(name, ()))
+            set_taint(cluster, name, None, self.from_nfd[name])
         apply_changes(cluster, toleration_changes(self.old_tolerations, remove=True), check_mode=False)
         if self.old_tolerations and self.rollout:
             self.warnings += self.rollout.finish()
