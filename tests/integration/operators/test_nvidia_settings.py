@@ -132,7 +132,8 @@ def test_a_layout_that_has_failed_is_tried_again(cluster):
     assert not seen["ok"] and seen["reason"].startswith("The MIG manager could not apply all-2g.20gb")
     assert wait(cluster, {H100: 2}, sharing_follows=[H100])[H100]["ok"]
     result = plan_and_run(cluster, "_nvidia_sharing", {"nodes": [{"name": H100, "mode": "mig", "profile": "2g.20gb"}]})
-    assert result["written"] == [f"Node {H100}"] and offered(cluster, H100) == "6"
+    assert result["written"] == [f"Node {H100}", "NodeFeatureRule openshift-nfd/gpufleet-sharing"]
+    assert offered(cluster, H100) == "6"
 
 
 @step
