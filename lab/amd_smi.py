@@ -24,6 +24,10 @@ def _pages(count: int, status: str) -> Any:
     return pages[0] if count == 1 else pages or "No bad pages found."
 
 
+def kfd_id(card: Card) -> int:
+    return card.uuid.int % 65536
+
+
 def _entries(card: Card, partition: int) -> dict[str, Entry]:
     """By command."""
 
@@ -49,7 +53,7 @@ def _entries(card: Card, partition: int) -> dict[str, Entry]:
     retired = BAD_PAGE_THRESHOLD * count("many-retired") or count("retired")
     ports = ["X", "D" if count("link-down") else "U", *"UUUUUU"]
     return {
-        "list": {"bdf": address, "uuid": str(card.uuid), "partition_id": partition},
+        "list": {"bdf": address, "uuid": str(card.uuid), "kfd_id": kfd_id(card) + partition, "partition_id": partition},
         "static": {
             "asic": {"market_name": f"AMD Instinct {card.profile.name}", "asic_serial": "0x5D1C0A7E3B9F2468"},
             "bus": {"bdf": address, "max_pcie_width": 16},

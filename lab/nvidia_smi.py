@@ -2,7 +2,7 @@
 
 As on real cards: an idle link drops to its first generation, a T4 runs at x8, a card without a bridge has inactive
 NVLinks, and what a generation lacks is N/A. Before 550 one lost card ends the whole query. `CONDITIONS` and
-`KERNEL_LINES` have what can be planted on a card, besides `missing`: the driver failed to initialize it.
+`KERNEL_LINES` have what can be planted on a card, besides `in-use`, and `missing`: the driver failed to initialize it.
 """
 
 from __future__ import annotations
@@ -116,7 +116,7 @@ def _tree(card: Card, branch: int, count: int) -> Tree:
         },
         "remapped_rows": "N/A" if retires else rows,
         "temperature": {"gpu_temp": "34 C"},
-        "processes": {"process_info": {"pid": 7301, "process_name": "python3"}},
+        "processes": {"process_info": {"pid": 7301, "process_name": "python3"}} if "in-use" in card.conditions else "",
     }
     if branch >= 535:
         tree["fabric"] = {"state": "Completed" if has_fabric else "N/A", "status": "Success" if has_fabric else "N/A"}

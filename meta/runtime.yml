@@ -35,6 +35,7 @@ action_groups:
     - node_csr
     - _node_drain
     - _node_presence_info
+    - _gpu_load_test
     - _nfd_config
     - _nvidia_config
     - _nvidia_sharing
@@ -59,6 +60,7 @@ plugin_routing:
     _gpu_support_bundle: {action_plugin: gpufleet.openshift._module}
     _gpu_tenancy_guard: {action_plugin: gpufleet.openshift._module}
     _gpu_tenancy_test: {action_plugin: gpufleet.openshift._module}
+    _gpu_load_test: {action_plugin: gpufleet.openshift._module}
     _gpu_vms_info: {action_plugin: gpufleet.openshift._module}
     _nfd_config: {action_plugin: gpufleet.openshift._module}
     _node_boot_info: {action_plugin: gpufleet.openshift._module}

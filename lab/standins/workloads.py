@@ -1,7 +1,8 @@
 """What the lab's containers do. Fault `cuda-fails`: vectoradd fails even on a working driver.
 
 As in the real one, a toolkit pod that replaces another is Ready before it has put its hook back. Fault
-`toolkit-ignores-mounts`: the toolkit is one that takes no devices from volume mounts.
+`toolkit-ignores-mounts`: the toolkit is one that takes no devices from volume mounts. A test under load does not end
+while one of its cards has the condition `load-hangs`.
 """
 
 from __future__ import annotations
@@ -10,11 +11,13 @@ import time
 from datetime import datetime
 from pathlib import Path
 
-from lab import toolkit
+from lab import load_container, toolkit
 from lab.api import Object
+from lab.containers import cards_of
 from lab.files import write_whole
 from lab.hardware import gpus_among
 from lab.nodes import devices_of
+from lab.nvidia_smi import Card
 from lab.standins.base import StandIn, is_ready, labels_of, name_of
 
 SIMULATED = "(simulated GPU: this is the gpufleet lab, and no GPU code ran)\n"
@@ -96,6 +99,21 @@ def _vectoradd(standin: StandIn, pod: Object, node: Object) -> tuple[int, str]:
     return 1, f"{VECTORADD_START}Failed to allocate device vector A (error code {cause})!\n"
 
 
+def _whole_gpus(pod: Object) -> int:
+    limits = [own.get("resources", {}).get("limits", {}) for own in pod["spec"]["containers"]]
+    return sum(int(count) for own in limits for name, count in own.items() if ".com/gpu" in name)
+
+
+def _allocated_cards(standin: StandIn, pod: Object, node: str) -> list[Card]:
+    """The other pods have the first cards. With every share of a shared node, it has all."""
+    cards = [card for card in cards_of(standin.folder, node) if card.is_listed and "mig" not in card.conditions]
+    others = [own for own in standin.view.pods_on(node) if name_of(own) != name_of(pod)]
+    if any(labels_of(own).get("app") == TOOLKIT_APP for own in others) and not _visible_gpus(standin, pod, node):
+        return []
+    taken = sum(_whole_gpus(own) for own in others if own["status"]["phase"] not in ("Succeeded", "Failed"))
+    return cards[taken : taken + _whole_gpus(pod)]
+
+
 def run(standin: StandIn, pod: Object, node: Object) -> int | None:
     """Runs the pod's first container and returns its exit code, or None if it is one that keeps running."""
     container = pod["spec"]["containers"][0]
@@ -106,6 +124,11 @@ def run(standin: StandIn, pod: Object, node: Object) -> int | None:
         exit_code, log = _vectoradd(standin, pod, node)
     elif container.get("command") == ["rocminfo"]:
         exit_code, log = _rocminfo(container)
+    elif load_container.tool_in(container["image"]) and "command" in container:
+        cards = _allocated_cards(standin, pod, name_of(node))
+        if any("load-hangs" in card.conditions for card in cards):
+            return None
+        exit_code, log = load_container.run(container["image"], container["command"], cards)
     else:
         return None
     write_log(standin.folder, pod, log)

@@ -78,6 +78,11 @@ nodes:
           type: list
           elements: dict
         notes: {description: What was seen and is no fault of the card., type: list, elements: str}
+        load:
+          description:
+            - Only for a card that the role gpu_health has tested under load. What it found is in C(findings).
+            - It has C(result) (V(passed), V(degraded) or V(failed)), C(level), C(time) and C(figures).
+          type: dict
         checked: {description: The checks for which the card had readings., type: list, elements: str}
 """
 

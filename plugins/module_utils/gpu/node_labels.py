@@ -15,6 +15,7 @@ from .pci_scan import PciScan
 NFD = "feature.node.kubernetes.io/"
 NVIDIA_PRESENT = "nvidia.com/gpu.present"
 WHOLE_GPU = "nvidia.com/gpu"
+LOAD_TEST_ANNOTATION = "gpufleet.openshift/load-test"
 AMD_RULE_LABELS = (f"{NFD}amd-gpu", f"{NFD}amd-vgpu")
 VENDORS = ("nvidia", "amd")
 # The vendors' operators know no other spellings.

@@ -14,5 +14,6 @@ NVLINK_5 = range(144, 151)
 
 # NVIDIA's policy for returns, for the cards before Ampere.
 MAX_RETIRED_PAGES = 60
-# Sound cards that servers and clouds wire narrower than their chip, with that width.
-NARROW_BY_DESIGN = {"T4": 8, "T4G": 8, "A10": 8, "A10G": 8, "L4": 8, "A2": 8, "A16": 4}
+# Sound cards that servers and clouds wire narrower than their chip, with that width. All but the L4, which AWS
+# wires so, have it as their minimum in DCGM's diag-skus.yaml.
+NARROW_BY_DESIGN = {"T4": 8, "T4G": 8, "A10G": 8, "L4": 8, "L40S": 8, "A2": 4, "A16": 4}

@@ -109,9 +109,12 @@ def _health(node: Node, records: Sequence[Record]) -> dict[str, Any]:
         record.details["health"] for record in records if record.node == node["name"] and "health" in record.details
     ]
     last = seen[-1] if seen else {"verdict": None, "cards": []}
+    own = (record.details.get("untested", {}) for record in records if record.node == node["name"])
+    untested = {address: omission for omissions in own for address, omission in omissions.items()}
+    added = [{"hypervisor": node.get("hypervisor"), "untested": untested.get(c["address"])} for c in last["cards"]]
     return {
         "health": last["verdict"],
-        "cards": [card | {"hypervisor": node.get("hypervisor")} for card in last["cards"]],
+        "cards": [{"load": None, **card, **more} for card, more in zip(last["cards"], added)],
     }
 
 

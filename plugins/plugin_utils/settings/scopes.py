@@ -25,7 +25,7 @@ def source_text(name: str, typed: Mapping[str, Any]) -> str:
 def _comparable(variable: Variable, value: Any) -> Any:
     if value is None or isinstance(value, (Mapping, list)):
         return value
-    is_keyword = variable.name.endswith(("_mode", "_state", "_approval", "_admission", "_type"))
+    is_keyword = variable.name.endswith(("_mode", "_state", "_approval", "_admission", "_type", "_level"))
     return str(value).lower() if is_keyword else str(value)
 
 

@@ -19,6 +19,7 @@ _SCOPE_LINES = {f"Scope: {scope}.": scope for scope in (NODE, SERVER, CLUSTER, U
 CHOICES = {
     "gpu_tenancy_mode": ("audit", "protect", "enforce"),
     **dict.fromkeys(("gpu_monitoring_state", "gpu_tenancy_state", "stack_state"), ("present", "absent")),
+    "gpu_health_level": ("quick", "medium", "long"),
 }
 _ROLES_FOLDER = Path(__file__).parents[3] / "roles"
 

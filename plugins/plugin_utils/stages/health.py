@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from ...module_utils.insight.health.card import FAILED, HEALTHY, UNKNOWN
+from ...module_utils.insight.health.load.selection import BUSY, PLANNED, SKIPPED
 from ...module_utils.wording import listing
 from .outcome import Outcome, Result, finding
 
@@ -41,3 +42,28 @@ def record_verdicts(nodes: Sequence[Result], outcome: Outcome, explains_only: bo
     for (cause, remedy), alike in unchecked.items():
         names = listing([own["name"] for own in alike])
         outcome.add("findings", finding(cause, "warning", names, f"Health unknown: {alike[0]['evidence']}", remedy))
+
+
+def record_load_tests(result: Result, outcome: Outcome, is_last_look: bool) -> None:
+    """`is_last_look`: a node that fails here is left out of the check that follows, so its verdicts are taken now."""
+    level, untested = result["level"], defaultdict(list)
+    for node in result["nodes"]:
+        entry = outcome.nodes[node["name"]]
+        if node["name"] in result["recorded"]:
+            cards = listing(node["tested"], len(node["tested"])) or "the cards"
+            entry.changes = [f"run the {level} test on {cards} where free, and record the result on the Node"]
+        omitted = [own for own in node["omitted"] if own["result"] != PLANNED]
+        entry.details["untested"] = {
+            address: {"result": own["result"], "level": level, "reason": own["reason"]}
+            for own in omitted
+            for address in own["cards"]
+        }
+        for own in (own for own in omitted if own["result"] in (BUSY, SKIPPED)):
+            untested[own["result"], own["reason"]].append(" ".join([node["name"], *filter(None, own["cards"])]))
+        if is_last_look and not entry.ok:
+            entry.details["health"] = {key: node["health"][key] for key in ("verdict", "cards")}
+            bad = (card for card in node["health"]["cards"] if card["verdict"] not in (HEALTHY, UNKNOWN))
+            outcome.add("findings", *(_card_finding(node["name"], card) for card in bad))
+    for (state, reason), names in untested.items():
+        evidence, remedy = f"Not tested under load: {reason}", "A later run tests a card once it is free and whole."
+        outcome.add("findings", finding(f"load-test-{state}", "warning", listing(names), evidence, remedy))

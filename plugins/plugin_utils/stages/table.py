@@ -123,6 +123,8 @@ EJECT = tuple(
 NFD = Step("nfd", "operator", applies=lambda run: not run.is_given("nfd_verify_only"), inputs=("vendors",))
 # The plan's account may not run commands in pods.
 HEALTH = Step("gpu_health", "check", (RUN,), real_only=True)
+# The check that follows it gives the verdicts, so it also sees an Xid that the load has caused.
+LOAD = Step("gpu_health", "load", (RUN,), applies=lambda run: run.is_given("gpu_health_level"), waits=True)
 # What follows once NFD has shown the cards.
 AFTER_NFD = (
     RECIPES,
@@ -152,6 +154,8 @@ AFTER_NFD = (
     Step("nvidia_operator", "gpus", (RUN,), vendor="nvidia", keys=GPUS, inputs=("sharing_follows",), waits=True),
     Step("amd_operator", "gpus", (RUN,), vendor="amd", keys=GPUS, inputs=("with_restarting",), waits=True),
     replace(RECIPES, phases=(RUN,), entry="recipes/verify", goal="verify", real_only=True),
+    # While a new node's cards are still whole.
+    LOAD,
     # AMD nodes may inherit a mode from a group.
     Step(
         "gpu_sharing",
@@ -244,6 +248,7 @@ VERIFY = (
     ),
     Step("gpu_count", "count", (RUN,), role="verify", keys=GPUS),
     Step("recipes", "recipes", (RUN,), role="verify", inputs=("recipes",), keys=(*GPUS, "model", "intent")),
+    replace(LOAD, goal="again", waits=False),
     HEALTH,
     Step("smoke_test", "test", (RUN,), goal="again"),
     Step("gpu_tenancy", "tenancy", (RUN,), role="verify", vendor="nvidia", is_cluster_wide=True),

@@ -10,7 +10,7 @@ from ...module_utils.network.dns.names import reverse_name
 from ...module_utils.wording import listing
 from ..report.tables import table
 from .call import Call
-from .health import record_verdicts
+from .health import record_load_tests, record_verdicts
 from .inputs import hypervisor_settings, strangers_to
 from .outcome import Entry, Outcome, Result, finding, usual_outcome
 from .records import DIAGNOSIS, PREFLIGHT, RUN, Node
@@ -355,6 +355,11 @@ def _health(call: Call, result: Result, outcome: Outcome) -> None:
 @_translates("_gpu_monitoring")
 def _monitoring(_call: Call, result: Result, outcome: Outcome) -> None:
     outcome.notes = list(result["notes"])
+
+
+@_translates("_gpu_load_test")
+def _load_tests(call: Call, result: Result, outcome: Outcome) -> None:
+    record_load_tests(result, outcome, is_last_look=not SEQUENCES[call.run.description.sequence].only_reports)
 
 
 @_translates("gpu_smoke_test")

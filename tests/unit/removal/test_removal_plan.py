@@ -228,7 +228,8 @@ def test_labels_that_would_mislead_the_next_install_go_and_the_administrators_st
         "gpufleet.openshift/driver-class": "default",
     }
     taints = [{"key": key, "value": "present", "effect": "NoSchedule"} for key in ("nvidia.com/gpu", "theirs")]
-    metadata = {"labels": theirs | stale, "annotations": {"gpufleet.openshift/tenancy-taint": "nvidia.com/gpu"}}
+    notes = {"gpufleet.openshift/tenancy-taint": "nvidia.com/gpu", "gpufleet.openshift/load-test": "{}"}
+    metadata = {"labels": theirs | stale, "annotations": notes}
     plan = planned(changed={"Node gpu-1": {"metadata": metadata, "spec": {"taints": taints, "unschedulable": True}}})
     node = cleaned(plan)
     assert (node["metadata"]["labels"], node["metadata"]["annotations"]) == (theirs, {})

@@ -135,6 +135,24 @@ def test_nodes_that_could_not_be_checked_are_one_warning():
     assert [row["health"] for row in report["nodes"]] == ["unknown"] * 2
 
 
+def test_load_is_a_step_only_with_a_level_and_each_card_says_what_became_of_it():
+    stages = Stages()
+    assert "gpu_health/load" not in stages.steps(RUN)
+    stages.description.given = ["gpu_health_level"]
+    busy, stuck = ({"result": result, "reason": MARKUP, "cards": ["0:1"]} for result in ("busy", "not-run"))
+    nodes = [
+        {"name": A, "ok": True, "reason": "", "tested": [], "omitted": [busy], "health": health(A, "healthy")},
+        {"name": B, "ok": False, "reason": "no run", "tested": [], "omitted": [stuck], "health": health(B, "failed")},
+    ]
+    stages.give(RUN, "gpu_health/load", {"level": "long", "recorded": [], "nodes": nodes}, "_gpu_load_test")
+    stages.give(RUN, "gpu_health/check", {"nodes": [health(A, "healthy")]}, "gpu_health_info")
+    report = stages.report()
+    assert stages.results() == ["done, not tested", "FAILED at gpu_health"]
+    assert [own["id"] for own in report["findings"]] == ["gpu_health", "xid", "load-test-busy"]
+    assert [row["cards"][0]["untested"]["result"] for row in report["nodes"]] == ["busy", "not-run"]
+    assert "<script" not in page(report)
+
+
 def test_a_dead_card_is_named_where_it_has_kept_its_node_from_offering_its_gpus():
     stages = Stages()
     stages.give(RUN, "nvidia_operator/gpus", outcomes(a="1 of its 2 GPUs", b="no driver"))

@@ -97,6 +97,12 @@ class Card:
     # What was seen and is no fault of the card.
     notes: list[str] = field(default_factory=list)
     checked: set[str] = field(default_factory=set)
+    is_mig: bool = False
+    is_in_use: bool = False
+    # The PCIe link's highest generation in this server, and its width.
+    link: str | None = None
+    # Its recorded test under load.
+    load: dict[str, Any] | None = None
 
     def add(self, finding: Finding) -> None:
         """The first evidence of a condition is enough."""
@@ -120,4 +126,5 @@ class Card:
             "findings": [finding.as_data() for finding in findings],
             "notes": list(map(excerpt, self.notes)),
             "checked": [check for check in CHECKS if check in self.checked],
+            **({"load": self.load} if self.load else {}),
         }

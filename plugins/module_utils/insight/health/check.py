@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import secrets
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from typing import Any
 
 from ...addresses import host_name
@@ -20,6 +21,8 @@ from ...kube.pod_state import trouble_of
 from ...wording import listing
 from . import probe
 from .card import HEALTHY, NO_ACTION, UNKNOWN, VERDICTS, Card, Finding, gravest
+from .load.outliers import Fleet
+from .load.record import read_record
 from .node_cards import NodeOutput
 from .tool_pods import ToolContainer, tool_containers
 
@@ -36,6 +39,15 @@ NO_POD = {
         "Set `metricsExporter.enable: true` in the DeviceConfig.",
     ),
 }
+
+
+@dataclass(frozen=True)
+class NodeReading:
+    name: str
+    node: Object | None
+    cards: list[Card]
+    # Why the tools could not be run.
+    findings: list[Finding]
 
 
 class NotChecked(Exception):
@@ -102,9 +114,9 @@ def node_result(name: str, cards: list[Card], findings: list[Finding]) -> dict[s
     }
 
 
-def _check_node(
+def _read_node(
     cluster: Cluster, name: str, node: Object | None, containers: Mapping[str, ToolContainer], seconds: int
-) -> dict[str, Any]:
+) -> NodeReading:
     cards: list[Card] = []
     findings = []
     if node is None:
@@ -117,21 +129,37 @@ def _check_node(
                 cards += _cards(cluster, node, vendor, containers.get(vendor), seconds)
             except NotChecked as reason:
                 findings.append(reason.finding)
-    return node_result(name, cards, findings)
+    return NodeReading(name, node, cards, findings)
 
 
-def check_nodes(cluster: Cluster, params: Mapping[str, Any]) -> dict[str, Any]:
-    seconds = params["timeout"]
+def node_names(typed: Iterable[str | None] | None) -> list[str]:
+    return list(dict.fromkeys(host_name(name) for name in typed or () if name and name.strip()))
+
+
+def read_nodes(cluster: Cluster, names: Sequence[str], seconds: int) -> list[NodeReading]:
+    """What the tools say now. With no `names`, of all nodes that show a GPU."""
     if seconds < 1:
         raise GpuFleetError(f"timeout must be 1 second or more, not {seconds}.")
-    names = list(dict.fromkeys(host_name(name) for name in params["nodes"] or () if name and name.strip()))
     only = f"metadata.name={names[0]}" if len(names) == 1 else None
     nodes = {name_of(node): node for node in cluster.items(NODE, fieldSelector=only)}
     containers = tool_containers(cluster, names)
     names = names or sorted(name for name, node in nodes.items() if _vendors(node, containers.get(name, {})))
 
-    def check(name: str) -> dict[str, Any]:
-        return _check_node(cluster, name, nodes.get(name), containers.get(name, {}), seconds)
+    def read(name: str) -> NodeReading:
+        return _read_node(cluster, name, nodes.get(name), containers.get(name, {}), seconds)
 
     with ThreadPoolExecutor(NODES_AT_ONCE) as threads:
-        return {"nodes": list(threads.map(check, names))}
+        return list(threads.map(read, names))
+
+
+def node_results(cluster: Cluster, readings: Sequence[NodeReading]) -> list[dict[str, Any]]:
+    """With what the recorded tests under load have found."""
+    if any(reading.node and read_record(reading.node) for reading in readings):
+        fleet = Fleet(cluster.items(NODE))
+        for reading in readings:
+            fleet.apply(reading.name, reading.cards)
+    return [node_result(reading.name, reading.cards, reading.findings) for reading in readings]
+
+
+def check_nodes(cluster: Cluster, params: Mapping[str, Any]) -> dict[str, Any]:
+    return {"nodes": node_results(cluster, read_nodes(cluster, node_names(params["nodes"]), params["timeout"]))}

@@ -52,6 +52,8 @@ RECOVERIES = {
     "drain": (DEGRADED, RESET),
     "reset": (FAILED, RESET),
 }
+# The element that stands in for a list of processes that was not empty.
+IN_USE = "has_processes"
 POWER_REMEDY = "Check the server's power supplies and cables, and its BMC's event log."
 FABRIC_REMEDY = "Read the Fabric Manager's log, /var/log/fabricmanager.log, and restart it or the driver pod."
 
@@ -67,7 +69,6 @@ class NvidiaCard(Card):
 
     vendor: str | None = "nvidia"
     device_id: str | None = None
-    is_mig: bool = False
     is_on_fabric: bool = False
     needs_no_recovery: bool = False
 
@@ -79,6 +80,7 @@ class _Reader:
         self.card.uuid, self.card.serial, self.card.model = map(self.text, ("uuid", "serial", "product_name"))
         self.card.device_id = (self.text("pci/pci_device_id") or "")[:4].lower() or None
         self.card.is_mig = self.is_set_to("mig_mode/current_mig", "enabled")
+        self.card.is_in_use = gpu.find(IN_USE) is not None
         self.is_vgpu = self.is_set_to("gpu_virtualization_mode/virtualization_mode", "vgpu")
 
     def text(self, path: str) -> str | None:
@@ -169,6 +171,7 @@ class _Reader:
         """The link's speed is not judged: it drops when the card idles. A Grace GPU's data goes over C2C instead."""
         widths = "pci/pci_gpu_link_info/link_widths"
         width, full_width = self.number(f"{widths}/current_link_width"), self.number(f"{widths}/max_link_width")
+        self.card.link = f"{self.text('pci/pci_gpu_link_info/pcie_gen/max_link_gen')} x{width}"
         words = re.split(r"[\s-]+", self.card.model or "")
         is_grace = self.is_set_to("c2c_mode", "enabled") or any(re.fullmatch(r"G[HB][23]00", word) for word in words)
         if width is None or not full_width or self.is_vgpu or is_grace:

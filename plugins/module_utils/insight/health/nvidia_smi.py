@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from xml.etree import ElementTree
 
 from .card import ADDRESS, DEGRADED, NO_ACTION, Finding, address_in, off_the_bus, unreadable
-from .nvidia_card import NvidiaCard, judge_card
+from .nvidia_card import IN_USE, NvidiaCard, judge_card
 
 START, END = "<nvidia_smi_log>", "</nvidia_smi_log>"
 # Process names are the users' own text, and need not be valid XML. The clocks are two thirds of the output.
@@ -19,7 +19,10 @@ _BAD_INFOROM = re.compile(rf"infoROM is corrupted at gpu ({ADDRESS}\.\d)")
 def without_processes(text: str) -> str:
     for tag in _IGNORED:
         first, *others = text.split(f"<{tag}>")
-        text = "".join([first, *(part.rpartition(f"</{tag}>")[2] for part in others if f"</{tag}>" in part)])
+        kept = [first]
+        for listed, _, rest in (part.rpartition(f"</{tag}>") for part in others if f"</{tag}>" in part):
+            kept += [f"<{IN_USE}/>" if tag == "processes" and "<process_info>" in listed else "", rest]
+        text = "".join(kept)
     return text
 
 

@@ -46,7 +46,7 @@ class ToolContainer:
         return any(status["name"] == self.name and "running" in (status.get("state") or {}) for status in statuses)
 
 
-def _namespaces(cluster: Cluster) -> Iterator[tuple[str, str]]:
+def operator_namespaces(cluster: Cluster) -> Iterator[tuple[str, str]]:
     """By vendor. Anyone can give a pod these names in a project of their own, so no other namespace is searched."""
     for policy in cluster.items(CLUSTER_POLICY):
         named = dig(policy, "status", "namespace")
@@ -79,7 +79,7 @@ def tool_containers(cluster: Cluster, nodes: Sequence[str]) -> dict[str, dict[st
     """By node and vendor. With no `nodes`, of all."""
     found: dict[str, dict[str, list[ToolContainer]]] = defaultdict(lambda: defaultdict(list))
     where = f"spec.nodeName={nodes[0]}" if len(nodes) == 1 else "spec.nodeName!="
-    for vendor, namespace in dict.fromkeys(_namespaces(cluster)):
+    for vendor, namespace in dict.fromkeys(operator_namespaces(cluster)):
         for pod in cluster.items(POD, namespace, fieldSelector=where):
             for container in _containers(vendor, pod):
                 found[pod["spec"]["nodeName"]][vendor].append(container)

@@ -69,6 +69,18 @@ def _earlier_pods(cluster: Cluster, namespace: str, names: Iterable[str]) -> lis
     return [pod for pod in pods if labels_of(pod)[NODE_LABEL] in values]
 
 
+def ready_namespace(cluster: Cluster, name: str) -> Object:
+    ensure_own_namespace(cluster, name)
+    watch = Watch(SERVICE_ACCOUNT, name, field_selector="metadata.name=default")
+    missing = Pending("it has no service account `default`")
+    try:
+        wait_for(cluster, f"namespace {name}", [watch], lambda found: bool(found) or missing, 10)
+    except WaitTimeout:
+        # The pod needs no token, so it need not wait for a controller manager that is behind.
+        cluster.create_if_absent(SERVICE_ACCOUNT, SERVICE_ACCOUNT.new("default", name))
+    return cluster.request("GET", NAMESPACE.path(name))
+
+
 class _Run:
     def __init__(self, cluster: Cluster, namespace: str, tests: Mapping[str, NodeTest]) -> None:
         self._cluster, self._namespace, self._trials = cluster, namespace, tests
@@ -76,7 +88,7 @@ class _Run:
 
     def outcomes(self, timeout: float) -> dict[str, Outcome]:
         cluster = self._cluster
-        namespace = self._ready_namespace()
+        namespace = ready_namespace(cluster, self._namespace)
         release = release_of(cluster)
         for earlier in _earlier_pods(cluster, self._namespace, self._trials):
             cluster.delete(POD, earlier)
@@ -98,18 +110,6 @@ class _Run:
             with contextlib.suppress(ApiError):
                 return outcome_of("failed", reason, read_log(self._cluster, self._pods[name]))
         return outcome_of("failed", reason)
-
-    def _ready_namespace(self) -> Object:
-        cluster, name = self._cluster, self._namespace
-        ensure_own_namespace(cluster, name)
-        watch = Watch(SERVICE_ACCOUNT, name, field_selector="metadata.name=default")
-        missing = Pending("it has no service account `default`")
-        try:
-            wait_for(cluster, f"namespace {name}", [watch], lambda found: bool(found) or missing, 10)
-        except WaitTimeout:
-            # The pod needs no token, so it need not wait for a controller manager that is behind.
-            cluster.create_if_absent(SERVICE_ACCOUNT, SERVICE_ACCOUNT.new("default", name))
-        return cluster.request("GET", NAMESPACE.path(name))
 
     def _judge(self, names: Sequence[str], pods: list[Object]) -> dict[str, NodeState]:
         live = {name_of(pod): pod for pod in pods}

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from ...cluster.operators import AMD_OPERATOR, GPU_OPERATOR, NFD
-from ...gpu.node_labels import vendor_of_resource
+from ...gpu.node_labels import LOAD_TEST_ANNOTATION, vendor_of_resource
 from ...kube.diffs import object_diff
 from ...kube.kinds import NODE, Object
 from ...kube.merging import merge
@@ -41,7 +41,7 @@ class NodeCleanup:
         return "" if vendor_of_resource(key) in self.served_vendors else key
 
     def _annotations(self, node: Object) -> Iterator[str]:
-        yield SMOKE_PROOF
+        yield from (SMOKE_PROOF, LOAD_TEST_ANNOTATION)
         if "nvidia" not in self.served_vendors:
             yield from (GUARD_PROOF, CORDONED_FOR)
         if self._own_taint(node):
