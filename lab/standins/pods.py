@@ -2,6 +2,7 @@
 
 A pod runs and is Ready, unless its annotation `lab/behaviour` says `crash-loop`, `not-ready`, `pending`, `succeed`
 or `fail`. The annotation may change while it runs. An image from `missing.example.com` cannot be pulled.
+On a node with the annotation `lab/one-share-only`, the device plugin has failRequestsGreaterThanOne.
 """
 
 from __future__ import annotations
@@ -51,6 +52,9 @@ class Pods(StandIn):
         if image.startswith("missing.example.com/"):
             waiting = {"reason": "ImagePullBackOff", "message": f'Back-off pulling image "{image}": manifest unknown'}
             return _status(pod, "Pending", False, {"waiting": waiting})
+        if "lab/one-share-only" in node["metadata"].get("annotations", {}) and workloads.whole_gpus(pod) > 1:
+            message = "Allocate failed due to request for 'nvidia.com/gpu' too large: maximum request size is 1"
+            return {"phase": "Failed", "reason": "UnexpectedAdmissionError", "message": message}
         if behaviour == "pending":
             return _status(pod, "Pending", False, {"waiting": {"reason": "ContainerCreating"}})
         if behaviour == "crash-loop":

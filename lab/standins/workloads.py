@@ -99,7 +99,7 @@ def _vectoradd(standin: StandIn, pod: Object, node: Object) -> tuple[int, str]:
     return 1, f"{VECTORADD_START}Failed to allocate device vector A (error code {cause})!\n"
 
 
-def _whole_gpus(pod: Object) -> int:
+def whole_gpus(pod: Object) -> int:
     limits = [own.get("resources", {}).get("limits", {}) for own in pod["spec"]["containers"]]
     return sum(int(count) for own in limits for name, count in own.items() if ".com/gpu" in name)
 
@@ -110,8 +110,8 @@ def _allocated_cards(standin: StandIn, pod: Object, node: str) -> list[Card]:
     others = [own for own in standin.view.pods_on(node) if name_of(own) != name_of(pod)]
     if any(labels_of(own).get("app") == TOOLKIT_APP for own in others) and not _visible_gpus(standin, pod, node):
         return []
-    taken = sum(_whole_gpus(own) for own in others if own["status"]["phase"] not in ("Succeeded", "Failed"))
-    return cards[taken : taken + _whole_gpus(pod)]
+    taken = sum(whole_gpus(own) for own in others if own["status"]["phase"] not in ("Succeeded", "Failed"))
+    return cards[taken : taken + whole_gpus(pod)]
 
 
 def run(standin: StandIn, pod: Object, node: Object) -> int | None:

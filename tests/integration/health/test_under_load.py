@@ -124,7 +124,7 @@ def test_a_busy_card_is_left_to_its_job_and_tested_once_it_is_free(lab):
     _, busy, shared = load(lab, "busy", "shared")
     assert (results(busy), omitted(busy), busy["ok"]) == ([None, "passed"], [("busy", [FIRST])], True)
     assert omitted(shared) == [("busy", [FIRST, SECOND])] and "tenant/job-shared" in shared["omitted"][0]["reason"]
-    assert load(lab, "busy")[0] == []
+    assert load(lab, "busy")[0] == load(lab, "shared", account="plan")[0] == []
     for own in jobs:
         assert status_of(lab, own)["phase"] == "Running"
         end(lab, own)
@@ -132,8 +132,12 @@ def test_a_busy_card_is_left_to_its_job_and_tested_once_it_is_free(lab):
     _, busy, shared = load(lab, "busy", "shared")
     assert (busy["tested"], results(busy)) == ([FIRST], ["passed"] * 2)
     assert (omitted(shared), results(shared)) == ([("busy", [FIRST])], [None, "passed"])
+    lab.api.patch(lab.api.get("Node", "shared"), {"metadata": {"annotations": {"lab/one-share-only": ""}}})
+    _, shared = load(lab, "shared", retest=True)
+    assert (omitted(shared), shared["ok"]) == ([("busy", [FIRST]), ("skipped", [SECOND])], True)
 
 
+@pytest.mark.deep
 def test_a_swapped_card_is_tested_anew(lab):
     containers.plant(lab.sandbox.folder, "swapped", {0: ["load-bad-memory"]})
     assert results(load(lab, "swapped")[1]) == ["failed"]
@@ -141,6 +145,7 @@ def test_a_swapped_card_is_tested_anew(lab):
     assert results(load(lab, "swapped")[1]) == ["passed"]
 
 
+@pytest.mark.deep
 def test_a_killed_runs_pod_holds_its_card_for_a_limited_time_and_the_next_run_takes_its_result(lab, monkeypatch):
     containers.plant(lab.sandbox.folder, "killed", {0: ["load-hangs"]})
 
@@ -162,6 +167,7 @@ def test_a_killed_runs_pod_holds_its_card_for_a_limited_time_and_the_next_run_ta
     assert results(load(lab, "killed")[1]) == ["passed"] and own_pods(lab) == []
 
 
+@pytest.mark.deep
 @pytest.mark.parametrize(
     ("planted", "options", "said"),
     [

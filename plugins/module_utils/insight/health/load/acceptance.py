@@ -23,7 +23,7 @@ from ..check import NodeReading, node_names, node_results, read_nodes
 from . import amd_test_runner, pods
 from .pods import Ending, Subject
 from .record import LEVELS, LONG, MEDIUM, QUICK, Entry, entry_for, read_record, record_patch
-from .selection import BUSY, NOT_RUN, PLANNED, SKIPPED, Selection, select
+from .selection import BUSY, NOT_RUN, PLANNED, SKIPPED, Selection, assumed_cards, select
 
 # The image's download counts too. DCGM's own figures for eight cards are 10.5 minutes for medium and 35 for long.
 SECONDS = {QUICK: 1200, MEDIUM: 2400, LONG: 5400}
@@ -41,6 +41,9 @@ class NodeTest:
     def take(self, ending: Ending, level: str) -> None:
         assert self.pod
         selection, cards = self.selection, list(self.selection.cards)
+        if ending.is_refused and sum(selection.limits.values()) > len(self.reading.cards):
+            selection.omit(cards, SKIPPED, f"a pod may not take all shares of the cards; {ending.reason}")
+            return
         readings = pods.TOOLS[str(cards[0].vendor)].read(ending.outputs, level, cards)
         users = ending.users or (Subject.of(self.pod).users if readings else "")
         time, image = self.pod["metadata"]["creationTimestamp"], pods.image_of(self.pod)
@@ -106,6 +109,11 @@ class _Acceptance:
         gpus, covered = read_gpu_node(node), sum(entry.covers(self._level) for entry in read_record(node))
         if covered >= (gpus.physical_count or 1) and not self._params["retest"]:
             return None
+        if gpus.allocatable:
+            cards = assumed_cards(gpus)
+            selection = select(cards, cards, gpus, pods.others_on(self._cluster, reading.name))
+            if not selection.cards:
+                return next(iter(selection.omitted.values()))
         return PLANNED, "its cards cannot be listed now"
 
     def _plan(self, reading: NodeReading, left: Object | None) -> NodeTest:

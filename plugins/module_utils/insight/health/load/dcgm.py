@@ -90,7 +90,7 @@ def _problems_in(test: str, result: Mapping[str, Any]) -> Iterator[_Problem]:
         text = str(warning.get("warning") or warning.get("warnings"))
         # DCGM 3 gives all problems of a deployment check the id of the last one's GPU.
         named = re.search(r"\bGPU ([0-9]+)\b", text) if isinstance(result.get("gpu_id"), int) else None
-        numbers = (warning.get(f"error_{key}") for key in ("id", "category", "severity"))
+        numbers: list[Any] = [warning.get(f"error_{key}") for key in ("id", "category", "severity")]
         yield _Problem(test, named[1] if named else _gpu_of(result), text, *numbers)
 
 

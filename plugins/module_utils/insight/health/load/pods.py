@@ -136,6 +136,8 @@ class Ending:
     reason: str
     outputs: Mapping[str, Output]
     users: str = ""
+    # The device plugin refused the request.
+    is_refused: bool = False
 
 
 class _Wait:
@@ -174,6 +176,8 @@ class _Wait:
     def _ending(self, pod: Object, outcome: Outcome) -> Ending:
         if dig(pod, "status", "phase", default="Pending") == "Pending":
             return Ending(outcome.reason, {}, outcome.details.get("users", ""))
+        if dig(pod, "status", "reason") == "UnexpectedAdmissionError":
+            return Ending(outcome.reason, {}, is_refused=True)
         try:
             log = self._cluster.text(f"{POD.path(name_of(pod), OWN_NAMESPACE)}/log", {"limitBytes": MAX_LOG_BYTES})
         except ApiError as error:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ....gpu.node import GpuNode
+from ....gpu.node_labels import WHOLE_GPU
 from ....gpu.pods import gpu_requests
 from ....kube.kinds import Object
 from ....kube.objects import full_name
@@ -51,6 +52,13 @@ def _omission(card: Card, gpus: GpuNode) -> Omission | None:
     if card.is_mig:
         return SKIPPED, "MIG is on, and DCGM needs the whole card"
     return None if card.vendor == gpus.vendor else (SKIPPED, f"only the node's {gpus.vendor} cards are tested")
+
+
+def assumed_cards(gpus: GpuNode) -> list[Card]:
+    """As the Node's labels show them, for a plan that may not ask the tools."""
+    has_whole_cards = gpus.sharing != "mig" or (WHOLE_GPU in gpus.allocatable and len(gpus.allocatable) > 1)
+    names = map(str, range(gpus.physical_count or sum(gpus.allocatable.values())))
+    return [Card(gpus.vendor, name, name, is_mig=not has_whole_cards) for name in names]
 
 
 def select(due: Sequence[Card], all_cards: Sequence[Card], gpus: GpuNode, pods: Sequence[Object]) -> Selection:
