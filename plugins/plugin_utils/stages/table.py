@@ -15,7 +15,7 @@ from .step import ALWAYS, BY_PROVIDER, UNTAGGED, Sequence, Step
 STAGES = (
     *("preflight", "node_remove", "dns_records", "dhcp_reservations", "passthrough_vm", "bare_metal", "node_join"),
     *("gpu_machine_sets", "gpu_count", "nfd", "recipes", "entitlement", "nvidia_operator", "amd_operator"),
-    *("gpu_monitoring", "gpu_sharing", "gpu_health", "smoke_test", "gpu_tenancy", "stack_remove", "upgrade_check"),
+    *("gpu_monitoring", "gpu_health", "gpu_sharing", "smoke_test", "gpu_tenancy", "stack_remove", "upgrade_check"),
     "diagnosis",
 )
 
@@ -154,8 +154,9 @@ AFTER_NFD = (
     Step("nvidia_operator", "gpus", (RUN,), vendor="nvidia", keys=GPUS, inputs=("sharing_follows",), waits=True),
     Step("amd_operator", "gpus", (RUN,), vendor="amd", keys=GPUS, inputs=("with_restarting",), waits=True),
     replace(RECIPES, phases=(RUN,), entry="recipes/verify", goal="verify", real_only=True),
-    # While a new node's cards are still whole.
+    # While a new node's cards are still whole, and before a change of MIG resets them and so clears their errors.
     LOAD,
+    HEALTH,
     # AMD nodes may inherit a mode from a group.
     Step(
         "gpu_sharing",
@@ -164,7 +165,6 @@ AFTER_NFD = (
         takes=lambda _run, node: bool(node["settings"]["gpu_sharing"]["mode"]),
         keys=("name", "model", "gpu_count", "mode", "replicas", "profile"),
     ),
-    HEALTH,
     # A dead card is one reason why a node does not offer all its GPUs.
     replace(HEALTH, phases=(DIAGNOSIS,), takes=_lacks_gpus),
     Step("smoke_test", "test", (RUN,), waits=True),

@@ -117,7 +117,7 @@ def test_each_fault_fires_its_alert_and_no_other(tmp_path):
         "lost": (nvidia(lambda minute: [Card()] * (1 if minute >= ONSET else 2)), "GPUMissing"),
         "silent": (nvidia(lambda minute: [Card()] * (minute < ONSET)), "GPUExporterDown"),
         "a100-x8": (nvidia(turning(PCIE_LINK_WIDTH=8)), "GPUPCIeLinkNarrow"),
-        "l40s-x8": (nvidia(turning("NVIDIA L40S", PCIE_LINK_WIDTH=8)), "GPUPCIeLinkNarrow"),
+        "l40-x8": (nvidia(turning("NVIDIA L40", PCIE_LINK_WIDTH=8)), "GPUPCIeLinkNarrow"),
         "t4-x4": (nvidia(turning("Tesla T4", PCIE_LINK_WIDTH=4)), "GPUPCIeLinkNarrow"),
         "hot": (nvidia(turning(CLOCK_THROTTLE_REASONS=0x48)), "GPUThermalSlowdown"),
         "warm": (nvidia(turning(CLOCK_THROTTLE_REASONS=0x24)), "GPUThermalSlowdown"),
