@@ -7,6 +7,7 @@ from lab import containers, operands, paths
 from lab.api import manifest
 from lab.nodes import Slot, record_slots
 from lab.sandbox import wait_until
+from plugins.module_utils import progress
 from plugins.module_utils.insight.health.check import check_nodes
 from plugins.module_utils.insight.health.load import pods
 from plugins.module_utils.insight.health.load.acceptance import run_load_tests
@@ -181,6 +182,18 @@ def test_a_test_that_could_not_run_is_no_pass_and_frees_its_card(lab, planted, o
     recorded, node = load(lab, "stuck", **options)
     assert (recorded, node["ok"], results(node), own_pods(lab)) == ([], False, [None], [])
     assert said in node["reason"]
+
+
+@pytest.mark.deep
+def test_a_tool_that_is_still_starting_is_waited_for(lab, monkeypatch):
+    operands.add_gpu_node(lab, "new", "192.0.2.120", "MI210", 1)
+    exporter = lab.api.get("Pod", "metrics-exporter-container-new", operands.NAMESPACES["amd"])
+    lab.api.patch(exporter, {"metadata": {"annotations": {"lab/behaviour": "pending"}}})
+    wait_until(lambda: status_of(lab, exporter)["phase"] == "Pending", "the download")
+    monkeypatch.setattr(
+        progress, "report", lambda _: lab.api.patch(exporter, {"metadata": {"annotations": {"lab/behaviour": None}}})
+    )
+    assert results(load(lab, "new", level="quick")[1]) == ["passed"]
 
 
 def test_a_wrong_level_and_a_missing_node_are_named(lab):

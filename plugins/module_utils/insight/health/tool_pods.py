@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ...kube.client import Cluster
 from ...kube.kinds import CLUSTER_POLICY, DEVICE_CONFIG, NVIDIA_DRIVER, POD, Object
-from ...kube.objects import dig, name_of
+from ...kube.objects import dig, full_name, name_of
+from ...kube.pod_state import trouble_of
+from ...kube.waiter import Pending, WaitTimeout, Watch, wait_for
+from ...wording import listing
 
 DRIVER = "nvidia-driver-ctr"
 # The best first. A driver that is installed on the host has no pod; then the toolkit and the plugin mount the host.
@@ -84,3 +88,23 @@ def tool_containers(cluster: Cluster, nodes: Sequence[str]) -> dict[str, dict[st
             for container in _containers(vendor, pod):
                 found[pod["spec"]["nodeName"]][vendor].append(container)
     return {node: {vendor: _best(own) for vendor, own in by_vendor.items()} for node, by_vendor in found.items()}
+
+
+def wait_for_tools(cluster: Cluster, nodes: Sequence[str], seconds: float) -> None:
+    """Waits for those that are on their way. A new AMD node offers its GPUs while the exporter's image still loads."""
+
+    def is_starting(pod: Object) -> bool:
+        return bool(dig(pod, "status", "phase") == "Pending") and not trouble_of(pod)
+
+    found = tool_containers(cluster, nodes)
+    starting = [own for node in nodes for own in found.get(node, {}).values() if is_starting(own.pod)]
+    names = {full_name(own.pod) for own in starting}
+
+    def judge(*lists: list[Object]) -> bool | Pending:
+        left = [full_name(pod) for pods in lists for pod in pods if full_name(pod) in names and is_starting(pod)]
+        return Pending(listing(left)) if left else True
+
+    if starting:
+        watches = [Watch(POD, namespace) for namespace in {own.namespace for own in starting}]
+        with contextlib.suppress(WaitTimeout):
+            wait_for(cluster, "the pods that have the vendor's tool", watches, judge, seconds)

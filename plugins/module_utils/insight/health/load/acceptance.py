@@ -20,13 +20,15 @@ from ....stack.proof.pod_runner import ready_namespace
 from ....wording import listing
 from ..card import FAILED, excerpt
 from ..check import NodeReading, node_names, node_results, read_nodes
+from ..tool_pods import wait_for_tools
 from . import amd_test_runner, pods
 from .pods import Ending, Subject
 from .record import LEVELS, LONG, MEDIUM, QUICK, Entry, entry_for, read_record, record_patch
 from .selection import BUSY, NOT_RUN, PLANNED, SKIPPED, Selection, assumed_cards, select
 
-# The image's download counts too. DCGM's own figures for eight cards are 10.5 minutes for medium and 35 for long.
+# The image's download counts too.
 SECONDS = {QUICK: 1200, MEDIUM: 2400, LONG: 5400}
+TOOL_START_SECONDS = 600
 
 
 @dataclass
@@ -161,6 +163,8 @@ class _Acceptance:
         return read_nodes(self._cluster, names, self._params["timeout"]) if names else []
 
     def run(self) -> dict[str, Any]:
+        if not self._check_mode:
+            wait_for_tools(self._cluster, self._names, min(self._seconds, TOOL_START_SECONDS))
         left = self._pods_to_take_up()
         tests = {own.name: self._plan(own, left.get(own.name)) for own in self._read(self._names)}
         if self._check_mode:
