@@ -276,6 +276,9 @@ def test_no_node_changes_its_pool_or_its_config():
     plan = planned(pool("amd", {POOL: "amd"}), config, changed={"Node gpu-1": {"metadata": noted}})
     assert list(plan.left) == ["MachineConfigPool amd", "MachineConfig 99-amd"] and NFD_SUBSCRIPTION in plan.deleted
     assert only(plan, SelectByRole).members == ["gpu-1"]
+    stray = item("Node", "cpu-1", {"node-role.kubernetes.io/amd": ""})
+    plan = planned(pool("amd", {POOL: "amd"}), stray, changed={"Node gpu-1": {"metadata": noted}})
+    assert "would reboot" in plan.left[NFD_SUBSCRIPTION] and POOL in cleaned(plan)["metadata"]["labels"]
     assert {"MachineConfigPool amd", "MachineConfig 99-amd"} <= planned(pool("amd", {"role": "amd"}), config).deleted
 
 

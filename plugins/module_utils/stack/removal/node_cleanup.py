@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
+from ...cluster.later_nodes.node_rules import POOL_LABEL
 from ...cluster.operators import AMD_OPERATOR, GPU_OPERATOR, NFD
 from ...gpu.node_labels import LOAD_TEST_ANNOTATION, vendor_of_resource
 from ...kube.diffs import object_diff
@@ -17,7 +18,6 @@ from ..proof.smoke_test import PROOF_ANNOTATION as SMOKE_PROOF
 from ..tenancy.probe import PROOF_ANNOTATION as GUARD_PROOF
 from ..tenancy.taints import MARK
 from .components import COMPONENTS, NFD_NOTES, nfd_list
-from .pools import POOL_LABEL
 
 _UPGRADE_NOTES = "nvidia.com/gpu-driver-upgrade"
 _WAS_CORDONED = f"{_UPGRADE_NOTES}.node-initial-state.unschedulable"

@@ -6,6 +6,8 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
+from ...cluster.later_nodes.node_rules import POOL_LABEL
+from ...cluster.machine_config.gpu_pool import role_label
 from ...cluster.operators import GPU_OPERATOR, NFD
 from ...cluster.pools import selects_config
 from ...kube.kinds import (
@@ -38,7 +40,7 @@ from . import record
 from .components import Target, crd_name, is_removable, is_terminating
 from .namespaces import Contents, staying_objects
 from .node_cleanup import NodeCleanup
-from .pools import POOL_LABEL, can_select_by_role, need_for_pool, nodes_with, pools_selecting_by, role_label
+from .pools import can_select_by_role, need_for_pool, pools_selecting_by, selected_nodes
 from .refusals import refusals
 from .snapshot import GUARD_KINDS, OURS, Snapshot
 from .steps import (
@@ -140,10 +142,9 @@ class _Planner:
             self._plan.delete("prepare", self._snapshot.ours(CLUSTER_AUTOSCALER))
         for each in self._snapshot.ours(MACHINE_SET):
             spec, name = each.item["spec"], name_of(each.item)
-            taint = ", whose taint keeps other pods off" if dig(spec, "template", "spec", "taints") else ""
             self._plan.leave(
                 [each],
-                f"no Machine is deleted unasked. It keeps its replicas ({spec.get('replicas', 0)}){taint}. Delete it "
+                f"no Machine is deleted unasked. It keeps its replicas ({spec.get('replicas', 0)}). Delete it "
                 f"with the module gpu_machine_set, or `oc delete machinesets.machine.openshift.io {name} "
                 f"-n {each.namespace}`",
             )
@@ -195,8 +196,8 @@ class _Planner:
     def _free_pools_from_nfd(self) -> None:
         for pool in () if self._serving else self._snapshot.all(MACHINE_CONFIG_POOL):
             if can_select_by_role(self._snapshot, pool):
-                members = nodes_with(self._snapshot, POOL_LABEL, name_of(pool.item))
-                self._plan.phases["stop"].append(SelectByRole(pool, role_label(pool), members))
+                role, members = role_label(name_of(pool.item)), selected_nodes(self._snapshot, pool)
+                self._plan.phases["stop"].append(SelectByRole(pool, role, members))
 
     def _remove_rules(self) -> None:
         for rule in (each for each in self._snapshot.resources.get(crd_name(NFD_RULE), ()) if is_ours(each.item)):

@@ -4,31 +4,33 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from ...cluster.later_nodes.node_rules import POOL_LABEL as POOL_LABEL
+from ...cluster.later_nodes.node_rules import POOL_LABEL
+from ...cluster.machine_config.gpu_pool import role_label
 from ...cluster.pools import WORKER, pools_selecting, selects_config
 from ...kube.kinds import MACHINE_CONFIG, MACHINE_CONFIG_POOL
 from ...kube.objects import dig, labels_of, name_of
-from ...kube.selectors import label_selector
+from ...kube.selectors import Selector, label_selector
 from ...wording import listing
 from .components import Target, is_removable, owners_of
 from .snapshot import Snapshot
 
 
-def role_label(pool: Target) -> str:
-    return f"node-role.kubernetes.io/{name_of(pool.item)}"
+def _selector(pool: Target) -> Selector:
+    return label_selector(dig(pool.item, "spec", "nodeSelector"))
 
 
-def nodes_with(snapshot: Snapshot, label: str, value: str) -> list[str]:
-    return [name for name, node in snapshot.stack.nodes.items() if labels_of(node).get(label) == value]
+def selected_nodes(snapshot: Snapshot, pool: Target) -> list[str]:
+    return [name for name, node in snapshot.stack.nodes.items() if _selector(pool).matches(labels_of(node))]
 
 
 def can_select_by_role(snapshot: Snapshot, pool: Target) -> bool:
     """Whether this pool selects by the label that our rule gives, and its role would bring in no other node."""
     name = name_of(pool.item)
+    with_role = {own for own, node in snapshot.stack.nodes.items() if labels_of(node).get(role_label(name)) == ""}
     return (
         is_removable(pool.item)
         and dig(pool.item, "spec", "nodeSelector", "matchLabels") == {POOL_LABEL: name}
-        and set(nodes_with(snapshot, role_label(pool), "")) <= set(nodes_with(snapshot, POOL_LABEL, name))
+        and with_role <= set(selected_nodes(snapshot, pool))
     )
 
 
@@ -37,8 +39,7 @@ def pools_selecting_by(snapshot: Snapshot, labels: Collection[str]) -> list[Targ
     return [
         pool
         for pool in snapshot.all(MACHINE_CONFIG_POOL)
-        if any(each.key in labels for each in label_selector(dig(pool.item, "spec", "nodeSelector")).requirements)
-        and not can_select_by_role(snapshot, pool)
+        if any(each.key in labels for each in _selector(pool).requirements) and not can_select_by_role(snapshot, pool)
     ]
 
 
@@ -50,7 +51,7 @@ def need_for_pool(snapshot: Snapshot, pool: Target) -> str:
     if members:
         return (
             f"{listing(members)} would reboot. To accept that, take its label off them (`oc label nodes --all "
-            f"{role_label(pool)}-`), and run this again when they are updated"
+            f"{role_label(name_of(pool.item))}-`), and run this again when they are updated"
         )
     if dig(pool.item, "status", "machineCount"):
         return "it still counts nodes. Run this again when `oc get machineconfigpools` shows none"

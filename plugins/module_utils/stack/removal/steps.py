@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ...cluster.later_nodes.node_rules import POOL_LABEL
 from ...kube.client import Cluster
 from ...kube.diffs import creation_diff, deletion_diff, object_diff
 from ...kube.kinds import CONFIG_MAP, DAEMON_SET, NAMESPACE, NODE, POD, Object
@@ -15,7 +16,6 @@ from ...wording import listing
 from ..monitoring.writes import Edit, in_words
 from .components import Component, Target, is_terminating
 from .node_cleanup import NodeCleanup
-from .pools import POOL_LABEL
 from .verdicts import offering_nodes
 
 
@@ -97,7 +97,8 @@ class SelectByRole(Step):
         label = {"metadata": {"labels": {self.role: ""}}}
         for name in self.members:
             cluster.update(NODE, name, None, lambda node: {} if labels_of(node).get(self.role) == "" else label)
-        cluster.patch(*self.pool, {"spec": {"nodeSelector": {"matchLabels": {POOL_LABEL: None, self.role: ""}}}})
+        selector = {"matchLabels": {POOL_LABEL: None, self.role: ""}, "matchExpressions": None}
+        cluster.patch(*self.pool, {"spec": {"nodeSelector": selector}})
 
 
 @dataclass(frozen=True)
