@@ -70,6 +70,7 @@ class ActionModule(ActionBase):
             steps,
             predicts,
             quiet=mode == "plan",
+            tests=bool(entries) or tags.select("smoke_test"),
             play_hosts=[host for host in variables["ansible_play_hosts_all"] if host not in excluded],
             batch=list(hosts),
             diff=bool(self._task.diff) or (mode == "plan" and not entries),

@@ -33,6 +33,7 @@ nodes:
   type: list
 others: {description: The GPU nodes that O(label_selector) leaves out., type: list}
 unseen: {description: "The names of the workers that NFD has not looked at, and that show no GPU.", type: list}
+without_gpu: {description: The names of the nodes on which NFD has found no GPU., type: list}
 selected: {description: "How many nodes match O(label_selector), with a GPU or not.", type: int}
 """
 

@@ -60,12 +60,16 @@ options:
       - Whether the nodes get the tenancy guard's taint. Then one is autoscaled only for a pod that tolerates it.
       - Unless given, a set stays as it is, and a new one expects none.
     type: bool
+  prove:
+    description: Whether a range gets a node for its smoke test. Turn it off if no test follows. It needs O(wait).
+    type: bool
+    default: true
   proofs_only:
     description: Only note passed smoke tests on the sets and let go of their nodes. Make and wait for nothing.
     type: bool
     default: false
   wait:
-    description: Whether to wait for the nodes. A node that arrives after the call is not kept from the autoscaler.
+    description: Whether to wait for the nodes.
     type: bool
     default: true
   wait_timeout:
@@ -93,6 +97,7 @@ sets:
   contains:
     name: {description: The set's name in O(sets)., type: str}
     machine_set: {description: The name of the MachineSet., type: str}
+    state: {description: V(present) or V(absent) as asked for., type: str}
     ok: {description: Whether it is as asked for., type: bool}
     refused: {description: Whether it was left untouched because of a problem that was foreseen., type: bool}
     reason: {description: "Why it is not or, if it is, what else there is to know.", type: str}
@@ -120,6 +125,7 @@ def main(module_type: type[ClusterModule] = ClusterModule) -> None:
             "sets": SETS_OPTION,
             "discard_data": CONSENT_OPTION,
             "expect_taint": {"type": "bool"},
+            "prove": {"type": "bool", "default": True},
             "proofs_only": {"type": "bool", "default": False},
             "wait": {"type": "bool", "default": True},
             "wait_timeout": {"type": "float", "default": 1800},

@@ -48,8 +48,9 @@ def vendor_of_resource(resource: str) -> str:
 
 
 def nfd_features(node: Object) -> list[str]:
-    """Its labels from NFD, without their prefix."""
-    return sorted(label.removeprefix(NFD) for label in labels_of(node) if label.startswith(NFD))
+    """Its labels from NFD, without their prefix. None if it has only the one that people set by hand for SR-IOV."""
+    features = sorted(label.removeprefix(NFD) for label in labels_of(node) if label.startswith(NFD))
+    return [] if features == ["network-sriov.capable"] else features
 
 
 def labelled_vendors(node: Object) -> list[str]:

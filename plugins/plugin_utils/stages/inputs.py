@@ -221,6 +221,12 @@ def sharing_follows(call: Call) -> list[str]:
 
 
 @_input
+def test_follows(call: Call) -> bool:
+    """For a node that a MachineSet adds. A selector may leave it out."""
+    return call.run.description.tests and not call.run.is_given("stack_node_selector")
+
+
+@_input
 def with_restarting(call: Call) -> list[Node]:
     """The step's nodes, and the others whose driver its stage has restarted."""
     own = [r for r in call.run.records if (r.stage, r.phase, r.predicted) == (call.step.stage, RUN, False)]

@@ -47,6 +47,8 @@ class Description:
     predicts: bool = False
     quiet: bool = False
     diff: bool = False
+    # False if the tags leave out the smoke test, which may be in a later sequence.
+    tests: bool = True
     nodes: list[Node] = field(default_factory=list)
     # Where the nodes are found in the cluster: the inventory's entries, and what holds for a node without one.
     named_nodes: list[Node] = field(default_factory=list)

@@ -62,7 +62,8 @@ def _lacks_gpus(run: Run, node: Node) -> bool:
 
 def _has_gpus(applies: Callable[[Run], bool], run: Run) -> bool:
     """A MachineSet may be scaled to zero."""
-    return bool(run.batch or run.latest("machine_sets")) and applies(run)
+    has_set = any(own["ok"] and own["state"] == "present" for own in run.latest("machine_sets", ()))
+    return bool(run.batch or has_set) and applies(run)
 
 
 def _is_live(run: Run) -> bool:
@@ -203,11 +204,24 @@ SITE = (
     DIAGNOSE_FAILED,
 )
 MACHINE_SETS = Step(
-    "gpu_machine_sets", "sets", (RUN,), applies=lambda run: run.is_given("gpu_machine_sets"), is_cluster_wide=True
+    "gpu_machine_sets",
+    "sets",
+    (RUN,),
+    applies=lambda run: run.is_given("gpu_machine_sets"),
+    inputs=("test_follows",),
+    is_cluster_wide=True,
 )
+FIND = Step("nfd", "find", (RUN,), role="stack", tags=ALWAYS, is_cluster_wide=True)
 STACK_NODES = (
     PAUSES,
     CLUSTER,
+    replace(
+        FIND,
+        tasks="selector",
+        phases=(PREFLIGHT,),
+        predicts=True,
+        applies=lambda run: run.is_given("stack_node_selector"),
+    ),
     # Before the look, which checks the nodes that this foresees.
     replace(
         MACHINE_SETS,
@@ -219,7 +233,7 @@ STACK_NODES = (
     replace(NFD, is_cluster_wide=True),
     # For the nodes that the MachineSets are about to make, so that nobody pays for a machine that could get no driver.
     *(replace(step, phases=(LOOK,)) for step in AFTER_NFD if LOOK in step.phases and not step.is_cluster_wide),
-    Step("nfd", "find", (RUN,), role="stack", tags=ALWAYS, is_cluster_wide=True),
+    FIND,
 )
 STACK = (
     *(replace(step, applies=partial(_has_gpus, step.applies)) for step in AFTER_NFD),

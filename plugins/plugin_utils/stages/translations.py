@@ -7,13 +7,13 @@ from typing import Callable
 
 from ...module_utils.gpu.node_labels import VENDORS
 from ...module_utils.network.dns.names import reverse_name
-from ...module_utils.wording import listing
 from ..report.tables import table
 from .call import Call
 from .health import record_load_tests, record_verdicts
 from .inputs import hypervisor_settings, strangers_to
 from .outcome import Entry, Outcome, Result, finding, usual_outcome
-from .records import DIAGNOSIS, PREFLIGHT, RUN, Node
+from .records import DIAGNOSIS, PREFLIGHT, Node
+from .search import record_search
 from .table import SEQUENCES
 
 Translation = Callable[[Call, Result, Outcome], None]
@@ -71,8 +71,11 @@ def _cluster(call: Call, result: Result, outcome: Outcome) -> None:
     for node, entry, _ in _each(call, outcome):
         if node["vendor_is_assumed"] and node["name"] in result["vendors"]:
             entry.learn(vendor=result["vendors"][node["name"]], vendor_is_assumed=False)
-    for name in outcome.nodes.keys() & result.get("missing", {}).keys():
-        outcome.nodes[name].fail(result["missing"][name])
+    # Where the run finds its nodes, a named one that is not there is the only sign of a wrong cluster.
+    sequence = SEQUENCES[call.run.description.sequence]
+    for name, reason in result.get("missing", {}).items():
+        if name in outcome.nodes or (sequence.finds_nodes and sequence.stops_all):
+            outcome.nodes.setdefault(name, Entry()).fail(reason)
     if call.step.goal == "adding" and result["obstacles"]:
         outcome.cluster.stage = "node_join"
         outcome.cluster.fail("\n".join(result["obstacles"]))
@@ -118,22 +121,10 @@ def _machine_sets(call: Call, result: Result, outcome: Outcome) -> None:
 
 @_translates("_gpu_node_search")
 def _found_nodes(call: Call, result: Result, outcome: Outcome) -> None:
-    keys, well = ("name", "vendor", "model", "gpu_count"), [node for node in result["nodes"] if node["ok"]]
-    found = [{key: node[key] for key in keys} for node in well]
-    outcome.cluster.details["found_nodes"] = [*found, *(node | {"is_left_out": True} for node in result["others"])]
-    outcome.notes = table(found, keys) if found else []
-    sets, unseen = call.run.latest("machine_sets", ()), listing(result["unseen"])
-    is_early = call.item["predicts"] and not call.run.foresees_no_change("nfd", RUN)
-    if unseen:
-        said = "The plan lacks any card that NFD finds there." if is_early else "Any card there is left out."
-        remedy = "" if is_early else "See `oc get pods -A -o wide -l app=nfd-worker`."
-        outcome.add("findings", finding("unknown", "warning", unseen, f"NFD has not looked yet. {said}", remedy))
-    if empty := listing([own["name"] for own in sets if own["ok"] and not (own["nodes"] or own.get("missing"))]):
-        outcome.notes.append(f"{empty} has no node now. Settings for its cards are applied by a run that finds one.")
-    if not (result["nodes"] or sets or (unseen and is_early)):
-        among = " that stack_node_selector matches" * call.run.is_given("stack_node_selector")
-        advice = "Add one with gpu_machine_sets, or with site.yml." if result["selected"] else "It matches no node."
-        outcome.cluster.fail(f"No node{among} has an NVIDIA or AMD GPU. {advice}")
+    if call.step.tasks == "selector":
+        _excuse(outcome)
+    else:
+        record_search(call, result, outcome)
 
 
 @_translates("gpu_cluster_info", "gpu_diagnosis_info", into=AFTER_FAILURE)

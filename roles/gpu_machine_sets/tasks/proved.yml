@@ -1,5 +1,5 @@
 ---
 - name: Note the passed tests on the GPU MachineSets
   gpufleet.openshift.gpu_machine_set:
-    sets: "{{ gpu_machine_sets | default([], true) }}"
+    sets: "{{ __gpu_machine_sets_list }}"
     proofs_only: true

@@ -1,7 +1,8 @@
 ---
 - name: Create, resize or delete the GPU MachineSets
   gpufleet.openshift.gpu_machine_set:
-    sets: "{{ gpu_machine_sets | default([], true) }}"
+    sets: "{{ __gpu_machine_sets_list }}"
+    prove: "{{ gpufleet_stage.test_follows }}"
     discard_data: "{{ gpu_machine_sets_discard_data }}"
     # The guard's other modes leave the taints as they are.
     expect_taint: >-

@@ -175,7 +175,6 @@ def test_the_clouds_refusal_ends_the_wait_and_the_next_call_tries_again(cluster,
 def test_a_wait_that_runs_out_says_what_it_saw_and_discover_shows_it(cluster):
     cluster.set_faults("instances-never-join")
     assert succeeds(call(cluster, T4, RANGE | {"name": "idle"}, wait=False))["changed"]
-    cluster.api.patch(live(cluster, "ocp4-x7k2p-gpu-idle"), {"spec": {"replicas": 0}})
     wait_until(lambda: [m.get("status", {}).get("phase") for m in cluster.api.list("Machine")] == ["Provisioned"], "it")
     reason = one(cluster, T4, ok=False, wait_timeout=0)["reason"]
     assert "0 of 1 nodes Ready, 1 Provisioned" in reason and "oc get csr" in reason

@@ -25,7 +25,8 @@ def lab():
 
 def stack(lab, *options, more_sets=()):
     sets = [*yaml.safe_load(lab.inventory.read_text())["all"]["vars"][STAGE], *more_sets]
-    given = ("-e", json.dumps({STAGE: sets})) if more_sets else ()
+    # As text, which is what a survey gives.
+    given = ("-e", json.dumps({STAGE: yaml.safe_dump(sets)})) if more_sets else ()
     return run_playbook("gpufleet.openshift.stack", lab.inventory, *options, *given, report=True)
 
 

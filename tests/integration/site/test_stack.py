@@ -42,6 +42,13 @@ def test_a_plan_before_nfd_says_what_it_cannot_know_and_changes_nothing(lab):
 
 
 @step
+def test_a_malformed_selector_is_refused_before_nfd_is_installed(lab):
+    run = stack(lab, "-e", '{"stack_node_selector": "zone in a"}')
+    assert (run.returncode, packages(lab)) == (2, []), run.output
+    assert "stack_node_selector is 'zone in a'" in run.errors["nfd", "the cluster"]
+
+
+@step
 def test_without_a_gpu_node_it_fails_and_has_installed_only_nfd(lab):
     run = stack(lab, "-e", "stack_node_selector=kubernetes.io/hostname=compute-2")
     assert run.returncode == 2 and list(run.errors) == [("nfd", "the cluster")], run.output

@@ -56,6 +56,15 @@ def test_a_sites_labels_stay_and_so_does_a_taint_of_all_workers():
     }
 
 
+def test_the_installers_pool_is_the_source_while_it_is_in_use():
+    def running(item):
+        return item | {"status": {"readyReplicas": 1}}
+
+    database = running(aws("db", metadata={"labels": {"workload": "db"}}))
+    assert derive("AWS", [database, aws("worker"), running(aws("worker", B))], zone=A)[1] == f"ocp4-x7k2p-worker-{A}"
+    assert derive("AWS", [database, aws("worker")])[1] == f"ocp4-x7k2p-db-{A}"
+
+
 def test_the_source_has_the_architecture_and_runs_linux():
     windows = aws("a-windows")
     windows["spec"]["template"]["metadata"]["labels"]["machine.openshift.io/os-id"] = "Windows"
@@ -83,6 +92,11 @@ def test_an_amd_set_lacks_the_label_that_makes_the_autoscaler_wait_for_nvidias_g
     ("platform", "entry", "said"),
     [
         ("AWS", {"instance_type": "m6i.xlarge"}, "has no GPU"),
+        ("AWS", {"instance_type": "inf2.xlarge"}, "has no GPU"),
+        ("Azure", {"instance_type": "Standard_HB120rs_v3"}, "has no GPU"),
+        ("AWS", {"instance_type": "Standard_NC4as_T4_v3"}, "no instance type of AWS"),
+        ("Azure", {"instance_type": "g4dn.xlarge"}, "no instance type of Azure"),
+        ("GCP", {"instance_type": "L4"}, "no instance type of GCP"),
         ("GCP", {"instance_type": "n1-standard-4"}, "Add accelerator"),
         ("GCP", {"instance_type": "a2-highgpu-1g", "accelerator": {"type": "t4"}}, "Only GCP's N1"),
         ("GCP", {"instance_type": "g2-standard-4", "zone": "us-east1-b"}, "not in the cluster's region"),

@@ -2,6 +2,7 @@
 
 import pytest
 
+from plugins.module_utils.gpu.pci_scan import scanned_label
 from plugins.module_utils.kube.kinds import DAEMON_SET, NFD_INSTANCE, NODE, POD
 from plugins.module_utils.stack.nfd.finding import find_gpu_nodes
 from tests.unit.operators.fake_cluster import FakeCluster
@@ -48,6 +49,17 @@ def test_a_node_whose_labels_never_come_fails_but_not_in_a_plan(workers):
     objects = [node("a", CARD), node("b", {}), *workers]
     assert search(*objects) == ({"a": True, "b": False}, [], [])
     assert search(*objects, check_mode=True) == ({"a": True}, ["b"], [])
+
+
+def test_the_label_that_people_set_for_sr_iov_is_no_sign_of_nfd():
+    assert search(node("a", {f"{NFD}network-sriov.capable": "true"}), *nfd("a"))[0] == {"a": False}
+
+
+def test_a_plan_does_not_rule_out_an_amd_card_that_nfd_has_no_rule_for_yet():
+    labels = SEEN | {f"{NFD}pci-1002.present": "true"}
+    scanned = dict.fromkeys(map(scanned_label, ("amd", "nvidia")), "true")
+    nodes = [node("a", labels), node("video", labels | scanned), node("c", SEEN)]
+    assert search(*nodes, *nfd("a", "video", "c"), check_mode=True) == ({}, ["a"], [])
 
 
 def test_a_gpu_node_that_is_not_ready_fails():

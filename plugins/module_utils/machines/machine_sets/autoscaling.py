@@ -67,7 +67,7 @@ def check(state: MachineApiState, set_name: str, size_range: tuple[int, int]) ->
             f"would also begin to resize {listing(others)}. Create it yourself, or give replicas. "
             f"See {oc('get', MACHINE_AUTOSCALER)}."
         )
-    return not state.cluster_autoscaler
+    return not state.cluster_autoscaler and state.serves_cluster_autoscaler
 
 
 def remarks(
@@ -75,6 +75,8 @@ def remarks(
 ) -> Iterator[str]:
     """What will keep the autoscaler from doing as the range says."""
     spec = dig(state.cluster_autoscaler, "spec", default={})
+    if not state.serves_cluster_autoscaler:
+        yield "Nothing resizes it: the cluster has no ClusterAutoscalers. See `oc get co cluster-autoscaler`."
     if replicas > size_range[1]:
         yield f"It has {replicas} replicas, more than max_replicas. The autoscaler removes them once they are idle."
     if dig(spec, "scaleDown", "enabled") is False:

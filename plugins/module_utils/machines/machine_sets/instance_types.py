@@ -53,7 +53,9 @@ ACCELERATORS = {
     "nvidia-tesla-v100": "V100-SXM2-16GB",
 }
 # The families of AWS, Azure and GCP that are for other work.
-_WITHOUT_GPU = re.compile(r"[cimrtx]\d[\w-]*\..*|standard_[abdeflm].*|[cemnt]\d\w*-.*")
+_WITHOUT_GPU = re.compile(
+    r"(([acdfhimrtuxz]|dl|hpc|im|inf|is|mac|trn|vt)\d|u-)[\w-]*\..*|standard_([abdefghlm]|np).*|[cehmntxz]\d\w*-.*"
+)
 _ARM = re.compile(r"(a1|[a-z]+\d+g[a-z]*|p6e-gb\d+)\..*|standard_([a-z]+\d+[a-z]*p.*|.*_gb\d+_.*)|([ctn]\da|a4x)-.*")
 
 

@@ -14,6 +14,7 @@ from ...kube.kinds import NODE, Object
 from ...kube.node_wait import NodeState, Outcome, wait_for_nodes
 from ...kube.objects import name_of
 from ...kube.waiter import Watch
+from ...wording import listing
 from ..owners import MACHINE
 from . import autoscaling
 from .instance_types import Gpus
@@ -46,8 +47,10 @@ class Operation:
             try:
                 if not proofs_only:
                     (planner.plan_absent if plan.request.is_absent else planner.plan_present)(scale_down)
-                elif not plan.request.is_absent:
-                    planner.plan_proof()
+                elif not plan.request.is_absent and (kept := planner.plan_proof()) and not self._check_mode:
+                    plan.notes.append(
+                        f"{listing(kept)} is kept from the autoscaler, and billed, until its test passes."
+                    )
             except GpuFleetError as error:
                 plan.refusal, plan.notes, plan.leaving, plan.missing, plan.is_provable = str(error), [], [], 0, False
 
@@ -109,6 +112,7 @@ class Operation:
         return {
             "name": name,
             "machine_set": plan.object_name,
+            "state": "absent" if plan.request.is_absent else "present",
             "ok": not (plan.refusal or plan.failure),
             "refused": bool(plan.refusal),
             "reason": plan.refusal or plan.failure or " ".join(plan.notes),
@@ -136,7 +140,7 @@ def gpu_machine_set(
     cluster: Cluster, params: Mapping[str, Any], check_mode: bool, proof_annotation: str
 ) -> dict[str, Any]:
     """`proof_annotation` is the one that a Node has while its last smoke test has passed."""
-    requests = read_requests(params["sets"], params["expect_taint"])
+    requests = read_requests(params["sets"], params["expect_taint"], params["prove"] and params["wait"])
     discard_data = Consent.parse(params["discard_data"], "discard_data")
     if not requests:
         return {"sets": []}

@@ -106,7 +106,7 @@ class SetPlan:
 
     @property
     def holds_a_node(self) -> bool:
-        return self.is_provable and self.is_autoscaled
+        return self.is_provable and self.is_autoscaled and self.request.proves
 
 
 def object_name_of(name: str, state: MachineApiState) -> str:
@@ -153,8 +153,8 @@ class Planner:
     def _nodes_of(self, machines: Sequence[Object]) -> list[Object]:
         return [self._state.nodes[name] for name in map(node_name_of, machines) if name in self._state.nodes]
 
-    def plan_proof(self) -> None:
-        """Notes a passed test on the set, and then lets go of the node that was kept for it."""
+    def plan_proof(self) -> list[str]:
+        """Notes a passed test on the set, and lets go of the node that was kept for it. Returns those still kept."""
         plan, size_range = self._plan, self._size_range()
         plan.hardware, plan.is_autoscaled = self._platform.requested(self._request), size_range is not None
         if not self._owner():
@@ -163,6 +163,7 @@ class Planner:
         for node in filter(autoscaling.is_held, self._nodes_of(self._machines)):
             if node not in still_needed:
                 plan.writes.append(_annotating(NODE, node, dict.fromkeys(autoscaling.KEEP), RELEASE))
+        return [name_of(node) for node in still_needed if autoscaling.is_held(node)]
 
     def _note_proof(self) -> None:
         plan = self._plan
@@ -194,11 +195,11 @@ class Planner:
         needs_cluster_autoscaler = is_asked_for and autoscaling.check(self._state, self._object_name, size_range)
         self._mark_for_deletion(scale_down, 0)
         started = [machine for machine in self._machines if not self._is_stillborn(machine)]
-        if plan.awaits_proof:
+        if plan.awaits_proof and self._request.proves:
             is_there = any(machine in started for machine in self._current())
             least = max(least, 1 if is_there else min(len(started) + 1, most))
         replicas = self._plan_machines(self._machines, least)
-        plan.wanted = max(plan.wanted, int(plan.is_provable))
+        plan.wanted = max(plan.wanted, int(plan.holds_a_node))
         self._write_autoscalers(size_range, needs_cluster_autoscaler)
         plan.notes += autoscaling.remarks(self._state, plan.hardware, size_range, replicas)
 

@@ -17,6 +17,9 @@ class Platform:
 
     name: ClassVar[str]
     type_field: ClassVar[str]
+    # A pattern that each of its instance types matches as typed, and one that has a GPU.
+    type_pattern: ClassVar[str]
+    type_example: ClassVar[str]
     # They buy or place the worker's kind of instance.
     not_inherited: ClassVar[tuple[str, ...]]
     # Whether a set can be moved to a zone in which there is no worker set.
@@ -31,6 +34,11 @@ class Platform:
         return Hardware(self.spelled(spec.get(self.type_field) or ""), attached.get("type", ""), count)
 
     def requested(self, request: SetRequest) -> Hardware:
+        if not re.fullmatch(self.type_pattern, request.instance_type):
+            raise GpuFleetError(
+                f"{request.instance_type} is no instance type of {self.name}, the cluster's cloud. "
+                f"Name one such as {self.type_example}."
+            )
         hardware = Hardware(self.spelled(request.instance_type), request.accelerator, request.accelerator_count)
         is_n1 = hardware.instance_type.startswith("n1-")
         if hardware.accelerator and not is_n1:
@@ -68,6 +76,7 @@ class Platform:
 
 class Aws(Platform):
     name, type_field, has_regional_subnets = "AWS", "instanceType", False
+    type_pattern, type_example = r"[a-z0-9-]+\.[a-z0-9-]+", "g4dn.xlarge"
     not_inherited = (
         *("spotMarketOptions", "marketType", "capacityReservationId"),
         *("placementGroupName", "placementGroupPartition", "networkInterfaceType"),
@@ -90,6 +99,7 @@ class Aws(Platform):
 
 class Azure(Platform):
     name, type_field = "Azure", "vmSize"
+    type_pattern, type_example = r"(standard_)?[a-z]+\d+(-\d+)?\w*", "Standard_NC4as_T4_v3"
     not_inherited = ("spotVMOptions", "capacityReservationGroupID", "availabilitySet")
 
     def spelled(self, instance_type: str) -> str:
@@ -118,6 +128,7 @@ class Azure(Platform):
 
 class Gcp(Platform):
     name, type_field = "GCP", "machineType"
+    type_pattern, type_example = r"[a-z0-9]+(-[a-z0-9]+)+", "g2-standard-4"
     not_inherited = ("preemptible", "provisioningModel")
 
     def hardware_settings(self, spec: Object, hardware: Hardware) -> Object:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from ...kube.kinds import Object
 from ...kube.node_wait import NodeState, Outcome, Waiting
-from ...kube.objects import is_ready, name_of
+from ...kube.objects import dig, is_ready, name_of, timestamp
 from ...wording import listing
 from ..owners import MACHINE
 from .machine_api import (
@@ -23,6 +24,19 @@ from .machine_api import (
 )
 from .plan import SetPlan
 from .platforms import Platform
+
+# Longer than a metal instance takes to reboot.
+DOWN_FOR_GOOD_SECONDS = 1200
+
+
+def _down_since(node: Object) -> str:
+    """Empty unless it has not been Ready for so long that a wait is in vain."""
+    conditions = dig(node, "status", "conditions", default=())
+    changed = next((own.get("lastTransitionTime") for own in conditions if own.get("type") == "Ready"), None)
+    if is_ready(node) or not changed:
+        return ""
+    since = str(max(changed, dig(node, "metadata", "creationTimestamp", default="")))
+    return since if since < timestamp(time.time() - DOWN_FOR_GOOD_SECONDS) else ""
 
 
 class SetProgress:
@@ -65,13 +79,28 @@ class SetProgress:
         plan, ready = self._plan, len(self.ready_nodes)
         if plan.is_autoscaled:
             # Machines that the autoscaler adds and removes meanwhile are its own business.
-            if ready >= plan.wanted and (not plan.is_provable or any(map(self._is_up, self._current))):
+            if ready >= plan.wanted and (not plan.holds_a_node or any(map(self._is_up, self._current))):
                 return Outcome(True, self.failure)
         elif ready == plan.wanted == len(self._members) and not self._leaving:
             return Outcome(True, "")
         if self.failure and (plan.is_autoscaled or len(self._members) <= plan.wanted):
             return Outcome(False, self.failure)
+        has_its_size = len(self._members) >= plan.wanted if plan.is_autoscaled else len(self._members) == plan.wanted
+        if has_its_size and not self._leaving and (reason := self._outage()):
+            return Outcome(False, reason)
         return self._waiting(ready)
+
+    def _outage(self) -> str:
+        """Why to stop waiting, if each Machine that is not up has a Node that has long been down."""
+        down = [machine for machine in self._members if not self._is_up(machine)]
+        times = [_down_since(self._nodes.get(node_name_of(machine), {})) for machine in down]
+        if not down or not all(times):
+            return ""
+        names = list(map(node_name_of, down))
+        return (
+            f"Node {listing(names)} has not been Ready since {max(times)}. See `oc describe node {names[0]}`, "
+            f"or replace it with {oc('delete', MACHINE, name_of(down[0]))}."
+        )
 
     def _stage(self, machine: Object) -> str:
         if machine in self._leaving:

@@ -40,6 +40,8 @@ class SetRequest:
     accelerator_count: int = 0
     is_absent: bool = False
     expects_taint: bool | None = None
+    # Whether a smoke test can follow, so that a range gets a node for it.
+    proves: bool = True
 
 
 def _text(typed: Any) -> str:
@@ -92,13 +94,15 @@ def _read(name: str, entry: Mapping[str, Any]) -> SetRequest:
     return SetRequest(name, instance_type, zone, *_sizes(entry), *_accelerator(entry.get("accelerator")))
 
 
-def read_requests(entries: Sequence[Mapping[str, Any]], expects_taint: bool | None = None) -> list[SetRequest]:
+def read_requests(
+    entries: Sequence[Mapping[str, Any]], expects_taint: bool | None = None, proves: bool = True
+) -> list[SetRequest]:
     """Names every entry that has a mistake."""
     requests, mistakes = [], []
     for entry in entries:
         name = _text(entry.get("name"))
         try:
-            requests.append(replace(_read(name, entry), expects_taint=expects_taint))
+            requests.append(replace(_read(name, entry), expects_taint=expects_taint, proves=proves))
         except GpuFleetError as error:
             mistakes.append(f"The set {name!r:.100}: {error}.")
     if mistakes:

@@ -108,6 +108,14 @@ def _in_template(**spec: object) -> Object:
     return {"spec": {"template": {"spec": spec}}}
 
 
+def _is_installers(machine_set: Object) -> bool:
+    return name_of(machine_set).startswith(f"{_template_labels(machine_set).get(CLUSTER_LABEL)}-worker-")
+
+
+def _is_running(machine_set: Object) -> bool:
+    return bool(dig(machine_set, "status", "readyReplicas"))
+
+
 class Workers:
     """The cluster's MachineSets from which a GPU set can be derived."""
 
@@ -137,9 +145,12 @@ class Workers:
         )
 
     def _rank(self, machine_set: Object) -> tuple[object, ...]:
-        spec, is_running = provider_spec(machine_set), dig(machine_set, "status", "readyReplicas")
+        """A site's own pool has labels and cloud rights for its own work, and a pool that is not in use goes stale."""
+        spec = provider_spec(machine_set)
+        is_default = _is_installers(machine_set) and any(map(_is_running, filter(_is_installers, self._sets)))
+        pool = not is_default, not _is_running(machine_set), not _is_installers(machine_set)
         is_unusual = self._platform.has_secure_boot(spec) or not self._platform.hardware(spec).lacks_gpus
-        return self._is_special(machine_set), is_unusual, not is_running, name_of(machine_set)
+        return self._is_special(machine_set), is_unusual, *pool, name_of(machine_set)
 
     def source(self, hardware: Hardware, typed_zone: str) -> tuple[Object, str]:
         """The best set to derive from, and the zone of the new one."""

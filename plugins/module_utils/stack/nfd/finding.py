@@ -6,10 +6,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from ...errors import GpuFleetError
 from ...gpu.catalogue import Catalogue
-from ...gpu.node_labels import nfd_features, possible_gpu_labels
+from ...gpu.node_labels import VENDORS, nfd_features, possible_gpu_labels
 from ...gpu.node_reader import managed_vendors, read_gpu_node
-from ...kube.client import Cluster
+from ...gpu.pci_scan import scanned_label
+from ...kube.client import ApiError, Cluster
 from ...kube.kinds import DAEMON_SET, NFD_INSTANCE, NODE, POD, Object
 from ...kube.objects import dig, is_control_plane, is_ready, labels_of, name_of, taints_of
 from ...kube.waiter import Pending, WaitTimeout, Watch, wait_for
@@ -73,6 +75,12 @@ def _why_passed_over(node: Object) -> str:
     return ""
 
 
+def _may_yet_show_gpu(node: Object, catalogue: Catalogue) -> bool:
+    """An adopted NFD shows a card of AMD's only once it has our rule."""
+    is_scanned = all(scanned_label(vendor) in labels_of(node) for vendor in VENDORS)
+    return not is_scanned and bool(possible_gpu_labels(node, True, catalogue))
+
+
 def _cards(node: Object, vendor: str, catalogue: Catalogue) -> dict[str, Any]:
     gpus = read_gpu_node(node, catalogue, vendor)
     return {"name": gpus.name, "vendor": vendor, "model": gpus.model, "gpu_count": gpus.physical_count}
@@ -98,6 +106,12 @@ def _wait_for_labels(cluster: Cluster, selector: str | None, timeout: float) -> 
     except WaitTimeout:
         if not last:
             raise
+    except ApiError as error:
+        if error.status != 400 or not selector:
+            raise
+        raise GpuFleetError(
+            f"stack_node_selector is {selector!r:.200}. Write it as for `oc get nodes -l`, such as zone=a. {error}"
+        ) from None
     return last[0]
 
 
@@ -107,13 +121,17 @@ def find_gpu_nodes(cluster: Cluster, params: Mapping[str, Any], check_mode: bool
     everyone = list(cluster.items(NODE)) if selector else []
     vendors, chosen = managed_vendors([*everyone, *nodes]), set(map(name_of, nodes))
     advice = "See `oc get pods -A -o wide -l app=nfd-worker`."
-    found, warnings = [], []
+    found, warnings, without_gpu = [], [], []
+    unknown = {*seen.uncovered, *(seen.awaited if check_mode else ())}
     for node in sorted(nodes, key=name_of):
         name = name_of(node)
         if name in seen.awaited and not check_mode:
             reason = f"NFD has not labelled {name} within {params['wait_timeout']} s, so its cards are unknown."
             found.append({"name": name, "ok": False, "reason": f"{reason} {advice}"})
+        elif name not in vendors and check_mode and _may_yet_show_gpu(node, catalogue):
+            unknown.add(name)
         elif name not in vendors:
+            without_gpu += [name] if nfd_features(node) and name not in unknown else []
             if labels := possible_gpu_labels(node, False, catalogue):
                 warnings.append(
                     f"{name} is left out: no operator knows {listing(labels)}. If that is a GPU, add its device id "
@@ -124,12 +142,12 @@ def find_gpu_nodes(cluster: Cluster, params: Mapping[str, Any], check_mode: bool
         else:
             reason = "" if is_ready(node) else f"{name} has a GPU and is not Ready. See `oc describe node {name}`."
             found.append({**_cards(node, vendors[name], catalogue), "ok": not reason, "reason": reason})
-    unseen = sorted({*seen.uncovered, *(seen.awaited if check_mode else ())} - vendors.keys())
     others = [_cards(node, vendors[name], catalogue) for node in everyone if (name := name_of(node)) in vendors]
     return {
         "nodes": found,
         "others": [node for node in others if node["name"] not in chosen],
-        "unseen": unseen,
+        "unseen": sorted(unknown - vendors.keys()),
+        "without_gpu": without_gpu,
         "selected": len(nodes),
         "warnings": warnings,
     }
