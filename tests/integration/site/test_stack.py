@@ -3,6 +3,7 @@
 import pytest
 
 from lab.containers import plant
+from lab import monitoring
 from lab.hardware import profile
 from lab.nodes import record_devices
 from lab.sandbox import Sandbox
@@ -18,6 +19,7 @@ def lab():
     with Sandbox.temporary() as sandbox:
         started = Lab(sandbox)
         started.cluster.install()
+        monitoring.install(started.cluster.api)
         record_devices(sandbox.folder, "compute-0", profile("L40S").devices * 2)
         record_devices(sandbox.folder, "compute-1", profile("T4").devices)
         started.cluster.start_standins(*STANDINS)
@@ -69,6 +71,7 @@ def test_with_no_inventory_and_no_variable_cuda_passes_and_the_guard_is_proved(l
     ]
     assert run.output.index("The cluster is ocp4.example.com") < run.output.index("changed:")
     assert plan.report["changes"] == run.report["changes"], plan.output
+    assert "gpu_monitoring" in {change["stage"] for change in run.report["changes"]}
     again = stack(lab)
     assert (again.returncode, again.changed, again.report["changes"], again.results) == (0, 0, [], run.results)
 
