@@ -2,8 +2,8 @@
 
 import pytest
 
-from lab.containers import plant
 from lab import monitoring
+from lab.containers import plant
 from lab.hardware import profile
 from lab.nodes import record_devices
 from lab.sandbox import Sandbox
