@@ -36,6 +36,7 @@ action_groups:
     - _node_drain
     - _node_presence_info
     - _gpu_load_test
+    - _node_repair
     - _nfd_config
     - _nvidia_config
     - _nvidia_sharing
@@ -66,6 +67,7 @@ plugin_routing:
     _node_boot_info: {action_plugin: gpufleet.openshift._module}
     _node_drain: {action_plugin: gpufleet.openshift._module}
     _node_presence_info: {action_plugin: gpufleet.openshift._module}
+    _node_repair: {action_plugin: gpufleet.openshift._module}
     _nvidia_config: {action_plugin: gpufleet.openshift._module}
     _nvidia_sharing: {action_plugin: gpufleet.openshift._module}
     _nvidia_upgrade: {action_plugin: gpufleet.openshift._module}

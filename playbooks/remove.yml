@@ -1,21 +1,10 @@
 ---
 - name: Choose the nodes
-  ansible.builtin.import_playbook: plays/nodes.yml
-
-- name: Choose the nodes to remove
-  hosts: gpu_nodes
-  gather_facts: false
-  tags: always
-  tasks:
-    - name: Group the nodes that node_remove_nodes names
-      ansible.builtin.add_host:
-        name: "{{ item }}"
-        groups: node_remove_named
-      loop: "{{ query('gpufleet.openshift._chosen_nodes', 'removal') }}"
-      changed_when: false
+  ansible.builtin.import_playbook: plays/named_nodes.yml
+  vars: {__nodes_named_by: node_remove_nodes}
 
 - name: Remove the named nodes
-  hosts: node_remove_named
+  hosts: node_remove_nodes_named
   gather_facts: false
   module_defaults:
     group/gpufleet.openshift.cluster: "{{ gpu_cluster_connection | default({}) }}"

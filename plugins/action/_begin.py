@@ -54,7 +54,7 @@ class ActionModule(ActionBase):
         earlier, is_check, table = load_description(), bool(self._task.check_mode), SEQUENCES[sequence]
         predicts = is_check or mode == "plan"
         # A plan needs no look before it, and a stage's role has an entry point for its own.
-        looks = mode == "look" or table.removes_nodes or not (predicts or (entries and sequence == "site"))
+        looks = mode == "look" or bool(table.named_by) or not (predicts or (entries and sequence == "site"))
         only = list(variables["ansible_run_tags"])
         only = ["all"] if not looks and only == ["preflight"] else only
         tags = Tags(only, variables["ansible_skip_tags"], set(self._task.tags) - {"always"})

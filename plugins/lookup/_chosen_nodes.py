@@ -2,11 +2,12 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 name: _chosen_nodes
-short_description: (private) The hosts that a survey or node_remove_nodes chooses
+short_description: (private) The hosts that a survey or a list of names chooses
 author: The gpufleet.openshift maintainers
 description:
   - Returns them for C(add_host), and refuses a choice that leaves no node.
-  - The term is V(survey), V(survey or cluster) where the cluster's own nodes will do, or V(removal).
+  - The term is V(survey), V(survey or cluster) where the cluster's own nodes will do, or the variable that has the
+    names, such as V(node_remove_nodes).
 """
 
 from typing import Any
@@ -42,8 +43,8 @@ class LookupModule(LookupBase):
     def run(self, terms: list[str], variables: dict[str, Any], **_options: Any) -> list[Any]:
         hosts, in_play = list(variables["groups"].get("gpu_nodes", ())), variables["ansible_play_hosts_all"]
         try:
-            if terms[0] == "removal":
-                return self._to_remove(variables, hosts, in_play)
+            if terms[0].endswith("_nodes"):
+                return self._named(terms[0], variables, hosts, in_play)
             return self._surveyed(variables, hosts, in_play, needs_nodes=terms[0] == "survey")
         except GpuFleetError as error:
             raise AnsibleLookupError(str(error)) from None
@@ -73,13 +74,13 @@ class LookupModule(LookupBase):
             )
         return chosen
 
-    def _to_remove(self, variables: dict[str, Any], hosts: list[str], in_play: list[str]) -> list[str]:
+    def _named(self, variable: str, variables: dict[str, Any], hosts: list[str], in_play: list[str]) -> list[str]:
         names = {host: variables["hostvars"][host].get("gpu_node_name") for host in hosts}
         try:
-            named = named_hosts(self._templar.template(variables.get("node_remove_nodes")), names)
+            named = named_hosts(self._templar.template(variables.get(variable)), names)
         except GpuFleetError as error:
-            example = "`-e node_remove_nodes=gpu-1.ocp4.example.com`"
-            raise GpuFleetError(f"node_remove_nodes: {error}. Name each node to remove, as in {example}.") from None
+            example = f"`-e {variable}=gpu-1.ocp4.example.com`"
+            raise GpuFleetError(f"{variable}: {error}. Name each node, as in {example}.") from None
         if left_out := [host for host in named if host not in in_play]:
-            raise GpuFleetError(f"node_remove_nodes names {', '.join(left_out)}, which --limit leaves out.")
+            raise GpuFleetError(f"{variable} names {', '.join(left_out)}, which --limit leaves out.")
         return named

@@ -50,6 +50,7 @@ vendors:
   description: For those of O(nodes) that have joined, the vendor of the GPUs that their labels show.
   type: dict
 missing: {description: "For each V(existing) one of O(nodes) that is no Node, what to say of it.", type: dict}
+out_for_repair: {description: "For each Node of the cluster that a repair has taken out, why.", type: dict}
 obstacles:
   description:
     - Why some of O(nodes) that have not joined could not. They do not fail the task.

@@ -26,6 +26,7 @@ options:
 
 RETURN = r"""
 cluster: {description: The cluster's C(id) and C(version). Null if it is not OpenShift., type: dict}
+out_for_repair: {description: "For each Node of the cluster that a repair has taken out, why.", type: dict}
 nodes:
   description: One result for each of O(nodes), in that order.
   type: list
@@ -33,7 +34,7 @@ nodes:
     name: {description: The name., type: str}
     registered: {description: Whether a Node has it., type: bool}
     ready: {description: Whether that Node is Ready., type: bool}
-    drained_for: {description: "What this collection has drained it for, V(removal) or V(maintenance).", type: str}
+    drained_for: {description: "What this collection has drained it for, such as V(removal).", type: str}
     version: {description: The OpenShift release that the Node runs. Empty if that is unknown., type: str}
     asking: {description: Whether a first certificate request for that name is pending., type: bool}
     owned: {description: "Which Machine or BareMetalHost owns it, or why that is unknown. Else empty.", type: str}

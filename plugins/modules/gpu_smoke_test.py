@@ -67,6 +67,10 @@ options:
     description: Whether to skip a node whose recorded pass was for the cards, driver and kernel that it has now.
     type: bool
     default: false
+  tolerate_cordon:
+    description: Whether a cordoned node is tested too. Otherwise it fails untested.
+    type: bool
+    default: false
   wait_timeout:
     description: Seconds to wait at most.
     type: int
@@ -125,6 +129,7 @@ def main(module_type: type[ClusterModule] = ClusterModule) -> None:
             "node_images": {"type": "list", "elements": "dict", "default": [], "options": node_image},
             "namespace": {"type": "str", "default": OWN_NAMESPACE},
             "reuse_proof": {"type": "bool", "default": False},
+            "tolerate_cordon": {"type": "bool", "default": False},
             "wait_timeout": {"type": "int", "default": 600},
         }
     )

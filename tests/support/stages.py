@@ -36,7 +36,7 @@ def outcomes(**by_letter):
 
 class Stages:
     def __init__(self, sequence="site", nodes=None, only=("all",), skipped=(), predicts=False):
-        looks = sequence == "remove" or not predicts
+        looks = bool(SEQUENCES[sequence].named_by) or not predicts
         steps = select_steps(SEQUENCES[sequence], (), Tags(only, skipped), looks, True, False)
         nodes = nodes or list(map(node, HOSTS))
         for stage in ("dns_records", "dhcp_reservations", "passthrough_vm", "bare_metal"):

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Callable
 
 from ..kube.client import FIELD_MANAGER, Cluster
 from ..kube.kinds import NODE, Object
 from ..kube.objects import annotations_of, dig, is_cordoned, name_of
+from . import repair_record
+from .repair_record import RepairRecord
 
 ANNOTATION = "gpufleet.openshift/drain"
-REMOVAL, MAINTENANCE = "removal", "maintenance"
+REMOVAL, MAINTENANCE, REPAIR = "removal", "maintenance", "repair"
 
 
 @dataclass(frozen=True)
@@ -45,15 +48,20 @@ def note_of(node: Object) -> Note | None:
     return replace(note, was_cordoned=True) if _cordoned_by_another(node) else note
 
 
-def _write(cluster: Cluster, node: Object, decide: Callable[[Object], tuple[bool, Note | None]]) -> bool:
+def _write(
+    cluster: Cluster,
+    node: Object,
+    decide: Callable[[Object], tuple[bool, Note | None]],
+    further_annotations: Mapping[str, str | None] | None = None,
+) -> bool:
     """Whether it changed the Node. `decide` gives the cordon and the note for the Node as it is at that moment."""
 
     def patch_for(live: Object) -> Object:
         cordoned, note = decide(live)
-        text = note and json.dumps(asdict(note))
-        if (cordoned, text) == (is_cordoned(live), annotations_of(live).get(ANNOTATION)):
+        wanted = {ANNOTATION: note and json.dumps(asdict(note)), **(further_annotations or {})}
+        if cordoned == is_cordoned(live) and all(annotations_of(live).get(key) == wanted[key] for key in wanted):
             return {}
-        return {"metadata": {"annotations": {ANNOTATION: text}}, "spec": {"unschedulable": cordoned or None}}
+        return {"metadata": {"annotations": wanted}, "spec": {"unschedulable": cordoned or None}}
 
     return cluster.update(NODE, name_of(node), None, patch_for)
 
@@ -62,8 +70,9 @@ def _own_note(node: Object, purpose: str) -> Note:
     return replace(note_of(node) or Note(purpose, is_cordoned(node)), purpose=purpose)
 
 
-def cordon(cluster: Cluster, node: Object, purpose: str) -> bool:
-    return _write(cluster, node, lambda now: (True, _own_note(now, purpose)))
+def cordon(cluster: Cluster, node: Object, purpose: str, repair: RepairRecord | None = None) -> bool:
+    record = {repair_record.ANNOTATION: repair.as_text()} if repair else {}
+    return _write(cluster, node, lambda now: (True, _own_note(now, purpose)), record)
 
 
 def mark_drained(cluster: Cluster, node: Object, purpose: str) -> bool:
@@ -78,4 +87,4 @@ def restore(cluster: Cluster, node: Object) -> bool:
         note = note_of(now)
         return note.was_cordoned if note else is_cordoned(now), None
 
-    return _write(cluster, node, decide)
+    return _write(cluster, node, decide, {repair_record.ANNOTATION: None})

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
+from typing import Callable
 
 from ..kube.client import ApiError, Cluster
 from ..kube.kinds import POD, Object
@@ -43,8 +44,15 @@ def pods_on(cluster: Cluster, name: str) -> list[Object]:
 
 
 class Evictor:
-    def __init__(self, cluster: Cluster, without_kubelet: Collection[str]) -> None:
-        self._cluster, self._without_kubelet = cluster, without_kubelet
+    """It does not wait for a terminating pod that `is_stuck`."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        without_kubelet: Collection[str],
+        is_stuck: Callable[[Object], bool] = lambda _pod: False,
+    ) -> None:
+        self._cluster, self._without_kubelet, self._is_stuck = cluster, without_kubelet, is_stuck
         minor = int(cluster.request("GET", "/version")["minor"].rstrip("+"))
         self._api_version = "policy/v1" if minor >= FIRST_MINOR_WITH_POLICY_V1 else "policy/v1beta1"
         self._tried_at: dict[str, float] = {}
@@ -61,7 +69,7 @@ class Evictor:
         return wait_for_nodes(self._cluster, "the drain", names, watches, judge, timeout)
 
     def _round(self, name: str, pods: list[Object]) -> NodeState:
-        left = holding_up(pods, name in self._without_kubelet)
+        left = [pod for pod in holding_up(pods, name in self._without_kubelet) if not self._is_stuck(pod)]
         if returning := self._keeps_returning(name, left):
             return Outcome(
                 False,

@@ -8,6 +8,7 @@ from typing import Any
 from ansible.module_utils.basic import missing_required_lib
 
 from ..cluster import cordon
+from ..cluster.repair_record import nodes_out
 from ..errors import GpuFleetError
 from ..kube.client import ApiError, Cluster
 from ..kube.kinds import CLUSTER_VERSION, CSR, MACHINE_CONFIG, NODE, Object
@@ -81,4 +82,8 @@ def presence(cluster: Cluster, entries: Sequence[Mapping[str, Any]]) -> dict[str
             "owned": owners.objection(name, mac, node),
         }
 
-    return {"cluster": identity if all(identity.values()) else None, "nodes": [described(*t) for t in targets.items()]}
+    return {
+        "cluster": identity if all(identity.values()) else None,
+        "nodes": [described(*target) for target in targets.items()],
+        "out_for_repair": nodes_out(everyone),
+    }

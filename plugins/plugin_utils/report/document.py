@@ -18,6 +18,7 @@ from . import upgrade_check
 FORMAT = 1
 KINDS = tuple(dict.fromkeys(sequence.kind for sequence in SEQUENCES.values()))
 MACHINE_STAGES = ("passthrough_vm", "bare_metal")
+PLANNED_IN_CHECK_MODE = ("removal", "upgrade", "uninstall", "repair")
 # By the result of a node's tenancy test.
 GUARD = {"passed": "proved", "busy": "no leak, busy", "failed": "FAILED", "untested": "not tested"}
 
@@ -91,11 +92,15 @@ def _result(node: Node, cells: Mapping[str, Cell], kind: str, run: Run, left: Se
         return "not started"
     if node["host"] and node["host"] not in run.alive:
         return f"FAILED after {list(cells)[-1]}" if cells else "FAILED early"
-    if kind == "removal" and len(left) == 3:
+    if node["name"] in run.out_for_repair:
+        return "out for repair"
+    if (kind == "removal" and len(left) == 3) or (kind == "repair" and "repair" not in node):
         return "untouched"
-    if kind == "plan" or (run.description.predicts and kind in ("removal", "upgrade", "uninstall")):
+    if "repair_result" in node and not (run.description.predicts and node.get("is_left_cordoned")):
+        return str(node["repair_result"])
+    if kind == "plan" or (run.description.predicts and kind in PLANNED_IN_CHECK_MODE):
         return "planned"
-    test = cells.get("smoke_test", Cell()).details
+    test = cells.get("repair" if kind == "repair" else "smoke_test", Cell()).details
     tested = {"passed": "ROCm passed" if test.get("vendor") == "amd" else "CUDA passed", "busy": "busy, not tested"}
     if cells.get("diagnosis", Cell()).details.get("finding") == "install-in-progress":
         return "still installing"
@@ -118,6 +123,20 @@ def _health(node: Node, records: Sequence[Record]) -> dict[str, Any]:
     }
 
 
+def _repair_of(node: Node) -> dict[str, Any]:
+    """`faults` has the evidence from before the repair."""
+    plan, left = node.get("repair", {}), ["cordoned"] if node.get("is_left_cordoned") else []
+    return {"action": plan.get("action"), "faults": plan.get("faults", []), "left": left}
+
+
+def _in_order(kind: str, changes: list[dict[str, Any]], records: Sequence[Record]) -> list[dict[str, Any]]:
+    if kind == "repair":
+        taken = (record for record in records if record.phase != LOOK)
+        return [{"stage": r.stage, "node": r.node, "change": change} for r in taken for change in r.changes]
+    order = STAGES[::-1] if kind == "removal" else STAGES
+    return sorted(changes, key=lambda change: (change["stage"] not in STAGES[:2], order.index(change["stage"])))
+
+
 def _row(node: Node, cells: Mapping[str, Cell], kind: str, run: Run, records: Sequence[Record]) -> dict[str, Any]:
     seen = {key: value for cell in cells.values() for key, value in cell.details.items() if value}
     count = seen.get("cards") or sum(seen.get("allocatable", {}).values())
@@ -133,6 +152,7 @@ def _row(node: Node, cells: Mapping[str, Cell], kind: str, run: Run, records: Se
         "guard": GUARD.get(cells.get("gpu_tenancy", Cell()).details.get("result", "")),
         **_health(node, records),
         **({"left": left} if kind == "removal" else {}),
+        **(_repair_of(node) if kind == "repair" else {}),
         "stages": {
             stage: {
                 "state": "failed" if cell.failure else changed if cell.changes or stage in shared else "ok",
@@ -197,7 +217,7 @@ def _nodes(run: Run, kind: str, records: Sequence[Record], gpus: Result) -> list
 def document(kind: str, run: Run, gpus: Result | None, pauses: Result | None) -> dict[str, Any]:
     """`gpus` and `pauses` are the results of gpu_cluster_info and of the look for paused pools, after the last step."""
     records, gpus = list(_counting(run, kind)), gpus or {}
-    is_plan = kind == "plan" or (run.description.predicts and kind in ("removal", "upgrade", "uninstall"))
+    is_plan = kind == "plan" or (run.description.predicts and kind in PLANNED_IN_CHECK_MODE)
 
     def gathered(key: str, stages: Sequence[str] = STAGES) -> list[Any]:
         values = [value for record in records if record.stage in stages for value in record.details.get(key, ())]
@@ -228,7 +248,6 @@ def document(kind: str, run: Run, gpus: Result | None, pauses: Result | None) ->
         remedy = "Check --tags and --skip-tags against the stages' names."
         findings.append(finding("nothing-looked-at", "error", "the plan", "It has looked at no stage.", remedy))
     rows = [_row(node, cells[node["name"]], kind, run, records) for node in nodes]
-    order = STAGES[::-1] if kind == "removal" else STAGES
     report = {
         "format": FORMAT,
         "kind": kind,
@@ -240,9 +259,7 @@ def document(kind: str, run: Run, gpus: Result | None, pauses: Result | None) ->
         "cluster": run.latest("cluster", {}),
         "stages": [stage for stage in STAGES if any(stage in own for own in cells.values())],
         "nodes": rows,
-        "changes": sorted(
-            changes, key=lambda change: (change["stage"] not in STAGES[:2], order.index(str(change["stage"])))
-        ),
+        "changes": _in_order(kind, changes, records),
         "file_diffs": gathered("diffs", NETWORK_STAGES),
         "object_diffs": gathered(
             "diffs", [stage for stage in STAGES if stage not in (*NETWORK_STAGES, *MACHINE_STAGES)]

@@ -34,7 +34,7 @@ def verdict(report: Report) -> str:
     counts = {"error": severities.count("error"), "warning": severities.count("warning")}
     parts = [f"{failed} of {_count(len(nodes), 'node')} failed" if failed else _count(len(nodes), "node")]
     parts = [] if report["kind"] == "uninstall" else parts
-    if report["kind"] in ("plan", "run", "removal", "uninstall"):
+    if report["kind"] in ("plan", "run", "removal", "uninstall", "repair"):
         parts.append(_count(len(report["changes"]), "change") + " to make" * report["predicted"])
     parts += [_count(number, noun) for noun, number in counts.items() if number]
     place = f" on {report['cluster']['domain']}" if report["cluster"] else ""
@@ -62,7 +62,7 @@ def _sections(report: Report) -> Iterator[str]:
 def summary(report: Report, with_diffs: bool = False) -> list[str]:
     """A plan is read from its start, and a run from its end."""
     nodes = [{**node, "node": node["name"]} for node in report["nodes"]]
-    by_kind = {"removal": ["result", "left"], "upgrade": ["driver", "result"]}
+    by_kind = {"removal": ["result", "left"], "upgrade": ["driver", "result"], "repair": ["action", "result", "left"]}
     columns = by_kind.get(report["kind"], ["address", "gpus", "driver", "result"])
     rows = table(nodes, ["node", *columns, *(key for key in ("guard", "health") if any(node[key] for node in nodes))])
     rows = [] if report["kind"] in ("uninstall", upgrade_check.KIND) else rows

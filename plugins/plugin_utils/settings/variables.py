@@ -17,6 +17,7 @@ NODE, SERVER, CLUSTER, UNITED = "node", "server", "cluster", "cluster, united ov
 _SCOPE_LINES = {f"Scope: {scope}.": scope for scope in (NODE, SERVER, CLUSTER, UNITED)}
 # Not `choices` of the argument specifications, which would refuse " Enforce".
 CHOICES = {
+    "repair_action": ("auto", "reboot", "maintenance"),
     "gpu_tenancy_mode": ("audit", "protect", "enforce"),
     **dict.fromkeys(("gpu_monitoring_state", "gpu_tenancy_state", "stack_state"), ("present", "absent")),
     "gpu_health_level": ("quick", "medium", "long"),

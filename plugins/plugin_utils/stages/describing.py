@@ -12,7 +12,7 @@ from ..recipe_files import read_documents
 from ..settings.reader import Settings
 from .providing import serve
 from .records import LOOK, PREFLIGHT, RUN, Description, Node, Record
-from .step import BY_PROVIDER, Step
+from .step import BY_PROVIDER, Sequence, Step
 from .table import SEQUENCES
 
 
@@ -20,7 +20,7 @@ def steps_of(description: Description) -> list[Step]:
     return [SEQUENCES[description.sequence].steps[at] for own in description.steps.values() for at in own]
 
 
-def _not_removable(nodes: list[Node], everyone: list[Node], typed: Any) -> Iterator[tuple[str, str]]:
+def _not_named(sequence: Sequence, nodes: list[Node], everyone: list[Node], typed: Any) -> Iterator[tuple[str, str]]:
     try:
         named = named_hosts(typed, {node["host"]: node["name"] for node in everyone})
         said = f"it names {', '.join(named)}"
@@ -28,8 +28,9 @@ def _not_removable(nodes: list[Node], everyone: list[Node], typed: Any) -> Itera
         named, said = [], str(error)
     for node in nodes:
         if node["host"] not in named:
-            yield node["name"], f"{node['host']} is not removed: node_remove_nodes must name it ({said})."
-        elif node["provider"] == EXISTING.name:
+            done = "removed" if sequence.removes_nodes else "repaired"
+            yield node["name"], f"{node['host']} is not {done}: {sequence.named_by} must name it ({said})."
+        elif sequence.removes_nodes and node["provider"] == EXISTING.name:
             reason = f"{node['host']} is not removed: it has gpu_node_provider: existing, so its machine is not ours."
             yield node["name"], f"{reason} Remove it with the tool that made it, or scale down its MachineSet."
 
@@ -57,9 +58,9 @@ def complete(description: Description, settings: Settings) -> list[Record]:
     problems: dict[str, list[tuple[Any, str]]] = {}
     for stage in dict.fromkeys(step.stage for step in steps if step.tasks == BY_PROVIDER):
         problems[stage] = list(serve(nodes, stage, settings.of_role))
-    if sequence.removes_nodes:
-        named = settings.of_cluster("node_remove_nodes")
-        problems["node_remove"] = list(_not_removable(nodes, description.nodes, named))
+    if variable := sequence.named_by:
+        unnamed = _not_named(sequence, nodes, description.nodes, settings.of_cluster(variable))
+        problems[variable.removesuffix("_nodes")] = list(unnamed)
     if any("recipes" in step.inputs for step in steps):
         try:
             description.recipes = read_documents(settings.of_cluster("recipes_paths"))

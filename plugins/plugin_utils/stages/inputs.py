@@ -7,13 +7,16 @@ from collections.abc import Mapping
 from typing import Any, Callable
 
 from ...module_utils.cluster.later_nodes.node_rules import FIRST_WITH_RULES
+from ...module_utils.cluster.repair_record import SWAP
 from ...module_utils.gpu.node_labels import VENDORS
+from ...module_utils.insight.health.card import REPLACE
 from ...module_utils.network.dns.names import reverse_name
 from ...module_utils.network.dns.plan import address_type
 from ..install_consent import install_consent as consent_for
-from ..providers import EXISTING
+from ..providers import EXISTING, MACHINE_PROVIDERS
 from .call import Call
 from .records import LOOK, RUN, Node
+from .repair_steps import action_of, can_power
 from .schedule import well_nodes
 from .table import SEQUENCES
 
@@ -89,6 +92,16 @@ def reservations(call: Call) -> list[dict[str, str]]:
     ]
 
 
+def _swap(node: Node) -> dict[str, Any]:
+    bad_gpus = [
+        {"address": fault["host_address"], "guest_address": fault["address"]}
+        | {key: fault[key] for key in ("serial", "uuid", "evidence")}
+        for fault in node["repair"]["faults"]
+        if fault["action"] == REPLACE
+    ]
+    return {"bad_gpus": bad_gpus, "guest_gpus": node["repair"]["guest_gpus"]}
+
+
 def _vm(call: Call, node: Node) -> dict[str, Any]:
     own, goal = node["settings"]["passthrough_vm"], call.step.goal
     prefix = f"{node['provider']}_"
@@ -102,6 +115,7 @@ def _vm(call: Call, node: Node) -> dict[str, Any]:
         **{key: own[key] for key in ("cpus", "memory_mib", "disk_gib", "boot_kept_disk")},
         **{key.removeprefix(prefix): value for key, value in own.items() if key.startswith(prefix)},
         **({"host": node["hypervisor"]} if call.provider and call.provider.has_own_hosts else {}),
+        **(_swap(node) if action_of(node) == SWAP else {}),
     }
 
 
@@ -240,6 +254,22 @@ def with_restarting(call: Call) -> list[Node]:
 def upgraded(call: Call) -> list[str]:
     """The nodes, also outside the inventory, that run their new driver."""
     return [r.node for r in call.run.records if r.node and r.ok and r.phase == RUN and r.details.get("is_upgraded")]
+
+
+@_input
+def repairs(call: Call) -> list[dict[str, Any]]:
+    started = {r.node for r in call.run.records if r.phase == RUN and r.stage != call.step.stage and r.changes}
+    return [
+        {
+            "name": node["name"],
+            "can_power": can_power(node),
+            "can_swap": can_power(node) and MACHINE_PROVIDERS[node["provider"]].can_swap,
+            "plan": node.get("repair"),
+            "was_started": node["name"] in started,
+            "problem": node.get("gpu_problem"),
+        }
+        for node in call.nodes
+    ]
 
 
 @_input

@@ -13,7 +13,7 @@ from typing import Any
 
 from ..report.diffs import diff_texts
 from .call import Call
-from .records import Record
+from .records import Node, Record
 
 Result = Mapping[str, Any]
 NODE_DETAILS = ("result", "cards", "allocatable", "product", "driver", "vendor", "finding", "learned")
@@ -100,6 +100,13 @@ def usual_outcome(call: Call, result: Result) -> Outcome:
                 {key: own[key] for key in NODE_DETAILS if own.get(key)},
             )
     return outcome
+
+
+def each_node(call: Call, outcome: Outcome, result: Result | None = None) -> Iterator[tuple[Node, Entry, Result]]:
+    """The step's nodes, each with its entry and with what the module says of it."""
+    said = {own["name"]: own for own in (result or {}).get("nodes") or (result or {}).get("vms") or ()}
+    for node in call.nodes:
+        yield node, outcome.nodes[node["name"]], said.get(node["name"]) or said.get(node.get("fqdn")) or {}
 
 
 def records_of(call: Call, outcome: Outcome, predicted: bool) -> Iterator[Record]:

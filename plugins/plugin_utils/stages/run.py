@@ -61,6 +61,10 @@ class Run:
     def batch(self) -> list[Node]:
         return [node for node in self._covered if node["host"] in ("", *self.description.batch)]
 
+    @cached_property
+    def out_for_repair(self) -> set[str]:
+        return set(self.latest("out_for_repair", ()))
+
     @property
     def left_out(self) -> list[str]:
         hosts = ("", *self.description.play_hosts)

@@ -79,8 +79,8 @@ def _failed(run: Run, step: Step, phase: str) -> set[str | None]:
 
 
 def well_nodes(run: Run, step: Step, phase: str) -> list[Node]:
-    failed = _failed(run, step, phase)
-    return [node for node in run.batch if failed.isdisjoint((None, node["name"])) and not run.lost_hosts(node)]
+    stopped = _failed(run, step, phase) | (set() if phase == DIAGNOSIS else run.out_for_repair)
+    return [node for node in run.batch if stopped.isdisjoint((None, node["name"])) and not run.lost_hosts(node)]
 
 
 def nodes_of(run: Run, step: Step, phase: str, foreseeing: bool = False) -> list[Node]:

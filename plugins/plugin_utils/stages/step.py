@@ -56,7 +56,9 @@ class Sequence:
     only_reports: bool = False
     # What preflight finds stops every node.
     stops_all: bool = False
-    # It takes its own look even in check mode, and adds to the report of the roles before it.
+    # The variable that must name each of its nodes. Such a run takes its own look even in check mode.
+    named_by: str = ""
+    # It adds to the report of the roles before it.
     removes_nodes: bool = False
     # Its nodes are those that the cluster shows, whatever the inventory has.
     finds_nodes: bool = False

@@ -8,13 +8,14 @@ from typing import Callable
 
 from ..providers import EXISTING, MACHINE_PROVIDERS
 from .records import DIAGNOSIS, LOOK, PREFLIGHT, RUN, Node
+from .repair_steps import REPAIR
 from .run import Run
 from .step import ALWAYS, BY_PROVIDER, UNTAGGED, Sequence, Step
 
 # In the order of a report. All but gpu_count are roles, and tags.
 STAGES = (
-    *("preflight", "node_remove", "dns_records", "dhcp_reservations", "passthrough_vm", "bare_metal", "node_join"),
-    *("gpu_machine_sets", "gpu_count", "nfd", "recipes", "entitlement", "nvidia_operator", "amd_operator"),
+    *("preflight", "node_remove", "repair", "dns_records", "dhcp_reservations", "passthrough_vm", "bare_metal"),
+    *("node_join", "gpu_machine_sets", "gpu_count", "nfd", "recipes", "entitlement", "nvidia_operator", "amd_operator"),
     *("gpu_monitoring", "gpu_health", "gpu_sharing", "smoke_test", "gpu_tenancy", "stack_remove", "upgrade_check"),
     "diagnosis",
 )
@@ -337,7 +338,8 @@ SEQUENCES = {
     "verify": Sequence("verification", VERIFY, only_reports=True),
     "upgrade": Sequence("upgrade", UPGRADE, stops_all=True),
     "upgrade_check": Sequence("upgrade_check", UPGRADE_CHECK, only_reports=True, finds_nodes=True),
-    "remove": Sequence("removal", REMOVE, removes_nodes=True),
+    "remove": Sequence("removal", REMOVE, named_by="node_remove_nodes", removes_nodes=True),
+    "repair": Sequence("repair", (PAUSES, CLUSTER, *REPAIR), named_by="repair_nodes"),
     "machine_sets": Sequence("run", (MACHINE_SETS,), finds_nodes=True),
     "stack_nodes": Sequence("run", STACK_NODES, stops_all=True, finds_nodes=True, is_continued=True),
     "stack": Sequence("run", STACK, stops_all=True, finds_nodes=True, continues=True),

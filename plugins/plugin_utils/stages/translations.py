@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import Callable
 
 from ...module_utils.gpu.node_labels import VENDORS
@@ -11,8 +10,9 @@ from ..report.tables import table
 from .call import Call
 from .health import record_load_tests, record_verdicts
 from .inputs import hypervisor_settings, strangers_to
-from .outcome import Entry, Outcome, Result, finding, usual_outcome
+from .outcome import Entry, Outcome, Result, each_node, finding, usual_outcome
 from .records import DIAGNOSIS, PREFLIGHT, Node
+from .repair_translations import REPAIR_TRANSLATIONS
 from .search import record_search
 from .table import SEQUENCES
 
@@ -32,17 +32,11 @@ def _translates(*modules: str, into: dict[str, Translation] = AFTER_SUCCESS) -> 
 
 def outcome_of(call: Call, module: str, result: Result) -> Outcome:
     outcome = usual_outcome(call, result)
-    translations = AFTER_FAILURE if outcome.cluster.details.get("module_failed") else AFTER_SUCCESS
+    after_success = AFTER_SUCCESS | (REPAIR_TRANSLATIONS if call.run.description.sequence == "repair" else {})
+    translations = AFTER_FAILURE if outcome.cluster.details.get("module_failed") else after_success
     if module in translations:
         translations[module](call, result, outcome)
     return outcome
-
-
-def _each(call: Call, outcome: Outcome, result: Result | None = None) -> Iterator[tuple[Node, Entry, Result]]:
-    """The step's nodes, each with its entry and with what the module says of it."""
-    said = {own["name"]: own for own in (result or {}).get("nodes") or (result or {}).get("vms") or ()}
-    for node in call.nodes:
-        yield node, outcome.nodes[node["name"]], said.get(node["name"]) or said.get(node.get("fqdn")) or {}
 
 
 def _excuse(outcome: Outcome, *notes: str) -> None:
@@ -64,11 +58,23 @@ def _unread_pauses(_call: Call, _result: Result, outcome: Outcome) -> None:
     _excuse(outcome)
 
 
+def _note_repairs(call: Call, result: Result, outcome: Outcome) -> None:
+    """A run that would start or uncordon a node leaves out those that a repair has."""
+    sequence, out = SEQUENCES[call.run.description.sequence], result.get("out_for_repair", {})
+    outcome.cluster.details["out_for_repair"] = out if sequence.kind in ("run", "plan", "diagnosis") else {}
+    names = {node["name"] for node in call.run.batch}
+    for name in out if not sequence.named_by else ():
+        if name in names or not names:
+            outcome.add("findings", finding("out-for-repair", "warning", "", out[name]))
+            outcome.notes.append(out[name])
+
+
 @_translates("_cluster_check")
 def _cluster(call: Call, result: Result, outcome: Outcome) -> None:
     outcome.cluster.details["cluster"] = result["cluster"]
     outcome.notes = [f"The cluster is {result['cluster']['domain']}, OpenShift {result['cluster']['version']}."]
-    for node, entry, _ in _each(call, outcome):
+    _note_repairs(call, result, outcome)
+    for node, entry, _ in each_node(call, outcome):
         if node["vendor_is_assumed"] and node["name"] in result["vendors"]:
             entry.learn(vendor=result["vendors"][node["name"]], vendor_is_assumed=False)
     # Where the run finds its nodes, a named one that is not there is the only sign of a wrong cluster.
@@ -155,7 +161,7 @@ def _refuse(node: Node, entry: Entry, result: Result) -> None:
 
 @_translates("zone_records", "dnsmasq_records", "dns_records_info")
 def _dns(call: Call, result: Result, outcome: Outcome) -> None:
-    for node, entry, _ in _each(call, outcome):
+    for node, entry, _ in each_node(call, outcome):
         fqdn = node["fqdn"]
         # A stale PTR that is replaced names neither the node nor its address. Under RFC 2317 its own name differs too.
         names = {fqdn, reverse_name(node["ip"]), *(r["name"] for r in result.get("added", ()) if r["value"] == fqdn)}
@@ -174,7 +180,7 @@ def _dns(call: Call, result: Result, outcome: Outcome) -> None:
 
 @_translates("dhcp_hosts", "libvirt_dhcp_hosts")
 def _dhcp(call: Call, result: Result, outcome: Outcome) -> None:
-    for node, entry, _ in _each(call, outcome):
+    for node, entry, _ in each_node(call, outcome):
         if node["fqdn"] in [*result.get("added", ()), *result.get("replaced", ())]:
             entry.changes = [f"reserve {node['ip']} for {node['mac']}"]
         elif node["fqdn"] in result.get("removed", ()):
@@ -185,20 +191,21 @@ def _dhcp(call: Call, result: Result, outcome: Outcome) -> None:
 @_translates("_node_presence_info")
 def _presence(call: Call, result: Result, outcome: Outcome) -> None:
     outcome.cluster.details["identity"] = result["cluster"]
-    for _, entry, own in _each(call, outcome, result):
+    _note_repairs(call, result, outcome)
+    for _, entry, own in each_node(call, outcome, result):
         entry.learn(presence=own)
 
 
 @_translates("_node_boot_info")
 def _boot_image(call: Call, result: Result, outcome: Outcome) -> None:
-    for node, entry, _ in _each(call, outcome) if not result["images"] else ():
+    for node, entry, _ in each_node(call, outcome) if not result["images"] else ():
         if node["provider"] == "libvirt" and "image" not in hypervisor_settings(call, node["hypervisor"]):
             entry.fail(f"{result['images_problem']} Set passthrough_vm_image and passthrough_vm_image_sha256.")
 
 
 @_translates("_node_boot_info", into=AFTER_FAILURE)
 def _no_ignition(call: Call, _result: Result, outcome: Outcome) -> None:
-    outcome.nodes = {node["name"]: entry for node, entry, _ in _each(call, outcome) if node["hypervisor"]}
+    outcome.nodes = {node["name"]: entry for node, entry, _ in each_node(call, outcome) if node["hypervisor"]}
 
 
 @_translates("_gpu_vms_info")
@@ -222,7 +229,7 @@ def _unsearched(call: Call, _result: Result, outcome: Outcome) -> None:
 
 @_translates("gpu_vms", "_ovirt_gpu_vm_info")
 def _vms(call: Call, result: Result, outcome: Outcome) -> None:
-    for node, entry, vm in _each(call, outcome, result):
+    for node, entry, vm in each_node(call, outcome, result):
         entry.changes = [f"on {call.server}: {action}" for action in entry.changes]
         if call.step.goal == "stopped" or call.step.node_by_node:
             # The drain lists the restart as it was foreseen, so that a plan and its run have the same words.
@@ -241,7 +248,7 @@ def _vms(call: Call, result: Result, outcome: Outcome) -> None:
 
 @_translates("_node_drain")
 def _drain(call: Call, result: Result, outcome: Outcome) -> None:
-    for node, entry, own in _each(call, outcome, result):
+    for node, entry, own in each_node(call, outcome, result):
         if not own:
             continue
         outcome.notes += own["costs"]
@@ -260,7 +267,7 @@ def _drain(call: Call, result: Result, outcome: Outcome) -> None:
 
 @_translates("node_csr")
 def _join(call: Call, result: Result, outcome: Outcome) -> None:
-    for _, entry, own in _each(call, outcome, result):
+    for _, entry, own in each_node(call, outcome, result):
         # A node that does not exist yet has no request, but will have.
         if own.get("approved") or (call.item["predicts"] and not own["ok"]):
             entry.changes = ["approve its certificate requests"]
@@ -278,7 +285,7 @@ def _unknown_vendors(call: Call, _result: Result, outcome: Outcome) -> None:
 
 @_translates("_gpu_node_wait")
 def _labelled_vendors(call: Call, result: Result, outcome: Outcome) -> None:
-    for node, entry, own in _each(call, outcome, result):
+    for node, entry, own in each_node(call, outcome, result):
         if call.step.goal == "assumed" and not entry.ok:
             advice = "Run the nfd stage first, set gpu_node_vendor, or add the model to gpu_catalogue."
             entry.fail(f"Nothing tells the vendor of the cards in {node['name']}. {advice}")

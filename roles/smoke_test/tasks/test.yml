@@ -6,6 +6,7 @@
     amd_image: "{{ smoke_test_amd_image }}"
     node_images: "{{ recipes_result.smoke_tests | default([]) }}"
     namespace: "{{ smoke_test_namespace }}"
-    reuse_proof: "{{ gpufleet_stage.goal != 'again' and not smoke_test_force | bool }}"
+    reuse_proof: "{{ gpufleet_stage.goal not in ['again', 'cordoned'] and not smoke_test_force | bool }}"
+    tolerate_cordon: "{{ gpufleet_stage.goal == 'cordoned' }}"
     wait_timeout: "{{ smoke_test_timeout }}"
   register: smoke_test_result

@@ -12,6 +12,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from ...addresses import host_name
+from ...cluster.repair_record import nodes_out
 from ...errors import GpuFleetError
 from ...gpu.node_reader import managed_vendors
 from ...kube.client import Cluster
@@ -112,7 +113,7 @@ def check_cluster(
     ours = [node for node in expected if node.name not in existing]
     if problem := wrong_cluster(found, (domain or "").strip(), (cluster_id or "").strip(), ours):
         raise GpuFleetError(problem, cluster=asdict(found))
-    nodes = list(cluster.items(NODE)) if expected else []
+    nodes = list(cluster.items(NODE))
     absent = missing_nodes(existing, nodes)
     if problems := clashes((node for node in expected if node.name not in absent), nodes, existing):
         raise GpuFleetError("\n".join(problems), cluster=asdict(found), is_intended=True)
@@ -130,6 +131,7 @@ def check_cluster(
         "cluster": asdict(found),
         "vendors": vendors,
         "missing": absent,
+        "out_for_repair": nodes_out(nodes),
         "obstacles": obstacles,
         "warnings": [*warnings, *more_warnings],
     }

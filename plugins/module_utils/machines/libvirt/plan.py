@@ -135,10 +135,9 @@ class Planner:
         spec, attached = plan.spec, host_devices(domain.current)
         models = {address: "" for address in self._vanished(domain) if address.endswith(".0")}
         models |= {card.address: card.model.name for card in self._pool.cards_at(attached)}
-        bad = [gpu for gpu in spec.bad_gpus if gpu.address]
-        if unplaced := [gpu for gpu in spec.bad_gpus if not gpu.address]:
-            meant = cards_meant(domain.current, sorted(models), spec.guest_gpus, [g.guest_address for g in unplaced])
-            bad += [replace(gpu, address=address) for gpu, address in zip(unplaced, meant)]
+        unplaced = [gpu.guest_address for gpu in spec.bad_gpus if not gpu.address]
+        meant = cards_meant(domain.current, sorted(models), spec.guest_gpus, unplaced) if unplaced else []
+        bad = [replace(gpu, address=gpu.address or meant.pop(0)) for gpu in spec.bad_gpus]
         plan.spec = replace(spec, bad_gpus=tuple(bad))
         for gpu in bad:
             if gpu.address in models and gpu.address not in self._marks:

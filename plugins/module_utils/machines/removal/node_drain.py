@@ -10,7 +10,8 @@ from typing import Any, Callable
 from ...cluster import cordon
 from ...cluster.drain.forecast import BLOCKED, DRAINABLE, UNKNOWN, NodeForecast
 from ...cluster.drain.reading import read_snapshot
-from ...cluster.eviction import Evictor, holding_up, pods_on
+from ...cluster.eviction import Evictor, holding_up, is_leaving, pods_on
+from ...cluster.repair_record import open_record
 from ...consent import Consent
 from ...errors import GpuFleetError
 from ...kube.client import Cluster
@@ -113,8 +114,11 @@ class NodeDrain:
                 self.reports[name].costs.append(f"The drain may not finish. {_blockers(forecast)}")
         self._protect_data(pods)
 
+    def _is_stuck(self, _pod: Object) -> bool:
+        return False
+
     def _evict(self, names: Sequence[str]) -> None:
-        evictor = Evictor(self._cluster, [name for name in names if self._has_lost_its_kubelet(name)])
+        evictor = Evictor(self._cluster, list(filter(self._has_lost_its_kubelet, names)), self._is_stuck)
         try:
             outcomes = evictor.drain(names, self._params["wait_timeout"])
         finally:
@@ -127,7 +131,15 @@ class NodeDrain:
         for name, forecast in self._forecast(stuck).items():
             self.reports[name].reason = f"{self.reports[name].reason} {_blockers(forecast)}".strip()
 
+    def _cordon(self, name: str) -> None:
+        node = self._nodes[name]
+        if not cordon.note_of(node) if self._check_mode else cordon.cordon(self._cluster, node, self._purpose):
+            self.reports[name].actions.append("cordon it")
+
     def _uncordon(self, name: str) -> None:
+        """Only its own proof ends a repair that had begun before this call."""
+        if open_record(self._nodes[name]):
+            return
         node = self._nodes[name] if self._check_mode else self._cluster.get(NODE, name)
         note = cordon.note_of(node) if node else None
         if node and note and (self._check_mode or cordon.restore(self._cluster, node)):
@@ -136,8 +148,7 @@ class NodeDrain:
     def _drain(self, names: Sequence[str]) -> None:
         # All are cordoned first, or a pod would move from one to the next.
         for name in names:
-            if cordon.cordon(self._cluster, self._nodes[name], self._purpose):
-                self.reports[name].actions.append("cordon it")
+            self._cordon(name)
         # A pod may have arrived since the first check.
         self._protect_data({name: pods_on(self._cluster, name) for name in names})
         if names := self._remaining():
@@ -154,8 +165,8 @@ class NodeDrain:
         if self._check_mode:
             for name in names:
                 leaving = holding_up(pods[name], self._has_lost_its_kubelet(name))
-                self.reports[name].actions += [] if cordon.note_of(self._nodes[name]) else ["cordon it"]
-                self.reports[name].actions += [f"evict {full_name(pod)}" for pod in leaving]
+                self._cordon(name)
+                self.reports[name].actions += [f"evict {full_name(pod)}" for pod in leaving if not is_leaving(pod)]
         elif names:
             try:
                 self._drain(names)

@@ -6,6 +6,7 @@ import contextlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from ...cluster.repair_record import why_out
 from ...gpu.node_reader import read_gpu_node
 from ...gpu.pods import gpu_users_on
 from ...kube.client import ApiError, Cluster
@@ -21,6 +22,7 @@ from .smoke_pod import NODE_LABEL, Workload, node_label_value, smoke_pod
 
 # A failed pull is tried again; the back-off says that it has failed more than once.
 FATAL_REASONS = ("ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "CreateContainerConfigError")
+CORDON_TOLERATION = {"key": "node.kubernetes.io/unschedulable", "operator": "Exists", "effect": "NoSchedule"}
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class NodeTest:
     node: Object
     resource: str | None
     workload: Workload
+    tolerates_cordon: bool = False
 
 
 def outcome_of(result: str, reason: str, log: str = "") -> Outcome:
@@ -42,7 +45,7 @@ def untestable(name: str, node: Object | None) -> Outcome | None:
     if node is None:
         return outcome_of("failed", f"There is no Node {name}. See `oc get nodes`.")
     if not is_ready(node):
-        return outcome_of("failed", f"Node {name} is not Ready. See `oc describe node {name}`.")
+        return outcome_of("failed", why_out(node) or f"Node {name} is not Ready. See `oc describe node {name}`.")
     gpus = read_gpu_node(node)
     if gpus.vm_offer:
         return outcome_of("busy", f"busy: {gpus.vm_offer} and no GPU to pods, so it was not tested")
@@ -53,7 +56,7 @@ def untestable(name: str, node: Object | None) -> Outcome | None:
 
 def cordoned(node: Object) -> Outcome | None:
     name = name_of(node)
-    said = f"Node {name} is cordoned. When it may take pods: `oc adm uncordon {name}`."
+    said = why_out(node) or f"Node {name} is cordoned. When it may take pods: `oc adm uncordon {name}`."
     return outcome_of("failed", said) if is_cordoned(node) else None
 
 
@@ -94,6 +97,7 @@ class _Run:
             cluster.delete(POD, earlier)
         for name, trial in self._trials.items():
             self._pods[name] = smoke_pod(trial.node, trial.resource, trial.workload, namespace, release)
+            self._pods[name]["spec"]["tolerations"] += [CORDON_TOLERATION] * trial.tolerates_cordon
             cluster.create_if_absent(POD, self._pods[name])
         watch = Watch(POD, self._namespace, NODE_LABEL)
         outcomes = wait_for_nodes(cluster, "the GPU test", list(self._trials), [watch], self._judge, timeout)

@@ -39,13 +39,15 @@ class SmokeTest:
     reuse_proof: bool
     wait_timeout: float
     node_images: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # by node
+    tolerate_cordon: bool = False
 
     @classmethod
     def read(cls, params: Mapping[str, Any]) -> SmokeTest:
         image, amd_image, namespace = ((params[name] or "").strip() for name in ("image", "amd_image", "namespace"))
         images = {"nvidia": image, "amd": amd_image}
         node_images = {host_name(entry["node"]): entry for entry in params["node_images"] or ()}
-        return cls(images, namespace or OWN_NAMESPACE, params["reuse_proof"], params["wait_timeout"], node_images)
+        reuses, seconds, tolerates = (params[name] for name in ("reuse_proof", "wait_timeout", "tolerate_cordon"))
+        return cls(images, namespace or OWN_NAMESPACE, reuses, seconds, node_images, tolerates)
 
     def workload(self, node: str, vendor: str) -> Workload:
         usual = USUAL_WORKLOADS[vendor]
@@ -102,12 +104,12 @@ def _test_or_outcome(cluster: Cluster, name: str, node: Object | None, test: Smo
         return outcome_of("failed", f"Only {shortfall} on {name}. {advice}")
     if test.reuse_proof and _is_proved(node):
         return outcome_of("passed", "passed earlier, with the same cards and driver")
-    if outcome := cordoned(node):
+    if not test.tolerate_cordon and (outcome := cordoned(node)):
         return outcome
     resource = free_resource(node, gpu_users_on(cluster, name))
     if resource is None:
         return BUSY
-    return NodeTest(node, resource, test.workload(name, vendor_of_resource(resource)))
+    return NodeTest(node, resource, test.workload(name, vendor_of_resource(resource)), test.tolerate_cordon)
 
 
 def smoke_test(cluster: Cluster, names: Sequence[str], test: SmokeTest, check_mode: bool) -> dict[str, Any]:

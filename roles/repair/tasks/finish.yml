@@ -1,0 +1,5 @@
+---
+- name: Restore the node's cordon state
+  gpufleet.openshift._node_repair:
+    nodes: "{{ gpufleet_stage.repairs }}"
+    state: finished
