@@ -1,7 +1,7 @@
 ---
 - name: Choose the nodes
   ansible.builtin.import_playbook: plays/named_nodes.yml
-  vars: {__nodes_named_by: repair_nodes}
+  vars: {__nodes_named_by: repair_nodes, __nodes_from: survey or named}
 
 - name: Repair the named nodes
   hosts: repair_nodes_named

@@ -1,7 +1,7 @@
 ---
-# What the stage gpu_health needs besides plan.yml and run.yml. A command in these pods is root on its node, so the
-# plan's account never gets it. Apply it once the operator is installed. Of the two bindings, keep those of your vendors,
-# and change the namespace if your operator has another.
+# What gpu_health and repair.yml need besides plan.yml and run.yml. A command in these pods is root on its node,
+# so the plan's account never gets it. Apply it once the operator is installed. Of the two bindings, keep those of your
+# vendors, and change the namespace if your operator has another.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: gpufleet-health}

@@ -1,5 +1,6 @@
 ---
-# What site.yml, verify.yml, upgrade.yml and remove.yml write. Apply it after plan.yml, which has what they read.
+# What site.yml, verify.yml, upgrade.yml, repair.yml and remove.yml write.
+# Apply it after plan.yml, which has what they read.
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: gpufleet-run, namespace: gpufleet}
@@ -16,7 +17,7 @@ rules:
     resources: [signers]
     resourceNames: [kubernetes.io/kube-apiserver-client-kubelet, kubernetes.io/kubelet-serving]
     verbs: [approve]
-  # Labels, taints, proofs, drains and removal.
+  # Labels, taints, proofs, drains, repairs and removal.
   - apiGroups: [""]
     resources: [nodes]
     verbs: [patch, delete]

@@ -6,17 +6,21 @@ short_description: (private) The hosts that a survey or a list of names chooses
 author: The gpufleet.openshift maintainers
 description:
   - Returns them for C(add_host), and refuses a choice that leaves no node.
-  - The term is V(survey), V(survey or cluster) where the cluster's own nodes will do, or the variable that has the
-    names, such as V(node_remove_nodes).
+  - The term is V(survey), V(survey or cluster) where the cluster's own nodes will do, V(survey or named) where those
+    in C(repair_nodes) will, or the variable that has the names, such as V(node_remove_nodes).
 """
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 from ansible.errors import AnsibleLookupError
 from ansible.plugins.lookup import LookupBase
 
+from ..module_utils.addresses import host_name
 from ..module_utils.errors import GpuFleetError
-from ..plugin_utils.inventory import named_hosts
+from ..plugin_utils.inventory import named_hosts, typed_names
+from ..plugin_utils.providers import EXISTING
 
 PREFIX = "survey_node_"
 
@@ -39,13 +43,23 @@ def _surveyed(answers: dict[str, Any], hosts: list[str], limit: str) -> list[dic
     return [{**answers, **gpus, "host": host}] if fqdn else []
 
 
+@contextlib.contextmanager
+def _naming_errors(variable: str) -> Iterator[None]:
+    try:
+        yield
+    except GpuFleetError as error:
+        example = f"`-e {variable}=gpu-1.ocp4.example.com`"
+        raise GpuFleetError(f"{variable}: {error}. Name each node, as in {example}.") from None
+
+
 class LookupModule(LookupBase):
     def run(self, terms: list[str], variables: dict[str, Any], **_options: Any) -> list[Any]:
         hosts, in_play = list(variables["groups"].get("gpu_nodes", ())), variables["ansible_play_hosts_all"]
         try:
             if terms[0].endswith("_nodes"):
                 return self._named(terms[0], variables, hosts, in_play)
-            return self._surveyed(variables, hosts, in_play, needs_nodes=terms[0] == "survey")
+            chosen = self._surveyed(variables, hosts, in_play, needs_nodes=terms[0] == "survey")
+            return self._existing(variables) if terms[0] == "survey or named" and not (hosts or chosen) else chosen
         except GpuFleetError as error:
             raise AnsibleLookupError(str(error)) from None
 
@@ -74,13 +88,16 @@ class LookupModule(LookupBase):
             )
         return chosen
 
+    def _existing(self, variables: dict[str, Any]) -> list[dict[str, str]]:
+        """A cluster that stack.yml has set up may have no inventory."""
+        with _naming_errors("repair_nodes"):
+            names = typed_names(self._templar.template(variables.get("repair_nodes")))
+            return [{"host": host_name(name), "provider": EXISTING.name} for name in names]
+
     def _named(self, variable: str, variables: dict[str, Any], hosts: list[str], in_play: list[str]) -> list[str]:
         names = {host: variables["hostvars"][host].get("gpu_node_name") for host in hosts}
-        try:
+        with _naming_errors(variable):
             named = named_hosts(self._templar.template(variables.get(variable)), names)
-        except GpuFleetError as error:
-            example = f"`-e {variable}=gpu-1.ocp4.example.com`"
-            raise GpuFleetError(f"{variable}: {error}. Name each node, as in {example}.") from None
         if left_out := [host for host in named if host not in in_play]:
             raise GpuFleetError(f"{variable} names {', '.join(left_out)}, which --limit leaves out.")
         return named

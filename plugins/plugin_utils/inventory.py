@@ -182,25 +182,29 @@ def conflicts(nodes: Iterable[NodeSpec]) -> list[str]:
     return [f"{' and '.join(hosts)} have the same {claim}." for claim, hosts in claimants.items() if len(hosts) > 1]
 
 
-def named_hosts(typed: Any, node_names: Mapping[str, Any]) -> list[str]:
-    """The hosts that are named one by one, each by its own name or its Node's. `node_names` has gpu_node_name."""
+def _plain(name: Any) -> str:
+    return str(name or "").strip().lower().removesuffix(".")
 
-    def plain(name: Any) -> str:
-        return str(name or "").strip().lower().removesuffix(".")
 
+def typed_names(typed: Any) -> list[str]:
     entries = typed if isinstance(typed, (list, tuple)) else [typed]
     if not all(entry is None or isinstance(entry, str) for entry in entries):
         raise GpuFleetError(f"expected names, as a list or with commas between them, not {str(typed)[:100]}")
-    names = [plain(name) for entry in entries for name in (entry or "").replace(",", " ").split()]
+    names = [_plain(name) for entry in entries for name in (entry or "").replace(",", " ").split()]
     if not names:
         raise GpuFleetError("no node is named")
+    return names
+
+
+def named_hosts(typed: Any, node_names: Mapping[str, Any]) -> list[str]:
+    """The hosts that are named one by one, each by its own name or its Node's. `node_names` has gpu_node_name."""
     hosts = []
-    for name in names:
-        found = [host for host, node_name in node_names.items() if name in (plain(host), plain(node_name))]
+    for name in typed_names(typed):
+        found = [host for host, node_name in node_names.items() if name in (_plain(host), _plain(node_name))]
         if len(found) > 1:
             raise GpuFleetError(f"{name} fits {' and '.join(found)}")
         if not found:
-            close = [host for host in node_names if plain(host).partition(".")[0] == name]
+            close = [host for host in node_names if _plain(host).partition(".")[0] == name]
             close = close or difflib.get_close_matches(name, node_names, 1, 0.8)
             hint = f"did you mean {close[0]}?" if close else "groups and patterns are not taken"
             raise GpuFleetError(f"{name[:300]} is not a host of gpu_nodes ({hint})")

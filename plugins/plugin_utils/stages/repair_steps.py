@@ -50,6 +50,13 @@ _POWER = (
     replace(_SERVERS, goal="powered_off", takes=_powered_for(MAINTENANCE)),
 )
 _comes_back = _with_action(*COMING_BACK)
+_BEFORE_ANY_DRAIN = (
+    *_POWER,
+    # The recipe has the test's image for the node's architecture.
+    Step("repair", "resolve", role="recipes", goal="resolve", takes=_comes_back, inputs=("recipes", "with_settings")),
+    # Those that stay out need room for their pods together.
+    replace(_own("take_out", _with_action(HOLD, MAINTENANCE)), applies=_leaves_several_out),
+)
 _ONE_NODE = (
     _own("take_out", _with_action(*COMING_BACK, MAINTENANCE, HOLD, CORDON)),
     replace(_PRESENCE, takes=_powered_for(REBOOT, SWAP, START, MAINTENANCE), real_only=True),
@@ -57,8 +64,6 @@ _ONE_NODE = (
     _own("wait", _comes_back, real_only=True),
     Step("repair", "gpus", takes=_comes_back, keys=("name", "gpu_count", "vendor"), real_only=True),
     _own("check", _comes_back, real_only=True),
-    # The recipe has the test's image for the node's architecture.
-    Step("repair", "resolve", role="recipes", goal="resolve", takes=_comes_back, inputs=("recipes", "with_settings")),
     Step("repair", "test", role="smoke_test", goal="cordoned", takes=_comes_back, real_only=True),
     _own("finish", _comes_back),
 )
@@ -67,8 +72,7 @@ REPAIR = tuple(
     replace(step, phases=(phase,), tags=UNTAGGED, node_by_node=phase == RUN)
     for phase, steps in {
         PREFLIGHT: (_PRESENCE, _own("assess", lambda _run, _node: True)),
-        # Before any drain: whether the machine can be switched and has a free card, and room for all that stay out.
-        LOOK: (*_POWER, replace(_own("take_out", _with_action(HOLD, MAINTENANCE)), applies=_leaves_several_out)),
+        LOOK: _BEFORE_ANY_DRAIN,
         RUN: _ONE_NODE,
     }.items()
     for step in steps

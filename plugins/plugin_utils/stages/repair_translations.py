@@ -43,6 +43,8 @@ def _taken_out(call: Call, node: Node, entry: Entry, own: Result, outcome: Outco
         blockers = [own["reason"]] * is_blocked
         outcome.add("drain_forecast", {"node": name, "verdict": own["verdict"], "blockers": blockers})
     entry.learn(is_left_cordoned=entry.ok or (action in (HOLD, CORDON) and not is_blocked))
+    if action == HOLD and not is_blocked:
+        entry.fail(f"{entry.reason} {node['presence']['owned']}".strip())
     if entry.ok and action in (REBOOT, SWAP):
         outcome.add("reboots", name)
     if entry.ok and action == MAINTENANCE:

@@ -1,6 +1,7 @@
 """node_drain on a real API server, with its real Eviction API and budgets."""
 
 import itertools
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -9,6 +10,11 @@ from lab import crds
 from lab.api import manifest
 from lab.nodes import ready_condition
 from lab.sandbox import wait_until
+from plugins.module_utils.cluster import repair_record
+from plugins.module_utils.insight.repair.taking_out import RepairDrain
+from plugins.module_utils.kube.client import Cluster
+from plugins.module_utils.kube.connection import Connection
+from plugins.module_utils.machines.removal.node_drain import NodeDrain
 from tests.integration.lifecycle.workloads import budget, is_cordoned, pod
 from tests.support.access import token_with
 from tests.support.running import run_module, succeeds
@@ -260,3 +266,57 @@ def test_a_daemon_sets_scratch_data_is_lost_only_to_a_removal(api, new_node, dra
         drain(node, check=True, discard_data=None, purpose=why)[0] for why in ("removal", "maintenance")
     )
     assert "default/spooler" in removal["reason"] and "nvidia-gpu-operator" not in removal["reason"] and restart["ok"]
+
+
+@pytest.fixture
+def repair(openshift):
+    def run(node, state, action="reboot", **options):
+        plan = {"action": action, "boot_id": "", "was_ready": True, "faults": [{"action": "reset", "evidence": "Xid"}]}
+        arguments = {"nodes": [{"name": node, "plan": plan}], "state": state, "discard_data": True, **options}
+        return succeeds(run_module("_node_repair", arguments, cluster=openshift))["nodes"][0]
+
+    return run
+
+
+def has_record(api, node):
+    return repair_record.ANNOTATION in api.get("Node", node)["metadata"].get("annotations", {})
+
+
+def test_a_repair_keeps_to_consent_and_budgets_and_only_its_own_end_uncordons(api, new_node, drain, repair):
+    node = new_node()
+    pod(api, "simulation", node)
+    assert "node_remove_discard_data" in repair(node, "out", discard_data=False)["reason"]
+    budget(api, "simulation", 1, pods=1)
+    assert "may not evict" in repair(node, "out", drain_check=False, wait_timeout=0)["reason"]
+    assert not is_cordoned(api, node) and not has_record(api, node)
+
+    assert "stays cordoned" in repair(node, "out", "cordon")["reason"] and api.get("Pod", "simulation", "default")
+    assert not repair(node, "out")["ok"] and not drain(node)[0]["ok"]
+    assert is_cordoned(api, node) and has_record(api, node)
+    assert repair(node, "finished")["actions"] == ["uncordon it"]
+    assert not is_cordoned(api, node) and not has_record(api, node)
+
+
+def test_a_dead_node_is_drained_for_its_repair_and_keeps_an_earlier_cordon(api, new_node, repair):
+    node = new_node()
+    api.patch(node_of(node), {"spec": {"unschedulable": True}})
+    pod(api, "stranded", node, finalizers=["example.com/never"])
+    switch_off(api, node)
+    assert repair(node, "out")["actions"][-1] == "evict default/stranded"
+    assert repair(node, "finished")["actions"] == ["leave it cordoned, as it was"]
+    assert is_cordoned(api, node) and not has_record(api, node)
+
+
+def test_a_pod_that_cannot_be_killed_does_not_hold_up_a_repair(openshift, api, new_node, monkeypatch):
+    node = new_node()
+    api.delete(pod(api, "hung", node, finalizers=["example.com/never"]), gracePeriodSeconds=0)
+    later = time.time() + 3600
+    monkeypatch.setattr(time, "time", lambda: later)
+    params = {"state": "out", "discard_data": False, "drain_check": True, "wait_timeout": 0}
+    cluster = Cluster(Connection({"kubeconfig": str(openshift.kubeconfig)}))
+    usual = NodeDrain(
+        cluster, params | {"nodes": [{"name": node}], "purpose": "removal", "allow_not_ready": True}, True
+    )
+    repairing = RepairDrain(cluster, params, {node: repair_record.RepairRecord("reboot")}, False)
+    usual.drain(), repairing.drain()
+    assert "has been terminating since" in usual.reports[node].reason and repairing.reports[node].reason == ""

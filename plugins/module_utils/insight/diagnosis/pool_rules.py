@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from ...cluster.drain.forecast import DrainQueue, Plan
 from ...cluster.drain.request import forecast_plans
 from ...cluster.pools import MASTER, ROLE, WORKER, is_degraded, note, pools_selecting, selects_config
+from ...cluster.repair_record import why_out
 from ...kube.kinds import MACHINE_CONFIG_POOL
 from ...kube.objects import dig, is_cordoned, is_platform, name_of, true_condition
 from .rule import SUSPECTED, WARNING, Finding, Symptom, rule
@@ -84,10 +85,10 @@ def pool_not_rendered(snapshot: Snapshot) -> Iterator[Symptom]:
             yield Symptom(f"MachineConfigPool {name_of(pool)}", said, name_of(node))
 
 
-@rule(LINK, "When it may take pods: `oc adm uncordon NODE`.", WARNING)
+@rule(LINK, "Unless a repair has it, when it may take pods: `oc adm uncordon NODE`.", WARNING)
 def node_cordoned(snapshot: Snapshot) -> Iterator[Symptom]:
     for node in (node for node in snapshot.nodes if is_cordoned(node)):
-        yield Symptom.on(node, "it is cordoned")
+        yield Symptom.on(node, why_out(node) or "it is cordoned")
 
 
 RULES = (drain_blocked, node_in_two_pools, pool_lacks_worker_configs, node_degraded, pool_not_rendered, node_cordoned)

@@ -123,14 +123,27 @@ __awx_upgrade_check_questions:
     question_description: Such as 4.22 or 4.22.3. Empty means the newest that the cluster recommends.
     <<: *text
 
+__awx_repair_questions:
+  - variable: repair_nodes
+    question_name: Nodes to repair
+    <<: &names
+      question_description: With commas between them. Describe a node below only if the inventory lacks it.
+      type: text
+      required: true
+      min: 1
+      max: 4096
+  - variable: repair_action
+    question_name: Action
+    question_description: auto is what the verdict calls for. maintenance drains and powers off until the next repair.
+    choices: [auto, reboot, maintenance]
+    default: auto
+    <<: *choice
+  - *discard_data
+
 __awx_removal_questions:
   - variable: node_remove_nodes
     question_name: Nodes to remove
-    question_description: With commas between them. Describe a node below only if the inventory lacks it.
-    type: text
-    required: true
-    min: 1
-    max: 4096
+    <<: *names
   - variable: node_remove_delete_disk
     question_name: Delete the VMs' disks
     choices: ["false", "true"]

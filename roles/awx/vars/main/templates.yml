@@ -29,6 +29,15 @@ __awx_templates:
     playbook: upgrade_check.yml
     description: Says whether the GPUs would survive an upgrade of OpenShift, and changes nothing.
     questions: "{{ __awx_upgrade_check_questions }}"
+  repair plan:
+    playbook: repair.yml
+    job_type: check
+    description: Shows what repairing the named nodes would do, and changes nothing.
+    questions: "{{ __awx_repair_questions + __awx_node_questions }}"
+  repair:
+    playbook: repair.yml
+    description: Drains the named nodes, reboots them or swaps their bad cards, and tests them.
+    questions: "{{ __awx_repair_questions + __awx_node_questions }}"
   remove:
     playbook: remove.yml
     description: Drains the named nodes and takes them out of the cluster, DHCP and DNS.
