@@ -300,9 +300,9 @@ def test_a_repair_keeps_to_consent_and_budgets_and_only_its_own_end_uncordons(ap
 def test_a_dead_node_is_drained_for_its_repair_and_keeps_an_earlier_cordon(api, new_node, repair):
     node = new_node()
     api.patch(node_of(node), {"spec": {"unschedulable": True}})
-    pod(api, "stranded", node, finalizers=["example.com/never"])
+    pod(api, "frozen", node, finalizers=["example.com/never"])
     switch_off(api, node)
-    assert repair(node, "out")["actions"][-1] == "evict default/stranded"
+    assert repair(node, "out")["actions"][-1] == "evict default/frozen"
     assert repair(node, "finished")["actions"] == ["leave it cordoned, as it was"]
     assert is_cordoned(api, node) and not has_record(api, node)
 

@@ -81,7 +81,7 @@ def fleet():
 def test_a_card_fails_verify_names_it_repair_swaps_it_and_cuda_passes(fleet):
     (sound, bad), [theirs] = fleet.serials(LIBVIRT), fleet.serials(EXISTING)
     containers.plant(fleet.folder, LIBVIRT, {1: ["remap-failed"]})
-    containers.plant(fleet.folder, EXISTING, {0: ["remap-failed"]})
+    containers.plant(fleet.folder, EXISTING, {0: ["many-retired"]})
     assert bad in str(fleet.play("verify", "--limit", LIBVIRT, "--tags", "gpu_health").errors)
 
     pod(fleet.api, "training", LIBVIRT)
