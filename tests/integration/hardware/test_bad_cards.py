@@ -12,7 +12,7 @@ from plugins.plugin_utils.report.discovery import discovery_rows
 from tests.integration.hardware.machines import call, held_by, only, refusal, vm
 from tests.support.story import step
 
-FIRST, SECOND, THIRD, OTHER_MODEL = (f"0000:{bus}:00.0" for bus in (31, 32, 33, 34))
+FIRST, SECOND, THIRD = (f"0000:{bus}:00.0" for bus in (31, 32, 33))
 NAMED = [FIRST, SECOND]
 
 
@@ -55,6 +55,7 @@ def test_the_card_that_the_guest_means_is_marked_and_swapped_as_planned_and_no_d
 
 @step
 def test_the_swap_is_no_drift_and_a_request_by_address_is_told_the_new_one(host):
+    assert only(call(host, [vm(1, {"model": "T4", "count": 2})], check=True))["drift"] == []
     result = call(host, [vm(1, NAMED)])
     assert (only(result)["drift"], result["changed"]) == ([], False)
     assert f"it has {THIRD} instead" in str(result["warnings"])

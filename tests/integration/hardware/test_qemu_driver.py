@@ -7,6 +7,7 @@ import pytest
 from lab.hardware import NVSWITCH
 from lab.sandbox import Sandbox
 from lab.servers.libvirt import QemuHypervisor
+from plugins.module_utils.machines.libvirt.guest_pci import guest_addresses
 from tests.integration.hardware.machines import IGNITION, call, held_by, only, vm
 
 pytestmark = pytest.mark.deep
@@ -36,6 +37,9 @@ def test_each_kind_of_domain_is_defined_and_undefined(host, gpus, functions, win
     assert only(call(host, wanted, ignition=IGNITION))["reason"] == ""
     xml = host.virsh("dumpxml", "gpu-1")
     assert len(held_by(host, "gpu-1")) == functions
+    root = ET.fromstring(xml)
+    ports = [f"0000:{address.get('bus')[2:]}:00.0" for address in root.iterfind("devices/hostdev/address")]
+    assert guest_addresses(root) == dict(zip(held_by(host, "gpu-1"), ports, strict=True))
     assert "pc-q35" in xml and "<feature enabled='no' name='secure-boot'/>" in xml
     assert f"name=opt/ovmf/X-PciMmio64Mb,string={window_gib * 1024}'" in xml
     assert not call(host, wanted, ignition=IGNITION)["changed"]
