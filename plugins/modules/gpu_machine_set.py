@@ -107,6 +107,7 @@ sets:
     vendor: {description: "V(nvidia) or V(amd), going by the instance type. Null if unknown.", type: str}
     model: {description: "The model of its GPUs, likewise.", type: str}
     gpu_count: {description: "The number of GPUs in each node, likewise.", type: int}
+    autoscaled: {description: Whether the autoscaler sizes it., type: bool}
     awaits_proof: {description: Whether the smoke test has yet to pass on a node of this instance type., type: bool}
     after_proof: {description: The changes that follow once that test has passed., type: list, elements: str}
     missing: {description: The number of nodes that would be added., returned: in check mode, type: int}

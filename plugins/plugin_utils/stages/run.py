@@ -19,6 +19,8 @@ class Run:
 
     def __init__(self, description: Description, records: Sequence[Record], alive: Sequence[str]) -> None:
         self.description, self.alive = description, alive
+        self._gone = {name for record in records for name in record.details.get("scaled_down", ())}
+        records = [record for record in records if record.node not in self._gone]
         self.history = [record for record in records if record.attempt >= description.first_attempt]
         self.records = [record for record in records if record.attempt == description.attempt]
         self.failures = [record for record in self.records if not record.ok]
@@ -39,7 +41,7 @@ class Run:
         described = self.description.nodes or found_nodes(
             self.description, self.latest("found_nodes", ()), self.latest("machine_sets", ())
         )
-        nodes = {node["name"]: dict(node) for node in described}
+        nodes = {node["name"]: dict(node) for node in described if node["name"] not in self._gone}
         for record in self.history:
             if record.node in nodes:
                 is_current = record.attempt == self.description.attempt

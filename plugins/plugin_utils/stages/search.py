@@ -55,3 +55,12 @@ def record_search(call: Call, result: Result, outcome: Outcome) -> None:
     _judge_sets(call, result, outcome)
     if not (result["nodes"] or sets or (unseen and is_early)):
         outcome.cluster.fail(_why_none(call, result))
+
+
+def record_scaled_down(call: Call, result: Result, outcome: Outcome) -> None:
+    """The run forgets these nodes, with the failures that their leaving has caused."""
+    there = {*(node["name"] for node in result["nodes"]), *result["without_gpu"], *result["unseen"]}
+    if gone := [node["name"] for node in call.nodes if node["name"] not in there]:
+        outcome.add("scaled_down", *gone)
+        said = "It left its autoscaled set during the run, so it was not tested."
+        outcome.add("findings", finding("scaled-down", "warning", listing(gone), said))

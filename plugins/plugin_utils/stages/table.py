@@ -67,6 +67,12 @@ def _has_gpus(applies: Callable[[Run], bool], run: Run) -> bool:
     return bool(run.batch or has_set) and applies(run)
 
 
+def _may_be_scaled_down(run: Run, node: Node) -> bool:
+    """The node of a set that awaits its proof is kept from the autoscaler."""
+    sets = (own for own in run.latest("machine_sets", ()) if node["name"] in own["nodes"])
+    return bool(run.failures_of(node)) and any(own["autoscaled"] and not own["awaits_proof"] for own in sets)
+
+
 def _is_live(run: Run) -> bool:
     return not run.description.reads_files
 
@@ -240,6 +246,7 @@ STACK = (
     *(replace(step, applies=partial(_has_gpus, step.applies)) for step in AFTER_NFD),
     # After the guard's proof too, which needs the same node.
     replace(MACHINE_SETS, tasks="proved", tags=("gpu_machine_sets", "smoke_test")),
+    Step("nfd", "gone", (DIAGNOSIS,), role="stack", tags=ALWAYS, takes=_may_be_scaled_down, real_only=True),
     DIAGNOSE_FAILED,
 )
 # The module makes all its checks before its first write.

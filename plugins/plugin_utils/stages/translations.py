@@ -13,7 +13,7 @@ from .inputs import hypervisor_settings, strangers_to
 from .outcome import Entry, Outcome, Result, each_node, finding, usual_outcome
 from .records import DIAGNOSIS, PREFLIGHT, Node
 from .repair_translations import REPAIR_TRANSLATIONS
-from .search import record_search
+from .search import record_scaled_down, record_search
 from .table import SEQUENCES
 
 Translation = Callable[[Call, Result, Outcome], None]
@@ -129,6 +129,9 @@ def _machine_sets(call: Call, result: Result, outcome: Outcome) -> None:
 def _found_nodes(call: Call, result: Result, outcome: Outcome) -> None:
     if call.step.tasks == "selector":
         _excuse(outcome)
+    elif call.step.tasks == "gone":
+        _excuse(outcome)
+        record_scaled_down(call, result, outcome)
     else:
         record_search(call, result, outcome)
 

@@ -4,7 +4,7 @@ import pytest
 
 from plugins.plugin_utils.stages.inputs import stage_data
 from plugins.plugin_utils.stages.schedule import items_of
-from tests.support.stages import PREFLIGHT, RUN, A, Stages, node
+from tests.support.stages import DIAGNOSIS, PREFLIGHT, RUN, A, Stages, node
 
 SETS, SELECTOR = "gpu_machine_sets", "stack_node_selector"
 CLUSTER = {"cluster": {"domain": "example.com", "version": "4.20.1"}, "vendors": {}, "obstacles": []}
@@ -85,3 +85,22 @@ def test_a_set_gets_a_node_for_its_proof_only_if_the_run_will_test_it(given, tes
     stages = stack(SETS, *given)
     stages.description.tests = tests
     assert stage_data(stages.call(RUN, f"{SETS}/sets"))["test_follows"] == proves
+
+
+@pytest.mark.parametrize(
+    ("own", "still_there", "is_excused"),
+    [({}, [], True), ({}, ["b"], False), ({"autoscaled": False}, [], False), ({"awaits_proof": True}, [], False)],
+    ids=["scaled down", "lost its card", "fixed size", "unproved"],
+)
+def test_a_node_that_the_autoscaler_takes_during_the_run_is_no_failure(own, still_there, is_excused):
+    first, stages = stack(SETS), stack(SETS, sequence="stack")
+    make_set(first, **{"nodes": ["a", "b"], "autoscaled": True, "awaits_proof": False} | own)
+    find(first, "a", "b")
+    stages.records, stages.description.attempt = first.records, 1
+    stages.give(RUN, "nvidia_operator/gpus", {"nodes": [{"name": "b", "ok": False, "reason": "There is no Node b"}]})
+    if "stack/gone" in stages.steps(DIAGNOSIS):
+        found = {"nodes": [{"name": "a", "ok": True, "reason": ""}], "unseen": [], "without_gpu": still_there}
+        stages.give(DIAGNOSIS, "stack/gone", found, "_gpu_node_search")
+    report = stages.report()
+    assert (report["ok"], len(report["nodes"])) == ((True, 1) if is_excused else (False, 2))
+    assert [found["id"] for found in report["findings"]] == ["scaled-down" if is_excused else "nvidia_operator"]

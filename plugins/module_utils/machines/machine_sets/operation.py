@@ -122,6 +122,7 @@ class Operation:
             "vendor": gpus.vendor,
             "model": gpus.model,
             "gpu_count": gpus.count,
+            "autoscaled": plan.is_autoscaled,
             "awaits_proof": plan.awaits_proof,
             "after_proof": [NOTE_PROOF] * plan.is_provable + [RELEASE] * plan.holds_a_node,
             **({"missing": plan.missing} if self._check_mode else {}),
