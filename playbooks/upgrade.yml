@@ -1,9 +1,10 @@
 ---
 - name: Choose the nodes
   ansible.builtin.import_playbook: plays/nodes.yml
+  vars: {__nodes_from: survey or cluster}
 
 - name: Upgrade the GPU operators and the drivers
-  hosts: "{{ 'gpu_nodes_surveyed' if survey_node_fqdn | default('', true) | trim else 'gpu_nodes' }}"
+  hosts: "{{ 'gpu_nodes_surveyed' if survey_node_fqdn | default('', true) | trim else 'gpu_nodes' if groups.gpu_nodes | default([]) else 'localhost' }}"
   gather_facts: false
   module_defaults:
     group/gpufleet.openshift.cluster: "{{ gpu_cluster_connection | default({}) }}"

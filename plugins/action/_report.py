@@ -1,6 +1,6 @@
 """Sums a run up in the terminal, for AWX and in files. It returns the report.
 
-Arguments: `kind`, `folder`, `catalogue`, the connection options, and `fails`: whether an error fails the task.
+Arguments: `kind`, `folder`, `catalogue`, the connection options, and `fails`: whether an error is to fail the playbook.
 """
 
 from __future__ import annotations
@@ -43,11 +43,10 @@ class ActionModule(ModuleAction):
             "aggregate": False,
             "per_host": False,
         }
-        result = {**report, "changed": False, "ansible_stats": artifact}
+        # Ansible drops the artifact of a task that fails, so the next task fails instead.
         # A host that has failed already ends the playbook as failed.
-        if fails and not report["ok"] and len(run.alive) == len(variables["ansible_play_hosts_all"]):
-            return {"failed": True, "msg": verdict(report), "ansible_stats": artifact}
-        return result
+        must_fail = bool(fails) and not report["ok"] and len(run.alive) == len(variables["ansible_play_hosts_all"])
+        return {**report, "changed": False, "ansible_stats": artifact, "failure": verdict(report) * must_fail}
 
     def _read(self, name: str, arguments: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
         if self._runs_here(name, variables):

@@ -5,6 +5,7 @@ A task that runs once sees only its first host's variables, and none of the host
 
 from __future__ import annotations
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -20,6 +21,8 @@ from ..providers import EXISTING, NETWORK_STAGES
 from . import scopes
 from .near_misses import near_misses
 from .variables import CLUSTER, NODE, UNITED, VARIABLES, Variable
+
+DEFAULT_INVENTORY = "/etc/ansible/hosts"
 
 
 @dataclass(frozen=True)
@@ -90,6 +93,11 @@ class Settings:
         self._note_unreadable(needed, self._values, own["ansible_play_hosts"])
         problems += [f"{listing(hosts)}: {problem}" for problem, hosts in self._hosts_by_problem.items()]
         self.problems = problems or list(scopes.disagreements(variables, self._values, servers))
+
+    def unread_inventories(self) -> list[str]:
+        read = list(map(str, self._task.get_variable_manager()._inventory._inventory.processed_sources))
+        given = (source for source in self._own["ansible_inventory_sources"] if source != DEFAULT_INVENTORY)
+        return [source for source in given if not (os.path.isdir(source) or source in read)]
 
     def of_cluster(self, name: str) -> Any:
         value = self._values[self._own["inventory_hostname"]].get(name)

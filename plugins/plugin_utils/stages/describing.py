@@ -13,7 +13,7 @@ from ..settings.reader import Settings
 from .providing import serve
 from .records import LOOK, PREFLIGHT, RUN, Description, Node, Record
 from .step import BY_PROVIDER, Sequence, Step
-from .table import SEQUENCES
+from .table import FIND_UNLESS_NAMED, SEQUENCES
 
 
 def steps_of(description: Description) -> list[Step]:
@@ -38,11 +38,15 @@ def _not_named(sequence: Sequence, nodes: list[Node], everyone: list[Node], type
 def complete(description: Description, settings: Settings) -> list[Record]:
     """Fills the description in, and returns the problems that need no cluster to be seen."""
     sequence, described = SEQUENCES[description.sequence], settings.described_nodes()
-    if sequence.finds_nodes:
+    steps = steps_of(description)
+    if sequence.finds_nodes or (FIND_UNLESS_NAMED in steps and not described):
         description.named_nodes, description.unnamed_node = described, settings.unnamed_node()
     else:
         description.nodes = [{**node, "served": {}} for node in described]
-    steps, mistakes = steps_of(description), list(settings.problems)
+    mistakes = list(settings.problems)
+    # Ansible only warns, and the run would go on with the default kubeconfig and none of the user's variables.
+    for source in settings.unread_inventories() if description.unnamed_node else ():
+        mistakes.append(f"The inventory {source} is missing or cannot be parsed. See the warning above.")
     if steps and not (described or sequence.finds_nodes or any(step.is_cluster_wide for step in steps)):
         mistakes.append("This role works on GPU nodes, and the play has none. Give it `hosts: gpu_nodes`.")
     if mistakes:

@@ -256,18 +256,19 @@ DIAGNOSE = (
     *(replace(step, phases=(RUN,), predicts=True, applies=_is_live) for step in (DNS, DHCP, *MAKE_VMS, *BOOT_SERVERS)),
     Step("diagnosis", "diagnose", (DIAGNOSIS,), goal="asked", is_cluster_wide=True),
 )
+FIND_UNLESS_NAMED = Step(
+    "gpu_count",
+    "find",
+    (PREFLIGHT,),
+    role="verify",
+    tags=ALWAYS,
+    applies=lambda run: not run.description.nodes,
+    is_cluster_wide=True,
+)
 VERIFY = (
     PAUSES,
     CLUSTER,
-    Step(
-        "gpu_count",
-        "find",
-        (PREFLIGHT,),
-        role="verify",
-        tags=ALWAYS,
-        applies=lambda run: not run.description.nodes,
-        is_cluster_wide=True,
-    ),
+    FIND_UNLESS_NAMED,
     Step("gpu_count", "count", (RUN,), role="verify", keys=GPUS),
     Step("recipes", "recipes", (RUN,), role="verify", inputs=("recipes",), keys=(*GPUS, "model", "intent")),
     replace(LOAD, goal="again", waits=False),
@@ -279,6 +280,7 @@ VERIFY = (
 UPGRADE = (
     PAUSES,
     CLUSTER,
+    FIND_UNLESS_NAMED,
     Step("preflight", "operators", (PREFLIGHT,), is_cluster_wide=True),
     replace(RESOLVE, once=True, needed_by=("nvidia_operator", "amd_operator")),
     *(

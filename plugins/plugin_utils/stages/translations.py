@@ -14,7 +14,7 @@ from .outcome import Entry, Outcome, Result, each_node, finding, usual_outcome
 from .records import DIAGNOSIS, PREFLIGHT, Node
 from .repair_translations import REPAIR_TRANSLATIONS
 from .search import record_scaled_down, record_search
-from .table import SEQUENCES
+from .table import FIND_UNLESS_NAMED, SEQUENCES
 
 Translation = Callable[[Call, Result, Outcome], None]
 AFTER_SUCCESS: dict[str, Translation] = {}
@@ -139,7 +139,8 @@ def _found_nodes(call: Call, result: Result, outcome: Outcome) -> None:
 @_translates("gpu_cluster_info", "gpu_diagnosis_info", into=AFTER_FAILURE)
 def _unread_cluster(call: Call, result: Result, outcome: Outcome) -> None:
     """Where the run has other work, what only informs does not fail it."""
-    is_the_purpose = SEQUENCES[call.run.description.sequence].only_reports and call.step.stage != PREFLIGHT
+    only_reports = SEQUENCES[call.run.description.sequence].only_reports
+    is_the_purpose = call.step is FIND_UNLESS_NAMED or (only_reports and call.step.stage != PREFLIGHT)
     _excuse(outcome)
     if is_the_purpose:
         outcome.cluster.fail(result["msg"])

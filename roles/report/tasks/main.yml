@@ -11,3 +11,9 @@
   run_once: true
   delegate_to: localhost
   become: false
+
+- name: Fail for the report's errors
+  ansible.builtin.fail:
+    msg: "{{ report_result.failure }}"
+  when: report_result.failure is truthy
+  run_once: true

@@ -99,12 +99,26 @@ def test_a_node_that_the_inventory_names_has_its_own_variables_and_the_others_do
 @step
 def test_a_failed_card_fails_its_node_and_the_report_names_it(lab):
     plant(lab.sandbox.folder, "compute-0", {1: ["remap-failed"]})
-    run = run_playbook("gpufleet.openshift.verify", None, "--tags", "gpu_health", cluster=lab.cluster, report=True)
+    options, env = ("--tags", "gpu_health"), {"ANSIBLE_SHOW_CUSTOM_STATS": "true"}
+    run = run_playbook("gpufleet.openshift.verify", None, *options, cluster=lab.cluster, env=env, report=True)
+    assert "gpufleet" in run.output.partition("CUSTOM STATS")[2], "AWX gets the artifact of a failed job too"
     assert run.results == {"compute-0": "FAILED at gpu_health", "compute-1": "done, not tested"}, run.output
     sound, bad = run.report["nodes"][0]["cards"]
     assert (sound["verdict"], bad["verdict"], bad["action"]) == ("healthy", "failed", "replace")
     [(_, named)] = run.errors
     assert run.returncode == 2 and all(bad[key] in named for key in ("address", "serial", "uuid"))
+
+
+@step
+def test_upgrade_finds_the_nodes_too(lab):
+    options = ("--check", "-e", "nvidia_operator_version=26.7.0")
+    run = run_playbook("gpufleet.openshift.upgrade", None, *options, cluster=lab.cluster, report=True)
+    assert run.results == {"compute-0": "planned", "compute-1": "planned"} and run.report["changes"], run.output
+
+
+def test_an_inventory_that_was_not_read_stops_the_run(lab, tmp_path):
+    run = stack(lab, inventory=tmp_path / "mistyped.yml")
+    assert (run.returncode, run.changed, list(run.errors)) == (2, 0, [("preflight", "the cluster")]), run.output
 
 
 def test_limit_is_refused_since_it_would_not_narrow_the_run(lab):
