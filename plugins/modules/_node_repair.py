@@ -17,12 +17,12 @@ description:
   - A node's failure does not fail the task or stop the others. Look at RV(nodes[].ok).
 options:
   nodes:
-    description: The nodes.
+    description: The nodes to repair.
     type: list
     elements: dict
     required: true
     suboptions:
-      name: {description: The name of the Node., type: str, required: true}
+      name: {description: Its Node., type: str, required: true}
       can_power: {description: Whether its provider can switch it off and on., type: bool, default: false}
       can_swap: {description: Whether its provider can swap a card., type: bool, default: false}
       plan: {description: "For V(out), what V(assessed) has returned for it.", type: dict}
@@ -62,10 +62,9 @@ options:
 
 RETURN = r"""
 nodes:
-  description: One result for each of O(nodes), in that order.
+  description: How the repair of each node stands, by its C(name).
   type: list
   contains:
-    name: {description: The name of the Node., type: str}
     ok: {description: Whether its repair can go on., type: bool}
     reason: {description: Why it cannot., type: str}
     actions: {description: "What was done or, in check mode, would be.", type: list}
