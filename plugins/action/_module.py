@@ -29,7 +29,7 @@ from ..module_utils.progress import PROGRESS_FILE_VARIABLE
 from ..plugin_utils.direct_module import call_directly
 from ..plugin_utils.stages.call import STEP_VARIABLE, Call
 from ..plugin_utils.stages.settling import settle
-from ..plugin_utils.stages.translations import outcome_of
+from ..plugin_utils.stages.translations.choosing import outcome_of
 
 # Running in this process leans on the inside of ansible-core. On other releases, modules run the ordinary way.
 TESTED_CORES = ("2.16.", "2.19.", "2.22.")

@@ -10,7 +10,7 @@ from plugins.plugin_utils.stages.records import PHASES, Description
 from plugins.plugin_utils.stages.run import Run
 from plugins.plugin_utils.stages.schedule import Tags, failure_of, items_of, select_steps
 from plugins.plugin_utils.stages.table import SEQUENCES
-from plugins.plugin_utils.stages.translations import outcome_of
+from plugins.plugin_utils.stages.translations.choosing import outcome_of
 
 A, B = HOSTS = ["a.example.com", "b.example.com"]
 

@@ -12,8 +12,9 @@ from ..recipe_files import read_documents
 from ..settings.reader import Settings
 from .providing import serve
 from .records import LOOK, PREFLIGHT, RUN, Description, Node, Record
+from .sequences.checks import FIND_UNLESS_NAMED
 from .step import BY_PROVIDER, Sequence, Step
-from .table import FIND_UNLESS_NAMED, SEQUENCES
+from .table import SEQUENCES
 
 
 def steps_of(description: Description) -> list[Step]:

@@ -16,8 +16,8 @@ from ..install_consent import install_consent as consent_for
 from ..providers import EXISTING, MACHINE_PROVIDERS
 from .call import Call
 from .records import LOOK, RUN, Node
-from .repair_steps import action_of, can_power
 from .schedule import well_nodes
+from .sequences.repair import action_of, can_power
 from .table import SEQUENCES
 
 INPUTS: dict[str, Callable[[Call], Any]] = {}

@@ -1,7 +1,7 @@
 """Turns a task's result into records. A module needs no code here if it answers in the usual form.
 
 That is `nodes` or `vms`, each with `name`, `ok`, `reason` and `changes` or `actions`, and for the whole cluster
-`steps` or `written`. translations.py has the modules that answer otherwise, or tell more.
+`steps` or `written`. translations/ has the modules that answer otherwise, or tell more.
 """
 
 from __future__ import annotations

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from plugins.module_utils.cluster.repair_record import Fault, RepairRecord
 from plugins.plugin_utils.stages.inputs import vms
 from plugins.plugin_utils.stages.schedule import items_of, nodes_of
-from plugins.plugin_utils.stages.table import SITE
+from plugins.plugin_utils.stages.sequences.site import SITE
 from tests.support.stages import LOOK, PREFLIGHT, RUN, A, B, Stages
 
 BAD = Fault("replace", "remap failed", "0000:05:00.0", serial="132")

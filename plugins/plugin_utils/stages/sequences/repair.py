@@ -5,12 +5,12 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Callable
 
-from ...module_utils.cluster.repair_record import HOLD, MAINTENANCE, REBOOT, SWAP
-from ...module_utils.insight.repair.decision import CORDON, PROVE, START
-from ..providers import MACHINE_PROVIDERS
-from .records import LOOK, PREFLIGHT, RUN, Node
-from .run import Run
-from .step import BY_PROVIDER, UNTAGGED, Step
+from ....module_utils.cluster.repair_record import HOLD, MAINTENANCE, REBOOT, SWAP
+from ....module_utils.insight.repair.decision import CORDON, PROVE, START
+from ...providers import MACHINE_PROVIDERS
+from ..records import LOOK, PREFLIGHT, RUN, Node
+from ..run import Run
+from ..step import BY_PROVIDER, UNTAGGED, Step
 
 COMING_BACK = (REBOOT, SWAP, START, PROVE)
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 
-from ...module_utils.insight.health.card import FAILED, HEALTHY, UNKNOWN
-from ...module_utils.insight.health.load.selection import BUSY, PLANNED, SKIPPED
-from ...module_utils.wording import listing
-from .outcome import Outcome, Result, finding
+from ....module_utils.insight.health.card import FAILED, HEALTHY, UNKNOWN
+from ....module_utils.insight.health.load.selection import BUSY, PLANNED, SKIPPED
+from ....module_utils.wording import listing
+from ..outcome import Outcome, Result, finding
 
 
 def card_name(node: str, card: Result) -> str:

@@ -1,18 +1,18 @@
-"""What the modules' results mean in a repair. These take the place of translations.py's for the same modules."""
+"""What the modules' results mean in a repair. These take the place of the usual translations of the same modules."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from typing import Callable
 
-from ...module_utils.cluster.repair_record import HOLD, MAINTENANCE, REBOOT, SWAP
-from ...module_utils.insight.health.card import DEGRADED, REPLACE
-from ...module_utils.insight.repair.decision import CORDON, LEAVE
-from .call import Call
+from ....module_utils.cluster.repair_record import HOLD, MAINTENANCE, REBOOT, SWAP
+from ....module_utils.insight.health.card import DEGRADED, REPLACE
+from ....module_utils.insight.repair.decision import CORDON, LEAVE
+from ..call import Call
+from ..outcome import Entry, Outcome, Result, each_node, finding
+from ..records import LOOK, Node
+from ..sequences.repair import action_of, can_power
 from .health import card_name
-from .outcome import Entry, Outcome, Result, each_node, finding
-from .records import LOOK, Node
-from .repair_steps import action_of, can_power
 
 
 def _card_warnings(name: str, health: Result) -> Iterator[dict[str, str]]:

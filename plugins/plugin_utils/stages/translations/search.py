@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from ...module_utils.wording import listing
-from ..report.tables import table
-from .call import Call
-from .outcome import Entry, Outcome, Result, finding
-from .records import RUN
+from ....module_utils.wording import listing
+from ...report.tables import table
+from ..call import Call
+from ..outcome import Entry, Outcome, Result, finding
+from ..records import RUN
 
 SETS = "gpu_machine_sets"
 KEYS = ("name", "vendor", "model", "gpu_count")
