@@ -15,6 +15,7 @@ extends_documentation_fragment:
   - gpufleet.openshift.tenancy
 description:
   - Makes a DeviceConfig for the nodes labelled C(amd-gpu) unless there is one, and merges the settings in.
+    Where all cards are virtual functions, it is for those labelled C(amd-vgpu).
   - Turns the device plugin and the node labeller on where the DeviceConfig says nothing of them.
   - Refuses a driver that has no version, or no registry to be built into, and a change that the operator could not
     finish. A change that the operator itself refuses is undone.
@@ -29,6 +30,11 @@ options:
     description: The operator's namespace.
     type: str
     default: openshift-amd-gpu
+  nodes:
+    description: The nodes of the run. One with virtual functions that no DeviceConfig selects is refused.
+    type: list
+    elements: str
+    default: []
 """
 
 RETURN = r"""
@@ -58,6 +64,7 @@ def main(module_type: type[ClusterModule] = ClusterModule) -> None:
         {
             "example": {"type": "dict", "default": {}},
             "namespace": {"type": "str", "default": "openshift-amd-gpu"},
+            "nodes": {"type": "list", "elements": "str", "default": []},
             "tenancy": TENANCY_OPTION,
             **DEVICE_CONFIG_ARGUMENTS,
         }

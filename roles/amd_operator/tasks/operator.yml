@@ -26,6 +26,7 @@
   gpufleet.openshift._amd_config: &config
     example: "{{ __amd_operator_install.examples.DeviceConfig | default({}) }}"
     namespace: "{{ __amd_operator_install.namespace }}"
+    nodes: "{{ gpufleet_stage.names }}"
     spec: "{{ recipes_result.amd.spec | default(amd_operator_device_config) }}"
     driver_version: "{{ amd_operator_driver_version }}"
     restart_drivers: "{{ gpufleet_stage.consent.amd_operator_restart_drivers }}"

@@ -86,6 +86,7 @@ def test_an_amd_set_lacks_the_label_that_makes_the_autoscaler_wait_for_nvidias_g
     derived, _ = derive("Azure", [source], instance_type=" nd96isr_mi300x_V5", zone="EastUS-2")
     assert (provider_spec(derived)["vmSize"], provider_spec(derived)["zone"]) == ("Standard_ND96isr_MI300X_v5", "2")
     assert "cluster-api/accelerator" not in machine_spec(derived)["metadata"]["labels"]
+    assert "feature.node.kubernetes.io/amd-vgpu=true" in str(derived["metadata"]["annotations"])
 
 
 @pytest.mark.parametrize(

@@ -68,7 +68,8 @@ def _from_zero_annotations(machine_set: Object, platform: Platform) -> Object:
         "topology.kubernetes.io/zone": platform.zone_label(spec) or None,
         f"{NODE_ROLE}worker": "",
         NVIDIA_PRESENT: "true" if vendor == "nvidia" else None,
-        AMD_RULE_LABELS[0]: "true" if vendor == "amd" else None,
+        # The one AMD instance type that is known, Azure's, has virtual functions.
+        AMD_RULE_LABELS[1]: "true" if vendor == "amd" else None,
     }
     wanted = merge(present, labels)
     # The provider writes the same labels back in another order.

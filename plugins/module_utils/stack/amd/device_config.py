@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from ...addresses import host_name
 from ...cluster.machine_config.ignition import files_of, kernel_arguments
 from ...cluster.pools import ROLE, WORKER
 from ...consent import CONSENT_OPTION, LEFT_OUT_OPTION, Consent, refuse_if_left_out
@@ -19,7 +20,6 @@ from ...kube.merging import merge_patch, overlay, without_unknown_keys
 from ...kube.objects import dig, full_name, is_ours, name_of, true_condition
 from ...kube.ownership import gitops_owner
 from ...kube.waiter import Pending, Watch, wait_for
-from ..nfd.rules import AMD_LABEL
 from ..tenancy.operator_writes import GuardedWrite, guard_device_config
 from .driver_change import (
     DriverChange,
@@ -40,6 +40,7 @@ from .spec import (
     selected_nodes,
     version_label,
 )
+from .virtual_functions import first_selector, refuse_unserved
 
 DEVICE_CONFIG_ARGUMENTS = {
     "spec": {"type": "dict", "default": {}},
@@ -53,10 +54,10 @@ REGISTRY = Kind("imageregistry.operator.openshift.io/v1", "Config", "configs", F
 _BLACKLISTING = re.compile(rb"^\s*blacklist\s+amdgpu\b|modprobe\.blacklist=\S*\bamdgpu\b", re.MULTILINE)
 
 
-def starting_point(example: Object, namespace: str) -> Object:
+def starting_point(example: Object, namespace: str, nodes: Sequence[Object] = ()) -> Object:
     """Only the example's driver version is usable; its registry, secret and namespace are placeholders."""
     driver = {"enable": True, "version": dig(example, "spec", "driver", "version")}
-    spec = {"selector": {AMD_LABEL: "true"}, "driver": {key: value for key, value in driver.items() if value}}
+    spec: Object = {"selector": first_selector(nodes), "driver": {key: value for key, value in driver.items() if value}}
     # The health check runs amd-smi in the exporter's pod.
     spec["metricsExporter"] = {"enable": True}
     return DEVICE_CONFIG.new("amd-gpus", namespace, spec=spec)
@@ -136,12 +137,15 @@ def plan_device_config(cluster: Cluster, params: Mapping[str, Any], check_mode: 
         settings["driver"] = {**(settings.get("driver") or {}), "version": version}
     schema, nodes = schema_of(cluster, DEVICE_CONFIG, check_mode), list(cluster.items(NODE))
     configs = list(cluster.items(DEVICE_CONFIG))
-    start = starting_point(params["example"] or {}, params["namespace"])
+    start = starting_point(params["example"] or {}, params["namespace"], nodes)
     change = _with_plugin(plan_change(DEVICE_CONFIG, schema, oldest(configs), start, settings), schema, nodes)
     outdated = on_other_version(change, nodes)
     behind = [name_of(node) for node in outdated if has_driver(change.item, node)]
     write = guard_device_config(cluster, _with_upgrade(change, behind, consent), schema, params)
     change = write.change
+    named = set(map(host_name, params.get("nodes") or ()))
+    specs = [change.after, *(config.get("spec") or {} for config in configs if config is not change.item)]
+    refuse_unserved((node for node in nodes if name_of(node) in named), specs)
     if builds_driver(change.after) and "driver" in change.patch["spec"]:
         _check_driver(cluster, change.after["driver"])
     apply_changes(cluster, [change], check_mode=True)

@@ -8,16 +8,17 @@ from ...cluster.later_nodes.node_rules import passes
 from ...errors import GpuFleetError
 from ...gpu.catalogue import Catalogue
 from ...gpu.models import VENDOR_IDS
-from ...gpu.node_labels import NFD
+from ...gpu.node_labels import AMD_RULE_LABELS, NFD
 from ...gpu.pci_scan import CARD_TEMPLATE, COUNTED_CLASSES, scanned_label
 from ...kube.client import Cluster
 from ...kube.custom_resources import ANY_SCHEMA, Change, plan_change
-from ...kube.kinds import NFD_RULE, Object
-from ...kube.objects import dig
+from ...kube.kinds import NFD_RULE, NODE, Object
+from ...kube.objects import dig, labels_of, name_of
 from .settings import has_pci, worker_config
 
 NVIDIA_CLASSES = ["0300", "0302"]
-NVIDIA_LABEL, AMD_LABEL = f"{NFD}pci-10de.present", f"{NFD}amd-gpu"
+NVIDIA_LABEL = f"{NFD}pci-10de.present"
+AMD_LABEL, AMD_VIRTUAL_LABEL = AMD_RULE_LABELS
 
 
 def hides_nvidia(instance_spec: Object) -> bool:
@@ -48,6 +49,18 @@ def _rule(vendor: str, catalogue: Catalogue) -> Object:
         # By id, since the classes also hold AMD's virtual functions and on-board video.
         label, matches = AMD_LABEL, [_pci_device(vendor, "device", catalogue.device_ids(vendor))]
     return {"name": f"gpufleet-{vendor}", "labels": {label: "true"}, "matchAny": matches}
+
+
+def _with_virtual_rule(cluster: Cluster, rules: list[Object], catalogue: Catalogue) -> list[Object]:
+    """Not for a node with the label of whole cards, whoever set it: the operator would load its driver anew."""
+    ids = sorted(filter(None, {model.virtual_function_id for model in catalogue.models if model.vendor == "amd"}))
+    terms: list[Object] = [{"feature": "rule.matched", "matchExpressions": {AMD_LABEL: {"op": "DoesNotExist"}}}]
+    name = "gpufleet-amd-virtual"
+    nodes = () if any(rule.get("name") == name for rule in rules) else cluster.items(NODE)
+    if served := sorted(name_of(node) for node in nodes if AMD_LABEL in labels_of(node)):
+        terms.append({"feature": "system.name", "matchExpressions": {"nodename": {"op": "NotIn", "value": served}}})
+    matches = {"matchAny": [_pci_device("amd", "device", ids)], "matchFeatures": terms}
+    return _with_ids(rules, {"name": name, "labels": {AMD_VIRTUAL_LABEL: "true"}, **matches}, ids)
 
 
 def _with_ids(rules: list[Object], wanted: Object, ids: list[str]) -> list[Object]:
@@ -96,5 +109,7 @@ def plan_rule(cluster: Cluster, vendor: str, namespace: str, catalogue: Catalogu
     rules, scans = list(dig(live, "spec", "rules", default=[])), _scan_rules(vendor)
     if is_hidden:
         rules = _with_ids(rules, _rule(vendor, catalogue), catalogue.device_ids(vendor) if vendor == "amd" else [])
+    if vendor == "amd":
+        rules = _with_virtual_rule(cluster, rules, catalogue)
     rules = [*(rule for rule in rules if rule.get("name") not in {scan["name"] for scan in scans}), *scans]
     return plan_change(NFD_RULE, ANY_SCHEMA, live, NFD_RULE.new(name, namespace), {"rules": rules})
