@@ -35,6 +35,7 @@ from tests.unit.operators.fake_cluster import FakeCluster
 
 PLUGIN, MIG = SHARING.labels
 ROLE = "node-role.kubernetes.io/"
+SITES_POOL = MACHINE_CONFIG_POOL.new("rt", spec=new_pool("rt")["spec"])
 SCANS = [rule for v in ("nvidia", "amd") for rule in plan_rule(FakeCluster(), v, "", Catalogue(), True).after["rules"]]
 
 
@@ -149,7 +150,7 @@ def admit(*more, pool=None):
 
 
 def test_a_later_node_enters_its_kinds_pool_unless_it_is_meant_for_one_of_the_sites():
-    pools_of, warnings = admit(MACHINE_CONFIG_POOL.new("rt", spec=new_pool("rt")["spec"]))
+    pools_of, warnings = admit(SITES_POOL)
     assert (pools_of(), pools_of({f"{ROLE}rt": ""}), warnings) == (["amd"], ["rt"], "")
 
 
@@ -158,6 +159,8 @@ def test_a_later_node_enters_its_kinds_pool_unless_it_is_meant_for_one_of_the_si
     [
         ([node(FakeCluster(), "plain", ["MI300X"])], None, "but not plain"),
         ([node(FakeCluster(), "former", ["MI210"], {POOL_LABEL: "amd"})], None, "former would be moved"),
+        ([SITES_POOL, node(FakeCluster(), "torn", ["MI210"], {f"{ROLE}amd": "", f"{ROLE}rt": ""})], None, "torn is in"),
+        ([node(FakeCluster(), "moved", ["MI210"], {f"{ROLE}amd": "", POOL_LABEL: "tuned"})], None, "moved has"),
         ([], MACHINE_CONFIG_POOL.new("amd", spec=new_pool("amd")["spec"]), "the site's own"),
     ],
 )

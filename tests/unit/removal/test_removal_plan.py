@@ -5,7 +5,9 @@ import json
 
 import pytest
 
+from plugins.module_utils.cluster.pools import pools_selecting
 from plugins.module_utils.errors import GpuFleetError
+from plugins.module_utils.gpu.pci_scan import CARD_TEMPLATE
 from plugins.module_utils.kube.kinds import Kind
 from plugins.module_utils.kube.merging import merge
 from plugins.module_utils.stack.removal.components import Target
@@ -14,6 +16,7 @@ from plugins.module_utils.stack.removal.namespaces import Contents, staying_obje
 from plugins.module_utils.stack.removal.plan import plan_removal
 from plugins.module_utils.stack.removal.snapshot import read_snapshot
 from plugins.module_utils.stack.removal.steps import AwaitOperands, CleanNodes, SaveRecord, SelectByRole
+from tests.unit.operators.fake_cluster import FakeCluster
 
 OURS = {"app.kubernetes.io/managed-by": "gpufleet.openshift"}
 ARGO = {"argocd.argoproj.io/instance": "gpus"}
@@ -289,6 +292,29 @@ def test_a_machine_set_stays_and_no_longer_scales():
     assert list(plan.left) == ["MachineSet api/t4"] and "ClusterAutoscaler default" in plan.deleted
     assert plan.steps[0].changes()[0][0] == "delete MachineAutoscaler api/t4"
     assert "api/cpus" in planned(*ours, item("MachineAutoscaler", "api/cpus")).left["ClusterAutoscaler default"]
+
+
+def test_a_machine_set_is_proved_again_after_the_next_install():
+    proved = item("MachineSet", "api/t4", OURS, metadata={"annotations": {"gpufleet.openshift/proved": "g4dn.xlarge"}})
+    steps, cluster = [step for step in planned(proved).steps if "MachineSet" in str(step)], FakeCluster(proved)
+    for step in steps:
+        step.take(cluster, 0)
+    assert not proved["metadata"]["annotations"]
+    assert "MachineSet" not in str([step.changes() for step in planned(proved).steps])
+
+
+def test_a_node_that_enters_a_pool_during_the_removal_stays_in_it():
+    step, late = only(planned(pool("amd", {POOL: "amd"})), SelectByRole), item("Node", "late", {POOL: "amd"})
+    step.take(FakeCluster(late), 0)
+    assert pools_selecting(late, [step.pool.item]) == ["amd"]
+
+
+def test_a_rule_stays_for_a_pool_that_selects_by_a_card_that_it_lists():
+    card = f"{FEATURE}gpufleet-card-0302_10de_1eb8_12a2"
+    lists_cards = {"spec": {"rules": [{"labels": {CARD: "true"}}, {"labelsTemplate": CARD_TEMPLATE}]}}
+    name = f"NodeFeatureRule {NFD_NS}/gpufleet-nvidia"
+    changed = {name: lists_cards, **with_labels({card: "1"})}
+    assert "would reboot" in planned(pool("t4", {card: "1"}, labels={}), changed=changed).left[name]
 
 
 def test_a_namespace_is_kept_by_a_users_objects_and_not_by_the_platforms():

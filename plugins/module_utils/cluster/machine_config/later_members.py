@@ -12,7 +12,7 @@ from ...gpu.node_labels import NFD
 from ...kube.client import Cluster
 from ...kube.custom_resources import Change, apply_changes, labelling
 from ...kube.kinds import MACHINE_CONFIG_POOL, MACHINE_SET, NODE, Object
-from ...kube.objects import dig, is_ours, labels_of, name_of
+from ...kube.objects import dig, is_control_plane, is_ours, labels_of, name_of
 from ...kube.ownership import gitops_owner
 from ...kube.selectors import label_selector
 from ...wording import listing
@@ -56,13 +56,20 @@ def _switch(pool: Object, pools: Collection[Object], members: Collection[Object]
     return [labelling(node, {POOL_LABEL: name}) for node in members], selector
 
 
-def _why_not_switched(pool: Object, others: Mapping[str, Object]) -> str:
+def _why_not_switched(pool: Object, members: Collection[Object], others: Mapping[str, Object]) -> str:
     name = name_of(pool)
     selects_role = dig(pool, "spec", "nodeSelector", "matchLabels") == {role_label(name): ""}
     if not (is_ours(pool) and selects_role) or gitops_owner(pool):
         return "the pool is the site's own. Give such a node its labels in the MachineSet"
     if labelled := [node for node in others if labels_of(others[node]).get(POOL_LABEL) == name]:
         return f"{listing(labelled)} would be moved and rebooted for the label {POOL_LABEL}. Take that off"
+    # The operator updates no node that is in two pools, and would begin to once it is in one.
+    with_role = (node for node in others if role_label(name) in labels_of(others[node]))
+    if torn := [node for node in with_role if not is_control_plane(others[node])]:
+        return f"{listing(torn)} is in another pool too, and would be rebooted for that. Take it out of one"
+    # NFD would put back a label that it has given, and the node would then be in neither pool.
+    if moved := [name_of(node) for node in members if labels_of(node).get(POOL_LABEL, name) != name]:
+        return f"{listing(moved)} has the label {POOL_LABEL} of another pool"
     return ""
 
 
@@ -98,7 +105,7 @@ def admit_later_nodes(
     must_switch = not _selects_by_rule(pool)
     if must_switch and (inside.intersection(options.left_out_nodes) or _is_served_otherwise(cluster, pool)):
         return dict(result)
-    if must_switch and (reason := _why_not_switched(pool, others)):
+    if must_switch and (reason := _why_not_switched(pool, members, others)):
         warning = f"A node that joins later enters the pool {name} only with a run: {reason}."
         return {**result, "warnings": [*result["warnings"], warning]}
 

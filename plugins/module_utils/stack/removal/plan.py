@@ -10,6 +10,7 @@ from ...cluster.later_nodes.node_rules import POOL_LABEL
 from ...cluster.machine_config.gpu_pool import role_label
 from ...cluster.operators import GPU_OPERATOR, NFD
 from ...cluster.pools import selects_config
+from ...kube.custom_resources import Change
 from ...kube.kinds import (
     CONFIG_MAP,
     CSV,
@@ -24,10 +25,11 @@ from ...kube.kinds import (
     SERVICE_ACCOUNT,
     SUBSCRIPTION,
 )
-from ...kube.objects import MANAGED_BY, dig, full_name, is_ours, labels_of, name_of
+from ...kube.objects import MANAGED_BY, annotations_of, dig, full_name, is_ours, labels_of, name_of
 from ...kube.own_namespace import OWN_NAMESPACE, own_namespace
 from ...kube.ownership import gitops_owner
 from ...machines.machine_sets.machine_api import CLUSTER_AUTOSCALER, MACHINE_AUTOSCALER, MACHINE_SET
+from ...machines.machine_sets.plan import PROVED
 from ...wording import listing
 from ..agents.manifests import KIND_LABEL, NAME_LABEL, ROLE_BINDING
 from ..monitoring.writes import Edit
@@ -50,6 +52,7 @@ from .steps import (
     CleanNodes,
     Delete,
     DisablePruner,
+    EditMachines,
     Restore,
     SaveRecord,
     SelectByRole,
@@ -112,6 +115,7 @@ class _Planner:
         self._end_own_pods()
         self._stop_operands()
         self._clean_nodes()
+        self._forget_proofs()
         # Only now that no GPU is on offer.
         self._take_off_guard()
         self._remove_config_maps()
@@ -212,6 +216,12 @@ class _Planner:
         cleanup = NodeCleanup(packages, [verdict.component.vendor for verdict in self._serving], keeps_pool_label)
         if nodes := [node for node in self._snapshot.stack.nodes.values() if cleanup.patch(node)]:
             self._plan.phases["clear"].append(CleanNodes(cleanup, nodes))
+
+    def _forget_proofs(self) -> None:
+        """A set at zero would otherwise count as proved for the next install."""
+        for each in (each for each in self._snapshot.ours(MACHINE_SET) if PROVED in annotations_of(each.item)):
+            change = Change(*each, {"annotations": {PROVED: None}}, exists=True, part="metadata")
+            self._plan.phases["clear"].append(EditMachines(f"take the proof off {each}", change))
 
     def _take_off_guard(self) -> None:
         guard = [each for each in self._snapshot.ours(*GUARD_KINDS) if name_of(each.item).startswith(NAME_PREFIX)]

@@ -7,10 +7,12 @@ from dataclasses import dataclass
 
 from ...cluster.later_nodes.node_rules import POOL_LABEL
 from ...kube.client import Cluster
+from ...kube.custom_resources import Change, apply_changes
 from ...kube.diffs import creation_diff, deletion_diff, object_diff
 from ...kube.kinds import CONFIG_MAP, DAEMON_SET, NAMESPACE, NODE, POD, Object
 from ...kube.objects import dig, full_name, labels_of, name_of
 from ...kube.own_namespace import ensure_own_namespace
+from ...kube.selectors import Selector, label_selector
 from ...kube.waiter import Pending, Watch, wait_for
 from ...wording import listing
 from ..monitoring.writes import Edit, in_words
@@ -89,16 +91,36 @@ class SelectByRole(Step):
     role: str
     members: Sequence[str]
 
+    @property
+    def _selector(self) -> Selector:
+        return label_selector(self.pool.item["spec"]["nodeSelector"])
+
     def changes(self) -> list[tuple[str, Object]]:
         diff = object_diff(*self.pool, self.pool.item["spec"]["nodeSelector"], {"matchLabels": {self.role: ""}})
         return [(f"let {self.pool} select its nodes by {self.role}, and give them that label", diff)]
 
     def take(self, cluster: Cluster, timeout: float) -> None:
         label = {"metadata": {"labels": {self.role: ""}}}
-        for name in self.members:
+        # A node may have joined while the operands ended.
+        present = [name_of(node) for node in cluster.items(NODE) if self._selector.matches(labels_of(node))]
+        for name in dict.fromkeys((*self.members, *present)):
             cluster.update(NODE, name, None, lambda node: {} if labels_of(node).get(self.role) == "" else label)
         selector = {"matchLabels": {POOL_LABEL: None, self.role: ""}, "matchExpressions": None}
         cluster.patch(*self.pool, {"spec": {"nodeSelector": selector}})
+
+
+@dataclass(frozen=True)
+class EditMachines(Step):
+    """A change to a MachineSet or a Machine that replaces no node."""
+
+    description: str
+    change: Change
+
+    def changes(self) -> list[tuple[str, Object]]:
+        return [(self.description, self.change.diff)]
+
+    def take(self, cluster: Cluster, timeout: float) -> None:
+        apply_changes(cluster, [self.change], check_mode=False)
 
 
 @dataclass(frozen=True)

@@ -177,10 +177,12 @@ def need_for_rule(snapshot: Snapshot, rule: Object, verdicts: Sequence[Verdict])
     keys = (key for each in dig(rule, "spec", "rules", default=()) for key in each.get("labels") or ())
     labels = {key if "/" in key else FEATURES + key for key in keys}
     gives_taints = any(each.get("taints") for each in dig(rule, "spec", "rules", default=()))
+    nodes = snapshot.stack.nodes.values()
+    scans = {label for node in nodes for label in labels_of(node) if label.startswith(_SCAN_LABELS)}
     if not gives_taints and all(label.startswith(_SCAN_LABELS) for label in labels):
-        nodes = snapshot.stack.nodes.values()
-        labels = {label for node in nodes for label in labels_of(node) if label.startswith(_SCAN_LABELS)}
-        return next(_label_needs(snapshot, labels, by_workloads=True), "")
+        return next(_label_needs(snapshot, scans, by_workloads=True), "")
+    if any(each.get("labelsTemplate") for each in dig(rule, "spec", "rules", default=())):
+        labels |= scans
     vendors = [verdict for verdict in verdicts if verdict.component.vendor]
     served = [
         each
