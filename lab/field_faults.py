@@ -178,6 +178,11 @@ def _reconcile_fails(lab: Tampering) -> None:
     lab.set_status(lab.one("ClusterPolicy"), state="notReady", conditions=[error])
 
 
+def _no_policy(lab: Tampering) -> None:
+    lab.set_status(lab.one("ClusterServiceVersion", "gpu-operator"), lastTransitionTime="2020-01-01T00:00:00Z")
+    lab.remove(lab.one("ClusterPolicy"))
+
+
 def _second_policy(lab: Tampering) -> None:
     lab.add(manifest("ClusterPolicy", "second", spec=lab.one("ClusterPolicy")["spec"]))
 
@@ -241,7 +246,7 @@ FAULTS: dict[str, tuple[str, Fault]] = {
         lambda lab: lab.patch(lab.one("Subscription", "gpu"), spec={"installPlanApproval": "Automatic"}),
     ),
     "reconcile": (GPU_NODE, _reconcile_fails),
-    "no policy": (GPU_NODE, _all(lambda lab: lab.remove(lab.one("ClusterPolicy")), NO_GPU)),
+    "no policy": (GPU_NODE, _all(_no_policy, NO_GPU)),
     "second policy": (GPU_NODE, _second_policy),
     "no NFD": (PLAIN_NODE, _no_nfd_labels),
     "device in the label": (PLAIN_NODE, _labels({f"{PREFIX}pci-10de_2237.present": "true"}, PLAIN_NODE)),

@@ -218,7 +218,8 @@ class Olm(StandIn):
             status = (following, REASONS[following], "waiting for install components to report healthy")
         else:
             return
-        self.update_status(csv, dict(zip(("phase", "reason", "message"), status, strict=True)))
+        changed = {"lastTransitionTime": timestamp()} if status[0] != phase else {}
+        self.update_status(csv, {**dict(zip(("phase", "reason", "message"), status, strict=True)), **changed})
 
     def _is_served(self, crd: Object) -> bool:
         live = self.view.get("CustomResourceDefinition", name_of(crd))

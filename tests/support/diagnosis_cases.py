@@ -285,7 +285,7 @@ CASES = {
     "a card on vfio-pci": known(
         "card-held-by-another-driver", "vfio", *failing_driver("NVRM: GPU 0000:3b:00.0 is already bound to vfio-pci.")
     ),
-    "a probe that finds no card": known(
+    "a probe that finds no card": quoted(
         "card-not-initialized",
         "No devices were found",
         NO_GPU,
@@ -419,6 +419,15 @@ CASES = {
         NO_GPU,
         policy(state="notReady"),
         operator(saying(UP, "Reconciling\nerror: cannot render\nrequeued\n" * 5)),
+    ),
+    "a card that the plugin never found": Case(
+        "gpus-missing", "1 of 2 cards", (node({"nvidia.com/gpu.count": "2"}, "1"),), "unknown"
+    ),
+    "an NFD that may not write": quoted(
+        "node-not-labelled",
+        "forbidden",
+        NO_LABELS,
+        pod("nfd-master-a", {"m": saying(UP, "error: nodes is forbidden")}, namespace=NFD_NAMESPACE),
     ),
     "a failed test's pod": quoted(
         "smoke-test-failed", "busy or unavailable", kept_test("Failed to allocate (devices are busy or unavailable)!")

@@ -2,6 +2,7 @@
 
 import pytest
 
+from plugins.module_utils.gpu.node_labels import NFD
 from plugins.module_utils.kube import kinds
 from tests.support.diagnosis_cases import (
     CASES,
@@ -22,6 +23,7 @@ from tests.support.snapshots import (
     AMD_NODE,
     CREATING,
     NFD_NAMESPACE,
+    NO_CARD,
     NO_GPU,
     NO_LABELS,
     NVIDIA,
@@ -148,6 +150,14 @@ NORMAL = {
     "AMD's operator has no resource yet": (
         AMD_NODE,
         kinds.CSV.new("amd-gpu-operator.v1.4.0", AMD, status={"phase": "Succeeded", "lastTransitionTime": ago(0)}),
+    ),
+    "AMD's operator is still to come": (AMD_NODE,),
+    "NFD's rule for AMD is still to come": (node({**NO_CARD, f"{NFD}pci-1002.present": "true"}, None),),
+    "NFD's worker has just started": (NO_LABELS, pod("nfd-worker-a", {"w": UP}, namespace=NFD_NAMESPACE, since=0.1)),
+    "a driver upgrade has taken a step": (
+        node({"nvidia.com/gpu-driver-upgrade-state": "drain-required"}, "1"),
+        driver(UP, since=600),
+        {**event("Node", "gpu-0", "GPUDriverUpgrade", "drain-required", "default"), "type": "Normal"},
     ),
     "the exporter crashes until DCGM answers": (
         pod("nvidia-dcgm-exporter-a", {"e": crashed("error: no host engine", 1)}),

@@ -8,11 +8,12 @@ from ...kube.kinds import DAEMON_SET, IMAGE_STREAM
 from ...kube.objects import dig, full_name, labels_of, name_of, timestamp
 from ...stack.entitlement.operations import entitlement_info
 from ...stack.entitlement.toolkit import OS_BUILD, builds_nvidia_driver, toolkit_tags
+from .known_errors import TAG_REMEDY
 from .rule import Symptom, rule
 from .snapshot import Snapshot
 
 
-@rule("driver", "Finish the node's update. The tags are in `oc -n openshift describe imagestream driver-toolkit`.")
+@rule("driver", TAG_REMEDY)
 def driver_toolkit_tag_missing(snapshot: Snapshot) -> Iterator[Symptom]:
     for item in snapshot.held(DAEMON_SET, snapshot.stack.operand_namespace):
         if labels_of(item).get("openshift.driver-toolkit.rhcos-image-missing") == "true":
@@ -24,6 +25,7 @@ def driver_toolkit_tag_missing(snapshot: Snapshot) -> Iterator[Symptom]:
     driver = dig(snapshot.stack.policy, "spec", "driver", default={})
     builds = driver.get("enabled", True) and not driver.get("usePrecompiled")
     lacking = [node for node in snapshot.nodes if builds_nvidia_driver(node) and snapshot.offers_no_gpu(name_of(node))]
+    lacking = [node for node in lacking if snapshot.vm_workload(node) != "vm-passthrough"]
     stream = snapshot.cluster.get(IMAGE_STREAM, "driver-toolkit", "openshift") if builds and lacking else None
     tags = toolkit_tags(stream)
     for node in lacking if stream else ():
@@ -33,7 +35,7 @@ def driver_toolkit_tag_missing(snapshot: Snapshot) -> Iterator[Symptom]:
 
 @rule("driver", "Renew it with entitlement_certificate. Until then no driver can be built after a reboot.")
 def entitlement_expired(snapshot: Snapshot) -> Iterator[Symptom]:
-    if not (names := [name_of(node) for node in snapshot.nodes_of("nvidia")]):
+    if not (names := [name_of(node) for node in snapshot.nodes_of("nvidia") if not snapshot.vm_workload(node)]):
         return
     nothing_given = dict.fromkeys(("certificate", "key", "content", "from_cluster"))
     found = entitlement_info(snapshot.cluster, {**nothing_given, "nodes": names, "warn_days": 0})

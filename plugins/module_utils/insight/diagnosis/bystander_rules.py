@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from ...cluster.pools import is_updating
 from ...kube.kinds import Object
@@ -11,7 +10,7 @@ from ...kube.log_errors import errors_in, quote
 from ...kube.objects import full_name, is_ready, name_of
 from .parts import part_of
 from .pod_faults import CRASHED, OFTEN, fault_of, is_up, recent_crash
-from .pod_findings import finding_of
+from .pod_findings import quoted
 from .rule import SUSPECTED, WARNING, Finding, Symptom, rule
 from .snapshot import Snapshot
 from .witnesses import LAST_LINES, complaints
@@ -32,9 +31,8 @@ def platform_pod_fails(snapshot: Snapshot) -> Iterator[Finding]:
         # These pods wait for each other, and restart, while a node starts.
         lasting = [fault for fault in faults if fault and fault.has_failed and fault.tries >= OFTEN]
         for fault in sorted(lasting, key=lambda own: (not own.container, not own.is_telling))[:1]:
-            finding = finding_of(fault, name, platform_pod_fails, "join")
-            own = replace(platform_pod_fails, remedy=finding.rule.remedy, certainty=finding.rule.certainty)
-            yield finding._replace(rule=own)
+            # The known errors and their remedies are those of the GPU stack.
+            yield quoted(fault, name, platform_pod_fails, "join")
         if error:
             raise error
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
+from ...cluster.pools import is_updating
 from ...gpu.node_labels import labelled_vendors
 from ...kube.kinds import DAEMON_SET, DEVICE_CONFIG, Object
-from ...kube.log_errors import errors_in
-from ...kube.objects import annotations_of, dig, full_name, is_ready, labels_of, last_written, name_of
+from ...kube.log_errors import errors_in, read_lines
+from ...kube.objects import annotations_of, containers_of, dig, full_name, is_ready, labels_of, last_written, name_of
 from ...kube.quantities import has_finished
 from ...stack.nvidia.mig_manager import MIG_STATE
 from . import parts
@@ -27,7 +28,7 @@ from .pod_faults import (
     recent_crash,
     unready_for,
 )
-from .pod_findings import UNKNOWN_CAUSE, amended, finding_of
+from .pod_findings import UNKNOWN_CAUSE, amended, quoted
 from .progress import MIG_CHANGING, in_progress
 from .rule import ERROR, SUSPECTED, UNKNOWN, WARNING, Finding, Rule, Symptom
 from .snapshot import Snapshot
@@ -41,8 +42,7 @@ _LABELLED = (parts.MIG_MANAGER, parts.PARTITION_MANAGER)
 AMD_BUILD_FAILED = Rule(
     "amd-build-failed",
     "driver",
-    "Read the whole build with COMMAND. Check that amd_operator_driver_version supports this kernel, and that the "
-    "build can reach AMD's repository and the image registry.",
+    "Read the whole build with COMMAND. The variable amd_operator_driver_version chooses what it builds.",
     certainty=SUSPECTED,
     is_final=True,
 )
@@ -142,12 +142,33 @@ class _NodeChain:
         is_early = not fault.is_telling and since and fault.time and fault.time < since + SETTLES_WITHIN
         # A new run may do better, as after a reboot with other firmware settings.
         is_trying = fault.is_running or not is_ready(self._node)
-        return fault.tries >= OFTEN and not (is_early or is_trying) and not _is_outdated(self._snapshot, pod)
+        return fault.tries >= OFTEN and not (is_early or is_trying) and not self._may_be_mended(fault)
+
+    def _may_be_mended(self, fault: Fault) -> bool:
+        """By a MachineConfig, a newer pod, an earlier part that has yet to act, or memory that the node gets back."""
+        starting = [part_of(own.pod) for own in self._faults if _rank(own) < _rank(fault) and not own.has_failed]
+        limits = [dig(own, "resources", "limits") for own in containers_of(fault.pod) if own["name"] == fault.container]
+        is_killed = any(line.text.startswith("OOMKilled") for line in fault.lines)
+        return (
+            is_updating(self._node)
+            or _is_outdated(self._snapshot, fault.pod)
+            or any(part == parts.BUILD or not fault.is_own for part in starting)
+            or (is_killed and not any(dig(own, "memory") for own in limits))
+        )
+
+    def _known(self, fault: Fault) -> Rule | None:
+        """The node's labels and the driver's log may show that the words of a known error have another cause."""
+        around = [f"{key}={value}" for key, value in labels_of(self._node).items() if key.startswith("nvidia.com/cc")]
+        drivers = [pod for pod in self._pods if part_of(pod) == parts.DRIVER and is_up(pod) and pod is not fault.pod]
+        for pod in drivers if recognise(fault.lines)[0] and not self._is_quick else ():
+            logs = (self._snapshot.log(pod, own["name"]) for own in dig(pod, "spec", "containers", default=()))
+            around += [line.text for log in logs for line in read_lines(log) if "fabric" in line.text.lower()]
+        return recognise(fault.lines, around)[0]
 
     def _finding(self, fault: Fault) -> Finding:
         part = part_of(fault.pod)
         unknown = AMD_BUILD_FAILED if part == parts.BUILD and fault.has_failed else OPERAND_NOT_READY
-        finding = finding_of(fault, self._name, unknown, part.link)
+        finding = quoted(fault, self._name, self._known(fault) or unknown, part.link)
         is_needed = not part.is_optional and (part.is_operand or not labelled_vendors(self._node))
         return amended(
             finding,

@@ -28,12 +28,15 @@ from ...stack.nvidia.nodes import nvidia_card
 from ...stack.nvidia.release import Release
 from . import parts
 from .pod_faults import is_up
+from .progress import is_active
 from .resource_rules import operator_complaints
-from .rule import SUSPECTED, WARNING, Finding, Rule, Symptom, rule
+from .rule import SUSPECTED, UNKNOWN, WARNING, Finding, Rule, Symptom, rule
 from .snapshot import Snapshot
+from .times import MINUTE
 from .witnesses import node_warnings, other_warnings, pods_of, witnessed
 
 MELLANOX_ID = "15b3"
+_WHAT_HOLDS_IT = "See `oc describe node NODE`, and read the log of the gpu-operator Deployment."
 
 
 def _drivers(snapshot: Snapshot) -> Iterator[tuple[Object, Driver | None]]:
@@ -41,7 +44,8 @@ def _drivers(snapshot: Snapshot) -> Iterator[tuple[Object, Driver | None]]:
     policy = dig(snapshot.stack.policy, "spec")
     resources = specs_by_name(snapshot.all(NVIDIA_DRIVER)) if dig(policy, "driver", "useNvidiaDriverCRD") else {}
     for node in filter(takes_driver, snapshot.nodes_of("nvidia")) if policy else ():
-        yield node, driver_for(labels_of(node), policy, resources)
+        if not snapshot.vm_workload(node):
+            yield node, driver_for(labels_of(node), policy, resources)
 
 
 def _of_setting(snapshot: Snapshot, rule: Rule, symptom: Symptom) -> Finding:
@@ -117,8 +121,14 @@ def rdma_without_nic(snapshot: Snapshot) -> Iterator[Symptom]:
     for node in (
         snapshot.nodes_of("nvidia") if dig(driver, "rdma", "enabled") and not driver.get("useNvidiaDriverCRD") else ()
     ):
-        has_nic = any(label.startswith("pci-") and MELLANOX_ID in label for label in nfd_features(node))
-        if not has_nic and snapshot.offers_no_gpu(name_of(node)):
+        name = name_of(node)
+        has_nic = any(MELLANOX_ID in label or label.startswith("rdma.") for label in nfd_features(node))
+        has_nic |= bool(pods_of(snapshot, name, parts.NIC_DRIVER))
+        # Where the driver is up and a later part is not, the driver has not waited for a NIC.
+        is_past = any(map(is_up, pods_of(snapshot, name, parts.DRIVER))) and not all(
+            is_up(pod) or has_finished(pod) for pod in snapshot.pods_on(name)
+        )
+        if snapshot.offers_no_gpu(name) and not (has_nic or is_past or snapshot.vm_workload(node)):
             yield Symptom.on(node, "the policy has RDMA on, and NFD shows no Mellanox NIC")
 
 
@@ -135,6 +145,11 @@ def driver_upgrade_stuck(snapshot: Snapshot) -> Iterator[Finding]:
         if state == UPGRADE_FAILED:
             # No install passes through this state.
             rule, said = replace(rule, is_effect=False, is_indirect=True, certainty=SUSPECTED), f"it is {state}"
+        elif state not in (UPGRADE_DONE, UPGRADE_QUEUED) and not is_active(snapshot, node, parts.DRIVER.patience):
+            said = f"it is at {state}, and nothing has changed on it for {parts.DRIVER.patience // MINUTE} minutes"
+            # The jobs that it waits for may run for days.
+            severity = WARNING if state == "wait-for-jobs-required" else rule.severity
+            rule = replace(rule, remedy=_WHAT_HOLDS_IT, severity=severity)
         elif is_idle and state == UPGRADE_QUEUED:
             said = f"it is {state}, and no upgrade is at work on it"
         elif is_idle and "paused-for-driver-upgrade" in labels_of(node).values():
@@ -169,8 +184,12 @@ def amd_blacklist_conflict(snapshot: Snapshot) -> Iterator[Symptom | Finding]:
 )
 def card_unhealthy(snapshot: Snapshot) -> Iterator[Finding]:
     for node in snapshot.nodes:
+        # The kubelet withholds every card while the plugin is away, so that says nothing about the cards.
+        if snapshot.offers_no_gpu(name_of(node)) or snapshot.vm_workload(node):
+            continue
         capacity, offered = (amounts(dig(node, "status", key)) for key in ("capacity", "allocatable"))
         gpus, name = read_gpu_node(node), name_of(node)
+        is_withheld = any(is_gpu_resource(r) and 0 < offered.get(r, 0) < n for r, n in capacity.items())
         short = [
             f"{offered.get(r, 0)} of {n} {r}"
             for r, n in capacity.items()
@@ -181,7 +200,17 @@ def card_unhealthy(snapshot: Snapshot) -> Iterator[Finding]:
         if short:
             symptom = Symptom.on(node, f"only {', '.join(short)} are allocatable")
             plugins = pods_of(snapshot, name, parts.DEVICE_PLUGIN, parts.AMD_PLUGIN)
-            yield witnessed(snapshot, card_unhealthy, symptom, plugins, *node_warnings(snapshot, name))
+            own = card_unhealthy if is_withheld else GPUS_MISSING
+            yield witnessed(snapshot, own, symptom, plugins, *node_warnings(snapshot, name))
+
+
+GPUS_MISSING = Rule(
+    "gpus-missing",
+    "allocatable",
+    "Read the device plugin's log on that node, and `oc debug node/NODE -- chroot /host lspci -nnk`.",
+    certainty=UNKNOWN,
+    is_effect=True,
+)
 
 
 @rule("allocatable", "Read the logs of the vendor's operator, and of the device plugin on that node.", is_fallback=True)
@@ -196,6 +225,8 @@ def no_gpu_allocatable(snapshot: Snapshot) -> Iterator[Finding]:
             *other_warnings(snapshot, vendor),
         ]
         said = "it offers no GPU" + ", and has no pod of its vendor's operator" * (not _has_operands(snapshot, name))
+        if workload := snapshot.vm_workload(node):
+            said += f". Its workload is {workload}, so its GPUs are for VMs"
         needed = [pod for pod in pods if not parts.part_of(pod).is_optional]
         yield witnessed(snapshot, no_gpu_allocatable, Symptom.on(node, said), needed, *facts)
 
@@ -208,4 +239,5 @@ def _has_operands(snapshot: Snapshot, name: str) -> bool:
 RULES = (
     *(no_driver_selects_node, taint_not_tolerated, node_opts_out, driver_image_incomplete, driver_does_not_fit),
     *(rdma_without_nic, driver_upgrade_stuck, amd_blacklist_conflict, card_unhealthy, no_gpu_allocatable),
+    GPUS_MISSING,
 )

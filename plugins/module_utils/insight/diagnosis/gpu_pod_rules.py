@@ -24,7 +24,7 @@ from .times import created, seconds_of
 
 TENANTS_READ = 5
 # A tenant's log is its own, so only such lines are quoted.
-_ABOUT_GPUS = re.compile(r"cuda|nvml|nvidia|\bcdi\b|gpu|rocm|\bhip|\bhsa|/dev/(kfd|dri)|runtime handler", re.IGNORECASE)
+ABOUT_GPUS = re.compile(r"cuda|nvml|nvidia|\bcdi\b|gpu|rocm|\bhip|\bhsa|/dev/(kfd|dri)|runtime handler", re.IGNORECASE)
 
 
 def _proved_at(node: Object) -> float:
@@ -87,7 +87,7 @@ def gpu_pod_fails(snapshot: Snapshot) -> Iterator[Finding]:
     failing = [pod for pod in asking if not is_up(pod) and dig(pod, "status", "phase") != "Succeeded"]
     for pod in sorted(failing, key=created, reverse=True)[:TENANTS_READ]:
         fault = None if dig(pod, "status", "reason") else fault_of(snapshot, pod, CRASHED)
-        lines = [line for line in fault.lines if _ABOUT_GPUS.search(line.text)] if fault and not fault.is_own else []
+        lines = [line for line in fault.lines if ABOUT_GPUS.search(line.text)] if fault and not fault.is_own else []
         if fault and fault.has_failed and errors_in(lines):
             finding = finding_of(replace(fault, lines=lines), node_of(pod), gpu_pod_fails, "allocatable")
             own = replace(gpu_pod_fails, remedy=finding.rule.remedy, certainty=finding.rule.certainty)

@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ...kube.kinds import CSR, NAMESPACE, NODE, POD, PROXY
+from ...kube.log_errors import errors_in
 from ...kube.objects import dig, full_name, is_ready, name_of, true_condition
 from ...machines.join.csr_rules import CLIENT_SIGNER, SERVING_SIGNER, read_request
 from ...machines.join.obstacles import UNINITIALIZED, awaits_cloud_provider
 from ...machines.join.progress import CLOUD_PROVIDER_ADVICE, EXPIRED_ISO_ADVICE
 from ...machines.owners import BARE_METAL_HOST
+from .known_errors import NO_CONNECTION
+from .pod_faults import CRASHED, fault_of
+from .pod_findings import UNKNOWN_CAUSE, amended, quoted
 from .progress import why_not_ready_yet
-from .rule import SUSPECTED, WARNING, Symptom, rule
+from .rule import SUSPECTED, WARNING, Finding, Symptom, rule
 from .snapshot import Snapshot
 from .stored.cluster import NotStored
 from .times import condition_of
@@ -62,7 +68,7 @@ def serving_csr_pending(snapshot: Snapshot) -> Iterator[Symptom]:
     "join",
     "Make the ISO with a current `oc`, or boot with the cluster's plain Ignition: the joiner may not trust the proxy.",
 )
-def node_image_fails_behind_proxy(snapshot: Snapshot) -> Iterator[Symptom]:
+def node_image_fails_behind_proxy(snapshot: Snapshot) -> Iterator[Symptom | Finding]:
     proxied = _absent(snapshot) and any(dig(proxy, "spec", "httpsProxy") for proxy in snapshot.all(PROXY))
     joiners = (
         [name_of(n) for n in snapshot.all(NAMESPACE) if name_of(n).startswith("openshift-node-joiner")]
@@ -71,9 +77,14 @@ def node_image_fails_behind_proxy(snapshot: Snapshot) -> Iterator[Symptom]:
     )
     for pod in (pod for namespace in joiners for pod in snapshot.all(POD, namespace)):
         for name in _absent(snapshot) if dig(pod, "status", "phase") == "Failed" else ():
-            yield Symptom(
-                f"Pod {full_name(pod)}", "the pod that builds the ISO failed, and the cluster has a proxy", name
-            )
+            fault, said = fault_of(snapshot, pod, CRASHED), "the pod that builds the ISO failed"
+            errors = errors_in(fault.lines) if fault else []
+            if fault and errors and not re.search(NO_CONNECTION, " ".join(errors), re.IGNORECASE):
+                unknown = replace(node_absent, remedy=UNKNOWN_CAUSE, is_fallback=False, is_effect=False)
+                yield amended(quoted(fault, name, unknown, "join"), "That pod builds the ISO")
+            else:
+                more = f": {fault.evidence()}" if fault and errors else ""
+                yield Symptom(f"Pod {full_name(pod)}", f"{said}, and the cluster has a proxy{more}", name)
 
 
 @rule(
@@ -109,7 +120,9 @@ def node_under_pressure(snapshot: Snapshot) -> Iterator[Symptom]:
                 yield Symptom.on(node, f"{kind}: {pressure.get('message') or pressure.get('reason', '')}")
 
 
-@rule("join", "Restore access to its BMC, so that it can be powered off. Do not strip the finalizer.", WARNING)
+@rule(
+    "join", "It goes once its BMC has powered it off: check that the BMC answers. Do not strip the finalizer.", WARNING
+)
 def bare_metal_host_stuck(snapshot: Snapshot) -> Iterator[Symptom]:
     for host in snapshot.all(BARE_METAL_HOST):
         state = dig(host, "status", "provisioning", "state")

@@ -1,7 +1,7 @@
 """Errors whose cause is known. They only name what the chain has found: an error that is not here is still quoted.
 
 The first that matches counts, so a cause stands before the errors that follow from it. A pattern must not match
-anything that has another cause.
+anything that has another cause, or else its `unless` tells the two apart.
 """
 
 from __future__ import annotations
@@ -9,11 +9,21 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from ...kube.log_errors import HINT, Line, errors_in
+from ...kube.log_errors import ERROR, HINT, PLAIN, Line, errors_in
 from .rule import SUSPECTED, Rule, log_rule
 
 _PULL = r"^(ImagePullBackOff|ErrImagePull|Failed to pull image)"
 _PULL_REMEDY = "Check the image's name, the pull secret, the proxy and, on a disconnected cluster, the mirror."
+NO_CONNECTION = r"x509|\btls\b|proxy|dial tcp|pinging|time(d )?out|no such host|resolve host|connection re|curl error"
+_REFUSED = r"unauthorized|authentication|forbidden|access .*denied|\b40[13]\b"
+TAG_REMEDY = (
+    "See `oc -n openshift describe imagestream driver-toolkit`, which shows a failed import. If the node runs another "
+    "release than the cluster, finish its update."
+)
+# A fallback that has come this far has worked.
+_BUILT = r"Compiling NVIDIA driver|(?<!Un)Loading NVIDIA driver kernel modules"
+# A program that prints this many ordinary lines before its next error has got over the earlier one.
+WENT_ON = 20
 MIG_STRATEGY_MISMATCH = log_rule(
     "mig-strategy-mismatch",
     r"more than one MIG device type present|must be configured with the same migEnabled value",
@@ -38,19 +48,28 @@ RULES = (
     ),
     log_rule(
         "image-name-invalid",
-        r"^InvalidImageName",
+        r"^InvalidImageName.*\"(/|[^\"]*/:)",
         "Set that part's repository, image and version together.",
         is_final=True,
     ),
     log_rule(
+        "image-name-invalid",
+        r"^InvalidImageName",
+        "Find what has set that name. Read on with COMMAND.",
+        certainty=SUSPECTED,
+        is_final=True,
+    ),
+    log_rule(
         "no-driver-image-for-okd",
-        rf"{_PULL}.*nvidia/driver:\S+-(scos|centos|fcos|fedora)[0-9]",
+        rf"{_PULL}.*nvcr\.io/nvidia/driver:\S+-(scos|centos|fcos|fedora)[0-9]",
         "NVIDIA publishes no driver image for OKD. Build your own, and name it by its digest.",
+        unless=rf"{NO_CONNECTION}|no space left",
         is_final=True,
     ),
     # A mirror that lacks the image says the same, and the next one may answer later.
     log_rule("image-not-pulled", rf"{_PULL}(?!.*Mirrors also).*manifest unknown", _PULL_REMEDY, is_final=True),
-    log_rule("image-not-pulled", _PULL, _PULL_REMEDY),
+    log_rule("image-not-pulled", rf"{_PULL}.*({NO_CONNECTION}|{_REFUSED}|unknown|not found)", _PULL_REMEDY),
+    log_rule("image-not-pulled", _PULL, "The pod's events say why. Read on with COMMAND.", certainty=SUSPECTED),
     log_rule(
         "module-unsigned",
         r"Key was rejected by service|not signed by a key that is trusted|Required key not available"
@@ -93,25 +112,29 @@ RULES = (
     log_rule(
         "driver-toolkit-tag-missing",
         r"imagetag missing, using entitlement-based fallback",
-        "Finish the node's update. The tags are in `oc -n openshift describe imagestream driver-toolkit`.",
+        TAG_REMEDY,
+        unless=_BUILT,
     ),
     log_rule(
         "driver-toolkit-broken",
         r"broken driver toolkit (image )?detected",
         "The Driver Toolkit has another kernel than the node. Finish the node's update; if it runs the release's own "
         "kernel, update to the next patch release of OpenShift.",
+        unless=_BUILT,
     ),
     log_rule(
         "entitlement-refused",
-        r"Status code: 403(?! for https?://(?!cdn\.))",
+        r"Status code: 403 for https://cdn\.\S+/repomd\.xml",
         "The node's entitlement is missing, expired or revoked. Give a valid one, or repair the Driver Toolkit.",
+        unless=rf"from proxy|{_BUILT}",
     ),
     log_rule(
         "entitlement-lacks-repository",
-        r"Unable to find a match: kernel-(?!\S*\.(fc\d|el(9|10)\.))",
+        # Every release on a later RHEL has a Driver Toolkit, so there the fault is that it was not used.
+        r"Unable to find a match: kernel-headers-\S+\.el8",
         "The repositories that the build reaches lack this kernel's packages. Use the Driver Toolkit, which needs "
         "none. Or else check that they are those of the node's release, and that the entitlement includes them.",
-        certainty=SUSPECTED,
+        unless=rf"{NO_CONNECTION}|No matching repo|download metadata|not registered|no enabled repo|\.rt\d",
     ),
     log_rule(
         "driver-drain-blocked",
@@ -127,7 +150,7 @@ RULES = (
     ),
     log_rule(
         "runtime-handler-missing",
-        r"failed to find runtime handler|no runtime for \S+ is configured",
+        r"failed to find runtime handler \W*nvidia|no runtime for \W*nvidia\S* is configured",
         "CRI-O lacks the handler of the pod's RuntimeClass, which the container toolkit adds. Read the toolkit's log, "
         "and see `oc debug node/NODE -- chroot /host crio status config`.",
         is_final=True,
@@ -135,24 +158,28 @@ RULES = (
     MIG_STRATEGY_MISMATCH,
     log_rule(
         "mig-without-instances",
-        r"has no MIG devices|no MIG devices (are )?(configured|found)",
+        r"has no MIG devices",
         "The card is in MIG mode with no instances. Set gpu_sharing_mode to mig with a profile, or to none.",
     ),
     log_rule(
         "fabric-manager-missing",
         r"system not yet initialized",
         "An HGX board needs Fabric Manager, of the driver's version. In a VM, pass its NVSwitches through too.",
+        unless=r"Starting NVIDIA fabric manager|nv-fabricmanager|nvidia\.com/cc\.mode\S*=(on|devtools|ppcie)",
     ),
     log_rule(
         "card-lost",
-        r"GPU is lost|fallen off the bus|Xid\W+(\(.*\): )?(79|94)\b",
+        r"GPU is lost|fallen off the bus|Xid\W+(\(.*\): )?79\b",
         "Cordon the node, and reset or replace the card.",
+        # The driver says this of a card that never answered it, as when it is powered down or badly passed through.
+        unless=r"not responding to commands",
     ),
     log_rule(
         "card-not-initialized",
         r"RmInitAdapter failed|probe failed: No devices were found",
         "The driver is loaded and cannot start the card. The kernel says why: "
         "`oc debug node/NODE -- chroot /host dmesg | grep NVRM`.",
+        certainty=SUSPECTED,
     ),
     log_rule(
         "runtime-hook-fails",
@@ -163,7 +190,7 @@ RULES = (
 )
 # What a part says while an earlier one is not there yet.
 _CONSEQUENCE = re.compile(
-    r"runtime handler|no runtime for|RuntimeClass \S+ not found|unresolvable CDI devices management"
+    r"(runtime handler|no runtime for) \W*nvidia|RuntimeClass \S+ not found|unresolvable CDI devices management"
     r"|LIBRARY_NOT_FOUND|DRIVER_NOT_LOADED|could not load NVML|libnvidia-ml\.so\S* ?(cannot open|library|not found)"
     r"|driver (is )?not (yet )?(loaded|ready)|module (is )?not loaded|communicate with the NVIDIA driver"
     r"|nvidia-smi\W+(executable file |command )?(not found|no such file)|failed to locate (libnvidia-ml|nvidia-smi)"
@@ -180,11 +207,19 @@ _CHECK_FAILED = re.compile(
 )
 
 
-def recognise(lines: Sequence[Line]) -> tuple[Rule | None, list[str]]:
-    """The known error among these lines, and the last lines that show it."""
+def _has_gone_on(lines: Sequence[Line], at: int) -> bool:
+    last_error = max((own for own, line in enumerate(lines) if line.weight == ERROR), default=0)
+    return lines[at].weight == ERROR and sum(line.weight == PLAIN for line in lines[at:last_error]) > WENT_ON
+
+
+def recognise(lines: Sequence[Line], around: Sequence[str] = ()) -> tuple[Rule | None, list[str]]:
+    """The known error among these lines, and the last lines that show it. `around` can only speak against one."""
     for known in RULES:
-        if matching := [line.text for line in lines if known.pattern and known.pattern.search(line.text)]:
-            return known, matching[-2:]
+        matching = [at for at, line in enumerate(lines) if known.pattern and known.pattern.search(line.text)]
+        if not matching or _has_gone_on(lines, matching[-1]):
+            continue
+        if not (known.unless and any(map(known.unless.search, (*(line.text for line in lines), *around)))):
+            return known, [lines[at].text for at in matching[-2:]]
     return None, []
 
 

@@ -59,8 +59,8 @@ def _latest_event(snapshot: Snapshot, machine: Object, reason: str) -> str:
 
 @rule(
     "join",
-    "A failed Machine is never tried again. Raise the quota, or correct the type or the zone. Then delete the Machine, "
-    "or run stack.yml if its set is in gpu_machine_sets.",
+    "A failed Machine is never tried again. Correct what its message names, such as the quota. Then delete the "
+    "Machine, or run stack.yml if its set is in gpu_machine_sets.",
 )
 def machine_failed(snapshot: Snapshot) -> Iterator[Symptom]:
     for machine in _machines(snapshot, "Failed"):

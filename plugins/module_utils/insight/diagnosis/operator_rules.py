@@ -14,22 +14,25 @@ from ...kube.kinds import (
     CSV,
     DEVICE_CONFIG,
     INSTALL_PLAN,
+    NFD_INSTANCE,
     OPERATOR_GROUP,
     POD,
     SUBSCRIPTION,
     Kind,
     Object,
 )
-from ...kube.objects import dig, full_name, labels_of, name_of, true_condition
+from ...kube.log_errors import shortened
+from ...kube.objects import dig, full_name, is_ours, labels_of, name_of, true_condition
 from ...stack.entitlement.toolkit import OS_BUILD
-from ...stack.olm.install_state import Failed, Installed, NeedsApproval, Retrying, install_state
+from ...stack.nfd.rules import hides_nvidia
+from ...stack.olm.install_state import Failed, Installed, NeedsApproval, Retrying, has_worked, install_state
 from . import parts
-from .pod_faults import CRASHED, fault_of
-from .progress import PATIENCE, in_progress
+from .pod_faults import CRASHED, fault_of, is_up
+from .progress import PATIENCE, awaits_labels, in_progress
 from .resource_rules import nfd_complaints
-from .rule import KNOWN, SUSPECTED, WARNING, Finding, Rule, Symptom, rule
+from .rule import KNOWN, SUSPECTED, UNKNOWN, WARNING, Finding, Rule, Symptom, rule
 from .snapshot import Snapshot
-from .times import created
+from .times import MINUTE, created
 from .witnesses import pods_of, witnessed
 
 APPLICATION = Kind("argoproj.io/v1alpha1", "Application", "applications", True)
@@ -102,10 +105,9 @@ def _catalog_trouble(snapshot: Snapshot, subscription: Object) -> list[str]:
     return [f"Pod {full_name(fault.pod)} says: {fault.evidence(600)}" for fault in faults][:1]
 
 
-def _lookups(subscription: Object, plans: list[Object]) -> list[str]:
+def _lookups(plans: list[Object]) -> list[str]:
     """How far the unpacking of its bundle is."""
-    own = (plan for plan in plans if name_of(plan) == dig(subscription, "status", "installPlanRef", "name"))
-    lookups = (lookup for plan in own for lookup in dig(plan, "status", "bundleLookups", default=()))
+    lookups = (lookup for plan in plans for lookup in dig(plan, "status", "bundleLookups", default=()))
     return [f"{said.get('reason')}: {said.get('message')}" for own in lookups for said in own.get("conditions", ())]
 
 
@@ -115,11 +117,20 @@ def _unmet(csv: Object) -> list[str]:
     return [f"It needs {own.get('kind')} {own.get('name')}: {own.get('message')}" for own in unmet][:3]
 
 
-def _pending_install(snapshot: Snapshot, symptom: Symptom, csv: Object | None, since: str, *facts: str) -> Finding:
+def _is_moving(snapshot: Snapshot, csv: Object | None, subscription: Object | None, plans: list[Object]) -> bool:
+    """OLM renews the times in a status with every try, so only a new object shows that an install has got further."""
+    changed = dig(csv, "status", "lastTransitionTime")
+    if csv and has_worked(csv):
+        return snapshot.is_recent(PATIENCE, changed)
+    made = [created(item) for item in ([csv] if csv else [subscription, *plans]) if item]
+    touched = changed or dig(subscription, "status", "lastUpdated")
+    return snapshot.is_recent(PATIENCE, *made) and snapshot.age(touched) < PATIENCE
+
+
+def _pending_install(symptom: Symptom, csv: Object | None, is_moving: bool, *facts: str) -> Finding:
     """An install that OLM still works on is no error, unless it takes too long or its catalog fails."""
     symptom = symptom._replace(evidence=". ".join([symptom.evidence, *facts, *_unmet(csv or {})]))
-    is_new = snapshot.age(dig(csv, "status", "lastTransitionTime"), since) < PATIENCE
-    if is_new and not facts and dig(csv, "status", "phase") != "Failed":
+    if is_moving and not facts and dig(csv, "status", "phase") != "Failed":
         return in_progress("operators", symptom)
     # A CSV that waits for its Deployment only repeats what that pod says.
     is_effect = dig(csv, "status", "reason") in ("InstallWaiting", "InstallCheckFailed", "ComponentUnhealthy")
@@ -145,7 +156,10 @@ def operator_not_installed(snapshot: Snapshot) -> Iterator[Symptom | Finding]:
             continue
         symptom = Symptom(f"Subscription {full_name(subscription)}", "", vendor=vendor)
         if isinstance(state, NeedsApproval):
-            yield symptom._replace(evidence=f"InstallPlan {full_name(state.plan)} waits for approval")
+            symptom = symptom._replace(evidence=f"InstallPlan {full_name(state.plan)} waits for approval")
+            # A run approves the plan for its own Subscription at once.
+            is_awaited = is_ours(subscription) and snapshot.is_recent(MINUTE, created(state.plan))
+            yield in_progress("operators", symptom) if is_awaited else symptom
             continue
         csv = next(
             (own for own in csvs if is_release_of(own, subscription["spec"]["name"]) and not succeeded(own)), None
@@ -156,15 +170,17 @@ def operator_not_installed(snapshot: Snapshot) -> Iterator[Symptom | Finding]:
                 evidence=". ".join([state.cause if isinstance(state, Failed) else state.seen, *facts])
             )
         else:
-            since = dig(subscription, "status", "lastUpdated") or created(subscription)
-            said = ". ".join([state.seen, *_lookups(subscription, plans)])
-            yield _pending_install(snapshot, symptom._replace(evidence=said), csv, since, *facts)
+            own = [plan for plan in plans if name_of(plan) == dig(subscription, "status", "installPlanRef", "name")]
+            said = ". ".join([state.seen, *_lookups(own)])
+            yield _pending_install(
+                symptom._replace(evidence=said), csv, _is_moving(snapshot, csv, subscription, own), *facts
+            )
     for package in USUAL_NAMESPACES.keys() - {item["spec"]["name"] for item in subscriptions}:
         for csv in (own for own in snapshot.stack.csvs if is_release_of(own, package)):
             if (status := csv.get("status") or {}).get("phase") in ("Failed", "Pending", "Installing"):
                 said = f"it is {status['phase']} ({status.get('reason')}: {status.get('message')})"
                 symptom = Symptom(f"{CSV.name} {full_name(csv)}", said, vendor=VENDOR_OF_PACKAGE.get(package))
-                yield _pending_install(snapshot, symptom, csv, created(csv))
+                yield _pending_install(symptom, csv, _is_moving(snapshot, csv, None, []))
 
 
 @rule("operators", "The operator's schema may have moved. Start again from the installed CSV's example.", WARNING)
@@ -219,9 +235,27 @@ def _unlabelled(snapshot: Snapshot) -> list[Object]:
     return [node for node in snapshot.nodes if not labelled_vendors(node) and snapshot.offers_no_gpu(name_of(node))]
 
 
-def _asking_nfd(snapshot: Snapshot, rule: Rule, symptom: Symptom) -> Finding:
+NOT_LABELLED = Rule(
+    "node-not-labelled",
+    "labels",
+    "See `oc get nodefeaturediscoveries -A -o yaml`, and read the logs of NFD's master and of its worker on NODE.",
+    certainty=UNKNOWN,
+    is_effect=True,
+)
+
+
+def _asking_nfd(snapshot: Snapshot, rule: Rule, symptom: Symptom, *facts: str) -> Finding:
+    """The lack of a label says nothing about NFD's absence or the card's while NFD complains, or does not look."""
     pods = pods_of(snapshot, symptom.node or "", parts.NFD_WORKER, parts.NFD_MASTER, parts.NFD_OPERATOR)
-    return witnessed(snapshot, rule, symptom, pods, *nfd_complaints(snapshot))
+    found = witnessed(snapshot, NOT_LABELLED, symptom, pods, *facts, *nfd_complaints(snapshot))
+    return Finding(rule, symptom) if found.symptom == symptom and all(map(is_up, pods)) else found
+
+
+def _blind_spots(snapshot: Snapshot) -> Iterator[str]:
+    for instance in snapshot.held(NFD_INSTANCE, is_needed=False):
+        if hides_nvidia(spec := instance.get("spec") or {}):
+            config = " ".join(re.sub(r"#.*", "", dig(spec, "workerConfig", "configData", default="")).split())
+            yield f"NodeFeatureDiscovery {name_of(instance)} may not label a GPU: {shortened(config)}"
 
 
 @rule(
@@ -244,7 +278,7 @@ def nfd_absent(snapshot: Snapshot) -> Iterator[Symptom | Finding]:
 @rule("labels", "Run site.yml with the tag nfd, which adds a NodeFeatureRule for the label that the operator reads.")
 def nfd_label_unusable(snapshot: Snapshot) -> Iterator[Symptom]:
     for node in _unlabelled(snapshot):
-        if labels := possible_gpu_labels(node, is_expected=True):
+        if (labels := possible_gpu_labels(node, is_expected=True)) and not awaits_labels(snapshot, node):
             vendor = "amd" if all(VENDOR_IDS["amd"] in label for label in labels) else "nvidia"
             said = (
                 f"its card is labelled only as {', '.join(labels)}, and its operator reads {OPERATOR_LABELS[vendor][0]}"
@@ -258,7 +292,7 @@ def card_absent(snapshot: Snapshot) -> Iterator[Finding]:
         if nfd_features(node) and not possible_gpu_labels(node, is_expected=True):
             pci = ", ".join(label for label in nfd_features(node) if label.startswith("pci-")) or "none"
             said = f"NFD shows no NVIDIA or AMD card on it (PCI labels: {pci})"
-            yield _asking_nfd(snapshot, card_absent, Symptom.on(node, said))
+            yield _asking_nfd(snapshot, card_absent, Symptom.on(node, said), *_blind_spots(snapshot))
 
 
 @rule("labels", "Restart NFD's worker there, and leave the NodeFeatureDiscovery's operand image unset.")
@@ -266,7 +300,13 @@ def nfd_stale(snapshot: Snapshot) -> Iterator[Symptom]:
     for node in snapshot.nodes:
         running = re.search(r"Enterprise Linux CoreOS (\S+)", dig(node, "status", "nodeInfo", "osImage", default=""))
         # Other systems than RHCOS name their build in another way than the label does.
-        if running and labels_of(node).get(OS_BUILD, running[1]) != running[1]:
+        is_stale = running and labels_of(node).get(OS_BUILD, running[1]) != running[1]
+        # A pod of NFD that is starting will renew the label, and one that fails has a finding of its own.
+        if (
+            running
+            and is_stale
+            and all(map(is_up, pods_of(snapshot, name_of(node), parts.NFD_WORKER, parts.NFD_MASTER)))
+        ):
             said = f"it runs {running[1]}, and NFD's label says {labels_of(node)[OS_BUILD]}"
             yield Symptom.on(node, said)
 
@@ -283,5 +323,6 @@ RULES = (
     nfd_absent,
     nfd_label_unusable,
     card_absent,
+    NOT_LABELLED,
     nfd_stale,
 )

@@ -13,15 +13,20 @@ from .rule import SUSPECTED, UNKNOWN, Finding, Rule, Symptom
 UNKNOWN_CAUSE = "The diagnosis does not know this error. Read on with COMMAND."
 
 
-def finding_of(fault: Fault, node: str | None, unknown: Rule, link: str, vendor: str | None = None) -> Finding:
-    """Under the known error that its lines show, or else under `unknown`, with the command to read on."""
-    pod, known = fault.pod, recognise(fault.lines)[0]
+def quoted(fault: Fault, node: str | None, rule: Rule, link: str, vendor: str | None = None) -> Finding:
+    """Under this rule, with the command to read on."""
+    pod = fault.pod
     where = f"-n {pod['metadata']['namespace']} {name_of(pod)}"
     previous = " --previous" if fault.tries else ""
     command = f"`oc logs {where} -c {fault.container}{previous}`" if fault.has_log else f"`oc describe pod {where}`"
-    found = known or replace(unknown, certainty=SUSPECTED if fault.is_telling else UNKNOWN)
-    found = replace(found, link=link, remedy=found.remedy.replace("COMMAND", command))
-    return Finding(found, Symptom(f"Pod {full_name(pod)}", fault.evidence(), node, vendor), is_quote=True)
+    rule = rule if rule.pattern else replace(rule, certainty=SUSPECTED if fault.is_telling else UNKNOWN)
+    rule = replace(rule, link=link, remedy=rule.remedy.replace("COMMAND", command))
+    return Finding(rule, Symptom(f"Pod {full_name(pod)}", fault.evidence(), node, vendor), is_quote=True)
+
+
+def finding_of(fault: Fault, node: str | None, unknown: Rule, link: str, vendor: str | None = None) -> Finding:
+    """Under the known error that its lines show, or else under `unknown`."""
+    return quoted(fault, node, recognise(fault.lines)[0] or unknown, link, vendor)
 
 
 def amended(finding: Finding, more: str = "", **traits: Any) -> Finding:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ...cluster.drain.forecast import DrainQueue, Plan
 from ...cluster.drain.request import forecast_plans
@@ -22,7 +23,7 @@ LINK = "machine-config"
     "Heal what spends the budget, and the operator goes on by itself. Never delete or edit the budget.",
     is_indirect=True,
 )
-def drain_blocked(snapshot: Snapshot) -> Iterator[Symptom]:
+def drain_blocked(snapshot: Snapshot) -> Iterator[Symptom | Finding]:
     stuck = {
         name: note(node, "reason")
         for name, node in snapshot.stack.nodes.items()
@@ -33,10 +34,18 @@ def drain_blocked(snapshot: Snapshot) -> Iterator[Symptom]:
     forecasts = [] if snapshot.stored else forecast_plans(snapshot.cluster, list(snapshot.stack.nodes.values()), plans)
     causes = {forecast.name: [blocker.message for blocker in forecast.blockers] for forecast in forecasts}
     for name, reason in stuck.items():
-        yield Symptom(f"Node {name}", " ".join([*causes.get(name, [])[:3], reason]))
+        yield _blocked(Symptom(f"Node {name}", " ".join([*causes.get(name, [])[:3], reason])))
     for pool in () if stuck else snapshot.all(MACHINE_CONFIG_POOL):
         if "failed to drain" in (said := dig(true_condition(pool, "NodeDegraded"), "message", default="")):
-            yield Symptom(f"MachineConfigPool {name_of(pool)}", said)
+            yield _blocked(Symptom(f"MachineConfigPool {name_of(pool)}", said))
+
+
+def _blocked(symptom: Symptom) -> Symptom | Finding:
+    """A finalizer or a webhook can hold a drain too."""
+    if "budget" in symptom.evidence.lower():
+        return symptom
+    remedy = "Read `oc logs -n openshift-machine-config-operator deployment/machine-config-controller`."
+    return Finding(replace(drain_blocked, remedy=remedy, certainty=SUSPECTED), symptom)
 
 
 @rule(LINK, "Leave the node one custom role at most, and none on a control-plane node.", is_indirect=True)

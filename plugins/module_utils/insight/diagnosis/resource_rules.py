@@ -7,12 +7,14 @@ from dataclasses import replace
 
 from ...kube.kinds import DEVICE_CONFIG, NFD_INSTANCE, NVIDIA_DRIVER, Kind, Object
 from ...kube.objects import dig, full_name, labels_of, name_of
+from ...stack.amd.allocatable import UNDER_WAY
 from ...stack.amd.spec import module_status, selected_nodes
 from ...stack.nvidia.labels import opts_out
 from ...stack.nvidia.mig_manager import MIG_LABEL, MIG_STATE, left_paused
 from . import parts
 from .known_errors import MIG_STRATEGY_MISMATCH
 from .pod_faults import is_up
+from .progress import MIG_CHANGING, is_amd_upgrading, is_dividing
 from .rule import SUSPECTED, UNKNOWN, Finding, Symptom, rule
 from .snapshot import Snapshot
 from .witnesses import pods_of, witnessed
@@ -70,7 +72,7 @@ def policy_not_reconciled(snapshot: Snapshot) -> Iterator[Symptom]:
 
 @rule(
     "operators",
-    "Run site.yml, which gives a driver class its images; or correct what the message names.",
+    "Correct what it names, and read the log of the gpu-operator Deployment. A class of site.yml is mended by a run.",
     is_indirect=True,
     certainty=SUSPECTED,
 )
@@ -113,8 +115,11 @@ def no_device_config_selects_node(snapshot: Snapshot) -> Iterator[Symptom]:
 def amd_upgrade_failed(snapshot: Snapshot) -> Iterator[Finding]:
     for node in snapshot.nodes_of("amd"):
         for config in snapshot.held(DEVICE_CONFIG):
-            if (state := str(module_status(config, node).get("status"))).endswith(("-Failed", "-Timed-Out")):
-                symptom = Symptom(f"DeviceConfig {full_name(config)}", f"{name_of(node)} is {state}", name_of(node))
+            state = str(module_status(config, node).get("status"))
+            is_stuck = state in UNDER_WAY and not is_amd_upgrading(snapshot, config, node)
+            if is_stuck or state.endswith(("-Failed", "-Timed-Out")):
+                said = f"{name_of(node)} is {state}" + ", and shows no progress" * is_stuck
+                symptom = Symptom(f"DeviceConfig {full_name(config)}", said, name_of(node))
                 yield witnessed(
                     snapshot, amd_upgrade_failed, symptom, pods_of(snapshot, name_of(node), parts.AMD_OPERATOR)
                 )
@@ -133,9 +138,6 @@ def _switched_off(snapshot: Snapshot, node: Object) -> Iterator[str]:
             yield f"the ClusterPolicy has {section}.enabled: false"
         if (value := labels.get(label := f"nvidia.com/gpu.deploy.{operand}")) in ("false", "pre-installed"):
             yield f"it has the label {label}={value}"
-    if dig(spec, "sandboxWorkloads", "enabled"):
-        workload = labels.get("nvidia.com/gpu.workload.config") or dig(spec, "sandboxWorkloads", "defaultWorkload")
-        yield from [f"its workload is {workload}, so its GPUs are for VMs"] if str(workload).startswith("vm-") else ()
 
 
 @rule(
@@ -146,7 +148,9 @@ def _switched_off(snapshot: Snapshot, node: Object) -> Iterator[str]:
 )
 def operand_disabled(snapshot: Snapshot) -> Iterator[Symptom]:
     for node in snapshot.nodes:
-        is_served = name_of(node) in snapshot.stack.vendors and not opts_out(node)
+        is_served = name_of(node) in snapshot.stack.vendors and not opts_out(node) and not snapshot.vm_workload(node)
+        # A plugin starts only after the parts before it, so the node has got those in another way.
+        is_served &= not any(map(is_up, pods_of(snapshot, name_of(node), parts.DEVICE_PLUGIN, parts.AMD_PLUGIN)))
         if is_served and snapshot.offers_no_gpu(name_of(node)) and (facts := list(_switched_off(snapshot, node))):
             yield Symptom.on(node, f"it offers no GPU, and {', and '.join(facts)}")
 
@@ -168,6 +172,10 @@ def mig_config_failed(snapshot: Snapshot) -> Iterator[Symptom | Finding]:
         if labels.get(MIG_STATE) == "failed":
             symptom = Symptom.on(node, f"its MIG layout {labels.get(MIG_LABEL)} has {MIG_STATE}=failed")
             yield witnessed(snapshot, mig_config_failed, symptom, pods_of(snapshot, name, parts.MIG_MANAGER))
+        elif labels.get(MIG_STATE) in MIG_CHANGING and not is_dividing(snapshot, node):
+            said = f"its MIG layout {labels.get(MIG_LABEL)} stays at {MIG_STATE}={labels[MIG_STATE]}"
+            own = replace(mig_config_failed, remedy="Read nvidia-mig-manager's log on that node.", is_indirect=True)
+            yield witnessed(snapshot, own, Symptom.on(node, said), pods_of(snapshot, name, parts.MIG_MANAGER))
         elif left_paused(node):
             yield Symptom.on(node, "the MIG manager has left its operands paused-for-mig-change")
         elif is_divided and product.endswith("MIG-INVALID") and snapshot.offers_no_gpu(name):

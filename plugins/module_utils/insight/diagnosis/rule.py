@@ -60,6 +60,8 @@ class Rule:
     is_final: bool = False
     # For a rule that names the cause of a pod's failure: what a line of its status, events or log says.
     pattern: re.Pattern[str] | None = None
+    # Any line that matches this shows that the same words have another cause here.
+    unless: re.Pattern[str] | None = None
 
 
 def rule(
@@ -71,6 +73,7 @@ def rule(
     return lambda detect: Rule(detect.__name__.replace("_", "-"), link, remedy, detect, severity, **traits)
 
 
-def log_rule(name: str, pattern: str, remedy: str, **traits: Any) -> Rule:
+def log_rule(name: str, pattern: str, remedy: str, unless: str = "", **traits: Any) -> Rule:
     """A known error. Its finding takes the link of the pod that reports it."""
-    return Rule(name, "driver", remedy, pattern=re.compile(pattern, re.IGNORECASE), **traits)
+    other_cause = re.compile(unless, re.IGNORECASE) if unless else None
+    return Rule(name, "driver", remedy, pattern=re.compile(pattern, re.IGNORECASE), unless=other_cause, **traits)

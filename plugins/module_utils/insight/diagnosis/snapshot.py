@@ -14,7 +14,7 @@ from ...gpu.node_labels import possible_gpu_labels
 from ...gpu.node_reader import read_gpu_node
 from ...kube.client import ApiError, Cluster
 from ...kube.kinds import CSV, DEVICE_CONFIG, EVENT, NFD_INSTANCE, NODE, POD, Kind, Object
-from ...kube.objects import dig, full_name, name_of
+from ...kube.objects import dig, full_name, labels_of, name_of
 from ...kube.pod_state import read_log
 from ...kube.redaction import Redactor
 from ...stack.nvidia.labels import opts_out
@@ -86,6 +86,10 @@ class Snapshot:
         """Seconds since the first of these times that is given, at the moment of the snapshot. 0 if none is."""
         return self.now - next(filter(None, map(seconds_of, times)), self.now)
 
+    def is_recent(self, seconds: float, *times: object) -> bool:
+        """Whether any of these times is within that many seconds. A time that is not given shows nothing."""
+        return any(self.now - own < seconds for own in filter(None, map(seconds_of, times)))
+
     def _read(self, kind: Kind, namespace: str | None, **selectors: str | None) -> Listed:
         items: list[Object] = []
         try:
@@ -120,6 +124,10 @@ class Snapshot:
             self.gaps[f"the {kind.plural}" + (f" of {namespace}" if namespace else "")] = error
         return items
 
+    def has_none(self, kind: Kind) -> bool:
+        """Whether it is known that there is no such object."""
+        return not any(self._listed(kind, None))
+
     @cached_property
     def vendors(self) -> set[str]:
         return {self.stack.vendors[name] for name in self.names if name in self.stack.vendors}
@@ -141,6 +149,14 @@ class Snapshot:
 
     def nodes_of(self, vendor: str) -> list[Object]:
         return [node for node in self.nodes if self.stack.vendors.get(name_of(node)) == vendor]
+
+    def vm_workload(self, node: Object) -> str:
+        """What its GPUs are for, if that is VMs. Such a node runs none of the parts that containers need."""
+        sandbox = dig(self.stack.policy, "spec", "sandboxWorkloads", default={})
+        wished = labels_of(node).get("nvidia.com/gpu.workload.config") or sandbox.get("defaultWorkload")
+        is_obeyed = sandbox.get("enabled") and self.stack.vendors.get(name_of(node)) == "nvidia"
+        workloads = (str(wished) if is_obeyed else "", read_gpu_node(node).workload)
+        return next((own for own in workloads if own.startswith("vm-")), "")
 
     def offers_no_gpu(self, node: str) -> bool:
         return node not in self._offering

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from ...kube.log_errors import errors_in, read_lines
 from ...kube.objects import dig, full_name, is_platform, name_of
 from ...kube.pod_state import trouble_of
 from ...stack.tenancy.audit import gpu_hosts
 from ...stack.tenancy.exposure import BY_VARIABLE, GpuHost, exposures
-from .rule import WARNING, Symptom, rule
+from .gpu_pod_rules import ABOUT_GPUS
+from .rule import SUSPECTED, WARNING, Symptom, rule
 from .snapshot import Snapshot
 
 SHOWN = 5
@@ -45,11 +47,19 @@ def guard_stops_pod(snapshot: Snapshot) -> Iterator[Symptom]:
             for found in (
                 each for each in unguarded if each.route == "variable" and each.container == trouble.container
             ):
+                errors = errors_in(read_lines(snapshot.log(pod, found.container)))
+                if errors and not any(map(ABOUT_GPUS.search, errors)):
+                    continue
                 evidence = f"{trouble}; the guard ignores its variable: {found.reason}"
                 yield Symptom(f"Pod {full_name(pod)}", evidence, pod["spec"]["nodeName"])
 
 
-@rule("allocatable", "A card has failed. Read the device plugin's log on that node, then delete these pods.", WARNING)
+@rule(
+    "allocatable",
+    "Read the device plugin's log on that node. Once the cause is gone, delete these pods.",
+    WARNING,
+    certainty=SUSPECTED,
+)
 def gpu_pods_rejected(snapshot: Snapshot) -> Iterator[Symptom]:
     for pod in (pod for pod in snapshot.tenant_pods if dig(pod, "status", "reason") == "UnexpectedAdmissionError"):
         yield Symptom(f"Pod {full_name(pod)}", str(trouble_of(pod)), pod["spec"]["nodeName"])

@@ -12,7 +12,7 @@ from .events import is_current, last_seen, words_of
 from .known_errors import recognise
 from .parts import Part, part_of
 from .pod_faults import RECENT_LINES, is_up
-from .rule import ERROR, SUSPECTED, Finding, Rule, Symptom
+from .rule import ERROR, KNOWN, SUSPECTED, Finding, Rule, Symptom
 from .snapshot import Snapshot
 
 LAST_LINES, PODS_QUOTED, QUOTE_LENGTH = 8, 2, 700
@@ -65,7 +65,7 @@ def witnessed(snapshot: Snapshot, rule: Rule, symptom: Symptom, pods: Iterable[O
         for line in complaints(snapshot, pod, LAST_LINES)
     ]
     said = list(filter(None, (testimony(snapshot, pods), *facts)))
-    if rule.severity == ERROR and (known := recognise(last)[0]):
+    if rule.severity == ERROR and (known := recognise(last)[0]) and known.certainty == KNOWN:
         rule = replace(rule, id=known.id, remedy=known.remedy, certainty=known.certainty)
     elif said:
         rule = replace(rule, certainty=SUSPECTED)

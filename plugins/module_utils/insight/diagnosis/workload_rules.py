@@ -16,7 +16,7 @@ from . import parts
 from .events import count_of, is_current, last_seen, may_pass, words_of
 from .known_errors import recognise
 from .parts import Part, is_of_stack, part_named, part_of
-from .rule import SUSPECTED, Finding, Symptom, rule
+from .rule import SUSPECTED, UNKNOWN, Finding, Symptom, rule
 from .snapshot import Snapshot
 from .times import MINUTE, created
 
@@ -24,6 +24,7 @@ DEPLOYMENT = Kind("apps/v1", "Deployment", "deployments", True)
 BUILD = Kind("build.openshift.io/v1", "Build", "builds", True)
 # A controller has then been refused for minutes, and not only until its operator had made the next object.
 REFUSALS = 15
+_SELECTS = "it selects the node"
 
 
 def _template(item: Object, *keys: str) -> Object:
@@ -124,7 +125,16 @@ def _why_missing(item: Object, node: Object) -> str:
             for key, value in unmatched.items()
         )
         return f"its node selector asks for {'; '.join(has)}"
-    return "its node affinity leaves the node out" if not _selects(item, node) else "it selects the node"
+    return "its node affinity leaves the node out" if not _selects(item, node) else _SELECTS
+
+
+def _is_for(item: Object, vm_workload: str) -> bool:
+    """Whether the DaemonSet serves that kind of node."""
+    if part_of(item).vendor != "nvidia":
+        return True
+    if "vgpu-manager" in name_of(item):
+        return vm_workload == "vm-vgpu"
+    return ("sandbox" in name_of(item)) == bool(vm_workload)
 
 
 @rule(
@@ -137,8 +147,10 @@ def pod_missing(snapshot: Snapshot) -> Iterator[Finding]:
     sets = [item for item in snapshot.in_stack(DAEMON_SET) if _template(item)]
     reported = set()
     for part in (parts.NFD_WORKER, parts.DRIVER, parts.TOOLKIT, parts.DEVICE_PLUGIN, parts.AMD_PLUGIN):
-        own = [item for item in sets if part_of(item) == part]
-        for node in _lacking(snapshot, part, name_of(own[0])) if own else ():
+        of_part = [item for item in sets if part_of(item) == part]
+        for node in _lacking(snapshot, part, name_of(of_part[0])) if of_part else ():
+            if not (own := [item for item in of_part if _is_for(item, snapshot.vm_workload(node))]):
+                continue
             # Where the pods cannot be listed, none is known to be missing.
             snapshot.all(POD, own[0]["metadata"]["namespace"])
             if name_of(node) in reported or not _needs(snapshot, node, part):
@@ -151,9 +163,11 @@ def pod_missing(snapshot: Snapshot) -> Iterator[Finding]:
                     continue
                 said = f"it has no pod on {name_of(node)}: {_why_missing(item, node)}"
                 link = "scheduling" if part == parts.DRIVER else part.link
-                yield Finding(
-                    replace(pod_missing, link=link), Symptom(f"DaemonSet {full_name(item)}", said, name_of(node))
-                )
+                found = replace(pod_missing, link=link)
+                if said.endswith(_SELECTS):
+                    see = f"See `oc describe daemonset -n {item['metadata']['namespace']} {name_of(item)}`."
+                    found = replace(found, remedy=see, certainty=UNKNOWN)
+                yield Finding(found, Symptom(f"DaemonSet {full_name(item)}", said, name_of(node)))
 
 
 RULES = (pod_not_created, build_not_started, pod_missing)

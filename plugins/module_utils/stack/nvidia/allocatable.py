@@ -13,7 +13,7 @@ from ...kube.custom_resources import oldest
 from ...kube.kinds import CLUSTER_POLICY, NODE, NVIDIA_DRIVER, POD, Object
 from ...kube.node_wait import GiveUp, NodeState, Outcome, Waiting, judging_nodes, wait_for_nodes
 from ...kube.objects import dig, full_name, is_ready, labels_of, name_of, taints_of, true_condition
-from ...kube.pod_state import log_tail, trouble_of
+from ...kube.pod_state import Trouble, log_tail, trouble_of
 from ...kube.quantities import has_finished
 from ...kube.waiter import Watch
 from .driver_specs import driver_for, render_problems, specs_by_name
@@ -34,6 +34,7 @@ VALIDATOR, FEATURE_DISCOVERY = "nvidia-operator-validator", "gpu-feature-discove
 DEVICE_PLUGIN = "nvidia-device-plugin-daemonset"
 # Other operands crash until the driver is up, and recover. A driver that has failed this often will not.
 DRIVER_RESTARTS = 3
+SIDECARS = ("nvidia-peermem-ctr", "nvidia-fs-ctr", "nvidia-gdrcopy-ctr")
 LogReader = Callable[[Object, "str | None"], str]
 
 
@@ -116,6 +117,16 @@ def held_by_failures(states: dict[str, NodeState], nodes: Sequence[Object]) -> d
     return states | dict.fromkeys(queued, held) if failed else states
 
 
+def _awaits_module(pod: Object, trouble: Trouble) -> bool:
+    """The driver pod's sidecars may crash until its own container has loaded the module."""
+    statuses = dig(pod, "status", "containerStatuses", default=())
+    is_loading = any(
+        own["name"] == "nvidia-driver-ctr" and "running" in own.get("state", {}) and not own.get("ready")
+        for own in statuses
+    )
+    return is_loading and trouble.container in SIDECARS
+
+
 def _operand_state(pods: Sequence[Object], read_log: LogReader) -> NodeState | None:
     """What the first operand that is not ready is doing. The others all wait for the driver, so it comes first."""
     unready = sorted((pod for pod in pods if not is_ready(pod)), key=lambda pod: (not is_driver(pod), name_of(pod)))
@@ -123,7 +134,7 @@ def _operand_state(pods: Sequence[Object], read_log: LogReader) -> NodeState | N
         trouble = trouble_of(pod)
         if trouble and trouble.reason == "InvalidImageName":
             return Outcome(False, f"Pod {full_name(pod)} has {trouble}. Set repository, image and version together.")
-        if trouble and is_driver(pod) and trouble.restarts >= DRIVER_RESTARTS:
+        if trouble and is_driver(pod) and trouble.restarts >= DRIVER_RESTARTS and not _awaits_module(pod, trouble):
             log = read_log(pod, trouble.container)
             return Outcome(False, f"The driver pod {full_name(pod)} is in {trouble}. Its log says: {log}")
     if not unready:
