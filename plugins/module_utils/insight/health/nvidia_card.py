@@ -45,6 +45,11 @@ OTHER_FLAGS = {
     "gpu_reset_status/reset_required": ("recovery-needed", FAILED, RESET),
     "gpu_reset_status/drain_and_reset_recommended": ("recovery-needed", DEGRADED, RESET),
 }
+# Those that are judged. If its query fails, a section has the error in place of its elements.
+SECTIONS = (
+    *("ecc_errors", "ecc_errors/volatile", "remapped_rows", "retired_pages", "gpu_reset_status", "fabric"),
+    *("clocks_event_reasons", "clocks_throttle_reasons", "pci/pci_gpu_link_info/link_widths"),
+)
 # By a word in the driver's recovery action; the first that fits. Running jobs go on where it says to drain.
 RECOVERIES = {
     "reboot": (FAILED, REBOOT),
@@ -61,6 +66,14 @@ FABRIC_REMEDY = "Read the Fabric Manager's log, /var/log/fabricmanager.log, and 
 def recovery_for(words: str) -> tuple[str, str] | None:
     """The verdict and action for a recovery action, as nvidia-smi or Xid 154 words it."""
     return next((outcome for word, outcome in RECOVERIES.items() if word in words.lower()), None)
+
+
+def _fault_in(name: str, value: str | None) -> Finding | None:
+    """The errors that are the card's, whichever query has met them."""
+    error = (value or "").lower().strip("[]")
+    if error.startswith("gpu is lost"):
+        return off_the_bus(f"{name}: {value}")
+    return Finding("recovery-needed", FAILED, RESET, f"{name}: {value}") if error == "gpu requires reset" else None
 
 
 @dataclass
@@ -86,12 +99,9 @@ class _Reader:
     def text(self, path: str) -> str | None:
         """None also where nvidia-smi printed its error in place of the value."""
         value = available(self._gpu.findtext(path))
-        error = (value or "").lower().strip("[]")
-        if error.startswith("gpu is lost"):
-            self.card.add(off_the_bus(self.quote(path)))
-        elif error == "gpu requires reset":
-            self.card.add(Finding("recovery-needed", FAILED, RESET, self.quote(path)))
-        elif error in ("unknown error", "insufficient permissions", "err!"):
+        if fault := _fault_in(path, value):
+            self.card.add(fault)
+        elif (value or "").lower().strip("[]") in ("unknown error", "insufficient permissions", "err!"):
             self.card.add(unreadable(self.quote(path)))
         else:
             return value
@@ -124,6 +134,13 @@ class _Reader:
         names = [name for name in names if re.fullmatch(r"\w+_uncorrectable\w*", name)] or ["double_bit/total"]
         counts = {name: self.number(f"ecc_errors/{period}/{name}") for name in names}
         return {name: count for name, count in counts.items() if count is not None}
+
+    def check_errors(self) -> None:
+        for path in SECTIONS:
+            self.text(path)
+        for element in self._gpu.iter():
+            if fault := _fault_in(element.tag, available(element.text)):
+                self.card.add(fault)
 
     def check_ecc(self) -> None:
         recent = self.uncorrectable("volatile")
@@ -234,6 +251,7 @@ def judge_card(gpu: Element) -> NvidiaCard:
     reader.check_slowdown()
     reader.check_fabric()
     reader.check_license()
+    reader.check_errors()
     if gpu.find("ecc_errors") is None:
         reader.card.add(unreadable("the output has no ecc_errors", "Use all of `nvidia-smi -q -x`."))
     remedy = "Check the card on its hypervisor." if reader.is_vgpu else "Run `nvidia-smi -q` as root on the node."
