@@ -133,6 +133,9 @@ def test_an_unanswered_survey_overrides_no_setting_of_the_inventory(done):
     settings = {question["variable"] for question in survey["spec"] if not question["variable"].startswith("survey_")}
     assert "gpu_tenancy_mode" in settings and settings <= role_variables()
     assert settings.isdisjoint(survey_defaults(survey))
+    for name in ("plan", "add", "stack", "verify"):
+        survey = done.objects.surveys[template(done.objects, name)["id"]]
+        assert "gpu_health_level" in {question["variable"] for question in survey["spec"]} - {*survey_defaults(survey)}
 
 
 @pytest.mark.parametrize(

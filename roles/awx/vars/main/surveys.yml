@@ -78,6 +78,13 @@ __awx_gpu_questions:
     choices: ["false", "true"]
     <<: *choice
 
+__awx_health_questions:
+  - variable: gpu_health_level
+    question_name: Test the free cards under load
+    question_description: long can take 90 minutes. Unanswered, the inventory decides.
+    choices: [quick, medium, long]
+    <<: *choice
+
 __awx_machine_questions:
   - variable: bare_metal_install
     question_name: Servers to install

@@ -3,24 +3,24 @@ __awx_templates:
   plan:
     playbook: plan.yml
     description: Shows what adding the nodes would change, and changes nothing.
-    questions: "{{ __awx_node_questions + __awx_gpu_questions + __awx_machine_questions }}"
+    questions: "{{ __awx_node_questions + __awx_gpu_questions + __awx_health_questions + __awx_machine_questions }}"
   add:
     playbook: site.yml
     description: Takes the nodes to a passed GPU test.
-    questions: "{{ __awx_node_questions + __awx_gpu_questions + __awx_machine_questions }}"
+    questions: "{{ __awx_node_questions + __awx_gpu_questions + __awx_health_questions + __awx_machine_questions }}"
   stack plan:
     playbook: stack.yml
     job_type: check
     description: Shows what setting up the cluster's own GPU nodes would change, and changes nothing.
-    questions: "{{ __awx_stack_questions + __awx_gpu_questions }}"
+    questions: "{{ __awx_stack_questions + __awx_gpu_questions + __awx_health_questions }}"
   stack:
     playbook: stack.yml
     description: Finds the cluster's GPU nodes, and takes them to a passed GPU test.
-    questions: "{{ __awx_stack_questions + __awx_gpu_questions }}"
+    questions: "{{ __awx_stack_questions + __awx_gpu_questions + __awx_health_questions }}"
   verify:
     playbook: verify.yml
     description: Tests the GPU nodes again.
-    questions: "{{ __awx_node_questions }}"
+    questions: "{{ __awx_node_questions + __awx_health_questions }}"
   diagnose:
     playbook: diagnose.yml
     description: Finds the first broken link, with evidence and remedy.
