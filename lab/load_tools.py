@@ -24,6 +24,7 @@ PROBLEMS = {
     "load-bad-memory": ("diagnostic", 52, 10, 2, "Found 12 faulty memory elements on GPU {}"),
     "load-hot": ("targeted_stress", 40, 9, 1, "There were thermal violations totaling 9.5 seconds for GPU {}"),
     "load-no-memory": ("memory", 56, 8, 4, "Couldn't allocate at least 75.0% of GPU memory on GPU {}"),
+    "load-xid": ("memory", 101, 10, 1, "Detected XID 109 for GPU {}"),
     "no-persistence": ("software", 29, 8, 5, "Persistence mode for GPU {} is disabled."),
     "sram-threshold": ("software", 118, 10, 2, "SRAM Threshold Count exceeded on GPU {}: 1"),
     "x8": ("pcie", 46, 13, 5, "GPU {} is running at PCI link width 8X, which is below the minimum of 16"),

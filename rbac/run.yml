@@ -102,6 +102,14 @@ rules:
     resources: [namespaces]
     resourceNames: [openshift-amd-gpu]
     verbs: [patch]
+  # So that a test under load preempts no job.
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [list, create]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    resourceNames: [gpufleet-load-test]
+    verbs: [delete]
   # Sharing. Add the device plugin's ConfigMap if it has one already.
   - apiGroups: [""]
     resources: [configmaps]

@@ -81,7 +81,8 @@ nodes:
         load:
           description:
             - Only for a card that the role gpu_health has tested under load. What it found is in C(findings).
-            - It has C(result) (V(passed), V(degraded) or V(failed)), C(level), C(time) and C(figures).
+            - It has C(result) (V(passed), V(degraded) or V(failed)), C(level), C(time), C(figures), C(image),
+              and the node's C(boot_id) at that time.
           type: dict
         checked: {description: The checks for which the card had readings., type: list, elements: str}
 """

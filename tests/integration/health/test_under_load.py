@@ -1,16 +1,19 @@
 """Tests under load through the real API server and scheduler, with the shipped rights."""
 
+import contextlib
+
 import pytest
 import yaml
 
 from lab import containers, operands, paths
-from lab.api import manifest
+from lab.api import ApiFailure, manifest
 from lab.nodes import Slot, record_slots
 from lab.sandbox import wait_until
 from plugins.module_utils import progress
 from plugins.module_utils.insight.health.check import check_nodes
 from plugins.module_utils.insight.health.load import pods
 from plugins.module_utils.insight.health.load.acceptance import run_load_tests
+from plugins.module_utils.insight.repair.operation import Repair
 from plugins.module_utils.kube.client import Cluster
 from plugins.module_utils.kube.connection import Connection
 from plugins.module_utils.kube.kinds import POD
@@ -18,7 +21,7 @@ from tests.support.access import wait_for_right
 from tests.support.running import failure_of, run_module, succeeds
 
 NODES = {"l40s": ("L40S", 4), "mi210": ("MI210", 2), "shared": ("T4", 2), "busy": ("A10", 2)}
-NODES |= dict.fromkeys(("swapped", "killed", "stuck"), ("L4", 1))
+NODES |= dict.fromkeys(("swapped", "killed", "stuck", "raced", "repaired"), ("L4", 1))
 FIRST, SECOND = "0000:3a:00.0", "0000:3b:00.0"
 MIRRORED = "mirror.example.com/dcgm:4.2.3-1-ubi9"
 
@@ -72,9 +75,9 @@ def own_pods(lab):
     return list(connect(lab).items(POD, "gpufleet"))
 
 
-def job(lab, node):
+def job(lab, node, **more):
     container = {"name": "job", "image": "job", "resources": {"limits": {"nvidia.com/gpu": "1"}}}
-    spec = {"nodeSelector": {"kubernetes.io/hostname": node}, "containers": [container]}
+    spec = {"nodeSelector": {"kubernetes.io/hostname": node}, "containers": [container], **more}
     return lab.api.create(manifest("Pod", f"job-{node}", "tenant", spec=spec))
 
 
@@ -185,15 +188,74 @@ def test_a_test_that_could_not_run_is_no_pass_and_frees_its_card(lab, planted, o
 
 
 @pytest.mark.deep
-def test_a_tool_that_is_still_starting_is_waited_for(lab, monkeypatch):
-    operands.add_gpu_node(lab, "new", "192.0.2.120", "MI210", 1)
-    exporter = lab.api.get("Pod", "metrics-exporter-container-new", operands.NAMESPACES["amd"])
+@pytest.mark.parametrize(("name", "address"), [("tested", "192.0.2.120"), ("checked", "192.0.2.121")])
+def test_a_tool_that_is_still_starting_is_waited_for(lab, monkeypatch, name, address):
+    operands.add_gpu_node(lab, name, address, "MI210", 1)
+    exporter = lab.api.get("Pod", f"metrics-exporter-container-{name}", operands.NAMESPACES["amd"])
     lab.api.patch(exporter, {"metadata": {"annotations": {"lab/behaviour": "pending"}}})
     wait_until(lambda: status_of(lab, exporter)["phase"] == "Pending", "the download")
     monkeypatch.setattr(
         progress, "report", lambda _: lab.api.patch(exporter, {"metadata": {"annotations": {"lab/behaviour": None}}})
     )
-    assert results(load(lab, "new", level="quick")[1]) == ["passed"]
+    if name == "tested":
+        assert results(load(lab, name, level="quick")[1]) == ["passed"]
+    assert health(lab, name)["verdict"] == "healthy"
+
+
+def test_a_job_of_low_priority_that_takes_the_card_first_is_not_preempted(lab, monkeypatch):
+    classes, make_pod, jobs = "/apis/scheduling.k8s.io/v1/priorityclasses", pods.load_pod, []
+    lab.api.request("POST", classes, {"metadata": {"name": "batch"}, "value": -10})
+
+    def start_job():
+        with contextlib.suppress(ApiFailure):
+            jobs.append(job(lab, "raced", priorityClassName="batch"))
+        return jobs
+
+    def after_the_job(*arguments):
+        wait_until(start_job, "the class to be known")
+        wait_until(lambda: status_of(lab, jobs[0])["phase"] == "Running", "the job")
+        return make_pod(*arguments)
+
+    monkeypatch.setattr(pods, "load_pod", after_the_job)
+    _, node = load(lab, "raced", level="quick")
+    live = lab.api.get("Pod", "job-raced", "tenant")
+    assert live and "deletionTimestamp" not in live["metadata"]
+    assert omitted(node) == [("busy", [FIRST])] and "gpufleet" not in str(lab.api.request("GET", classes))
+
+
+def repair(lab, state, **entry):
+    nodes = [{"name": "repaired", "can_power": False, "can_swap": False, "problem": "", **entry}]
+    params = {"nodes": nodes, "state": state, "action": "auto", "health_timeout": 60, "wait_timeout": 60}
+    return Repair(connect(lab), {**params, "drain_check": True, "discard_data": False}, False).run()["nodes"][0]
+
+
+def test_a_repair_repeats_a_failed_test_after_the_reboot_and_goes_by_that(lab):
+    def reboot(boot, *conditions):
+        containers.plant(lab.sandbox.folder, "repaired", {0: conditions})
+        lab.api.set_status(lab.api.get("Node", "repaired"), {"nodeInfo": {"bootID": boot}})
+
+    def hold():
+        return repair(lab, "out", plan=repair(lab, "assessed")["plan"] | {"action": "cordon"})["reason"]
+
+    reboot("first", "load-xid")
+    assert load(lab, "repaired", level="medium")[1]["health"]["cards"][0]["action"] == "reset"
+    assert "off and on" in hold()
+
+    reboot("second", "load-crashes")
+    reason = repair(lab, "checked")["reason"]
+    assert "Unable to complete diagnostic" in reason and "replaced" not in reason
+    assert repair(lab, "assessed")["plan"]["action"] == "prove"
+
+    containers.plant(lab.sandbox.folder, "repaired", {})
+    checked = repair(lab, "checked")
+    assert checked["ok"] and results(checked) == ["passed"]
+
+    reboot("second", "load-xid")
+    lab.api.patch(lab.api.get("Node", "repaired"), {"spec": {"unschedulable": False}})
+    load(lab, "repaired", level="medium", retest=True)
+    hold()
+    reboot("third", "load-xid")
+    assert "a reboot has not cleared it" in repair(lab, "checked")["reason"]
 
 
 def test_a_wrong_level_and_a_missing_node_are_named(lab):

@@ -24,7 +24,7 @@ from .card import HEALTHY, NO_ACTION, UNKNOWN, VERDICTS, Card, Finding, gravest
 from .load.outliers import Fleet
 from .load.record import read_record
 from .node_cards import NodeOutput
-from .tool_pods import ToolContainer, tool_containers
+from .tool_pods import ToolContainer, started_tools
 
 NODES_AT_ONCE = 100
 # Beyond the tools' own limit, so that the script can report a tool that it had to stop.
@@ -142,7 +142,7 @@ def read_nodes(cluster: Cluster, names: Sequence[str], seconds: int) -> list[Nod
         raise GpuFleetError(f"timeout must be 1 second or more, not {seconds}.")
     only = f"metadata.name={names[0]}" if len(names) == 1 else None
     nodes = {name_of(node): node for node in cluster.items(NODE, fieldSelector=only)}
-    containers = tool_containers(cluster, names)
+    containers = started_tools(cluster, names, seconds)
     names = names or sorted(name for name, node in nodes.items() if _vendors(node, containers.get(name, {})))
 
     def read(name: str) -> NodeReading:

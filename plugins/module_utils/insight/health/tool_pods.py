@@ -90,14 +90,15 @@ def tool_containers(cluster: Cluster, nodes: Sequence[str]) -> dict[str, dict[st
     return {node: {vendor: _best(own) for vendor, own in by_vendor.items()} for node, by_vendor in found.items()}
 
 
-def wait_for_tools(cluster: Cluster, nodes: Sequence[str], seconds: float) -> None:
-    """Waits for those that are on their way. A new AMD node offers its GPUs while the exporter's image still loads."""
+def started_tools(cluster: Cluster, nodes: Sequence[str], seconds: float) -> dict[str, dict[str, ToolContainer]]:
+    """As `tool_containers`, after a wait for AMD's: a node offers its GPUs while the exporter's image still loads."""
 
     def is_starting(pod: Object) -> bool:
         return bool(dig(pod, "status", "phase") == "Pending") and not trouble_of(pod)
 
     found = tool_containers(cluster, nodes)
-    starting = [own for node in nodes for own in found.get(node, {}).values() if is_starting(own.pod)]
+    amd = filter(None, (found.get(node, {}).get("amd") for node in nodes or found))
+    starting = [own for own in amd if is_starting(own.pod)]
     names = {full_name(own.pod) for own in starting}
 
     def judge(*lists: list[Object]) -> bool | Pending:
@@ -108,3 +109,4 @@ def wait_for_tools(cluster: Cluster, nodes: Sequence[str], seconds: float) -> No
         watches = [Watch(POD, namespace) for namespace in {own.namespace for own in starting}]
         with contextlib.suppress(WaitTimeout):
             wait_for(cluster, "the pods that have the vendor's tool", watches, judge, seconds)
+    return tool_containers(cluster, nodes) if starting else found

@@ -8,6 +8,7 @@ from typing import Any
 
 from ...cluster.repair_record import HOLD, MAINTENANCE, REBOOT, SWAP, Fault, RepairRecord
 from ..health import card as verdicts
+from ..health.load.dcgm import FINDING_PREFIX
 
 Health = Mapping[str, Any]
 AUTO = "auto"
@@ -46,6 +47,17 @@ def _has_outlasted_reboot(fault: Fault, record: RepairRecord | None, boot_id: st
     return verdicts.REPLACE in earlier or (record.boot_id != boot_id and any(own in CURED_BY_REBOOT for own in earlier))
 
 
+def awaits_retest(card: Health, boot_id: str) -> bool:
+    """Whether its only fault is one that a test under load found before this boot, which may have cleared it."""
+    faults = [own for own in card["findings"] if own["verdict"] == verdicts.FAILED or own["action"] in CURED_BY_REBOOT]
+    is_recorded = all(own["id"].startswith(FINDING_PREFIX) for own in faults)
+    return card["action"] in CURED_BY_REBOOT and is_recorded and card["load"]["boot_id"] != boot_id
+
+
+def without_untested(health: Health, boot_id: str) -> Health:
+    return {**health, "cards": [card for card in health["cards"] if not awaits_retest(card, boot_id)]}
+
+
 def faults_in(health: Health, record: RepairRecord | None, boot_id: str) -> list[Fault]:
     """The cards that have failed, or call for more than a job's restart. An unknown one is neither."""
     faults = []
@@ -55,7 +67,7 @@ def faults_in(health: Health, record: RepairRecord | None, boot_id: str) -> list
         found = [own for own in card["findings"] if own["verdict"] != verdicts.UNKNOWN]
         names = {key: card[key] or "" for key in ("address", "model", "serial", "uuid")}
         fault = Fault(card["action"], "; ".join(own["evidence"].rstrip(".") for own in found), **names)
-        if _has_outlasted_reboot(fault, record, boot_id):
+        if _has_outlasted_reboot(fault, record, boot_id) and not awaits_retest(card, boot_id):
             fault = replace(fault, action=verdicts.REPLACE, evidence=f"{fault.evidence}; {OUTLASTED}")
         faults.append(_with_known_identity(fault, record, boot_id))
     return faults
@@ -121,7 +133,8 @@ def decide(requested: str, machine: Machine, health: Health, record: RepairRecor
         return Decision(SWAP, record.faults)
     if requested == REBOOT:
         return _reboot(machine, faults)
-    if record and (continued := _continued(record, machine, bool(seen))):
+    has_faults = bool(faults_in(without_untested(health, machine.boot_id), record, machine.boot_id))
+    if record and (continued := _continued(record, machine, has_faults)):
         return continued
     if not machine.is_ready:
         return _reboot(machine, faults, "The node is not Ready.")

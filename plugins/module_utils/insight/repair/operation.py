@@ -26,6 +26,8 @@ from ...kube.objects import is_cordoned, is_ready, name_of
 from ...kube.waiter import Watch
 from ..health.card import REPLACE
 from ..health.check import check_nodes
+from ..health.load.acceptance import run_load_tests
+from ..health.load.record import LEVELS
 from .decision import (
     AUTO,
     CORDON,
@@ -34,11 +36,13 @@ from .decision import (
     REQUESTS,
     START,
     Machine,
+    awaits_retest,
     decide,
     faults_in,
     for_faults,
     is_unproved,
     unknown_note,
+    without_untested,
 )
 from .taking_out import RepairDrain, take_out
 
@@ -140,11 +144,26 @@ class Repair:
             actions = self._take_out(name, held) if is_left_on else []
             yield _result(name, "" if outcome.ok else _stays_out(name, held), actions)
 
+    def _retested(self, name: str, health: Result) -> tuple[Result, str]:
+        """Repeats a test under load that failed before the reboot. Returns the new verdict, and why a card has none."""
+        boot_id = self._machine(name).boot_id
+        due = [card["load"] for card in health["cards"] if awaits_retest(card, boot_id)]
+        if not due:
+            return health, ""
+        last = max(due, key=lambda load: LEVELS.index(load["level"]))
+        asked = {"nodes": [name], "level": last["level"], "retest": True, "image": last["image"], "amd_image": ""}
+        limits = {"timeout": self._params["health_timeout"], "wait_timeout": 0}
+        [tested] = run_load_tests(self._cluster, asked | limits, self._check_mode)["nodes"]
+        is_open = any(awaits_retest(card, boot_id) for card in tested["health"]["cards"])
+        why = "; ".join(own["reason"] for own in tested["omitted"])
+        return tested["health"], f"The {last['level']} test that it failed could not be repeated: {why}." * is_open
+
     def check(self) -> Iterator[Result]:
-        for name, health in self._health():
+        for name, first_look in self._health():
+            health, untested = self._retested(name, first_look)
             machine, earlier = self._machine(name), stored_record(self._nodes[name]) or RepairRecord(HOLD)
-            problem = self._entries[name]["problem"] or (unknown_note(health) if is_unproved(health) else "")
-            if faults := faults_in(health, earlier, machine.boot_id):
+            problem = self._entries[name]["problem"] or (unknown_note(health) if is_unproved(health) else untested)
+            if faults := faults_in(without_untested(health, machine.boot_id), earlier, machine.boot_id):
                 following = for_faults(faults, health, machine)
                 note = following.note or f"It needs a {following.action} now, which the next repair does."
                 record = RepairRecord(HOLD, machine.boot_id, faults, note)

@@ -8,10 +8,11 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
 
+from ....cluster.cordon import boot_id
 from ....errors import GpuFleetError
 from ....gpu.node_reader import read_gpu_node
 from ....kube.client import ApiError, Cluster
-from ....kube.kinds import NODE, POD, Object
+from ....kube.kinds import NODE, Object
 from ....kube.objects import is_cordoned
 from ....kube.own_namespace import OWN_NAMESPACE
 from ....kube.quantities import has_finished
@@ -20,9 +21,10 @@ from ....stack.proof.pod_runner import ready_namespace
 from ....wording import listing
 from ..card import FAILED, excerpt
 from ..check import NodeReading, node_names, node_results, read_nodes
-from ..tool_pods import wait_for_tools
+from ..tool_pods import started_tools
 from . import amd_test_runner, pods
 from .pods import Ending, Subject
+from .priority import without_preemption
 from .record import LEVELS, LONG, MEDIUM, QUICK, Entry, entry_for, read_record, record_patch
 from .selection import BUSY, NOT_RUN, PLANNED, SKIPPED, Selection, assumed_cards, select
 
@@ -41,7 +43,7 @@ class NodeTest:
     tested: list[Entry] = field(default_factory=list)
 
     def take(self, ending: Ending, level: str) -> None:
-        assert self.pod
+        assert self.pod and self.reading.node
         selection, cards = self.selection, list(self.selection.cards)
         if ending.is_refused and sum(selection.limits.values()) > len(self.reading.cards):
             selection.omit(cards, SKIPPED, f"a pod may not take all shares of the cards; {ending.reason}")
@@ -49,6 +51,7 @@ class NodeTest:
         readings = pods.TOOLS[str(cards[0].vendor)].read(ending.outputs, level, cards)
         users = ending.users or (Subject.of(self.pod).users if readings else "")
         time, image = self.pod["metadata"]["creationTimestamp"], pods.image_of(self.pod)
+        boot = boot_id(self.reading.node)
         for card in cards:
             if card.address not in readings and users:
                 selection.omit([card], BUSY, f"in use by {users}")
@@ -57,13 +60,13 @@ class NodeTest:
             elif (reading := readings.get(card.address)) is None:
                 selection.omit([card], NOT_RUN, ending.reason)
             elif any(finding.verdict == FAILED for finding in reading.findings):
-                self.tested.append(Entry.of(card, level, time, image, reading))
+                self.tested.append(Entry.of(card, level, time, image, reading, boot))
             elif reading.obstacle:
                 selection.omit([card], NOT_RUN, reading.obstacle)
             elif reading.is_unsupported:
                 selection.omit([card], SKIPPED, f"DCGM has no {level} test for the {card.model}")
             else:
-                self.tested.append(Entry.of(card, level, time, image, reading))
+                self.tested.append(Entry.of(card, level, time, image, reading, boot))
 
     def omissions(self) -> list[dict[str, Any]]:
         """The cards that were left out for the same reason are named together."""
@@ -136,14 +139,15 @@ class _Acceptance:
 
     def _start(self, tests: Sequence[NodeTest]) -> None:
         namespace, release = ready_namespace(self._cluster, OWN_NAMESPACE), release_of(self._cluster)
-        for test in tests:
-            assert test.reading.node
-            selection, image = test.selection, self._image(test.selection.cards[0].vendor)
-            pod = pods.load_pod(test.reading.node, selection, self._level, image, self._seconds, namespace, release)
-            try:
-                test.pod = self._cluster.create(POD, pod)
-            except ApiError as error:
-                selection.omit(selection.cards, NOT_RUN, str(error))
+        with without_preemption(self._cluster) as create:
+            for test in tests:
+                assert test.reading.node
+                selection, image = test.selection, self._image(test.selection.cards[0].vendor)
+                pod = pods.load_pod(test.reading.node, selection, self._level, image, self._seconds, namespace, release)
+                try:
+                    test.pod = create(pod)
+                except ApiError as error:
+                    selection.omit(selection.cards, NOT_RUN, str(error))
 
     def _test(self, tests: Mapping[str, NodeTest]) -> list[str]:
         """Returns the nodes whose record has changed. A pod is deleted only once its result is recorded."""
@@ -164,7 +168,7 @@ class _Acceptance:
 
     def run(self) -> dict[str, Any]:
         if not self._check_mode:
-            wait_for_tools(self._cluster, self._names, min(self._seconds, TOOL_START_SECONDS))
+            started_tools(self._cluster, self._names, min(self._seconds, TOOL_START_SECONDS))
         left = self._pods_to_take_up()
         tests = {own.name: self._plan(own, left.get(own.name)) for own in self._read(self._names)}
         if self._check_mode:

@@ -14,7 +14,7 @@ from ..probe import Output
 from .record import LEVELS, QUICK, Reading
 
 IMAGE = "nvcr.io/nvidia/cloud-native/dcgm:4.6.0-1-ubi10"
-LIST = "list"
+LIST, FINDING_PREFIX = "list", "dcgm-"
 # The numbers are those of dcgm_errors.h.
 GPU_GROUP = 1
 ISOLATE, CONFIG, NEEDS_RESET = 2, 5, 6
@@ -60,7 +60,7 @@ class _Problem:
         """None if it is the set-up's and not the card's."""
         if self.category not in CATEGORIES_OF_THE_CARD or self.severity == CONFIG:
             return None
-        name, evidence = f"dcgm-{self.code}", f"{self.test}: {self.text}"
+        name, evidence = f"{FINDING_PREFIX}{self.code}", f"{self.test}: {self.text}"
         if self.code in BAD_MEMORY:
             return Finding(name, FAILED, REPLACE, evidence)
         if self.severity in (ISOLATE, NEEDS_RESET) or self.code == XID:

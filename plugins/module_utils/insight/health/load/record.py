@@ -41,14 +41,14 @@ class Entry:
     image: str
     findings: tuple[Finding, ...]
     figures: dict[str, float]
+    boot_id: str = ""
 
     @classmethod
-    def of(cls, card: Card, level: str, time: str, image: str, reading: Reading) -> Entry:
+    def of(cls, card: Card, level: str, time: str, image: str, reading: Reading, boot_id: str = "") -> Entry:
         findings = sorted(dict.fromkeys(reading.findings), key=lambda finding: -VERDICTS.index(finding.verdict))
         kept = tuple(Finding(**finding.as_data()) for finding in findings[:MAX_FINDINGS])
-        return cls(
-            card.serial, card.uuid, card.address, card.model, card.link, level, time, image, kept, reading.figures
-        )
+        identity = card.serial, card.uuid, card.address, card.model, card.link
+        return cls(*identity, level, time, image, kept, reading.figures, boot_id)
 
     @property
     def verdict(self) -> str:
@@ -70,7 +70,8 @@ class Entry:
 
     def summary(self) -> dict[str, Any]:
         result = "passed" if self.verdict == HEALTHY else self.verdict
-        return {"result": result, "level": self.level, "time": self.time, "figures": self.figures}
+        shown = ("level", "time", "figures", "image", "boot_id")
+        return {"result": result, **{key: getattr(self, key) for key in shown}}
 
 
 def _read_entry(stored: Any) -> Entry | None:
