@@ -4,6 +4,9 @@ Its own driver loads only with KMM installed, a version that builds, the kernel'
 the node's version label equal to the DeviceConfig's version. The operator sets that label once; only an upgrade policy
 moves it. As in the real one, the DeviceConfig is Ready as soon as it has been reconciled.
 
+The metrics exporter is a real DaemonSet. It has only the tolerations that it is given, and with KMM it runs only where
+the module is loaded. The plugin's pod would be made along with its pod, so no GPU is offered before that pod exists.
+
 Fault: `amd-card-unhealthy`, for which the device plugin withholds one card of each node.
 """
 
@@ -15,11 +18,12 @@ import secrets
 from lab.api import ApiFailure, Object, path_of
 from lab.hardware import gpus_among
 from lab.nodes import devices_of
-from lab.standins.base import StandIn, condition, is_ready, is_terminating, labels_of, name_of
+from lab.standins.base import StandIn, condition, daemon_set, is_ready, is_terminating, labels_of, name_of, owned_by
 from lab.standins.machine_config import REBOOTS, files_on
 from lab.standins.olm import operator_namespace
 
 BUILD_SECONDS = 1
+EXPORTER = "metrics-exporter-container"
 OUTDATED_DEFAULT = "6.2.2"
 # The releases that build, and the version that each one's kernel module reports.
 MODULE_VERSIONS = {"6.4.1": "6.12.12", "30.10": "6.14.14", "30.20.1": "6.16.6", "30.30": "6.16.13"}
@@ -55,8 +59,26 @@ def _version_label(config: Object) -> str:
     return f"kmm.node.kubernetes.io/version-module.{config['metadata']['namespace']}.{name_of(config)}"
 
 
+def ready_label(config: Object) -> str:
+    return f"kmm.node.kubernetes.io/{config['metadata']['namespace']}.{name_of(config)}.ready"
+
+
+def _exporter(config: Object, uses_kmm: bool) -> Object:
+    section = _section(config["spec"], "metricsExporter")
+    selector = section.get("selector") or config["spec"].get("selector", {})
+    container = {"name": EXPORTER, "image": "registry.example.com/exporter", "securityContext": {"privileged": True}}
+    item = daemon_set(
+        f"{name_of(config)}-metrics-exporter",
+        config["metadata"]["namespace"],
+        containers=[container],
+        nodeSelector={**selector, **({ready_label(config): ""} if uses_kmm else {})},
+        tolerations=section.get("tolerations", []),
+    )
+    return owned_by(config, item)
+
+
 class Amd(StandIn):
-    kinds = ("ClusterServiceVersion", "DeviceConfig", "MachineConfig", "Node", "Pod")
+    kinds = ("ClusterServiceVersion", "DaemonSet", "DeviceConfig", "MachineConfig", "Node", "Pod")
 
     def prepare(self) -> None:
         self._versions: dict[str, str] = {}
@@ -98,14 +120,34 @@ class Amd(StandIn):
             loaded = sum("containerImage" in module for module in modules.values())
             counts = dict.fromkeys(("nodesMatchingSelectorNumber", "desiredNumber"), len(nodes))
             status["driver"] = {**counts, "availableNumber": loaded}
+        exporter = self._keep_exporter(config, bool(out_of_tree))
         for node in filter(is_ready, nodes):
-            if not out_of_tree and not self._blacklists(node):
+            if "containerImage" in modules[name_of(node)] and ready_label(config) not in labels_of(node):
+                self.update(node, {"metadata": {"labels": {ready_label(config): ""}}})
+            elif exporter and self._lacks_pod(node, exporter):
+                continue
+            elif not out_of_tree and not self._blacklists(node):
                 # The kernel's own module has no version.
                 self._advertise(config, node, "")
             elif image := modules[name_of(node)].get("containerImage"):
                 self._advertise(config, node, MODULE_VERSIONS[image.rpartition("-")[2]])
         status["nodeModuleStatus"] = {**dict.fromkeys(known), **modules}
         self.update_status(config, {**status, "conditions": [condition("Ready", True, "OperatorReady")]})
+
+    def _keep_exporter(self, config: Object, uses_kmm: bool) -> Object | None:
+        wanted = _exporter(config, uses_kmm)
+        if _section(config["spec"], "metricsExporter").get("enable"):
+            self.keep(wanted)
+            return wanted
+        if live := self.view.get("DaemonSet", name_of(wanted), config["metadata"]["namespace"]):
+            self.api.delete(live)
+        return None
+
+    def _lacks_pod(self, node: Object, exporter: Object) -> bool:
+        spec = exporter["spec"]["template"]["spec"]
+        is_due = spec["nodeSelector"].items() <= labels_of(node).items() and _admits(node, spec["tolerations"])
+        apps = (labels_of(pod).get("app") for pod in self.view.pods_on(name_of(node)))
+        return is_due and name_of(exporter) not in apps
 
     def _manage_drivers(self, config: Object, nodes: list[Object], modules: dict[str, Object]) -> None:
         policy = _section(config["spec"]["driver"], "upgradePolicy")

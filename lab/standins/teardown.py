@@ -10,6 +10,7 @@ The real garbage collector takes up to 30 s to learn of a new CRD, so its part i
 from __future__ import annotations
 
 from lab.api import Object, manifest
+from lab.standins.amd import ready_label
 from lab.standins.base import StandIn, is_terminating, labels_of, name_of, owned_by
 from lab.standins.nfd import PREFIX, WRITTEN
 from lab.standins.olm import operator_namespace
@@ -17,11 +18,11 @@ from lab.standins.workloads import PLUGIN_APP
 
 NFD_FINALIZER, MODULE_FINALIZER = "nfd-finalizer", "kmm.node.kubernetes.io/module-finalizer"
 AMD_FINALIZER = "amd.node.kubernetes.io/deviceconfig-finalizer"
-OWNERS = ("ClusterPolicy", "NVIDIADriver", "NodeFeatureDiscovery")
+OWNERS = ("ClusterPolicy", "DeviceConfig", "NVIDIADriver", "NodeFeatureDiscovery")
 
 
 class Teardown(StandIn):
-    kinds = (*OWNERS, "ClusterServiceVersion", "DaemonSet", "DeviceConfig", "Module", "Node", "Pod", "RuntimeClass")
+    kinds = (*OWNERS, "ClusterServiceVersion", "DaemonSet", "Module", "Node", "Pod", "RuntimeClass")
 
     def prepare(self) -> None:
         self._with_plugin: set[str] = set()
@@ -97,7 +98,7 @@ class Teardown(StandIn):
         own = ("amd.com/gpu.", "beta.amd.com/gpu.", f"kmm.node.kubernetes.io/version-module.{namespace}.{name}")
         for node in self._selected(config):
             self._withdraw(node, "amd.com/")
-            labels = dict.fromkeys(label for label in labels_of(node) if label.startswith(own))
+            labels = dict.fromkeys(label for label in labels_of(node) if label.startswith((*own, ready_label(config))))
             self.api.patch(node, {"metadata": {"labels": labels}})
         if module := self.api.get("Module", name, namespace):
             self.api.delete(module)

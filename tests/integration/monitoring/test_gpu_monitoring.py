@@ -143,6 +143,14 @@ def test_a_plan_before_the_operators_settings_exist_names_what_the_run_writes(si
     assert site.api.list("ServiceMonitor") == []
 
 
+def test_a_plan_leaves_the_exporter_of_our_own_device_config_to_the_operators_stage(site):
+    site.api.patch(
+        site.add_device_config(), {"metadata": {"labels": {"app.kubernetes.io/managed-by": "gpufleet.openshift"}}}
+    )
+    assert "DeviceConfig" not in str(succeeds(site.run(check=True, planned_vendors=["amd"]))["written"])
+    assert "DeviceConfig" in str(succeeds(site.run(check=True))["written"])
+
+
 def test_a_sites_own_settings_are_added_to_and_keep_its_later_edits(site):
     counters = site.api.create(manifest("ConfigMap", "counters", NVIDIA, data={KEY: THEIR_COUNTERS}))
     text = '{\n\t"CommonConfig": {"MetricsFieldPrefix": "amd_"},\n\t"GPUConfig": {"Fields": ["gpu_health"]}\n}'

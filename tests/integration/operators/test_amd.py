@@ -88,6 +88,11 @@ def loaded(cluster):
     return [modules[name]["containerImage"].rpartition("-")[2] for name in (A, B)]
 
 
+def exporters(cluster):
+    pods = cluster.api.request("GET", f"/api/v1/namespaces/{NAMESPACE}/pods")["items"]
+    return {pod["spec"].get("nodeName") for pod in pods if "metrics-exporter" in pod["metadata"]["name"]}
+
+
 def boots(cluster):
     return [reboots(cluster.api)[name] for name in (A, B)]
 
@@ -150,7 +155,7 @@ def test_the_operators_upgrade_keeps_the_device_plugin_and_restarts_no_driver(cl
 
 @step
 def test_the_first_releases_device_config_offers_no_gpu_until_it_is_mended(cluster):
-    edit(cluster, metadata=OURS, spec={**FIRST_SPEC, "devicePlugin": None})
+    edit(cluster, metadata=OURS, spec={**FIRST_SPEC, "devicePlugin": None, "metricsExporter": None})
     until_offered(cluster, 0, 0)
     assert all("runs no device plugin" in node["reason"] and not node["ok"] for node in wait(cluster))
     edit(cluster, metadata={"annotations": {"argocd.argoproj.io/tracking-id": "gpus"}})
@@ -161,6 +166,19 @@ def test_the_first_releases_device_config_offers_no_gpu_until_it_is_mended(clust
     assert [done[key] for key in DISRUPTION] == [[CONFIG], [], []] and config(cluster)["spec"]["driver"] == driver
     assert [(node["ok"], node["cards"]) for node in wait(cluster)] == [(True, 2), (True, 1)]
     assert boots(cluster) == [1, 1] and not succeeds(run(cluster))["changed"]
+
+
+@step
+def test_our_device_config_gets_the_exporter_where_the_plugin_runs_unless_the_run_is_narrowed(cluster):
+    toleration = {"key": "dedicated", "operator": "Exists"}
+    edit(cluster, spec={"metricsExporter": None, "devicePlugin": {"devicePluginTolerations": [toleration]}})
+    assert not succeeds(run(cluster, left_out_nodes=[B]))["changed"]
+    cluster.api.patch(cluster.api.get("Node", B), {"spec": {"taints": [{"key": "dedicated", "effect": "NoSchedule"}]}})
+    wait_until(lambda: not exporters(cluster), "the exporters to go")
+    assert [as_planned(cluster)[key] for key in DISRUPTION] == [[CONFIG], [], []]
+    wait_until(lambda: exporters(cluster) == {A, B}, "the exporters")
+    assert [node["verdict"] for node in succeeds(run(cluster, "gpu_health_info"))["nodes"]] == ["healthy"] * 2
+    cluster.api.patch(cluster.api.get("Node", B), {"spec": {"taints": None}})
 
 
 @step

@@ -68,7 +68,8 @@ def test_it_takes_off_all_that_the_playbook_installed_and_reboots_nothing(cluste
 
 @step
 def test_it_can_be_installed_again(cluster):
-    assert stack(cluster).results == {NVIDIA: "CUDA passed", AMD: "ROCm passed"}
+    run = stack(cluster)
+    assert run.results == {NVIDIA: "CUDA passed", AMD: "ROCm passed"} and "Health unknown" not in run.folded
 
 
 class KilledError(Exception):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,7 +16,7 @@ from ...gpu.node_reader import read_gpu_node
 from ...kube.client import Cluster
 from ...kube.custom_resources import Change, apply_changes, labelling, oldest, plan_change, schema_of
 from ...kube.kinds import DEVICE_CONFIG, MACHINE_CONFIG, NODE, Kind, Object
-from ...kube.merging import merge_patch, overlay, without_unknown_keys
+from ...kube.merging import APPEND, merge_patch, overlay, without_unknown_keys
 from ...kube.objects import dig, full_name, is_ours, name_of, true_condition
 from ...kube.ownership import gitops_owner
 from ...kube.waiter import Pending, Watch, wait_for
@@ -122,6 +122,32 @@ def _with_plugin(change: Change, schema: Object, nodes: Sequence[Object]) -> Cha
     return _with_defaults(change, plugin_section(change.after, schema))
 
 
+def tolerations_for_exporter(spec: Object) -> list[Object]:
+    """Those that it lacks. It belongs wherever the device plugin runs."""
+    present = dig(spec, "metricsExporter", "tolerations", default=())
+    return [t for t in dig(spec, "devicePlugin", "devicePluginTolerations", default=()) if t not in present]
+
+
+def exporter_section(spec: Object) -> Object:
+    added = [entry | APPEND for entry in tolerations_for_exporter(spec)]
+    return {"metricsExporter": {"enable": True, **({"tolerations": added} if added else {})}}
+
+
+def gets_exporter(config: Object) -> bool:
+    """One of ours that says nothing of it, as those of release 0.1.0."""
+    return is_ours(config) and not gitops_owner(config) and dig(config, "spec", "metricsExporter", "enable") is None
+
+
+def _with_exporter(change: Change, schema: Object, nodes: Sequence[Object], left_out: Collection[str]) -> Change:
+    """No driver restarts for it. It is no reason to refuse a narrowed run, so that leaves it to a whole one."""
+    is_narrowed = any(name_of(node) in left_out for node in selected_nodes(change.before, nodes))
+    if change.exists and (is_narrowed or not gets_exporter(change.item)):
+        return change
+    if dig(change.after, "metricsExporter", "enable") is False:
+        return change
+    return _with_defaults(change, dict(without_unknown_keys(exporter_section(change.after), schema)))
+
+
 def _with_upgrade(change: Change, behind: Sequence[str], consent: Consent) -> Change:
     """Nodes that an earlier change skipped are upgraded only if the version is given again, with consent for them."""
     is_wanted = changes_version(change) or (dig(change.settings, "driver", "version") and not consent.lacking(behind))
@@ -139,6 +165,8 @@ def plan_device_config(cluster: Cluster, params: Mapping[str, Any], check_mode: 
     configs = list(cluster.items(DEVICE_CONFIG))
     start = starting_point(params["example"] or {}, params["namespace"], nodes)
     change = _with_plugin(plan_change(DEVICE_CONFIG, schema, oldest(configs), start, settings), schema, nodes)
+    left_out = params["left_out_nodes"] or ()
+    change = _with_exporter(change, schema, nodes, left_out)
     outdated = on_other_version(change, nodes)
     behind = [name_of(node) for node in outdated if has_driver(change.item, node)]
     write = guard_device_config(cluster, _with_upgrade(change, behind, consent), schema, params)
@@ -149,7 +177,6 @@ def plan_device_config(cluster: Cluster, params: Mapping[str, Any], check_mode: 
     if builds_driver(change.after) and "driver" in change.patch["spec"]:
         _check_driver(cluster, change.after["driver"])
     apply_changes(cluster, [change], check_mode=True)
-    left_out = params["left_out_nodes"] or ()
     if change.exists and change.is_needed:
         served = [*selected_nodes(change.before, nodes), *selected_nodes(change.after, nodes)]
         refuse_if_left_out(map(name_of, served), left_out, f"This changes {change}.")

@@ -8,8 +8,9 @@ from collections.abc import Sequence
 
 from ...kube.client import Cluster
 from ...kube.kinds import CONFIG_MAP, DEVICE_CONFIG, Object
-from ...kube.merging import APPEND, DELETE
+from ...kube.merging import DELETE
 from ...kube.objects import dig, name_of
+from ..amd.device_config import exporter_section, tolerations_for_exporter
 from .scraping import Exporter
 from .writes import Plan, title, undo_of, with_undo
 
@@ -37,11 +38,9 @@ def _enabled(live: Object) -> Object:
     section = dig(live, "spec", SECTION)
     if dig(section, "enable") is not None:
         return {}
-    # The exporter belongs wherever the device plugin runs.
-    present = dig(section, "tolerations", default=())
-    added = [t for t in dig(live, "spec", "devicePlugin", "devicePluginTolerations", default=()) if t not in present]
-    settings = {"enable": True, **({"tolerations": [entry | APPEND for entry in added]} if added else {})}
-    return with_undo({"spec": {SECTION: settings}}, {"had_section": section is not None, "tolerations": added})
+    spec = live.get("spec") or {}
+    undo = {"had_section": section is not None, "tolerations": tolerations_for_exporter(spec)}
+    return with_undo({"spec": exporter_section(spec)}, undo)
 
 
 def _restored(live: Object) -> Object:

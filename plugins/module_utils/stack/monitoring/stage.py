@@ -17,7 +17,7 @@ from ...kube.kinds import CLUSTER_POLICY, CONFIG_MAP, DEVICE_CONFIG, NODE, Objec
 from ...kube.merging import merge
 from ...kube.objects import dig, is_ours, name_of
 from ...kube.version import numbers_of
-from ..amd.device_config import starting_point
+from ..amd.device_config import exporter_section, gets_exporter, starting_point
 from ..tenancy.gpu_stack import OLD_OPERAND_NAMESPACE
 from . import amd, nvidia
 from .alerts import prometheus_rule
@@ -92,7 +92,10 @@ def _exporters(
     configs = [config for config in operators.device_configs if config["metadata"]["namespace"] == namespace]
     if configs or "amd" in foreseen:
         first = oldest(configs) or starting_point({}, namespace)
-        configs = [as_planned("amd", first), *(config for config in configs if config is not first)]
+        others = [config for config in configs if config is not first]
+        if "amd" in foreseen and gets_exporter(first):
+            first = dict(merge(first, {"spec": exporter_section(first["spec"])}))
+        configs = [as_planned("amd", first), *others]
         yield amd.plan_exporter(cluster, plan, configs, namespace, version)
 
 
