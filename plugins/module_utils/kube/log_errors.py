@@ -62,7 +62,9 @@ _ERROR_WORDS = _any_of(
 )
 # Some programs report these at the level of information.
 _GRAVE = _any_of(
-    r'msg="Error: ', r"no (\w+ )?devices (were )?found|\bXid(Critical|\W+(\(.*\): )?\d)|marked unhealthy|as unhealthy"
+    r'msg="Error: ',
+    r"\bfound 0 \w*GPUs",
+    r"no (\w+ )?devices (were )?found|\bXid(Critical|\W+(\(.*\): )?\d)|marked unhealthy|as unhealthy",
 )
 # Every healthy run may print these.
 _HARMLESS = _any_of(

@@ -40,6 +40,8 @@ from tests.support.snapshots import (
 NOT_INITIALIZED = validator(cuda=crashed("Failed to allocate device vector A (error code system not yet initialized)!"))
 WENT_ON = "".join(f"Starting the daemon {letter}\n" for letter in "abcdefghijklmnopqrstuvwxyz")
 RDMA = policy({"driver": {"rdma": {"enabled": True}}})
+WORKER = "node-role.kubernetes.io/worker"
+PAST_THE_DRIVER = (NO_GPU, driver(UP), plugin(crashed("error: no inotify instance is left")))
 OLD = {"creationTimestamp": ago(600)}
 
 
@@ -144,6 +146,21 @@ LOOKALIKES = {
             tenant(crashed("error: Cannot evict pod as it would violate"), "openshift-machine-config-operator"),
         ),
     ),
+    "a degraded node of the pool worker": (
+        *("machineConfigSelector", "not found"),
+        (
+            node(gpus="1", annotations={f"{MCO}state": "Degraded", f"{MCO}reason": "rendered-1 not found"}),
+            kinds.MACHINE_CONFIG_POOL.new("worker", spec={"nodeSelector": {"matchLabels": {WORKER: ""}}}),
+        ),
+    ),
+    "a driver that was built without its toolkit": (
+        *("toolkit", "inotify"),
+        (*PAST_THE_DRIVER, kinds.IMAGE_STREAM.new("driver-toolkit", "openshift", spec={"tags": [{"name": "latest"}]})),
+    ),
+    "an image that is named after a proxy": (
+        *("pull secret", "rbac-proxy"),
+        (NO_GPU, driver(refused("ImagePullBackOff", 'Back-off pulling image "example.com/rbac-proxy"'))),
+    ),
     "a DaemonSet that selects the node": (
         *("tolerations", "it selects the node"),
         (NO_GPU, daemon_set("nvidia-driver-daemonset")),
@@ -197,6 +214,11 @@ STUCK = {
         {**device_config(), "metadata": {**device_config()["metadata"], "creationTimestamp": ago(20)}},
     ),
     "a policy whose pods are old": (NO_GPU, policy(state="notReady"), aged(driver(UP, since=600))),
+    "a DeviceConfig whose pods are old": (
+        AMD_NODE,
+        device_config(),
+        aged(pod("gpus-node-labeller-a", {"l": CREATING}, {"driver-init": UNREADY}, AMD, since=600)),
+    ),
     "a reboot of unknown age": (
         node(annotations={f"{MCO}state": "Working"}, conditions=[{"type": "Ready", "status": "Unknown"}]),
     ),

@@ -11,11 +11,14 @@ from ...stack.entitlement.toolkit import OS_BUILD, builds_nvidia_driver, toolkit
 from .known_errors import TAG_REMEDY
 from .rule import Symptom, rule
 from .snapshot import Snapshot
+from .witnesses import fails_after_driver
 
 
 @rule("driver", TAG_REMEDY)
 def driver_toolkit_tag_missing(snapshot: Snapshot) -> Iterator[Symptom]:
-    for item in snapshot.held(DAEMON_SET, snapshot.stack.operand_namespace):
+    past = {name for name in snapshot.names if fails_after_driver(snapshot, name)}
+    is_past = bool(past) and past == set(snapshot.names)
+    for item in () if is_past else snapshot.held(DAEMON_SET, snapshot.stack.operand_namespace):
         if labels_of(item).get("openshift.driver-toolkit.rhcos-image-missing") == "true":
             yield Symptom(
                 f"DaemonSet {full_name(item)}",
@@ -25,7 +28,7 @@ def driver_toolkit_tag_missing(snapshot: Snapshot) -> Iterator[Symptom]:
     driver = dig(snapshot.stack.policy, "spec", "driver", default={})
     builds = driver.get("enabled", True) and not driver.get("usePrecompiled")
     lacking = [node for node in snapshot.nodes if builds_nvidia_driver(node) and snapshot.offers_no_gpu(name_of(node))]
-    lacking = [node for node in lacking if snapshot.vm_workload(node) != "vm-passthrough"]
+    lacking = [node for node in lacking if snapshot.vm_workload(node) != "vm-passthrough" and name_of(node) not in past]
     stream = snapshot.cluster.get(IMAGE_STREAM, "driver-toolkit", "openshift") if builds and lacking else None
     tags = toolkit_tags(stream)
     for node in lacking if stream else ():
@@ -33,7 +36,11 @@ def driver_toolkit_tag_missing(snapshot: Snapshot) -> Iterator[Symptom]:
             yield Symptom("ImageStream openshift/driver-toolkit", f"it has no tag {build}", name_of(node))
 
 
-@rule("driver", "Renew it with entitlement_certificate. Until then no driver can be built after a reboot.")
+@rule(
+    "driver",
+    "Renew it with entitlement_certificate. Until then no driver can be built after a reboot.",
+    is_indirect=True,
+)
 def entitlement_expired(snapshot: Snapshot) -> Iterator[Symptom]:
     if not (names := [name_of(node) for node in snapshot.nodes_of("nvidia") if not snapshot.vm_workload(node)]):
         return

@@ -33,7 +33,7 @@ from .resource_rules import operator_complaints
 from .rule import SUSPECTED, UNKNOWN, WARNING, Finding, Rule, Symptom, rule
 from .snapshot import Snapshot
 from .times import MINUTE
-from .witnesses import node_warnings, other_warnings, pods_of, witnessed
+from .witnesses import fails_after_driver, node_warnings, other_warnings, pods_of, witnessed
 
 MELLANOX_ID = "15b3"
 _WHAT_HOLDS_IT = "See `oc describe node NODE`, and read the log of the gpu-operator Deployment."
@@ -80,7 +80,7 @@ def taint_not_tolerated(snapshot: Snapshot) -> Iterator[Symptom | Finding]:
 def no_driver_selects_node(snapshot: Snapshot) -> Iterator[Symptom]:
     by_resource = dig(snapshot.stack.policy, "spec", "driver", "useNvidiaDriverCRD")
     for node, driver in _drivers(snapshot) if by_resource else ():
-        if driver is None:
+        if driver is None and not fails_after_driver(snapshot, name_of(node)):
             yield Symptom.on(node, "no NVIDIADriver selects it, so it gets no driver pod")
 
 
@@ -124,11 +124,9 @@ def rdma_without_nic(snapshot: Snapshot) -> Iterator[Symptom]:
         name = name_of(node)
         has_nic = any(MELLANOX_ID in label or label.startswith("rdma.") for label in nfd_features(node))
         has_nic |= bool(pods_of(snapshot, name, parts.NIC_DRIVER))
-        # Where the driver is up and a later part is not, the driver has not waited for a NIC.
-        is_past = any(map(is_up, pods_of(snapshot, name, parts.DRIVER))) and not all(
-            is_up(pod) or has_finished(pod) for pod in snapshot.pods_on(name)
-        )
-        if snapshot.offers_no_gpu(name) and not (has_nic or is_past or snapshot.vm_workload(node)):
+        if snapshot.offers_no_gpu(name) and not (
+            has_nic or fails_after_driver(snapshot, name) or snapshot.vm_workload(node)
+        ):
             yield Symptom.on(node, "the policy has RDMA on, and NFD shows no Mellanox NIC")
 
 

@@ -14,7 +14,10 @@ from .rule import SUSPECTED, Rule, log_rule
 
 _PULL = r"^(ImagePullBackOff|ErrImagePull|Failed to pull image)"
 _PULL_REMEDY = "Check the image's name, the pull secret, the proxy and, on a disconnected cluster, the mirror."
-NO_CONNECTION = r"x509|\btls\b|proxy|dial tcp|pinging|time(d )?out|no such host|resolve host|connection re|curl error"
+NO_CONNECTION = (
+    r"x509|\btls\b|proxyconnect|\sproxy\b|dial tcp|pinging|time(d )?out"
+    r"|no such host|resolve host|connection re|curl error"
+)
 _REFUSED = r"unauthorized|authentication|forbidden|access .*denied|\b40[13]\b"
 TAG_REMEDY = (
     "See `oc -n openshift describe imagestream driver-toolkit`, which shows a failed import. If the node runs another "

@@ -88,9 +88,11 @@ class _Examiner:
         self._snapshot, self._pod, self._depth = snapshot, pod, depth
         self._statuses = statuses_of(pod)
 
-    def _events(self, *reasons: str) -> list[Object]:
+    def _events(self, *reasons: str, is_any_age: bool = False) -> list[Object]:
         metadata = self._pod["metadata"]
-        events = self._snapshot.events_of("Pod", metadata["namespace"], name_of(self._pod), metadata.get("uid"))
+        events = self._snapshot.events_of(
+            "Pod", metadata["namespace"], name_of(self._pod), metadata.get("uid"), is_any_age
+        )
         return [event for event in events if not reasons or event.get("reason") in reasons]
 
     def _event_lines(self, *reasons: str) -> list[Line]:
@@ -132,8 +134,9 @@ class _Examiner:
         image = next((own.get("image", "") for own in containers_of(self._pod) if own["name"] == name), "")
         is_pull = waiting["reason"] in PULL_ERRORS
         said += f" ({image})" if is_pull and image not in said else ""
-        # A back-off does not say why the pull failed. Its event does.
-        events = [own for own in self._events("Failed", "InspectFailed") if len(own.get("message", "").split()) > 2]
+        # A back-off does not say why the pull failed. Its event does, however old it is.
+        failures = self._events("Failed", "InspectFailed", is_any_age=is_pull)
+        events = [own for own in failures if len(own.get("message", "").split()) > 2]
         more = [self._snapshot.redactor.text(own["message"]) for own in events[:2] if own["message"] not in said]
         is_own = is_pull or waiting["reason"] == "CreateContainerConfigError"
         tries = max([OFTEN * (is_own and waiting["reason"] != "ErrImagePull"), *map(count_of, events)])

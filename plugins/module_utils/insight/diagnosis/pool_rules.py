@@ -60,7 +60,9 @@ def node_in_two_pools(snapshot: Snapshot) -> Iterator[Symptom]:
 @rule(LINK, "Have its machineConfigSelector take both `worker` and its own role.", is_indirect=True)
 def pool_lacks_worker_configs(snapshot: Snapshot) -> Iterator[Symptom]:
     for pool in snapshot.all(MACHINE_CONFIG_POOL):
-        if name_of(pool) != MASTER and not selects_config(pool, {ROLE: WORKER}):
+        # The two built-in pools are the operator's own, and it reports a pool without a selector itself.
+        is_custom = name_of(pool) not in (MASTER, WORKER) and dig(pool, "spec", "machineConfigSelector")
+        if is_custom and not selects_config(pool, {ROLE: WORKER}):
             for node in (node for node in snapshot.nodes if name_of(pool) in pools_selecting(node, [pool])):
                 yield Symptom(
                     f"MachineConfigPool {name_of(pool)}", "it does not select the workers' configs", name_of(node)

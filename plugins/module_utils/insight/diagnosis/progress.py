@@ -74,6 +74,12 @@ def is_active(snapshot: Snapshot, node: Object, seconds: float) -> bool:
     return snapshot.is_recent(seconds, ready_changed(node), *times)
 
 
+def _is_bare_or_active(snapshot: Snapshot, node: Object) -> bool:
+    """A new resource is no progress for a node whose operands have stood still since long before."""
+    has_operands = any(part_of(pod).is_operand for pod in snapshot.pods_on(name_of(node)))
+    return not has_operands or is_active(snapshot, node, PATIENCE)
+
+
 def is_dividing(snapshot: Snapshot, node: Object) -> bool:
     state = labels_of(node).get(MIG_STATE)
     return state in MIG_CHANGING and is_active(snapshot, node, MAX_REBOOT_SECONDS if state == "rebooting" else PATIENCE)
@@ -107,8 +113,7 @@ def _of_nvidia(snapshot: Snapshot) -> Iterator[Finding]:
     for node in snapshot.nodes_of("nvidia") if policy and not is_settled else ():
         is_validated = any(map(is_ready, pods_of(snapshot, name_of(node), parts.VALIDATOR)))
         is_new = policy and snapshot.age(ready_changed(policy), max(created(node), created(policy))) < PATIENCE
-        has_pods = any(part_of(pod).is_operand for pod in snapshot.pods_on(name_of(node)))
-        is_new = is_new and (not has_pods or is_active(snapshot, node, PATIENCE))
+        is_new = is_new and _is_bare_or_active(snapshot, node)
         if policy and is_new and not is_validated and snapshot.offers_no_gpu(name_of(node)):
             said = f"ClusterPolicy {name_of(policy)} is still being rolled out"
             yield in_progress("scheduling", Symptom.on(node, said))
@@ -124,6 +129,7 @@ def _of_amd(snapshot: Snapshot) -> Iterator[Finding]:
             builds = [ready_changed(pod) for pod in snapshot.pods_on(None) if part_of(pod) == parts.BUILD]
             loaded = module_status(config, node).get("lastTransitionTime")
             is_new = snapshot.is_recent(PATIENCE, created(node), created(config), loaded, *builds) and not has_run
+            is_new &= _is_bare_or_active(snapshot, node) or snapshot.is_recent(PATIENCE, loaded, *builds)
             if is_amd_upgrading(snapshot, config, node) or (is_new and snapshot.offers_no_gpu(name_of(node))):
                 said = f"DeviceConfig {full_name(config)} is still being rolled out" + f" ({state})" * bool(state)
                 yield in_progress("scheduling", Symptom.on(node, said))

@@ -200,7 +200,9 @@ class Snapshot:
         """The GPU stack's pods for one node. For None, the operators' own, the builds, and those without a node."""
         return self._pods_by_node.get(node, [])
 
-    def events_of(self, kind: str, namespace: str | None, name: str, uid: str | None = None) -> list[Object]:
+    def events_of(
+        self, kind: str, namespace: str | None, name: str, uid: str | None = None, is_any_age: bool = False
+    ) -> list[Object]:
         """The object's warnings of the last half hour, the latest first."""
         own = [
             event
@@ -208,7 +210,7 @@ class Snapshot:
             if (about := event.get("involvedObject") or {}).get("name") == name
             and about.get("kind", kind) == kind
             and (not uid or about.get("uid", uid) == uid)
-            and is_current(event, self.now)
+            and is_current(event, 0 if is_any_age else self.now)
         ]
         return sorted(own, key=lambda event: last_seen(event) or self.now, reverse=True)
 

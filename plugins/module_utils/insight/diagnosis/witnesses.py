@@ -8,9 +8,10 @@ from dataclasses import replace
 from ...kube.kinds import EVENT, Object
 from ...kube.log_errors import HINT, Line, errors_in, quote, read_lines
 from ...kube.objects import dig, name_of
+from ...kube.quantities import has_finished
 from .events import is_current, last_seen, words_of
 from .known_errors import recognise
-from .parts import Part, part_of
+from .parts import DRIVER, Part, part_of
 from .pod_faults import RECENT_LINES, is_up
 from .rule import ERROR, KNOWN, SUSPECTED, Finding, Rule, Symptom
 from .snapshot import Snapshot
@@ -40,6 +41,12 @@ def pods_of(snapshot: Snapshot, node: str, *parts: Part) -> list[Object]:
     """Those that serve this node, in the order given."""
     pods = [*snapshot.pods_on(node), *snapshot.pods_on(None)]
     return [pod for part in parts for pod in pods if part_of(pod) == part]
+
+
+def fails_after_driver(snapshot: Snapshot, node: str) -> bool:
+    """Its driver is up and a later part is not, so what could have stopped the driver is not the cause."""
+    has_driver = any(map(is_up, pods_of(snapshot, node, DRIVER)))
+    return has_driver and not all(is_up(pod) or has_finished(pod) for pod in snapshot.pods_on(node))
 
 
 def node_warnings(snapshot: Snapshot, node: str) -> list[str]:
