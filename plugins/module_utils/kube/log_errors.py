@@ -64,7 +64,7 @@ _ERROR_WORDS = _any_of(
 _GRAVE = _any_of(
     r'msg="Error: ',
     r"\bfound 0 \w*GPUs",
-    r"no (\w+ )?devices (were )?found|\bXid(Critical|\W+(\(.*\): )?\d)|marked unhealthy|as unhealthy",
+    r"no (\w+ )?devices (were )?found|\bXid(Critical|\W+(\(.*\): )?\d)|(marked|as|set to) unhealthy",
 )
 # Every healthy run may print these.
 _HARMLESS = _any_of(

@@ -184,16 +184,21 @@ class _NodeChain:
         if self._is_quick or (fault.is_own and fault.has_failed):
             return ""
         earlier = [pod for pod in self._pods[::-1] if is_up(pod) and rank_of(part_of(pod)) < _rank(fault)]
+        later = [own for own in self._faults if own is not fault and own.has_failed]
         if fault.is_telling and fault.has_failed and not fault.is_ready:
             providers = [pod for pod in earlier if part_of(pod).provides_driver]
-            return testimony(self._snapshot, [pod for pod in providers if errors_in(complaints(self._snapshot, pod))])
-        later = [own for own in self._faults if own is not fault and own.has_failed]
+            before = testimony(self._snapshot, [pod for pod in providers if errors_in(complaints(self._snapshot, pod))])
+            # CUDA's test says only that the card is of no use, and a later pod may say why.
+            after = [_says(own) for own in later if own.is_telling and part_of(fault.pod) == parts.CUDA_TEST]
+            return ". ".join(filter(None, (before, *after[:1])))
         said = [_says(own) for own in sorted(later, key=lambda own: not own.is_telling)[:1] if own.lines]
         vendor = part_of(fault.pod).vendor
         operators = [pod for pod in self._snapshot.pods_on(None) if part_of(pod).is_controller and is_up(pod)]
         witnesses = [pod for pod in (*earlier, *operators) if part_of(pod).vendor == vendor]
         said += [testimony(self._snapshot, witnesses), *(other_warnings(self._snapshot, vendor) if vendor else ())]
-        return ". ".join(filter(None, said))
+        switches = (item for item in labels_of(self._node).items() if item[0].startswith("nvidia.com/gpu.deploy."))
+        off = ", ".join(f"{key}={value}" for key, value in switches if value != "true")
+        return ". ".join(filter(None, (*said, off and f"The node has {off}")))
 
     def findings(self) -> Iterator[Finding]:
         failed = [own for own in self._faults if own.has_failed and not self._waits_for_earlier(own)]

@@ -225,7 +225,8 @@ def no_gpu_allocatable(snapshot: Snapshot) -> Iterator[Finding]:
         said = "it offers no GPU" + ", and has no pod of its vendor's operator" * (not _has_operands(snapshot, name))
         if workload := snapshot.vm_workload(node):
             said += f". Its workload is {workload}, so its GPUs are for VMs"
-        needed = [pod for pod in pods if not parts.part_of(pod).is_optional]
+        # AMD's device plugin takes the cards' health from the metrics exporter.
+        needed = [pod for pod in pods if not parts.part_of(pod).is_optional or "-metrics-exporter" in name_of(pod)]
         yield witnessed(snapshot, no_gpu_allocatable, Symptom.on(node, said), needed, *facts)
 
 

@@ -39,7 +39,7 @@ RULES = (
         "pod-out-of-memory",
         r"^OOMKilled: ",
         "Raise that container's memory limit: an operator's in its Subscription's spec.config.resources, an operand's "
-        "in the ClusterPolicy or DeviceConfig. If it has no limit, the node is short of memory.",
+        "in its operator's resource. If it fills that too, it leaks. If it has no limit, the node is short of memory.",
         is_final=True,
     ),
     log_rule(

@@ -206,6 +206,8 @@ class _Examiner:
         lasting = [own for own in events if not may_pass(own, now)]
         lines = _said(*(self._snapshot.redactor.text(words_of(own)) for own in (lasting or events)[:3]))
         if not lasting:
+            old = (own for own in self._events(is_any_age=True) if own.get("reason") not in (*_ECHOES, *outlived))
+            lines = lines or _said(*(self._snapshot.redactor.text(words_of(own)) for own in old))[:3]
             return Fault(self._pod, "it has not started", lines, has_failed=False)
         # An event comes every few seconds, where a restart comes every few minutes.
         tries, time = count_of(lasting[0]) // 5, last_seen(lasting[0])
