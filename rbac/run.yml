@@ -152,7 +152,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {name: gpufleet-run, namespace: openshift-machine-api}
 rules:
-  # Only for gpu_machine_sets.
+  # Only for gpu_machine_sets, and the guard's taint in those.
   - apiGroups: [machine.openshift.io]
     resources: [machinesets]
     verbs: [create, patch, delete]

@@ -50,3 +50,4 @@ def test_from_zero_it_offers_its_gpus_under_its_driver_class_and_time_slicing(cl
     assert node["status"]["allocatable"]["nvidia.com/gpu"] == "4" and TAINT in node["spec"]["taints"]
     assert labels_of(node)["nvidia.com/cuda.driver-version.full"] == "580.95.05"
     assert len(cluster.writes()) == writes
+    assert [TAINT] in [machine["spec"].get("taints") for machine in api.list("Machine")]

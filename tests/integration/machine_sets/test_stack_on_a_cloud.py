@@ -53,6 +53,10 @@ def test_the_sets_nodes_pass_cuda_as_planned_and_a_second_run_changes_nothing(la
         ("1 x Tesla-T4", "CUDA passed", "proved"),
     ]
     assert changes(plan) == changes(run) and "t4: let the autoscaler have the node" in changes(run)
+    tainted = [
+        [own["change"] for own in each.report["changes"] if own["stage"] == "gpu_tenancy"] for each in (plan, run)
+    ]
+    assert [sum("MachineSet" in change for change in each) for each in tainted] == [2, 2], tainted
     notes = lab.cluster.api.get("MachineSet", "ocp4-x7k2p-gpu-t4", "openshift-machine-api")["metadata"]["annotations"]
     assert notes["capacity.cluster-autoscaler.kubernetes.io/taints"] == "nvidia.com/gpu=present:NoSchedule"
 

@@ -303,6 +303,19 @@ def test_a_machine_set_is_proved_again_after_the_next_install():
     assert "MachineSet" not in str([step.changes() for step in planned(proved).steps])
 
 
+def test_the_machines_lose_the_guards_taint_before_their_nodes_and_only_once_no_gpu_is_served():
+    taint, mark = {"key": "nvidia.com/gpu", "effect": "NoSchedule"}, "gpufleet.openshift/tenancy-taint"
+    spec = {"taints": [taint], "metadata": {"annotations": {mark: taint["key"]}}}
+    machines = (
+        item("MachineSet", "api/t4", OURS, spec={"template": {"spec": spec}}),
+        item("Machine", "api/a", spec=spec),
+    )
+    said = [text for step in planned(*machines).phases["clear"] for text, _diff in step.changes()]
+    assert said[:2] == ["take the taint off MachineSet api/t4", "take the taint off Machine api/a"]
+    served = planned(*machines, changed=adopted("ClusterPolicy policy"))
+    assert "taint" not in str([text for step in served.steps for text, _diff in step.changes()])
+
+
 def test_a_node_that_enters_a_pool_during_the_removal_stays_in_it():
     step, late = only(planned(pool("amd", {POOL: "amd"})), SelectByRole), item("Node", "late", {POOL: "amd"})
     step.take(FakeCluster(late), 0)

@@ -78,7 +78,7 @@ def _from_zero_annotations(machine_set: Object, platform: Platform) -> Object:
 
 
 def with_expected_taint(machine_set: Object, hardware: Hardware, is_expected: bool | None) -> Object:
-    """Only the autoscaler is told: a taint in the template would come back whenever the guard took it off."""
+    """Only the autoscaler is told. The guard taints the template, once the operands tolerate that."""
     if is_expected is None:
         return machine_set
     taint = f"{hardware.gpus.vendor or 'nvidia'}.com/gpu=present:NoSchedule"
@@ -218,5 +218,10 @@ class Workers:
         settings = platform.hardware_settings(spec, hardware)
         outdated = dict.fromkeys(SIZE_ANNOTATIONS if platform.hardware(spec) != hardware else ())
         item = merge(machine_set, _in_template(providerSpec={"value": settings}, **node_settings(name, hardware)))
+        former = platform.hardware(spec).gpus.vendor
+        if former and hardware.gpus.vendor not in (former, None):
+            # One vendor's operands do not tolerate the other's taint.
+            taints = [taint for taint in _taints(item) if taint["key"] != f"{former}.com/gpu"]
+            item = merge(item, _in_template(taints=taints or None))
         annotations = outdated | _from_zero_annotations(item, platform)
         return dict(merge(item, {"metadata": {"labels": {NAME_LABEL: name}, "annotations": annotations}}))

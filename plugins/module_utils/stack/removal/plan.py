@@ -10,6 +10,7 @@ from ...cluster.later_nodes.node_rules import POOL_LABEL
 from ...cluster.machine_config.gpu_pool import role_label
 from ...cluster.operators import GPU_OPERATOR, NFD
 from ...cluster.pools import selects_config
+from ...gpu.node_labels import vendor_of_resource
 from ...kube.custom_resources import Change
 from ...kube.kinds import (
     CONFIG_MAP,
@@ -30,6 +31,7 @@ from ...kube.own_namespace import OWN_NAMESPACE, own_namespace
 from ...kube.ownership import gitops_owner
 from ...machines.machine_sets.machine_api import CLUSTER_AUTOSCALER, MACHINE_AUTOSCALER, MACHINE_SET
 from ...machines.machine_sets.plan import PROVED
+from ...machines.owners import MACHINE
 from ...wording import listing
 from ..agents.manifests import KIND_LABEL, NAME_LABEL, ROLE_BINDING
 from ..monitoring.writes import Edit
@@ -37,6 +39,7 @@ from ..nvidia.mig_manager import MIG_LABEL
 from ..olm import replaced
 from ..sharing.plan import MIG_OFF
 from ..tenancy import guard_record
+from ..tenancy.machine_taints import marked_key, untainting_changes
 from ..tenancy.own_objects import NAME_PREFIX
 from . import record
 from .components import Target, crd_name, is_removable, is_terminating
@@ -114,6 +117,7 @@ class _Planner:
         self._end_monitoring()
         self._end_own_pods()
         self._stop_operands()
+        self._untaint_machines()
         self._clean_nodes()
         self._forget_proofs()
         # Only now that no GPU is on offer.
@@ -209,6 +213,13 @@ class _Planner:
                 self._plan.leave([rule], need)
             else:
                 self._plan.delete("stop", [rule])
+
+    def _untaint_machines(self) -> None:
+        """Before the Nodes, on which a Machine would put its taint back."""
+        served = {verdict.component.vendor for verdict in self._serving}
+        for change in untainting_changes(self._snapshot.lists[MACHINE_SET], self._snapshot.lists[MACHINE]):
+            if vendor_of_resource(marked_key(change.item)) not in served:
+                self._plan.phases["clear"].append(EditMachines(f"take the taint off {change}", change))
 
     def _clean_nodes(self) -> None:
         packages = [verdict.component.package for verdict in self._leaving]

@@ -27,6 +27,7 @@ from ...kube.objects import MANAGED_BY, annotations_of, is_ours, name_of
 from ...kube.own_namespace import OWN_NAMESPACE
 from ...kube.selectors import UNFINISHED
 from ...machines.machine_sets.machine_api import CLUSTER_AUTOSCALER, MACHINE_AUTOSCALER, MACHINE_SET
+from ...machines.owners import MACHINE
 from ..agents.manifests import ROLE_BINDING
 from ..monitoring.stage import plan_absent
 from ..monitoring.writes import Plan as MonitoringPlan
@@ -102,6 +103,7 @@ def read_snapshot(cluster: Cluster) -> Snapshot:
     found = Snapshot(GpuStack.read(cluster), home=cluster.get(NAMESPACE, OWN_NAMESPACE))
     found.lists = {kind: list(cluster.items(kind, labelSelector=OURS)) for kind in (*_LABELLED_KINDS, NAMESPACE)}
     found.lists |= {kind: list(cluster.items(kind)) for kind in _WHOLE_KINDS}
+    found.lists[MACHINE] = list(cluster.items(MACHINE))
     found.monitoring = plan_absent(cluster)
     if not found.home_requester:
         found.stored_record = cluster.get(CONFIG_MAP, record.NAME, OWN_NAMESPACE)

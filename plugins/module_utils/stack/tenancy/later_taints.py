@@ -10,8 +10,11 @@ from ...cluster.later_nodes.node_rules import TAINT_RULE, NodeRules
 from ...gpu.models import MODELS
 from ...kube.client import Cluster
 from ...kube.custom_resources import Change
+from ...kube.kinds import MACHINE_SET
 from ...kube.objects import dig, full_name
+from ...machines.machine_sets.machine_api import NAMESPACE
 from .gpu_stack import GpuStack, serves_vms
+from .machine_taints import foreseen_changes, tainting_changes
 from .taints import TAINTS
 
 
@@ -58,6 +61,9 @@ class LaterTaints:
         kinds = rules.sparing(kinds, (node for name, node in stack.nodes.items() if name in self.left_out))
         wanted = {name: rules.given_to(stack.nodes[name], _taint_of(stack.vendors[name])) for name in self.tainting}
         changes = rules.change(kinds, stack.nodes.values(), wanted, dict.fromkeys(self.joining, ()))
+        if in_sets := served.difference(map(stack.vendors.get, self.left_out)):
+            sets = list(cluster.items(MACHINE_SET, NAMESPACE))
+            changes += [*tainting_changes(sets, in_sets), *foreseen_changes(sets, self.joining, max(in_sets))]
         # A plan comes before the nfd stage has turned that on.
         is_off = rules.instance and not dig(rules.instance, "spec", "enableTaints") and not check_mode
         if kinds and rules.instance and is_off and not rules.obstacle:

@@ -12,8 +12,10 @@ from ...errors import GpuFleetError
 from ...kube.client import Cluster
 from ...kube.custom_resources import Change, apply_changes, schema_of
 from ...kube.diffs import deletion_diff, step_diff
-from ...kube.kinds import CLUSTER_POLICY, DAEMON_SET, DEVICE_CONFIG, NFD_RULE, Kind, Object
+from ...kube.kinds import CLUSTER_POLICY, DAEMON_SET, DEVICE_CONFIG, MACHINE_SET, NFD_RULE, Kind, Object
 from ...kube.objects import annotations_of, dig, full_name, is_control_plane, timestamp
+from ...machines.machine_sets.machine_api import NAMESPACE
+from ...machines.owners import MACHINE
 from ...wording import listing
 from ..nvidia.labels import refuse_during_upgrade
 from ..nvidia.rollout import Rollout
@@ -21,6 +23,7 @@ from .driver_rollout import checked_rollout
 from .gpu_stack import GpuStack, serves_vms
 from .guard_record import RECORD_OBJECT, GuardRecord
 from .later_taints import LaterTaints
+from .machine_taints import untainting_changes
 from .operands import is_operand, wait_for_setting, wait_for_tolerations
 from .own_objects import OwnObjects
 from .request import GuardOptions
@@ -52,7 +55,7 @@ class Plan:
     taints: list[str] = field(default_factory=list)
     future_nodes: list[str] = field(default_factory=list)  # in check mode: will have the taint, once they show a GPU
     untaints: list[str] = field(default_factory=list)
-    later_taints: list[Change] = field(default_factory=list)  # of the NodeFeatureRule for nodes that join later
+    later_taints: list[Change] = field(default_factory=list)  # of what taints the nodes that join later
     old_rule: Object | None = None  # that rule, when the taints come off
     from_nfd: dict[str, Collection[str]] = field(default_factory=dict)  # by node, the keys of the taints that it gave
     old_tolerations: list[TolerationList] = field(default_factory=list)
@@ -175,6 +178,7 @@ class Plan:
     def add_untaints(self, cluster: Cluster, record: GuardRecord) -> None:
         rules = NodeRules.read(cluster, TAINT_RULE, (), check_mode=False)
         self.old_rule = rules.item if rules.exists else None
+        self.later_taints = untainting_changes(cluster.items(MACHINE_SET, NAMESPACE), cluster.items(MACHINE, NAMESPACE))
         self.from_nfd = {name: rules.given_to(node) for name, node in self.stack.nodes.items()}
         marked = [name for name, node in self.stack.nodes.items() if MARK in annotations_of(node)]
         self.untaints = [name for name in self.stack.nodes if name in marked or self.from_nfd[name]]
