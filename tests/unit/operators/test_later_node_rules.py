@@ -90,6 +90,16 @@ def test_whatever_a_kind_gets_the_nodes_that_are_there_keep_their_labels_and_a_l
         assert NodeRules.read(cluster, SHARING, nodes, False).change(kinds, nodes) == []
 
 
+def test_a_skipped_node_that_the_autoscaler_took_is_no_reason_to_write_and_goes_with_the_next_write():
+    cluster, kinds = cluster_with(), {"10de:1eb8": {PLUGIN: "a"}}
+    nodes = [node(cluster, name, ["T4"], {PLUGIN: "a"}) for name in ("stays", "goes")]
+    apply_changes(cluster, NodeRules.read(cluster, SHARING, nodes, False).change(kinds, nodes), False)
+    rules = NodeRules.read(cluster, SHARING, nodes[:1], False)
+    assert rules.change(kinds, nodes[:1]) == []
+    [change] = rules.change({"10de:1eb8": {PLUGIN: "b"}}, nodes[:1])
+    assert RuleSet.parse({"spec": change.after}).skipped == {"stays"}
+
+
 def test_a_narrowed_run_keeps_the_kinds_of_the_nodes_that_it_leaves_out():
     stored = {"10de:1eb8": {PLUGIN: "a"}, "10de:27b8": {PLUGIN: "a"}}
     rules = NodeRules(SHARING, {}, True, RuleSet(stored))

@@ -129,6 +129,7 @@ class NodeRules:
         """
         rules, wanted, joining = RuleSet(dict(kinds)), wanted or {}, joining or {}
         before = self.skipping(joining)
+        gone = before.stored.skipped.difference(joining)
 
         def place(name: str, own_kinds: Collection[str], values: Values) -> None:
             is_alike = bool(own_kinds) and rules.values_of_kinds(own_kinds) == values
@@ -138,6 +139,7 @@ class NodeRules:
 
         for node in nodes:
             name = name_of(node)
+            gone.discard(name)
             if scanned_kinds(node) or vendors_of(node) or name in before.stored.skipped:
                 place(name, scanned_kinds(node), wanted[name] if name in wanted else self.given_to(node))
         for name, own_kinds in joining.items():
@@ -145,7 +147,9 @@ class NodeRules:
         if not self.exists and (self.obstacle or not kinds):
             return []
         change = Change(NFD_RULE, before.item, self._render(rules), self.exists)
-        return [change] if change.is_needed else []
+        # An autoscaler takes nodes all the time, and a skipped name that is left over gives nothing to any node.
+        with_gone = replace(change, settings=self._render(replace(rules, skipped=rules.skipped | gone)))
+        return [change] if change.is_needed and with_gone.is_needed else []
 
     def warnings(self, kinds: Mapping[str, Values]) -> list[str]:
         if not (kinds and self.obstacle):
