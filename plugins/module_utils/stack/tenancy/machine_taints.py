@@ -45,7 +45,7 @@ def tainting_changes(machine_sets: Iterable[Object], vendors: Collection[str]) -
     for item in (item for item in machine_sets if is_ours(item) and _may_write(item)):
         platform, taints = platform_of(provider_spec(item)), machine_spec(item).get("taints") or []
         vendor = platform.hardware(provider_spec(item)).gpus.vendor if platform else None
-        if vendor in vendors and all(taint["key"] != TAINTS[vendor]["key"] for taint in taints):
+        if vendor and vendor in vendors and all(taint["key"] != TAINTS[vendor]["key"] for taint in taints):
             spec = _settings(TAINTS[vendor]["key"], [*_other_taints(item), TAINTS[vendor]])
             changes.append(Change(MACHINE_SET, item, {"template": {"spec": spec}}, exists=True))
     return changes
