@@ -200,3 +200,9 @@ def test_what_cannot_be_diagnosed_is_refused_with_the_reason(tmp_path, monkeypat
     REFUSED[words](tmp_path / "given")
     with pytest.raises(GpuFleetError, match=words):
         diagnose(tmp_path / "given")
+
+
+def test_a_must_gather_whose_only_objects_are_damaged_is_refused_with_the_file(tmp_path):
+    as_folder(tmp_path, {"cluster-scoped-resources/core/nodes.yaml": "items:\n\t- a"})
+    with pytest.raises(GpuFleetError, match=r"core/nodes\.yaml is damaged: .* line 2"):
+        on_stored(str(tmp_path), list)

@@ -52,6 +52,8 @@ class MustGather:
         self._places: dict[str, list[tuple[File, str | None, str | None]]] = defaultdict(list)
         self._logs: dict[tuple[str, ...], File] = {}
         self._read: dict[Kind, tuple[list[Object], set[str | None]]] = {}
+        # Why a file of objects could not be read.
+        self.damage: list[str] = []
         for name, file in files.items():
             self._index(name, file)
         self.time = self._time()
@@ -90,7 +92,9 @@ class MustGather:
             for file, own, namespace in self._places.get(kind.plural, ()):
                 try:
                     items = objects_in(file.text()) if own in (None, group) else None
-                except ValueError:
+                except ValueError as error:
+                    name = next(name for name, each in self._files.items() if each is file)
+                    self.damage.append(f"{name.lstrip('/')} is damaged: {error}")
                     items, is_damaged = None, True
                 if items is not None:
                     objects += [item for item in items if item.get("kind", kind.name) == kind.name]

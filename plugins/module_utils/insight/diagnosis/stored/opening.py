@@ -25,6 +25,8 @@ def _layout(path: Path) -> Layout:
     if roots:
         return OwnBundle(str(path), files, roots[0])
     if (gathered := MustGather(str(path), files)).is_empty:
+        if gathered.damage:
+            raise GpuFleetError(f"In {path}, {gathered.damage[0]}. Nothing else can be diagnosed, so collect it again.")
         raise GpuFleetError(
             f"{path} is neither a support bundle nor a must-gather: it holds no Node, pod or ClusterPolicy that can be "
             "read. Name the .tar.gz file that diagnosis_bundle wrote, or the folder that `oc adm must-gather` made."
