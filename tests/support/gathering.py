@@ -8,11 +8,12 @@ from collections import defaultdict
 import yaml
 
 from benchmarks.diagnosis.cases import over_healthy
+from tests.support.snapshots import NOW
 
 IMAGE = "quay-io-openshift-release-dev-ocp-v4-0-art-dev-sha256-0a"
 
 
-def must_gather(case, made=None):
+def must_gather(case, made=NOW):
     """Texts by path. Built-in kinds are in one list for each namespace, and each other object has a file."""
     files, lists = {}, defaultdict(list)
     for item in over_healthy(case["objects"]):

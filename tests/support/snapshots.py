@@ -1,7 +1,5 @@
 """Objects for a diagnosis without a server. They go over the healthy cluster of benchmarks/diagnosis/cases.py."""
 
-import time
-
 from benchmarks.diagnosis.cases import NODE, cluster_of, findings_of
 from plugins.module_utils.gpu.node_labels import NFD
 from plugins.module_utils.kube import kinds
@@ -12,10 +10,12 @@ from plugins.module_utils.machines.owners import MACHINE
 NVIDIA, AMD, NFD_NAMESPACE = "nvidia-gpu-operator", "openshift-amd-gpu", "openshift-nfd"
 UP, CREATING = {"ready": True, "state": {"running": {}}}, {"state": {"waiting": {"reason": "PodInitializing"}}}
 UNREADY, DONE = {"state": {"running": {}}}, {"ready": True, "state": {"terminated": {"exitCode": 0}}}
+NOW = 1_798_600_000
 
 
 def ago(minutes):
-    return timestamp(time.time() - minutes * 60)
+    """Before NOW, at which the fixture `stopped_clock` keeps the time."""
+    return timestamp(NOW - minutes * 60)
 
 
 def crashed(log="", restarts=5, previous=None, **end):

@@ -45,6 +45,8 @@ from tests.support.snapshots import (
     saying,
 )
 
+pytestmark = pytest.mark.usefixtures("stopped_clock")
+
 
 @pytest.mark.parametrize("name", CASES)
 def test_the_first_finding_shows_the_cause_and_how_sure_it_is(name):

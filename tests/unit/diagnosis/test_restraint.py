@@ -37,6 +37,7 @@ from tests.support.snapshots import (
     saying,
 )
 
+pytestmark = pytest.mark.usefixtures("stopped_clock")
 NOT_INITIALIZED = validator(cuda=crashed("Failed to allocate device vector A (error code system not yet initialized)!"))
 WENT_ON = "".join(f"Starting the daemon {letter}\n" for letter in "abcdefghijklmnopqrstuvwxyz")
 RDMA = policy({"driver": {"rdma": {"enabled": True}}})

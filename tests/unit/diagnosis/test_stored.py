@@ -21,6 +21,7 @@ from tests.support.diagnosis_cases import CASES, NO_HANDLER, NOT_STARTED, PLUGIN
 from tests.support.gathering import IMAGE, as_archive, as_folder, must_gather
 from tests.support.snapshots import AMD, NO_GPU, NVIDIA, UNREADY, case_of, cluster_with, driver
 
+pytestmark = pytest.mark.usefixtures("stopped_clock")
 WIDGET = failing_driver("insmod: ERROR: Bad widget")
 OF_0_1_0 = json.loads(Path(__file__).with_name("bundle_of_0.1.0.json").read_text())
 DAY = 86400

@@ -7,6 +7,7 @@ from tests.support.diagnosis_cases import CASES, NEIGHBOUR, NO_HANDLER, NOT_STAR
 from tests.support.snapshots import NO_GPU, UNREADY, UP, ago, cluster_with, crashed, daemon_set, driver, event, pod
 from tests.unit.diagnosis.test_causes import NORMAL
 
+pytestmark = pytest.mark.usefixtures("stopped_clock")
 UNSIGNED = "modprobe: ERROR: could not insert 'nvidia': Key was rejected by service"
 SANDBOX = event("Pod", PLUGIN, "FailedCreatePodSandBox", NO_HANDLER)
 

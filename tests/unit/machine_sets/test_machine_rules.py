@@ -9,6 +9,8 @@ from plugins.module_utils.insight.diagnosis.diagnose import run_rules
 from plugins.module_utils.insight.diagnosis.snapshot import Snapshot
 from tests.support.snapshots import cluster_with, findings, machine
 
+pytestmark = pytest.mark.usefixtures("stopped_clock")
+
 
 @pytest.mark.parametrize(
     "normal",
