@@ -9,7 +9,7 @@ from plugins.module_utils.insight.diagnosis.snapshot import Snapshot
 from plugins.module_utils.kube import kinds
 from plugins.module_utils.kube.node_wait import Waiting
 from plugins.module_utils.stack.nvidia.allocatable import gpu_state
-from tests.support.diagnosis_cases import CASES, MCO, MIG, NOT_STARTED, PLUGIN, failing_driver, validator
+from tests.support.diagnosis_cases import CASES, MCO, MIG, NOT_STARTED, PLUGIN, failing_driver, kept_test, validator
 from tests.support.snapshots import (
     AMD,
     AMD_NODE,
@@ -76,6 +76,13 @@ LOOKALIKES = {
     "a Fabric Manager that was started": (
         *("fabric-manager-missing", "not yet initialized"),
         (NO_GPU, driver(saying(UP, "Starting NVIDIA fabric manager daemon...")), NOT_INITIALIZED),
+    ),
+    "the same, seen by the smoke test": (
+        *("fabric-manager-missing", "not yet initialized"),
+        (
+            driver(saying(UP, "Starting NVIDIA fabric manager daemon...")),
+            kept_test("error: system not yet initialized"),
+        ),
     ),
     "a card in confidential mode": (
         *("fabric", "not yet initialized"),

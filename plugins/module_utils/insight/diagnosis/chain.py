@@ -8,7 +8,7 @@ from dataclasses import replace
 from ...cluster.pools import is_updating
 from ...gpu.node_labels import labelled_vendors
 from ...kube.kinds import DAEMON_SET, DEVICE_CONFIG, Object
-from ...kube.log_errors import errors_in, read_lines
+from ...kube.log_errors import errors_in
 from ...kube.objects import annotations_of, containers_of, dig, full_name, is_ready, labels_of, last_written, name_of
 from ...kube.quantities import has_finished
 from ...stack.nvidia.mig_manager import MIG_STATE
@@ -28,12 +28,12 @@ from .pod_faults import (
     recent_crash,
     unready_for,
 )
-from .pod_findings import UNKNOWN_CAUSE, amended, quoted
+from .pod_findings import UNKNOWN_CAUSE, amended, finding_of
 from .progress import MIG_CHANGING, in_progress
 from .rule import ERROR, SUSPECTED, UNKNOWN, WARNING, Finding, Rule, Symptom
 from .snapshot import Snapshot
 from .times import MINUTE, created, ready_changed, seconds_of
-from .witnesses import complaints, other_warnings, testimony
+from .witnesses import complaints, fabric_signs, other_warnings, testimony
 
 # Seconds after a part became ready, in which the next still fail for the lack of it, and in which they may.
 CATCHES_UP_WITHIN, SETTLES_WITHIN = 30, 3 * MINUTE
@@ -156,19 +156,11 @@ class _NodeChain:
             or (is_killed and not any(dig(own, "memory") for own in limits))
         )
 
-    def _known(self, fault: Fault) -> Rule | None:
-        """The node's labels and the driver's log may show that the words of a known error have another cause."""
-        around = [f"{key}={value}" for key, value in labels_of(self._node).items() if key.startswith("nvidia.com/cc")]
-        drivers = [pod for pod in self._pods if part_of(pod) == parts.DRIVER and is_up(pod) and pod is not fault.pod]
-        for pod in drivers if recognise(fault.lines)[0] and not self._is_quick else ():
-            logs = (self._snapshot.log(pod, own["name"]) for own in dig(pod, "spec", "containers", default=()))
-            around += [line.text for log in logs for line in read_lines(log) if "fabric" in line.text.lower()]
-        return recognise(fault.lines, around)[0]
-
     def _finding(self, fault: Fault) -> Finding:
         part = part_of(fault.pod)
         unknown = AMD_BUILD_FAILED if part == parts.BUILD and fault.has_failed else OPERAND_NOT_READY
-        finding = quoted(fault, self._name, self._known(fault) or unknown, part.link)
+        around = () if self._is_quick else fabric_signs(self._snapshot, self._name, fault.lines)
+        finding = finding_of(fault, self._name, unknown, part.link, around=around)
         is_needed = not part.is_optional and (part.is_operand or not labelled_vendors(self._node))
         return amended(
             finding,

@@ -21,6 +21,7 @@ from .pod_findings import finding_of
 from .rule import SUSPECTED, WARNING, Finding, Symptom, rule
 from .snapshot import Snapshot, node_of
 from .times import created, seconds_of
+from .witnesses import fabric_signs
 
 TENANTS_READ = 5
 # A tenant's log is its own, so only such lines are quoted.
@@ -53,7 +54,9 @@ def smoke_test_failed(snapshot: Snapshot) -> Iterator[Symptom | Finding]:
         name, proved = name_of(node), _proved_at(node)
         own = [pod for pod in tests if node_of(pod) == name or labels_of(pod)[NODE_LABEL] == node_label_value(name)]
         if own and proved <= (seconds_of(created(own[-1])) or proved) and (fault := _test_fault(snapshot, own[-1])):
-            finding = finding_of(fault, name, smoke_test_failed, "allocatable")
+            finding = finding_of(
+                fault, name, smoke_test_failed, "allocatable", around=fabric_signs(snapshot, name, fault.lines)
+            )
             yield finding._replace(rule=replace(finding.rule, is_final=False))
         elif not own and not proved:
             yield from _deleted_test(snapshot, name)
@@ -89,7 +92,8 @@ def gpu_pod_fails(snapshot: Snapshot) -> Iterator[Finding]:
         fault = None if dig(pod, "status", "reason") else fault_of(snapshot, pod, CRASHED)
         lines = [line for line in fault.lines if ABOUT_GPUS.search(line.text)] if fault and not fault.is_own else []
         if fault and fault.has_failed and errors_in(lines):
-            finding = finding_of(replace(fault, lines=lines), node_of(pod), gpu_pod_fails, "allocatable")
+            around = fabric_signs(snapshot, node_of(pod) or "", lines)
+            finding = finding_of(replace(fault, lines=lines), node_of(pod), gpu_pod_fails, "allocatable", around=around)
             own = replace(gpu_pod_fails, remedy=finding.rule.remedy, certainty=finding.rule.certainty)
             yield finding._replace(rule=own)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -24,9 +25,11 @@ def quoted(fault: Fault, node: str | None, rule: Rule, link: str, vendor: str | 
     return Finding(rule, Symptom(f"Pod {full_name(pod)}", fault.evidence(), node, vendor), is_quote=True)
 
 
-def finding_of(fault: Fault, node: str | None, unknown: Rule, link: str, vendor: str | None = None) -> Finding:
+def finding_of(
+    fault: Fault, node: str | None, unknown: Rule, link: str, vendor: str | None = None, around: Sequence[str] = ()
+) -> Finding:
     """Under the known error that its lines show, or else under `unknown`."""
-    return quoted(fault, node, recognise(fault.lines)[0] or unknown, link, vendor)
+    return quoted(fault, node, recognise(fault.lines, around)[0] or unknown, link, vendor)
 
 
 def amended(finding: Finding, more: str = "", **traits: Any) -> Finding:

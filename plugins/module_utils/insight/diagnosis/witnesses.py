@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from ...kube.kinds import EVENT, Object
 from ...kube.log_errors import HINT, Line, errors_in, quote, read_lines
-from ...kube.objects import dig, name_of
+from ...kube.objects import dig, labels_of, name_of
 from ...kube.quantities import has_finished
 from .events import is_current, last_seen, words_of
 from .known_errors import recognise
@@ -47,6 +47,17 @@ def fails_after_driver(snapshot: Snapshot, node: str) -> bool:
     """Its driver is up and a later part is not, so what could have stopped the driver is not the cause."""
     has_driver = any(map(is_up, pods_of(snapshot, node, DRIVER)))
     return has_driver and not all(is_up(pod) or has_finished(pod) for pod in snapshot.pods_on(node))
+
+
+def fabric_signs(snapshot: Snapshot, node: str, lines: Sequence[Line]) -> list[str]:
+    """The labels and the driver's lines that may show that Fabric Manager is not missing."""
+    if not recognise(lines)[0]:
+        return []
+    labels = labels_of(snapshot.stack.nodes.get(node) or {"metadata": {}})
+    drivers = filter(is_up, pods_of(snapshot, node, DRIVER))
+    logs = [snapshot.log(pod, own["name"]) for pod in drivers for own in dig(pod, "spec", "containers", default=())]
+    modes = [f"{key}={value}" for key, value in labels.items() if key.startswith("nvidia.com/cc")]
+    return modes + [line.text for log in logs for line in read_lines(log) if "fabric" in line.text.lower()]
 
 
 def node_warnings(snapshot: Snapshot, node: str) -> list[str]:
