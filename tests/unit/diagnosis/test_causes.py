@@ -170,6 +170,12 @@ NORMAL = {
             {**crashed(BUILDING, previous="Key was rejected by service", finishedAt=ago(9)), "state": {"running": {}}}
         ),
     ),
+    "the kubelet is about to report the GPUs": (
+        NO_GPU,
+        policy(state="notReady", conditions=[{"type": "Ready", "status": "False", "lastTransitionTime": ago(5)}]),
+        driver(UP, since=2),
+        pod("nvidia-operator-validator-a", {"validator": UP}, since=0.2),
+    ),
     "the validator checks": (NO_GPU, driver(UP), validator(cuda=saying(UNREADY, "pod x is curently in Pending phase"))),
     "the node has rebooted": (
         NO_GPU,

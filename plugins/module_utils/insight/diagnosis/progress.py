@@ -111,7 +111,9 @@ def _of_nvidia(snapshot: Snapshot) -> Iterator[Finding]:
         true_condition(policy or {}, "Ready"), "reason"
     ) not in (*("NoGPUNodes", "NFDLabelsMissing"),)
     for node in snapshot.nodes_of("nvidia") if policy and not is_settled else ():
-        is_validated = any(map(is_ready, pods_of(snapshot, name_of(node), parts.VALIDATOR)))
+        # The Node is read before its pods, so it may not show yet what a validator has just seen.
+        validators = filter(is_ready, pods_of(snapshot, name_of(node), parts.VALIDATOR))
+        is_validated = any(not snapshot.is_recent(MINUTE, ready_changed(pod)) for pod in validators)
         is_new = policy and snapshot.age(ready_changed(policy), max(created(node), created(policy))) < PATIENCE
         is_new = is_new and _is_bare_or_active(snapshot, node)
         if policy and is_new and not is_validated and snapshot.offers_no_gpu(name_of(node)):
