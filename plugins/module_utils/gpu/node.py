@@ -19,7 +19,7 @@ class GpuNode:
     vendor: str | None = None
     ready: bool = False
     schedulable: bool = False
-    # By GPU resource. The kubelet keeps a resource at 0 after its device plugin has gone.
+    # By GPU resource, or under DRA by device class. The kubelet keeps a resource at 0 after its device plugin has gone.
     advertised: dict[str, int] = field(default_factory=dict)
     capacity: dict[str, int] = field(default_factory=dict)
     # What the node offers, by resource, when every device in its labels is healthy.
@@ -39,6 +39,7 @@ class GpuNode:
     vm_resources: dict[str, int] = field(default_factory=dict)  # allocatable, but of no use to a container
     driver_version: str | None = None
     warnings: list[str] = field(default_factory=list)
+    allocation: str | None = "device-plugin"  # or dra
 
     def set_card(self, card: Model | None) -> None:
         if card:
@@ -56,9 +57,14 @@ class GpuNode:
         return f"it offers {offered} to VMs" if offered and self.workload != "container" else ""
 
     @property
+    def whole_resource(self) -> str:
+        """The name under which it offers undivided cards."""
+        return f"gpu.{self.vendor}.com" if self.allocation == "dra" else f"{self.vendor}.com/gpu"
+
+    @property
     def is_divided(self) -> bool:
         """Whether those are known to be parts or shares of cards."""
-        return self.sharing not in ("none", None) or bool(self.allocatable.keys() - {f"{self.vendor}.com/gpu"})
+        return self.sharing not in ("none", None) or bool(self.allocatable.keys() - {self.whole_resource})
 
     @property
     def shortfall(self) -> str:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from ..kube.kinds import Object
 from ..kube.objects import labels_of
 from .catalogue import SHIPPED_MODELS, Catalogue
+from .dra import CLASS_VENDORS
 from .models import GPU_CLASSES, NVSWITCH_IDS, VENDOR_IDS, Model
 from .pci_scan import PciScan
 
@@ -44,7 +45,7 @@ def presence_labels(vendor: str) -> list[str]:
 
 
 def vendor_of_resource(resource: str) -> str:
-    return resource.partition(".")[0]
+    return CLASS_VENDORS.get(resource) or resource.partition(".")[0]
 
 
 def nfd_features(node: Object) -> list[str]:

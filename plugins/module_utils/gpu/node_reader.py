@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
+from ..kube.dra.devices import Device
 from ..kube.kinds import Object
 from ..kube.objects import dig, is_cordoned, is_ready, labels_of, name_of
 from ..kube.quantities import amounts
 from .amd_labels import AmdReader
 from .catalogue import SHIPPED_MODELS, Catalogue
+from .dra import DRIVERS
+from .dra_node import read_devices
 from .node import GpuNode
 from .node_labels import NVIDIA_PRESENT, VENDORS, GpuLabels, is_gpu_resource, labelled_vendors, vendor_of_resource
 from .nvidia_labels import NvidiaReader
@@ -45,9 +48,12 @@ def managed_vendors(nodes: Iterable[Object]) -> dict[str, str]:
     return managed
 
 
-def read_gpu_node(node: Object, catalogue: Catalogue = SHIPPED_MODELS, prefer: str | None = None) -> GpuNode:
-    """`prefer` is the vendor to describe if the node has GPUs of both."""
-    vendors, labels = vendors_of(node, catalogue), labels_of(node)
+def read_gpu_node(
+    node: Object, catalogue: Catalogue = SHIPPED_MODELS, prefer: str | None = None, devices: Sequence[Device] = ()
+) -> GpuNode:
+    """`prefer` is the vendor to describe if the node has GPUs of both. `devices` are its GPUs under DRA."""
+    listed = [vendor for vendor, driver in DRIVERS.items() if any(each.id.driver == driver for each in devices)]
+    vendors, labels = list(dict.fromkeys([*listed, *vendors_of(node, catalogue)])), labels_of(node)
     vendor = prefer if prefer in vendors else next(iter(vendors), None)
     advertised, capacity = _gpu_resources(node, "allocatable"), _gpu_resources(node, "capacity")
     gpus = GpuNode(name_of(node), vendor, is_ready(node), not is_cordoned(node), advertised, capacity)
@@ -57,6 +63,8 @@ def read_gpu_node(node: Object, catalogue: Catalogue = SHIPPED_MODELS, prefer: s
         shown = GpuLabels(labels, catalogue)
         reader(labels, units, shown.pci_model(vendor), shown.scan(vendor).count, catalogue, gpus.warnings).fill(gpus)
         read_vm_host(gpus, node, catalogue)
+        if vendor in listed:
+            read_devices(gpus, [device for device in devices if device.id.driver == DRIVERS[vendor]], catalogue)
     if len(vendors) > 1:
         gpus.warnings.append(f"it has GPUs of both vendors, and only its {vendor} ones are described")
     return gpus

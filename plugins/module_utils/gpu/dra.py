@@ -1,0 +1,116 @@
+"""The GPUs among a cluster's DRA devices: which each node offers, which are taken, and which pods hold them.
+
+They are counted under the names of the vendors' device classes, where a device plugin's have a resource's name.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+from ..kube.client import Cluster
+from ..kube.dra.claims import claims_of
+from ..kube.dra.devices import Device, DeviceId
+from ..kube.dra.reader import Dra
+from ..kube.kinds import Object
+
+NVIDIA_GPU, NVIDIA_MIG, NVIDIA_VFIO, AMD_GPU = "gpu.nvidia.com", "mig.nvidia.com", "vfio.gpu.nvidia.com", "gpu.amd.com"
+# A vendor's driver has the name of its class for whole cards. Its compute domains and NICs have other drivers.
+DRIVERS = {"nvidia": NVIDIA_GPU, "amd": AMD_GPU}
+CLASS_VENDORS = {NVIDIA_GPU: "nvidia", NVIDIA_MIG: "nvidia", NVIDIA_VFIO: "nvidia", AMD_GPU: "amd"}
+_NVIDIA_TYPES = {"gpu": NVIDIA_GPU, "mig": NVIDIA_MIG, "vfio": NVIDIA_VFIO}
+_CARD_ATTRIBUTES = ("resource.kubernetes.io/pciBusID", "pcieBusID", "parentPciAddr", "pciAddr", "parentUUID", "uuid")
+
+
+def class_of(device: Device) -> str | None:
+    """None for a device that is no GPU."""
+    if device.id.driver == NVIDIA_GPU:
+        return _NVIDIA_TYPES.get(device.attribute("type"))
+    return AMD_GPU if device.id.driver == AMD_GPU else None
+
+
+def card_of(device: Device) -> str:
+    """The same for all devices that are the whole or a part of one card: its PCI address, where the driver tells."""
+    return str(next(filter(None, map(device.attribute, _CARD_ATTRIBUTES)), device.id.name))
+
+
+def count_by_class(devices: Iterable[Device]) -> dict[str, int]:
+    return dict(Counter(filter(None, map(class_of, devices))))
+
+
+def side_by_side(devices: Iterable[Device], taken: Sequence[Device] = ()) -> list[Device]:
+    """Those that can all be had at once beside `taken`: a card counts whole if it can, and else by its smallest parts.
+
+    NVIDIA's driver may list one card as a GPU, as a device for VMs, and as every MIG slice that could be cut from it.
+    """
+    by_card: dict[str, list[Device]] = {}
+    for device in taken:
+        by_card.setdefault(card_of(device), []).append(device)
+    order, chosen = list(CLASS_VENDORS), []
+    for device in sorted(devices, key=lambda each: (order.index(class_of(each) or ""), sum(each.consumes.values()))):
+        on_card = by_card.setdefault(card_of(device), [])
+        is_apart = all(other is not device and class_of(other) == class_of(device) for other in on_card)
+        if is_apart and device.has_counters_beside(on_card):
+            on_card.append(device)
+            chosen.append(device)
+    return chosen
+
+
+class DraGpus:
+    """Reads no more than a question needs: nothing for a pod without claims. What it may not read is an ApiError."""
+
+    def __init__(self, dra: Dra) -> None:
+        self.dra = dra
+
+    @classmethod
+    def of(cls, cluster: Cluster) -> DraGpus:
+        return cls(Dra.of(cluster))
+
+    @cached_property
+    def by_node(self) -> dict[str, list[Device]]:
+        found: dict[str, list[Device]] = {}
+        for device in self.dra.devices.values():
+            if device.node and class_of(device):
+                found.setdefault(device.node, []).append(device)
+        return found
+
+    def on(self, node: str) -> list[Device]:
+        """All that the node lists, also those that are tainted or overlap."""
+        return self.by_node.get(node, [])
+
+    @cached_property
+    def _allocated(self) -> dict[str, set[DeviceId]]:
+        found: dict[str, set[DeviceId]] = {}
+        for claim in self.dra.claims.values():
+            for device_id in filter(self._class_of, claim.devices):
+                listed = self.dra.devices.get(device_id)
+                found.setdefault(listed.node if listed else claim.node, set()).add(device_id)
+        return found
+
+    def _class_of(self, device_id: DeviceId) -> str | None:
+        if device_id.driver not in DRIVERS.values():
+            return None
+        if listed := self.dra.devices.get(device_id):
+            return class_of(listed)
+        # A claim keeps its device while the driver restarts and lists none.
+        return next((name for kind, name in _NVIDIA_TYPES.items() if f"-{kind}-" in device_id.name), device_id.driver)
+
+    def count(self, device_ids: Iterable[DeviceId]) -> dict[str, int]:
+        """The GPUs among these by class, each once."""
+        return dict(Counter(filter(None, map(self._class_of, set(device_ids)))))
+
+    def allocated_on(self, node: str) -> set[DeviceId]:
+        return self._allocated.get(node, set())
+
+    def free_on(self, node: str) -> list[Device]:
+        """What new claims could have, all at once."""
+        if not (devices := self.on(node)):
+            return []
+        taken = [device for device in devices if device.id in self.allocated_on(node)]
+        return side_by_side((device for device in devices if not device.taints), taken)
+
+    def held_by(self, pod: Object) -> set[DeviceId]:
+        """Other pods may hold the same through a shared claim. Admin access, which monitors have, holds nothing."""
+        claims = filter(None, (self.dra.claims.get(each.name) for each in claims_of(pod) if each.name))
+        return {device_id for claim in claims for device_id in claim.devices if self._class_of(device_id)}

@@ -1,0 +1,108 @@
+"""ResourceClaims: what they ask for, what they were given, and which ones a pod uses."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ..kinds import Object
+from ..objects import dig, full_name
+from .devices import DeviceId
+
+
+class Request(NamedTuple):
+    device_class: str
+    selectors: tuple[str, ...]  # in CEL
+    count_asked: int | None  # None for all that match
+    is_admin: bool  # takes no device away from others, and may have one that is in use
+    tolerations: tuple[Object, ...]
+    asks_capacity: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Claim:
+    """A ResourceClaim, or what a template would make."""
+
+    name: str  # with its namespace
+    # For each request its alternatives, the preferred one first.
+    requests: tuple[tuple[Request, ...], ...]
+    has_constraints: bool
+    is_allocated: bool = False
+    devices: tuple[DeviceId, ...] = ()  # without those that it only has admin access to
+    node: str = ""  # where those are, if on one node
+    consumers: frozenset[str] = frozenset()  # uids, mostly of pods
+    is_deleted: bool = False
+
+
+class PodClaim(NamedTuple):
+    """Both with their namespace. A claim from a template has no name until Kubernetes has made it."""
+
+    name: str
+    template: str
+
+
+def cel_selectors(holder: Object) -> tuple[str, ...]:
+    return tuple(dig(selector, "cel", "expression", default="") for selector in holder.get("selectors") or ())
+
+
+def _request(fields: Object) -> Request:
+    return Request(
+        device_class=fields.get("deviceClassName", ""),
+        selectors=cel_selectors(fields),
+        count_asked=None if fields.get("allocationMode") == "All" else fields.get("count", 1),
+        is_admin=bool(fields.get("adminAccess")),
+        tolerations=tuple(fields.get("tolerations") or ()),
+        asks_capacity=bool(fields.get("capacity")),
+    )
+
+
+def _allocated_node(allocation: Object) -> str:
+    terms = dig(allocation, "nodeSelector", "nodeSelectorTerms", default=())
+    names = [name for term in terms for field in term.get("matchFields") or () for name in field.get("values") or ()]
+    return str(names[0]) if len(names) == 1 else ""
+
+
+def parse_claim(item: Object) -> Claim:
+    """Also takes a ResourceClaimTemplate."""
+    spec = item["spec"].get("spec", item["spec"])
+    allocation = dig(item, "status", "allocation")
+    return Claim(
+        name=full_name(item),
+        requests=tuple(
+            # Until v1beta2 a request held the fields of `exactly` itself.
+            tuple(map(_request, request.get("firstAvailable") or [request.get("exactly") or request]))
+            for request in dig(spec, "devices", "requests", default=())
+        ),
+        has_constraints=bool(dig(spec, "devices", "constraints")),
+        is_allocated=allocation is not None,
+        devices=tuple(
+            DeviceId(result["driver"], result["pool"], result["device"])
+            for result in dig(allocation, "devices", "results", default=())
+            if not result.get("adminAccess")
+        ),
+        node=_allocated_node(allocation or {}),
+        consumers=frozenset(each["uid"] for each in dig(item, "status", "reservedFor", default=())),
+        is_deleted="deletionTimestamp" in item["metadata"],
+    )
+
+
+def claims_of(pod: Object) -> list[PodClaim]:
+    """With the one that the scheduler makes where a device class stands in for a resource such as nvidia.com/gpu."""
+    entries = pod["spec"].get("resourceClaims") or ()
+    for_resources = dig(pod, "status", "extendedResourceClaimStatus", "resourceClaimName")
+    if not entries and not for_resources:
+        return []
+
+    def in_namespace(name: str | None) -> str:
+        return f"{pod['metadata']['namespace']}/{name}" if name else ""
+
+    statuses = dig(pod, "status", "resourceClaimStatuses", default=())
+    made = {status["name"]: status.get("resourceClaimName") for status in statuses}
+    named = [
+        PodClaim(
+            in_namespace(entry.get("resourceClaimName") or made.get(entry["name"])),
+            in_namespace(entry.get("resourceClaimTemplateName")),
+        )
+        for entry in entries
+    ]
+    return [*named, PodClaim(in_namespace(for_resources), "")] if for_resources else named
