@@ -62,12 +62,12 @@ def kubeconfig_secrets(part: Any) -> set[str]:
     return own | kubeconfig_secrets(list(part.values()))
 
 
-def _with_environment(params: Mapping[str, Any]) -> dict[str, Any]:
+def _with_environment(params: Mapping[str, Any], environment: Mapping[str, str]) -> dict[str, Any]:
     """The options that are set. An empty one, as a survey leaves it, is not."""
     options = {}
     for name, spec in CONNECTION_OPTIONS.items():
         variables = [f"K8S_AUTH_{spelling.upper()}" for spelling in (name, *spec.get("aliases", ()))]
-        value: Any = next((v for v in (params.get(name), *map(os.getenv, variables)) if v not in (None, "")), None)
+        value: Any = next((v for v in (params.get(name), *map(environment.get, variables)) if v not in (None, "")), None)
         if isinstance(value, str) and spec["type"] == "bool":
             try:
                 value = boolean(value.strip())
@@ -79,7 +79,7 @@ def _with_environment(params: Mapping[str, Any]) -> dict[str, Any]:
             options[name] = value
     given = options.get("proxy_headers", {})
     headers = {
-        name: given.get(name) or os.getenv(f"K8S_AUTH_PROXY_HEADERS_{name.upper()}")
+        name: given.get(name) or environment.get(f"K8S_AUTH_PROXY_HEADERS_{name.upper()}")
         for name in CONNECTION_OPTIONS["proxy_headers"]["options"]
     }
     options["proxy_headers"] = {name: value for name, value in headers.items() if value}
@@ -114,10 +114,11 @@ def _load_kubeconfig(options: Mapping[str, Any], configuration: Any) -> None:
 
 
 @contextlib.contextmanager
-def connect(params: Mapping[str, Any]) -> Iterator[Connection]:
+def connect(params: Mapping[str, Any], environment: Mapping[str, str] = os.environ) -> Iterator[Connection]:
     """Afterwards deletes the files to which the library wrote a kubeconfig's embedded key and certificates.
 
     The library leaves that to `atexit`, which Ansible's forked workers never run.
+    `environment` holds the K8S_AUTH_* variables that fill in for missing options.
     """
 
     def files() -> dict[str, str]:
@@ -125,21 +126,21 @@ def connect(params: Mapping[str, Any]) -> Iterator[Connection]:
 
     inherited = set(files())
     try:
-        yield Connection(params)
+        yield Connection(params, environment)
     finally:
         for content in files().keys() - inherited:
             Path(files().pop(content)).unlink(missing_ok=True)
 
 
 class Connection:
-    def __init__(self, params: Mapping[str, Any]) -> None:
+    def __init__(self, params: Mapping[str, Any], environment: Mapping[str, str] = os.environ) -> None:
         try:
             import urllib3
             from kubernetes.client import Configuration, rest
         except ImportError:
             raise GpuFleetError(missing_required_lib("kubernetes")) from None
 
-        options = self._options = _with_environment(params)
+        options = self._options = _with_environment(params, environment)
         configuration = self._configuration = Configuration()
         if not ("host" in options and options.keys() & {"api_key", "password", "client_cert"}):
             _load_kubeconfig(options, configuration)
