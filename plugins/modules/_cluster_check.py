@@ -42,6 +42,9 @@ options:
           - What makes its machine. One that is V(manual) may be on the cluster's own platform.
           - One that is V(existing) has joined. It may have any name, and be part of the control plane.
         type: str
+      platform:
+        description: The cluster platform whose cloud controller would know its machine, such as V(VSphere).
+        type: str
 """
 
 RETURN = r"""
@@ -64,7 +67,7 @@ from ..module_utils.machines.join.cluster_check import check_cluster
 
 
 def main(module_type: type[ClusterModule] = ClusterModule) -> None:
-    node_options = {**EXPECTED_NODE_OPTIONS, "provider": {"type": "str"}}
+    node_options = {**EXPECTED_NODE_OPTIONS, "provider": {"type": "str"}, "platform": {"type": "str"}}
     module = module_type(
         {
             "domain": {"type": "str"},

@@ -30,6 +30,11 @@ RETURN = r"""
 images:
   description: For each architecture C(architecture), C(location), C(sha256) and C(uncompressed_sha256).
   type: list
+images_by_platform:
+  description:
+    - Such a list for each of C(qemu), C(kubevirt) and C(vmware). The last two also have RHCOS's C(release).
+    - For C(kubevirt), C(location) is a container image by its digest.
+  type: dict
 images_problem: {description: Why there is no image. Empty if there is one., type: str}
 ignition: {description: "The pointer Ignition config, in base64.", type: str}
 ignition_secret: {description: "The Secret that it is from, as C(namespace/name).", type: str}

@@ -200,6 +200,7 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.gpu.catalogue import CATALOGUE_OPTION
 from ..module_utils.machines.disk_record import CLUSTER_OPTION
+from ..module_utils.machines.ignition import IGNITION_OPTION
 from ..module_utils.machines.libvirt.vms import converge
 from ..module_utils.machines.vm_request import SWAP_OPTIONS, VM_OPTIONS
 from ..module_utils.module import run, wants_diff
@@ -220,8 +221,7 @@ OPTIONS = {
     "image": {"type": "str"},
     "image_sha256": {"type": "str"},
     "image_validate_certs": {"type": "bool", "default": True},
-    # Raw, because no_log hides the value as it was given and would miss a converted one.
-    "ignition": {"type": "raw", "no_log": True},
+    "ignition": IGNITION_OPTION,
     "storage_dir": {"type": "path"},
     "autostart": {"type": "bool", "default": True},
     "allow_boot_console": {"type": "bool", "default": False},

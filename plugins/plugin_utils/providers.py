@@ -25,6 +25,14 @@ class Provider:
     only_asks: bool = False
     # Whether gpu_node_hypervisor is a name in the provider's own system, and not an inventory host.
     has_own_hosts: bool = False
+    # Whether gpu_node_hypervisor may be left out, for that system to choose.
+    chooses_host: bool = False
+    # The module that answers for its VMs, as gpu_vms does.
+    module: str = ""
+    # Which of the cluster's RHCOS images it boots: one of boot_source.PLATFORMS.
+    boot_image: str = ""
+    # The cluster platform whose cloud controller knows its machines.
+    platform: str = ""
     can_eject: bool = False
     # Whether it switches a machine off and on, and whether it exchanges a bad card and keeps it from other machines.
     can_power: bool = False
@@ -33,6 +41,11 @@ class Provider:
     @property
     def makes_vms(self) -> bool:
         return self.stage == "passthrough_vm"
+
+    @property
+    def runs_on_hypervisor(self) -> bool:
+        """Whether its calls are made on an inventory host, whose own variables then count."""
+        return self.makes_vms and not self.has_own_hosts
 
 
 PROVIDERS = (
@@ -46,7 +59,9 @@ PROVIDERS = (
     Provider("dhcp_reservations", "dnsmasq", needs=("host",)),
     Provider("dhcp_reservations", "libvirt", HYPERVISOR),
     Provider("dhcp_reservations", "external", CONTROLLER, only_asks=True),
-    Provider("passthrough_vm", "libvirt", HYPERVISOR, can_power=True, can_swap=True),
+    Provider(
+        "passthrough_vm", "libvirt", HYPERVISOR, module="gpu_vms", boot_image="qemu", can_power=True, can_swap=True
+    ),
     # The engine does not tell where a guest finds a card, and has no way to withhold one.
     Provider(
         "passthrough_vm",
@@ -55,6 +70,7 @@ PROVIDERS = (
         collection="ovirt.ovirt",
         is_per_node=True,
         has_own_hosts=True,
+        module="_ovirt_gpu_vm_info",
         can_power=True,
     ),
     Provider("bare_metal", "redfish", is_per_node=True, can_eject=True, can_power=True),
@@ -71,3 +87,4 @@ def providers_of(*stages: str) -> dict[str, Provider]:
 # A node that has joined by other means. No stage serves its name, its address or its machine.
 EXISTING = Provider("", "existing")
 MACHINE_PROVIDERS = providers_of("passthrough_vm", "bare_metal") | {EXISTING.name: EXISTING}
+VM_MODULES = tuple(provider.module for provider in PROVIDERS if provider.makes_vms)

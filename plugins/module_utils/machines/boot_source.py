@@ -16,23 +16,29 @@ IMAGES_NAMESPACE, IMAGES_NAME = "openshift-machine-config-operator", "coreos-boo
 IGNITION_NAMESPACE = "openshift-machine-api"
 # The installer's own is the fallback: nothing keeps it current.
 IGNITION_SECRETS = ("worker-user-data-managed", "worker-user-data")
+PLATFORMS = ("qemu", "kubevirt", "vmware")
 
 
-def images_in(stream: str, artifact: str) -> list[dict[str, Any]]:
+def _image(entry: Any, platform: str) -> dict[str, Any]:
+    """The stream has one for KubeVirt as a container image, and the others as files."""
+    if platform == "kubevirt":
+        image = dig(entry, "images", "kubevirt")
+        return {"location": dig(image, "digest-ref"), "release": dig(image, "release")}
+    artifact = dig(entry, "artifacts", platform)
+    disk = dig(artifact, "formats", "ova" if platform == "vmware" else "qcow2.gz", "disk")
+    file = {"location": dig(disk, "location"), "sha256": dig(disk, "sha256")}
+    if platform == "vmware":
+        return file | {"release": dig(artifact, "release")}
+    return file | {"uncompressed_sha256": dig(disk, "uncompressed-sha256")}
+
+
+def images_in(stream: str, platform: str) -> list[dict[str, Any]]:
     try:
         architectures = dict(json.loads(stream)["architectures"])
     except (ValueError, KeyError, TypeError):
         return []
-    return [
-        {
-            "architecture": architecture,
-            "location": disk["location"],
-            "sha256": disk.get("sha256"),
-            "uncompressed_sha256": disk.get("uncompressed-sha256"),
-        }
-        for architecture, entry in architectures.items()
-        if dig(disk := dig(entry, "artifacts", artifact, "formats", "qcow2.gz", "disk"), "location")
-    ]
+    images = [{"architecture": name, **_image(entry, platform)} for name, entry in architectures.items()]
+    return [image for image in images if image["location"]]
 
 
 def stream_for(data: Mapping[str, str], os_stream: str | None) -> str:
@@ -52,9 +58,14 @@ def read_images(cluster: Cluster, artifact: str) -> dict[str, Any]:
     data = dig(config_map, "data", default={})
     workers = cluster.get(MACHINE_CONFIG_POOL, "worker") if "streams" in data else None
     os_stream = dig(workers, "spec", "osImageStream", "name") or dig(workers, "status", "osImageStream", "name")
-    images = images_in(stream_for(data, os_stream), artifact)
+    stream = stream_for(data, os_stream)
+    images = images_in(stream, artifact)
     lack = f"names no {artifact} image" if config_map else "does not exist"
-    return {"images": images, "images_problem": "" if images else f"ConfigMap {IMAGES_NAMESPACE}/{IMAGES_NAME} {lack}."}
+    return {
+        "images": images,
+        "images_problem": "" if images else f"ConfigMap {IMAGES_NAMESPACE}/{IMAGES_NAME} {lack}.",
+        "images_by_platform": {platform: images_in(stream, platform) for platform in PLATFORMS},
+    }
 
 
 def check_ignition(encoded: str, secret: str) -> None:

@@ -11,10 +11,11 @@ from ..cluster import cordon
 from ..cluster.repair_record import nodes_out
 from ..errors import GpuFleetError
 from ..kube.client import ApiError, Cluster
-from ..kube.kinds import CLUSTER_VERSION, CSR, MACHINE_CONFIG, NODE, Object
+from ..kube.kinds import CLUSTER_VERSION, CSR, INFRASTRUCTURE, MACHINE_CONFIG, NODE, Object
 from ..kube.objects import annotations_of, dig, is_control_plane, is_ready, name_of
 from ..kube.version import numbers_of, running_version
 from .join.csr_rules import CLIENT_SIGNER, read_request
+from .join.obstacles import platform_of
 from .owners import Owners
 from .targets import read_targets
 
@@ -84,6 +85,7 @@ def presence(cluster: Cluster, entries: Sequence[Mapping[str, Any]]) -> dict[str
 
     return {
         "cluster": identity if all(identity.values()) else None,
+        "platform": platform_of(cluster.get(INFRASTRUCTURE, "cluster") or {}),
         "nodes": [described(*target) for target in targets.items()],
         "out_for_repair": nodes_out(everyone),
     }

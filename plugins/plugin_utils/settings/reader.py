@@ -17,7 +17,7 @@ from ansible.errors import AnsibleError
 from ...module_utils.errors import GpuFleetError
 from ...module_utils.wording import listing
 from ..inventory import InventoryError, NodeSpec, conflicts, read_node
-from ..providers import EXISTING, NETWORK_STAGES
+from ..providers import CONTROLLER, EXISTING, MACHINE_PROVIDERS, NETWORK_STAGES
 from . import scopes
 from .near_misses import near_misses
 from .variables import CLUSTER, NODE, UNITED, VARIABLES, Variable
@@ -40,10 +40,13 @@ def _storable(name: str, value: Any) -> Any:
     return re.sub(r"^(\w+://)?.*@", r"\1", value) if is_address else value
 
 
-def _hosts_by_hypervisor(nodes: Iterable[NodeSpec]) -> dict[str, list[str]]:
+def _hosts_by_server(nodes: Iterable[NodeSpec]) -> dict[str, list[str]]:
+    """The nodes that share one call for their VMs, and so its variables."""
     hosts = defaultdict(list)
     for node in nodes:
-        if node.hypervisor:
+        if MACHINE_PROVIDERS[node.provider].server == CONTROLLER:
+            hosts[node.provider].append(node.host)
+        elif node.hypervisor:
             hosts[node.hypervisor].append(node.host)
     return hosts
 
@@ -81,7 +84,7 @@ class Settings:
         self._hosts = inventory if finds_nodes or this_host in inventory else []
         self._nodes, problems = self._read_nodes(self._hosts)
         self._values = {host: self._read(host, variables) for host in dict.fromkeys([*self._hosts, this_host])}
-        servers = _hosts_by_hypervisor(self._nodes.values())
+        servers = _hosts_by_server(self._nodes.values())
         for server in filter(own["groups"]["all"].__contains__, servers if "passthrough_vm" in roles else ()):
             self._note_near_misses(server, self._variables_of(server))
         self._lists = [variable for variable in variables if variable.scope == UNITED and variable.role in used]

@@ -64,7 +64,11 @@ def own_domain(call: Call) -> str:
 def expected_nodes(call: Call) -> list[Node]:
     """An inventory also tells which cluster is meant where the run finds its nodes there."""
     nodes = call.run.description.named_nodes or call.nodes
-    return [{key: node.get(key) for key in ("name", "addresses", "provider")} for node in nodes]
+    return [
+        {key: node.get(key) for key in ("name", "addresses", "provider")}
+        | {"platform": MACHINE_PROVIDERS.get(node.get("provider", ""), EXISTING).platform}
+        for node in nodes
+    ]
 
 
 @_input
@@ -121,9 +125,29 @@ def _vm(call: Call, node: Node) -> dict[str, Any]:
 
 @_input
 def vms(call: Call) -> list[dict[str, Any]]:
-    """All of the hypervisor's, since they share its cards. With each, its provider's own node variables."""
-    place = (call.nodes[0]["provider"], call.server)
-    return [_vm(call, node) for node in call.stage_nodes if (node["provider"], node["hypervisor"]) == place]
+    """All of the server's, since they share its cards. With each, its provider's own node variables."""
+    place = {"provider": call.nodes[0]["provider"], "server": call.server}
+    return [_vm(call, node) for node in call.stage_nodes if place.items() <= node["served"]["passthrough_vm"].items()]
+
+
+def is_vm(node: Node) -> bool:
+    return MACHINE_PROVIDERS[node["provider"]].makes_vms
+
+
+@_input
+def has_vms(call: Call) -> bool:
+    return any(map(is_vm, call.nodes))
+
+
+@_input
+def cluster_images(call: Call) -> list[dict[str, str]]:
+    """The cluster's own boot images for this provider. Only a run that may make a disk has read them."""
+    return list(call.run.latest("boot_images", {}).get(call.provider and call.provider.boot_image, ()))
+
+
+@_input
+def platform(call: Call) -> dict[str, Any]:
+    return dict(call.run.latest("platform", {}))
 
 
 def hypervisor_settings(call: Call, name: str) -> dict[str, Any]:
@@ -136,17 +160,22 @@ def hypervisor_settings(call: Call, name: str) -> dict[str, Any]:
 
 @_input
 def server_settings(call: Call) -> dict[str, Any]:
-    return {} if call.provider and call.provider.has_own_hosts else hypervisor_settings(call, call.server)
+    return hypervisor_settings(call, call.server) if call.provider and call.provider.runs_on_hypervisor else {}
+
+
+def hypervisor_of(node: Node) -> str | None:
+    """The inventory host that runs its VM, if one does."""
+    return node["hypervisor"] if MACHINE_PROVIDERS[node["provider"]].runs_on_hypervisor else None
+
+
+def needs_search(call: Call, node: Node) -> bool:
+    """A VM that is where the inventory says while its Node is at work needs none, unless it is to be removed."""
+    is_at_work = is_vm(node) and node["presence"]["ready"] and not node["presence"]["drained_for"]
+    return call.step.goal == "absent" or not is_at_work
 
 
 def strangers_to(call: Call, hypervisor: str) -> list[Node]:
-    """A VM that is where the inventory says while its Node is at work needs no search, unless it is to be removed."""
-
-    def is_at_work(node: Node) -> bool:
-        return node["hypervisor"] and node["presence"]["ready"] and not node["presence"]["drained_for"]
-
-    nodes = [node for node in call.nodes if call.step.goal == "absent" or not is_at_work(node)]
-    return [node for node in nodes if (node["provider"], node["hypervisor"]) != ("libvirt", hypervisor)]
+    return [node for node in call.nodes if needs_search(call, node) and hypervisor_of(node) != hypervisor]
 
 
 @_input
@@ -154,7 +183,7 @@ def other_hypervisors(call: Call) -> list[dict[str, str]]:
     """Those of libvirt nodes, of the group `hypervisors` or with a hypervisor's settings, that may have a stray VM."""
     hostvars: Mapping[str, Any] = call.variables["hostvars"]
     groups, own = call.variables["groups"], set(hostvars[call.host])
-    a_node_on = {node["hypervisor"]: node["host"] for node in call.run.nodes if node["provider"] == "libvirt"}
+    a_node_on = {node["hypervisor"]: node["host"] for node in call.run.nodes if hypervisor_of(node)}
     # The task's value is the play's only if it is not this host's own.
     shared = None if URI in own else call.template(call.variables.get(URI))
     configured = [

@@ -13,4 +13,4 @@
     user_data_name: "{{ passthrough_vm_ignition_secret | default(omit, true) }}"
   register: __passthrough_vm_boot
   no_log: true
-  when: gpufleet_stage.goal == 'present' and gpufleet_stage.nodes | selectattr('hypervisor') | list | length > 0
+  when: gpufleet_stage.goal == 'present' and gpufleet_stage.has_vms

@@ -6,6 +6,7 @@ __passthrough_vm_actions:
   absent: Remove the VMs
   started: Start the VMs
   restarted: Switch the VMs off and on
+__passthrough_vm_boots: "{{ gpufleet_stage.goal in ['present', 'stopped'] }}"
 __passthrough_vm_outcome: "{{ __passthrough_vm_plan.vms | selectattr('name', 'eq', gpufleet_stage.nodes[0].fqdn) | first }}"
 __passthrough_vm_ovirt_auth: "{{ passthrough_vm_ovirt_auth | default({}, true) }}"
 # Seconds for ovirt_vm to reach each state. A new VM's disk is copied.

@@ -135,7 +135,7 @@ def external(state):
 )
 def test_a_platform_stops_only_new_machines_that_it_would_not_know(status, cause):
     def look(provider, *nodes):
-        return join_obstacles({"status": status}, nodes, EXPECTED.values(), {NAME: provider})
+        return join_obstacles({"status": status}, nodes, EXPECTED.values(), {NAME: provider}, {})
 
     found = [] if cause is None else [True]
     assert [[cause in text for text in texts] for texts in look("libvirt")] == [found, []]
@@ -143,15 +143,25 @@ def test_a_platform_stops_only_new_machines_that_it_would_not_know(status, cause
     assert look("libvirt", node()) == ([], [])
 
 
+@pytest.mark.parametrize(
+    ("platform", "topology", "joins"),
+    [("VSphere", "HighlyAvailable", True), ("None", "", True), ("Nutanix", "", False), ("VSphere", "External", False)],
+)
+def test_a_machine_that_is_made_on_the_clusters_own_platform_may_join(platform, topology, joins):
+    infrastructure = {"status": {"platformStatus": {"type": platform}, "controlPlaneTopology": topology}}
+    obstacles, warnings = join_obstacles(infrastructure, [], EXPECTED.values(), {NAME: "vsphere"}, {NAME: "VSphere"})
+    assert (not obstacles, warnings) == (joins, [])
+
+
 def test_a_dual_stack_cluster_needs_a_new_nodes_second_address():
     worker = node("compute-0", "192.0.2.20")
-    assert join_obstacles({}, [worker], EXPECTED.values(), {}) == ([], [])
+    assert join_obstacles({}, [worker], EXPECTED.values(), {}, {}) == ([], [])
     worker["status"]["addresses"].append({"type": "InternalIP", "address": "2001:db8::20"})
-    [obstacle], _ = join_obstacles({}, [worker], EXPECTED.values(), {})
+    [obstacle], _ = join_obstacles({}, [worker], EXPECTED.values(), {}, {})
     assert "IPv6" in obstacle and "gpu_node_extra_addresses" in obstacle
     both = expected_nodes([{"name": NAME, "addresses": ["192.0.2.31", "2001:db8::31"]}])
-    assert join_obstacles({}, [worker], both.values(), {}) == ([], [])
-    assert join_obstacles({}, [worker, node()], EXPECTED.values(), {}) == ([], [])
+    assert join_obstacles({}, [worker], both.values(), {}, {}) == ([], [])
+    assert join_obstacles({}, [worker, node()], EXPECTED.values(), {}, {}) == ([], [])
 
 
 def test_a_machine_that_never_asks_may_have_an_expired_iso():

@@ -126,7 +126,8 @@ def check_cluster(
         )
     names = {node.name for node in expected}
     vendors = managed_vendors(node for node in nodes if name_of(node) in names)
-    obstacles, more_warnings = join_obstacles(infrastructure, nodes, ours, providers)
+    platforms = {host_name(entry["name"]): entry.get("platform") or "" for entry in entries}
+    obstacles, more_warnings = join_obstacles(infrastructure, nodes, ours, providers, platforms)
     return {
         "cluster": asdict(found),
         "vendors": vendors,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ipaddress
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 from ...kube.kinds import Object
 from ...kube.objects import dig, name_of, taints_of
@@ -26,6 +27,15 @@ def cloud_platform(infrastructure: Object) -> str | None:
     if platform == "External":
         return platform if dig(status, "external", "cloudControllerManager", "state") == "External" else None
     return None if platform in PLATFORMS_WITHOUT_PROVIDER else platform
+
+
+def platform_of(infrastructure: Object) -> dict[str, Any]:
+    """What a provider needs in order to make a machine that the cloud controller finds."""
+    return {
+        "type": cloud_platform(infrastructure) or "",
+        "infrastructure_name": dig(infrastructure, "status", "infrastructureName", default=""),
+        "spec": dig(infrastructure, "spec", "platformSpec", default={}),
+    }
 
 
 def awaits_cloud_provider(node: Object) -> bool:
@@ -61,18 +71,24 @@ def _missing_families(new: Sequence[ExpectedNode], nodes: Iterable[Object]) -> I
 
 
 def join_obstacles(
-    infrastructure: Object, nodes: Sequence[Object], expected: Iterable[ExpectedNode], providers: Mapping[str, str]
+    infrastructure: Object,
+    nodes: Sequence[Object],
+    expected: Iterable[ExpectedNode],
+    providers: Mapping[str, str],
+    platforms: Mapping[str, str],
 ) -> tuple[list[str], list[str]]:
-    """Obstacles and warnings, for those of `expected` that are not Nodes yet."""
+    """Obstacles and warnings, for those of `expected` that are not Nodes yet. `platforms` says where each is made."""
     joined = set(map(name_of, nodes))
     new = [node for node in expected if node.name not in joined]
     problem = _platform_problem(infrastructure)
     if problem is None:
         return list(_missing_families(new, nodes)), []
-    made = ", ".join(node.name for node in new if providers.get(node.name) != MANUAL)
+    own = None if is_hosted(infrastructure) else cloud_platform(infrastructure)
+    known = [node for node in new if own and platforms.get(node.name) == own]
+    made = ", ".join(node.name for node in new if node not in known and providers.get(node.name) != MANUAL)
     manual = ", ".join(node.name for node in new if providers.get(node.name) == MANUAL)
     remedy = f"Make the machine with the platform's own tools, and set gpu_node_provider: {MANUAL} or existing."
     return (
-        [f"{made} cannot join: {problem}. {remedy}"] if made else [],
+        [*([f"{made} cannot join: {problem}. {remedy}"] if made else []), *_missing_families(known, nodes)],
         [f"{manual} must be made with the platform's own tools: {problem}."] if manual else [],
     )

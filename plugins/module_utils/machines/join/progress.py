@@ -22,7 +22,8 @@ EXPIRED_ISO_ADVICE = (
     "make a new one, switch the server off, and run again."
 )
 CLOUD_PROVIDER_ADVICE = (
-    "The provider initializes only machines of its own platform. "
+    "The provider initializes only machines of its own platform. On vSphere the VM must be in a datacenter of the "
+    "cluster's cloud config, be the only one of its name, and report its host name and address through VMware Tools. "
     "See the logs of `oc get pods -n openshift-cloud-controller-manager`."
 )
 

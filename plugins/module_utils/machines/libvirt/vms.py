@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import base64
 import contextlib
-import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -18,6 +16,7 @@ from ...gpu.pci import host_memory_mib, read_bus
 from ...locks import locked
 from ..allocation import Pool
 from ..disk_record import DiskRecord
+from ..ignition import ignition_bytes
 from ..vm_request import read_specs
 from .bad_cards import Marks
 from .boot_image import choose_image
@@ -37,20 +36,6 @@ class Outcome:
     existed: bool = False
     actions: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-
-
-def _ignition(given: Any) -> bytes | None:
-    # Before ansible-core 2.19, templating turns JSON text into a mapping.
-    text = (json.dumps(given) if isinstance(given, dict) else str(given or "")).lstrip("\ufeff").strip()
-    if not text:
-        return None
-    try:
-        content = text.encode() if text.startswith("{") else base64.b64decode(text)
-        if json.loads(content)["ignition"]["version"]:
-            return content
-    except (ValueError, KeyError, TypeError):
-        pass
-    raise GpuFleetError("The Ignition config is not JSON with `ignition.version`, neither as it is nor in base64.")
 
 
 class Hypervisor:
@@ -74,7 +59,7 @@ class Hypervisor:
             Storage(folder, lambda: self._virsh.platform.owner),
             self._marks,
             lambda: choose_image(params["cluster_images"], os.uname().machine, *image),
-            _ignition(params["ignition"]),
+            ignition_bytes(params["ignition"]),
             params["autostart"],
             params["shutdown_timeout"],
             DiskRecord(**params["cluster"]) if params["cluster"] else None,

@@ -11,6 +11,7 @@ from ...providers import MACHINE_PROVIDERS
 from ..records import LOOK, PREFLIGHT, RUN, Node
 from ..run import Run
 from ..step import BY_PROVIDER, UNTAGGED, Step
+from .shared import VMS
 
 COMING_BACK = (REBOOT, SWAP, START, PROVE)
 
@@ -41,12 +42,11 @@ def _leaves_several_out(run: Run) -> bool:
 
 
 _PRESENCE = Step("repair", "presence", role="node_join", keys=("name", "mac"))
-_VMS = Step("passthrough_vm", BY_PROVIDER, inputs=("vms", "server_settings"))
 _SERVERS = Step("bare_metal", BY_PROVIDER, inputs=("install_consent",))
 _POWER = (
-    *(replace(step, goal="restarted", takes=_powered_for(REBOOT, SWAP)) for step in (_VMS, _SERVERS)),
-    *(replace(step, goal="started", takes=_powered_for(START)) for step in (_VMS, _SERVERS)),
-    replace(_VMS, goal="halted", takes=_powered_for(MAINTENANCE)),
+    *(replace(step, goal="restarted", takes=_powered_for(REBOOT, SWAP)) for step in (VMS, _SERVERS)),
+    *(replace(step, goal="started", takes=_powered_for(START)) for step in (VMS, _SERVERS)),
+    replace(VMS, goal="halted", takes=_powered_for(MAINTENANCE)),
     replace(_SERVERS, goal="powered_off", takes=_powered_for(MAINTENANCE)),
 )
 _comes_back = _with_action(*COMING_BACK)

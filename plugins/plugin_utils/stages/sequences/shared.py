@@ -27,8 +27,12 @@ PAUSES = Step("preflight", "pauses", (PREFLIGHT,), tags=ALWAYS, inputs=("own_dom
 CLUSTER = Step("preflight", "cluster", (PREFLIGHT,), tags=ALWAYS, inputs=("expected_nodes",), is_cluster_wide=True)
 DNS = Step("dns_records", BY_PROVIDER, inputs=("records",))
 DHCP = Step("dhcp_reservations", BY_PROVIDER, inputs=("reservations",))
-LOCATE = Step("passthrough_vm", "locate", goal="present", takes=is_ours, once=True, inputs=("other_hypervisors",))
-VMS = Step("passthrough_vm", BY_PROVIDER, goal="present", inputs=("vms", "server_settings"))
+LOCATE = Step(
+    "passthrough_vm", "locate", goal="present", takes=is_ours, once=True, inputs=("other_hypervisors", "has_vms")
+)
+VMS = Step(
+    "passthrough_vm", BY_PROVIDER, goal="present", inputs=("vms", "server_settings", "cluster_images", "platform")
+)
 SERVERS = Step("bare_metal", BY_PROVIDER, goal="installed", inputs=("install_consent",))
 RECIPES = Step("recipes", "resolve", goal="check", inputs=("recipes", "with_settings"))
 RESOLVE = replace(RECIPES, goal="resolve")

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from ....module_utils.gpu.node_labels import VENDORS
+from ...providers import VM_MODULES
 from ..call import Call
-from ..inputs import hypervisor_settings, strangers_to
+from ..inputs import hypervisor_of, hypervisor_settings, is_vm, needs_search, strangers_to
 from ..outcome import Entry, Outcome, Result, each_node, finding
 from ..records import PREFLIGHT
 from .cluster import note_repairs
@@ -31,7 +32,7 @@ def _machine_sets(call: Call, result: Result, outcome: Outcome) -> None:
 
 @translates("_node_presence_info")
 def _presence(call: Call, result: Result, outcome: Outcome) -> None:
-    outcome.cluster.details["identity"] = result["cluster"]
+    outcome.cluster.details |= {"identity": result["cluster"], "platform": result.get("platform", {})}
     note_repairs(call, result, outcome)
     for _, entry, own in each_node(call, outcome, result):
         entry.learn(presence=own)
@@ -39,14 +40,15 @@ def _presence(call: Call, result: Result, outcome: Outcome) -> None:
 
 @translates("_node_boot_info")
 def _boot_image(call: Call, result: Result, outcome: Outcome) -> None:
-    for node, entry, _ in each_node(call, outcome) if not result["images"] else ():
-        if node["provider"] == "libvirt" and "image" not in hypervisor_settings(call, node["hypervisor"]):
+    outcome.cluster.details["boot_images"] = result["images_by_platform"]
+    for node, entry, _ in each_node(call, outcome) if result["images_problem"] else ():
+        if (hypervisor := hypervisor_of(node)) and "image" not in hypervisor_settings(call, hypervisor):
             entry.fail(f"{result['images_problem']} Set passthrough_vm_image and passthrough_vm_image_sha256.")
 
 
 @translates("_node_boot_info", into=AFTER_FAILURE)
 def _no_ignition(call: Call, _result: Result, outcome: Outcome) -> None:
-    outcome.nodes = {node["name"]: entry for node, entry, _ in each_node(call, outcome) if node["hypervisor"]}
+    outcome.nodes = {node["name"]: entry for node, entry, _ in each_node(call, outcome) if is_vm(node)}
 
 
 @translates("_gpu_vms_info")
@@ -68,21 +70,39 @@ def _unsearched(call: Call, _result: Result, outcome: Outcome) -> None:
     excuse(outcome, f"It is unknown whether {server} has a VM of these nodes: its VMs could not be listed.")
 
 
-@translates("gpu_vms", "_ovirt_gpu_vm_info")
+def _refuse_strays(call: Call, result: Result, outcome: Outcome) -> None:
+    """A system with hosts of its own is not searched, but tells with each answer which VMs of ours it has."""
+    provider, is_running = call.item["provider"], {vm["name"]: vm["running"] for vm in result.get("managed", ())}
+    for node in call.run.batch:
+        name = node["fqdn"]
+        if name in is_running and node["provider"] != provider and "presence" in node and needs_search(call, node):
+            outcome.nodes[node["name"]] = Entry(
+                False,
+                f"{name} has a {'running' if is_running[name] else 'stopped'} VM on {provider}, which is not where the "
+                f"inventory puts it. Set gpu_node_provider: {provider}; to move the node, remove it from there first.",
+            )
+
+
+def _first_card(result: Result, vm: Result) -> Result | None:
+    """Where one answer covers several hosts, an address alone names no card."""
+    own = (card for card in result.get("cards", ()) if card.get("host") == vm.get("host"))
+    return next((card for card in own if card["address"] in vm.get("gpus", ())), None)
+
+
+@translates(*VM_MODULES)
 def _vms(call: Call, result: Result, outcome: Outcome) -> None:
+    _refuse_strays(call, result, outcome)
     for node, entry, vm in each_node(call, outcome, result):
-        entry.changes = [f"on {call.server}: {action}" for action in entry.changes]
+        place = call.place_of(node)
+        entry.changes = [f"on {place}: {action}" for action in entry.changes]
         if call.step.goal == "stopped" or call.step.node_by_node:
             # The drain lists the restart as it was foreseen, so that a plan and its run have the same words.
-            entry.learn(
-                **({} if call.step.node_by_node else {"restart": [*entry.changes, f"on {call.server}: start it"]})
-            )
+            entry.learn(**({} if call.step.node_by_node else {"restart": [*entry.changes, f"on {place}: start it"]}))
             entry.changes = []
         elif call.step.goal == "present" and entry.ok:
             entry.learn(drift=vm["drift"])
             entry.reason = "" if node["settings"]["passthrough_vm"]["apply_drift"] else "; ".join(vm["drift"])
-        card = next((card for card in result.get("cards", ()) if card["address"] in vm.get("gpus", ())), None)
-        if card and not node["model"]:
+        if not node["model"] and (card := _first_card(result, vm)):
             entry.learn(model=card["model"])
             entry.learn(**({"vendor": card["vendor"], "vendor_is_assumed": False} if card["vendor"] in VENDORS else {}))
 

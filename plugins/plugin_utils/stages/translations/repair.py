@@ -8,6 +8,7 @@ from typing import Callable
 from ....module_utils.cluster.repair_record import HOLD, MAINTENANCE, REBOOT, SWAP
 from ....module_utils.insight.health.card import DEGRADED, REPLACE
 from ....module_utils.insight.repair.decision import CORDON, LEAVE
+from ...providers import VM_MODULES
 from ..call import Call
 from ..outcome import Entry, Outcome, Result, each_node, finding
 from ..records import LOOK, Node
@@ -67,7 +68,7 @@ def _node_repair(call: Call, result: Result, outcome: Outcome) -> None:
 
 def _vms(call: Call, result: Result, outcome: Outcome) -> None:
     for node, entry, vm in each_node(call, outcome, result):
-        entry.changes = [f"on {call.server}: {action}" for action in entry.changes]
+        entry.changes = [f"on {call.place_of(node)}: {action}" for action in entry.changes]
         if entry.ok and not vm["existed"]:
             entry.fail("There is no such VM here. Set gpu_node_provider and gpu_node_hypervisor to where it runs.")
         if call.item["phase"] != LOOK or action_of(node) != SWAP:
@@ -82,7 +83,7 @@ def _vms(call: Call, result: Result, outcome: Outcome) -> None:
         else:
             # A drain would end the jobs on its sound cards for nothing.
             note = (
-                f"It is not drained, as the card cannot be swapped on {call.server}: {entry.reason} "
+                f"It is not drained, as the card cannot be swapped on {call.place_of(node)}: {entry.reason} "
                 "Remove that cause, or have the card replaced with repair_action=maintenance."
             )
             outcome.nodes[node["name"]] = entry = Entry()
@@ -103,7 +104,7 @@ def _smoke_test(_call: Call, _result: Result, outcome: Outcome) -> None:
 
 REPAIR_TRANSLATIONS: dict[str, Callable[[Call, Result, Outcome], None]] = {
     "_node_repair": _node_repair,
-    **dict.fromkeys(("gpu_vms", "_ovirt_gpu_vm_info"), _vms),
+    **dict.fromkeys(VM_MODULES, _vms),
     "_gpu_node_wait": _gpu_wait,
     "gpu_smoke_test": _smoke_test,
 }

@@ -2,12 +2,11 @@
 - name: "{{ __passthrough_vm_actions[gpufleet_step.goal] }}"
   vars:
     __passthrough_vm_host: "{{ gpufleet_stage.server_settings }}"
-    __passthrough_vm_boots: "{{ gpufleet_stage.goal in ['present', 'stopped'] }}"
   gpufleet.openshift.gpu_vms:
     vms: "{{ gpufleet_stage.vms }}"
     cluster: "{{ gpufleet_stage.cluster or omit }}"
     ignition: "{{ __passthrough_vm_boot.ignition if __passthrough_vm_boots else omit }}"
-    cluster_images: "{{ __passthrough_vm_boot.images if __passthrough_vm_boots else omit }}"
+    cluster_images: "{{ gpufleet_stage.cluster_images }}"
     catalogue: "{{ gpu_catalogue | default(omit, true) }}"
     uri: "{{ __passthrough_vm_host.uri | default(omit) }}"
     bridge: "{{ __passthrough_vm_host.bridge | default('br0') }}"
