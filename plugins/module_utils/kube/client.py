@@ -44,6 +44,9 @@ class ApiError(GpuFleetError):
 
 
 class Cluster:
+    # A draft takes the writes of check mode too, since they reach no server. See draft.py.
+    is_draft = False
+
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
         self._has_answered = False
@@ -109,7 +112,7 @@ class Cluster:
         except ApiError as error:
             if error.status == 409 and error.may_be_done and "name" in item["metadata"]:
                 live = self.get(kind, name_of(item), item["metadata"].get("namespace"))
-                if live and all(_contains(live.get(part), item.get(part)) for part in ("spec", "data")):
+                if live and all(contains(live.get(part), item.get(part)) for part in ("spec", "data")):
                     return live
             raise
 
@@ -153,6 +156,12 @@ class Cluster:
         uid = item["metadata"].get("uid")
         options = {"preconditions": {"uid": uid}} if uid else None
         _unless_absent(lambda: self.request("DELETE", _path_of(kind, item), options))
+
+    def keep(self, kind: Kind, item: Object, settings: Object | None = None) -> None:
+        """Tells a draft of an object that is wanted, with these fields, even if nothing is written to it."""
+
+    def leave(self, step: str) -> None:
+        """Tells a draft of a step that no manifest can take."""
 
     def watch(self, kind: Kind, namespace: str | None, since: str, **selectors: str | None) -> Iterator[Object]:
         """Watch events after a resource version, until the server ends the watch."""
@@ -267,12 +276,12 @@ def _unless_absent(request: Callable[[], T]) -> T | None:
         return None
 
 
-def _contains(live: Any, written: Any) -> bool:
+def contains(live: Any, written: Any) -> bool:
     """Whether the live value is what was written, apart from defaults that the server adds."""
     if isinstance(written, dict):
-        return all(_contains(dig(live, key), value) for key, value in written.items())
+        return all(contains(dig(live, key), value) for key, value in written.items())
     if isinstance(written, list):
-        return len(live or ()) == len(written) and all(map(_contains, live or (), written))
+        return len(live or ()) == len(written) and all(map(contains, live or (), written))
     return bool(written is None or live == written)
 
 

@@ -67,7 +67,9 @@ def _with_environment(params: Mapping[str, Any], environment: Mapping[str, str])
     options = {}
     for name, spec in CONNECTION_OPTIONS.items():
         variables = [f"K8S_AUTH_{spelling.upper()}" for spelling in (name, *spec.get("aliases", ()))]
-        value: Any = next((v for v in (params.get(name), *map(environment.get, variables)) if v not in (None, "")), None)
+        value: Any = next(
+            (v for v in (params.get(name), *map(environment.get, variables)) if v not in (None, "")), None
+        )
         if isinstance(value, str) and spec["type"] == "bool":
             try:
                 value = boolean(value.strip())

@@ -14,11 +14,12 @@ from .diffs import object_diff
 from .kinds import CRD, NODE, Kind, Object
 from .merging import merge, merge_patch, mistyped, spec_schema, unknown_keys, without_unknown_keys
 from .objects import MANAGED_BY, full_name, name_of, true_condition
-from .ownership import gitops_owner
+from .ownership import gitops_owner, is_rendered
 from .redaction import HIDDEN, Redactor
 from .waiter import Pending, Watch, wait_for
 
 CRD_TIMEOUT = 120
+RENDER_AGAIN = "The playbook render wrote that source: run it again, and have its tree synced first."
 ANY_SCHEMA = {"x-kubernetes-preserve-unknown-fields": True}
 
 
@@ -111,6 +112,7 @@ def _write(cluster: Cluster, change: Change) -> None:
 
 def apply_changes(cluster: Cluster, changes: Iterable[Change], check_mode: bool) -> dict[str, Any]:
     """Writes nothing if a GitOps tool owns any of them. Returns a module's `changed` and `diff`."""
+    changes = list(changes)
     needed = [change for change in changes if change.is_needed]
     owned = [(change, owner) for change in needed if change.exists and (owner := gitops_owner(change.item))]
     if owned:
@@ -121,7 +123,10 @@ def apply_changes(cluster: Cluster, changes: Iterable[Change], check_mode: bool)
             for name, owner, patch in shown
         )
         advice = [f"Keep your own values where it says {HIDDEN}."] * (HIDDEN in str(shown))
+        advice += [RENDER_AGAIN] * any(is_rendered(change.kind, change.item) for change, _owner in owned)
         raise GpuFleetError(" ".join([*said, *advice]), patches={name: patch for name, _owner, patch in shown})
-    for change in () if check_mode else needed:
+    for change in () if check_mode and not cluster.is_draft else needed:
         _write(cluster, change)
+    for change in changes:
+        cluster.keep(change.kind, change.item, {change.part: change.settings})
     return {"changed": bool(needed), "written": list(map(str, needed)), "diff": [change.diff for change in needed]}

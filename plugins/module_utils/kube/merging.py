@@ -87,6 +87,15 @@ def merge_patch(before: Any, after: Any) -> Any:
     return {key: merge_patch(before.get(key), after.get(key)) for key in changed}
 
 
+def patched(before: Any, patch: Any) -> Any:
+    """After a JSON merge patch, as the API server applies it."""
+    if not isinstance(patch, dict):
+        return patch
+    before = before if isinstance(before, dict) else {}
+    after = {**before, **{key: patched(before.get(key), value) for key, value in patch.items()}}
+    return {key: value for key, value in after.items() if value is not None}
+
+
 def _schema_of(key: str, schema: Object) -> Object | None:
     """None for a key that the API server would drop."""
     if key in schema.get("properties", {}):

@@ -10,6 +10,7 @@ from ansible.module_utils.basic import AnsibleModule
 from ..module import run, wants_diff
 from .client import Cluster
 from .connection import CONNECTION_OPTIONS, connect, kubeconfig_secrets
+from .draft import cluster_or_draft
 
 # For each option that is secret only in part or only by mistake: what finds the secrets in its value.
 SecretFinders = Mapping[str, Callable[[Any], set[str]]]
@@ -70,7 +71,7 @@ class ClusterModule(AnsibleModule):
 
     def run_on_cluster(self, work: Callable[[Cluster], dict[str, Any]]) -> None:
         def connect_and_work() -> dict[str, Any]:
-            with connect(self.params) as connection:
-                return work(Cluster(connection))
+            with connect(self.params) as connection, cluster_or_draft(connection) as cluster:
+                return work(cluster)
 
         run(self, connect_and_work)

@@ -9,6 +9,8 @@ from .kinds import Object
 
 MANAGED_BY = {"app.kubernetes.io/managed-by": "gpufleet.openshift"}
 PLATFORM_PREFIXES = ("openshift-", "kube-")
+# The creation time of an object that only a draft has, so that any real one is older.
+FORESEEN_TIME = "9999-01-01T00:00:00Z"
 
 
 def dig(item: Any, *keys: str, default: Any = None) -> Any:
@@ -81,6 +83,10 @@ def is_platform(namespace: str) -> bool:
 
 def is_ours(item: Object) -> bool:
     return MANAGED_BY.items() <= labels_of(item).items()
+
+
+def is_foreseen(item: Object) -> bool:
+    return bool(item["metadata"].get("creationTimestamp") == FORESEEN_TIME)
 
 
 def last_written(item: Object, *keys: str) -> str:

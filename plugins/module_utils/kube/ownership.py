@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from .kinds import Object
-from .objects import annotations_of, dig, labels_of
+from .kinds import Kind, Object
+from .objects import annotations_of, dig, labels_of, name_of
 
 _MARKS = {
     "argocd.argoproj.io/tracking-id": "Argo CD",
@@ -12,6 +12,8 @@ _MARKS = {
     "operatorpolicy.policy.open-cluster-management.io/managed": "ACM",
 }
 _MANAGERS = {"argocd": "Argo CD", "config-policy-controller": "ACM"}
+# On what `render` has written: the name of its file. A copy under another name has it too, and is not ours for that.
+RENDERED = "gpufleet.openshift/manifest"
 
 
 def gitops_owner(item: Object) -> str | None:
@@ -22,3 +24,20 @@ def gitops_owner(item: Object) -> str | None:
     parents = dig(item, "metadata", "ownerReferences", default=())
     owners += ["ACM" for parent in parents if parent.get("kind") == "AppliedManifestWork"]
     return owners[0] if owners else None
+
+
+def without_owner(item: Object) -> Object:
+    metadata = {
+        key: value for key, value in item["metadata"].items() if key not in ("managedFields", "ownerReferences")
+    }
+    for part in metadata.keys() & {"labels", "annotations"}:
+        metadata[part] = {key: value for key, value in metadata[part].items() if key not in _MARKS}
+    return {**item, "metadata": metadata}
+
+
+def manifest_name(kind: Kind, item: Object) -> str:
+    return "_".join(filter(None, (kind.name.lower(), item["metadata"].get("namespace"), name_of(item)))) + ".yaml"
+
+
+def is_rendered(kind: Kind, item: Object) -> bool:
+    return annotations_of(item).get(RENDERED) == manifest_name(kind, item)

@@ -10,6 +10,7 @@ from ..addresses import host_name
 from ..cluster.operators import original_csvs
 from ..kube.client import Cluster
 from ..kube.custom_resources import apply_changes
+from ..kube.objects import is_foreseen
 from .nvidia.policy import plan_policy, refuse_incompatible_drivers, refuse_reaching_left_out
 from .nvidia.release import Release
 from .nvidia.rollout import Rollout
@@ -17,7 +18,7 @@ from .tenancy.operator_writes import guard_cluster_policy
 
 
 def _release(cluster: Cluster, version: str | None, check_mode: bool) -> Release:
-    installed = Release.installed(original_csvs(cluster))
+    installed = Release.installed(csv for csv in original_csvs(cluster) if not is_foreseen(csv))
     if not version or version == installed.version:
         return installed
     return Release.predicted(version) if check_mode else replace(installed, version=version)
@@ -42,6 +43,7 @@ def ensure_policy(cluster: Cluster, params: Mapping[str, Any], check_mode: bool)
     }
     warnings += [*plan.warnings, *guarded.warnings, *rollout.warnings]
     if check_mode:
+        guarded.save_record(cluster, check_mode)
         return {**result, "warnings": warnings}
     with rollout.nodes_emptied():
         guarded.save_record(cluster, check_mode)

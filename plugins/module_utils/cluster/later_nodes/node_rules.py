@@ -13,6 +13,7 @@ from ...kube.client import Cluster
 from ...kube.custom_resources import Change, apply_changes, oldest
 from ...kube.kinds import NFD_INSTANCE, NFD_RULE, NODE, Object
 from ...kube.objects import MANAGED_BY, is_ours, labels_of, name_of, taints_of
+from ...kube.ownership import gitops_owner, is_rendered
 from ...kube.version import release_of
 from ..operators import NFD, USUAL_NAMESPACES
 from .kinds import any_kind, kinds_reaching, scanned_kinds
@@ -69,13 +70,16 @@ class NodeRules:
     stored: RuleSet
     obstacle: str = ""
     instance: Object | None = None
+    # The rule may reach the cluster before NFD has looked at its nodes, as one from `render` does.
+    is_early: bool = False
 
     @classmethod
     def read(cls, cluster: Cluster, purpose: Purpose, nodes: Iterable[Object], check_mode: bool) -> NodeRules:
         instance = oldest(cluster.items(NFD_INSTANCE))
         namespace = instance["metadata"]["namespace"] if instance else USUAL_NAMESPACES[NFD]
         if live := cluster.get(NFD_RULE, purpose.name, namespace):
-            return cls(purpose, live, True, RuleSet.parse(live), instance=instance)
+            cluster.keep(NFD_RULE, live)
+            return cls(purpose, live, True, RuleSet.parse(live), instance=instance, is_early=cluster.is_draft)
         obstacle = _obstacle(purpose, release_of(cluster), (instance or {}).get("spec") or {})
         # A plan comes before the nfd stage has made the instance.
         if not (instance or (check_mode and not any(map(nfd_features, nodes)))):
@@ -83,7 +87,7 @@ class NodeRules:
         elif instance and not obstacle and not cluster.serves(NFD_RULE):
             obstacle = "this NFD has no NodeFeatureRule"
         item = NFD_RULE.new(purpose.name, namespace, metadata={"labels": MANAGED_BY})
-        return cls(purpose, item, False, RuleSet(), obstacle, instance)
+        return cls(purpose, item, False, RuleSet(), obstacle, instance, cluster.is_draft)
 
     def _render(self, rules: RuleSet) -> Object:
         return {"rules": rules.render(self.purpose.name, as_taints=not self.purpose.labels)}
@@ -142,6 +146,8 @@ class NodeRules:
             gone.discard(name)
             if scanned_kinds(node) or vendors_of(node) or name in before.stored.skipped:
                 place(name, scanned_kinds(node), wanted[name] if name in wanted else self.given_to(node))
+            elif self.is_early and self.purpose != DRIVER_CLASSES and not nfd_features(node):
+                place(name, (), {})
         for name, own_kinds in joining.items():
             place(name, own_kinds, wanted.get(name, {}))
         if not self.exists and (self.obstacle or not kinds):
@@ -160,6 +166,9 @@ class NodeRules:
 def skip_joining_nodes(cluster: Cluster, names: Collection[str], check_mode: bool) -> list[str]:
     """The nodes that a run adds have their settings in the inventory, not from their kind. Returns what it wrote."""
     items = [item for item in (cluster.items(NFD_RULE) if names else ()) if name_of(item) in PURPOSES and is_ours(item)]
+    # `render` has given each node of the inventory its class already.
+    declared = [item for item in items if cluster.is_draft or (is_rendered(NFD_RULE, item) and gitops_owner(item))]
+    items = [item for item in items if not (item in declared and name_of(item) == DRIVER_CLASSES.name)]
     joining = set(names).difference(map(name_of, cluster.items(NODE))) if items else set()
     rules = (NodeRules(PURPOSES[name_of(item)], item, True, RuleSet.parse(item)) for item in items)
     changes = [Change(NFD_RULE, own.item, own.skipping(joining).item["spec"], exists=True) for own in rules]

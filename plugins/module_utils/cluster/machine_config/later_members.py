@@ -13,7 +13,7 @@ from ...kube.client import Cluster
 from ...kube.custom_resources import Change, apply_changes, labelling
 from ...kube.kinds import MACHINE_CONFIG_POOL, MACHINE_SET, NODE, Object
 from ...kube.objects import dig, is_control_plane, is_ours, labels_of, name_of
-from ...kube.ownership import gitops_owner
+from ...kube.ownership import gitops_owner, is_rendered
 from ...kube.selectors import label_selector
 from ...wording import listing
 from ..later_nodes.kinds import kinds_of, name_of_kind
@@ -56,8 +56,11 @@ def _switch(pool: Object, pools: Collection[Object], members: Collection[Object]
     return [labelling(node, {POOL_LABEL: name}) for node in members], selector
 
 
-def _why_not_switched(pool: Object, members: Collection[Object], others: Mapping[str, Object]) -> str:
+def _why_not_switched(pool: Object, members: Collection[Object], others: Mapping[str, Object], is_draft: bool) -> str:
     name = name_of(pool)
+    # Git could not give the members their label first, and without it they would leave the pool and reboot.
+    if is_draft or is_rendered(MACHINE_CONFIG_POOL, pool):
+        return "the pool comes from the playbook render. Give such a node its role in the MachineSet"
     selects_role = dig(pool, "spec", "nodeSelector", "matchLabels") == {role_label(name): ""}
     if not (is_ours(pool) and selects_role) or gitops_owner(pool):
         return "the pool is the site's own. Give such a node its labels in the MachineSet"
@@ -105,7 +108,7 @@ def admit_later_nodes(
     must_switch = not _selects_by_rule(pool)
     if must_switch and (inside.intersection(options.left_out_nodes) or _is_served_otherwise(cluster, pool)):
         return dict(result)
-    if must_switch and (reason := _why_not_switched(pool, members, others)):
+    if must_switch and (reason := _why_not_switched(pool, members, others, cluster.is_draft)):
         warning = f"A node that joins later enters the pool {name} only with a run: {reason}."
         return {**result, "warnings": [*result["warnings"], warning]}
 

@@ -141,6 +141,19 @@ def _change(cluster: Cluster, plan: Plan, state: State, names: Sequence[str], wa
             pausing.resume(cluster, pool.pool)
 
 
+def _hand_over(draft: Cluster, plan: Plan, state: State, configs: Sequence[Config]) -> None:
+    for write in plan.writes:
+        _write(draft, write)
+    for config in (config for config in configs if config.name in state.configs):
+        draft.keep(MACHINE_CONFIG, state.configs[config.name])
+    for pool in plan.pools:
+        if pool.is_new:
+            draft.create_if_absent(MACHINE_CONFIG_POOL, pool.pool)
+        draft.keep(MACHINE_CONFIG_POOL, pool.pool)
+        for name in pool.joining:
+            draft.leave(f"move Node {name} into the pool {pool.name}, which reboots it")
+
+
 def _timeout(plan: Plan, options: Options) -> float:
     if options.wait_timeout is not None:
         return options.wait_timeout
@@ -204,6 +217,8 @@ def roll_out(
         message, changed = _refuse(cluster, state, plan, refusals, check_mode)
         raise GpuFleetError(message, **{**result, "changed": changed})
     result |= {"diff": _diff(plan), "warnings": plan.warnings + waiting}
+    if cluster.is_draft:
+        _hand_over(cluster, plan, state, configs)
     if check_mode:
         changed = result["changed"] or bool(plan.future_nodes)
         return result | {"changed": changed, "rebooted": expected + plan.future_nodes}

@@ -63,10 +63,12 @@ class Operation:
                 for write in plan.writes:
                     if write.description == autoscaling.START and write.diff in self._diffs:
                         continue
-                    if not self._check_mode:
+                    if self._cluster.is_draft or not self._check_mode:
                         write.do(self._cluster)
                     self._changes[name].append(write.description)
                     self._diffs.append(write.diff)
+                for kind, item in plan.kept:
+                    self._cluster.keep(kind, item)
             except GpuFleetError as error:
                 plan.failure = f"Could not {write.description}. {error}"
 

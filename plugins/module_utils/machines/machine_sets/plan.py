@@ -9,11 +9,12 @@ from typing import Callable
 
 from ...errors import GpuFleetError
 from ...kube.client import Cluster
+from ...kube.custom_resources import RENDER_AGAIN
 from ...kube.diffs import creation_diff, deletion_diff, object_diff
 from ...kube.kinds import NODE, Kind, Object
 from ...kube.merging import merge, merge_patch
 from ...kube.objects import MANAGED_BY, annotations_of, dig, is_ours, labels_of, name_of
-from ...kube.ownership import gitops_owner
+from ...kube.ownership import gitops_owner, is_rendered
 from ...wording import listing
 from ..owners import MACHINE
 from . import autoscaling
@@ -91,6 +92,8 @@ class SetPlan:
     object_name: str
     hardware: Hardware | None = None
     writes: list[Write] = field(default_factory=list)
+    # Its objects that exist, whether or not they change.
+    kept: list[tuple[Kind, Object]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     # Why nothing is written, and why what was written has not worked.
     refusal: str = ""
@@ -181,7 +184,11 @@ class Planner:
             raise GpuFleetError(f"{self._title} is being deleted. Run this again when it is gone.")
         if owner := self._owner():
             self._observe(owner)
-        elif size_range:
+            return
+        plan.kept = [(MACHINE_SET, self._live)] if self._live else []
+        if size_range:
+            plan.kept += [(MACHINE_AUTOSCALER, item) for item in self._autoscalers]
+            plan.kept += [(CLUSTER_AUTOSCALER, item) for item in filter(None, [self._state.cluster_autoscaler])]
             self._plan_range(size_range, scale_down)
         else:
             self._stop_autoscaling()
@@ -235,8 +242,19 @@ class Planner:
         if request.size_range and request.size_range not in map(range_of, self._autoscalers):
             lacking.append("give it a MachineAutoscaler from {} to {}".format(*request.size_range))
         said = f"{self._title} belongs to {owner}, so it is only observed."
+        if lacking and is_rendered(MACHINE_SET, self._live):
+            raise GpuFleetError(f"{said} It is not as gpu_machine_sets says. {RENDER_AGAIN}")
         if lacking:
             raise GpuFleetError(f"{said} Either give your set another name, or {' and '.join(lacking)}")
+        least = self._plan.wanted
+        # The manifest of an autoscaled set has no replicas, and the autoscaler does not rise to its minimum by itself.
+        if is_rendered(MACHINE_SET, self._live) and replicas_of(self._live) < least:
+            text = f"raise {self._title} to {least} replicas"
+            self._plan.writes.append(
+                _editing(
+                    MACHINE_SET, self._live, lambda live: _with_replicas(live, max(least, replicas_of(live))), text
+                )
+            )
         self._plan.notes.append(said)
 
     def _write_set(self, replicas: int) -> int:

@@ -184,14 +184,16 @@ def ensure_monitoring(cluster: Cluster, params: Mapping[str, Any], check_mode: b
     try:
         plan = plan_present(cluster, params, check_mode) if is_wanted else plan_absent(cluster)
     except ApiError as error:
-        if not (is_wanted and _is_refusal(error)):
+        if cluster.is_draft or not (is_wanted and _is_refusal(error)):
             raise
         plan = Plan(warnings=[f"The GPUs' monitoring is not set up. {error} {_ADVICE}"])
     if refusal := _narrowed_refusal(cluster, plan, params["left_out_nodes"] or ()):
         if not is_wanted:
             raise GpuFleetError(refusal)
         plan = Plan(notes=[refusal])
-    done = plan.writes if check_mode else list(_apply(cluster, plan, goes_on=is_wanted))
+    done = plan.writes if check_mode and not cluster.is_draft else list(_apply(cluster, plan, goes_on=is_wanted))
+    for kind, item in plan.own.values():
+        cluster.keep(kind, item)
     return {
         "changed": bool(done),
         "written": list(map(in_words, done)),

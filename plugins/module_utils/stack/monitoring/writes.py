@@ -154,6 +154,7 @@ class Plan:
         if not is_ours(live):
             self.notes.append(f"{title(kind, live)} lacks the label {MANAGED_BY}, so it is yours and is left alone.")
             return None
+        cluster.keep(kind, live)
         return self.edit(kind, live, lambda _live: {key: wanted[key] for key in wanted.keys() - {"kind", "apiVersion"}})
 
     def delete(self, kind: Kind, item: Object) -> Delete | None:

@@ -14,7 +14,7 @@ from ...kube.client import Cluster
 from ...kube.diffs import creation_diff, deletion_diff, object_diff, step_diff
 from ...kube.kinds import CSV, INSTALL_PLAN, NAMESPACE, OPERATOR_GROUP, SUBSCRIPTION, Kind, Object
 from ...kube.objects import MANAGED_BY, annotations_of, dig, full_name, is_ours, name_of
-from ...kube.ownership import gitops_owner
+from ...kube.ownership import gitops_owner, is_rendered
 from ...kube.waiter import Pending, WaitTimeout, Watch, wait_for
 from . import replaced
 from .catalog import Offer, await_manifests, choose_offer, examples_by_kind, owned_crds, unready_catalogs
@@ -87,16 +87,21 @@ class Operator:
             "diff": self._diffs,
         }
 
-    def _step(self, description: str, action: Callable[[], Any], diff: Object | None = None) -> None:
-        if not self._check_mode:
+    def _step(
+        self, description: str, action: Callable[[], Any], diff: Object | None = None, declares: bool = False
+    ) -> None:
+        """`declares`: a manifest can say the same."""
+        if not self._check_mode or (declares and self._cluster.is_draft):
             action()
+        else:
+            self._cluster.leave(description)
         self._steps.append(description)
         self._diffs.append(diff or step_diff(description))
 
     def _create(self, kind: Kind, item: Object, detail: str = "") -> None:
         item["metadata"].setdefault("labels", MANAGED_BY)
         step = f"create {kind.name} {full_name(item)}{detail}"
-        self._step(step, lambda: self._cluster.create_if_absent(kind, item), creation_diff(kind, item))
+        self._step(step, lambda: self._cluster.create_if_absent(kind, item), creation_diff(kind, item), declares=True)
 
     def _delete(self, kind: Kind, items: Sequence[Object]) -> None:
         for item in items:
@@ -147,6 +152,7 @@ class Operator:
             return self._subscribe(replaced.load(self._cluster, self._options.package))
         self._delete_saved()
         namespace = subscription["metadata"]["namespace"]
+        self._keep(subscription)
         if self._options.channel not in (None, subscription["spec"].get("channel")):
             self._warnings.append(
                 f"Subscription {full_name(subscription)} stays on its channel {subscription['spec'].get('channel')}; "
@@ -176,7 +182,7 @@ class Operator:
                 self._approve(state.plan, subscription)
             elif isinstance(state, Retrying):
                 self._warnings.append(f"{state.seen}. {CATALOG_ADVICE}.")
-            result = _offered(self._offer(subscription), namespace)
+            result = self._offered(self._offer(subscription), namespace)
         self._hold_version(subscription)
         return result
 
@@ -193,7 +199,7 @@ class Operator:
         else:
             step = f"make the approval of Subscription {name} manual"
             diff = object_diff(SUBSCRIPTION, subscription, subscription["spec"], subscription["spec"] | patch["spec"])
-            self._step(step, lambda: self._cluster.patch(SUBSCRIPTION, subscription, patch), diff)
+            self._step(step, lambda: self._cluster.patch(SUBSCRIPTION, subscription, patch), diff, declares=True)
 
     def _works_already(self, namespace: str) -> bool:
         """A failed upgrade leaves the earlier release running, and that is not ours to delete."""
@@ -260,12 +266,25 @@ class Operator:
             # Somebody else installed this operator, so it must not look like ours when the stack is taken off.
             subscription["metadata"].setdefault("labels", {})
         self._create(SUBSCRIPTION, subscription, f" for {offer.csv} from {offer.source}, channel {offer.channel}")
+        self._keep(subscription)
         self._delete_saved()
         if not self._check_mode:
             return self._await(subscription)
         if subscription["spec"].get("installPlanApproval") == "Manual":
             self._step(f"approve InstallPlan for {offer.csv}", lambda: None)
-        return _offered(offer, namespace)
+        return self._offered(offer, namespace)
+
+    def _keep(self, subscription: Object) -> None:
+        self._cluster.keep(SUBSCRIPTION, subscription)
+        namespace = subscription["metadata"]["namespace"]
+        for group in self._cluster.items(OPERATOR_GROUP, namespace) if self._cluster.is_draft else ():
+            self._cluster.keep(OPERATOR_GROUP, group)
+
+    def _offered(self, offer: Offer, namespace: str) -> dict[str, Any]:
+        """In a draft, the later stages then find the operator where OLM is going to put it."""
+        if self._cluster.is_draft:
+            self._cluster.create_if_absent(CSV, CSV.new(offer.csv, namespace, spec={"version": offer.version}))
+        return {"csv": offer.csv, "version": offer.version, "namespace": namespace, "examples": offer.examples}
 
     def _delete_saved(self) -> None:
         if not self._check_mode:
@@ -290,7 +309,9 @@ class Operator:
 
     def _approve(self, plan: Object, subscription: Object) -> None:
         step = f"approve InstallPlan {full_name(plan)} for {', '.join(plan['spec']['clusterServiceVersionNames'])}"
-        if owner := gitops_owner(subscription):
+        # A rendered tree leaves the first approval to a run, since no manifest can give it.
+        is_left = is_rendered(SUBSCRIPTION, subscription) and not dig(subscription, "status", "installedCSV")
+        if not is_left and (owner := gitops_owner(subscription)):
             raise self._failure(f"{owner} owns its Subscription, so you must {step}", plan["metadata"]["namespace"])
         if step not in self._steps:
             self._step(step, lambda: self._cluster.patch(INSTALL_PLAN, plan, {"spec": {"approved": True}}))
@@ -346,7 +367,3 @@ class Operator:
 def _installed(csv: Object) -> dict[str, Any]:
     examples, namespace = examples_by_kind(annotations_of(csv)), csv["metadata"]["namespace"]
     return {"csv": name_of(csv), "version": version_of(csv), "namespace": namespace, "examples": examples}
-
-
-def _offered(offer: Offer, namespace: str) -> dict[str, Any]:
-    return {"csv": offer.csv, "version": offer.version, "namespace": namespace, "examples": offer.examples}

@@ -121,7 +121,7 @@ def _apply(cluster: Cluster, plan: Plan, record: GuardRecord, timeout: float) ->
     began = timestamp()
     record.save(cluster)
     plan.apply(cluster, record, timeout)
-    record.tolerations = [name for name in record.tolerations if name not in {old.id for old in plan.old_tolerations}]
+    record.forget_tolerations(old.id for old in plan.old_tolerations)
     record.save(cluster)
     if plan.interrupts_requests and (pods := started_since(cluster, plan.stack, began)):
         plan.warnings.append(
@@ -142,7 +142,9 @@ def enable(
     if taint:
         wanted = set(stack.vendors) if enforces else set(names).intersection(stack.vendors)
         plan.add_taints(cluster, sorted(wanted.difference(options.left_out)))
-        plan.future_nodes = [name for name in names if check_mode and name not in stack.nodes]
+        # A draft's operators are not installed meanwhile, so a node that shows no card yet goes on showing none.
+        seen = stack.vendors if cluster.is_draft else stack.nodes
+        plan.future_nodes = [name for name in names if check_mode and name not in seen]
         plan.add_later_taints(cluster, options.left_out, check_mode)
     elif enforces:
         plan.add_untaints(cluster, stored or GuardRecord())
@@ -166,6 +168,10 @@ def enable(
         found.affected += blocked
     if not check_mode and (result["changed"] or mode != "audit"):
         _apply(cluster, plan, record, options.timeout)
+    elif check_mode:
+        plan.hand_over(cluster)
+        record.forget_tolerations(old.id for old in plan.old_tolerations)
+        record.save(cluster, check_mode)
     return {**result, "enforced": True, "affected": found.affected, "previous_settings": plan.previous_settings}
 
 
@@ -196,8 +202,9 @@ def remove(cluster: Cluster, options: GuardOptions, check_mode: bool) -> dict[st
         for name, node in stack.nodes.items():
             if PROOF_ANNOTATION in annotations_of(node) and name not in options.left_out:
                 cluster.patch(NODE, node, {"metadata": {"annotations": {PROOF_ANNOTATION: None}}})
-        if stored:
-            GuardRecord.delete(cluster)
+    plan.hand_over(cluster)
+    if stored and (cluster.is_draft or not check_mode):
+        GuardRecord.delete(cluster)
     changed = result["changed"] or stored is not None
     return {**result, "changed": changed, "enforced": False, "affected": [], "previous_settings": {}}
 

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 
 from ...errors import GpuFleetError
 from ...kube.client import Cluster
+from ...kube.custom_resources import Change, apply_changes
 from ...kube.kinds import CONFIG_MAP, Object
 from ...kube.objects import MANAGED_BY, dig
 from ...kube.own_namespace import OWN_NAMESPACE, ensure_own_namespace
+from ...kube.ownership import gitops_owner
 
 NAME, KEY, FORMAT = "gpu-tenancy", "ledger.json", 1
 RECORD_OBJECT = f"ConfigMap {OWN_NAMESPACE}/{NAME}"
@@ -49,15 +51,22 @@ class GuardRecord:
     def note_tolerations(self, ids: Iterable[str]) -> None:
         self.tolerations = sorted({*self.tolerations, *ids})
 
-    def save(self, cluster: Cluster) -> None:
-        data = {KEY: json.dumps({"format": FORMAT, **asdict(self)}, sort_keys=True)}
-        item = CONFIG_MAP.new(NAME, OWN_NAMESPACE, metadata={"labels": MANAGED_BY}, data=data)
-        if stored := self.read(cluster):
-            if stored != self:
-                cluster.patch(CONFIG_MAP, item, {"data": data})
-            return
-        ensure_own_namespace(cluster)
-        cluster.create_if_absent(CONFIG_MAP, item)
+    def forget_tolerations(self, ids: Iterable[str]) -> None:
+        gone = set(ids)
+        self.tolerations = [name for name in self.tolerations if name not in gone]
+
+    def save(self, cluster: Cluster, check_mode: bool = False) -> None:
+        """A record that comes from Git has no time, which would differ at each `render`."""
+        live, stored = cluster.get(CONFIG_MAP, NAME, OWN_NAMESPACE), self.read(cluster)
+        record = replace(self, since="") if cluster.is_draft else self
+        if stored and live and gitops_owner(live):
+            record = replace(self, since=stored.since)
+        data = {KEY: json.dumps({"format": FORMAT, **asdict(record)}, sort_keys=True)}
+        if not live and (cluster.is_draft or not check_mode):
+            ensure_own_namespace(cluster)
+        item = live or CONFIG_MAP.new(NAME, OWN_NAMESPACE, metadata={"labels": MANAGED_BY})
+        change = Change(CONFIG_MAP, item, {} if stored == record else data, exists=bool(live), part="data")
+        apply_changes(cluster, [change], check_mode)
 
     @staticmethod
     def delete(cluster: Cluster) -> None:

@@ -35,8 +35,8 @@ class GuardedWrite:
     warnings: list[str] = field(default_factory=list)
 
     def save_record(self, cluster: Cluster, check_mode: bool) -> None:
-        if self.record and not check_mode:
-            self.record.save(cluster)
+        if self.record:
+            self.record.save(cluster, check_mode)
 
 
 def _with(change: Change, settings: Object) -> Change:

@@ -35,6 +35,7 @@ class OwnObjects:
             if found and kind == RESOURCE_QUOTA:
                 settings = {"hard": {**dict.fromkeys(dig(found, "spec", "hard", default=())), **settings["hard"]}}
             changes.append(Change(kind, found or item, settings, exists=found is not None))
+            cluster.keep(kind, item)
         surplus = [(kind, item) for (kind, _name), item in live.items() if is_ours(item)]
         return cls([change for change in changes if change.is_needed], surplus)
 

@@ -121,7 +121,9 @@ class Plan:
         others = {step: step_diff(f"write {step}" if step == RECORD_OBJECT else step) for step in steps}
         for name in sorted([*self.taints, *self.future_nodes]):
             step, node = f"taint Node {name}", self.stack.nodes.get(name)
-            others[step] = taint_diff(node, self.stack.vendors[name]) if node else step_diff(step)
+            others[step] = (
+                taint_diff(node, self.stack.vendors[name]) if node and name in self.taints else step_diff(step)
+            )
         for name in self.untaints:
             step = f"take the taint off Node {name}"
             others[step] = taint_diff(self.stack.nodes[name], None, self.from_nfd[name])
@@ -137,6 +139,15 @@ class Plan:
             "diff": [*result["diff"], *others.values()],
             "warnings": self.warnings,
         }
+
+    def hand_over(self, cluster: Cluster) -> None:
+        """Tells a draft what `describe` has not."""
+        for kind, item in self._deletions if cluster.is_draft else ():
+            cluster.delete(kind, item)
+        for name in sorted([*self.taints, *self.future_nodes]):
+            cluster.leave(f"taint Node {name}")
+        for name in self.untaints:
+            cluster.leave(f"take the taint off Node {name}")
 
     def _toleration_lists(self, cluster: Cluster) -> list[TolerationList]:
         return list(toleration_lists(cluster, self.stack, schema_of(cluster, DEVICE_CONFIG, check_mode=True)))
