@@ -32,10 +32,12 @@ KINDS = {
     "ConfigMap": ("v1", True),
     "CustomResourceDefinition": ("apiextensions.k8s.io/v1", False),
     "DaemonSet": ("apps/v1", True),
+    "DataVolume": ("cdi.kubevirt.io/v1beta1", True),
     "Deployment": ("apps/v1", True),
     "DeviceClass": ("resource.k8s.io/v1", False),
     "DeviceConfig": ("amd.com/v1alpha1", True),
     "HardwareProfile": ("infrastructure.opendatahub.io/v1", True),
+    "HyperConverged": ("hco.kubevirt.io/v1beta1", True),
     "ImageStream": ("image.openshift.io/v1", True),
     "Infrastructure": ("config.openshift.io/v1", False),
     "InstallPlan": ("operators.coreos.com/v1alpha1", True),
@@ -49,11 +51,13 @@ KINDS = {
     "MutatingWebhookConfiguration": ("admissionregistration.k8s.io/v1", False),
     "NVIDIADriver": ("nvidia.com/v1alpha1", False),
     "Namespace": ("v1", False),
+    "NetworkAttachmentDefinition": ("k8s.cni.cncf.io/v1", True),
     "Node": ("v1", False),
     "NodeFeatureDiscovery": ("nfd.openshift.io/v1", True),
     "NodeFeatureRule": ("nfd.openshift.io/v1alpha1", True),
     "OperatorGroup": ("operators.coreos.com/v1", True),
     "PersistentVolume": ("v1", False),
+    "PersistentVolumeClaim": ("v1", True),
     "Pod": ("v1", True),
     "PodDisruptionBudget": ("policy/v1", True),
     "PriorityClass": ("scheduling.k8s.io/v1", False),
@@ -74,10 +78,13 @@ KINDS = {
     "ServiceAccount": ("v1", True),
     "ServiceMonitor": ("monitoring.coreos.com/v1", True),
     "StatefulSet": ("apps/v1", True),
+    "StorageClass": ("storage.k8s.io/v1", False),
     "Subscription": ("operators.coreos.com/v1alpha1", True),
     "ValidatingAdmissionPolicy": ("admissionregistration.k8s.io/v1", False),
     "ValidatingAdmissionPolicyBinding": ("admissionregistration.k8s.io/v1", False),
     "ValidatingWebhookConfiguration": ("admissionregistration.k8s.io/v1", False),
+    "VirtualMachine": ("kubevirt.io/v1", True),
+    "VirtualMachineInstance": ("kubevirt.io/v1", True),
 }
 
 
@@ -92,7 +99,7 @@ def timestamp() -> str:
 
 
 def plural(kind: str) -> str:
-    name = kind.lower().replace("constraints", "constraint")
+    name = kind.lower().replace("constraints", "constraint").replace("attachment", "-attachment-")
     return name[:-1] + "ies" if name.endswith("y") else name + ("es" if name.endswith("s") else "s")
 
 
@@ -141,6 +148,9 @@ class Api:
 
     def get(self, kind: str, name: str, namespace: str = "") -> Object | None:
         return self._unless(404, "GET", path_of(kind, name, namespace))
+
+    def serves(self, path: str) -> bool:
+        return self._unless(404, "GET", path) is not None
 
     def list(self, kind: str, namespace: str = "", **query: str) -> list[Object]:
         found = self._unless(404, "GET", path_of(kind, "", namespace), None, **query)

@@ -15,6 +15,7 @@ from lab.sandbox import Sandbox
 SERVICE = "image-mirror"
 PORT = 8080
 FILE_NAME = "rhcos-qemu.qcow2.gz"
+KUBEVIRT_IMAGE = f"registry.example.com/release/rhcos@sha256:{hashlib.sha256(b'kubevirt').hexdigest()}"
 
 
 class ImageMirror:
@@ -40,6 +41,7 @@ class ImageMirror:
         if cluster:
             artifact = {"release": cluster.release.rhcos, "formats": {"qcow2.gz": {"disk": self.disk()}}}
             architectures = {name: {"artifacts": {"qemu": artifact}} for name in ("x86_64", "aarch64")}
+            architectures["x86_64"]["images"] = {"kubevirt": {"digest-ref": KUBEVIRT_IMAGE}}
             stream = json.dumps({"stream": "rhcos", "architectures": architectures})
             cluster.api.create(manifest("ConfigMap", "coreos-bootimages", MCO_NAMESPACE, data={"stream": stream}))
 

@@ -38,6 +38,8 @@ class Guest:
     # Differs after each start, where the owner tells.
     run: str = ""
     slots: Sequence[Slot] = ()
+    # What its first boot writes to /etc/hostname, which comes before DHCP and DNS.
+    host_name: str = ""
 
 
 class Hypervisor:

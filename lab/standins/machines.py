@@ -134,7 +134,7 @@ class Machines(StandIn):
         if lease.host_name and not names:
             raise BootFailure(f"DNS has no name for {lease.ip}")
         self._plug_in(lease.ip)
-        name = lease.host_name or [*names, "localhost.localdomain"][0]
+        name = guest.host_name or lease.host_name or [*names, "localhost.localdomain"][0]
         self._kubelets[guest.mac], self._disks[guest.mac] = Kubelet(self.cluster, name, lease.ip), disk
 
     def _is_for_this_cluster(self, text: str | None) -> bool:

@@ -5,9 +5,11 @@ import json
 import secrets
 import time
 
+import yaml
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, utils
 
+from lab import paths
 from lab.api import manifest
 from lab.sandbox import wait_until
 
@@ -23,6 +25,11 @@ def token_with(cluster, rules):
     for rule in rules[:1]:
         wait_for_right(cluster, "default", name, rule)
     return cluster.token("default", name)
+
+
+def apply_rbac(cluster, name):
+    for item in yaml.safe_load_all((paths.CHECKOUT / f"rbac/{name}.yml").read_text()):
+        cluster.api.ensure(item)
 
 
 def wait_for_right(cluster, namespace, account, rule):

@@ -94,20 +94,33 @@ def seconds_left(authorization: str | None) -> int | None:
         return None
 
 
-def check_cluster(
-    cluster: Cluster, domain: str | None, cluster_id: str | None, entries: Sequence[Mapping[str, Any]]
-) -> dict[str, Any]:
-    expected = list(expected_nodes(entries).values())
+def _identifying_objects(cluster: Cluster) -> tuple[Object, Object]:
     version, infrastructure = cluster.get(CLUSTER_VERSION, "version"), cluster.get(INFRASTRUCTURE, "cluster")
     if version is None or infrastructure is None:
         missing = "ClusterVersion" if version is None else "Infrastructure"
         raise GpuFleetError(
             f"Wrong cluster: {cluster.connection.host} has no {missing}, so is not OpenShift. {SWITCH_ADVICE}"
         )
+    return version, infrastructure
+
+
+def _identity(cluster: Cluster, version: Object, infrastructure: Object) -> Identity:
     api_name = urlsplit(dig(infrastructure, "status", "apiServerURL", default="")).hostname or "unknown"
-    found = Identity(
+    return Identity(
         cluster.connection.host, api_name.removeprefix("api."), version["spec"]["clusterID"], running_version(version)
     )
+
+
+def read_identity(cluster: Cluster) -> Identity:
+    return _identity(cluster, *_identifying_objects(cluster))
+
+
+def check_cluster(
+    cluster: Cluster, domain: str | None, cluster_id: str | None, entries: Sequence[Mapping[str, Any]]
+) -> dict[str, Any]:
+    expected = list(expected_nodes(entries).values())
+    version, infrastructure = _identifying_objects(cluster)
+    found = _identity(cluster, version, infrastructure)
     providers = {host_name(entry["name"]): (entry.get("provider") or "").strip().lower() for entry in entries}
     existing = [name for name, provider in providers.items() if provider == EXISTING]
     ours = [node for node in expected if node.name not in existing]
