@@ -27,7 +27,7 @@ options:
 RETURN = r"""
 cluster: {description: The cluster's C(id) and C(version). Null if it is not OpenShift., type: dict}
 platform:
-  description: Its Infrastructure's C(type), which is empty without a cloud provider, C(infrastructure_name) and C(spec).
+  description: The platform's C(type), empty without a cloud provider, C(infrastructure_name) and C(spec).
   type: dict
 out_for_repair: {description: "For each Node of the cluster that a repair has taken out, why.", type: dict}
 nodes:

@@ -79,6 +79,8 @@ vms:
         - This round's arguments for C(ovirt_disk), C(ovirt_nic) and C(ovirt_vm), to be used in that order.
         - They are in the lists C(disk), C(nic) and C(vm). An entry with C(ignition) also needs the Ignition.
       type: dict
+cards: {description: "If O(vms) is empty, every host's GPUs as in C(gpu_vms), each with its C(host).", type: list}
+managed: {description: "Each VM that this collection has made, with its C(name) and C(running).", type: list}
 """
 
 from ansible.module_utils.basic import AnsibleModule

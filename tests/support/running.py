@@ -17,8 +17,16 @@ from tests.support.module_server import run_forked
 MODULE_SECONDS = 600
 
 
-def run_module(name, arguments, *, check=False, diff=False, cluster=None, sandbox=None, env=None, python=None):
-    """The module's result. `cluster` supplies the kubeconfig; with `sandbox` the module runs inside that."""
+def run_module(
+    name, arguments, *, check=False, diff=False, cluster=None, sandbox=None, env=None, python=None, dies=None
+):
+    """The module's result. `cluster` supplies the kubeconfig; with `sandbox` the module runs inside that.
+
+    `dies` is a pattern of writes, and how many it may make. If it tries more, the result has only `killed_after`.
+    """
+    module = name if "." in name else f"plugins.modules.{name}"
+    if dies:
+        module, env = "tests.support.dying", {**(env or {}), "DYING": json.dumps([module, *dies])}
     arguments = {**arguments, "_ansible_check_mode": check, "_ansible_diff": diff}
     environment = (
         ansible_environment(cluster and cluster.kubeconfig) | {"PYTHONPATH": str(paths.CHECKOUT)} | (env or {})
@@ -27,12 +35,12 @@ def run_module(name, arguments, *, check=False, diff=False, cluster=None, sandbo
         json.dump({"ANSIBLE_MODULE_ARGS": arguments}, file, default=str)
         file.flush()
         if sandbox or python:
-            command = [python or sys.executable, "-m", f"plugins.modules.{name}", file.name]
+            command = [python or sys.executable, "-m", module, file.name]
             command = sandbox.inside(command) if sandbox else command
             done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=MODULE_SECONDS)
             output, errors = done.stdout, done.stderr
         else:
-            output, errors = run_forked(f"plugins.modules.{name}", file.name, environment, MODULE_SECONDS)
+            output, errors = run_forked(module, file.name, environment, MODULE_SECONDS)
     assert output.strip(), f"{name} crashed or ran out of time:\n{errors}"
     return json.loads(output)
 

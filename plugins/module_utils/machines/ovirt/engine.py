@@ -151,6 +151,13 @@ class Engine:
             raise GpuFleetError(f"Its disk {name} is attached to the VM {', '.join(users)}. Detach or rename it.")
         return _disk(found[0]) if found else None
 
+    def marked_vms(self, mark: str) -> list[dict[str, Any]]:
+        marked = (vm for vm in self._vms if mark in (vm.comment or ""))
+        return [{"name": vm.name.lower(), "running": Vm(vm.id, vm.name, str(vm.status)).running} for vm in marked]
+
+    def host_ids(self) -> list[str]:
+        return [host.id for host in self._hosts]
+
     def host_id(self, typed: str) -> str:
         wanted = typed.strip().lower().removesuffix(".")
         found = [host.id for host in self._hosts if wanted in (host.name.lower(), (host.address or "").lower())]

@@ -16,7 +16,7 @@ from ..vm_request import POWER_ON_STATES, VmSpec, read_specs
 from .builder import Builder, Source
 from .engine import Engine, connected
 from .model import Host, Vm
-from .plan import Plan, check_ours, disk_name, halt, power_on, remove, system_disk
+from .plan import MARK, Plan, check_ours, disk_name, halt, power_on, remove, system_disk
 
 MAX_NAME_LENGTH = 64
 
@@ -34,11 +34,20 @@ class _Planner:
         self._hosts: dict[str, tuple[Host, Pool]] = {}
 
     def _host(self, typed: str) -> tuple[Host, Pool]:
-        host_id = self._engine.host_id(typed)
+        return self._host_by_id(self._engine.host_id(typed))
+
+    def _host_by_id(self, host_id: str) -> tuple[Host, Pool]:
         if host_id not in self._hosts:
             host = self._engine.host(host_id, {_text(entry, "template") or "" for entry in self._entries.values()})
             self._hosts[host_id] = host, Pool(host.bus, find_cards(host.bus, self._catalogue), host.vms)
         return self._hosts[host_id]
+
+    def cards(self) -> list[dict[str, Any]]:
+        return [
+            {**card.as_facts(), "host": host.name, "holders": pool.holders(card.functions)}
+            for host, pool in map(self._host_by_id, self._engine.host_ids())
+            for card in pool.cards
+        ]
 
     def plan(self, spec: VmSpec) -> Plan:
         vm = self._engine.vm(spec.name)
@@ -76,8 +85,11 @@ def plan_vms(params: Mapping[str, Any]) -> dict[str, Any]:
                 plans[spec.name] = planner.plan(spec)
             except GpuFleetError as error:
                 refusals[spec.name] = str(error)
+        # Reading every host is too slow for each node's call.
+        found = {"managed": engine.marked_vms(MARK), "cards": [] if params["vms"] else planner.cards()}
     shown = ("actions", "calls", "gpus", "drift", "existed", "last_round")
     return {
+        **found,
         "vms": [
             {
                 "name": name,

@@ -3,6 +3,8 @@
 import abc
 from dataclasses import dataclass
 
+from tests.support.running import run_module
+
 CARDS = ("L40S", "L40S", "T4")
 
 
@@ -66,6 +68,16 @@ class Base(abc.ABC):
     def leftovers(self):
         """The names of what the module has made for VMs beside them and their disks, such as their Ignition."""
         return []
+
+    def call(self, module, arguments, check, writes_allowed):
+        return run_module(
+            module,
+            self.options() | arguments,
+            check=check,
+            diff=True,
+            sandbox=self.sandbox if self.is_inside else None,
+            dies=writes_allowed and (self.writes, writes_allowed),
+        )
 
     def stop(self):  # noqa: B027
         """Ends what closing the sandbox would not."""
