@@ -1,12 +1,13 @@
 ---
 - name: Read the hypervisors' cards
-  hosts: all:!gpu_nodes
+  hosts: localhost:all
   gather_facts: false
-  vars:
-    __discover_named: &named >-
-      {{ groups.gpu_nodes | default([]) | map('extract', hostvars, 'gpu_node_hypervisor') | map('default', '', true)
-         | map('trim') | map('lower') | map('regex_replace', '[.]$', '') | list }}
   tasks:
+    - name: Find the hypervisors and the providers' systems
+      ansible.builtin.set_fact:
+        __discover_sources: "{{ lookup('gpufleet.openshift._card_sources') }}"
+      run_once: true # noqa: run-once[task]
+
     # What cannot be read gets its row in the table, and fails the run after that.
     - name: Read the cards and their holders
       gpufleet.openshift.gpu_vms:
@@ -14,11 +15,17 @@
         uri: "{{ passthrough_vm_uri | default(omit, true) }}"
         sysfs_root: "{{ passthrough_vm_sysfs_root | default(omit, true) }}"
         catalogue: "{{ gpu_catalogue | default(omit, true) }}"
-      when: inventory_hostname in groups.hypervisors | default([]) or inventory_hostname | lower in __discover_named
+      when: inventory_hostname in __discover_sources.hypervisors
       become: true
       register: __discover_cards
       failed_when: false
       ignore_unreachable: true
+
+    - name: Read the cards of the providers that have hosts of their own
+      ansible.builtin.include_role: {name: gpufleet.openshift.passthrough_vm, tasks_from: cards, rolespec_validate: false}
+      loop: "{{ __discover_sources.systems | dict2items | selectattr('value', 'eq', inventory_hostname) | map(attribute='key') | list }}"
+      loop_control:
+        loop_var: gpufleet_provider
 
 - name: List every GPU
   hosts: localhost
@@ -27,13 +34,15 @@
   module_defaults:
     group/gpufleet.openshift.cluster: "{{ gpu_cluster_connection | default({}) }}"
   vars:
-    __discover_named: *named
+    __discover_named: "{{ __discover_sources.named }}"
+    __discover_systems: >-
+      {{ __discover_sources.systems.values() | map('extract', hostvars, 'gpufleet_cards') | list | combine }}
     __discover_results: "{{ groups.all | map('extract', hostvars, '__discover_cards') | map('default', {'skipped': true}) }}"
     __discover_hypervisors: >-
       {{ dict(groups.all | zip(__discover_results) | rejectattr('1.skipped', 'defined')) }}
     __discover_unread: >-
-      {{ __discover_hypervisors | dict2items | rejectattr('value.cards', 'defined') | map(attribute='key') | list
-         + (['the cluster'] if __discover_cluster.nodes is undefined else []) }}
+      {{ __discover_hypervisors | combine(__discover_systems) | dict2items | rejectattr('value.cards', 'defined')
+         | map(attribute='key') | list + (['the cluster'] if __discover_cluster.nodes is undefined else []) }}
   tasks:
     - name: Read the cluster's GPUs
       gpufleet.openshift.gpu_cluster_info:
@@ -50,7 +59,7 @@
     - name: Show the GPUs
       ansible.builtin.debug:
         msg: >-
-          {{ __discover_cluster | gpufleet.openshift._discovery_rows(__discover_hypervisors, __discover_named, __discover_sets)
+          {{ __discover_cluster | gpufleet.openshift._discovery_rows(__discover_hypervisors, __discover_named, __discover_sets, __discover_systems)
              | gpufleet.openshift._table(['place', 'host', 'model', 'device', 'cards', 'used', 'free', 'note']) }}
 
     - name: Fail for what could not be read

@@ -25,7 +25,8 @@ def _card_rows(result: Result) -> Iterator[Row]:
         note = f"held by {', '.join(held)}" if held else "; ".join(problem.split(": ")[0] for problem in problems)
         if card.get("bad"):
             note = f"{note}; {problems[0]}" if held else problems[0]
-        yield {"model": card["model"], "device": card["address"], **counts, "note": note}
+        host = {"host": card["host"]} if "host" in card else {}
+        yield {**host, "model": card["model"], "device": card["address"], **counts, "note": note}
 
 
 def _node_rows(node: Result) -> Iterator[Row]:
@@ -69,7 +70,11 @@ def _set_rows(result: Result) -> Iterator[Row]:
 
 
 def discovery_rows(
-    cluster: Result, hypervisors: Mapping[str, Result], named: Iterable[str] = (), sets: Result | None = None
+    cluster: Result,
+    hypervisors: Mapping[str, Result],
+    named: Iterable[str] = (),
+    sets: Result | None = None,
+    systems: Mapping[str, Result] | None = None,
 ) -> list[Row]:
     unvisited = set(named) - {"", *map(str.lower, hypervisors)}
     hypervisors = {**hypervisors, **{name: {"msg": "not a host of this run's inventory"} for name in unvisited}}
@@ -78,6 +83,7 @@ def discovery_rows(
         for name in sorted(hypervisors)
         for row in _card_rows(hypervisors[name])
     ]
+    rows += [{"place": name, **row} for name, result in (systems or {}).items() for row in _card_rows(result)]
     rows += [
         {"place": "cluster", "host": node["name"], **row}
         for node in cluster.get("nodes", ())

@@ -9,6 +9,7 @@ from lab.ansible_env import ansible_environment
 from lab.api import manifest
 from lab.sandbox import wait_until
 from lab.servers.libvirt import Hypervisor
+from lab.servers.ovirt import Ovirt
 from lab.standins.base import name_of
 from plugins.module_utils.gpu.cluster_gpus import FEW_NODES
 from tests.integration.hardware.machines import call, vm
@@ -162,6 +163,10 @@ def test_discover_prints_hypervisors_and_cluster_and_names_what_it_cannot_read(f
     spare.start(["MI300X"], iommu=False)
     succeeds(call(named, [vm(1)]))
     nodes = {f"gpu-{n}.example.com": {"gpu_node_hypervisor": name} for n, name in enumerate(["KVM-1", "kvm-9", None])}
+    engine = Ovirt(fleet.sandbox)
+    engine.start({"rhv-1.example.com": ["T4"]})
+    on_ovirt = {"gpu_node_provider": " oVirt", "gpu_node_hypervisor": "rhv-1"}
+    nodes["gpu-4.example.com"] = on_ovirt | {"passthrough_vm_ovirt_auth": engine.auth_from_outside()}
     hosts = {
         "gpu_nodes": {"hosts": nodes | {"gpu-3.example.com": {}}},
         "hypervisors": {"hosts": {"kvm-2": spare.host_vars()}},
@@ -175,14 +180,19 @@ def test_discover_prints_hypervisors_and_cluster_and_names_what_it_cannot_read(f
         "hypervisor kvm-1 L40S 0000:32:00.0 1 0 1 -",
         "hypervisor kvm-2 MI300X 0000:31:00.0 1 0 0 it is in no IOMMU group",
         "hypervisor kvm-9 unknown - - - - not a host of this run's inventory",
+        "ovirt rhv-1 T4 0000:31:00.0 1 0 1 -",
         "cluster shared T4 nvidia.com/gpu 2 0 1000 time-slicing",
         "cluster no-driver unknown nvidia - unknown - - offers no GPU to pods",
     ):
         assert row in table, run.output
-    assert "hypervisor dns" not in table and "hypervisor none" not in table
+    assert not any(f"hypervisor {name}" in table for name in ("dns", "none", "rhv-1"))
 
     fleet.sandbox.stop(spare.service)
-    run = run_playbook("gpufleet.openshift.discover", hosts, cluster=fleet)
-    assert "The table lacks the GPUs of kvm-2" in run.failed_tasks["Fail for what could not be read"]
+    # A login is enough to have a system read.
+    login = nodes.pop("gpu-4.example.com")["passthrough_vm_ovirt_auth"] | {"password": "a-wrong-s3cret"}
+    hosts |= {"gpu_nodes": {"hosts": nodes}, "all": {"vars": {"passthrough_vm_ovirt_auth": login}}}
+    run = run_playbook("gpufleet.openshift.discover", hosts, "-vvv", cluster=fleet)
+    assert "ovirt - unknown - - - - The oVirt engine" in run.folded and "a-wrong-s3cret" not in run.output
+    assert "The table lacks the GPUs of kvm-2, ovirt" in run.failed_tasks["Fail for what could not be read"]
     table = re.sub(r"\s+", " ", run.output)
     assert "kvm-2 unknown - - - - Cannot use libvirt" in table and "held by gpu-1" in table

@@ -6,6 +6,7 @@ import pytest
 import yaml
 
 from lab.paths import CHECKOUT
+from plugins.plugin_utils.card_sources import SYSTEMS
 from plugins.plugin_utils.providers import MACHINE_PROVIDERS, PROVIDERS, providers_of
 from plugins.plugin_utils.settings.variables import NODE, VARIABLES
 from plugins.plugin_utils.stages.inputs import INPUTS
@@ -89,6 +90,15 @@ def test_a_providers_tasks_run_for_each_caller(provider):
     tasks = yaml.safe_load(file.read_text())
     tasks = tasks_in(file)[1:] if "ansible.builtin.import_tasks" in tasks[0] else tasks
     assert {task.get("run_once") for task in tasks} == {False}
+
+
+@pytest.mark.parametrize("name", SYSTEMS)
+def test_discover_can_include_the_file_of_a_provider_with_hosts_of_its_own(name):
+    tasks = yaml.safe_load((ROLES / f"passthrough_vm/tasks/providers/{name}.yml").read_text())
+    module = f"gpufleet.openshift.{MACHINE_PROVIDERS[name].module}"
+    assert [task.get("register") for task in maps_in(tasks) if module in task] == ["__passthrough_vm_result"]
+    given = yaml.safe_load((ROLES / "passthrough_vm/vars/main.yml").read_text())["__passthrough_vm_no_nodes"]
+    assert set(re.findall(r"gpufleet_stage\.(\w+)", str(tasks))) <= set(given)
 
 
 def test_no_step_that_runs_once_reads_a_node_variable_itself():

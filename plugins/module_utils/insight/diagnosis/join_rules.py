@@ -11,7 +11,7 @@ from ...kube.log_errors import errors_in
 from ...kube.objects import dig, full_name, is_ready, name_of, true_condition
 from ...machines.join.csr_rules import CLIENT_SIGNER, SERVING_SIGNER, read_request
 from ...machines.join.obstacles import UNINITIALIZED, awaits_cloud_provider
-from ...machines.join.progress import CLOUD_PROVIDER_ADVICE, EXPIRED_ISO_ADVICE
+from ...machines.join.progress import CLOUD_PROVIDER_ADVICE, EXPIRED_ISO_ADVICE, VM_ADVICE
 from ...machines.owners import BARE_METAL_HOST
 from .known_errors import NO_CONNECTION
 from .pod_faults import CRASHED, fault_of
@@ -90,7 +90,7 @@ def node_image_fails_behind_proxy(snapshot: Snapshot) -> Iterator[Symptom | Find
 @rule(
     "join",
     "Look at the machine's console. It may be off, lack its lease, not reach port 22623, or have booted an image "
-    f"older than the cluster, which cannot read its Ignition. {EXPIRED_ISO_ADVICE}",
+    f"older than the cluster, which cannot read its Ignition. {VM_ADVICE} {EXPIRED_ISO_ADVICE}",
     is_fallback=True,
 )
 def node_absent(snapshot: Snapshot) -> Iterator[Symptom]:

@@ -18,8 +18,12 @@ from .obstacles import UNINITIALIZED, awaits_cloud_provider
 SERVING_REQUEST_DELAY = datetime.timedelta(minutes=2)
 JOINED = Outcome(True, "Ready, with its serving certificate")
 EXPIRED_ISO_ADVICE = (
-    "An ISO from `oc adm node-image create` expires after 24 to 48 hours and then installs nothing: "
+    "A server's ISO from `oc adm node-image create` expires after 24 to 48 hours and then installs nothing: "
     "make a new one, switch the server off, and run again."
+)
+VM_ADVICE = (
+    "A VM's bridge, network attachment or port group may not be the cluster's machine network, "
+    "and the playbook plan tells whether it runs."
 )
 CLOUD_PROVIDER_ADVICE = (
     "The provider initializes only machines of its own platform. On vSphere the VM must be in a datacenter of the "
@@ -70,7 +74,7 @@ def _before_registration(expected: ExpectedNode, csrs: Sequence[Csr]) -> Waiting
         advice = (
             "Check on its console that it boots, gets its reserved address from DHCP, finds its name in DNS "
             f"(`dig -x {min(expected.ips, default='<address>')}`) and reaches api-int on ports 22623 and 6443. "
-            f"{EXPIRED_ISO_ADVICE}"
+            f"{VM_ADVICE} {EXPIRED_ISO_ADVICE}"
         )
     return Waiting("the machine has not asked for a certificate", advice)
 

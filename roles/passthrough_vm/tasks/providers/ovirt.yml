@@ -9,11 +9,11 @@
         vms: "{{ gpufleet_stage.vms }}"
         cluster: "{{ gpufleet_stage.cluster or omit }}"
         catalogue: "{{ gpu_catalogue | default(omit, true) }}"
-      register: __passthrough_vm_plan
+      register: __passthrough_vm_result
 
     - name: Make the planned calls
       ansible.builtin.include_tasks: ovirt_rounds.yml
-      when: __passthrough_vm_outcome.actions | length > 0 and not gpufleet_stage.predicts
+      when: not gpufleet_stage.predicts and __passthrough_vm_outcome.actions | length > 0
   rescue:
     - name: Record the failure
       gpufleet.openshift._settle: {result: "{{ ansible_failed_result }}"}
