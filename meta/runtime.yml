@@ -63,6 +63,7 @@ plugin_routing:
     _gpu_tenancy_test: {action_plugin: gpufleet.openshift._module}
     _gpu_load_test: {action_plugin: gpufleet.openshift._module}
     _gpu_vms_info: {action_plugin: gpufleet.openshift._module}
+    _kubevirt_vms: {action_plugin: gpufleet.openshift._module}
     _nfd_config: {action_plugin: gpufleet.openshift._module}
     _node_boot_info: {action_plugin: gpufleet.openshift._module}
     _node_drain: {action_plugin: gpufleet.openshift._module}

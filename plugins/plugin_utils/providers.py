@@ -73,6 +73,16 @@ PROVIDERS = (
         module="_ovirt_gpu_vm_info",
         can_power=True,
     ),
+    # KubeVirt chooses among a host's cards, and has no way to withhold one.
+    Provider(
+        "passthrough_vm",
+        "kubevirt",
+        CONTROLLER,
+        has_own_hosts=True,
+        module="_kubevirt_vms",
+        boot_image="kubevirt",
+        can_power=True,
+    ),
     Provider("bare_metal", "redfish", is_per_node=True, can_eject=True, can_power=True),
     Provider("bare_metal", "manual", is_per_node=True, only_asks=True),
 )

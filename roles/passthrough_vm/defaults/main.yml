@@ -33,3 +33,14 @@ passthrough_vm_ovirt_delegate: localhost
 passthrough_vm_ovirt_template: rhcos
 passthrough_vm_ovirt_vnic_profile: ovirtmgmt
 passthrough_vm_ovirt_storage_domain: ""
+
+# Of the provider kubevirt.
+passthrough_vm_kubevirt_connection: {}
+passthrough_vm_kubevirt_cluster_domain: ""
+passthrough_vm_kubevirt_cluster_id: ""
+passthrough_vm_kubevirt_namespace: gpufleet-vms
+passthrough_vm_kubevirt_network: ""
+passthrough_vm_kubevirt_storage_class: ""
+passthrough_vm_kubevirt_image: ""
+passthrough_vm_kubevirt_tolerations: []
+passthrough_vm_kubevirt_timeout: 1800

@@ -136,6 +136,57 @@ argument_specs:
           - Where the disk goes, if not beside the template's.
           - "Scope: node."
         type: str
+      passthrough_vm_kubevirt_connection:
+        description:
+          - The connection to the host cluster, with the keys of gpu_cluster_connection. No K8S_AUTH_* variable applies.
+          - "Scope: server."
+        type: raw
+        default: {}
+        no_log: true
+      passthrough_vm_kubevirt_cluster_domain:
+        description:
+          - The host cluster's domain. It or the id must be given, and another cluster is refused.
+          - "Scope: server."
+        type: str
+      passthrough_vm_kubevirt_cluster_id:
+        description:
+          - The host cluster's id.
+          - "Scope: server."
+        type: str
+      passthrough_vm_kubevirt_namespace:
+        description:
+          - The host cluster's namespace for the VMs, their disks and their Ignition.
+          - "Scope: server."
+        type: str
+        default: gpufleet-vms
+      passthrough_vm_kubevirt_network:
+        description:
+          - The NetworkAttachmentDefinition of the cluster's machine network, as name or namespace/name.
+          - "Scope: server."
+        type: str
+      passthrough_vm_kubevirt_storage_class:
+        description:
+          - The storage class of new disks, if not the host cluster's default.
+          - "Scope: server."
+        type: str
+      passthrough_vm_kubevirt_image:
+        description:
+          - A container image of RHCOS for KubeVirt, in place of the one that the cluster names.
+          - "Scope: server."
+        type: str
+      passthrough_vm_kubevirt_tolerations:
+        description:
+          - Tolerations for the hosts' taints, as in a pod.
+          - "Scope: server."
+        type: list
+        elements: dict
+        default: []
+      passthrough_vm_kubevirt_timeout:
+        description:
+          - Seconds for the disks to be imported and the VMs to start.
+          - "Scope: server."
+        type: int
+        default: 1800
   preflight:
     short_description: Check that the VMs can be made, and change nothing
     description: See the README of the role passthrough_vm.
