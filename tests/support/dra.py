@@ -146,4 +146,5 @@ def allocated(claim, node, devices, pods=(), driver=NVIDIA):
     on_node = {"nodeSelectorTerms": [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}]}
     users = [{"resource": "pods", "name": pod["metadata"]["name"], "uid": pod["metadata"]["uid"]} for pod in pods]
     allocation = {"devices": {"results": results}, "nodeSelector": on_node}
-    return claim | {"status": {"allocation": allocation, "reservedFor": users}}
+    metadata = claim["metadata"] | {"finalizers": ["resource.kubernetes.io/delete-protection"]}
+    return claim | {"metadata": metadata, "status": {"allocation": allocation, "reservedFor": users}}

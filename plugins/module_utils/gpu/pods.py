@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Iterable
 
 from ..kube.client import Cluster
+from ..kube.dra.claims import claimed_resources
 from ..kube.kinds import POD, Object
-from ..kube.objects import dig
 from ..kube.quantities import has_finished, pod_requests
 from .dra import DraGpus
 from .node_labels import is_gpu_resource
@@ -19,9 +19,7 @@ def gpu_requests(pod: Object) -> dict[str, int]:
 
 def counted_requests(pod: Object) -> dict[str, int]:
     """Less those that the scheduler has turned into a claim, because a device class stands in for the resource."""
-    mappings = dig(pod, "status", "extendedResourceClaimStatus", "requestMappings", default=())
-    claimed = {mapping["resourceName"] for mapping in mappings}
-    return {name: count for name, count in gpu_requests(pod).items() if name not in claimed}
+    return {name: count for name, count in gpu_requests(pod).items() if name not in claimed_resources(pod)}
 
 
 def gpus_held(pods: Iterable[Object], dra: DraGpus) -> dict[str, int]:

@@ -95,7 +95,7 @@ class Scene:
         return (item for item in self.objects[kind.name] if namespace in (None, item["metadata"].get("namespace")))
 
     def request(self, method, path):
-        return {"gitVersion": self.version}
+        return {"/version": {"gitVersion": self.version}, "/apis/resource.k8s.io": {"versions": [{"version": "v1"}]}}.get(path, {})
 
     def forecasts(self, nodes, purpose="drain", concurrent=1):
         snapshot = read_snapshot(self, self.objects["Node"], set(nodes))

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from ...gpu.dra import DraGpus
 from ...wording import listing
 from .ceph import is_osd
 from .model import OUTDATED_BUDGET, RECENT_EVICTION, Amounts, Budget, Cause, Node, Pod, Snapshot
@@ -25,6 +26,14 @@ OBSTACLES = {
     "spread": ("its topology spread constraint rules out {nodes}", "Allow more skew, or set nodeTaintsPolicy: Honor."),
     "host-port": ("its host port is taken on {nodes}", "Add a node where the port is free."),
     "no-room": ("no node that it may use has {room}", "Free that much on another node, or add one."),
+    "no-device": (
+        "its {claims} no free devices on {nodes}",
+        "Free such devices on another node, or add a node that has them.",
+    ),
+    "shared-claim": (
+        "other pods keep its claim {tied}, and so its devices, on their node",
+        "Move the pods that share the claim together, or give each its own from a ResourceClaimTemplate.",
+    ),
     "cordon": ("it would fit on {nodes}, but for a cordon", "Uncordon that node, or drain fewer at once."),
 }
 
@@ -83,7 +92,13 @@ def why_unplaced(scheduler: Scheduler, eviction: Eviction) -> Cause:
         nodes[scheduler.obstacle(pod, node, rules) or "cordon"].append(node)
     room = _room(pod.requests, [scheduler.free[node] for node in nodes["no-room"]]) if "no-room" in nodes else ""
     met = [reason for reason in OBSTACLES if reason in nodes]
-    texts = [OBSTACLES[reason][0].format(nodes=listing([n.name for n in nodes[reason]]), room=room) for reason in met]
+    claims = [claim.template or claim.name for claim in pod.device_claims]
+    words = {
+        "room": room,
+        "claims": f"claims {listing(claims)} find" if claims[1:] else f"claim {listing(claims)} finds",
+        "tied": scheduler.allocator.tied_claim(pod, nodes["shared-claim"][0].name) if "shared-claim" in nodes else "",
+    }
+    texts = [OBSTACLES[reason][0].format(nodes=listing([n.name for n in nodes[reason]]), **words) for reason in met]
     return Cause(met[-1], ", and ".join(texts), OBSTACLES[met[-1]][1])
 
 
@@ -163,6 +178,15 @@ def _warning(reason: str, pod: Pod, text: str) -> Finding:
     return Finding(reason, pod.name, pod.budgets[0].name if pod.budgets else None, f"{pod.name} {text}.")
 
 
+def gpus_of(snapshot: Snapshot, pod: Pod) -> Amounts:
+    """By resource or device class. Claims that may not be read are left out."""
+    gpus = {name: amount for name, amount in pod.requests.items() if name.startswith(GPU_RESOURCES)}
+    if pod.device_claims and snapshot.dra:
+        claims = filter(None, (snapshot.dra.claims.get(own.name) for own in pod.device_claims))
+        gpus |= DraGpus(snapshot.dra).count(device for claim in claims for device in claim.devices)
+    return gpus
+
+
 def standing_warnings(snapshot: Snapshot, pods: Sequence[Pod]) -> Iterator[Finding]:
     """What evicting these pods costs, in every scenario."""
     for pod in pods:
@@ -172,9 +196,11 @@ def standing_warnings(snapshot: Snapshot, pods: Sequence[Pod]) -> Iterator[Findi
             yield _warning("empty-dir", pod, f"loses the data in its emptyDir {listing(pod.empty_dirs)}")
         if pod.owner is None and not is_guard(pod):
             yield _warning("not-recreated", pod, "has no controller, so nothing recreates it")
-        gpus = [_amount(name, amount) for name, amount in pod.requests.items() if name.startswith(GPU_RESOURCES)]
+        gpus = [_amount(name, amount) for name, amount in gpus_of(snapshot, pod).items()]
         if gpus and not pod.ignores_budgets:
             yield _warning("gpu-job", pod, f"is running on {listing(gpus)}; work that it has not saved is lost")
+        elif pod.device_claims and not pod.ignores_budgets and (error := snapshot.unreadable.get("ResourceClaim")):
+            yield _warning("gpu-job", pod, f"has a claim that may be for GPUs ({error}); unsaved work is lost")
         controller = snapshot.controllers.get(pod.owner.uid) if pod.owner else None
         if controller and controller.retries is not None and controller.retries < 1:
             yield _warning("job-fails", pod, "belongs to a Job with no retry left, which its eviction ends for good")

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ...kube.selectors import Selector
+from .claims import ClaimLayout
 from .model import CORDON, Amounts, LabelIndex, Node, NodeRules, Pod, PodTerm, Snapshot, Spread, by_namespace
 
 
@@ -62,6 +63,7 @@ class PodCount(NamedTuple):
 class Layout:
     def __init__(self, snapshot: Snapshot) -> None:
         self.nodes = snapshot.nodes
+        self.claims = ClaimLayout(snapshot)
         self.free = {node: dict(node.allocatable) for node in self.nodes.values()}
         self.pods_on: dict[Node, list[Pod]] = {node: [] for node in self.nodes.values()}
         bound = [pod for pod in snapshot.pods if pod.node in self.nodes]

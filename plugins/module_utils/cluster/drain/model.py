@@ -7,6 +7,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from ...kube.dra.claims import PodClaim
+from ...kube.dra.reader import Dra
 from ...kube.selectors import Selector
 
 Amounts = dict[str, int]
@@ -176,7 +178,9 @@ class Pod:
     unmodelled: str = ""  # a part of its scheduling that the forecast does not simulate
     unstated: tuple[str, ...] = ()  # what a container lacks that a quota may demand, such as "limits.cpu"
     empty_dirs: tuple[str, ...] = ()
-    claims: tuple[str, ...] = ()
+    claims: tuple[str, ...] = ()  # for volumes
+    device_claims: tuple[PodClaim, ...] = ()
+    claimed_resources: tuple[str, ...] = ()  # requests that the last of those meets, and that are not in `requests`
     budgets: tuple[Budget, ...] = ()
 
 
@@ -217,6 +221,7 @@ class Snapshot:
     demands: dict[tuple[str, str], str] = field(default_factory=dict)  # namespace and resource: the quota
     ceph_health: dict[str, str] = field(default_factory=dict)  # by namespace, where it is not HEALTH_OK
     unreadable: dict[str, str] = field(default_factory=dict)  # kind: the error
+    dra: Dra | None = None  # None if no pod that may move has a claim, or they may not be read
 
 
 Labelled = TypeVar("Labelled", Node, Pod)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ...kube.dra.claims import QUOTA_SUFFIX
 from ...kube.kinds import Object
 from ...kube.objects import dig, full_name, is_cordoned, is_ready, labels_of, name_of, taints_of, true_condition
 from ...kube.quantities import amounts
@@ -108,14 +109,19 @@ def parse_volume(item: Object) -> Volume:
     return Volume(tuple(required), single_node=not shared and not NEVER_ATTACHED & spec.keys())
 
 
+def is_claim_quota(name: str) -> bool:
+    return name.endswith(QUOTA_SUFFIX) or name == "count/resourceclaims.resource.k8s.io"
+
+
 def _quota_amounts(listed: Object | None) -> dict[str, int]:
-    """Only what a pod counts towards, under the names of its requests."""
+    """Only what a pod or its claims count towards, under the names of its requests."""
     return amounts(
         {
             "pods" if name == "count/pods" else name.removeprefix("requests."): value
             for name, value in (listed or {}).items()
             if name in ("pods", "count/pods", "cpu", "memory", "ephemeral-storage")
             or (name.startswith(("requests.", "limits.")) and name != "requests.storage")
+            or is_claim_quota(name)
         }
     )
 

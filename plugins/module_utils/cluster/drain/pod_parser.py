@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, Callable
 
+from ...kube.dra.claims import claimed_resources, claims_of
 from ...kube.kinds import Object
 from ...kube.objects import dig, is_ready, timestamp
 from ...kube.pod_state import trouble_of
@@ -73,8 +74,6 @@ def _trouble(pod: Object) -> str:
 def _unmodelled(spec: Object) -> str:
     if spec.get("schedulerName", "default-scheduler") not in ("", "default-scheduler"):
         return f"the scheduler {spec['schedulerName']}"
-    if spec.get("resourceClaims"):
-        return "dynamic resource claims"
     return "scheduling gates" if spec.get("schedulingGates") else ""
 
 
@@ -118,12 +117,14 @@ class PodParser:
         spec, share = item.get("spec") or {}, self._texts.setdefault
         labels = {share(k, k): share(v, v) for k, v in dig(item, "metadata", "labels", default={}).items()}
         volumes = spec.get("volumes") or ()
+        device_claims = tuple(claims_of(item, namespace))
+        claimed = claimed_resources(item) if device_claims else ()
         return Pod(
             name="",
             namespace=share(namespace, namespace),
             labels=labels,
             node=spec.get("nodeName", ""),
-            requests={**{name: amount for name, amount in pod_requests(item).items() if amount}, "pods": 1},
+            requests={**{name: n for name, n in pod_requests(item).items() if n and name not in claimed}, "pods": 1},
             node_rules=NO_NODE_RULES if stays else self._node_rules_of(spec),
             pod_rules=self._pod_rules_of(spec, namespace, labels),
             ports=_ports(spec),
@@ -138,6 +139,8 @@ class PodParser:
                 for volume in volumes
                 if "persistentVolumeClaim" in volume
             ),
+            device_claims=device_claims,
+            claimed_resources=claimed,
         )
 
     def _hold(self, metadata: Object, owner: OwnerName | None) -> Cause | None:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import re
 import time
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from typing import Protocol
 
 from ...kube.client import ApiError
+from ...kube.dra.reader import Dra, Source
 from ...kube.kinds import NAMESPACE, POD, RESOURCE_QUOTA, Kind, Object
 from ...kube.objects import dig, full_name, labels_of, name_of
 from .ceph import apply_rook, is_osd
@@ -27,18 +28,16 @@ CONTROLLERS = {
     "ReplicationController": Kind("v1", "ReplicationController", "replicationcontrollers", True),
     "Job": Kind("batch/v1", "Job", "jobs", True),
 }
+DRA_LISTS = {
+    "claims": "resourceclaims",
+    "templates": "resourceclaimtemplates",
+    "classes": "deviceclasses",
+    "devices": "resourceslices or devicetaintrules",
+}
 # Up to this many namespaces are listed one by one; for more, one list of the whole cluster is quicker.
 FEW_NAMESPACES = 10
 # Kubernetes minors: the first with policy/v1, and the first whose Eviction API may honour an empty selector.
 POLICY_V1, EMPTY_SELECTOR_HONOURED = 21, 26
-
-
-class Source(Protocol):
-    """The part of `Cluster` that is needed here."""
-
-    def items(self, kind: Kind, namespace: str | None = None) -> Iterator[Object]: ...
-
-    def request(self, method: str, path: str) -> Object: ...
 
 
 class _Reader:
@@ -99,6 +98,21 @@ class _Reader:
             if claim in claims and dig(item, "status", "phase") not in ("Released", "Failed"):
                 self.snapshot.volumes[claim] = parse_volume(item)
 
+    def read_devices(self) -> None:
+        templates = (controller.template for controller in self.snapshot.controllers.values())
+        if not any(pod.device_claims and not pod.stays for pod in itertools.chain(self.snapshot.pods, templates)):
+            return
+        dra = Dra.of(self._source)
+        for part, plural in DRA_LISTS.items():
+            try:
+                getattr(dra, part)
+            except ApiError as error:
+                if error.status != 403:
+                    raise
+                self.snapshot.unreadable["ResourceClaim"] = f"these credentials may not list {plural}"
+                return
+        self.snapshot.dra = dra
+
 
 def _link(pods: list[Pod], budgets: list[Budget]) -> None:
     indexes = by_namespace(pods)
@@ -140,5 +154,6 @@ def read_snapshot(source: Source, nodes: Iterable[Object], targets: Collection[s
         budget.desired_next = _desired_next(budget, snapshot.controllers)
     reader.read_quotas(budgeted)
     reader.read_volumes(moving)
+    reader.read_devices()
     apply_rook(snapshot, reader.items(CEPH_CLUSTER, {pod.namespace for pod in moving if is_osd(pod)}))
     return snapshot

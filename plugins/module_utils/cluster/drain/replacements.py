@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 
+from ...kube.dra.claims import PodClaim
 from ...kube.selectors import Selector
 from .layout import Layout
 from .model import NO_POD_RULES, Cause, Controller, NodeRules, Pod, Snapshot
+from .parsing import is_claim_quota
 from .scheduler import Scheduler
 
 REPLACING_KINDS = {"ReplicaSet", "ReplicationController", "StatefulSet", "Job"}
@@ -70,7 +73,8 @@ class Replacements:
         elif pod.node:
             replacement.unmade = self._why_unmade(pod, controller)
         if pod.budgets:
-            replacement.unready = next(self._why_unready(pod, controller, template), None)
+            causes = [*islice(self._why_unready(pod, controller, template), 1), *self._claim_troubles(replacement.pod)]
+            replacement.unready = min(causes, key=lambda cause: not cause.certain, default=None)
         if controller and controller.ordered:
             replacement.after = tuple(p for p in self.siblings(pod) if _ordinal(p) < _ordinal(pod))
         return replacement
@@ -91,7 +95,35 @@ class Replacements:
             new.ports = tuple({*pod.ports, *template.ports})
             if template.pod_rules is not NO_POD_RULES:
                 new.pod_rules = template.pod_rules
+        if pod.device_claims or (template and template.device_claims):
+            new.device_claims = self._new_claims(pod, template)
+            new.requests = {name: n for name, n in new.requests.items() if name not in pod.claimed_resources}
         return new
+
+    def _new_claims(self, pod: Pod, template: Pod | None) -> tuple[PodClaim, ...]:
+        """A claim that is named stays the same claim. From a claim template a new pod gets one of its own."""
+        for_resources = pod.device_claims[-1:] if pod.claimed_resources else ()
+        own = pod.device_claims[: -1 if for_resources else None]
+        stated = (template.device_claims if template else ()) or own
+        new = (
+            claim._replace(name=f"{pod.name}/{index}") if claim.template and (pod.node or not claim.name) else claim
+            for index, claim in enumerate(stated)
+        )
+        return (*new, *(() if self._has_plugin_too(pod) else for_resources))
+
+    def _has_plugin_too(self, pod: Pod) -> bool:
+        return any(node.allocatable.get(name) for name in pod.claimed_resources for node in self._layout.nodes.values())
+
+    def _claim_troubles(self, new: Pod) -> Iterator[Cause]:
+        yield from self._layout.claims.why_unready(new)
+        if self._has_plugin_too(new):
+            text = f"both device plugins and DRA drivers offer its {new.claimed_resources[0]}"
+            yield _doubt("unknown-scheduling", text, "Check by hand that it has room.")
+        if any(claim.template for claim in new.device_claims):
+            for quota in self._snapshot.quotas.get(new.namespace, ()):
+                if any(map(is_claim_quota, quota.excess)):
+                    text = f"the quota {quota.name} is exceeded and may refuse its claim"
+                    yield _doubt("quota", text, "Raise the quota.")
 
     def _merged(self, own: NodeRules, template: NodeRules, volumes: tuple[tuple[Selector, ...], ...]) -> NodeRules:
         key = (own, template, volumes)

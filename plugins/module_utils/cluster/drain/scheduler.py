@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Callable, NamedTuple
 
+from .claims import Allocator
 from .layout import Layout, PodCount, fits
 from .model import CORDON, NO_POD_RULES, Node, Pod, Spread
 
@@ -31,6 +32,7 @@ class Scheduler:
         self.freed_nodes: list[Node] = []
         self._uncordoned: set[Node] = set()
         self.free = dict(layout.free)
+        self.allocator = Allocator(layout.claims)
         self._pods_on: dict[Node, dict[Pod, None]] = {}
         self._moves: dict[str | None, list[tuple[Pod, Node, int]]] = defaultdict(list)
         self._counts: dict[PodCount, tuple[dict[str, int], dict[str | None, int]]] = {}
@@ -50,9 +52,19 @@ class Scheduler:
         self.freed_nodes.append(node)
 
     def bind(self, pod: Pod, node: Node) -> None:
-        self._move(pod, node, 1)[pod] = None
+        self._add(pod, node)
+        if pod.device_claims:
+            self.allocator.take(pod, node.name)
 
     def unbind(self, pod: Pod, node: Node) -> None:
+        self._drop(pod, node)
+        if pod.device_claims:
+            self.allocator.release(pod)
+
+    def _add(self, pod: Pod, node: Node) -> None:
+        self._move(pod, node, 1)[pod] = None
+
+    def _drop(self, pod: Pod, node: Node) -> None:
         del self._move(pod, node, -1)[pod]
 
     def _move(self, pod: Pod, node: Node, step: int) -> dict[Pod, None]:
@@ -122,7 +134,9 @@ class Scheduler:
             taken = (port for other in self.pods_on(node) for port in other.ports)
             if any(port.clashes_with(own) for port in taken for own in pod.ports):
                 return "host-port"
-        return "" if fits(pod.requests, self.free[node]) else "no-room"
+        if not fits(pod.requests, self.free[node]):
+            return "no-room"
+        return self.allocator.obstacle(pod, node.name) if pod.device_claims else ""
 
     def is_open_to(self, pod: Pod, node: Node) -> bool:
         return not self.is_cordoned(node) or pod.node_rules.tolerates(CORDON)
@@ -132,12 +146,13 @@ class Scheduler:
         eligible, rules = self.layout.eligible(pod.node_rules), self.rules_for(pod)
         candidates: Iterable[Node] = eligible.admitted
         if len(eligible.admitted) > FEW_NODES:
-            if failed_at is None or rules:
+            if failed_at is None or rules or pod.device_claims:
                 candidates = chain(reversed(self.freed_nodes), self.layout.nodes_with_room(pod), self.draining)
             else:
                 candidates = chain(self.freed_nodes[failed_at:], self.draining)
         found: list[Node] = []
         requests, free, admitted = tuple(pod.requests.items()), self.free, eligible.admitted_set
+        needs_more = bool(rules or pod.ports or pod.device_claims)
         # Half of a large forecast's time is spent here, so the common cases make no function call.
         for node in candidates:
             room = free[node]
@@ -145,7 +160,7 @@ class Scheduler:
                 if room.get(name, 0) < amount:
                     break
             else:
-                if node not in admitted or node in found or ((rules or pod.ports) and self.obstacle(pod, node, rules)):
+                if node not in admitted or node in found or (needs_more and self.obstacle(pod, node, rules)):
                     continue
                 if not (node.cordoned or node in self.draining) or self.is_open_to(pod, node):
                     found.append(node)
@@ -163,19 +178,20 @@ class Scheduler:
         return found
 
     def _victims(self, pod: Pod, node: Node) -> list[Pod]:
+        """The victims keep their devices here, because the scheduler preempts no pod for those."""
         lower = [other for other in self._staying_on(node) if other.priority < pod.priority]
         for other in lower:
-            self.unbind(other, node)
+            self._drop(other, node)
         hopeless = not lower or self.obstacle(pod, node, self.rules_for(pod))
         victims = []
         # Like the scheduler, spare first those with a budget, then those of higher priority.
         for other in sorted(lower, key=lambda other: (not other.budgets, -other.priority)):
-            self.bind(other, node)
+            self._add(other, node)
             if not hopeless and self.obstacle(pod, node, self.rules_for(pod)):
-                self.unbind(other, node)
+                self._drop(other, node)
                 victims.append(other)
         for other in victims:
-            self.bind(other, node)
+            self._add(other, node)
         return victims
 
 

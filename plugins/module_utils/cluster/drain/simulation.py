@@ -259,6 +259,8 @@ class Simulation:
             eviction.cause = Cause("node-not-ready", text, "Repair that node.")
         elif self.applies(replacement.unready):
             eviction.cause = replacement.unready
+        elif pod.device_claims and self.applies(doubt := self.scheduler.allocator.doubts.get(pod)):
+            eviction.cause = doubt
         else:
             self._started.add(pod)
             for budget in pod.budgets:

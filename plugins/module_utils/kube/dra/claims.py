@@ -9,6 +9,10 @@ from ..kinds import Object
 from ..objects import dig, full_name
 from .devices import DeviceId
 
+# Kubernetes takes devices back only from claims that its scheduler has allocated.
+SCHEDULERS_FINALIZER = "resource.kubernetes.io/delete-protection"
+QUOTA_SUFFIX = ".deviceclass.resource.k8s.io/devices"
+
 
 class Request(NamedTuple):
     device_class: str
@@ -30,7 +34,7 @@ class Claim:
     is_allocated: bool = False
     devices: tuple[DeviceId, ...] = ()  # without those that it only has admin access to
     node: str = ""  # where those are, if on one node
-    consumers: frozenset[str] = frozenset()  # uids, mostly of pods
+    is_pinned: bool = False  # it keeps them even when no pod uses it
     is_deleted: bool = False
 
 
@@ -81,20 +85,27 @@ def parse_claim(item: Object) -> Claim:
             if not result.get("adminAccess")
         ),
         node=_allocated_node(allocation or {}),
-        consumers=frozenset(each["uid"] for each in dig(item, "status", "reservedFor", default=())),
+        is_pinned=SCHEDULERS_FINALIZER not in (item["metadata"].get("finalizers") or ())
+        or any(user["resource"] != "pods" for user in dig(item, "status", "reservedFor", default=())),
         is_deleted="deletionTimestamp" in item["metadata"],
     )
 
 
-def claims_of(pod: Object) -> list[PodClaim]:
-    """With the one that the scheduler makes where a device class stands in for a resource such as nvidia.com/gpu."""
-    entries = pod["spec"].get("resourceClaims") or ()
+def claimed_resources(pod: Object) -> tuple[str, ...]:
+    """The resources, such as nvidia.com/gpu, for which the scheduler has made a claim of a class that stands in."""
+    mappings = dig(pod, "status", "extendedResourceClaimStatus", "requestMappings", default=())
+    return tuple(mapping["resourceName"] for mapping in mappings)
+
+
+def claims_of(pod: Object, namespace: str = "") -> list[PodClaim]:
+    """The one for `claimed_resources` comes last. A pod template needs `namespace`."""
+    entries = dig(pod, "spec", "resourceClaims", default=())
     for_resources = dig(pod, "status", "extendedResourceClaimStatus", "resourceClaimName")
     if not entries and not for_resources:
         return []
 
     def in_namespace(name: str | None) -> str:
-        return f"{pod['metadata']['namespace']}/{name}" if name else ""
+        return f"{namespace or pod['metadata']['namespace']}/{name}" if name else ""
 
     statuses = dig(pod, "status", "resourceClaimStatuses", default=())
     made = {status["name"]: status.get("resourceClaimName") for status in statuses}

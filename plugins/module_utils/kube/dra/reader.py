@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import Callable
+from typing import Callable, Protocol
 
-from ..client import ApiError, Cluster
+from ..client import ApiError
 from ..kinds import DEVICE_CLASS, RESOURCE_CLAIM, RESOURCE_CLAIM_TEMPLATE, RESOURCE_SLICE, Kind, Object
 from ..objects import name_of
 from .claims import Claim, cel_selectors, parse_claim
@@ -18,6 +18,14 @@ VERSIONS = ("v1", "v1beta2", "v1beta1", "v1alpha3")
 TAINT_RULE = Kind(f"{GROUP}/v1alpha3", "DeviceTaintRule", "devicetaintrules", False)
 
 
+class Source(Protocol):
+    """The part of `Cluster` that lists and asks."""
+
+    def items(self, kind: Kind, namespace: str | None = None) -> Iterator[Object]: ...
+
+    def request(self, method: str, path: str) -> Object: ...
+
+
 class Dra:
     """Reads each kind once, when it is first needed. A kind that may not be read raises an ApiError each time."""
 
@@ -25,7 +33,7 @@ class Dra:
         self._list = list_kind
 
     @classmethod
-    def of(cls, cluster: Cluster) -> Dra:
+    def of(cls, cluster: Source) -> Dra:
         return cls(_ServedKinds(cluster).items)
 
     @cached_property
@@ -51,7 +59,7 @@ class Dra:
 class _ServedKinds:
     """Asks the discovery first, because an account without rights gets 403 even for a kind that is not served."""
 
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Source) -> None:
         self._cluster = cluster
         self._refusals: dict[Kind, ApiError] = {}
 
