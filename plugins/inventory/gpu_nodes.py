@@ -65,6 +65,7 @@ from ansible.plugins.inventory import BaseInventoryPlugin, Cacheable, Constructa
 
 from ..module_utils.errors import GpuFleetError
 from ..module_utils.gpu.cluster_gpus import add_usage, gpu_nodes
+from ..module_utils.gpu.dra import DraGpus
 from ..module_utils.kube.client import Cluster
 from ..module_utils.kube.connection import CONNECTION_OPTIONS, Connection
 from ..module_utils.kube.objects import dig, labels_of
@@ -118,10 +119,10 @@ class InventoryModule(BaseInventoryPlugin, Constructable, Cacheable):
 
 
 def _read(cluster: Cluster, question: dict[str, Any]) -> list[dict[str, Any]]:
-    nodes = []
-    for node, described in gpu_nodes(cluster, question):
+    nodes, dra = [], DraGpus.of(cluster)
+    for node, described in gpu_nodes(cluster, question, dra):
         internal = (a["address"] for a in dig(node, "status", "addresses", default=()) if a["type"] == "InternalIP")
         nodes.append({**described, "labels": labels_of(node), "address": next(internal, None)})
     if question["usage"]:
-        add_usage(cluster, nodes)
+        add_usage(cluster, nodes, dra)
     return nodes

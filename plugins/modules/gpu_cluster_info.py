@@ -9,6 +9,8 @@ author: The gpufleet.openshift maintainers
 description:
   - Reads the labels of Node Feature Discovery, GPU Feature Discovery and AMD's node labeller, the nodes' allocatable
     resources and their pods. It needs only to list nodes and pods.
+  - Under Dynamic Resource Allocation (DRA) it reads ResourceSlices and ResourceClaims. Without the right to list those,
+    a node that they could concern gets a warning.
   - It sees a card that has no driver yet, and not one that was taken out.
   - A malformed label is a warning on its node, and what it would have said is null. So is what the labels and
     the resources leave open.
@@ -66,12 +68,16 @@ nodes:
       type: dict
       sample: {1g.10gb: 7}
     workload: {description: "Who gets the GPUs: V(container), V(vm-passthrough) or V(vm-vgpu).", type: str}
-    driver_version: {description: From the vendor's labels., type: str}
+    driver_version: {description: From the vendor's labels or DRA driver., type: str}
     ready: {description: Whether the Node is Ready., type: bool}
     schedulable: {description: False while the Node is cordoned., type: bool}
-    allocatable: {description: Schedulable units by resource name., type: dict, sample: {nvidia.com/gpu: 8}}
+    allocation: {description: "V(device-plugin) or V(dra), and null if it offers nothing.", type: str}
+    allocatable:
+      description: Schedulable units by resource name or, under DRA, by the vendor's device class, as C(gpu.nvidia.com).
+      type: dict
+      sample: {nvidia.com/gpu: 8}
     requested: {description: "What the node's unfinished pods hold, counted as the scheduler does.", type: dict}
-    free: {description: "The difference, never below zero.", type: dict}
+    free: {description: "What new pods can still get, never below zero.", type: dict}
     warnings: {description: What is odd about this node's labels., type: list, elements: str}
 best:
   description:

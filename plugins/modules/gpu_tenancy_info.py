@@ -29,7 +29,9 @@ options:
     description: Say whether this many more would fit both the quota and the free GPUs.
     type: int
   wanted_resource:
-    description: The resource that O(wanted_count) counts.
+    description:
+      - The resource that O(wanted_count) counts, or under DRA a vendor's device class such as V(mig.nvidia.com).
+      - Where whole cards are offered only through DRA, V(nvidia.com/gpu) means V(gpu.nvidia.com), and so for AMD.
     type: str
     default: nvidia.com/gpu
 """
@@ -90,7 +92,8 @@ exposed:
     reason: {description: Why., type: str}
     route:
       description:
-        V(image), V(variable), V(before-guard), V(privileged), V(sys-admin), V(annotation) or V(volume-mount).
+        V(image), V(variable), V(before-guard), V(privileged), V(sys-admin), V(annotation), V(volume-mount) or
+        V(admin-access).
       type: str
     platform: {description: Whether it is in one of OpenShift's own namespaces., type: bool}
 namespaces:
@@ -101,7 +104,7 @@ namespaces:
   contains:
     name: {description: Its name., type: str}
     quota: {description: The lowest limit for each resource., type: dict}
-    used: {description: What its unfinished pods request., type: dict}
+    used: {description: "What its unfinished pods request, and by device class its ResourceClaims.", type: dict}
     free: {description: What is left of the quota., type: dict}
     without_quota: {description: The resources that it uses with no quota., type: list, elements: str}
     shared: {description: Whether many users share it., type: bool}

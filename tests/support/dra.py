@@ -1,5 +1,8 @@
 """ResourceSlices, classes and claims, shaped as NVIDIA's and AMD's DRA drivers publish them in resource.k8s.io/v1."""
 
+from plugins.module_utils.gpu.dra import DraGpus
+from plugins.module_utils.kube.dra.reader import Dra
+
 API = "resource.k8s.io/v1"
 NVIDIA, AMD, MIG = "gpu.nvidia.com", "gpu.amd.com", "mig.nvidia.com"
 H100, L40S = "NVIDIA H100 80GB HBM3", "NVIDIA L40S"
@@ -148,3 +151,8 @@ def allocated(claim, node, devices, pods=(), driver=NVIDIA):
     allocation = {"devices": {"results": results}, "nodeSelector": on_node}
     metadata = claim["metadata"] | {"finalizers": ["resource.kubernetes.io/delete-protection"]}
     return claim | {"metadata": metadata, "status": {"allocation": allocation, "reservedFor": users}}
+
+
+def gpus_in(*objects):
+    """What the collection reads from a cluster that has these objects."""
+    return DraGpus(Dra(lambda kind: [item for item in objects if item["kind"] == kind.name]))

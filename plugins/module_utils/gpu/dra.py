@@ -10,10 +10,12 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from ..kube.client import Cluster
-from ..kube.dra.claims import claims_of
+from ..kube.dra.cel import selects
+from ..kube.dra.claims import Grant, claims_of
 from ..kube.dra.devices import Device, DeviceId
 from ..kube.dra.reader import Dra
 from ..kube.kinds import Object
+from ..kube.objects import dig
 
 NVIDIA_GPU, NVIDIA_MIG, NVIDIA_VFIO, AMD_GPU = "gpu.nvidia.com", "mig.nvidia.com", "vfio.gpu.nvidia.com", "gpu.amd.com"
 # A vendor's driver has the name of its class for whole cards. Its compute domains and NICs have other drivers.
@@ -114,3 +116,28 @@ class DraGpus:
         """Other pods may hold the same through a shared claim. Admin access, which monitors have, holds nothing."""
         claims = filter(None, (self.dra.claims.get(each.name) for each in claims_of(pod) if each.name))
         return {device_id for claim in claims for device_id in claim.devices if self._class_of(device_id)}
+
+    def given_to(self, container: Object, pod: Object) -> list[Grant]:
+        """The GPUs that one container can reach through claims, with admin access too."""
+        names = (entry["name"] for entry in pod["spec"].get("resourceClaims") or ())
+        by_name, grants = dict(zip(names, claims_of(pod))), []
+        for use in dig(container, "resources", "claims", default=()):
+            claim = self.dra.claims.get(by_name[use["name"]].name)
+            grants += [own for own in (claim.grants if claim else ()) if use.get("request") in (None, own.request)]
+        return [grant for grant in grants if self._class_of(grant.device)]
+
+    @cached_property
+    def classes(self) -> dict[str, str]:
+        """The vendor of each device class that can give a GPU: the vendors' own, and those that a site has added."""
+        found = {name: vendor for name, vendor in CLASS_VENDORS.items() if name in self.dra.classes}
+        for name, selectors in self.dra.classes.items():
+            gpus = (device for devices in self.by_node.values() for device in devices)
+            if name not in found and (gpu := next((own for own in gpus if selects(selectors, own) is not False), None)):
+                found[name] = CLASS_VENDORS[gpu.id.driver]
+        return found
+
+    def asked_by(self, pod: Object) -> set[str]:
+        """The GPU classes that its claims name, whether or not it has their devices yet."""
+        claims = (self.dra.claims.get(own.name) or self.dra.templates.get(own.template) for own in claims_of(pod))
+        requests = (request for claim in filter(None, claims) for choices in claim.requests for request in choices)
+        return {own.device_class for own in requests if not own.is_admin and own.device_class in self.classes}

@@ -4,18 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
+from ..kube.client import ApiError
 from ..kube.dra.devices import Device
 from ..kube.kinds import Object
 from ..kube.objects import dig, is_cordoned, is_ready, labels_of, name_of
 from ..kube.quantities import amounts
 from .amd_labels import AmdReader
 from .catalogue import SHIPPED_MODELS, Catalogue
-from .dra import DRIVERS
+from .dra import DRIVERS, DraGpus
 from .dra_node import read_devices
 from .node import GpuNode
 from .node_labels import NVIDIA_PRESENT, VENDORS, GpuLabels, is_gpu_resource, labelled_vendors, vendor_of_resource
 from .nvidia_labels import NvidiaReader
 from .vm_hosts import read_vm_host, vm_resources
+
+SLICES_UNREAD = "whether a DRA driver offers its GPUs is unknown: these credentials may not list resourceslices"
 
 
 def _gpu_resources(node: Object, part: str) -> dict[str, int]:
@@ -67,4 +70,20 @@ def read_gpu_node(
             read_devices(gpus, [device for device in devices if device.id.driver == DRIVERS[vendor]], catalogue)
     if len(vendors) > 1:
         gpus.warnings.append(f"it has GPUs of both vendors, and only its {vendor} ones are described")
+    return gpus
+
+
+def read_with_devices(
+    node: Object, dra: DraGpus, catalogue: Catalogue = SHIPPED_MODELS, prefer: str | None = None
+) -> GpuNode:
+    """Without the right to read ResourceSlices, the `allocation` of a GPU node that no device plugin serves is None."""
+    try:
+        return read_gpu_node(node, catalogue, prefer, dra.on(name_of(node)))
+    except ApiError as error:
+        if error.status != 403:
+            raise
+    gpus = read_gpu_node(node, catalogue, prefer)
+    if gpus.vendor and not gpus.allocatable and not gpus.vm_resources:
+        gpus.allocation = None
+        gpus.warnings.append(SLICES_UNREAD)
     return gpus

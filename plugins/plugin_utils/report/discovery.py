@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from ...module_utils.gpu.node_reader import SLICES_UNREAD
+
 Row = dict[str, Any]
 Result = Mapping[str, Any]
 
@@ -30,11 +32,12 @@ def _card_rows(result: Result) -> Iterator[Row]:
 
 
 def _node_rows(node: Result) -> Iterator[Row]:
-    offered = [name for name, units in node["allocatable"].items() if units or node["requested"][name]]
+    offered = [name for name, used in node["requested"].items() if used or node["allocatable"].get(name)]
     states = {
         node["sharing"]: node["sharing"] not in ("none", None),
         "for VMs": node.get("workload", "").startswith("vm-"),
-        "offers no GPU to pods": not offered,
+        "DRA": node.get("allocation") == "dra",
+        "offers no GPU to pods": not offered and SLICES_UNREAD not in node["warnings"],
         "not Ready": not node["ready"],
         "cordoned": not node["schedulable"],
     }
@@ -48,7 +51,8 @@ def _node_rows(node: Result) -> Iterator[Row]:
     for index, name in enumerate(offered):
         # The cards are counted once, however many resources they are divided into.
         row = {"model": card["model"]} if index else card
-        yield {**row, "device": name, "used": node["requested"][name], "free": node["free"][name]}
+        counts = {"used": node["requested"][name], "free": node["free"].get(name, 0)}
+        yield {**row, "device": name, **{key: "unknown" if count is None else count for key, count in counts.items()}}
 
 
 def _set_rows(result: Result) -> Iterator[Row]:

@@ -11,9 +11,11 @@ import yaml
 from lab import amd_smi, containers, operands, paths, relay, site
 from lab.sandbox import wait_until
 from plugins.module_utils.insight.health import check
+from plugins.module_utils.insight.health.tool_pods import tool_containers
 from plugins.module_utils.kube.client import Cluster
 from plugins.module_utils.kube.connection import Connection
 from plugins.module_utils.kube.exec import run_in_container
+from tests.support import dra
 from tests.support.access import wait_for_right
 from tests.support.running import failure_of, run_module, run_playbook, succeeds
 
@@ -96,6 +98,24 @@ def why_unknown(node):
     assert (node["verdict"], node["cards"]) == ("unknown", [])
     [finding] = node["findings"]
     return finding["id"]
+
+
+def test_a_device_that_its_dra_driver_has_tainted_is_degraded_and_one_that_the_tool_lacks_is_missing(lab):
+    taint = {"key": "gpu.nvidia.com/xid", "value": "79", "effect": "NoSchedule"}
+    [card] = containers.cards_of(lab.sandbox.folder, "t4")
+    device = dra.gpu(0, taints=[taint])
+    device["attributes"]["resource.kubernetes.io/pciBusID"] = {"string": card.address}
+    node = lab.api.get("Node", "t4")
+    del node["status"]["allocatable"]["nvidia.com/gpu"]
+
+    def read_with(*devices):
+        listed = dra.gpus_in(dra.resource_slice("t4", devices))
+        cluster, tools = Cluster(connect(lab)), tool_containers(Cluster(connect(lab)), ["t4"])["t4"]
+        reading = check._read_node(cluster, "t4", node, tools, 60, listed)
+        return check.node_result("t4", reading.cards, reading.findings)
+
+    assert outcomes(read_with(device)) == [("degraded", "none", "device-tainted")]
+    assert outcomes(read_with(dra.gpu(0), dra.gpu(1))) == [("healthy", "none"), ("failed", "reboot", "card-missing")]
 
 
 def test_sound_cards_of_ten_models_get_no_finding_and_the_other_nodes_say_why_they_are_unknown(lab):

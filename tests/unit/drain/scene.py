@@ -95,7 +95,10 @@ class Scene:
         return (item for item in self.objects[kind.name] if namespace in (None, item["metadata"].get("namespace")))
 
     def request(self, method, path):
-        return {"/version": {"gitVersion": self.version}, "/apis/resource.k8s.io": {"versions": [{"version": "v1"}]}}.get(path, {})
+        return {
+            "/version": {"gitVersion": self.version},
+            "/apis/resource.k8s.io": {"versions": [{"version": "v1"}]},
+        }.get(path, {})
 
     def forecasts(self, nodes, purpose="drain", concurrent=1):
         snapshot = read_snapshot(self, self.objects["Node"], set(nodes))

@@ -12,6 +12,7 @@ from plugins.module_utils.cluster.machine_config.request import Config, Options,
 from plugins.module_utils.cluster.pools import PREFIX, max_unavailable, members_by_pool
 from plugins.module_utils.consent import Consent
 from plugins.module_utils.errors import GpuFleetError
+from tests.support import dra
 from tests.unit.machine_config.clusters import actions, settled
 
 WORKERS_REBOOT = {"w1": "reboot", "w2": "reboot"}
@@ -108,6 +109,13 @@ def test_a_new_node_joins_and_an_existing_one_needs_consent():
     assert careful.warnings[0].startswith("w1 is an existing node")
     assert set(actions(plan(state, "", nodes=("new",), also=["w1"], consent=Consent(everywhere=True)))) == {"new", "w1"}
     state.nodes["new"]["status"]["allocatable"]["nvidia.com/gpu"] = "1"
+    assert plan(state, "", nodes=("new",)).refusals[0].startswith("new is an existing node")
+
+
+def test_a_young_node_that_offers_gpus_through_dra_is_not_new():
+    state = settled(new=["worker"])
+    state.nodes["new"]["metadata"]["creationTimestamp"] = timestamp()
+    state.dra = dra.gpus_in(dra.resource_slice("new", [dra.gpu(0)]))
     assert plan(state, "", nodes=("new",)).refusals[0].startswith("new is an existing node")
 
 

@@ -33,6 +33,10 @@ class FakeCluster(Cluster):
     def get(self, kind, name, namespace=None):
         return next((item for item in self.items(kind, namespace) if item["metadata"]["name"] == name), None)
 
+    def request(self, method, path):
+        assert (method, path.startswith("/apis/resource.k8s.io")) == ("GET", True)
+        return {"versions": [{"version": "v1"}]}
+
     def serves(self, kind):
         return True
 

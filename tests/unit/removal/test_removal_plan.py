@@ -16,6 +16,7 @@ from plugins.module_utils.stack.removal.namespaces import Contents, staying_obje
 from plugins.module_utils.stack.removal.plan import plan_removal
 from plugins.module_utils.stack.removal.snapshot import read_snapshot
 from plugins.module_utils.stack.removal.steps import AwaitOperands, CleanNodes, SaveRecord, SelectByRole
+from tests.support import dra
 from tests.unit.operators.fake_cluster import FakeCluster
 
 OURS = {"app.kubernetes.io/managed-by": "gpufleet.openshift"}
@@ -101,6 +102,9 @@ class ListedCluster:
         return [
             o for o in self._objects if o["kind"] == kind.name and wanted.items() <= o["metadata"]["labels"].items()
         ]
+
+    def request(self, method, path):
+        return {"versions": [{"version": "v1"}]}
 
     def get(self, kind, name, namespace=None):
         place = (name, namespace or "")
@@ -248,13 +252,28 @@ def test_labels_that_would_mislead_the_next_install_go_and_the_administrators_st
         (pod("team/a", container={"resources": {"limits": {"nvidia.com/mig-1g.10gb": "1"}}}), True),
         (pod(f"{GPU_NS}/a", container={"resources": {"limits": {"nvidia.com/gpu": "1"}}}), True),
         (pod("team/a", container={"env": [{"name": "NVIDIA_VISIBLE_DEVICES", "value": "all"}]}), True),
-        (pod("team/a", resourceClaims=[{"name": "gpu"}]), True),
         (pod("team/a", None, container={"resources": {"limits": {"nvidia.com/gpu": "1"}}}), False),
         (pod("team/a"), False),
     ],
 )
 def test_it_refuses_for_the_pods_that_use_a_gpu(running, is_refused):
     assert ["/a on gpu-1" in text for text in planned(running).refusals] == [True] * is_refused
+
+
+@pytest.mark.parametrize(
+    ("place", "driver", "fields", "is_refused"),
+    [
+        ("team/a", dra.NVIDIA, {}, True),
+        ("openshift-ai/a", dra.NVIDIA, {}, True),
+        ("team/a", "dra.net", {}, False),
+        ("team/a", dra.NVIDIA, {"adminAccess": True}, False),
+    ],
+)
+def test_it_refuses_for_the_claims_that_hold_a_gpu(place, driver, fields, is_refused):
+    claim = dra.allocated(dra.claim(*place.split("/"), dra.request(**fields)), "gpu-1", ["gpu-0"], driver=driver)
+    claim["metadata"]["labels"] = {}
+    running = pod(place, resourceClaims=[{"name": "gpu", "resourceClaimName": "a"}])
+    assert ["/a on gpu-1" in text for text in planned(running, claim).refusals] == [True] * is_refused
 
 
 def test_it_refuses_what_would_hang():

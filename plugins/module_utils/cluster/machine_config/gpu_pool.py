@@ -7,6 +7,8 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from ...errors import GpuFleetError
+from ...gpu.dra import DraGpus
+from ...gpu.node_reader import read_with_devices
 from ...kube.kinds import MACHINE_CONFIG_POOL, Object
 from ...kube.objects import MANAGED_BY, dig, labels_of, name_of, timestamp
 from ...kube.selectors import label_selector
@@ -80,13 +82,16 @@ def _joining_labels(node: Object, pool: Object) -> dict[str, str]:
     return labels if selector.matches({**labels_of(node), **labels}) else {}
 
 
-def _is_new(node: Object, now: float) -> bool:
+def _is_new(node: Object, dra: DraGpus, now: float) -> bool:
     allocatable = dig(node, "status", "allocatable", default={})
     offers_gpus = any(
         name.startswith(("nvidia.com/", "amd.com/")) and count != "0" for name, count in allocatable.items()
     )
     since = timestamp(now - NEW_FOR_SECONDS)
-    return not offers_gpus and node["metadata"].get("creationTimestamp", "") >= since
+    if offers_gpus or node["metadata"].get("creationTimestamp", "") < since:
+        return False
+    gpus = read_with_devices(node, dra)
+    return gpus.allocation is not None and not gpus.allocatable
 
 
 @dataclass
@@ -102,6 +107,7 @@ def plan_moves(
     nodes: Mapping[str, Object],
     options: Options,
     also_needed_on: Collection[str],
+    dra: DraGpus,
 ) -> Moves:
     """`options.nodes` must be in the pool. Those of `also_needed_on` should be, but a rollout can do without them."""
     moves, name = Moves(), name_of(pool)
@@ -110,7 +116,7 @@ def plan_moves(
         homes = pools_selecting(node, pools)
         if homes == [name]:
             continue
-        consent = options.consent.covers(node_name) or (is_required and _is_new(node, time.time()))
+        consent = options.consent.covers(node_name) or (is_required and _is_new(node, dra, time.time()))
         labels = _joining_labels(node, pool)
         if homes == [MASTER]:
             problem = f"{node_name} is a control plane node and cannot join the pool {name}. Aim at the pool master."
@@ -134,7 +140,7 @@ def plan_moves(
 
 
 def creation_refusals(
-    name: str, pools: Collection[Object], nodes: Mapping[str, Object], options: Options
+    name: str, pools: Collection[Object], nodes: Mapping[str, Object], options: Options, dra: DraGpus
 ) -> Iterator[str]:
     """A new pool takes every node that already has its label. `pools` includes it."""
     for node_name, node in nodes.items():
@@ -147,5 +153,7 @@ def creation_refusals(
                 f"{has_label} put it in two custom pools, and it would no longer be updated. "
                 f"Take that label off, or aim at the pool {others[0]}."
             )
-        elif not (options.consent.covers(node_name) or (node_name in options.nodes and _is_new(node, time.time()))):
+        elif not (
+            options.consent.covers(node_name) or (node_name in options.nodes and _is_new(node, dra, time.time()))
+        ):
             yield f"{has_label} move and reboot it. Take that label off, or consent with {options.consent_name}."

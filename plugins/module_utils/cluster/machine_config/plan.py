@@ -126,14 +126,14 @@ class _Planner:
         if len(custom) == 1 or self.gpu_pool in custom:
             pool = self.after.pools[self.gpu_pool if self.gpu_pool in custom else custom.pop()]
             moves = gpu_pool.plan_moves(
-                pool, self.after.pools.values(), self.before.nodes, self.options, also_needed_on
+                pool, self.after.pools.values(), self.before.nodes, self.options, also_needed_on, self.before.dra
             )
             self.plan.labels = moves.labels
             self.plan.future_nodes = missing
             self.plan.refusals += moves.refusals
             if name_of(pool) not in self.before.pools:
                 self.plan.refusals += gpu_pool.creation_refusals(
-                    name_of(pool), self.after.pools.values(), self.before.nodes, self.options
+                    name_of(pool), self.after.pools.values(), self.before.nodes, self.options, self.before.dra
                 )
             self.plan.warnings += moves.left_out
             self.after.nodes |= {n: gpu_pool.with_labels(self.before.nodes[n], new) for n, new in moves.labels.items()}

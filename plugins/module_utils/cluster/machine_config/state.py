@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from ...gpu.dra import DraGpus
 from ...kube.client import ApiError, Cluster
+from ...kube.dra.reader import Dra
 from ...kube.kinds import CLUSTER_VERSION, INFRASTRUCTURE, MACHINE_CONFIG, MACHINE_CONFIG_POOL, NODE, Kind, Object
 from ...kube.objects import dig, labels_of, name_of
 from ...kube.version import numbers_of, running_version
@@ -24,6 +26,7 @@ class State:
     single_node: bool = False
     # By path or folder, the action that a change there needs instead of a reboot.
     disruption_policy: dict[str, set[str]] = field(default_factory=dict)
+    dra: DraGpus = field(default_factory=lambda: DraGpus(Dra(lambda _kind: ())))
 
     def configs_of(self, pool: Object) -> list[Object]:
         return [config for config in self.configs.values() if selects_config(pool, labels_of(config))]
@@ -44,7 +47,7 @@ def read_state(cluster: Cluster) -> State:
     pools = {name_of(pool): pool for pool in cluster.items(MACHINE_CONFIG_POOL)}
     nodes = {name_of(node): node for node in cluster.items(NODE)}
     in_use = {*map(target_of, pools.values()), *(note(node, "currentConfig") for node in nodes.values())}
-    state = State(pools, nodes, {}, {})
+    state = State(pools, nodes, {}, {}, dra=DraGpus.of(cluster))
     for config in cluster.items(MACHINE_CONFIG):
         if name_of(config) in in_use:
             state.rendered[name_of(config)] = config

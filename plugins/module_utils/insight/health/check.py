@@ -10,17 +10,19 @@ from typing import Any
 
 from ...addresses import host_name
 from ...errors import GpuFleetError
+from ...gpu.dra import DraGpus, card_of
 from ...gpu.node_labels import vendor_of_resource
-from ...gpu.node_reader import read_gpu_node
+from ...gpu.node_reader import SLICES_UNREAD, read_with_devices
 from ...gpu.vendor_tools import MAX_OUTPUT_BYTES
 from ...kube.client import ApiError, Cluster
+from ...kube.dra.devices import Device
 from ...kube.exec import run_in_container
 from ...kube.kinds import NODE, Object
 from ...kube.objects import full_name, is_ready, name_of
 from ...kube.pod_state import trouble_of
 from ...wording import listing
 from . import probe
-from .card import HEALTHY, NO_ACTION, UNKNOWN, VERDICTS, Card, Finding, gravest
+from .card import DEGRADED, HEALTHY, NO_ACTION, UNKNOWN, VERDICTS, Card, Finding, address_in, gravest
 from .load.outliers import Fleet
 from .load.record import read_record
 from .node_cards import NodeOutput
@@ -78,10 +80,12 @@ def _run_probe(cluster: Cluster, container: ToolContainer, seconds: int) -> Node
     return NodeOutput(container.vendor, outputs, container.command_line)
 
 
-def _cards(cluster: Cluster, node: Object, vendor: str, container: ToolContainer | None, seconds: int) -> list[Card]:
+def _cards(
+    cluster: Cluster, node: Object, vendor: str, container: ToolContainer | None, seconds: int, dra: DraGpus
+) -> list[Card]:
     if not is_ready(node):
         raise NotChecked("node-not-ready", "the node is not Ready", f"Run `oc describe node {name_of(node)}`.")
-    gpus = read_gpu_node(node, prefer=vendor)
+    gpus = read_with_devices(node, dra, prefer=vendor)
     if container is None and gpus.workload != "container":
         remedy = "Run the vendor's tool in the VMs, and give its output to the filter gpu_health."
         raise NotChecked("cards-in-vms", f"its cards go to VMs ({gpus.workload})", remedy)
@@ -91,10 +95,21 @@ def _cards(cluster: Cluster, node: Object, vendor: str, container: ToolContainer
     return _run_probe(cluster, container, seconds).cards(expected)
 
 
-def _vendors(node: Object, containers: Mapping[str, ToolContainer]) -> list[str]:
+def _vendors(node: Object, containers: Mapping[str, ToolContainer], dra: DraGpus) -> list[str]:
     """A second vendor that only a PCI label shows may be the server's own video."""
-    gpus = read_gpu_node(node)
+    gpus = read_with_devices(node, dra)
     return sorted({*containers, *map(vendor_of_resource, gpus.allocatable), *filter(None, [gpus.vendor])})
+
+
+def _add_taints(devices: Sequence[Device], cards: list[Card], findings: list[Finding]) -> None:
+    """A taint tells only that a device was taken out of use. The tools say whether its card needs a repair."""
+    by_address = {card.address: card for card in cards if card.address}
+    for device in (device for device in devices if device.taints):
+        taints = ", ".join("=".join(filter(None, (taint["key"], taint.get("value")))) for taint in device.taints)
+        evidence = f"new claims cannot have the device {device.id.name}, which has the taint {taints}"
+        remedy = "See the DRA driver's log, or `oc get devicetaintrules` for a taint that a person has set."
+        card = by_address.get(address_in(card_of(device)) or "")
+        (card.add if card else findings.append)(Finding("device-tainted", DEGRADED, NO_ACTION, evidence, remedy))
 
 
 def node_result(name: str, cards: list[Card], findings: list[Finding]) -> dict[str, Any]:
@@ -115,20 +130,29 @@ def node_result(name: str, cards: list[Card], findings: list[Finding]) -> dict[s
 
 
 def _read_node(
-    cluster: Cluster, name: str, node: Object | None, containers: Mapping[str, ToolContainer], seconds: int
+    cluster: Cluster,
+    name: str,
+    node: Object | None,
+    containers: Mapping[str, ToolContainer],
+    seconds: int,
+    dra: DraGpus,
 ) -> NodeReading:
     cards: list[Card] = []
     findings = []
     if node is None:
         findings.append(Finding("no-node", UNKNOWN, NO_ACTION, "there is no such Node", "Run `oc get nodes`."))
-    elif not (vendors := _vendors(node, containers)):
+    elif not (vendors := _vendors(node, containers, dra)):
         findings.append(Finding("no-gpu", UNKNOWN, NO_ACTION, "the Node shows no GPU", "Run the playbook `diagnose`."))
     else:
         for vendor in vendors:
             try:
-                cards += _cards(cluster, node, vendor, containers.get(vendor), seconds)
+                cards += _cards(cluster, node, vendor, containers.get(vendor), seconds, dra)
             except NotChecked as reason:
                 findings.append(reason.finding)
+        if (allocation := read_with_devices(node, dra).allocation) == "dra":
+            _add_taints(dra.on(name), cards, findings)
+        elif allocation is None:
+            findings.append(Finding("unreadable", UNKNOWN, NO_ACTION, SLICES_UNREAD, "Apply rbac/plan.yml again."))
     return NodeReading(name, node, cards, findings)
 
 
@@ -143,10 +167,13 @@ def read_nodes(cluster: Cluster, names: Sequence[str], seconds: int) -> list[Nod
     only = f"metadata.name={names[0]}" if len(names) == 1 else None
     nodes = {name_of(node): node for node in cluster.items(NODE, fieldSelector=only)}
     containers = started_tools(cluster, names, seconds)
-    names = names or sorted(name for name, node in nodes.items() if _vendors(node, containers.get(name, {})))
+    dra = DraGpus.of(cluster)
+    # This also reads the slices, once, before the threads ask for them.
+    with_gpus = sorted(name for name, node in nodes.items() if _vendors(node, containers.get(name, {}), dra))
+    names = names or with_gpus
 
     def read(name: str) -> NodeReading:
-        return _read_node(cluster, name, nodes.get(name), containers.get(name, {}), seconds)
+        return _read_node(cluster, name, nodes.get(name), containers.get(name, {}), seconds, dra)
 
     with ThreadPoolExecutor(NODES_AT_ONCE) as threads:
         return list(threads.map(read, names))

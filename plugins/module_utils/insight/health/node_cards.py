@@ -105,12 +105,12 @@ class NodeOutput:
         return cards or [Card("amd", findings=[self._failure(AMD_COMMANDS[0])])], count
 
     def cards(self, expected: int | None = None) -> list[Card]:
-        """`expected` is the number in the Node's labels, which is all that shows a card that has left the bus."""
+        """`expected` is the number in the Node's labels or slices, which alone shows a card that has left the bus."""
         cards, count = self._nvidia_cards() if self._vendor == "nvidia" else self._amd_cards()
         labelled = (expected or 0) - len(self._given_away())
         due = max(labelled, nvidia_smi.attached_count(self._output(QUERY).text))
         if count is not None and count < due:
-            source = "the Node's labels count" if due == labelled else "the driver counts"
+            source = "the Node's labels or ResourceSlices count" if due == labelled else "the driver counts"
             evidence = f"{source} {due} cards, but only {count} can be found"
             missing = Finding("card-missing", FAILED, REBOOT, evidence, MISSING_REMEDY)
             cards.append(Card(self._vendor, findings=[missing]))

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from ...gpu.models import Model
-from ...gpu.node_reader import read_gpu_node
 from ...kube.custom_resources import oldest
 from ...kube.kinds import CLUSTER_POLICY, CSV, NODE, NVIDIA_DRIVER, Object
 from ...kube.objects import labels_of, name_of
@@ -69,7 +68,7 @@ def driver_groups(snapshot: Snapshot) -> list[DriverGroup]:
             group = groups.setdefault(driver.resource, new)
             group.nodes.append(node)
             if group.is_digest:
-                group.version = group.version or read_gpu_node(node, prefer="nvidia").driver_version or ""
+                group.version = group.version or snapshot.gpus(node, prefer="nvidia").driver_version or ""
             if card := nvidia_card(snapshot.catalogue, node):
                 group.cards[card.name] = card
     return list(groups.values())

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ...cluster.operators import AMD_OPERATOR, GPU_OPERATOR, VENDOR_OF_PACKAGE, gpu_operators
-from ...gpu.node_reader import read_gpu_node
 from ...kube.kinds import CLUSTER_POLICY, CSV, DEVICE_CONFIG, NODE, PACKAGE_MANIFEST, SUBSCRIPTION, Object
 from ...kube.objects import dig, full_name, name_of
 from ...kube.ownership import gitops_owner
@@ -61,7 +60,7 @@ def _installed(snapshot: Snapshot, package: str) -> VendorOperator | None:
 def vendor_operators(snapshot: Snapshot, checklist: Checklist) -> dict[str, VendorOperator]:
     """By package, those that are installed."""
     found = {package: own for package in OPERATOR_RANGES if (own := _installed(snapshot, package))}
-    serving = {gpus.vendor for gpus in map(read_gpu_node, snapshot.all(NODE)) if gpus.allocatable}
+    serving = {gpus.vendor for gpus in map(snapshot.gpus, snapshot.all(NODE)) if gpus.allocatable}
     for package, name in OPERATOR_NAMES.items():
         is_in_use = snapshot.all(SETTINGS[package]) or VENDOR_OF_PACKAGE[package] in serving
         if package in found and not supported_by(package, found[package].version):

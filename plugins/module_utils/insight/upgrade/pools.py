@@ -9,7 +9,6 @@ from typing import Any
 from ...cluster.drain import forecast
 from ...cluster.machine_config.pausing import is_paused, paused_by_us_for
 from ...cluster.pools import idle_unavailable, is_degraded, is_updating, max_unavailable, note, pools_selecting
-from ...gpu.node_reader import read_gpu_node
 from ...kube.kinds import MACHINE_CONFIG_POOL, NODE, Object
 from ...kube.objects import name_of, true_condition
 from ...wording import listing
@@ -74,7 +73,7 @@ def check_pools(snapshot: Snapshot, checklist: Checklist) -> None:
 def _capacity(snapshot: Snapshot) -> list[dict[str, Any]]:
     """At worst, the nodes with the most GPUs are away together, in every pool."""
     members = snapshot.members
-    offered = {name_of(node): read_gpu_node(node, snapshot.catalogue).allocatable for node in snapshot.all(NODE)}
+    offered = {name_of(node): snapshot.gpus(node).allocatable for node in snapshot.all(NODE)}
     rows = []
     for resource in sorted({resource for own in offered.values() for resource in own}):
         away: dict[int, int] = defaultdict(int)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from ...cluster.operators import OPERATOR_OF_VENDOR
-from ...gpu.node_reader import read_gpu_node
 from ...kube.kinds import NODE
 from ...stack.recipes.accelerators import accelerator_of
 from ...stack.recipes.library import Library
@@ -26,7 +25,7 @@ def _any_patch_of(major: int, minor: int) -> Range:
 def check_recipes(
     snapshot: Snapshot, hop: Hop, library: Library, operators: Mapping[str, VendorOperator], checklist: Checklist
 ) -> None:
-    nodes = (read_gpu_node(node, snapshot.catalogue) for node in snapshot.all(NODE))
+    nodes = map(snapshot.gpus, snapshot.all(NODE))
     kinds = {(accelerator_of(gpus.card) if gpus.card else "", gpus.vendor) for gpus in nodes if gpus.vendor}
     major, minor = hop.minor
     for accelerator, vendor in sorted(kinds):

@@ -12,8 +12,12 @@ from ...cluster.drain.reading import read_snapshot
 from ...cluster.operators import ORIGINALS
 from ...cluster.pools import max_unavailable, members_by_pool, note
 from ...gpu.catalogue import SHIPPED_MODELS, Catalogue
+from ...gpu.dra import DraGpus
+from ...gpu.node import GpuNode
+from ...gpu.node_reader import read_gpu_node
 from ...kube import kinds
 from ...kube.client import ApiError, Cluster
+from ...kube.dra.devices import Device
 from ...kube.kinds import Kind, Object
 from ...kube.objects import name_of
 from ...kube.version import running_version
@@ -33,6 +37,7 @@ LISTED = (
 class Snapshot:
     objects: dict[Kind, list[Object]] = field(default_factory=dict)
     drains: Sequence[NodeForecast] = ()
+    devices: dict[str, list[Device]] = field(default_factory=dict)  # by node, the GPUs under DRA
     unreadable: dict[str, str] = field(default_factory=dict)  # by the kind's name
     catalogue: Catalogue = SHIPPED_MODELS
     now: datetime.datetime = field(default_factory=lambda: datetime.datetime.now(datetime.timezone.utc))
@@ -42,6 +47,9 @@ class Snapshot:
 
     def one(self, kind: Kind) -> Object:
         return next(iter(self.all(kind)), {})
+
+    def gpus(self, node: Object, prefer: str | None = None) -> GpuNode:
+        return read_gpu_node(node, self.catalogue, prefer, self.devices.get(name_of(node), ()))
 
     def lacks(self, *needed: Kind) -> bool:
         return any(kind.name in self.unreadable for kind in needed)
@@ -101,5 +109,6 @@ def take_snapshot(cluster: Cluster, catalogue: Catalogue) -> Snapshot:
             read_catalog(subscription["spec"])
     for name in {note(node, "currentConfig") for node in snapshot.all(kinds.NODE) if builds_nvidia_driver(node)} - {""}:
         get(kinds.MACHINE_CONFIG, name)
+    snapshot.devices = _attempt(snapshot, kinds.RESOURCE_SLICE.name, lambda: DraGpus.of(cluster).by_node) or {}
     snapshot.drains = _attempt(snapshot, "the workloads", lambda: _forecast(cluster, snapshot)) or ()
     return snapshot

@@ -22,7 +22,7 @@ from .devices import Device
 _OPERATORS = {"&&": " and ", "||": " or ", "!": "~"}
 _TOKENS = re.compile(r"""'[^']*'|"[^"]*"|!=|&&|\|\||!""")
 _ORDERS = {ast.Lt: operator.lt, ast.LtE: operator.le, ast.Gt: operator.gt, ast.GtE: operator.ge}
-MAX_REPEATS = 4
+MAX_REPEATS, MAX_TEXT = 3, 64
 
 
 class _UnknownError(Exception):
@@ -51,10 +51,11 @@ def _version(text: str) -> _Version:
     return _Version(*map(int, text.split(".")))
 
 
+@functools.lru_cache(maxsize=1024)
 def _matches(text: str, pattern: str) -> bool:
     """Only patterns that mean the same to Go, and that cannot take Python long."""
     _require(not re.search(r"\)[*+{]|\[:|\{", pattern) and len(re.findall(r"[*+?|]", pattern)) <= 2 * MAX_REPEATS)
-    _require(len(re.findall(r"[*+]", pattern)) <= MAX_REPEATS)
+    _require(len(re.findall(r"[*+]", pattern)) <= MAX_REPEATS and len(text) <= MAX_TEXT)
     return re.search(pattern, text) is not None
 
 
@@ -91,7 +92,8 @@ def _member(holder: Any, name: Any) -> Any:
 
 def _compare(how: ast.cmpop, left: Any, right: Any) -> bool:
     if isinstance(how, ast.In):
-        _require(isinstance(right, (list, dict)) and all(type(each) is type(left) for each in right))
+        _require(isinstance(left, (str, int)) and isinstance(right, (list, dict)))
+        _require(all(type(each) is type(left) for each in right))
         return left in right
     _require(type(left) is type(right) and isinstance(left, (str, int, Decimal, _Version)))
     if isinstance(how, (ast.Eq, ast.NotEq)):
@@ -152,8 +154,8 @@ def _truth(node: ast.expr | None, device: Device) -> bool | None:
 
 @functools.lru_cache(maxsize=1024)
 def _parse(expression: str) -> ast.expr | None:
-    # The two languages differ in their escapes and comments.
-    if "\\" in expression or "//" in expression:
+    # The two languages differ in their escapes and comments, and `_TOKENS` knows no triple quotes.
+    if any(mark in expression for mark in ("\\", "//", "'''", '"""')):
         return None
     try:
         return ast.parse(f"({_TOKENS.sub(lambda t: _OPERATORS.get(t[0], t[0]), expression)}\n)", mode="eval").body

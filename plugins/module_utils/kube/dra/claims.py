@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from .devices import DeviceId
 # Kubernetes takes devices back only from claims that its scheduler has allocated.
 SCHEDULERS_FINALIZER = "resource.kubernetes.io/delete-protection"
 QUOTA_SUFFIX = ".deviceclass.resource.k8s.io/devices"
+MAX_DEVICES = 32  # of one claim
 
 
 class Request(NamedTuple):
@@ -23,6 +25,12 @@ class Request(NamedTuple):
     asks_capacity: bool
 
 
+class Grant(NamedTuple):
+    request: str
+    device: DeviceId
+    is_admin: bool
+
+
 @dataclass(frozen=True, eq=False)
 class Claim:
     """A ResourceClaim, or what a template would make."""
@@ -32,10 +40,26 @@ class Claim:
     requests: tuple[tuple[Request, ...], ...]
     has_constraints: bool
     is_allocated: bool = False
-    devices: tuple[DeviceId, ...] = ()  # without those that it only has admin access to
-    node: str = ""  # where those are, if on one node
+    grants: tuple[Grant, ...] = ()
+    node: str = ""  # where its devices are, if on one node
     is_pinned: bool = False  # it keeps them even when no pod uses it
     is_deleted: bool = False
+
+    @property
+    def devices(self) -> list[DeviceId]:
+        """Those that it takes away from other claims."""
+        return [grant.device for grant in self.grants if not grant.is_admin]
+
+    @property
+    def quota_use(self) -> Counter[str]:
+        """By class, as a ResourceQuota counts it: the most that it could get, whether or not it has it."""
+        total: Counter[str] = Counter()
+        for choices in self.requests:
+            most: Counter[str] = Counter()
+            for request in choices:
+                most |= Counter({request.device_class: request.count_asked or MAX_DEVICES})
+            total += most
+        return total
 
 
 class PodClaim(NamedTuple):
@@ -60,6 +84,11 @@ def _request(fields: Object) -> Request:
     )
 
 
+def _grant(result: Object) -> Grant:
+    device = DeviceId(result["driver"], result["pool"], result["device"])
+    return Grant(result["request"].partition("/")[0], device, bool(result.get("adminAccess")))
+
+
 def _allocated_node(allocation: Object) -> str:
     terms = dig(allocation, "nodeSelector", "nodeSelectorTerms", default=())
     names = [name for term in terms for field in term.get("matchFields") or () for name in field.get("values") or ()]
@@ -79,11 +108,7 @@ def parse_claim(item: Object) -> Claim:
         ),
         has_constraints=bool(dig(spec, "devices", "constraints")),
         is_allocated=allocation is not None,
-        devices=tuple(
-            DeviceId(result["driver"], result["pool"], result["device"])
-            for result in dig(allocation, "devices", "results", default=())
-            if not result.get("adminAccess")
-        ),
+        grants=tuple(map(_grant, dig(allocation, "devices", "results", default=()))),
         node=_allocated_node(allocation or {}),
         is_pinned=SCHEDULERS_FINALIZER not in (item["metadata"].get("finalizers") or ())
         or any(user["resource"] != "pods" for user in dig(item, "status", "reservedFor", default=())),

@@ -11,7 +11,8 @@ from ...cluster.drain.reading import read_snapshot
 from ...cluster.eviction import holding_up
 from ...consent import Consent
 from ...errors import GpuFleetError
-from ...gpu.pods import gpu_requests
+from ...gpu.dra import DraGpus
+from ...gpu.pods import gpus_held
 from ...kube.client import Cluster
 from ...kube.kinds import POD, Object
 from ...kube.objects import annotations_of, dig, is_ready, name_of
@@ -44,6 +45,7 @@ class ScaleDown:
 
     def __init__(self, cluster: Cluster, nodes: Mapping[str, Object], discard_data: Consent) -> None:
         self._cluster, self._nodes, self._discard_data = cluster, nodes, discard_data
+        self._dra = DraGpus.of(cluster)
         self._leaving: list[str] = []
         self._pods: dict[str, list[Object]] = {}
 
@@ -87,7 +89,7 @@ class ScaleDown:
 
     def _load(self, machine: Object) -> tuple[int, ...]:
         node, pods = self._nodes.get(node_name_of(machine)), self._to_evict(node_name_of(machine))
-        gpus = sum(sum(gpu_requests(pod).values()) for pod in pods)
+        gpus = sum(gpus_held(pods, self._dra).values())
         return node is not None, gpus, not cloud_error(machine), is_ready(node or {}), len(pods)
 
     def _judge(self, snapshot: Snapshot | None, machines: Sequence[Object]) -> Verdict:

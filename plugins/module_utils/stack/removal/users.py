@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 
-from ...gpu.pods import gpu_requests
+from ...gpu.dra import DraGpus
+from ...gpu.pods import uses_gpu
 from ...kube.kinds import DAEMON_SET, POD, Object
 from ...kube.objects import dig, is_ours, is_platform, labels_of
 from ...kube.own_namespace import OWN_NAMESPACE
@@ -40,9 +41,13 @@ def _takes_gpu_unasked(pod: Object, stack: GpuStack) -> bool:
     )
 
 
-def _uses_gpu(pod: Object, stack: GpuStack) -> bool:
+def _wants_gpu(pod: Object, dra: DraGpus) -> bool:
+    return uses_gpu(pod, dra) or (not pod["spec"].get("nodeName") and bool(dra.asked_by(pod)))
+
+
+def _uses_gpu(pod: Object, stack: GpuStack, dra: DraGpus) -> bool:
     node, namespace = pod["spec"].get("nodeName"), pod["metadata"]["namespace"]
-    if gpu_requests(pod):
+    if _wants_gpu(pod, dra):
         return True
     if node not in stack.vendors:
         return False
@@ -52,12 +57,12 @@ def _uses_gpu(pod: Object, stack: GpuStack) -> bool:
     if namespace in stack.namespaces or is_platform(namespace):
         return False
     has_toolkit = stack.vendors[node] == "nvidia" and stack.policy is not None
-    return bool(pod["spec"].get("resourceClaims")) or (has_toolkit and _takes_gpu_unasked(pod, stack))
+    return has_toolkit and _takes_gpu_unasked(pod, stack)
 
 
 def gpu_pods(snapshot: Snapshot) -> list[Object]:
     """Also those that wait for a node."""
-    return [pod for pod in snapshot.pods if not _is_the_stacks(pod) and _uses_gpu(pod, snapshot.stack)]
+    return [pod for pod in snapshot.pods if not _is_the_stacks(pod) and _uses_gpu(pod, snapshot.stack, snapshot.dra)]
 
 
 def _required_labels(pod_spec: Object) -> set[str]:
@@ -75,5 +80,5 @@ def workloads_selecting_by(snapshot: Snapshot, labels: Collection[str]) -> Itera
             yield target
     for pod in snapshot.pods:
         is_judged = _is_the_stacks(pod) or any(owner["kind"] == DAEMON_SET.name for owner in owners_of(pod))
-        if not is_judged and not gpu_requests(pod) and not _required_labels(pod["spec"]).isdisjoint(labels):
+        if not is_judged and not _required_labels(pod["spec"]).isdisjoint(labels) and not _wants_gpu(pod, snapshot.dra):
             yield Target(POD, pod)

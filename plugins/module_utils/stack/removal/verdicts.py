@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from ...cluster.operators import GPU_OPERATOR, NFD, USUAL_NAMESPACES, is_release_of
+from ...gpu.dra import DraGpus
 from ...gpu.node_labels import NFD as FEATURES
 from ...gpu.node_labels import vendor_of_resource
 from ...gpu.node_reader import read_gpu_node
@@ -62,9 +63,10 @@ class Verdict:
         return Entry(self.namespace, [name_of(crd.item) for crd in self.crds], [each.uid for each in brought])
 
 
-def offering_nodes(nodes: Iterable[Object], vendor: str) -> list[str]:
-    ready = filter(is_ready, nodes)
-    return [name_of(node) for node in ready if vendor in map(vendor_of_resource, read_gpu_node(node).allocatable)]
+def offering_nodes(nodes: Iterable[Object], vendor: str, dra: DraGpus | None = None) -> list[str]:
+    """Through a device plugin and, with `dra`, through a DRA driver."""
+    ready = (read_gpu_node(node, devices=dra.on(name_of(node)) if dra else ()) for node in filter(is_ready, nodes))
+    return [gpus.name for gpus in ready if vendor in map(vendor_of_resource, gpus.allocatable)]
 
 
 def _is_foreign(target: Target, snapshot: Snapshot) -> bool:
@@ -153,7 +155,8 @@ def _needs(snapshot: Snapshot, verdict: Verdict, earlier: Sequence[Verdict]) -> 
     for other in earlier:
         if other.stays and component.package in other.component.needs:
             yield f"{other.component.title} stays and needs it"
-    if not (verdict.configs or verdict.is_begun) and (offering := offering_nodes(nodes, component.vendor)):
+    is_its_own = verdict.configs or verdict.is_begun
+    if not is_its_own and (offering := offering_nodes(nodes, component.vendor, snapshot.dra)):
         yield f"the GPUs of {listing(offering)} are offered by something that the collection did not install"
     if not (verdict.configs or verdict.operator or verdict.is_begun):
         return

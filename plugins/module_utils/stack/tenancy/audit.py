@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from ...errors import GpuFleetError
-from ...gpu.node_labels import is_gpu_resource
-from ...gpu.node_reader import read_gpu_node
+from ...gpu.dra import CLASS_VENDORS, DRIVERS, DraGpus, class_of
+from ...gpu.node import GpuNode
+from ...gpu.node_labels import is_gpu_resource, vendor_of_resource
+from ...gpu.node_reader import SLICES_UNREAD, read_gpu_node, read_with_devices
 from ...kube.client import Cluster
 from ...kube.kinds import NAMESPACE, POD, RESOURCE_QUOTA, Kind
-from ...kube.objects import full_name, is_cordoned, is_platform, is_ready, last_written
+from ...kube.objects import full_name, is_platform, last_written
 from ...kube.selectors import UNFINISHED
 from . import admission
 from .exposure import GpuHost, exposures
@@ -41,7 +43,9 @@ def open_routes(runtime: Runtime, admission_denies: bool, taint: bool) -> list[d
     return [{"id": name, "description": description} for name, description in routes.items()]
 
 
-def gpu_hosts(cluster: Cluster, stack: GpuStack, record: GuardRecord | None) -> dict[str, GpuHost]:
+def gpu_hosts(
+    cluster: Cluster, stack: GpuStack, record: GuardRecord | None, dra: DraGpus | None = None
+) -> dict[str, GpuHost]:
     toolkits = cluster.items(POD, stack.operand_namespace, labelSelector=f"app={TOOLKIT_APP}")
     toolkit_on = {pod["spec"].get("nodeName"): pod for pod in toolkits}
     hosts = {}
@@ -61,29 +65,46 @@ def gpu_hosts(cluster: Cluster, stack: GpuStack, record: GuardRecord | None) -> 
                 *([toolkit["metadata"]["creationTimestamp"]] if toolkit else []),
             ]
             hosts[name] = GpuHost(units, stack.runtime, (record and record.since) or min(times))
-    return hosts
+    return {**hosts, **_dra_hosts(stack, hosts, dra)} if dra else hosts
+
+
+def _dra_hosts(stack: GpuStack, hosts: Mapping[str, GpuHost], dra: DraGpus) -> dict[str, GpuHost]:
+    return {
+        name: replace(hosts.get(name, GpuHost(0, None)), units=sum(gpus.capacity.values()), dra=dra)
+        for name, node in stack.nodes.items()
+        if (gpus := read_with_devices(node, dra)).allocation == "dra"
+    }
 
 
 def _scan(
-    cluster: Cluster, stack: GpuStack, hosts: Mapping[str, GpuHost], only: Collection[str]
+    cluster: Cluster, stack: GpuStack, hosts: Mapping[str, GpuHost], only: Collection[str], dra: DraGpus
 ) -> tuple[list[dict[str, Any]], Usage]:
     """One pass over the pods, a page in memory at a time."""
-    usage, exposed = Usage(cluster.items(RESOURCE_QUOTA), cluster.items(CLUSTER_QUOTA)), []
+    usage, exposed = Usage(cluster.items(RESOURCE_QUOTA), cluster.items(CLUSTER_QUOTA), dra), []
     for pod in cluster.items(POD, fieldSelector=UNFINISHED):
         usage.add(pod)
         namespace, node = pod["metadata"]["namespace"], pod["spec"].get("nodeName")
         if node in hosts and namespace not in stack.namespaces and (not only or namespace in only):
             place = {"pod": full_name(pod), "node": node, "platform": is_platform(namespace)}
             exposed += [{**place, **vars(exposure)} for exposure in exposures(pod, hosts[node])]
+    usage.add_claims()
     return exposed, usage
 
 
-def _free_by_node(stack: GpuStack, usage: Usage, resource: str) -> dict[str, int]:
-    return {
-        name: max(0, read_gpu_node(node).allocatable.get(resource, 0) - usage.by_node[name][resource])
-        for name in stack.vendors
-        if is_ready(node := stack.nodes[name]) and not is_cordoned(node)
-    }
+def _free_by_node(nodes: Sequence[GpuNode], usage: Usage, resource: str, dra: DraGpus) -> dict[str, int]:
+    def free(gpus: GpuNode) -> int:
+        if resource in CLASS_VENDORS:
+            return sum(class_of(device) == resource for device in dra.free_on(gpus.name))
+        return max(0, gpus.allocatable.get(resource, 0) - usage.by_node[gpus.name][resource])
+
+    return {gpus.name: free(gpus) for gpus in nodes if gpus.ready and gpus.schedulable}
+
+
+def _as_offered(resource: str, nodes: Sequence[GpuNode]) -> str:
+    """Where whole cards are had only by claims, their class takes the place of their resource."""
+    offered, vendor = {name for gpus in nodes for name in gpus.allocatable}, vendor_of_resource(resource)
+    is_by_claim = resource == f"{vendor}.com/gpu" and resource not in offered and DRIVERS[vendor] in offered
+    return DRIVERS[vendor] if is_by_claim else resource
 
 
 def audit(cluster: Cluster, params: Mapping[str, Any]) -> dict[str, Any]:
@@ -91,14 +112,16 @@ def audit(cluster: Cluster, params: Mapping[str, Any]) -> dict[str, Any]:
     count, resource = params["wanted_count"], (params["wanted_resource"] or "").strip().lower() or "nvidia.com/gpu"
     if count is not None and count < 1:
         raise GpuFleetError(f"wanted_count is 1 or more, not {count}.")
-    if not is_gpu_resource(resource):
+    if not is_gpu_resource(resource) and resource not in CLASS_VENDORS:
         raise GpuFleetError(f"wanted_resource is a GPU resource such as nvidia.com/gpu, not {resource[:100]!r}.")
     if missing := [name for name in only if cluster.get(NAMESPACE, name) is None]:
         raise GpuFleetError(f"There is no namespace {', '.join(missing)}. See `oc get namespaces`.")
 
     stack, record = GpuStack.read(cluster), GuardRecord.read(cluster)
-    hosts = gpu_hosts(cluster, stack, record)
-    exposed, usage = _scan(cluster, stack, hosts, only)
+    dra = DraGpus.of(cluster)
+    hosts = gpu_hosts(cluster, stack, record, dra)
+    nodes = [read_with_devices(stack.nodes[name], dra) for name in hosts]
+    exposed, usage = _scan(cluster, stack, hosts, only, dra)
     present = {name for name in shared if not only and cluster.get(NAMESPACE, name)}
     namespaces = [usage.describe(name, shared) for name in only or sorted(usage.namespaces() | present)]
     lagging = [name for name, host in hosts.items() if host.runtime not in (None, stack.runtime)]
@@ -119,10 +142,12 @@ def audit(cluster: Cluster, params: Mapping[str, Any]) -> dict[str, Any]:
         "nvidia_nodes": stack.nodes_of("nvidia"),
         "exposed": exposed,
         "namespaces": namespaces,
+        "warnings": [f"Node {gpus.name}: {SLICES_UNREAD}." for gpus in nodes if gpus.allocation is None],
     }
     if count is None:
         return result
-    free = _free_by_node(stack, usage, resource)
+    resource = _as_offered(resource, nodes)
+    free = _free_by_node(nodes, usage, resource, dra)
     for namespace in namespaces:
         namespace.update(fit(count, resource, namespace["free"].get(resource), free))
     whole = fit(count, resource, None, free)

@@ -6,6 +6,7 @@ import posixpath
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from ...gpu.dra import DraGpus
 from ...gpu.node_labels import is_gpu_resource
 from ...kube.kinds import Object
 from ...kube.objects import annotations_of, dig
@@ -35,6 +36,7 @@ class GpuHost:
     units: int
     runtime: Runtime | None
     guarded_since: str = ""
+    dra: DraGpus | None = None
 
 
 def gpus_requested(container: Object) -> int:
@@ -117,7 +119,7 @@ def _by_variable(container: Object, runtime: Runtime) -> tuple[str, str] | None:
     return "image", f"it requests no GPU, and its image may set {VARIABLE}=all, as CUDA images do"
 
 
-def _route(pod: Object, container: Object, started: str, host: GpuHost) -> tuple[str, str] | None:
+def _route(pod: Object, container: Object, started: str, host: GpuHost, has_claim: bool) -> tuple[str, str] | None:
     if dig(container, "securityContext", "privileged"):
         return "privileged", "it is privileged, so it sees every device of its node"
     if (runtime := host.runtime) is None:
@@ -128,6 +130,8 @@ def _route(pod: Object, container: Object, started: str, host: GpuHost) -> tuple
         return None
     if runtime.accepts_mounts and (path := _device_mount(pod, container)):
         return "volume-mount", f"it mounts the host's /dev/null at {path}"
+    if has_claim:
+        return None  # NVIDIA's DRA driver sets the variable to void
     if runtime.accepts_variable:
         return _by_variable(container, runtime)
     if has_sys_admin(container) and (found := _by_variable(container, runtime)):
@@ -139,6 +143,13 @@ def _route(pod: Object, container: Object, started: str, host: GpuHost) -> tuple
 
 def exposures(pod: Object, host: GpuHost) -> Iterator[Exposure]:
     for container, started in running_containers(pod):
-        has_them_all = 0 < host.units <= gpus_requested(container)
-        if not has_them_all and (found := _route(pod, container, started, host)):
+        grants = host.dra.given_to(container, pod) if host.dra and dig(container, "resources", "claims") else []
+        claimed = {grant.device for grant in grants if not grant.is_admin}
+        if 0 < host.units <= gpus_requested(container) + len(claimed):
+            continue
+        if any(grant.is_admin for grant in grants):
+            yield Exposure(
+                container["name"], "admin-access", "its claim has admin access, also to GPUs that others use"
+            )
+        elif found := _route(pod, container, started, host, bool(claimed)):
             yield Exposure(container["name"], *found)

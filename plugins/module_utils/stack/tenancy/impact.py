@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, Callable
 
 from ...cluster.tolerations import tolerates
+from ...gpu.dra import DraGpus
 from ...gpu.node_labels import vendor_of_resource
 from ...gpu.pods import gpu_requests
 from ...kube.client import Cluster
@@ -83,10 +84,17 @@ def _add_settings_impact(found: Impact, pod: Object, host: GpuHost, runtime: Run
         found.add(pod, f"container {name} would get no GPU if it restarts in place; a new pod like it works")
 
 
+def _vendors_asked(pod: Object, dra: DraGpus) -> dict[str, str]:
+    """By each GPU resource or device class that the pod asks for."""
+    by_class = {name: dra.classes[name] for name in sorted(dra.asked_by(pod))}
+    return {**{name: vendor_of_resource(name) for name in gpu_requests(pod)}, **by_class}
+
+
 def assess_impact(cluster: Cluster, stack: GpuStack, rules: NewRules) -> Impact:
-    found, usage, users = Impact(), Usage(()), []
+    dra = DraGpus.of(cluster)
+    found, usage, users = Impact(), Usage((), dra=dra), []
     taints, quotas = rules.taints, rules.quotas
-    hosts = gpu_hosts(cluster, stack, None) if rules.settings else {}
+    hosts = gpu_hosts(cluster, stack, None, dra) if rules.settings else {}
     for pod in cluster.items(POD, fieldSelector=UNFINISHED) if any(vars(rules).values()) else ():
         namespace, node = pod["metadata"]["namespace"], pod["spec"].get("nodeName", "")
         if namespace in stack.namespaces:
@@ -95,13 +103,14 @@ def assess_impact(cluster: Cluster, stack: GpuStack, rules: NewRules) -> Impact:
             _add_settings_impact(found, pod, hosts[node], runtime)
         if rules.new_refusal and (refusal := rules.new_refusal(pod)):
             found.add(pod, f"a new pod like it would be refused: {refusal}")
-        if (node in taints or (taints and not node) or namespace in quotas) and (requested := gpu_requests(pod)):
+        if (node in taints or (taints and not node) or namespace in quotas) and (requested := _vendors_asked(pod, dra)):
             usage.add(pod)
             users.append((pod, requested))
-            taint = TAINTS[vendor_of_resource(next(iter(requested)))]
+            taint = TAINTS[next(iter(requested.values()))]
             meets_taint = node in taints or (not node and any(TAINTS[stack.vendors[name]] == taint for name in taints))
             if meets_taint and not tolerates(pod["spec"].get("tolerations"), taint):
                 found.add(pod, f"a new pod like it would find no GPU node: it does not tolerate {taint['key']}")
+    usage.add_claims()
     for pod, requested in users:
         namespace = pod["metadata"]["namespace"]
         for name, limit in quotas.get(namespace, {}).items():

@@ -5,17 +5,22 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 
 from ...errors import GpuFleetError
+from ...gpu.dra import CLASS_VENDORS, DRIVERS, DraGpus
 from ...kube.client import Cluster
 from ...kube.kinds import NAMESPACE, RESOURCE_QUOTA, Object
 from ...kube.objects import MANAGED_BY, dig, is_platform, name_of
 from .request import EVERY_RESOURCE, GuardOptions, Limits
-from .usage import QUOTA_PREFIX, gpu_limits, is_scoped
+from .usage import gpu_limits, is_scoped, quota_key
 
 NAME = "gpufleet-gpus"
 
 
 def _spelt_out(limits: Limits, resources: Collection[str]) -> Limits:
     general = dict.fromkeys(resources, limits[EVERY_RESOURCE]) if EVERY_RESOURCE in limits else {}
+    # A limit on a vendor's resource for whole cards would hold back no claim.
+    for vendor, device_class in DRIVERS.items():
+        if device_class in resources and f"{vendor}.com/gpu" in limits:
+            general[device_class] = limits[f"{vendor}.com/gpu"]
     return {**general, **{name: count for name, count in limits.items() if name != EVERY_RESOURCE}}
 
 
@@ -41,7 +46,13 @@ def wanted_limits(
     quotas = list(cluster.items(RESOURCE_QUOTA))
     # A resource keeps its limit while it is briefly not allocatable, as during a restart of its plugin.
     known = {*offered, *(name for quota in quotas if name_of(quota) == NAME for name in gpu_limits(quota))}
-    resources = known or {"nvidia.com/gpu"}
+    classes = DraGpus.of(cluster).classes
+    resources = {*known, *classes} or {"nvidia.com/gpu"}
+    named = {name for limits in (options.default_quota, *chosen.values()) for name in limits if "/" not in name}
+    if unknown := sorted(named - {*resources, *CLASS_VENDORS, EVERY_RESOURCE}):
+        raise GpuFleetError(
+            f"A quota names {unknown[0]}, which is no device class for GPUs. See `oc get deviceclasses`."
+        )
     foreign = {
         (quota["metadata"]["namespace"], name)
         for quota in quotas
@@ -56,7 +67,7 @@ def wanted_limits(
 
 
 def manifest(namespace: str, limits: Limits) -> Object:
-    hard = {QUOTA_PREFIX + name: _canonical(count) for name, count in sorted(limits.items())}
+    hard = {quota_key(name): _canonical(count) for name, count in sorted(limits.items())}
     return RESOURCE_QUOTA.new(NAME, namespace, metadata={"labels": MANAGED_BY}, spec={"hard": hard})
 
 

@@ -10,7 +10,9 @@ from typing import Any
 from ...addresses import host_name
 from ...consent import Consent
 from ...errors import GpuFleetError
+from ...gpu.dra import CLASS_VENDORS
 from ...gpu.node_labels import is_gpu_resource
+from ...kube.dra.claims import QUOTA_SUFFIX
 from .usage import QUOTA_PREFIX
 
 MODES = ("audit", "protect", "enforce")
@@ -48,6 +50,10 @@ def _count(what: str, typed: Any) -> int:
     return int(typed)
 
 
+def _is_class(name: str) -> bool:
+    return name in CLASS_VENDORS or bool(re.fullmatch(rf"[a-z0-9][a-z0-9.-]*{re.escape(QUOTA_SUFFIX)}", name))
+
+
 def read_limits(what: str, typed: Any) -> Limits:
     """A number holds for each GPU resource; a map names them. Empty is unset, and 0 is not empty."""
     if typed is None or (isinstance(typed, str) and not typed.strip()):
@@ -55,9 +61,12 @@ def read_limits(what: str, typed: Any) -> Limits:
     if not isinstance(typed, Mapping):
         return {EVERY_RESOURCE: _count(what, typed)}
     limits = {str(name).strip().lower().removeprefix(QUOTA_PREFIX): count for name, count in typed.items()}
-    if invalid := [name for name in limits if not is_gpu_resource(name)]:
-        raise GpuFleetError(f"{what}: {invalid[0][:100]} is not a GPU resource such as nvidia.com/gpu.")
-    return {name: _count(f"{what}: {name}", count) for name, count in limits.items()}
+    if invalid := [name for name in limits if not is_gpu_resource(name) and not _is_class(name)]:
+        raise GpuFleetError(
+            f"{what}: {invalid[0][:100]} is not a GPU resource such as nvidia.com/gpu. Under DRA, write "
+            f"gpu.nvidia.com, or CLASS{QUOTA_SUFFIX} for a device class of your own."
+        )
+    return {name.removesuffix(QUOTA_SUFFIX): _count(f"{what}: {name}", count) for name, count in limits.items()}
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from typing import Any
+from typing import Any, Callable
 
+from ...gpu.dra import CLASS_VENDORS, DraGpus
 from ...gpu.node_labels import is_gpu_resource
-from ...gpu.pods import gpu_requests
+from ...gpu.pods import counted_requests
+from ...kube.dra.claims import MAX_DEVICES, QUOTA_SUFFIX, claims_of
 from ...kube.kinds import Object
 from ...kube.objects import annotations_of, dig, full_name, labels_of
 from ...kube.quantities import amounts
@@ -21,10 +23,19 @@ def is_scoped(quota: Object) -> bool:
     return bool(dig(quota, "spec", "scopes") or dig(quota, "spec", "scopeSelector", "matchExpressions"))
 
 
-def gpu_limits(quota: Object) -> dict[str, int]:
-    hard = dig(quota, "spec", "hard", default={})
-    named = {key.removeprefix(QUOTA_PREFIX): count for key, count in hard.items() if key.startswith(QUOTA_PREFIX)}
-    return amounts({name: count for name, count in named.items() if is_gpu_resource(name)})
+def quota_key(name: str) -> str:
+    """Of a resource, or of a device class, whose name has no slash."""
+    return QUOTA_PREFIX + name if "/" in name else name + QUOTA_SUFFIX
+
+
+def gpu_limits(quota: Object, is_gpu_class: Callable[[str], bool] = lambda _name: True) -> dict[str, int]:
+    """By resource or device class. Without `is_gpu_class` every class counts, as is right for our own quotas."""
+    limits = {}
+    for key, count in dig(quota, "spec", "hard", default={}).items():
+        name = key.removesuffix(QUOTA_SUFFIX).removeprefix(QUOTA_PREFIX)
+        if key == quota_key(name) and (is_gpu_resource if "/" in name else is_gpu_class)(name):
+            limits[name] = count
+    return amounts(limits)
 
 
 def _names_a_gpu(pod: Object) -> bool:
@@ -36,7 +47,10 @@ def _names_a_gpu(pod: Object) -> bool:
 class Usage:
     """Takes the unfinished pods one at a time. Those that wait for a node count against quota too."""
 
-    def __init__(self, quotas: Iterable[Object], cluster_quotas: Iterable[Object] = ()) -> None:
+    def __init__(
+        self, quotas: Iterable[Object], cluster_quotas: Iterable[Object] = (), dra: DraGpus | None = None
+    ) -> None:
+        self._dra, self._claims_matter = dra, False
         self.by_namespace: dict[str, Counter[str]] = defaultdict(Counter)
         self.by_node: dict[str, Counter[str]] = defaultdict(Counter)
         self.quota: dict[str, dict[str, int]] = defaultdict(dict)
@@ -47,15 +61,19 @@ class Usage:
         # OpenShift's ClusterResourceQuotas: each has limits, and the namespaces that share them.
         self._pooled = [
             (
-                gpu_limits({"spec": spec}),
+                gpu_limits({"spec": spec}, self._is_gpu_class),
                 [entry["namespace"] for entry in dig(quota, "status", "namespaces", default=())],
             )
             for quota in cluster_quotas
             if not is_scoped({"spec": (spec := quota["spec"]["quota"])})
         ]
 
+    def _is_gpu_class(self, name: str) -> bool:
+        self._claims_matter = True
+        return name in CLASS_VENDORS or bool(self._dra and name in self._dra.classes)
+
     def _add_quota(self, quota: Object) -> None:
-        namespace, limits = quota["metadata"]["namespace"], gpu_limits(quota)
+        namespace, limits = quota["metadata"]["namespace"], gpu_limits(quota, self._is_gpu_class)
         for key in dig(quota, "spec", "hard", default={}):
             if is_gpu_resource(name := key.removeprefix("limits.")):
                 said = f"ResourceQuota {full_name(quota)} limits nothing with {key}: write {QUOTA_PREFIX}{name}"
@@ -70,9 +88,24 @@ class Usage:
         namespace = pod["metadata"]["namespace"]
         if user := annotations_of(pod).get(USER_ANNOTATION) or labels_of(pod).get(USER_LABEL):
             self._users[namespace].add(user)
-        if _names_a_gpu(pod) and (gpus := gpu_requests(pod)):
+        if _names_a_gpu(pod) and (gpus := counted_requests(pod)):
             self.by_namespace[namespace].update(gpus)
             self.by_node[pod["spec"].get("nodeName", "")].update(gpus)
+        self._claims_matter = self._claims_matter or bool(claims_of(pod))
+
+    def add_claims(self) -> None:
+        """After the pods. A claim counts against quota from its creation, however many pods use it."""
+        for claim in self._dra.dra.claims.values() if self._dra and self._claims_matter else ():
+            namespace = claim.name.partition("/")[0]
+            requests = [request for choices in claim.requests for request in choices]
+            # A monitor's admin access takes no GPU, yet a quota counts it.
+            if all(request.is_admin for request in requests) and namespace not in self.quota:
+                continue
+            if gpus := {name: count for name, count in claim.quota_use.items() if self._is_gpu_class(name)}:
+                self.by_namespace[namespace].update(gpus)
+                if any(request.count_asked is None for request in requests):
+                    said = f"ResourceClaim {claim.name} asks for all of a node's, which counts as {MAX_DEVICES}"
+                    self.notes[namespace].append(said)
 
     def namespaces(self) -> set[str]:
         return {
