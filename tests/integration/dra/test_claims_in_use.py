@@ -1,5 +1,6 @@
 """What the collection reads of DRA, against what the real scheduler, quota admission and `oc adm drain` do."""
 
+import json
 import subprocess
 from collections import defaultdict
 
@@ -8,6 +9,7 @@ import yaml
 
 from benchmarks.drains.differential import DRAIN
 from lab import paths
+from lab.ansible_env import ansible_environment
 from lab.api import ApiFailure, manifest
 from lab.sandbox import wait_until
 from lab.standins.base import is_ready, name_of
@@ -19,6 +21,8 @@ from plugins.module_utils.kube.connection import Connection
 from plugins.module_utils.kube.dra.cel import selects
 from plugins.module_utils.machines.machine_sets.scale_down import ScaleDown
 from plugins.module_utils.stack.tenancy import quotas
+from plugins.module_utils.stack.tenancy.gpu_stack import GpuStack
+from plugins.module_utils.stack.tenancy.impact import NewRules, assess_impact
 from plugins.module_utils.stack.tenancy.request import GuardOptions
 from plugins.plugin_utils.report.discovery import discovery_rows
 from tests.support import dra
@@ -206,6 +210,26 @@ def test_every_reader_sees_the_gpu_that_a_claim_holds(cluster):
     upgrade = read(cluster, "cluster_upgrade_info", version="4.22")
     assert upgrade["gpu_pods"] == ["team/one", "team/two"]
     assert upgrade["capacity"] == [{"resource": NVIDIA, "allocatable": 4, "lowest": 2, "lowest_while_drivers_build": 0}]
+
+
+def test_the_inventory_has_the_claimed_gpus(cluster, tmp_path):
+    use_an_h100(cluster)
+    source = tmp_path / "cluster.yml"
+    settings = {"plugin": "gpufleet.openshift.gpu_nodes", "kubeconfig": str(cluster.kubeconfig), "usage": True}
+    source.write_text(yaml.safe_dump(settings))
+    command = ["ansible-inventory", "-i", source, "--host", "compute-0"]
+    ran = subprocess.run(command, env=ansible_environment(), capture_output=True, text=True, check=True, input="")
+    assert {"gpu_physical_count": 2, "gpu_free": {NVIDIA: 1}}.items() <= json.loads(ran.stdout).items()
+
+
+def test_pods_with_claims_are_among_those_that_a_taint_or_a_quota_affects(cluster):
+    use_an_h100(cluster)
+    rules = NewRules(taints=["compute-0"], quotas={"team": {NVIDIA: 0}})
+    affected = assess_impact(client(cluster), GpuStack.read(client(cluster)), rules).affected
+    assert [own["reason"].partition(": ")[2] for own in affected if own["pod"] == "team/one"] == [
+        "it does not tolerate nvidia.com/gpu",
+        "its namespace uses 1 gpu.nvidia.com, and gets 0",
+    ]
 
 
 def test_a_set_gives_up_the_node_whose_gpus_no_claim_holds(cluster):
