@@ -8,7 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from lab.files import write_whole
-from lab.nodes import PciDevice
+from lab.nodes import PciDevice, Slot
 from lab.servers.libvirt import Guest
 
 
@@ -21,7 +21,9 @@ def posted(folder: Path) -> list[Guest]:
     entries = [entry for file in sorted(folder.glob("guests/*.json")) for entry in json.loads(file.read_text())]
     return [
         Guest(
-            **e | {"devices": [PciDevice(**device) for device in e["devices"]], "disk": e["disk"] and Path(e["disk"])}
+            **e
+            | {"devices": [PciDevice(**device) for device in e["devices"]], "disk": e["disk"] and Path(e["disk"])}
+            | {"slots": [Slot(**slot) for slot in e["slots"]]}
         )
         for e in entries
     ]

@@ -16,7 +16,7 @@ GPUS_OF_A_BOARD = 8
 
 
 class Holder(Protocol):
-    """A libvirt domain or an oVirt VM."""
+    """A libvirt domain or another provider's VM."""
 
     @property
     def name(self) -> str: ...
@@ -51,14 +51,19 @@ class Pool:
     """A host's cards, and who holds which."""
 
     def __init__(
-        self, bus: list[PciFunction], cards: list[Card], domains: Iterable[Holder], allow_boot_console: bool = False
+        self,
+        bus: list[PciFunction],
+        cards: list[Card],
+        domains: Iterable[Holder],
+        allow_boot_console: bool = False,
+        noun: str = "domain",
     ) -> None:
         self.bus = bus
         self.cards = cards
         self._tolerated = {BOOT_CONSOLE} if allow_boot_console else set()
         # domain: how a message calls it, and the addresses that it holds
         self._holdings = {
-            domain.name: (f"the {'running' if domain.running else 'stopped'} domain {domain.name}", domain.held)
+            domain.name: (f"the {'running' if domain.running else 'stopped'} {noun} {domain.name}", domain.held)
             for domain in domains
         }
 
@@ -184,8 +189,8 @@ class Pool:
         if self.is_whole_board(cards) and not nvswitches(self.bus):
             raise GpuFleetError(
                 "A whole HGX B200 or B300 board needs its NVLink bridge, a ConnectX with SW_MNG in its product data, "
-                "or Fabric Manager never starts. None is to be seen: oVirt does not show that data, and on libvirt it "
-                "takes root (`lspci -vv -d 15b3:`). Use libvirt, or run the node on bare metal."
+                "or Fabric Manager never starts. None is to be seen: oVirt and vSphere do not show it, and on "
+                "libvirt it takes root (`lspci -vv -d 15b3:`). Use libvirt, or run the node on bare metal."
             )
 
     def switches_for(self, cards: Sequence[Card], vm: str) -> list[PciFunction]:

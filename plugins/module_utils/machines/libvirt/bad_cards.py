@@ -5,31 +5,15 @@ from __future__ import annotations
 import json
 import os
 import time
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict
 from pathlib import Path
 
 from ...errors import GpuFleetError
+from ..swapping import BadCard
 from .storage import check_writable
 
 # Stored on users' hypervisors, and not with the disks, since a mark holds for every cluster that has VMs there.
 FOLDER = "var/lib/gpufleet/bad-gpus"
-
-
-@dataclass(frozen=True)
-class BadCard:
-    """`vm` is the domain in which it failed."""
-
-    address: str
-    model: str = ""
-    serial: str = ""
-    uuid: str = ""
-    evidence: str = ""
-    vm: str = ""
-    time: str = ""
-
-    def __str__(self) -> str:
-        serial = f"serial number {self.serial or 'unknown'}"
-        return f"marked bad ({serial}{f', since {self.time[:10]}' if self.time else ''})"
 
 
 class Marks:
@@ -42,13 +26,10 @@ class Marks:
         return self._folder / f"{address}.json"
 
     def _mark_in(self, file: Path) -> BadCard:
-        """A file that says nothing readable still marks its card."""
         try:
-            stored = json.loads(file.read_text(encoding="utf-8"))
-            known = {field.name: str(stored.get(field.name) or "") for field in fields(BadCard)}
-        except (OSError, ValueError, AttributeError):
-            known = {}
-        return BadCard(**{**known, "address": file.stem.lower()})
+            return BadCard.stored_as(file.stem, file.read_text(encoding="utf-8", errors="replace"))
+        except OSError:
+            return BadCard.stored_as(file.stem, "")
 
     def read(self) -> dict[str, BadCard]:
         """By address."""

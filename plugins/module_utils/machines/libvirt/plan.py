@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -11,8 +10,8 @@ from ...gpu.cards import Card, is_vfio, nvswitches
 from ...gpu.gpu_request import GpuRequest
 from ...gpu.pci import PciFunction
 from ..allocation import Pool, functions_of, satisfies
+from ..swapping import BadCard, accept_replacements, like_for_like
 from ..vm_request import POWER_ON_STATES, VmSpec
-from .bad_cards import BadCard
 from .definition import DEFAULT_MEMORY_MIB, mmio_window_mib
 from .domain import METADATA_VERSION, Domain, attribute, host_devices, memory_mib
 from .guest_pci import cards_meant
@@ -147,32 +146,10 @@ class Planner:
                 plan.new_marks.append(mark)
 
     def _accept_replacements(self, plan: Plan, domain: Domain) -> None:
-        """A request that names a card which was swapped out of this VM is met by the one that took its place."""
-        request, attached = plan.spec.gpus, host_devices(domain.current)
-        if not (request and request.addresses):
-            return
-        unnamed = [card for card in self._pool.cards_at(attached) if card.address not in request.addresses]
-        addresses = []
-        for address in request.addresses:
-            mark = self._marks.get(address)
-            was_swapped = mark and mark.vm == domain.name and address not in attached
-            if card := next((card for card in unnamed if mark and was_swapped and card.model.name == mark.model), None):
-                unnamed.remove(card)
-                plan.warnings.append(
-                    f"its card {address} is {mark}, and it has {card.address} instead. "
-                    "Put that address in its gpu_node_gpus (the module's gpus)."
-                )
-            addresses.append(card.address if card else address)
-        plan.spec = replace(plan.spec, gpus=replace(request, addresses=tuple(addresses)))
-
-    def _like_for_like(self, plan: Plan) -> GpuRequest:
-        """The VM's sound cards, and for each bad one a free card of its model."""
-        cards = [card for card in plan.cards if card.address not in self._marks]
-        counts = Counter(card.model.name for card in plan.cards)
-        for model in dict.fromkeys(card.model.name for card in plan.cards if card not in cards):
-            cards += self._pool.pick(GpuRequest(counts[model], model), plan.spec.name)
-        addresses = tuple(dict.fromkeys(card.address for card in cards))
-        return GpuRequest(len(addresses), addresses=addresses)
+        if plan.spec.gpus:
+            cards = self._pool.cards_at(host_devices(domain.current))
+            request, warnings = accept_replacements(plan.spec.gpus, domain.name, cards, self._marks)
+            plan.spec, plan.warnings = replace(plan.spec, gpus=request), [*plan.warnings, *warnings]
 
     def _compare(self, plan: Plan, domain: Domain) -> None:
         spec, attached = plan.spec, host_devices(domain.current)
@@ -208,7 +185,9 @@ class Planner:
             plan.define = True
             if hardware:
                 earlier = {*domain.our_devices, *(function.address for function in functions_of(plan.cards))}
-                self._pick(plan, self._like_for_like(plan) if marked and not request else request)
+                if marked and not request:
+                    request = like_for_like(self._pool, plan.cards, self._marks, spec.name)
+                self._pick(plan, request)
                 plan.given_up = sorted(earlier - {device.address for device in plan.devices})
 
     def _pick(self, plan: Plan, request: GpuRequest | None) -> None:
