@@ -44,6 +44,7 @@ action_groups:
     - olm_operator
     - _paused_pools
     - _stack_removal
+    - _vsphere_cloud_info
     - stale_crd
 
 plugin_routing:
@@ -75,6 +76,8 @@ plugin_routing:
     _ovirt_gpu_vm_info: {action_plugin: gpufleet.openshift._module}
     _paused_pools: {action_plugin: gpufleet.openshift._module}
     _stack_removal: {action_plugin: gpufleet.openshift._module}
+    _vsphere_cloud_info: {action_plugin: gpufleet.openshift._module}
+    _vsphere_vms: {action_plugin: gpufleet.openshift._module}
     cluster_upgrade_info: {action_plugin: gpufleet.openshift._module}
     dhcp_hosts: {action_plugin: gpufleet.openshift._module}
     dns_records_info: {action_plugin: gpufleet.openshift._module}

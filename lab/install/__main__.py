@@ -7,7 +7,7 @@ import sys
 
 from lab import paths
 from lab.errors import LabError
-from lab.install import control_plane_programs, system_packages
+from lab.install import control_plane_programs, system_packages, vcsim
 
 
 def link_collection() -> None:
@@ -24,5 +24,6 @@ if __name__ == "__main__":
         system_packages.install()
         control_plane_programs.install()
         link_collection()
+        vcsim.build_if_possible()
     except (LabError, subprocess.CalledProcessError) as error:
         sys.exit(str(error))

@@ -19,6 +19,8 @@ INSTALLED = [
     "busybox",
     "dnsmasq-base",
     "gcc",  # with libc6-dev, libxml2-dev and python3-dev, builds oVirt's SDK
+    "golang-github-vmware-govmomi-dev",  # with golang-go, builds the lab's vCenter
+    "golang-go",
     "iproute2",
     "kea-common",
     "libc6-dev",

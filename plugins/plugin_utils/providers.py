@@ -83,6 +83,17 @@ PROVIDERS = (
         boot_image="kubevirt",
         can_power=True,
     ),
+    Provider(
+        "passthrough_vm",
+        "vsphere",
+        CONTROLLER,
+        has_own_hosts=True,
+        module="_vsphere_vms",
+        boot_image="vmware",
+        platform="VSphere",
+        can_power=True,
+        can_swap=True,
+    ),
     Provider("bare_metal", "redfish", is_per_node=True, can_eject=True, can_power=True),
     Provider("bare_metal", "manual", is_per_node=True, only_asks=True),
 )

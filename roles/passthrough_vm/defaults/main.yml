@@ -44,3 +44,13 @@ passthrough_vm_kubevirt_storage_class: ""
 passthrough_vm_kubevirt_image: ""
 passthrough_vm_kubevirt_tolerations: []
 passthrough_vm_kubevirt_timeout: 1800
+
+# Of the provider vsphere.
+passthrough_vm_vsphere_connection: {}
+passthrough_vm_vsphere_timeout: 1800
+passthrough_vm_vsphere_template: rhcos
+passthrough_vm_vsphere_network: ""
+passthrough_vm_vsphere_datastore: ""
+passthrough_vm_vsphere_folder: ""
+passthrough_vm_vsphere_resource_pool: ""
+passthrough_vm_vsphere_passthrough: ""

@@ -187,6 +187,50 @@ argument_specs:
           - "Scope: server."
         type: int
         default: 1800
+      passthrough_vm_vsphere_connection:
+        description:
+          - The connection to vCenter, in the options of vmware.vmware and ca_file. Empty uses the VMWARE_* variables.
+          - "Scope: server."
+        type: raw
+        default: {}
+        no_log: true
+      passthrough_vm_vsphere_timeout:
+        description:
+          - Seconds to wait for one of vCenter's tasks, such as a clone.
+          - "Scope: server."
+        type: raw
+        default: 1800
+      passthrough_vm_vsphere_template:
+        description:
+          - The name or path of the template made from RHCOS's OVA.
+          - "Scope: node."
+        type: str
+        default: rhcos
+      passthrough_vm_vsphere_network:
+        description:
+          - The port group of the cluster's machine network, if not the template's.
+          - "Scope: node."
+        type: str
+      passthrough_vm_vsphere_datastore:
+        description:
+          - Where the disk goes, if not beside the template's.
+          - "Scope: node."
+        type: str
+      passthrough_vm_vsphere_folder:
+        description:
+          - The folder of a new VM, if not the template's.
+          - "Scope: node."
+        type: str
+      passthrough_vm_vsphere_resource_pool:
+        description:
+          - The resource pool of a new VM, if not the top one of its host.
+          - "Scope: node."
+        type: str
+      passthrough_vm_vsphere_passthrough:
+        description:
+          - Either directpath or dynamic. Empty gives a new VM the first, and leaves an existing one as it is.
+          - "Scope: node."
+        type: str
   preflight:
     short_description: Check that the VMs can be made, and change nothing
     description: See the README of the role passthrough_vm.

@@ -14,7 +14,7 @@ __awx_node_questions:
   - variable: survey_node_provider
     question_name: Provider
     question_description: libvirt, unless the inventory says otherwise.
-    choices: [libvirt, ovirt, kubevirt, redfish, manual, existing]
+    choices: [libvirt, ovirt, kubevirt, vsphere, redfish, manual, existing]
     <<: &choice {type: multiplechoice, required: false}
   - variable: survey_node_hypervisor
     question_name: Hypervisor
