@@ -6,7 +6,9 @@ import re
 import shlex
 
 import pytest
+import yaml
 
+from lab import paths
 from lab.api import ApiFailure, manifest, path_of
 from lab.sandbox import Sandbox, wait_until
 from lab.servers.guests import posted
@@ -97,6 +99,11 @@ def test_the_host_cluster_is_confirmed_and_gets_nothing_of_the_guests_connection
     # And these would stop it.
     guests = {"K8S_AUTH_API_KEY": "the-guests-token", "K8S_AUTH_IMPERSONATE_USER": "nobody"}
     assert succeeds(host.run(**NO_CONNECTION, kubeconfig=admin, env=guests))["cards"]
+
+
+def test_the_guest_clusters_module_defaults_do_not_reach_the_module():
+    groups = yaml.safe_load((paths.CHECKOUT / "meta/runtime.yml").read_text())["action_groups"]
+    assert "node_csr" in groups["cluster"] and all("_kubevirt_vms" not in group for group in groups.values())
 
 
 @pytest.mark.parametrize("version", ["v1", "v1beta1"])
@@ -243,6 +250,8 @@ def test_a_slow_import_is_named_and_then_only_waited_for(host):
         with host.fault("slow-import"):
             assert "It did not start in 0 s" in host.fails(vm(), storage_class="local", wait_timeout=0)
             disks = host.disks()
+            for_another = host.does(vm(), check=True, storage_class="local", cluster=CLUSTER | {"id": "another"})
+            assert "delete the unfinished disk" in str(for_another["actions"])
         assert host.does(vm(), storage_class="local")["actions"] in ([], ["start it"])
         assert host.disks() == disks and A in host.guests()
 

@@ -10,6 +10,7 @@ from typing import Callable
 from ...errors import GpuFleetError
 from ...kube.kinds import SECRET, Object
 from ...kube.objects import annotations_of, dig, full_name, is_ours
+from ...kube.quantities import amounts
 from ..disk_record import IN_USE, NEW, DiskRecord, check_may_boot, record_at_removal
 from ..libvirt.definition import DEFAULT_DISK_GIB
 from ..vm_request import POWER_ON_STATES
@@ -153,14 +154,13 @@ class Steps:
         volume = self._new_volume(plan)
         create = partial(self.writes.cluster.create, DATA_VOLUME, volume)
         if disk.volume:
-            if _source_of(disk.volume) == _source_of(volume) and not disk.failure:
+            is_for_another = disk.record and self.cluster and disk.record.id != self.cluster.id
+            if _source_of(disk.volume) == _source_of(volume) and not (disk.failure or is_for_another):
                 return
             # A DataVolume's spec cannot be changed.
             yield Step(f"delete the unfinished disk {called}", partial(self.writes.delete_disk, disk))
         image, size, storage_class = _source_of(volume)
-        text = (
-            f"make the disk {called} of {size[:-2]} GiB in {storage_class or 'the default storage class'}, from {image}"
-        )
+        text = f"make the disk {called} of {size} GiB in {storage_class or 'the default storage class'}, from {image}"
         yield Step(text, create, None if disk.volume else partial(create, dry_run=True))
 
     def _define(self, plan: Plan) -> Iterator[Step]:
@@ -205,7 +205,8 @@ class Steps:
             self.writes.record(disk.name, self.cluster or replace(behind, state=IN_USE))
 
 
-def _source_of(volume: Object) -> tuple[str, str, str]:
+def _source_of(volume: Object) -> tuple[str, int, str]:
+    """Its image, its size in GiB and its storage class."""
     storage = dig(volume, "spec", "storage")
-    size = dig(storage, "resources", "requests", "storage")
+    size = amounts(dig(storage, "resources", "requests")).get("storage", 0) // 2**30
     return dig(volume, "spec", "source", "registry", "url"), size, dig(storage, "storageClassName", default="")
