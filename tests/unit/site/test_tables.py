@@ -96,7 +96,9 @@ def test_a_providers_tasks_run_for_each_caller(provider):
 def test_discover_can_include_the_file_of_a_provider_with_hosts_of_its_own(name):
     tasks = yaml.safe_load((ROLES / f"passthrough_vm/tasks/providers/{name}.yml").read_text())
     module = f"gpufleet.openshift.{MACHINE_PROVIDERS[name].module}"
-    assert [task.get("register") for task in maps_in(tasks) if module in task] == ["__passthrough_vm_result"]
+    # A task's module_defaults also has the module as a key, and no name.
+    calls = [task for task in maps_in(tasks) if module in task and "name" in task]
+    assert [task.get("register") for task in calls] == ["__passthrough_vm_result"]
     given = yaml.safe_load((ROLES / "passthrough_vm/vars/main.yml").read_text())["__passthrough_vm_no_nodes"]
     assert set(re.findall(r"gpufleet_stage\.(\w+)", str(tasks))) <= set(given)
 
