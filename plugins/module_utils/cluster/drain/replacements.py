@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import islice
 
 from ...kube.dra.claims import PodClaim
 from ...kube.selectors import Selector
@@ -73,7 +72,9 @@ class Replacements:
         elif pod.node:
             replacement.unmade = self._why_unmade(pod, controller)
         if pod.budgets:
-            causes = [*islice(self._why_unready(pod, controller, template), 1), *self._claim_troubles(replacement.pod)]
+            replacement.unready = next(self._why_unready(pod, controller, template), None)
+        if pod.budgets and (pod.device_claims or replacement.pod.device_claims):
+            causes = filter(None, (replacement.unready, *self._claim_troubles(replacement.pod)))
             replacement.unready = min(causes, key=lambda cause: not cause.certain, default=None)
         if controller and controller.ordered:
             replacement.after = tuple(p for p in self.siblings(pod) if _ordinal(p) < _ordinal(pod))

@@ -124,10 +124,11 @@ def claimed_resources(pod: Object) -> tuple[str, ...]:
 
 def claims_of(pod: Object, namespace: str = "") -> list[PodClaim]:
     """The one for `claimed_resources` comes last. A pod template needs `namespace`."""
-    entries = dig(pod, "spec", "resourceClaims", default=())
-    for_resources = dig(pod, "status", "extendedResourceClaimStatus", "resourceClaimName")
-    if not entries and not for_resources:
+    # This is asked of every pod of a cluster, so the usual answer takes no call.
+    entries = (pod.get("spec") or {}).get("resourceClaims") or ()
+    if not entries and "extendedResourceClaimStatus" not in (pod.get("status") or ()):
         return []
+    for_resources = dig(pod, "status", "extendedResourceClaimStatus", "resourceClaimName")
 
     def in_namespace(name: str | None) -> str:
         return f"{namespace or pod['metadata']['namespace']}/{name}" if name else ""
