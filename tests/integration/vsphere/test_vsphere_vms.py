@@ -10,8 +10,9 @@ import pytest
 
 from lab import paths
 from lab.errors import LabError
+from lab.hardware import NVSWITCH
 from lab.servers.guests import posted
-from lab.servers.vsphere import DATASTORE, PASSWORD, PORT_GROUP, TEMPLATE, USER, result_of, vim
+from lab.servers.vsphere import DATASTORE, PASSWORD, PORT_GROUP, TEMPLATE, USER, function, result_of, vim
 from tests.integration.vsphere.calls import (
     FIRST,
     HOST,
@@ -150,6 +151,26 @@ def test_a_card_of_unknown_size_needs_the_catalogue(calls, vsphere):
     assert "gpu_catalogue" in calls.refuses(wish)
     calls.does(wish, catalogue=[{"name": "X1", "vendor": "nvidia", "device_id": "fe01", "memory_mib": 300_000}])
     assert calls.state()["settings"][WINDOW] == "1024"
+
+
+def test_a_whole_hgx_board_gets_its_nvswitches_and_no_virtual_function_counts_as_a_card(calls, vsphere):
+    vsphere.plug_in({HOST: ["H100-80GB-HBM3"] * 8, OTHER_HOST: []})
+    with vsphere.editing_hosts() as hosts:
+        functions = hosts[0]["functions"]
+        functions.append(functions[-1] | {"address": "0000:38:01.0"})
+        functions.append(function("0000:07:00.0", NVSWITCH, passthrough=False))
+    assert len(calls.cards()) == 8
+    assert "NVSwitch 0000:07:00.0, but its passthrough is not enabled" in calls.refuses(vm(model="H100", count=8))
+    with vsphere.editing_hosts() as hosts:
+        hosts[0]["functions"][-1] |= {"enabled": True, "active": True}
+    calls.does(vm(model="H100", count=8))
+    assert "0000:07:00.0" in calls.state()["devices"] and calls.state()["settings"][WINDOW] == "2048"
+
+
+def test_a_stopped_vm_whose_slot_holds_another_model_gets_a_card_of_its_own_model(calls, vsphere):
+    calls.does(vm(state="stopped"))
+    vsphere.plug_in({HOST: ["T4", "L40S"], OTHER_HOST: []})
+    assert calls.does(vm(state="started"))["gpus"] == [SECOND] and FIRST not in calls.state()["devices"]
 
 
 def test_a_template_that_has_been_started_is_refused(calls, vsphere):

@@ -5,6 +5,7 @@ import pytest
 from plugins.module_utils.errors import GpuFleetError
 from plugins.module_utils.gpu.catalogue import SHIPPED_MODELS
 from plugins.module_utils.machines.vsphere.cloud_config import search_of
+from plugins.module_utils.machines.vsphere.connection import explaining, vim
 from plugins.module_utils.machines.vsphere.definition import window_gib
 
 INI = """
@@ -70,3 +71,9 @@ def test_a_damaged_config_is_not_quoted():
     with pytest.raises(GpuFleetError, match="neither INI nor YAML") as refusal:
         search_of("global: {password: 100%-secret", {})
     assert "secret" not in str(refusal.value)
+
+
+def test_a_missing_privilege_is_named():
+    fault = vim.fault.NoPermission(object=vim.Datastore("datastore-7"), privilegeId="Datastore.AllocateSpace")
+    with pytest.raises(GpuFleetError, match=r"privilege Datastore\.AllocateSpace on .*datastore-7"), explaining():
+        raise fault

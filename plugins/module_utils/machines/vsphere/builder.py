@@ -240,10 +240,11 @@ class Builder:
         self._plan.add(text, functools.partial(self._reconfigure, wanted, old, new, window))
 
     def _reconfigure(self, wanted: Wanted, old: list[Any], new: list[Any], window: int) -> None:
-        """From the VM as it is now, since a clone may not have taken all of its spec."""
+        """From the VM and its host as they are now, since a clone may not have taken all of its spec."""
         config = self._machine.config()
         spec = vim.vm.ConfigSpec() if self._switches_on else definition.base_spec(config, wanted)
-        definition.add_cards(spec, old, new, self._host.offer, self._choice.is_dynamic, window)
+        offer = self._context.inventory.offer(self._host.ref)
+        definition.add_cards(spec, old, new, offer, self._choice.is_dynamic, window)
         if self._vm is None and self._plan.kept:
             spec.name = wanted.name
         self._machine.reconfigure(spec)

@@ -23,13 +23,14 @@ class CardChoice:
 
     def __init__(self, spec: VmSpec, host: Host, vm: Listed | None, is_dynamic: bool | None) -> None:
         self._spec, self._host, self._pool = spec, host, host.pool
+        self._is_running = bool(vm and vm.running)
         of_cards = {function.address for function in functions_of(host.cards)}
         self.attached = [
             each
             for each in (host.passthroughs.get(vm.ref, []) if vm else ())
             if each.address in of_cards or any(vendor in _CARD_VENDORS for vendor, _ in each.ids)
         ]
-        self.devices: list[PciFunction] = [f for f in host.bus if any(_is_at(each, f) for each in self.attached)]
+        self.devices: list[PciFunction] = [f for f in host.bus if any(self._is_at(each, f) for each in self.attached)]
         self.cards: list[Card] = self._pool.cards_at(function.address for function in self.devices)
         was_dynamic = any(each.is_dynamic for each in self.attached)
         self.is_dynamic = was_dynamic if is_dynamic is None else is_dynamic
@@ -42,6 +43,11 @@ class CardChoice:
         self._mark_bad_gpus()
         if self.request:
             self.request, self.warnings = accept_replacements(self.request, spec.name, self.cards, host.marks)
+
+    def _is_at(self, each: Passthrough, function: PciFunction) -> bool:
+        """While a VM is off, another model may have been put into its card's slot."""
+        is_same = self._is_running or (function.vendor_id, function.device_id) in each.ids
+        return each.address == function.address and is_same
 
     def _place(self, gpu: BadGpu) -> BadGpu:
         if gpu.address:
@@ -68,7 +74,7 @@ class CardChoice:
                 self.new_marks.append(mark)
 
     def _vanished(self) -> list[Passthrough]:
-        return [each for each in self.attached if not any(_is_at(each, function) for function in self.devices)]
+        return [each for each in self.attached if not any(self._is_at(each, f) for f in self.devices)]
 
     def _binding_request(self) -> GpuRequest | None:
         """Switching a VM on is no consent to its drift, so its request counts only if it could not start as it is."""
@@ -76,7 +82,7 @@ class CardChoice:
 
     def _is_stale(self, each: Passthrough) -> bool:
         """A host gets a new system id when ESXi is installed again."""
-        offered = None if each.is_dynamic else self._host.offer.devices.get(each.address)
+        offered = None if each.is_dynamic or self._is_running else self._host.offer.devices.get(each.address)
         return bool(offered and offered.systemId != each.device.backing.systemId)
 
     def differences(self) -> list[str]:
@@ -105,15 +111,13 @@ class CardChoice:
         if not self.cards:
             raise GpuFleetError("It has no card in this host. Say with gpus which it is to have.")
         self._pool.require_fabric(self.cards)
-        switches, offered = self._pool.switches_for(self.cards, name), self._host.offer.devices
-        for function in [*(card.pci for card in self.cards), *switches]:
-            if problems := self._host.problems_at(function.address) or (
-                () if function.address in offered else ("the host does not offer it to VMs",)
-            ):
-                raise GpuFleetError(f"It needs the device {function.address}, but {problems[0]}.")
+        switches = self._pool.switches_for(self.cards, name)
+        for switch in switches:
+            if problems := self._host.problems_at(switch.address):
+                raise GpuFleetError(f"A whole HGX board needs its NVSwitch {switch.address}, but {problems[0]}.")
         # Only a fixed device can be sure to get the audio function of its own card.
         own = [card.pci for card in self.cards] if self.is_dynamic else functions_of(self.cards)
-        self.devices = [function for function in own if function.address in offered] + switches
+        self.devices = [function for function in own if not self._host.problems_at(function.address)] + switches
         if not switches and any(card in self._pool.board() for card in self.cards):
             self.warnings.append("it gets only part of an HGX board and so no NVSwitch. Its GPUs have no NVLink.")
 
@@ -131,7 +135,3 @@ class CardChoice:
                     f"With Dynamic DirectPath ESXi may give it the card {function.address}, which {problem}. Set "
                     "passthrough_vm_vsphere_passthrough: directpath, or turn that card's passthrough off."
                 )
-
-
-def _is_at(each: Passthrough, function: PciFunction) -> bool:
-    return each.address == function.address and (function.vendor_id, function.device_id) in each.ids

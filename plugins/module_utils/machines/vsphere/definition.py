@@ -153,7 +153,8 @@ def _passthrough(function: PciFunction, offer: Offer, is_dynamic: bool, key: int
     if is_dynamic:
         allowed = kinds.AllowedDevice(vendorId=int(function.vendor_id, 16), deviceId=int(function.device_id, 16))
         return kinds(key=key, backing=kinds.DynamicBackingInfo(deviceName="", allowedDevice=[allowed]))
-    info = offer.devices[function.address]
+    if not (info := offer.devices.get(function.address)):
+        raise GpuFleetError(f"Its host does not offer the device {function.address} to VMs. See its PCI Devices.")
     backing = kinds.DeviceBackingInfo(
         id=info.pciDevice.id,
         deviceId=f"{int(function.device_id, 16):x}",
