@@ -84,6 +84,13 @@ func plugInCards() {
 		system.Name, system.Hardware, system.Config = h.Name, &hardware, &config
 		system.Runtime.InMaintenanceMode = h.Maintenance
 		hosts[system.Self] = h
+		// The simulator leaves a VM that has moved in its old host's list.
+		system.Vm = nil
+		for _, vm := range allVMs() {
+			if *vm.Runtime.Host == system.Self {
+				system.Vm = append(system.Vm, vm.Self)
+			}
+		}
 	}
 }
 
