@@ -15,6 +15,7 @@ action_groups:
     - cluster_upgrade_info
     - drain_info
     - entitlement_info
+    - _gitops_tree
     - _gpu_agent_sets
     - gpu_cluster_info
     - gpu_diagnosis_info
@@ -54,6 +55,7 @@ plugin_routing:
     _cluster_access_info: {action_plugin: gpufleet.openshift._module}
     _cluster_check: {action_plugin: gpufleet.openshift._module}
     _cluster_entitlement: {action_plugin: gpufleet.openshift._module}
+    _gitops_tree: {action_plugin: gpufleet.openshift._module}
     _gpu_agent_sets: {action_plugin: gpufleet.openshift._module}
     _gpu_monitoring: {action_plugin: gpufleet.openshift._module}
     _gpu_node_search: {action_plugin: gpufleet.openshift._module}

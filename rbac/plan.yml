@@ -1,5 +1,5 @@
 ---
-# All that plan.yml, diagnose.yml and upgrade_check.yml need.
+# All that plan.yml, diagnose.yml, upgrade_check.yml and render.yml need.
 # It writes nothing, but reads pod logs, MachineConfigs and three Secrets.
 apiVersion: v1
 kind: Namespace

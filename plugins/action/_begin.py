@@ -52,7 +52,7 @@ class ActionModule(ActionBase):
         self, variables: dict[str, Any], sequence: str, entries: list[str], mode: str, hosts: list[str]
     ) -> Description:
         earlier, is_check, table = load_description(), bool(self._task.check_mode), SEQUENCES[sequence]
-        predicts = is_check or mode == "plan"
+        predicts = is_check or mode == "plan" or table.drafts
         # A plan needs no look before it, and a stage's role has an entry point for its own.
         looks = mode == "look" or bool(table.named_by) or not (predicts or (entries and sequence == "site"))
         only = list(variables["ansible_run_tags"])
@@ -69,7 +69,8 @@ class ActionModule(ActionBase):
             earlier.attempt + 1 if is_whole else earlier.first_attempt,
             steps,
             predicts,
-            quiet=mode == "plan",
+            quiet=mode == "plan" or table.drafts,
+            checks=is_check,
             tests=bool(entries) or tags.select("smoke_test"),
             play_hosts=[host for host in variables["ansible_play_hosts_all"] if host not in excluded],
             batch=list(hosts),

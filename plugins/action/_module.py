@@ -25,10 +25,13 @@ from ansible.plugins.action.normal import ActionModule as NormalAction
 from ansible.release import __version__ as core_version
 from ansible.utils.display import Display
 
+from ..module_utils.kube.draft import DRAFT_FILE_VARIABLE
 from ..module_utils.progress import PROGRESS_FILE_VARIABLE
 from ..plugin_utils.direct_module import call_directly
 from ..plugin_utils.stages.call import STEP_VARIABLE, Call
+from ..plugin_utils.stages.records import draft_file
 from ..plugin_utils.stages.settling import settle
+from ..plugin_utils.stages.table import SEQUENCES
 from ..plugin_utils.stages.translations.choosing import outcome_of
 
 # Running in this process leans on the inside of ansible-core. On other releases, modules run the ordinary way.
@@ -47,6 +50,9 @@ class ActionModule(NormalAction):
         if STEP_VARIABLE not in variables or variables.get("gpufleet_unrecorded"):
             return self._run_module(name, variables)
         call = Call.load(variables, self._templar.template)
+        if SEQUENCES[call.run.description.sequence].drafts:
+            draft = {DRAFT_FILE_VARIABLE: str(draft_file(call.run.description))}
+            self._task.environment = [*(self._task.environment or []), draft]
         try:
             result = self._run_module(name, variables)
         except AnsibleError as error:

@@ -29,7 +29,7 @@ _PATTERNS = [
         (rf"(--[a-z-]{{0,30}}(?:{_SECRET_NAME}) |\s(?:-u|--user) [^\s:]{{1,100}}:){_VALUE}", rf"\1{HIDDEN}"),
     )
 ]
-_is_secret_name = re.compile(_SECRET_NAME, re.IGNORECASE).search
+is_secret_name = re.compile(_SECRET_NAME, re.IGNORECASE).search
 # Any other variable's value could be a secret under an innocent name.
 _HARMLESS_VARIABLES = (
     "NVIDIA_",
@@ -66,7 +66,7 @@ class Redactor:
 
     def study(self, value: Any) -> None:
         """Learns the values of variables with a secret's name, which a log may repeat."""
-        if isinstance(value, dict) and isinstance(value.get("value"), str) and _is_secret_name(str(value.get("name"))):
+        if isinstance(value, dict) and isinstance(value.get("value"), str) and is_secret_name(str(value.get("name"))):
             self._learn(value["value"])
         for entry in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
             self.study(entry)
@@ -81,17 +81,17 @@ class Redactor:
     def data(self, value: Any) -> Any:
         if isinstance(value, list):
             after_flag = [
-                isinstance(flag, str) and re.fullmatch(r"-[\w-]+", flag) and _is_secret_name(flag) for flag in value
+                isinstance(flag, str) and re.fullmatch(r"-[\w-]+", flag) and is_secret_name(flag) for flag in value
             ]
             return [HIDDEN if hidden else self.data(entry) for hidden, entry in zip([False, *after_flag], value)]
         if not isinstance(value, dict):
             return self.text(value) if isinstance(value, str) else value
         if value.keys() == {"name", "value"}:
-            harmless = str(value["name"]).startswith(_HARMLESS_VARIABLES) and not _is_secret_name(value["name"])
+            harmless = str(value["name"]).startswith(_HARMLESS_VARIABLES) and not is_secret_name(value["name"])
             is_switch = value["value"] in ("true", "false")
             return {"name": value["name"], "value": self.data(value["value"]) if harmless or is_switch else HIDDEN}
         return {
-            key: HIDDEN if isinstance(entry, str) and _is_secret_name(key) and key != "secretName" else self.data(entry)
+            key: HIDDEN if isinstance(entry, str) and is_secret_name(key) and key != "secretName" else self.data(entry)
             for key, entry in value.items()
             if key not in _DROPPED
         }

@@ -13,7 +13,7 @@ from ..stages.records import DIAGNOSIS, LOOK, RUN, Node, Record
 from ..stages.run import Run
 from ..stages.schedule import is_stopped
 from ..stages.table import SEQUENCES, STAGES
-from . import upgrade_check
+from . import render, upgrade_check
 
 FORMAT = 1
 KINDS = tuple(dict.fromkeys(sequence.kind for sequence in SEQUENCES.values()))
@@ -98,7 +98,7 @@ def _result(node: Node, cells: Mapping[str, Cell], kind: str, run: Run, left: Se
         return "untouched"
     if "repair_result" in node and not (run.description.predicts and node.get("is_left_cordoned")):
         return str(node["repair_result"])
-    if kind == "plan" or (run.description.predicts and kind in PLANNED_IN_CHECK_MODE):
+    if kind in ("plan", render.KIND) or (run.description.predicts and kind in PLANNED_IN_CHECK_MODE):
         return "planned"
     test = cells.get("repair" if kind == "repair" else "smoke_test", Cell()).details
     tested = {"passed": "ROCm passed" if test.get("vendor") == "amd" else "CUDA passed", "busy": "busy, not tested"}
@@ -240,7 +240,7 @@ def document(kind: str, run: Run, gpus: Result | None, pauses: Result | None) ->
         for change in cell.changes
     ]
     findings = [*_failures(cells, records), *gathered("findings")]
-    if kind != upgrade_check.KIND:
+    if kind not in (upgrade_check.KIND, render.KIND):
         findings += _pause_findings(pauses or run.latest("pauses", {}), gathered("rolled_out_pools"), is_plan)
     if gpus.get("failed"):
         findings.append(finding("unknown", "warning", "the use of the GPUs", gpus["msg"]))
@@ -270,4 +270,6 @@ def document(kind: str, run: Run, gpus: Result | None, pauses: Result | None) ->
         "gpus": _gpus(gpus.get("nodes", ())),
         "findings": sorted(findings, key=lambda own: own["severity"] != "error"),
     }
+    if kind == render.KIND:
+        return {**report, "tree": run.latest("tree")}
     return upgrade_check.with_readiness(report, run) if kind == upgrade_check.KIND else report

@@ -8,7 +8,7 @@ from typing import Any
 
 import jinja2
 
-from . import upgrade_check
+from . import render, upgrade_check
 from .tables import printable, table
 
 Report = Mapping[str, Any]
@@ -36,6 +36,7 @@ def verdict(report: Report) -> str:
     parts = [] if report["kind"] == "uninstall" else parts
     if report["kind"] in ("plan", "run", "removal", "uninstall", "repair"):
         parts.append(_count(len(report["changes"]), "change") + " to make" * report["predicted"])
+    parts = [render.tree_summary(report)] if report["kind"] == render.KIND else parts
     parts += [_count(number, noun) for noun, number in counts.items() if number]
     place = f" on {report['cluster']['domain']}" if report["cluster"] else ""
     return f"{'OK' if report['ok'] else 'FAILED'}: the {report['kind']}{place}. {', '.join(parts)}."
@@ -55,6 +56,7 @@ def _sections(report: Report) -> Iterator[str]:
     }
     if report["kind"] == upgrade_check.KIND:
         sections = {"Findings": sections["Findings"], **upgrade_check.readiness_sections(report)}
+    sections |= render.tree_sections(report) if report["kind"] == render.KIND else {}
     for heading, lines in sections.items():
         yield from [f"{heading}:", *(f"  {line}" for line in lines)] if lines else ()
 
@@ -65,7 +67,7 @@ def summary(report: Report, with_diffs: bool = False) -> list[str]:
     by_kind = {"removal": ["result", "left"], "upgrade": ["driver", "result"], "repair": ["action", "result", "left"]}
     columns = by_kind.get(report["kind"], ["address", "gpus", "driver", "result"])
     rows = table(nodes, ["node", *columns, *(key for key in ("guard", "health") if any(node[key] for node in nodes))])
-    rows = [] if report["kind"] in ("uninstall", upgrade_check.KIND) else rows
+    rows = [] if report["kind"] in ("uninstall", upgrade_check.KIND, render.KIND) else rows
     if report["predicted"]:
         diffs = [f"\n{diff.rstrip()}" for diff in (*report["file_diffs"], *report["object_diffs"]) if with_diffs]
         return list(map(printable, [verdict(report), *rows, "", *_sections(report), *diffs]))

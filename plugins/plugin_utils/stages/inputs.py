@@ -18,6 +18,7 @@ from .call import Call
 from .records import LOOK, RUN, Node
 from .schedule import well_nodes
 from .sequences.repair import action_of, can_power
+from .sequences.site import has_certificate_work
 from .table import SEQUENCES
 
 INPUTS: dict[str, Callable[[Call], Any]] = {}
@@ -277,6 +278,20 @@ def with_restarting(call: Call) -> list[Node]:
         n["name"] for n in call.nodes
     }
     return [*map(call.described, call.nodes), *({"name": name, "vendor": call.step.vendor} for name in sorted(others))]
+
+
+@_input
+def rendering(call: Call) -> dict[str, Any]:
+    """A tree that lacks a failed stage's objects would have Argo CD prune them."""
+    run = call.run
+    left = ["roll out the entitlement, whose MachineConfig holds a private key"] * has_certificate_work(run)
+    left += ["test the nodes' GPUs, and record the results on the Nodes"] * bool(run.batch)
+    return {
+        "is_complete": not run.failures,
+        "domain": run.latest("cluster", {}).get("domain", ""),
+        "nodes": [node["name"] for node in run.description.named_nodes],
+        "left": left,
+    }
 
 
 @_input

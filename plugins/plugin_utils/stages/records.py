@@ -47,6 +47,8 @@ class Description:
     predicts: bool = False
     quiet: bool = False
     diff: bool = False
+    # Whether the playbook itself is in check mode.
+    checks: bool = False
     # False if the tags leave out the smoke test, which may be in a later sequence.
     tests: bool = True
     nodes: list[Node] = field(default_factory=list)
@@ -84,6 +86,14 @@ def save_description(description: Description) -> None:
 def load_description() -> Description:
     file = _folder() / "description"
     return Description(**json.loads(file.read_text())) if file.exists() else Description()
+
+
+def draft_file(description: Description) -> Path:
+    """For the modules of a sequence that drafts. It begins empty."""
+    name = f"{description.attempt}.cluster"
+    if not (_folder() / name).exists():
+        _write(name, {})
+    return _folder() / name
 
 
 def save_records(records: Iterable[Record]) -> None:

@@ -107,11 +107,13 @@ def _items(run: Run, at: int, phase: str, node: str) -> Iterator[Item]:
     description = run.description
     step = SEQUENCES[description.sequence].steps[at]
     predicts = step.predicts or phase == LOOK or (description.predicts and phase != DIAGNOSIS)
+    predicts = description.checks if step.writes_files else predicts
     if not step.applies(run) or (step.real_only and description.predicts):
         return
     # A run's own look shows neither `changed` nor a diff, and a plan keeps its diffs for the summary.
-    quiet = step.predicts or phase == LOOK or description.quiet
+    quiet = step.predicts or phase == LOOK or (description.quiet and not step.writes_files)
     diff = description.diff and (not quiet or description.predicts) and phase != LOOK
+    diff = diff and (step.writes_files or not SEQUENCES[description.sequence].drafts)
     item = {"at": at, "phase": phase, "node": node, "predicts": predicts, "quiet": quiet, "diff": diff}
     item |= {"role": step.role or step.stage, "tasks": step.tasks, "provider": "", "goal": step.goal}
     nodes = [own for own in nodes_of(run, step, phase, foreseeing=True) if node in ("", own["name"])]

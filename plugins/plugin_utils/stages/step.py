@@ -38,6 +38,8 @@ class Step:
     # It is always in check mode, or it is left out in check mode.
     predicts: bool = False
     real_only: bool = False
+    # It writes files in a sequence that only predicts, unless the playbook itself is in check mode.
+    writes_files: bool = False
     # In check mode a node that is not there yet has not failed it.
     waits: bool = False
     # It has work even when it takes no node.
@@ -65,3 +67,5 @@ class Sequence:
     # It is the first half of a run, which goes on without the nodes that have failed; or it is the second half.
     is_continued: bool = False
     continues: bool = False
+    # Its modules are in check mode, and write to a draft of the cluster.
+    drafts: bool = False

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from .sequences.checks import DIAGNOSE, UPGRADE_CHECK, VERIFY
 from .sequences.remove import REMOVE
+from .sequences.render import RENDER
 from .sequences.repair import REPAIR
 from .sequences.shared import CLUSTER, PAUSES
 from .sequences.site import SITE
@@ -16,7 +17,7 @@ STAGES = (
     *("preflight", "node_remove", "repair", "dns_records", "dhcp_reservations", "passthrough_vm", "bare_metal"),
     *("node_join", "gpu_machine_sets", "gpu_count", "nfd", "recipes", "entitlement", "nvidia_operator", "amd_operator"),
     *("gpu_monitoring", "gpu_health", "gpu_sharing", "smoke_test", "gpu_tenancy", "stack_remove", "upgrade_check"),
-    "diagnosis",
+    *("render", "diagnosis"),
 )
 SEQUENCES = {
     "site": Sequence("run", SITE, stops_all=True),
@@ -30,5 +31,6 @@ SEQUENCES = {
     "machine_sets": Sequence("run", (MACHINE_SETS,), finds_nodes=True),
     "stack_nodes": Sequence("run", STACK_NODES, stops_all=True, finds_nodes=True, is_continued=True),
     "stack": Sequence("run", STACK, stops_all=True, finds_nodes=True, continues=True),
+    "render": Sequence("render", RENDER, stops_all=True, finds_nodes=True, drafts=True),
     "stack_absent": Sequence("uninstall", STACK_ABSENT, stops_all=True, finds_nodes=True),
 }

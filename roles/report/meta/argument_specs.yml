@@ -12,7 +12,7 @@ argument_specs:
         default: ""
       report_kind:
         description:
-          - run, plan, verification, diagnosis, upgrade, upgrade_check, repair or removal. In check mode a run is a plan.
+          - run, plan, verification, diagnosis, upgrade, upgrade_check, render, repair or removal. In check mode a run is a plan.
           - "Scope: cluster."
         type: str
         default: run

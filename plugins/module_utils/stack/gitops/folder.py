@@ -22,7 +22,9 @@ def _checksum(body: str) -> str:
 
 
 def _stamped(name: str, cluster: str, body: str) -> str:
-    return f"# gpufleet.openshift.render wrote {name} for {cluster}. Do not edit it. Checksum: {_checksum(body)}\n{body}"
+    return (
+        f"# gpufleet.openshift.render wrote {name} for {cluster}. Do not edit it. Checksum: {_checksum(body)}\n{body}"
+    )
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,9 @@ def plan_folder(folder: Path, cluster: str, bodies: Mapping[str, str]) -> Folder
     except OSError as error:
         raise GpuFleetError(f"render_dir must be a folder that can be read: {error}.") from None
     if others := sorted({file.cluster for file in own.values()} - {cluster}):
-        raise GpuFleetError(f"{folder} has the tree of {others[0]}, and this is {cluster}. Give each its own render_dir.")
+        raise GpuFleetError(
+            f"{folder} has the tree of {others[0]}, and this is {cluster}. Give each its own render_dir."
+        )
     problems = [
         f"{path.name} has been edited" if path.name in own else f"{path.name} is not a file that render wrote"
         for path in paths

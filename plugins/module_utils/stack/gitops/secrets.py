@@ -42,7 +42,9 @@ def held_secrets(kind: Kind, manifest: Object) -> list[str]:
     """The paths of the values that look like a secret."""
     texts = list(_texts(manifest))
     if kind == MACHINE_CONFIG:
-        texts += [(f"the file {path}", own.content.decode(errors="replace")) for path, own in files_of(manifest).items()]
+        texts += [
+            (f"the file {path}", own.content.decode(errors="replace")) for path, own in files_of(manifest).items()
+        ]
     return list(dict.fromkeys(path for path, text in texts if _is_secret(path, text)))
 
 

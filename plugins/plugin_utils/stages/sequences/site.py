@@ -40,7 +40,7 @@ def _may_drift(run: Run, node: Node) -> bool:
     return _applies_drift(run, node) and bool(node.get("drift", True))
 
 
-def _has_certificate_work(run: Run) -> bool:
+def has_certificate_work(run: Run) -> bool:
     return run.is_given(*(f"entitlement_{name}" for name in ("certificate", "content", "from_cluster", "state")))
 
 
@@ -95,9 +95,9 @@ AFTER_NFD = (
         "toolkit",
         vendor="nvidia",
         once=True,
-        applies=lambda run: builds_driver(run) and not _has_certificate_work(run),
+        applies=lambda run: builds_driver(run) and not has_certificate_work(run),
     ),
-    Step("entitlement", "rollout", vendor="nvidia", applies=_has_certificate_work, is_cluster_wide=True, waits=True),
+    Step("entitlement", "rollout", vendor="nvidia", applies=has_certificate_work, is_cluster_wide=True, waits=True),
     Step(
         "nvidia_operator",
         "vendor",

@@ -9,6 +9,7 @@ from ..records import PREFLIGHT
 from ..sequences.checks import FIND_UNLESS_NAMED
 from ..table import SEQUENCES
 from .registry import AFTER_FAILURE, excuse, translates
+from .render import record_render_search
 from .search import record_scaled_down, record_search
 
 
@@ -83,6 +84,8 @@ def _found_nodes(call: Call, result: Result, outcome: Outcome) -> None:
     elif call.step.tasks == "gone":
         excuse(outcome)
         record_scaled_down(call, result, outcome)
+    elif call.step.role == "render":
+        record_render_search(call, result, outcome)
     else:
         record_search(call, result, outcome)
 

@@ -21,7 +21,9 @@ def record_render_search(call: Call, result: Result, outcome: Outcome) -> None:
     unknown = [node["name"] for node in others if node["vendor_is_assumed"]]
     if unknown:
         said = "Nothing tells the vendor of its cards, so the tree has nothing for them."
-        outcome.add("findings", finding("unknown", "warning", listing(unknown), said, f"Set gpu_node_vendor. Or: {AGAIN}"))
+        outcome.add(
+            "findings", finding("unknown", "warning", listing(unknown), said, f"Set gpu_node_vendor. Or: {AGAIN}")
+        )
     if unseen := [name for name in result["unseen"] if name not in (*found, *unknown)]:
         said = "NFD has not looked yet, so the tree has nothing for any card there."
         outcome.add("findings", finding("unknown", "warning", listing(unseen), said, AGAIN))
