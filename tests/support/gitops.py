@@ -1,0 +1,96 @@
+"""Rendering a tree with the plan's rights, and applying it with the real oc."""
+
+import difflib
+import itertools
+import json
+import subprocess
+
+import yaml
+
+from lab import paths
+from lab.brownfield import TRACKING
+from lab.sandbox import wait_until
+from tests.support.access import wait_for_right
+from tests.support.running import run_playbook
+
+WAVE = "argocd.argoproj.io/sync-wave"
+
+
+def plan_account(cluster):
+    """A kubeconfig with the rights of rbac/plan.yml."""
+    succeeded(oc(cluster, "apply", "-f", paths.CHECKOUT / "rbac/plan.yml"))
+    wait_for_right(cluster, "gpufleet", "gpufleet-plan", {"apiGroups": [""], "resources": ["nodes"], "verbs": ["list"]})
+    config, file = yaml.safe_load(cluster.kubeconfig.read_text()), cluster.folder / "plan.kubeconfig"
+    config["users"][0]["user"] = {"token": cluster.token("gpufleet", "gpufleet-plan")}
+    file.write_text(yaml.safe_dump(config))
+    return file
+
+
+def render(cluster, kubeconfig, folder, inventory, *options):
+    connection = yaml.safe_dump({"gpu_cluster_connection": {"kubeconfig": str(kubeconfig)}}, default_flow_style=True)
+    options = ("-e", f"render_dir={folder}", "-e", connection.strip(), *options)
+    return run_playbook("gpufleet.openshift.render", inventory, *options, cluster=cluster, report=True)
+
+
+def succeeded(run):
+    assert run.returncode == 0, getattr(run, "output", None) or run.stderr
+    return run
+
+
+def files_in(folder):
+    return {file.name: file.read_text() for file in folder.iterdir()}
+
+
+def assert_same(before, folder):
+    old, new = ("".join(text for _name, text in sorted(files.items())) for files in (before, files_in(folder)))
+    assert before == files_in(folder), "\n".join(difflib.unified_diff(old.splitlines(), new.splitlines(), lineterm=""))
+
+
+def oc(cluster, *words, stdin=None):
+    own = ["--kubeconfig", cluster.kubeconfig, "--cache-dir", cluster.folder / "oc-cache"]
+    command = [paths.kubernetes_bin("1.34") / "oc", *words, *own]
+    return subprocess.run(command, input=stdin, capture_output=True, text=True, timeout=120)
+
+
+def built(cluster, folder):
+    return list(yaml.safe_load_all(succeeded(oc(cluster, "kustomize", folder)).stdout))
+
+
+def approve_install_plans(cluster):
+    for plan in cluster.api.list("InstallPlan"):
+        if not plan["spec"].get("approved"):
+            cluster.api.patch({**plan, "kind": "InstallPlan"}, {"spec": {"approved": True}})
+
+
+def _apply_until_known(cluster, *words, stdin=None):
+    """As a person would: the operators' kinds exist only once their InstallPlans are approved and done."""
+
+    def is_applied():
+        done = oc(cluster, "apply", *words, stdin=stdin)
+        assert not done.returncode or "no matches for kind" in done.stderr, done.stderr
+        approve_install_plans(cluster)
+        return not done.returncode
+
+    wait_until(is_applied, "oc apply", 180)
+
+
+def apply(cluster, folder):
+    _apply_until_known(cluster, "-k", folder)
+
+
+def sync(cluster, folder, last_wave=99):
+    """What Argo CD does by default: a client-side apply of each wave, with its manager's name and its annotation."""
+
+    def wave(item):
+        return int(item["metadata"]["annotations"][WAVE])
+
+    items = sorted(built(cluster, folder), key=wave)
+    for item in items:
+        metadata, group = item["metadata"], item["apiVersion"].rpartition("/")[0]
+        place = f"{metadata.get('namespace', 'openshift-gitops')}/{metadata['name']}"
+        metadata["annotations"][TRACKING] = f"gpus:{group}/{item['kind']}:{place}"
+    for number, own in itertools.groupby(items, wave):
+        if number <= last_wave:
+            text = json.dumps({"apiVersion": "v1", "kind": "List", "items": list(own)})
+            _apply_until_known(cluster, "--field-manager=argocd-controller", "-f", "-", stdin=text)
+    return items
