@@ -66,7 +66,7 @@ def _apply_until_known(cluster, *words, stdin=None):
     """As a person would: the operators' kinds exist only once their InstallPlans are approved and done."""
 
     def is_applied():
-        done = oc(cluster, "apply", *words, stdin=stdin)
+        done = oc(cluster, "apply", "--validate=strict", *words, stdin=stdin)
         assert not done.returncode or "no matches for kind" in done.stderr, done.stderr
         approve_install_plans(cluster)
         return not done.returncode
@@ -78,19 +78,27 @@ def apply(cluster, folder):
     _apply_until_known(cluster, "-k", folder)
 
 
-def sync(cluster, folder, last_wave=99):
-    """What Argo CD does by default: a client-side apply of each wave, with its manager's name and its annotation."""
+def wave_of(item):
+    return int(item["metadata"]["annotations"][WAVE])
 
-    def wave(item):
-        return int(item["metadata"]["annotations"][WAVE])
 
-    items = sorted(built(cluster, folder), key=wave)
+def as_list(items):
+    return json.dumps({"apiVersion": "v1", "kind": "List", "items": list(items)})
+
+
+def tracked(cluster, folder):
+    """The tree's objects with Argo CD's annotation, in the order of their waves."""
+    items = sorted(built(cluster, folder), key=wave_of)
     for item in items:
         metadata, group = item["metadata"], item["apiVersion"].rpartition("/")[0]
         place = f"{metadata.get('namespace', 'openshift-gitops')}/{metadata['name']}"
         metadata["annotations"][TRACKING] = f"gpus:{group}/{item['kind']}:{place}"
-    for number, own in itertools.groupby(items, wave):
-        if number <= last_wave:
-            text = json.dumps({"apiVersion": "v1", "kind": "List", "items": list(own)})
-            _apply_until_known(cluster, "--field-manager=argocd-controller", "-f", "-", stdin=text)
+    return items
+
+
+def sync(cluster, folder):
+    """What Argo CD does by default: a client-side apply of each wave, under its manager's name."""
+    items = tracked(cluster, folder)
+    for _number, own in itertools.groupby(items, wave_of):
+        _apply_until_known(cluster, "--field-manager=argocd-controller", "-f", "-", stdin=as_list(own))
     return items

@@ -3,12 +3,17 @@
 import pytest
 import yaml
 
+from lab import monitoring
+from lab.hardware import profile
+from lab.nodes import record_devices
+from lab.openshift import OpenShift
 from lab.sandbox import Sandbox, wait_until
-from lab.scenarios import Lab
+from lab.scenarios import STANDINS, Lab
 from plugins.module_utils.kube.ownership import RENDERED
+from plugins.module_utils.stack.gitops.waves import OPERATORS
 from tests.support import gitops
 from tests.support.gitops import files_in, succeeded
-from tests.support.running import run_playbook
+from tests.support.running import run_module, run_playbook, succeeds
 
 pytestmark = pytest.mark.deep
 
@@ -60,6 +65,11 @@ def test_machine_sets_come_from_the_tree_and_the_autoscaler_keeps_their_size(tmp
         inventory["all"]["vars"] |= {"gpu_sharing_mode": "time-slicing", "gpu_sharing_replicas": 2}
         account = gitops.plan_account(cluster)
         succeeded(gitops.render(cluster, account, tmp_path, inventory))
+        # Argo CD waits at the Subscriptions until a run or a person has approved the InstallPlan.
+        first = [item for item in gitops.tracked(cluster, tmp_path) if gitops.wave_of(item) <= OPERATORS]
+        succeeded(gitops.oc(cluster, "apply", "-f", "-", stdin=gitops.as_list(first)))
+        [step] = succeeds(run_module("olm_operator", {"package": "gpu-operator-certified"}, cluster=cluster))["steps"]
+        assert step.startswith("approve InstallPlan")
         before, items = files_in(tmp_path), gitops.sync(cluster, tmp_path)
         sizes = [item["spec"].get("replicas") for item in items if item["kind"] == "MachineSet"]
         assert sizes == [1, None] and not any("-new-" in text for text in before.values())
@@ -77,3 +87,40 @@ def test_machine_sets_come_from_the_tree_and_the_autoscaler_keeps_their_size(tmp
         gitops.assert_same(before, tmp_path)
         gitops.sync(cluster, tmp_path)
         assert [item["spec"]["replicas"] for item in sets()] == [1, 2]
+
+
+def test_all_that_a_run_has_made_moves_into_the_tree_and_applying_it_changes_no_setting(sandbox, tmp_path):
+    cluster = OpenShift(sandbox)
+    cluster.install()
+    monitoring.install(cluster.api)
+    record_devices(sandbox.folder, "compute-0", profile("T4").devices)
+    cluster.start_standins(*STANDINS)
+    node = {"gpu_node_provider": "existing", "gpu_node_gpus": {"model": "T4", "count": 1}}
+    settings = {
+        "nvidia_operator_driver_classes": [{"name": "small", "models": ["T4"]}],
+        "gpu_tenancy_mode": "enforce",
+        "gpu_tenancy_quotas": [{"namespaces": ["default"], "gpus": 1}],
+    }
+    account, inventory = gitops.plan_account(cluster), {"gpu_nodes": {"hosts": {"compute-0": node}, "vars": settings}}
+    run = succeeded(gitops.render(cluster, account, tmp_path, inventory))
+    assert "has no ClusterPolicy or NVIDIADriver yet" in run.folded
+    assert not any("sha256:<" in text for text in files_in(tmp_path).values())
+
+    since = len(cluster.writes())
+    succeeded(run_playbook("gpufleet.openshift.stack", inventory, cluster=cluster))
+    made = [e["objectRef"] for e in cluster.writes()[since:] if e["verb"] == "create" and "gpufleet" in e["requestURI"]]
+    succeeded(gitops.render(cluster, account, tmp_path, inventory))
+    before, items = files_in(tmp_path), gitops.built(cluster, tmp_path)
+    lasting = sorted(target["name"] for target in made if target["resource"] != "pods")
+    # The plan's account brought the namespace gpufleet.
+    assert sorted(item["metadata"]["name"] for item in items) == sorted([*lasting, "gpufleet"])
+
+    def specs():
+        places = [(item["kind"], item["metadata"]["name"], item["metadata"].get("namespace", "")) for item in items]
+        return {place: cluster.api.get(*place).get("spec") for place in places}
+
+    settled = specs()
+    gitops.sync(cluster, tmp_path)
+    assert specs() == settled
+    succeeded(gitops.render(cluster, account, tmp_path, inventory))
+    gitops.assert_same(before, tmp_path)

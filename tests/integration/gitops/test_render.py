@@ -6,6 +6,7 @@ import pytest
 
 from lab import monitoring
 from lab.hardware import profile
+from lab.legacy_workloads import write_entitlement
 from lab.nodes import record_devices
 from lab.openshift import OpenShift
 from lab.sandbox import Sandbox, wait_until
@@ -36,7 +37,9 @@ def site(tmp_path_factory):
         def render(*options, inventory=INVENTORY):
             return gitops.render(cluster, account, folder, inventory, *options)
 
-        yield SimpleNamespace(cluster=cluster, folder=folder, render=render)
+        certificate = sandbox.folder / "entitlement.pem"
+        write_entitlement(certificate)
+        yield SimpleNamespace(certificate=certificate, cluster=cluster, folder=folder, render=render)
 
 
 @step
@@ -50,7 +53,7 @@ def test_check_mode_writes_no_file_and_without_an_inventory_only_nfd_is_known(si
 
 @step
 def test_the_inventory_gives_the_whole_tree_before_any_operator_exists(site):
-    tree = succeeded(site.render()).report["tree"]
+    tree = succeeded(site.render("-e", f"entitlement_certificate={site.certificate}")).report["tree"]
     items = gitops.built(site.cluster, site.folder)
     assert sorted(tree["files"]) == sorted(files_in(site.folder)) and len(items) == len(tree["files"]) - 1
     assert {item["kind"] for item in items} == {
@@ -58,7 +61,7 @@ def test_the_inventory_gives_the_whole_tree_before_any_operator_exists(site):
         *("ConfigMap", "PrometheusRule", "ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"),
     }
     assert [item for item in items if item["metadata"].keys() - {"name", "namespace", "labels", "annotations"}] == []
-    assert [step.split()[0] for step in tree["left"]] == ["approve", "test"]
+    assert [step.split()[0] for step in tree["left"]] == ["approve", "roll", "test"]
     assert site.cluster.api.list("Subscription") == []
 
 
@@ -71,7 +74,9 @@ def test_the_applied_tree_passes_verify_and_leaves_stack_nothing_to_change(site)
 
     wait_until(lambda: offered() == ["2", "1"], "the GPUs", 180)
     run = succeeded(run_playbook("gpufleet.openshift.verify", INVENTORY, cluster=site.cluster, report=True))
-    assert set(run.results.values()) == {"CUDA passed"} and {node["guard"] for node in run.report["nodes"]} == {"proved"}
+    assert set(run.results.values()) == {"CUDA passed"} and {node["guard"] for node in run.report["nodes"]} == {
+        "proved"
+    }
     run = succeeded(run_playbook("gpufleet.openshift.stack", INVENTORY, "--check", cluster=site.cluster, report=True))
     assert (run.report["changes"], run.changed) == ([], 0)
 
@@ -90,7 +95,9 @@ def test_a_stage_that_fails_for_one_node_leaves_the_tree_as_it_is(site):
     hosts = {**HOSTS, "compute-1": HOSTS["compute-1"] | mig}
     inventory = {"gpu_nodes": {**INVENTORY["gpu_nodes"], "hosts": hosts}}
     run = site.render("-e", "gpu_monitoring_state=absent", inventory=inventory)
-    assert (run.returncode, list(run.errors), run.report["tree"]) == (2, [("gpu_sharing", "compute-1")], None), run.output
+    assert (run.returncode, list(run.errors), run.report["tree"]) == (2, [("gpu_sharing", "compute-1")], None), (
+        run.output
+    )
     gitops.assert_same(before, site.folder)
 
 

@@ -21,6 +21,8 @@ from .rule_set import RuleSet, Values
 
 FIRST_WITH_RULES, FIRST_WITH_ANY_LABEL, FIRST_WITH_TAINTS = (4, 10), (4, 13), (4, 17)
 OWN_LABELS = "gpufleet.openshift"
+# The name that a plan gives to a node of a MachineSet.
+FORESEEN_NODE = re.compile(r"(.+-gpu-.+)-new-\d+")
 
 
 @dataclass(frozen=True)
@@ -132,6 +134,7 @@ class NodeRules:
         `joining` has, for a plan, the kinds of the nodes that the run is still to add.
         """
         rules, wanted, joining = RuleSet(dict(kinds)), wanted or {}, joining or {}
+        joining = {name: own for name, own in joining.items() if not (self.is_early and FORESEEN_NODE.fullmatch(name))}
         before = self.skipping(joining)
         gone = before.stored.skipped.difference(joining)
 

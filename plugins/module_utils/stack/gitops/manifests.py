@@ -8,17 +8,18 @@ from dataclasses import dataclass
 
 from ...cluster.operators import GPU_OPERATOR, is_release_of
 from ...errors import GpuFleetError
+from ...kube.custom_resources import schema_of
 from ...kube.declared import LAST_APPLIED
 from ...kube.draft import DraftCluster, Entry
 from ...kube.kinds import CSV, MACHINE_CONFIG_POOL, MACHINE_SET, NAMESPACE, NVIDIA_DRIVER, Kind, Object
-from ...kube.merging import merge_patch, patched
+from ...kube.merging import merge_patch, patched, without_unknown_keys
 from ...kube.objects import MANAGED_BY, annotations_of, dig, full_name, labels_of, name_of
 from ...kube.ownership import RENDERED, is_rendered, manifest_name, without_owner
 from ...kube.redaction import Redactor
 from ...machines.machine_sets.machine_api import MACHINE_AUTOSCALER, autoscalers_of, replicas_of
 from ...machines.machine_sets.plan import PROVED
 from ..monitoring.scraping import ROLE
-from .waves import WAVES, group_of, sync_annotations, wave_of
+from .waves import WAVES, comes_from_olm, group_of, sync_annotations, wave_of
 
 # Argo CD's label for what it has applied, a run's note, and this tree's own marks, which are given anew.
 _NOT_DECLARED = ("app.kubernetes.io/instance", LAST_APPLIED, PROVED, RENDERED)
@@ -66,7 +67,7 @@ def _leave_size_to_autoscaler(entry: Entry, item: Object) -> Object:
     return dict(patched(item, {"spec": {"replicas": None}}))
 
 
-def _manifest(entry: Entry, named: Object, autoscalers: list[Object]) -> Manifest:
+def _manifest(draft: DraftCluster, entry: Entry, named: Object) -> Manifest:
     kind = entry.kind
     item = without_owner(patched(entry.declared, _SET_BY_OTHERS.get(kind, {})))
     labels, annotations = (
@@ -77,7 +78,10 @@ def _manifest(entry: Entry, named: Object, autoscalers: list[Object]) -> Manifes
     body = {key: value for key, value in item.items() if key not in ("apiVersion", "kind", "metadata", "status")}
     metadata = {"labels": labels, "annotations": annotations}
     item = kind.new(name_of(named), named["metadata"].get("namespace"), metadata=metadata, **body)
-    if kind == MACHINE_SET and autoscalers_of(name_of(item), autoscalers):
+    if comes_from_olm(kind):
+        # Argo CD would never get a field into sync that the operator's release does not have.
+        item["spec"] = without_unknown_keys(item.get("spec") or {}, schema_of(draft, kind, check_mode=True))
+    if kind == MACHINE_SET and autoscalers_of(name_of(item), draft.items(MACHINE_AUTOSCALER)):
         item = _leave_size_to_autoscaler(entry, item)
     return Manifest(kind, item)
 
@@ -93,9 +97,9 @@ def awaiting_operator(draft: DraftCluster) -> list[Entry]:
 
 def manifests_of(draft: DraftCluster) -> list[Manifest]:
     """In the order of their waves."""
-    waiting, autoscalers = awaiting_operator(draft), list(draft.items(MACHINE_AUTOSCALER))
+    waiting = awaiting_operator(draft)
     found = [
-        _manifest(entry, entry.item, autoscalers)
+        _manifest(draft, entry, entry.item)
         for entry in draft.entries.values()
         if entry.item and entry.declared and entry not in waiting
     ]

@@ -36,6 +36,10 @@ def group_of(kind: Kind) -> str:
     return kind.api_version.rpartition("/")[0]
 
 
+def comes_from_olm(kind: Kind) -> bool:
+    return group_of(kind) in _OPERATORS_GROUPS
+
+
 def wave_of(kind: Kind, item: Object) -> int:
     # The operands must tolerate the taint before a node has it.
     is_taint = kind == kinds.NFD_RULE and name_of(item) == TAINT_RULE.name
@@ -43,7 +47,7 @@ def wave_of(kind: Kind, item: Object) -> int:
 
 
 def sync_annotations(kind: Kind, item: Object) -> dict[str, str]:
-    options = ["SkipDryRunOnMissingResource=true"] * (group_of(kind) in _OPERATORS_GROUPS)
+    options = ["SkipDryRunOnMissingResource=true"] * comes_from_olm(kind)
     options += ["Prune=false", "Delete=false"] * (kind in _NEVER_DELETED)
     annotations = {"sync-wave": str(wave_of(kind, item)), "sync-options": ",".join(options)}
     return {f"argocd.argoproj.io/{name}": value for name, value in annotations.items() if value}

@@ -36,6 +36,13 @@ def starting_point(example: Object, namespace: str, release: tuple[int, ...]) ->
     return dict(merge(example, {"metadata": {"namespace": namespace}, "spec": {"operand": operand}}))
 
 
+def _without_custom_config(start: Object) -> Object:
+    """Examples still have this empty section, which the CRD has dropped. A draft may have no CRD to tell it so."""
+    lines = dig(start, "spec", "customConfig", "configData", default="").splitlines()
+    is_empty = all(line.strip()[:1] in ("", "#") for line in lines)
+    return dict(merge(start, {"spec": {"customConfig": None}})) if start and is_empty else start
+
+
 def image_warnings(instance: str, spec: Object, release: tuple[int, ...]) -> list[str]:
     image = dig(spec, "operand", "image")
     if not image and IMAGE_NEEDED_FROM <= release < IMAGE_NEEDED_UNTIL:
@@ -78,6 +85,7 @@ def _plan_rules(
 def ensure_instance(cluster: Cluster, params: Mapping[str, Any], check_mode: bool) -> dict[str, Any]:
     release, schema = release_of(cluster), schema_of(cluster, NFD_INSTANCE, check_mode)
     start = starting_point(params["example"] or {}, params["namespace"], release)
+    start = _without_custom_config(start) if cluster.is_draft else start
     instance = plan_change(NFD_INSTANCE, schema, oldest(cluster.items(NFD_INSTANCE)), start, params["spec"] or {})
     if release >= FIRST_WITH_TAINTS:
         instance = _with_taints(cluster, instance, schema, params)

@@ -5,9 +5,9 @@ Their nodes then have it before they are Ready. NFD needs a minute longer, and t
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection, Iterable
 
+from ...cluster.later_nodes.node_rules import FORESEEN_NODE
 from ...kube.custom_resources import Change
 from ...kube.kinds import MACHINE_SET, Object
 from ...kube.objects import dig, is_ours, labels_of, name_of
@@ -16,9 +16,6 @@ from ...machines.machine_sets.machine_api import NAMESPACE, SET_LABEL, machine_s
 from ...machines.machine_sets.platforms import platform_of
 from ...machines.owners import MACHINE
 from .taints import MARK, TAINTS
-
-# The name that a plan gives to a node of a set.
-_FORESEEN_NODE = re.compile(r"(.+-gpu-.+)-new-\d+")
 
 
 def marked_key(item: Object) -> str:
@@ -53,7 +50,7 @@ def tainting_changes(machine_sets: Iterable[Object], vendors: Collection[str]) -
 
 def foreseen_changes(machine_sets: Iterable[Object], nodes: Iterable[str], vendor: str) -> list[Change]:
     """For a plan: those of the sets that the run is still to create for these nodes."""
-    names = {match[1] for match in map(_FORESEEN_NODE.fullmatch, nodes) if match}.difference(map(name_of, machine_sets))
+    names = {match[1] for match in map(FORESEEN_NODE.fullmatch, nodes) if match}.difference(map(name_of, machine_sets))
     settings = {"template": {"spec": _settings(TAINTS[vendor]["key"], [TAINTS[vendor]])}}
     return [Change(MACHINE_SET, MACHINE_SET.new(name, NAMESPACE), settings, exists=True) for name in sorted(names)]
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
+from itertools import filterfalse
 from typing import Any
 
-from ...cluster.later_nodes.node_rules import TAINT_RULE, NodeRules
+from ...cluster.later_nodes.node_rules import FORESEEN_NODE, TAINT_RULE, NodeRules
 from ...consent import refuse_if_left_out
 from ...errors import GpuFleetError
 from ...kube.client import Cluster
@@ -144,7 +145,7 @@ class Plan:
         """Tells a draft what `describe` has not."""
         for kind, item in self._deletions if cluster.is_draft else ():
             cluster.delete(kind, item)
-        for name in sorted([*self.taints, *self.future_nodes]):
+        for name in sorted([*self.taints, *filterfalse(FORESEEN_NODE.fullmatch, self.future_nodes)]):
             cluster.leave(f"taint Node {name}")
         for name in self.untaints:
             cluster.leave(f"take the taint off Node {name}")
