@@ -5,7 +5,7 @@ import json
 import pytest
 import yaml
 
-from lab import crds
+from lab import clouds, crds
 from lab.api import manifest
 from lab.brownfield import TRACKING
 from plugins.module_utils.kube.draft import DRAFT_FILE_VARIABLE
@@ -23,7 +23,7 @@ INSTANCE = f"nodefeaturediscovery_{NAMESPACE}_nfd.yaml"
 @pytest.fixture(scope="module")
 def started(openshift):
     files = [f"{name}.nfd.openshift.io.yaml" for name in ("nodefeaturediscoveries", "nodefeaturerules")]
-    crds.install(openshift.api, list(map(crds.crd_for, KINDS, files)))
+    crds.install(openshift.api, [*map(crds.crd_for, KINDS, files), *map(crds.crd_for, clouds.KINDS)])
     openshift.api.create(manifest("Namespace", NAMESPACE))
     return openshift
 

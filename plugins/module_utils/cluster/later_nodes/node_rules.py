@@ -72,8 +72,7 @@ class NodeRules:
     stored: RuleSet
     obstacle: str = ""
     instance: Object | None = None
-    # The rule may reach the cluster before NFD has looked at its nodes, as one from `render` does.
-    is_early: bool = False
+    is_draft: bool = False
 
     @classmethod
     def read(cls, cluster: Cluster, purpose: Purpose, nodes: Iterable[Object], check_mode: bool) -> NodeRules:
@@ -81,7 +80,7 @@ class NodeRules:
         namespace = instance["metadata"]["namespace"] if instance else USUAL_NAMESPACES[NFD]
         if live := cluster.get(NFD_RULE, purpose.name, namespace):
             cluster.keep(NFD_RULE, live)
-            return cls(purpose, live, True, RuleSet.parse(live), instance=instance, is_early=cluster.is_draft)
+            return cls(purpose, live, True, RuleSet.parse(live), instance=instance, is_draft=cluster.is_draft)
         obstacle = _obstacle(purpose, release_of(cluster), (instance or {}).get("spec") or {})
         # A plan comes before the nfd stage has made the instance.
         if not (instance or (check_mode and not any(map(nfd_features, nodes)))):
@@ -134,7 +133,7 @@ class NodeRules:
         `joining` has, for a plan, the kinds of the nodes that the run is still to add.
         """
         rules, wanted, joining = RuleSet(dict(kinds)), wanted or {}, joining or {}
-        joining = {name: own for name, own in joining.items() if not (self.is_early and FORESEEN_NODE.fullmatch(name))}
+        joining = {name: own for name, own in joining.items() if not (self.is_draft and FORESEEN_NODE.fullmatch(name))}
         before = self.skipping(joining)
         gone = before.stored.skipped.difference(joining)
 
@@ -149,7 +148,8 @@ class NodeRules:
             gone.discard(name)
             if scanned_kinds(node) or vendors_of(node) or name in before.stored.skipped:
                 place(name, scanned_kinds(node), wanted[name] if name in wanted else self.given_to(node))
-            elif self.is_early and self.purpose != DRIVER_CLASSES and not nfd_features(node):
+            elif self.is_draft and not self.exists and self.purpose != DRIVER_CLASSES and not nfd_features(node):
+                # A rule from `render` can reach the cluster before NFD has shown which nodes have a card.
                 place(name, (), {})
         for name, own_kinds in joining.items():
             place(name, own_kinds, wanted.get(name, {}))
