@@ -11,6 +11,7 @@ from plugins.plugin_utils.stages.sequences.site import AFTER_NFD
 NO_MANIFESTS = {
     *(("", name) for name in ("pods", "pods/eviction", "secrets", "serviceaccounts")),
     ("scheduling.k8s.io", "priorityclasses"),
+    ("resource.k8s.io", "resourceclaimtemplates"),
 }
 NOT_DRAFTED = {
     *((stage, "gpus") for stage in ("nvidia_operator", "amd_operator")),
