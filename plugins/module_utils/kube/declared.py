@@ -48,9 +48,13 @@ def applied_part(live: Object) -> Object:
 
 
 def declared_part(live: Object) -> Object:
-    """What has been applied, and what a run has written. All of an object that neither made, as after a restore."""
-    declared = {"metadata": {}, **patched(applied_part(live), _written_by(live, "Update", (FIELD_MANAGER,)))}
-    return declared if is_ours(declared) else dict(live)
+    """What has been applied, and what a run has written. All the settings of an object that was never applied."""
+    applied = applied_part(live)
+    declared = {"metadata": {}, **patched(applied, _written_by(live, "Update", (FIELD_MANAGER,)))}
+    # As after a restore from a backup, where nothing tells who wrote what.
+    if not is_ours(declared):
+        return dict(live)
+    return declared if applied else {**live, "metadata": declared["metadata"]}
 
 
 def with_settings(declared: Any, live: Any, settings: Any) -> Any:

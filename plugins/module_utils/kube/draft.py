@@ -97,7 +97,7 @@ class DraftCluster(Cluster):
     def pages(
         self, kind: Kind, namespace: str | None = None, whole: bool = False, **selectors: str | None
     ) -> Iterator[Object]:
-        version, listed = "", set()
+        version, listed = "", set[str]()
         for page in super().pages(kind, namespace, whole, **selectors):
             found = {_key_of(kind, item): item for item in page.get("items") or ()}
             items = (self.entries[key].item if key in self.entries else _seen(kind, found[key]) for key in found)

@@ -83,6 +83,13 @@ def test_what_was_applied_stays_in_the_tree_and_what_was_not_is_pruned(cluster, 
     gitops.assert_same(before, folder)
 
 
+def test_what_a_run_has_made_moves_into_the_tree_with_the_sites_own_edits(cluster, render, folder):
+    succeeds(run_module("_nfd_config", {"example": EXAMPLE}, cluster=cluster))
+    cluster.api.patch(EXAMPLE, {"metadata": {"annotations": {"theirs": "1"}}, "spec": {"instance": "edited"}})
+    succeeds(render(spec={}))
+    assert spec_in(folder)["instance"] == "edited" and "theirs" not in files_in(folder)[INSTANCE]
+
+
 def test_a_change_to_somebody_elses_object_is_listed_and_is_no_manifest(cluster, render, folder):
     cluster.api.create(EXAMPLE)
     tree = succeeds(render(spec={"instance": "b"}))["tree"]

@@ -101,6 +101,14 @@ def test_a_stage_that_fails_for_one_node_leaves_the_tree_as_it_is(site):
     gitops.assert_same(before, site.folder)
 
 
+@step
+def test_what_a_stage_takes_off_is_pruned(site):
+    tree = succeeded(site.render("-e", "gpu_monitoring_state=absent gpu_tenancy_state=absent")).report["tree"]
+    assert {name.partition("_")[0] for name in tree["removed"]} >= {"prometheusrule", "validatingadmissionpolicy"}
+    assert [name for name, text in files_in(site.folder).items() if "monitoring" in text or "tenancy" in text] == []
+    assert "ACCEPT_NVIDIA_VISIBLE" not in files_in(site.folder)["clusterpolicy_gpu-cluster-policy.yaml"]
+
+
 @pytest.mark.parametrize("narrowing", ["--limit=compute-0", "--skip-tags=gpu_monitoring"])
 def test_a_narrowed_run_is_refused(narrowing, tmp_path):
     run = run_playbook("gpufleet.openshift.render", INVENTORY, narrowing, "-e", f"render_dir={tmp_path}")

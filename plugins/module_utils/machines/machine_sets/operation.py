@@ -10,7 +10,7 @@ from ...consent import Consent
 from ...errors import GpuFleetError
 from ...kube.client import Cluster
 from ...kube.diffs import step_diff
-from ...kube.kinds import NODE, Object
+from ...kube.kinds import MACHINE_SET, NODE, Object
 from ...kube.node_wait import NodeState, Outcome, wait_for_nodes
 from ...kube.objects import name_of
 from ...kube.waiter import Watch
@@ -68,7 +68,7 @@ class Operation:
                     self._changes[name].append(write.description)
                     self._diffs.append(write.diff)
                 for kind, item in plan.kept:
-                    self._cluster.keep(kind, item)
+                    self._cluster.keep(kind, item, {"spec": {"replicas": plan.wanted}} if kind == MACHINE_SET else None)
             except GpuFleetError as error:
                 plan.failure = f"Could not {write.description}. {error}"
 
