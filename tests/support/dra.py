@@ -73,15 +73,37 @@ def vfio(index):
     }
 
 
+def _amd_card(index):
+    texts = _strings(deviceID="0x74a1", productName="AMD_Instinct_MI300X_OAM")
+    return texts | _bus(index) | {"driverVersion": {"version": "6.12.12"}, "numaNode": {"int": 0}}
+
+
 def amd_gpu(index, partition=None):
     """A whole MI300X, or one of its eight partitions."""
-    address, number = f"0000:{0x18 + index:02x}:00.0", index * 8 + (partition or 0)
+    number = index * 8 + (partition or 0)
     if partition is None:
-        own, memory = _strings(type="amdgpu", pciAddr=address, partitionProfile="spx_nps1"), "196592Mi"
+        own, memory = _strings(type="amdgpu", partitionProfile="spx_nps1"), "196592Mi"
     else:
-        own, memory = _strings(type="amdgpu-partition", parentPciAddr=address, partitionProfile="cpx_nps4"), "24574Mi"
-    shared = _strings(family="AI", productName="AMD_Instinct_MI300X_OAM") | {"driverVersion": {"version": "6.12.12"}}
-    return {"name": f"gpu-{number}-{128 + number}", "attributes": own | shared, "capacity": _values(memory=memory)}
+        own, memory = _strings(type="amdgpu-partition", partitionProfile="cpx_nps4"), "24574Mi"
+    attributes = own | _amd_card(index)
+    return {"name": f"gpu-{number}-{128 + number}", "attributes": attributes, "capacity": _values(memory=memory)}
+
+
+def amd_modes(index, memory_in_use=None):
+    """With the feature AutoPartition: the card's counter set, and a device for each mode that it can take."""
+    name, one, devices = f"gpu-{index}-mutex", _values(**{"partition-mode": 1}), []
+    for compute, memory, parts in (("cpx", "nps1", 8), ("cpx", "nps4", 8), ("dpx", "nps2", 2), ("spx", "nps1", 1)):
+        kind = "amdgpu-partition" if parts > 1 else "amdgpu"
+        device = {
+            "name": f"gpu-{index}-{compute}-{memory}",
+            "attributes": _strings(type=kind, computePartition=compute, memoryPartition=memory) | _amd_card(index),
+            "capacity": _values(partitions=parts, memory="196592Mi"),
+            "consumesCounters": [{"counterSet": name, "counters": one}],
+            "allowMultipleAllocations": parts > 1,
+        }
+        conflict = {"key": "gpu.amd.com/memory-partition-conflict", "effect": "NoExecute"}
+        devices.append(device if memory_in_use in (None, memory) else device | {"taints": [conflict]})
+    return {"name": name, "counters": one}, devices
 
 
 def resource_slice(node, devices, driver=NVIDIA, generation=1, of=1, part=0, **spec):

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from typing import Any
 
 from ..kube.client import Cluster
 from ..kube.dra.cel import selects
@@ -37,6 +38,15 @@ def card_of(device: Device) -> str:
     return str(next(filter(None, map(device.attribute, _CARD_ATTRIBUTES)), device.id.name))
 
 
+def is_amd_partition(device: Device) -> bool:
+    return bool(device.attribute("type") == "amdgpu-partition")
+
+
+def _preference(device: Device) -> tuple[Any, ...]:
+    kind = list(CLASS_VENDORS).index(class_of(device) or "")
+    return kind, bool(device.taints), is_amd_partition(device), sum(device.consumes.values())
+
+
 def count_by_class(devices: Iterable[Device]) -> dict[str, int]:
     return dict(Counter(filter(None, map(class_of, devices))))
 
@@ -45,12 +55,13 @@ def side_by_side(devices: Iterable[Device], taken: Sequence[Device] = ()) -> lis
     """Those that can all be had at once beside `taken`: a card counts whole if it can, and else by its smallest parts.
 
     NVIDIA's driver may list one card as a GPU, as a device for VMs, and as every MIG slice that could be cut from it.
+    AMD's may list it once for each partition mode, and taints the modes that those in use rule out.
     """
     by_card: dict[str, list[Device]] = {}
     for device in taken:
         by_card.setdefault(card_of(device), []).append(device)
-    order, chosen = list(CLASS_VENDORS), []
-    for device in sorted(devices, key=lambda each: (order.index(class_of(each) or ""), sum(each.consumes.values()))):
+    chosen = []
+    for device in sorted(devices, key=_preference):
         on_card = by_card.setdefault(card_of(device), [])
         is_apart = all(other is not device and class_of(other) == class_of(device) for other in on_card)
         if is_apart and device.has_counters_beside(on_card):

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from ..kube.dra.devices import Device
 from .catalogue import Catalogue
-from .dra import NVIDIA_MIG, NVIDIA_VFIO, card_of, class_of, count_by_class, side_by_side
+from .dra import NVIDIA_MIG, NVIDIA_VFIO, card_of, class_of, count_by_class, is_amd_partition, side_by_side
 from .node import GpuNode
 from .vm_hosts import PASSTHROUGH
 
@@ -17,7 +17,11 @@ def _part_name(device: Device) -> str | None:
     """The MIG profile or AMD's partition mode. None for a whole card."""
     if class_of(device) == NVIDIA_MIG:
         return str(device.attribute("profile"))
-    return str(device.attribute("partitionProfile")) if device.attribute("type") == "amdgpu-partition" else None
+    if not is_amd_partition(device):
+        return None
+    # A mode that the driver sets on demand has no profile.
+    on_demand = f"{device.attribute('computePartition')}_{device.attribute('memoryPartition')}"
+    return str(device.attribute("partitionProfile") or on_demand)
 
 
 def _name_model(gpus: GpuNode, devices: Sequence[Device], catalogue: Catalogue) -> None:
@@ -67,9 +71,12 @@ def read_devices(gpus: GpuNode, devices: Sequence[Device], catalogue: Catalogue)
     _name_model(gpus, devices, catalogue)
     if tainted := [f"{each.id.name} ({', '.join(t['key'] for t in each.taints)})" for each in units if each.taints]:
         gpus.warnings.append(f"its devices {', '.join(tainted)} are tainted")
-    if any(device.is_shareable for device in devices):
+    if any(device.is_shareable for device in units):
         gpus.sharing, gpus.replicas = gpus.sharing if gpus.slices else None, None
         gpus.warnings.append("several claims can share each of its GPUs, and one that has any counts as taken")
+    if any(device.attribute("isVF") for device in devices):
+        gpus.physical_count = None
+        gpus.warnings.append("it offers virtual functions to VMs, and does not tell how many cards those are on")
     if not all(device.is_pool_complete for device in devices):
         gpus.physical_count = None
         gpus.warnings.append("its DRA driver has not published all of its ResourceSlices, so it may have more GPUs")

@@ -56,6 +56,22 @@ def test_each_card_counts_once(devices, driver, allocatable, cards, sharing, sli
     assert bool(gpus.shortfall) == bool(gpus.warnings) == any("taints" in device for device in devices)
 
 
+@pytest.mark.parametrize(("in_use", "sharing", "slices"), [(None, "none", {}), ("nps4", "partition", {"cpx_nps4": 1})])
+def test_an_amd_card_that_is_partitioned_on_demand_is_whole_until_a_mode_rules_that_out(in_use, sharing, slices):
+    counters, modes = dra.amd_modes(0, in_use)
+    gpus = read_with_devices(node(), gpus_in(resource_slice("n", modes, AMD, sharedCounters=[counters])))
+    assert (gpus.allocatable, gpus.physical_count, gpus.sharing, gpus.slices) == ({AMD: 1}, 1, sharing, slices)
+    assert not any("tainted" in warning for warning in gpus.warnings)
+
+
+def test_amds_virtual_functions_are_not_counted_as_cards():
+    functions = [dra.amd_gpu(number) for number in range(2)]
+    for function in functions:
+        function["attributes"] |= {"type": {"string": "vfio"}, "isVF": {"bool": True}}
+    gpus = read_with_devices(node(), gpus_in(resource_slice("n", functions, AMD)))
+    assert (gpus.allocatable, gpus.physical_count) == ({AMD: 2}, None)
+
+
 def test_other_drivers_and_old_generations_show_no_gpu():
     old, new = resource_slice("n", [gpu(0)]), resource_slice("n", [], generation=2)
     assert read_with_devices(node(), gpus_in(old, new, dra.compute_domain_slice("n"))).vendor is None
