@@ -16,6 +16,8 @@ from tests.integration.awx.setting_up import WORKFLOW, set_up, sources
 
 CLUSTER = {"host": "https://api.ocp4.example.com:6443", "verify_ssl": True}
 ENGINE = {"url": "https://engine.example.com/ovirt-engine/api", "username": "gpu@internal", "password": "hush-ovirt"}
+VCENTER = {"hostname": "vcenter.example.com", "username": "gpu@vsphere.local", "password": "hush-vcenter"}
+VIRT = "https://api.virt.example.com:6443"
 CREDENTIALS = [
     {"name": "reader", "type": OPENSHIFT, "inputs": CLUSTER | {"bearer_token": "hush-read"}, "templates": ["plan"]},
     {"name": "writer", "type": OPENSHIFT, "inputs": CLUSTER | {"bearer_token": "hush-write"}, "templates": ["add"]},
@@ -24,6 +26,8 @@ CREDENTIALS = [
     {"name": "bmc", "type": "gpufleet BMC", "inputs": {"username": "bmc-user", "password": "hush-bmc"}},
     {"name": "rhel", "type": "gpufleet entitlement", "inputs": {"pem": "hush-cert\nhush-key\n"}},
     {"name": "engine", "type": "gpufleet oVirt", "inputs": ENGINE | {"ca": "The engine's CA"}},
+    {"name": "virt", "type": "gpufleet host cluster", "inputs": {"host": VIRT, "token": "hush-virt", "ca": "Its CA"}},
+    {"name": "vcenter", "type": "gpufleet vCenter", "inputs": VCENTER | {"ca": "vCenter's CA"}},
 ]
 
 
@@ -115,6 +119,8 @@ def test_the_credentials_become_the_roles_variables(done, tmp_path):
         variables |= injected(done.objects, credential, tmp_path)[1]
     assert variables.keys() <= role_variables()
     assert Path(variables["passthrough_vm_ovirt_auth"].pop("ca_file")).read_text() == "The engine's CA"
+    assert Path(variables["passthrough_vm_kubevirt_connection"].pop("ca_cert")).read_text() == "Its CA"
+    assert Path(variables["passthrough_vm_vsphere_connection"].pop("ca_file")).read_text() == "vCenter's CA"
     assert variables == {
         "dns_records_key_name": "gpu-key",
         "dns_records_key_secret": "hush-tsig",
@@ -125,6 +131,8 @@ def test_the_credentials_become_the_roles_variables(done, tmp_path):
         "bare_metal_password": "hush-bmc",
         "entitlement_content": "hush-cert\nhush-key\n",
         "passthrough_vm_ovirt_auth": ENGINE,
+        "passthrough_vm_kubevirt_connection": {"host": VIRT, "api_key": "hush-virt"},
+        "passthrough_vm_vsphere_connection": VCENTER,
     }
 
 

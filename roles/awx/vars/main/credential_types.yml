@@ -55,7 +55,7 @@ __awx_credential_types:
         - {id: url, type: string, label: API URL, help_text: "Such as https://engine.example.com/ovirt-engine/api."}
         - *username
         - *password
-        - {id: ca, type: string, label: CA certificate, multiline: true, help_text: As PEM text.}
+        - &ca {id: ca, type: string, label: CA certificate, multiline: true, help_text: As PEM text.}
       required: [url, username, password, ca]
     injectors:
       file:
@@ -63,6 +63,44 @@ __awx_credential_types:
       extra_vars:
         passthrough_vm_ovirt_auth:
           url: !unsafe "{{ url }}"
+          username: !unsafe "{{ username }}"
+          password: !unsafe "{{ password }}"
+          ca_file: !unsafe "{{ tower.filename }}"
+
+  # A job takes one credential of AWX's own type for OpenShift, and that is for the cluster which the nodes join.
+  - name: gpufleet host cluster
+    description: For VMs on OpenShift Virtualization.
+    inputs:
+      fields:
+        - {id: host, type: string, label: API URL, help_text: "Such as https://api.virt.example.com:6443."}
+        - {id: token, type: string, label: Token, secret: true}
+        - *ca
+      required: [host, token, ca]
+    injectors:
+      file:
+        template: !unsafe "{{ ca }}"
+      extra_vars:
+        passthrough_vm_kubevirt_connection:
+          host: !unsafe "{{ host }}"
+          api_key: !unsafe "{{ token }}"
+          ca_cert: !unsafe "{{ tower.filename }}"
+
+  # AWX's own type for vCenter has no CA, and by default turns the check of the certificate off.
+  - name: gpufleet vCenter
+    description: For VMs on vSphere.
+    inputs:
+      fields:
+        - {id: hostname, type: string, label: Host name, help_text: Such as vcenter.example.com.}
+        - *username
+        - *password
+        - *ca
+      required: [hostname, username, password, ca]
+    injectors:
+      file:
+        template: !unsafe "{{ ca }}"
+      extra_vars:
+        passthrough_vm_vsphere_connection:
+          hostname: !unsafe "{{ hostname }}"
           username: !unsafe "{{ username }}"
           password: !unsafe "{{ password }}"
           ca_file: !unsafe "{{ tower.filename }}"

@@ -18,7 +18,7 @@ __awx_node_questions:
     <<: &choice {type: multiplechoice, required: false}
   - variable: survey_node_hypervisor
     question_name: Hypervisor
-    question_description: The host that runs its VM.
+    question_description: The host that runs its VM. On OpenShift Virtualization a Node, and on vSphere an ESXi host.
     <<: *text
   - variable: survey_node_gpu_model
     question_name: GPU model
