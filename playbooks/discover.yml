@@ -14,7 +14,7 @@
         vms: []
         uri: "{{ passthrough_vm_uri | default(omit, true) }}"
         sysfs_root: "{{ passthrough_vm_sysfs_root | default(omit, true) }}"
-        catalogue: "{{ gpu_catalogue | default(omit, true) }}"
+        catalogue: "{{ gpu_catalogue | default(hostvars[__discover_sources.settings_host].gpu_catalogue) | default(omit, true) }}"
       when: inventory_hostname in __discover_sources.hypervisors
       become: true
       register: __discover_cards
@@ -32,7 +32,8 @@
   gather_facts: false
   become: false
   module_defaults:
-    group/gpufleet.openshift.cluster: "{{ gpu_cluster_connection | default({}) }}"
+    group/gpufleet.openshift.cluster: >-
+      {{ hostvars[__discover_sources.settings_host].gpu_cluster_connection | default({}, true) }}
   vars:
     __discover_named: "{{ __discover_sources.named }}"
     __discover_systems: >-
@@ -46,7 +47,7 @@
   tasks:
     - name: Read the cluster's GPUs
       gpufleet.openshift.gpu_cluster_info:
-        catalogue: "{{ gpu_catalogue | default(omit, true) }}"
+        catalogue: "{{ hostvars[__discover_sources.settings_host].gpu_catalogue | default(omit, true) }}"
       register: __discover_cluster
       failed_when: false
 

@@ -34,6 +34,8 @@ def card_sources(groups: Mapping[str, Sequence[str]], hostvars: HostVars, in_pla
     }
     others = (host for host in groups["all"] if host not in nodes)
     return {
+        # The cluster's variables are usually on the group gpu_nodes, where a play on localhost would miss them.
+        "settings_host": next(iter(nodes), "localhost"),
         "named": sorted(named - {""}),
         "hypervisors": [host for host in others if host in groups.get("hypervisors", ()) or _plain(host) in named],
         "systems": {system: host for system, host in systems.items() if host},
