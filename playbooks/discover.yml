@@ -33,7 +33,7 @@
   become: false
   module_defaults:
     group/gpufleet.openshift.cluster: >-
-      {{ hostvars[__discover_sources.settings_host].gpu_cluster_connection | default({}, true) }}
+      {{ hostvars[__discover_sources.settings_host].gpu_cluster_connection | default(gpu_cluster_connection) | default({}, true) }}
   vars:
     __discover_named: "{{ __discover_sources.named }}"
     __discover_systems: >-
@@ -47,7 +47,7 @@
   tasks:
     - name: Read the cluster's GPUs
       gpufleet.openshift.gpu_cluster_info:
-        catalogue: "{{ hostvars[__discover_sources.settings_host].gpu_catalogue | default(omit, true) }}"
+        catalogue: "{{ hostvars[__discover_sources.settings_host].gpu_catalogue | default(gpu_catalogue) | default(omit, true) }}"
       register: __discover_cluster
       failed_when: false
 

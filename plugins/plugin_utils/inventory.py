@@ -138,9 +138,8 @@ def read_node(host: str, variables: Mapping[str, Any], inventory_hosts: Collecti
     is_physical = provider is not None and not provider.makes_vms
     hypervisor = None
     if not is_physical:  # which may inherit one from a group
-        is_needed = provider is not None and not provider.chooses_host
         hypervisor = variable(
-            "hypervisor", lambda typed: _hypervisor(typed, inventory_hosts, provider), required=is_needed
+            "hypervisor", lambda typed: _hypervisor(typed, inventory_hosts, provider), required=provider is not None
         )
     gpus = variable("gpus", parse_gpu_request, required=is_ours)
     vendor = variable("vendor", lambda typed: _one_of(typed, VENDORS))

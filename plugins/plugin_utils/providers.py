@@ -25,8 +25,6 @@ class Provider:
     only_asks: bool = False
     # Whether gpu_node_hypervisor is a name in the provider's own system, and not an inventory host.
     has_own_hosts: bool = False
-    # Whether gpu_node_hypervisor may be left out, for that system to choose.
-    chooses_host: bool = False
     # The module that answers for its VMs, as gpu_vms does.
     module: str = ""
     # Which of the cluster's RHCOS images it boots: one of boot_source.PLATFORMS.

@@ -46,10 +46,6 @@ class Call:
     def server(self) -> str:
         return str(self.nodes[0]["served"][self.step.stage]["server"]) if self.provider and self.nodes else ""
 
-    def place_of(self, node: Node) -> str:
-        """Where its VM is, in a provider's call."""
-        return str(node["hypervisor"] or node["provider"])
-
     @property
     def is_open(self) -> bool:
         has_work = bool(self.nodes) or has_cluster_work(self.run, self.step, self.item["phase"])

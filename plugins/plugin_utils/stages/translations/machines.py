@@ -93,7 +93,7 @@ def _first_card(result: Result, vm: Result) -> Result | None:
 def _vms(call: Call, result: Result, outcome: Outcome) -> None:
     _refuse_strays(call, result, outcome)
     for node, entry, vm in each_node(call, outcome, result):
-        place = call.place_of(node)
+        place = node["hypervisor"]
         entry.changes = [f"on {place}: {action}" for action in entry.changes]
         if call.step.goal == "stopped" or call.step.node_by_node:
             # The drain lists the restart as it was foreseen, so that a plan and its run have the same words.

@@ -68,7 +68,7 @@ def _node_repair(call: Call, result: Result, outcome: Outcome) -> None:
 
 def _vms(call: Call, result: Result, outcome: Outcome) -> None:
     for node, entry, vm in each_node(call, outcome, result):
-        entry.changes = [f"on {call.place_of(node)}: {action}" for action in entry.changes]
+        entry.changes = [f"on {node['hypervisor']}: {action}" for action in entry.changes]
         if entry.ok and not vm["existed"]:
             entry.fail("There is no such VM here. Set gpu_node_provider and gpu_node_hypervisor to where it runs.")
         if call.item["phase"] != LOOK or action_of(node) != SWAP:
@@ -83,7 +83,7 @@ def _vms(call: Call, result: Result, outcome: Outcome) -> None:
         else:
             # A drain would end the jobs on its sound cards for nothing.
             note = (
-                f"It is not drained, as the card cannot be swapped on {call.place_of(node)}: {entry.reason} "
+                f"It is not drained, as the card cannot be swapped on {node['hypervisor']}: {entry.reason} "
                 "Remove that cause, or have the card replaced with repair_action=maintenance."
             )
             outcome.nodes[node["name"]] = entry = Entry()
