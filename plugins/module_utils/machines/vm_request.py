@@ -51,10 +51,11 @@ class NodeStatus:
     ready: bool
     drained_for: str
     version: str
+    name: str = ""
 
     @classmethod
     def of(cls, entry: Mapping[str, Any]) -> NodeStatus:
-        texts = (str(entry.get(key) or "") for key in ("drained_for", "version"))
+        texts = (str(entry.get(key) or "") for key in ("drained_for", "version", "name"))
         return cls(bool(entry.get("registered")), bool(entry.get("ready")), *texts)
 
 
@@ -93,6 +94,11 @@ class VmSpec:
     node: NodeStatus | None = None
     bad_gpus: tuple[BadGpu, ...] = ()
     guest_gpus: tuple[str, ...] = ()
+
+    @property
+    def host_name(self) -> str:
+        """What the guest must call itself. A site may name its Nodes without their domain."""
+        return (self.node and self.node.name) or self.name
 
 
 def _given(value: Any) -> Any:

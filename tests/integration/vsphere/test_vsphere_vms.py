@@ -57,6 +57,12 @@ def test_a_clone_has_all_that_esxi_and_rhcos_ask_for(calls, vsphere):
     assert (again["actions"], again["drift"]) == ([], [])
 
 
+def test_the_guest_is_called_as_its_node_is(calls):
+    short = vm(node={"name": "gpu-1"})
+    calls.does(short)
+    assert calls.state()["settings"]["guestinfo.hostname"] == "gpu-1" and calls.does(short)["drift"] == []
+
+
 @pytest.mark.parametrize(
     ("damage", "fault", "drift"),
     [

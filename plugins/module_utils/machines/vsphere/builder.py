@@ -86,7 +86,7 @@ class Builder:
         spec, holder = self._spec, self._plan.holder
         if self._vm is None and not (spec.mac and spec.gpus):
             raise GpuFleetError("It does not exist yet, so it needs both mac and gpus.")
-        if len(spec.name) > MAX_NAME_LENGTH:
+        if len(spec.host_name) > MAX_NAME_LENGTH:
             raise GpuFleetError(f"Its name becomes its host name, which has at most {MAX_NAME_LENGTH} characters.")
         if (spec.memory_mib or 0) % 4:
             raise GpuFleetError(f"vSphere takes memory in steps of 4 MiB, so memory_mib cannot be {spec.memory_mib}.")
@@ -115,6 +115,7 @@ class Builder:
         if network is None and (self._vm is None or self._config.nic is None):
             network = self._source.template_network()
         wanted = Wanted(spec.name, spec.mac, network, spec.cpus, spec.memory_mib, self._ignition())
+        wanted = replace(wanted, host_name=spec.host_name)
         holder = self._plan.holder
         if holder is None:
             wanted = replace(wanted, cpus=spec.cpus or DEFAULT_CPUS, memory_mib=spec.memory_mib or DEFAULT_MEMORY_MIB)
@@ -157,7 +158,7 @@ class Builder:
             places = (
                 [holder.folder, holder.ref.resourcePool] if holder else [self._source.folder(), self._source.pool()]
             )
-            context.cloud_controller.check(self._spec.name, holder, self._host, places, wanted.network)
+            context.cloud_controller.check(self._spec.host_name, holder, self._host, places, wanted.network)
 
     def _check_mac(self, wanted: Wanted) -> None:
         nic, context = self._vm and self._config.nic, self._context

@@ -33,6 +33,7 @@ class Wanted:
     memory_mib: int | None = None
     ignition: bytes | None = None
     disk_gib: int | None = None
+    host_name: str | None = None
 
 
 def window_gib(cards: Sequence[Card]) -> int:
@@ -81,7 +82,10 @@ def differences(config: Config, wanted: Wanted) -> list[str]:
         ("cpus", raw.hardware.numCPU, wanted.cpus),
         ("memory_mib", raw.hardware.memoryMB, wanted.memory_mib),
         ("the firmware", raw.firmware, "efi"),
-        *((key, config.setting(key).lower(), value.lower()) for key, value in _settings(wanted.name).items()),
+        *(
+            (key, config.setting(key).lower(), value.lower())
+            for key, value in _settings(wanted.host_name or wanted.name).items()
+        ),
     ]
     found = [f"{name} is {has or 'unset'}, not {value}" for name, has, value in compared if value not in (None, has)]
     if wanted.network and not (nic and network_key(nic) == wanted.network.key):
@@ -127,7 +131,7 @@ def _nic_changes(config: Config, wanted: Wanted) -> Iterator[Any]:
 
 def base_spec(config: Config, wanted: Wanted) -> Any:
     """All but the cards, for the VM or the template that has this `config`."""
-    settings = _settings(wanted.name)
+    settings = _settings(wanted.host_name or wanted.name)
     if wanted.ignition:
         settings |= {IGNITION: base64.b64encode(wanted.ignition).decode(), f"{IGNITION}.encoding": "base64"}
     spec = vim.vm.ConfigSpec(
