@@ -36,6 +36,7 @@ KINDS = {
     "Deployment": ("apps/v1", True),
     "DeviceClass": ("resource.k8s.io/v1", False),
     "DeviceConfig": ("amd.com/v1alpha1", True),
+    "GPUCluster": ("nvidia.com/v1alpha1", False),
     "HardwareProfile": ("infrastructure.opendatahub.io/v1", True),
     "HyperConverged": ("hco.kubevirt.io/v1beta1", True),
     "ImageStream": ("image.openshift.io/v1", True),

@@ -22,6 +22,15 @@ REQUIRED_SECTIONS = "daemonsets dcgm dcgmExporter devicePlugin driver gfd nodeSt
 DEFAULT_DRIVERS = {"1.9": "470.82.01", "25.10": "580.95.05", "26.3": "580.126.20", "26.7": "595.91.07"}
 # The drivers of other branches that a release names, as DRIVER_IMAGE-<branch>.
 OTHER_DRIVERS = {"25.10": ["570.195.03"], "26.3": ["595.71.05"], "26.7": ["580.173.02", "610.57.04"]}
+# As in the real bundle, it pins an older driver than the operator's own, and has no toleration.
+GPU_CLUSTER_EXAMPLE = manifest(
+    "GPUCluster",
+    "gpu-cluster",
+    spec={
+        "draDriver": {"repository": "nvcr.io/nvidia", "image": "dra-driver-nvidia-gpu", "version": "v0.4.1"},
+        "dcgmExporter": {"enabled": True},
+    },
+)
 
 
 def driver_image(driver_version: str) -> str:
@@ -50,11 +59,17 @@ class Package:
         # Red Hat's own operators have no v.
         return f"{self.name}.{'' if self.catalog == 'redhat-operators' else 'v'}{version}"
 
+    def crds_of(self, version: str) -> list[Object]:
+        return [*self.crds, _gpu_cluster_crd()] if self._has_dra(version) else self.crds
+
+    def _has_dra(self, version: str) -> bool:
+        return self.name == GPU_OPERATOR and version.startswith("26.7.")
+
     def description(self, version: str) -> Object:
         """What the catalog and the CSV both say of a release."""
         owned = [
             {"name": crd["metadata"]["name"], "version": entry["name"], "kind": crd["spec"]["names"]["kind"]}
-            for crd in self.crds
+            for crd in self.crds_of(version)
             for entry in crd["spec"]["versions"]
         ]
         return {
@@ -73,7 +88,9 @@ class Package:
 
     def annotations(self, version: str) -> dict[str, str]:
         """The example NVIDIADriver names the release's own default driver, by its digest."""
-        examples = copy.deepcopy(self.examples)
+        examples = [copy.deepcopy(example) for example in self.examples if example["kind"] != "GPUCluster"]
+        if self._has_dra(version):
+            examples.append(next((own for own in self.examples if own["kind"] == "GPUCluster"), GPU_CLUSTER_EXAMPLE))
         for example in (example for example in examples if example["kind"] == "NVIDIADriver"):
             example["spec"]["version"] = driver_image(DEFAULT_DRIVERS[version.rpartition(".")[0]]).partition("@")[2]
         return {"alm-examples": json.dumps(examples)}
@@ -83,6 +100,13 @@ def _schema(required: str, optional: str) -> Object:
     sections = dict.fromkeys(f"{required} {optional}".split(), crds.OPEN_SCHEMA)
     spec = {"type": "object", "required": required.split(), "properties": sections}
     return {"type": "object", "properties": {"spec": spec, "status": crds.OPEN_SCHEMA}}
+
+
+def _gpu_cluster_crd() -> Object:
+    schema = _schema("draDriver", "daemonsets dcgm dcgmExporter hostPaths")
+    message = "GPUCluster is a singleton, metadata.name must be 'gpu-cluster'"
+    schema["x-kubernetes-validations"] = [{"rule": "self.metadata.name == 'gpu-cluster'", "message": message}]
+    return crds.crd_for("GPUCluster", schema=schema)
 
 
 def _examples(upstream_file: str, own: list[Object]) -> list[Object]:

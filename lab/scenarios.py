@@ -146,6 +146,16 @@ def _cloud(lab: Lab) -> NodesAndVariables:
     return {}, {"gpu_machine_sets": [fixed, ranged]}
 
 
+def _dra(lab: Lab) -> NodesAndVariables:
+    """An NVIDIA and an AMD node whose GPUs go to claims, with the guard enforced."""
+    lab.start_site("current")
+    monitoring.install(lab.cluster.api)
+    lab.cluster.start_standins(*STANDINS, "dra")
+    nvidia = {"nvidia_operator_allocation": "dra", "nvidia_operator_channel": "v26.7"}
+    variables = {**nvidia, "amd_operator_allocation": "dra", "gpu_tenancy_mode": "enforce"}
+    return gpu_node(1, KVM_1, "L40S", 2) | gpu_node(2, KVM_2, "MI300X"), variables
+
+
 SCENARIOS: dict[str, Callable[[Lab], NodesAndVariables]] = {
     "default": _default,
     "legacy": _legacy,
@@ -153,4 +163,5 @@ SCENARIOS: dict[str, Callable[[Lab], NodesAndVariables]] = {
     "mixed": _mixed,
     "tenancy": _tenancy,
     "cloud": _cloud,
+    "dra": _dra,
 }

@@ -9,7 +9,7 @@ rules:
     resources: [nodefeaturediscoveries, nodefeaturerules]
     verbs: [delete]
   - apiGroups: [nvidia.com]
-    resources: [clusterpolicies, nvidiadrivers]
+    resources: [clusterpolicies, gpuclusters, nvidiadrivers]
     verbs: [delete]
   - apiGroups: [amd.com]
     resources: [deviceconfigs]
@@ -20,6 +20,10 @@ rules:
   # Each release of an operator may bring other CRDs, so they cannot be named here.
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
+    verbs: [delete]
+  # The test pods' claims.
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaimtemplates]
     verbs: [delete]
   # Sharing.
   - apiGroups: [""]

@@ -18,6 +18,7 @@ import yaml
 
 from lab.api import Object, manifest
 from lab.catalog import GPU_OPERATOR
+from lab.claims import NVIDIA, allocations
 from lab.gpu_features import MIG_PROFILES, MigError, Sharing, describe, mig_layout
 from lab.hardware import Profile, gpus_among
 from lab.nodes import devices_of
@@ -64,7 +65,14 @@ def gpu_pods_on(standin: StandIn, node: str) -> list[Object]:
         pod
         for pod in standin.view.pods_on(node)
         if pod["status"]["phase"] in ("Running", "Pending")
-        and "nvidia.com/" in str([container.get("resources") for container in pod["spec"]["containers"]])
+        and (
+            "nvidia.com/" in str([container.get("resources") for container in pod["spec"]["containers"]])
+            or any(
+                device["driver"] == NVIDIA and not device.get("adminAccess")
+                for devices in allocations(standin.api, pod).values()
+                for device in devices
+            )
+        )
     ]
 
 

@@ -92,6 +92,10 @@ def _driver_daemon_set(name: str, csv: Object, driver: Object, defaults: Object,
     return item
 
 
+def _is_driver(item: Object) -> bool:
+    return name_of(item).startswith(("nvidia-driver-", "nvidia-gpu-driver-"))
+
+
 def _selects(item: Object, node: Object) -> bool:
     return bool(item["spec"]["template"]["spec"]["nodeSelector"].items() <= labels_of(node).items())
 
@@ -117,7 +121,7 @@ def _may_delete(pod: Object, rules: Object) -> bool:
 
 class NvidiaDrivers(StandIn):
     kinds = (
-        *("ClusterPolicy", "ClusterServiceVersion", "DaemonSet", "ImageStream"),
+        *("ClusterPolicy", "ClusterServiceVersion", "DaemonSet", "GPUCluster", "ImageStream"),
         *("MachineConfig", "NVIDIADriver", "Node", "Pod"),
     )
 
@@ -126,11 +130,13 @@ class NvidiaDrivers(StandIn):
 
     def reconcile(self) -> None:
         csv, policy = running_csv(self.view, GPU_OPERATOR), ruling_policy(self)
+        if not policy and self.view.all("GPUCluster"):
+            policy = {"spec": {"driver": {"useNvidiaDriverCRD": True}}}
         if not csv or not policy or not any("nvidia.com/gpu.present" in labels_of(n) for n in self.view.all("Node")):
             return
         namespace, by_resource = csv["metadata"]["namespace"], policy["spec"]["driver"].get("useNvidiaDriverCRD")
         upgrades = self._keep_resources(policy, csv) if by_resource else self._keep_policy(policy, csv)
-        sets = {name_of(item): item for item in self.view.all("DaemonSet", namespace) if "-driver-" in name_of(item)}
+        sets = {name_of(item): item for item in self.view.all("DaemonSet", namespace) if _is_driver(item)}
         for name in sets.keys() - upgrades.keys():
             keeps_pods = by_resource and _is_26_7(csv) and name.startswith("nvidia-driver-daemonset")
             if not sets[name]["metadata"].get("deletionTimestamp"):

@@ -172,7 +172,7 @@ class Olm(StandIn):
         spec = {**package.description(version), "install": package.install_strategy(version)}
         metadata = {"annotations": package.annotations(version)}
         self.api.ensure(manifest("ClusterServiceVersion", package.csv_name(version), namespace, metadata, spec=spec))
-        if not (error := next(filter(None, map(self._install_crd, package.crds)), None)):
+        if not (error := next(filter(None, map(self._install_crd, package.crds_of(version))), None)):
             report("Complete", conditions=[condition("Installed", True)])
         elif "data loss" in error and not self.after(RETRIES_FOR_SECONDS, plan["metadata"]["uid"]):
             report("Installing", message=f"retrying execution due to error: {error}")
@@ -196,14 +196,14 @@ class Olm(StandIn):
         return None
 
     def _advance(self, csv: Object) -> None:
-        package, _version = self._bundles[name_of(csv)]
+        package, version = self._bundles[name_of(csv)]
         namespace, phase = csv["metadata"]["namespace"], csv.get("status", {}).get("phase")
         groups = self.view.all("OperatorGroup", namespace)
         if len(groups) != 1:
             status = ("Failed", "TooManyOperatorGroups" if groups else "NoOperatorGroup", "cannot pick a group")
         elif (mode := _install_mode(groups[0])) not in package.install_modes:
             status = ("Failed", "UnsupportedOperatorGroup", f"{mode} InstallModeType not supported")
-        elif not all(map(self._is_served, package.crds)):
+        elif not all(map(self._is_served, package.crds_of(version))):
             status = ("Pending", "RequirementsNotMet", "one or more requirements couldn't be found")
         elif phase == "Installing" and "operator-never-starts" in self.settings.faults:
             status = ("Installing", "InstallWaiting", "waiting for deployment to become ready")

@@ -38,15 +38,16 @@ class Pods(StandIn):
 
     def _run(self, pods: list[Object], node: Object) -> None:
         for pod in pods:
-            if not self.has_changed(pod["metadata"]["uid"], pod):
+            awaits_claims = pod["status"]["phase"] == "Pending" and workloads.awaits_claims(self, pod)
+            if not self.has_changed(pod["metadata"]["uid"], pod, awaits_claims):
                 continue
             if pod["metadata"].get("deletionTimestamp"):
                 with self.tolerating_races():
                     self.api.delete(pod, gracePeriodSeconds=0, preconditions={"uid": pod["metadata"]["uid"]})
             elif pod["status"]["phase"] not in ("Succeeded", "Failed"):
-                self.update_status(pod, self._status_of(pod, node))
+                self.update_status(pod, self._status_of(pod, node, awaits_claims))
 
-    def _status_of(self, pod: Object, node: Object) -> Object:
+    def _status_of(self, pod: Object, node: Object, awaits_claims: bool) -> Object:
         behaviour = pod["metadata"].get("annotations", {}).get(BEHAVIOUR)
         image = pod["spec"]["containers"][0]["image"]
         if image.startswith("missing.example.com/"):
@@ -55,7 +56,7 @@ class Pods(StandIn):
         if "lab/one-share-only" in node["metadata"].get("annotations", {}) and workloads.whole_gpus(pod) > 1:
             message = "Allocate failed due to request for 'nvidia.com/gpu' too large: maximum request size is 1"
             return {"phase": "Failed", "reason": "UnexpectedAdmissionError", "message": message}
-        if behaviour == "pending":
+        if behaviour == "pending" or awaits_claims:
             return _status(pod, "Pending", False, {"waiting": {"reason": "ContainerCreating"}})
         if behaviour == "crash-loop":
             return _status(pod, "Running", False, {"waiting": {"reason": "CrashLoopBackOff"}}, restarts=7)

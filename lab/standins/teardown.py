@@ -18,11 +18,11 @@ from lab.standins.workloads import PLUGIN_APP
 
 NFD_FINALIZER, MODULE_FINALIZER = "nfd-finalizer", "kmm.node.kubernetes.io/module-finalizer"
 AMD_FINALIZER = "amd.node.kubernetes.io/deviceconfig-finalizer"
-OWNERS = ("ClusterPolicy", "DeviceConfig", "NVIDIADriver", "NodeFeatureDiscovery")
+OWNERS = ("ClusterPolicy", "DeviceConfig", "GPUCluster", "NVIDIADriver", "NodeFeatureDiscovery")
 
 
 class Teardown(StandIn):
-    kinds = (*OWNERS, "ClusterServiceVersion", "DaemonSet", "Module", "Node", "Pod", "RuntimeClass")
+    kinds = (*OWNERS, "ClusterServiceVersion", "DaemonSet", "DeviceClass", "Module", "Node", "Pod", "RuntimeClass")
 
     def prepare(self) -> None:
         self._with_plugin: set[str] = set()
@@ -44,7 +44,7 @@ class Teardown(StandIn):
                     self.update(item, {"metadata": {"finalizers": others}})
 
     def _collect_garbage(self) -> None:
-        for item in (*self.view.all("DaemonSet"), *self.view.all("RuntimeClass")):
+        for item in (*self.view.all("DaemonSet"), *self.view.all("DeviceClass"), *self.view.all("RuntimeClass")):
             for owner in item["metadata"].get("ownerReferences", []):
                 if owner["kind"] in OWNERS and self._is_gone(owner, item["metadata"].get("namespace", "")):
                     with self.tolerating_races():

@@ -11,7 +11,7 @@ import time
 from datetime import datetime
 from pathlib import Path
 
-from lab import load_container, toolkit
+from lab import claims, load_container, toolkit
 from lab.api import Object
 from lab.containers import cards_of
 from lab.files import write_whole
@@ -25,6 +25,8 @@ VECTORADD_START = f"[Vector addition of 50000 elements]\n{SIMULATED}"
 TOOLKIT_APP, PLUGIN_APP = "nvidia-container-toolkit-daemonset", "nvidia-device-plugin-daemonset"
 DRIVER_VERSION = "lab/driver-version"
 TOOLKIT_SLEEP_SECONDS = 5
+# A file in the lab's folder. Without it a test makes the ResourceSlices itself, and no claim needs a plugin's pod.
+PLUGINS_ARE_RUN = "dra-plugins"
 
 
 def log_file(folder: Path, pod: Object) -> Path:
@@ -39,6 +41,16 @@ def running_driver(standin: StandIn, node: str) -> Object | None:
     """The NVIDIA driver's pod, if it is up."""
     own = filter(is_ready, standin.view.pods_on(node))
     return next((pod for pod in own if DRIVER_VERSION in pod["metadata"].get("annotations", {})), None)
+
+
+def awaits_claims(standin: StandIn, pod: Object) -> bool:
+    """The kubelet starts no container until each claim is reserved for the pod, and its driver has prepared it."""
+    if not (pod["spec"].get("resourceClaims") and (standin.folder / PLUGINS_ARE_RUN).exists()):
+        return False
+    ready = filter(is_ready, standin.view.pods_on(pod["spec"]["nodeName"]))
+    plugins = {own["metadata"].get("annotations", {}).get(claims.PLUGIN_OF) for own in ready}
+    given = claims.allocations(standin.api, pod).values()
+    return not all(devices and all(own["driver"] in plugins for own in devices) for devices in given)
 
 
 def lacks_its_hook(pod: Object) -> bool:
@@ -68,6 +80,8 @@ def _operand_env(standin: StandIn, node: str, app: str) -> dict[str, str] | None
 
 def _visible_gpus(standin: StandIn, pod: Object, node: str) -> set[int]:
     cards = [card for card in gpus_among(devices_of(standin.folder, node)) if card.vendor == "nvidia"]
+    if claimed := claims.injected(standin.api, pod, pod["spec"]["containers"][0], claims.NVIDIA):
+        return claimed
     runtime, plugin = (_operand_env(standin, node, app) for app in (TOOLKIT_APP, PLUGIN_APP))
     if runtime is None or plugin is None:
         return set()
@@ -81,8 +95,8 @@ def _was_given(container: Object, domain: str) -> bool:
     return any(name.startswith(domain) and int(count) for name, count in limits.items())
 
 
-def _rocminfo(container: Object) -> tuple[int, str]:
-    if not _was_given(container, "amd.com/"):
+def _rocminfo(standin: StandIn, pod: Object, container: Object) -> tuple[int, str]:
+    if not (_was_given(container, "amd.com/") or claims.injected(standin.api, pod, container, claims.AMD)):
         return 1, "Unable to open /dev/kfd read-write: No such file or directory\n"
     return 0, f"ROCk module is loaded\n{SIMULATED}Agent 2\n  Name: gfx942\n*** Done ***\n"
 
@@ -107,6 +121,10 @@ def whole_gpus(pod: Object) -> int:
 def _allocated_cards(standin: StandIn, pod: Object, node: str) -> list[Card]:
     """The other pods have the first cards. With every share of a shared node, it has all."""
     cards = [card for card in cards_of(standin.folder, node) if card.is_listed and "mig" not in card.conditions]
+    if pod["spec"].get("resourceClaims"):
+        container = pod["spec"]["containers"][0]
+        given = {n for own in (claims.NVIDIA, claims.AMD) for n in claims.injected(standin.api, pod, container, own)}
+        return [card for n, card in enumerate(cards) if n in given]
     others = [own for own in standin.view.pods_on(node) if name_of(own) != name_of(pod)]
     if any(labels_of(own).get("app") == TOOLKIT_APP for own in others) and not _visible_gpus(standin, pod, node):
         return []
@@ -123,7 +141,7 @@ def run(standin: StandIn, pod: Object, node: Object) -> int | None:
     elif "vectoradd" in container["image"] or container.get("command") == ["vectorAdd"]:
         exit_code, log = _vectoradd(standin, pod, node)
     elif container.get("command") == ["rocminfo"]:
-        exit_code, log = _rocminfo(container)
+        exit_code, log = _rocminfo(standin, pod, container)
     elif load_container.tool_in(container["image"]) and "command" in container:
         cards = _allocated_cards(standin, pod, name_of(node))
         if any("load-hangs" in card.conditions for card in cards):

@@ -21,6 +21,12 @@ description:
     finish. A change that the operator itself refuses is undone.
   - Does not wait for the nodes; M(gpufleet.openshift._gpu_node_wait) does.
 options:
+  allocation:
+    description: V(dra) or V(device-plugin), for a new DeviceConfig. One that exists is never switched.
+    type: str
+  operator_version:
+    description: The operator's version, for a plan that has not installed it.
+    type: str
   example:
     description:
       - The DeviceConfig among the C(examples) of M(gpufleet.openshift.olm_operator). Only its driver version is used.
@@ -62,6 +68,8 @@ from ..module_utils.stack.tenancy.operator_writes import TENANCY_OPTION
 def main(module_type: type[ClusterModule] = ClusterModule) -> None:
     module = module_type(
         {
+            "allocation": {"type": "str"},
+            "operator_version": {"type": "str"},
             "example": {"type": "dict", "default": {}},
             "namespace": {"type": "str", "default": "openshift-amd-gpu"},
             "nodes": {"type": "list", "elements": "str", "default": []},

@@ -11,8 +11,8 @@ extends_documentation_fragment:
   - gpufleet.openshift.cluster
   - gpufleet.openshift.attributes
 description:
-  - Serves each vendor that has a ClusterPolicy or a DeviceConfig. It changes nothing where the platform's Prometheus
-    does not run.
+  - Serves each vendor that has a ClusterPolicy, a GPUCluster or a DeviceConfig. It changes nothing where the platform's
+    Prometheus does not run.
   - The site's own settings for an exporter are added to. What Argo CD or ACM owns, and a write that the cluster
     refuses, give a warning.
 options:
@@ -41,7 +41,8 @@ options:
     suboptions:
       namespace: {description: Its namespace unless it is installed., type: str}
       version: {description: Its version unless it is installed., type: str}
-      spec: {description: The settings for its ClusterPolicy or DeviceConfig., type: dict}
+      allocation: {description: V(dra) if it is to be set up for that., type: str}
+      spec: {description: The settings for its own resource., type: dict}
   amd: *operator
 """
 
@@ -57,7 +58,7 @@ from ..module_utils.stack.monitoring.stage import ensure_monitoring
 
 
 def main(module_type: type[ClusterModule] = ClusterModule) -> None:
-    operator = {"namespace": {"type": "str"}, "version": {"type": "str"}, "spec": {"type": "dict"}}
+    operator = {**{key: {"type": "str"} for key in ("namespace", "version", "allocation")}, "spec": {"type": "dict"}}
     module = module_type(
         {
             "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},

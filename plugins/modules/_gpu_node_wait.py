@@ -11,7 +11,7 @@ extends_documentation_fragment:
   - gpufleet.openshift.cluster
   - gpufleet.openshift.attributes.info
 description:
-  - Judges each node by its own labels, pods and allocatable resources. The ClusterPolicy's state proves nothing.
+  - Judges each node by its own labels, pods, and resources or ResourceSlices. The operator's state proves nothing.
   - A node's wait ends early when it cannot succeed, such as with a driver that keeps crashing or a wrong GPU count.
   - So it does when the diagnosis sees a cause that cannot heal. The node then has that finding as C(cause).
   - In check mode it looks once and does not wait.

@@ -35,7 +35,7 @@ options:
   nvidia:
     description:
       - The user's own C(spec), C(driver) and C(driver_classes), which outrank recipes, and the C(source), C(channel)
-        and C(version) from which the operator would be installed.
+        and C(version) from which the operator would be installed, and its C(allocation).
     type: dict
     default: {}
   amd:

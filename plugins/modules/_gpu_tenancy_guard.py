@@ -50,6 +50,10 @@ options:
     description: That of the role C(gpu_agents). It is exempt unless it is a user's project.
     type: str
     default: gpu-agents
+  allocation:
+    description: By vendor, what its operator's stage is given, so that a plan knows of DRA before the cluster shows it.
+    type: dict
+    default: {}
   taint:
     description: Whether GPU nodes are tainted.
     type: bool
@@ -138,6 +142,7 @@ def main(module_type: type[ClusterModule] = ClusterModule) -> None:
             "admission": {"type": "str", "default": "deny"},
             "exempt_namespaces": {**names, "default": []},
             "agents_namespace": {"type": "str", "default": "gpu-agents"},
+            "allocation": {"type": "dict", "default": {}},
             "taint": {"type": "bool", "default": True},
             "quotas": {"type": "list", "elements": "dict", "default": [], "options": quota},
             "default_quota": {"type": "raw"},

@@ -16,11 +16,19 @@ extends_documentation_fragment:
   - gpufleet.openshift.tenancy
 description:
   - Makes the ClusterPolicy from the operator's example unless there is one, and merges the settings in.
+  - Under DRA it does so with the GPUCluster, and the drivers are NVIDIADriver resources.
   - Refuses a driver that does not fit a card, a change that restarts working drivers unless there is consent, and one
     that a pod or a disruption budget would stop.
   - Waits until every node has the new driver, and fails if one that it restarts has not. A rerun with consent tries a
     failed node again.
 options:
+  allocation:
+    description: V(dra) or V(device-plugin), for a new cluster. What the cluster has unless given, and never another.
+    type: str
+  gpu_cluster:
+    description: Settings to merge into the GPUCluster's C(spec).
+    type: dict
+    default: {}
   examples:
     description: The C(examples) of M(gpufleet.openshift.olm_operator).
     type: dict
@@ -46,6 +54,8 @@ from ..module_utils.stack.tenancy.operator_writes import TENANCY_OPTION
 def main(module_type: type[ClusterModule] = ClusterModule) -> None:
     module = module_type(
         {
+            "allocation": {"type": "str"},
+            "gpu_cluster": {"type": "dict", "default": {}},
             "examples": {"type": "dict", "default": {}},
             "operator_version": {"type": "str"},
             "spec": {"type": "dict", "default": {}},

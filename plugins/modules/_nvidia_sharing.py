@@ -16,6 +16,7 @@ description:
     resources that should result.
   - A MIG profile is checked against the card and the ClusterPolicy's C(mig.strategy).
   - For a MIG change the node is cordoned and its GPU pods are evicted. A layout that has failed is tried again.
+  - Under DRA any mode but V(none) fails its node.
   - A change that fails is undone, unless the MIG manager is still at work or new pods use the GPUs.
   - A sharing on which all nodes of a model agree goes into a NodeFeatureRule, for the nodes that join later.
   - An object that Argo CD or ACM owns is not written to. If it differs, the task fails and gives the patch.
@@ -61,6 +62,9 @@ options:
     type: list
     elements: str
     default: []
+  planned_allocation:
+    description: V(dra) if the operator will have been set up for that by the time of the real run.
+    type: str
   planned_policy:
     description: In check mode, settings that the ClusterPolicy will have by the time of the real run.
     type: dict
@@ -104,6 +108,7 @@ def main(module_type: type[ClusterModule] = ClusterModule) -> None:
             "disrupt_workloads": CONSENT_OPTION,
             "force_eviction": CONSENT_OPTION,
             "left_out_nodes": LEFT_OUT_OPTION,
+            "planned_allocation": {"type": "str"},
             "planned_policy": {"type": "dict", "default": {}},
             "wait_timeout": {"type": "int", "default": 900},
             "catalogue": CATALOGUE_OPTION,

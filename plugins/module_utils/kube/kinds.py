@@ -71,5 +71,6 @@ NFD_RULE = Kind("nfd.openshift.io/v1alpha1", "NodeFeatureRule", "nodefeaturerule
 DEVICE_CONFIG = Kind("amd.com/v1alpha1", "DeviceConfig", "deviceconfigs", True)
 NVIDIA_DRIVER = Kind("nvidia.com/v1alpha1", "NVIDIADriver", "nvidiadrivers", False)
 CLUSTER_POLICY = Kind("nvidia.com/v1", "ClusterPolicy", "clusterpolicies", False)
+GPU_CLUSTER = Kind("nvidia.com/v1alpha1", "GPUCluster", "gpuclusters", False)
 HARDWARE_PROFILE = Kind("infrastructure.opendatahub.io/v1", "HardwareProfile", "hardwareprofiles", True)
 ACCELERATOR_PROFILE = Kind("dashboard.opendatahub.io/v1", "AcceleratorProfile", "acceleratorprofiles", True)

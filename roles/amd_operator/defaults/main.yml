@@ -9,6 +9,7 @@ amd_operator_backup_dir: ""
 amd_operator_install_timeout: 900
 amd_operator_kmm_namespace: openshift-kmm
 amd_operator_kmm_source: ""
+amd_operator_allocation: ""
 amd_operator_driver_version: ""
 amd_operator_device_config: {}
 amd_operator_restart_drivers: false

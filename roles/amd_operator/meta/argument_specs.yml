@@ -64,6 +64,12 @@ argument_specs:
           - "Scope: cluster."
         type: str
         default: ""
+      amd_operator_allocation:
+        description:
+          - How a new cluster hands out GPUs, C(dra) or C(device-plugin). Unless given, as it does already, or else the latter.
+          - "Scope: cluster."
+        type: str
+        default: ""
       amd_operator_driver_version:
         description:
           - The driver's version. For a new DeviceConfig, that of the operator's example unless given.

@@ -24,6 +24,8 @@
 
 - name: Plan the DeviceConfig
   gpufleet.openshift._amd_config: &config
+    allocation: "{{ amd_operator_allocation }}"
+    operator_version: "{{ __amd_operator_install.version }}"
     example: "{{ __amd_operator_install.examples.DeviceConfig | default({}) }}"
     namespace: "{{ __amd_operator_install.namespace }}"
     nodes: "{{ gpufleet_stage.names }}"

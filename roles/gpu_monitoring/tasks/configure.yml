@@ -6,9 +6,12 @@
     left_out_nodes: "{{ gpufleet_stage.left_out }}"
     planned_vendors: "{{ gpufleet_stage.planned_vendors }}"
     nvidia:
+      allocation: "{{ nvidia_operator_allocation | default('') }}"
       namespace: "{{ nvidia_operator_namespace | default('', true) | trim }}"
       version: "{{ nvidia_operator_version | default('', true) | trim }}"
-      spec: "{{ recipes_result.nvidia.spec | default(nvidia_operator_cluster_policy | default({}, true)) }}"
+      spec: >-
+        {{ nvidia_operator_gpu_cluster | default({}, true)
+           or recipes_result.nvidia.spec | default(nvidia_operator_cluster_policy | default({}, true)) }}
     amd:
       namespace: "{{ amd_operator_namespace | default('', true) | trim }}"
       version: "{{ amd_operator_version | default('', true) | trim }}"

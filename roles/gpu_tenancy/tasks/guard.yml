@@ -7,6 +7,9 @@
     admission: "{{ gpu_tenancy_admission }}"
     exempt_namespaces: "{{ gpufleet_stage.united.gpu_tenancy_exempt_namespaces }}"
     agents_namespace: "{{ gpu_agents_namespace | default('') }}"
+    allocation:
+      nvidia: "{{ nvidia_operator_allocation | default('') }}"
+      amd: "{{ amd_operator_allocation | default('') }}"
     taint: "{{ omit if gpu_tenancy_taint in ['', none] else gpu_tenancy_taint }}"
     quotas: "{{ gpufleet_stage.united.gpu_tenancy_quotas }}"
     default_quota: "{{ gpu_tenancy_default_quota }}"

@@ -7,7 +7,9 @@ nvidia_operator_approval: Manual
 nvidia_operator_repair_crds: true
 nvidia_operator_backup_dir: ""
 nvidia_operator_install_timeout: 900
+nvidia_operator_allocation: ""
 nvidia_operator_cluster_policy: {}
+nvidia_operator_gpu_cluster: {}
 nvidia_operator_driver_version: ""
 nvidia_operator_driver_repository: ""
 nvidia_operator_driver_image: ""

@@ -52,9 +52,21 @@ argument_specs:
           - "Scope: cluster."
         type: int
         default: 900
+      nvidia_operator_allocation:
+        description:
+          - How a new cluster hands out GPUs, C(dra) or C(device-plugin). Unless given, as it does already, or else the latter.
+          - "Scope: cluster."
+        type: str
+        default: ""
       nvidia_operator_cluster_policy:
         description:
           - Settings to merge into the ClusterPolicy's spec.
+          - "Scope: cluster."
+        type: dict
+        default: {}
+      nvidia_operator_gpu_cluster:
+        description:
+          - Under DRA, settings to merge into the GPUCluster's spec.
           - "Scope: cluster."
         type: dict
         default: {}

@@ -15,6 +15,8 @@
 
 - name: Configure the ClusterPolicy and the drivers
   gpufleet.openshift._nvidia_config:
+    allocation: "{{ nvidia_operator_allocation }}"
+    gpu_cluster: "{{ nvidia_operator_gpu_cluster or {} }}"
     examples: "{{ __nvidia_operator_install.examples }}"
     operator_version: "{{ __nvidia_operator_install.version }}"
     nodes: "{{ gpufleet_stage.nodes }}"

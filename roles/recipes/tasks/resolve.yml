@@ -6,6 +6,7 @@
     other_nodes: "{{ gpufleet_stage.with_settings.others }}"
     catalogue: "{{ gpu_catalogue | default(omit, true) }}"
     nvidia:
+      allocation: "{{ nvidia_operator_allocation | default('') }}"
       source: "{{ nvidia_operator_source | default('') }}"
       channel: "{{ nvidia_operator_channel | default('') }}"
       version: "{{ nvidia_operator_version | default('') }}"

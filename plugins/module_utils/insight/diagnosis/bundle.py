@@ -28,7 +28,10 @@ from .snapshot import Snapshot
 from .stored.own_bundle import FOLDER, FORMAT, INDEX, list_name, log_name
 
 # Beside these, it holds every list that a rule has read.
-WHOLE = (kinds.CLUSTER_VERSION, kinds.CLUSTER_POLICY, kinds.NVIDIA_DRIVER, kinds.MACHINE_CONFIG_POOL, kinds.CSR)
+WHOLE = (
+    *(kinds.CLUSTER_VERSION, kinds.CLUSTER_POLICY, kinds.GPU_CLUSTER, kinds.NVIDIA_DRIVER),
+    *(kinds.MACHINE_CONFIG_POOL, kinds.CSR),
+)
 IN_STACK = (
     *(kinds.SUBSCRIPTION, kinds.INSTALL_PLAN, kinds.CSV, kinds.OPERATOR_GROUP, kinds.NFD_INSTANCE, kinds.DEVICE_CONFIG),
     *(kinds.DAEMON_SET, kinds.POD, kinds.EVENT),

@@ -8,7 +8,6 @@ from dataclasses import replace
 from ...cluster.pools import note
 from ...cluster.tolerations import tolerates
 from ...gpu.node_labels import is_gpu_resource, nfd_features
-from ...gpu.node_reader import read_gpu_node
 from ...kube.kinds import DEVICE_CONFIG, NVIDIA_DRIVER, Object
 from ...kube.objects import dig, full_name, labels_of, lasting_taints, name_of
 from ...kube.quantities import amounts, has_finished
@@ -41,7 +40,7 @@ _WHAT_HOLDS_IT = "See `oc describe node NODE`, and read the log of the gpu-opera
 
 def _drivers(snapshot: Snapshot) -> Iterator[tuple[Object, Driver | None]]:
     """Each node that should have a driver from the operator, and that driver."""
-    policy = dig(snapshot.stack.policy, "spec")
+    policy = dig(snapshot.stack.driver_policy, "spec")
     resources = specs_by_name(snapshot.all(NVIDIA_DRIVER)) if dig(policy, "driver", "useNvidiaDriverCRD") else {}
     for node in filter(takes_driver, snapshot.nodes_of("nvidia")) if policy else ():
         if not snapshot.vm_workload(node):
@@ -59,14 +58,18 @@ def _of_setting(snapshot: Snapshot, rule: Rule, symptom: Symptom) -> Finding:
 
 @rule(
     "scheduling",
-    "Add a toleration to the ClusterPolicy's daemonsets.tolerations, which replace the default one. An NVIDIADriver "
-    "has its own, to which site.yml adds those.",
+    "Add a toleration to the ClusterPolicy's daemonsets.tolerations, which replace the default one, or to the "
+    "GPUCluster's. An NVIDIADriver has its own, to which site.yml adds those.",
     is_indirect=True,
 )
 def taint_not_tolerated(snapshot: Snapshot) -> Iterator[Symptom | Finding]:
-    tolerations = dig(snapshot.stack.policy, "spec", "daemonsets", "tolerations") or [DEFAULT_TOLERATION]
+    policy = snapshot.stack.driver_policy
+    # A GPUCluster has no default.
+    tolerations = dig(policy, "spec", "daemonsets", "tolerations") or [DEFAULT_TOLERATION] * (
+        not snapshot.stack.gpu_cluster
+    )
     drivers = {name_of(node): driver for node, driver in _drivers(snapshot)}
-    for node in snapshot.nodes_of("nvidia") if snapshot.stack.policy else ():
+    for node in snapshot.nodes_of("nvidia") if policy else ():
         for taint in (taint for taint in lasting_taints(node) if taint["key"] != UNINITIALIZED):
             driver = drivers.get(name_of(node))
             if not tolerates(tolerations, taint):
@@ -78,8 +81,11 @@ def taint_not_tolerated(snapshot: Snapshot) -> Iterator[Symptom | Finding]:
 
 @rule("scheduling", "Run site.yml, which labels the node with its driver class; or widen your NVIDIADriver's selector.")
 def no_driver_selects_node(snapshot: Snapshot) -> Iterator[Symptom]:
-    by_resource = dig(snapshot.stack.policy, "spec", "driver", "useNvidiaDriverCRD")
+    by_resource = dig(snapshot.stack.driver_policy, "spec", "driver", "useNvidiaDriverCRD")
     for node, driver in _drivers(snapshot) if by_resource else ():
+        # Under a GPUCluster a node may bring its own driver.
+        if snapshot.stack.gpu_cluster and not snapshot.offers_no_gpu(name_of(node)):
+            continue
         if driver is None and not fails_after_driver(snapshot, name_of(node)):
             yield Symptom.on(node, "no NVIDIADriver selects it, so it gets no driver pod")
 
@@ -186,18 +192,21 @@ def card_unhealthy(snapshot: Snapshot) -> Iterator[Finding]:
         if snapshot.offers_no_gpu(name_of(node)) or snapshot.vm_workload(node):
             continue
         capacity, offered = (amounts(dig(node, "status", key)) for key in ("capacity", "allocatable"))
-        gpus, name = read_gpu_node(node), name_of(node)
-        is_withheld = any(is_gpu_resource(r) and 0 < offered.get(r, 0) < n for r, n in capacity.items())
+        gpus, name = snapshot.stack.gpus(name_of(node)), name_of(node)
+        is_claimed = gpus.allocation == "dra"
+        if is_claimed:
+            capacity, offered = gpus.capacity, gpus.advertised
+        is_withheld = any((is_claimed or is_gpu_resource(r)) and 0 < offered.get(r, 0) < n for r, n in capacity.items())
         short = [
             f"{offered.get(r, 0)} of {n} {r}"
             for r, n in capacity.items()
-            if is_gpu_resource(r) and offered.get(r, 0) < n
+            if (is_claimed or is_gpu_resource(r)) and offered.get(r, 0) < n
         ]
         if not gpus.is_divided and 0 < sum(gpus.allocatable.values()) < (gpus.physical_count or 0):
             short = [f"{sum(gpus.allocatable.values())} of {gpus.physical_count} cards"]
         if short:
             symptom = Symptom.on(node, f"only {', '.join(short)} are allocatable")
-            plugins = pods_of(snapshot, name, parts.DEVICE_PLUGIN, parts.AMD_PLUGIN)
+            plugins = pods_of(snapshot, name, *parts.PLUGINS)
             own = card_unhealthy if is_withheld else GPUS_MISSING
             yield witnessed(snapshot, own, symptom, plugins, *node_warnings(snapshot, name))
 

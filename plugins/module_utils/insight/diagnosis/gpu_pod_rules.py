@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from ...gpu.dra import CLASS_VENDORS
 from ...gpu.pods import gpu_requests
 from ...kube.kinds import EVENT, POD, Object
 from ...kube.log_errors import errors_in, read_lines
@@ -79,6 +80,11 @@ def _deleted_test(snapshot: Snapshot, name: str) -> Iterator[Finding]:
         yield Finding(replace(smoke_test_failed, remedy=remedy), Symptom(f"Pod {OWN_NAMESPACE}/{pod}", said, name))
 
 
+def _may_use_gpu(pod: Object) -> bool:
+    """A claim may be for another device, but only errors about GPUs are reported."""
+    return bool(gpu_requests(pod) or pod["spec"].get("resourceClaims"))
+
+
 @rule(
     "allocatable",
     "If verify.yml passes on that node, the cause is in the pod. Read on with COMMAND.",
@@ -86,7 +92,7 @@ def _deleted_test(snapshot: Snapshot, name: str) -> Iterator[Finding]:
     certainty=SUSPECTED,
 )
 def gpu_pod_fails(snapshot: Snapshot) -> Iterator[Finding]:
-    asking = (pod for pod in snapshot.tenant_pods if gpu_requests(pod) and NODE_LABEL not in labels_of(pod))
+    asking = (pod for pod in snapshot.tenant_pods if _may_use_gpu(pod) and NODE_LABEL not in labels_of(pod))
     failing = [pod for pod in asking if not is_up(pod) and dig(pod, "status", "phase") != "Succeeded"]
     for pod in sorted(failing, key=created, reverse=True)[:TENANTS_READ]:
         fault = None if dig(pod, "status", "reason") else fault_of(snapshot, pod, CRASHED)
@@ -100,11 +106,13 @@ def gpu_pod_fails(snapshot: Snapshot) -> Iterator[Finding]:
 
 @rule("allocatable", "Have the pod ask for a resource that a node offers, or change the nodes' sharing.", WARNING)
 def gpu_resource_not_offered(snapshot: Snapshot) -> Iterator[Symptom]:
-    offered = snapshot.stack.resources
+    stack = snapshot.stack
+    offered = sorted({name for node in stack.vendors for name in stack.gpus(node).allocatable})
     pending = snapshot.cluster.items(POD, fieldSelector="status.phase=Pending") if offered else ()
     asking = [pod for pod in pending if not dig(pod, "spec", "nodeName") and gpu_requests(pod).keys() - set(offered)]
     for pod in asking[:TENANTS_READ]:
         said = f"it asks for {', '.join(gpu_requests(pod))}, and the nodes offer {', '.join(offered)}"
+        said += ", a device class that it must name in a ResourceClaim" if offered[-1] in CLASS_VENDORS else ""
         yield Symptom(f"Pod {full_name(pod)}", f"{said}: {trouble_of(pod) or 'it is pending'}")
 
 

@@ -13,6 +13,7 @@ from ...kube.kinds import (
     CLUSTER_POLICY,
     CSV,
     DEVICE_CONFIG,
+    GPU_CLUSTER,
     INSTALL_PLAN,
     NFD_INSTANCE,
     OPERATOR_GROUP,
@@ -36,8 +37,7 @@ from .times import MINUTE, created
 from .witnesses import pods_of, witnessed
 
 APPLICATION = Kind("argoproj.io/v1alpha1", "Application", "applications", True)
-GPU_CLUSTER = Kind("nvidia.com/v1alpha1", "GPUCluster", "gpuclusters", False)
-OUR_KINDS = ("ClusterPolicy", "NVIDIADriver", "NodeFeatureDiscovery", "DeviceConfig")
+OUR_KINDS = ("ClusterPolicy", "GPUCluster", "NVIDIADriver", "NodeFeatureDiscovery", "DeviceConfig")
 DATA_LOSS, ORPHAN = "risk of data loss", "is not referenced by a subscription"
 
 
@@ -213,6 +213,8 @@ def unattended_driver_upgrades(snapshot: Snapshot) -> Iterator[Symptom]:
 @rule("operators", "Run site.yml, which installs the vendor's operator and makes it.", is_effect=True, certainty=KNOWN)
 def operator_not_configured(snapshot: Snapshot) -> Iterator[Symptom]:
     for vendor, kind in (("nvidia", CLUSTER_POLICY), ("amd", DEVICE_CONFIG)):
+        if vendor == "nvidia" and not snapshot.stack.policy and snapshot.has_nvidia_dra:
+            continue
         for node in snapshot.nodes_of(vendor) if vendor in snapshot.vendors and not snapshot.all(kind) else ():
             if snapshot.offers_no_gpu(name_of(node)):
                 yield Symptom.on(node, f"there is no {kind.name}, so nothing installs its driver")

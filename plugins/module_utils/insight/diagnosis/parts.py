@@ -61,12 +61,14 @@ CUDA_TEST = _nvidia("the CUDA validator", r"nvidia-cuda-validator")
 PLUGIN_TEST = _nvidia("the device plugin's validator", r"nvidia-device-plugin-validat")
 MPS = _nvidia("the MPS daemon", r"nvidia-device-plugin-mps")
 DEVICE_PLUGIN = _nvidia("the device plugin", r"nvidia-(sandbox-)?device-plugin(?!-(mps|validat))")
-VALIDATOR = _nvidia("the validator", r"nvidia-(operator|sandbox)-validator")
+DRA_PLUGIN = _nvidia("the DRA driver", r"(nvidia-dra-driver(-gpu)?|dra-driver-nvidia-gpu)-kubelet-plugin")
+VALIDATOR = _nvidia("the validator", r"nvidia-(operator|sandbox|dra)-validator")
 KMM_WORKER = Part("KMM's worker", r"kmm-worker", "driver", "amd", provides_driver=True)
 # KMM learns from this pod's failure that it must build the image.
 IMAGE_CHECK = Part("KMM's check for the image", r".*-pull-pod-", "driver", "amd", provides_driver=True)
 BUILD = Part("the driver's build", r"(?!kmm-worker).*-(build|sign)(-|$)", "driver", "amd", provides_driver=True)
 AMD_PLUGIN = Part("the device plugin", r"(?!nvidia-).*device-plugin", "runtime", "amd")
+AMD_DRA_PLUGIN = Part("the DRA driver", r"(?!nvidia-).*-dra-driver(-[a-z0-9]{5})?$", "runtime", "amd")
 PARTITION_MANAGER = Part("the partition manager", r".*-device-config-manager", "runtime", "amd")
 OTHER = Part("an operand", r"", "runtime", is_optional=True)
 PARTS = (
@@ -81,11 +83,13 @@ PARTS = (
         CUDA_TEST,
         MPS,
         DEVICE_PLUGIN,
+        DRA_PLUGIN,
         PLUGIN_TEST,
         VALIDATOR,
     ),
     PARTITION_MANAGER,
     AMD_PLUGIN,
+    AMD_DRA_PLUGIN,
     Part(
         "an operator's helper",
         r"nfd-gc|console-plugin-nvidia|.*(controller-manager|webhook)",
@@ -98,6 +102,8 @@ PARTS = (
     _nvidia("an operand", r"nvidia-", is_optional=True),
     Part("an operand", r".*-(node-labeller|metrics-exporter|test-runner)", "runtime", "amd", is_optional=True),
 )
+# Those that offer a node's GPUs to the kubelet.
+PLUGINS = (DEVICE_PLUGIN, DRA_PLUGIN, AMD_PLUGIN, AMD_DRA_PLUGIN)
 # The validator checks one part after another. A check ranks just after the part that it is about.
 _CHECKED = {"driver-validation": DRIVER, "toolkit-validation": TOOLKIT, "cuda-validation": CUDA_TEST}
 
@@ -118,6 +124,6 @@ def is_of_stack(namespace: str, name: str) -> bool:
 
 
 def rank_of(part: Part, container: str = "") -> float:
-    if part in (VALIDATOR, TOOLKIT) and container in _CHECKED:
+    if part in (VALIDATOR, TOOLKIT, DRA_PLUGIN) and container in _CHECKED:
         return rank_of(_CHECKED[container]) + 0.5
     return PARTS.index(part) if part in PARTS else len(PARTS)

@@ -20,10 +20,11 @@ from ...cluster.operators import (
 from ...cluster.pools import MAX_REBOOT_SECONDS, note
 from ...gpu.models import VENDOR_IDS
 from ...gpu.node_labels import labelled_vendors, nfd_features, possible_gpu_labels
-from ...kube.kinds import CLUSTER_POLICY, CSV, DEVICE_CONFIG, EVENT, NFD_INSTANCE, NFD_RULE, SUBSCRIPTION, Object
+from ...kube.kinds import CLUSTER_POLICY, CSV, DEVICE_CONFIG, EVENT, NFD_INSTANCE, NFD_RULE, SUBSCRIPTION, Kind, Object
 from ...kube.objects import annotations_of, dig, full_name, is_ready, labels_of, name_of, true_condition
 from ...stack.amd.allocatable import UNDER_WAY
 from ...stack.amd.spec import module_status, selected_nodes
+from ...stack.dra import kind_of
 from ...stack.nvidia.labels import UPGRADE_DONE, UPGRADE_FAILED, UPGRADE_QUEUED, upgrade_state
 from ...stack.nvidia.mig_manager import MIG_LABEL, MIG_STATE
 from . import parts
@@ -106,7 +107,7 @@ def _of_node(snapshot: Snapshot, node: Object) -> Iterator[Finding]:
 
 
 def _of_nvidia(snapshot: Snapshot) -> Iterator[Finding]:
-    policy = snapshot.stack.policy
+    policy = snapshot.stack.driver_policy
     is_settled = dig(policy, "status", "state") == "ready" and dig(
         true_condition(policy or {}, "Ready"), "reason"
     ) not in (*("NoGPUNodes", "NFDLabelsMissing"),)
@@ -117,7 +118,7 @@ def _of_nvidia(snapshot: Snapshot) -> Iterator[Finding]:
         is_new = policy and snapshot.age(ready_changed(policy), max(created(node), created(policy))) < PATIENCE
         is_new = is_new and _is_bare_or_active(snapshot, node)
         if policy and is_new and not is_validated and snapshot.offers_no_gpu(name_of(node)):
-            said = f"ClusterPolicy {name_of(policy)} is still being rolled out"
+            said = f"{kind_of(policy).name} {name_of(policy)} is still being rolled out"
             yield in_progress("scheduling", Symptom.on(node, said))
 
 
@@ -125,7 +126,7 @@ def _of_amd(snapshot: Snapshot) -> Iterator[Finding]:
     for config in snapshot.held(DEVICE_CONFIG, is_needed="amd" in snapshot.vendors):
         for node in selected_nodes(config.get("spec") or {}, snapshot.nodes_of("amd")):
             state, pods = module_status(config, node).get("status"), snapshot.pods_on(name_of(node))
-            plugins = [pod for pod in pods if part_of(pod) == parts.AMD_PLUGIN]
+            plugins = [pod for pod in pods if part_of(pod) in (parts.AMD_PLUGIN, parts.AMD_DRA_PLUGIN)]
             # The kubelet reports a new resource some seconds after the plugin has started.
             has_run = any(snapshot.age(ready_changed(pod)) > MINUTE or not ready_changed(pod) for pod in plugins)
             builds = [ready_changed(pod) for pod in snapshot.pods_on(None) if part_of(pod) == parts.BUILD]
@@ -137,12 +138,17 @@ def _of_amd(snapshot: Snapshot) -> Iterator[Finding]:
                 yield in_progress("scheduling", Symptom.on(node, said))
 
 
+def _lacks(snapshot: Snapshot, kind: Kind) -> bool:
+    """Under DRA no ClusterPolicy is to come."""
+    return snapshot.has_none(kind) and not (kind == CLUSTER_POLICY and snapshot.has_nvidia_dra)
+
+
 def _of_new_operators(snapshot: Snapshot) -> Iterator[Finding]:
     """An operator's resource can be made only once the operator is installed."""
     for package, kind in ((NFD, NFD_INSTANCE), (GPU_OPERATOR, CLUSTER_POLICY), (AMD_OPERATOR, DEVICE_CONFIG)):
         for csv in (own for own in snapshot.stack.csvs if is_release_of(own, package) and succeeded(own)):
             is_new = snapshot.is_recent(PATIENCE, dig(csv, "status", "lastTransitionTime"))
-            if is_new and snapshot.is_recent(2 * PATIENCE, created(csv)) and snapshot.has_none(kind):
+            if is_new and snapshot.is_recent(2 * PATIENCE, created(csv)) and _lacks(snapshot, kind):
                 said = f"it has just been installed, and there is no {kind.name} yet"
                 symptom = Symptom(f"{CSV.name} {full_name(csv)}", said, vendor=VENDOR_OF_PACKAGE.get(package))
                 yield in_progress("operators", symptom)
@@ -154,7 +160,7 @@ def _nfd_changes(snapshot: Snapshot) -> list[str]:
 
 def _of_next_operator(snapshot: Snapshot) -> Iterator[Finding]:
     """A vendor's operator is subscribed to only after NFD has shown its cards, and after the other vendor's."""
-    for vendor in sorted(own for own in snapshot.vendors if snapshot.has_none(_RESOURCES[own])):
+    for vendor in sorted(own for own in snapshot.vendors if _lacks(snapshot, _RESOURCES[own])):
         package, subscriptions = OPERATOR_OF_VENDOR[vendor], snapshot.held(SUBSCRIPTION, is_needed=False)
         if package in (*snapshot.stack.operators, *(own["spec"]["name"] for own in subscriptions)):
             continue
@@ -173,7 +179,9 @@ def awaits_labels(snapshot: Snapshot, node: Object) -> bool:
         return True
     is_amd = any(VENDOR_IDS["amd"] in label for label in possible_gpu_labels(node, is_expected=True))
     kinds = [DEVICE_CONFIG] if is_amd else _RESOURCES.values()
-    return all(map(snapshot.has_none, kinds)) and snapshot.is_recent(LABELS_WITHIN, *_nfd_changes(snapshot), *started)
+    return all(_lacks(snapshot, kind) for kind in kinds) and snapshot.is_recent(
+        LABELS_WITHIN, *_nfd_changes(snapshot), *started
+    )
 
 
 def _of_nfd(snapshot: Snapshot) -> Iterator[Finding]:

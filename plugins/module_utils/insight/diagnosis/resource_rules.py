@@ -9,6 +9,7 @@ from ...kube.kinds import DEVICE_CONFIG, NFD_INSTANCE, NVIDIA_DRIVER, Kind, Obje
 from ...kube.objects import dig, full_name, labels_of, name_of
 from ...stack.amd.allocatable import UNDER_WAY
 from ...stack.amd.spec import module_status, selected_nodes
+from ...stack.dra import kind_of, runs_amd_dra_driver
 from ...stack.nvidia.labels import opts_out
 from ...stack.nvidia.mig_manager import MIG_LABEL, MIG_STATE, left_paused
 from . import parts
@@ -25,6 +26,7 @@ PARTITION_LABEL = "dcm.amd.com/gpu-config-profile"
 _WAITING_REASONS = ("OperandNotReady", "DriverNotReady", "NodeStatusExporterNotReady", "NoMatchingNodes")
 _LOST_RACE = "the object has been modified"
 _SWITCHES = {"driver": "driver", "toolkit": "container-toolkit", "devicePlugin": "device-plugin"}
+_DRA_SWITCHES = {"driver": "driver", "draDriver": "dra-driver"}
 
 
 def errors_of(item: Object) -> list[str]:
@@ -53,9 +55,14 @@ def operator_complaints(snapshot: Snapshot, vendor: str | None) -> list[str]:
             for item, loader in loaders
             if loader and loader.get("desiredNumber", 0) > loader.get("availableNumber", 0)
         ]
-    conditions = dig(snapshot.stack.policy, "status", "conditions", default=())
+    policy = snapshot.stack.driver_policy
+    conditions = dig(policy, "status", "conditions", default=())
     said = (own for own in conditions if own.get("status") == "True" and own.get("reason") != "Reconciled")
-    return [f"The ClusterPolicy says {own.get('reason')}: {own.get('message')}" for own in said if own.get("message")]
+    return [
+        f"The {kind_of(policy).name} says {own.get('reason')}: {own.get('message')}"
+        for own in said
+        if own.get("message")
+    ]
 
 
 @rule(
@@ -65,9 +72,9 @@ def operator_complaints(snapshot: Snapshot, vendor: str | None) -> list[str]:
     certainty=SUSPECTED,
 )
 def policy_not_reconciled(snapshot: Snapshot) -> Iterator[Symptom]:
-    policy = snapshot.stack.policy
+    policy = snapshot.stack.driver_policy
     if policy and (errors := errors_of(policy)):
-        yield Symptom(f"ClusterPolicy {name_of(policy)}", errors[0], vendor="nvidia")
+        yield Symptom(f"{kind_of(policy).name} {name_of(policy)}", errors[0], vendor="nvidia")
 
 
 @rule(
@@ -78,7 +85,7 @@ def policy_not_reconciled(snapshot: Snapshot) -> Iterator[Symptom]:
 )
 def driver_not_reconciled(snapshot: Snapshot) -> Iterator[Symptom]:
     nodes = snapshot.nodes_of("nvidia")
-    is_used = dig(snapshot.stack.policy, "spec", "driver", "useNvidiaDriverCRD")
+    is_used = dig(snapshot.stack.driver_policy, "spec", "driver", "useNvidiaDriverCRD")
     for item in snapshot.held(NVIDIA_DRIVER, is_needed=bool(is_used)) if nodes else ():
         for node in nodes if errors_of(item) else ():
             is_selected = dig(item, "spec", "nodeSelector", default={}).items() <= labels_of(node).items()
@@ -129,11 +136,12 @@ def _switched_off(snapshot: Snapshot, node: Object) -> Iterator[str]:
     labels, spec = labels_of(node), dig(snapshot.stack.policy, "spec")
     if snapshot.stack.vendors.get(name_of(node)) == "amd":
         for config in snapshot.held(DEVICE_CONFIG):
-            for keys in (("driver", "enable"), ("devicePlugin", "enableDevicePlugin")):
+            plugin = [] if runs_amd_dra_driver(config.get("spec")) else [("devicePlugin", "enableDevicePlugin")]
+            for keys in (("driver", "enable"), *plugin):
                 if dig(config, "spec", *keys) is False and selected_nodes(config["spec"], [node]):
                     yield f"DeviceConfig {name_of(config)} has {'.'.join(keys)}: false"
         return
-    for section, operand in _SWITCHES.items():
+    for section, operand in (_DRA_SWITCHES if snapshot.has_nvidia_dra else _SWITCHES).items():
         if dig(spec, section, "enabled") is False:
             yield f"the ClusterPolicy has {section}.enabled: false"
         if (value := labels.get(label := f"nvidia.com/gpu.deploy.{operand}")) in ("false", "pre-installed"):
@@ -150,7 +158,7 @@ def operand_disabled(snapshot: Snapshot) -> Iterator[Symptom]:
     for node in snapshot.nodes:
         is_served = name_of(node) in snapshot.stack.vendors and not opts_out(node) and not snapshot.vm_workload(node)
         # A plugin starts only after the parts before it, so the node has got those in another way.
-        is_served &= not any(map(is_up, pods_of(snapshot, name_of(node), parts.DEVICE_PLUGIN, parts.AMD_PLUGIN)))
+        is_served &= not any(map(is_up, pods_of(snapshot, name_of(node), *parts.PLUGINS)))
         if is_served and snapshot.offers_no_gpu(name_of(node)) and (facts := list(_switched_off(snapshot, node))):
             yield Symptom.on(node, f"it offers no GPU, and {', and '.join(facts)}")
 

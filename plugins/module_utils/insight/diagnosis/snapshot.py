@@ -5,18 +5,22 @@ from __future__ import annotations
 import time
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
 from ...cluster.operators import OPERATOR_OF_VENDOR, USUAL_NAMESPACES, VENDOR_OF_PACKAGE
 from ...gpu.catalogue import SHIPPED_MODELS, Catalogue
+from ...gpu.dra import NVIDIA_GPU, DraGpus
 from ...gpu.node_labels import possible_gpu_labels
 from ...gpu.node_reader import read_gpu_node
 from ...kube.client import ApiError, Cluster
-from ...kube.kinds import CSV, DEVICE_CONFIG, EVENT, NFD_INSTANCE, NODE, POD, Kind, Object
+from ...kube.dra.reader import Dra
+from ...kube.kinds import CSV, DEVICE_CLASS, DEVICE_CONFIG, EVENT, NFD_INSTANCE, NODE, POD, RESOURCE_SLICE, Kind, Object
 from ...kube.objects import dig, full_name, labels_of, name_of
 from ...kube.pod_state import read_log
 from ...kube.redaction import Redactor
+from ...stack.dra import runs_amd_dra_driver
 from ...stack.nvidia.labels import opts_out
 from ...stack.tenancy.gpu_stack import OLD_OPERAND_NAMESPACE, GpuStack, serves_vms
 from .events import is_current, last_seen
@@ -29,7 +33,7 @@ LOG_LINES = 1000
 # Where Helm and older releases put the same parts, and where the NIC's driver runs.
 OTHER_NAMESPACES = (
     *(OLD_OPERAND_NAMESPACE, "gpu-operator", "kube-amd-gpu", "node-feature-discovery", "nvidia-network-operator"),
-    "kmm-operator-system",
+    *("kmm-operator-system", "nvidia-dra-driver-gpu", "dra-driver-nvidia-gpu"),
 )
 
 
@@ -59,6 +63,7 @@ class Snapshot:
         self.stored = cluster if isinstance(cluster, StoredCluster) else None
         self.now = self.stored.layout.time if self.stored else time.time()
         self.stack = GpuStack.read(self.stored.as_if_whole() if self.stored else cluster)
+        self.stack = replace(self.stack, dra=DraGpus(Dra(self._dra_list)))
         # By the object that could not be read, the error.
         self.gaps: dict[str, ApiError] = {}
         self.lists: dict[tuple[Kind, str | None, str | None], Listed] = {}
@@ -124,6 +129,17 @@ class Snapshot:
             self.gaps[f"the {kind.plural}" + (f" of {namespace}" if namespace else "")] = error
         return items
 
+    def _dra_list(self, kind: Kind) -> list[Object]:
+        """A list that cannot be read is a gap only where an operator is set up for DRA."""
+        configs = self.held(DEVICE_CONFIG, is_needed=False) if "amd" in self.stack.vendors.values() else []
+        is_set_up = self.stack.gpu_cluster or any(runs_amd_dra_driver(own.get("spec")) for own in configs)
+        return self.held(kind, is_needed=bool(is_set_up) and kind == RESOURCE_SLICE)
+
+    @cached_property
+    def has_nvidia_dra(self) -> bool:
+        """Whether NVIDIA's DRA driver is installed, by the operator or apart from it."""
+        return bool(self.stack.gpu_cluster) or NVIDIA_GPU in map(name_of, self._dra_list(DEVICE_CLASS))
+
     def has_none(self, kind: Kind) -> bool:
         """Whether it is known that there is no such object."""
         return not any(self._listed(kind, None))
@@ -163,7 +179,7 @@ class Snapshot:
 
     @cached_property
     def _offering(self) -> set[str]:
-        described = (read_gpu_node(self.stack.nodes[name]) for name in self.names if name in self.stack.nodes)
+        described = (self.stack.gpus(name) for name in self.names if name in self.stack.nodes)
         return {gpus.name for gpus in described if gpus.allocatable or gpus.vm_offer}
 
     @cached_property
@@ -171,7 +187,7 @@ class Snapshot:
         """Known secrets are collected first, or a pattern could remove half of one and leave the rest."""
         token = "" if self.stored else self.cluster.connection.authorization() or ""
         redactor = Redactor([token.rpartition(" ")[2]])
-        redactor.study([self.stack.policy, self.in_stack(POD)])
+        redactor.study([self.stack.policy or self.stack.gpu_cluster, self.in_stack(POD)])
         return redactor
 
     def all_pods_on(self, name: str) -> Listed:

@@ -41,7 +41,9 @@ def guard_settings_mixed_up(snapshot: Snapshot) -> Iterator[Symptom]:
 def guard_stops_pod(snapshot: Snapshot) -> Iterator[Symptom]:
     """The toolkit silently ignores the variable, and the pod's program then finds no GPU."""
     runtime = snapshot.stack.runtime
-    for pod in snapshot.tenant_pods if runtime.managed and not runtime.accepts_variable else ():
+    for pod in (
+        snapshot.tenant_pods if snapshot.stack.policy and runtime.managed and not runtime.accepts_variable else ()
+    ):
         if (trouble := trouble_of(pod)) and trouble.reason == "CrashLoopBackOff":
             unguarded = exposures(pod, GpuHost(0, runtime.unguarded()))
             for found in (

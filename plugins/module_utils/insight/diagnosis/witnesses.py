@@ -67,7 +67,7 @@ def node_warnings(snapshot: Snapshot, node: str) -> list[str]:
 def other_warnings(snapshot: Snapshot, vendor: str | None) -> list[str]:
     """The latest events about what is no pod, such as an operator's resource."""
     events = (*snapshot.in_stack(EVENT), *snapshot.held(EVENT, "default", is_needed=False))
-    kinds = ("DeviceConfig", "Module", "Build") if vendor == "amd" else ("ClusterPolicy", "NVIDIADriver")
+    kinds = ("DeviceConfig", "Module", "Build") if vendor == "amd" else ("ClusterPolicy", "GPUCluster", "NVIDIADriver")
     own = [e for e in events if is_current(e, snapshot.now) and dig(e, "involvedObject", "kind") in kinds]
     latest = sorted(own, key=lambda event: last_seen(event) or snapshot.now)[-2:]
     return [f"An event of {event['involvedObject']['kind']} says {words_of(event)}" for event in latest]

@@ -146,7 +146,7 @@ def _is_for(item: Object, vm_workload: str) -> bool:
 def pod_missing(snapshot: Snapshot) -> Iterator[Finding]:
     sets = [item for item in snapshot.in_stack(DAEMON_SET) if _template(item)]
     reported = set()
-    for part in (parts.NFD_WORKER, parts.DRIVER, parts.TOOLKIT, parts.DEVICE_PLUGIN, parts.AMD_PLUGIN):
+    for part in (parts.NFD_WORKER, parts.DRIVER, parts.TOOLKIT, *parts.PLUGINS):
         of_part = [item for item in sets if part_of(item) == part]
         for node in _lacking(snapshot, part, name_of(of_part[0])) if of_part else ():
             if not (own := [item for item in of_part if _is_for(item, snapshot.vm_workload(node))]):

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ...kube.client import Cluster
-from ...kube.kinds import CLUSTER_POLICY, DEVICE_CONFIG, NVIDIA_DRIVER, POD, Object
+from ...kube.kinds import CLUSTER_POLICY, DEVICE_CONFIG, GPU_CLUSTER, NVIDIA_DRIVER, POD, Object
 from ...kube.objects import dig, full_name, name_of
 from ...kube.pod_state import trouble_of
 from ...kube.waiter import Pending, WaitTimeout, Watch, wait_for
@@ -52,7 +52,7 @@ class ToolContainer:
 
 def operator_namespaces(cluster: Cluster) -> Iterator[tuple[str, str]]:
     """By vendor. Anyone can give a pod these names in a project of their own, so no other namespace is searched."""
-    for policy in cluster.items(CLUSTER_POLICY):
+    for policy in list(cluster.items(CLUSTER_POLICY)) or cluster.items(GPU_CLUSTER):
         named = dig(policy, "status", "namespace")
         yield from (("nvidia", namespace) for namespace in ([named] if named else OLD_NVIDIA_NAMESPACES))
     for driver in cluster.items(NVIDIA_DRIVER):

@@ -49,7 +49,7 @@ def refuse_by_guard(cluster: Cluster, namespace: str, daemon_sets: Sequence[Obje
         return
     runtime_classes = GpuStack.read(cluster).runtime.runtime_classes
     for item in daemon_sets:
-        if refusal := admission.refusal_of(item["spec"]["template"], runtime_classes, policy.taint):
+        if refusal := admission.refusal_of(item["spec"]["template"], runtime_classes, policy.taint, policy.claims):
             raise GpuFleetError(
                 f"The admission policy {admission.NAME} would refuse each pod of DaemonSet {full_name(item)}: "
                 f"{refusal}. Add {namespace} to gpu_tenancy_exempt_namespaces, and run site.yml with the tag "

@@ -41,6 +41,11 @@ def _check_nri_namespace(stack: GpuStack, namespace: str) -> None:
 def nvidia_access(cluster: Cluster, namespace: str) -> NvidiaAccess:
     stack = GpuStack.read(cluster)
     name = own_runtime_class(stack.policy)
+    if stack.gpu_cluster:
+        raise GpuFleetError(
+            "A GPUCluster installs no container toolkit, so an agent gets NVIDIA's management libraries only by a "
+            "claim with admin access. Take nvidia out of management_libraries, and add such a claim in the overrides."
+        )
     if not stack.runtime.managed:
         warning = (
             "No ClusterPolicy installs NVIDIA's container toolkit, so it is unknown whether the agent gets NVML. "

@@ -6,12 +6,13 @@ from collections.abc import Mapping, Sequence
 
 from ...gpu.node_reader import read_gpu_node
 from ...kube.client import Cluster
-from ...kube.kinds import DEVICE_CONFIG, NODE, POD, Object
+from ...kube.kinds import DEVICE_CONFIG, NODE, POD, RESOURCE_SLICE, Object
 from ...kube.node_wait import GiveUp, NodeState, Outcome, Waiting, judging_nodes, wait_for_nodes
 from ...kube.objects import dig, full_name, is_ready, labels_of, name_of, true_condition
 from ...kube.pod_state import trouble_of
 from ...kube.quantities import has_finished
 from ...kube.waiter import Watch
+from ..dra import amd_serves_claims, devices_on
 from .spec import (
     UPGRADE_ADVICE,
     builds_driver,
@@ -60,10 +61,15 @@ def _upgrade_state(node: Object, config: Object) -> NodeState | None:
 
 
 def amd_state(
-    node: Object, wanted: int | None, configs: Sequence[Object], pods: Sequence[Object], has_switch: bool = True
+    node: Object,
+    wanted: int | None,
+    configs: Sequence[Object],
+    pods: Sequence[Object],
+    has_switch: bool = True,
+    slices: Sequence[Object] | None = None,
 ) -> NodeState:
-    """`has_switch`: the operator runs the device plugin only if it is asked to."""
-    name, gpus = name_of(node), read_gpu_node(node)
+    """`has_switch`: the operator runs the device plugin only if it is asked to. `slices` is None without DRA."""
+    name, gpus = name_of(node), read_gpu_node(node, devices=devices_on(node, slices or ()))
     selecting = [config for config in configs if selected_nodes(config.get("spec") or {}, [node])]
     if not selecting:
         return Outcome(
@@ -76,7 +82,7 @@ def amd_state(
         return Outcome(False, f"The AMD GPU Operator refuses DeviceConfig {full_name(config)}: {error.get('message')}")
     if gpus.vm_offer:
         return Outcome(True, gpus.vm_offer, gpus.summary())
-    if not gpus.allocatable and (problem := plugin_problem(full_name(config), spec, has_switch)):
+    if not gpus.allocatable and slices is None and (problem := plugin_problem(full_name(config), spec, has_switch)):
         return Outcome(False, problem)
     if builds_driver(spec) and (upgrading := _upgrade_state(node, config)):
         return upgrading
@@ -100,13 +106,19 @@ def amd_state(
     if enough:
         return Waiting("its GPUs are allocatable, but not yet labelled", f"See the node labeller's pod in {namespace}.")
     seen = gpus.shortfall or f"{count} of {wanted or 'its'} GPUs are allocatable"
-    return Waiting(seen, f"Read the device plugin's log in {namespace}.")
+    return Waiting(seen, f"Read the {'device plugin' if slices is None else 'DRA driver'}'s log in {namespace}.")
 
 
 def wait_until_allocatable(
     cluster: Cluster, wanted: Mapping[str, int | None], namespace: str, timeout: float, give_up: GiveUp | None = None
 ) -> dict[str, Outcome]:
     has_switch = has_plugin_switch(cluster)
-    judge = judging_nodes(lambda node, configs, pods: amd_state(node, wanted[name_of(node)], configs, pods, has_switch))
-    watches = [Watch(NODE), Watch(DEVICE_CONFIG), Watch(POD, namespace)]
+
+    def state_of(
+        node: Object, configs: list[Object], pods: list[Object], slices: list[Object] | None = None
+    ) -> NodeState:
+        return amd_state(node, wanted[name_of(node)], configs, pods, has_switch, slices)
+
+    judge, watches = judging_nodes(state_of), [Watch(NODE), Watch(DEVICE_CONFIG), Watch(POD, namespace)]
+    watches += [Watch(RESOURCE_SLICE)] if amd_serves_claims(cluster) else []
     return wait_for_nodes(cluster, "the GPUs", list(wanted), watches, judge, timeout, give_up)

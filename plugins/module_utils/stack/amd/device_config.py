@@ -12,6 +12,7 @@ from ...cluster.machine_config.ignition import files_of, kernel_arguments
 from ...cluster.pools import ROLE, WORKER
 from ...consent import CONSENT_OPTION, LEFT_OUT_OPTION, Consent, refuse_if_left_out
 from ...errors import GpuFleetError
+from ...gpu.dra import DraGpus
 from ...gpu.node_reader import read_gpu_node
 from ...kube.client import Cluster
 from ...kube.custom_resources import Change, apply_changes, labelling, oldest, plan_change, schema_of
@@ -20,7 +21,9 @@ from ...kube.merging import APPEND, merge_patch, overlay, without_unknown_keys
 from ...kube.objects import dig, full_name, is_ours, name_of, true_condition
 from ...kube.ownership import gitops_owner
 from ...kube.waiter import Pending, Watch, wait_for
+from ..dra import has_amd_slices
 from ..tenancy.operator_writes import GuardedWrite, guard_device_config
+from .dra_driver import allocation_defaults
 from .driver_change import (
     DriverChange,
     changes_version,
@@ -164,7 +167,9 @@ def plan_device_config(cluster: Cluster, params: Mapping[str, Any], check_mode: 
     schema, nodes = schema_of(cluster, DEVICE_CONFIG, check_mode), list(cluster.items(NODE))
     configs = list(cluster.items(DEVICE_CONFIG))
     start = starting_point(params["example"] or {}, params["namespace"], nodes)
-    change = _with_plugin(plan_change(DEVICE_CONFIG, schema, oldest(configs), start, settings), schema, nodes)
+    change, dra = plan_change(DEVICE_CONFIG, schema, oldest(configs), start, settings), DraGpus.of(cluster)
+    change = _with_defaults(change, allocation_defaults(cluster, change, params, dra))
+    change = change if has_amd_slices(dra) else _with_plugin(change, schema, nodes)
     left_out = params["left_out_nodes"] or ()
     change = _with_exporter(change, schema, nodes, left_out)
     outdated = on_other_version(change, nodes)
@@ -233,7 +238,8 @@ def ensure_device_config(cluster: Cluster, params: Mapping[str, Any], check_mode
 
 
 def _plugin_problem(cluster: Cluster, change: Change) -> str:
-    """An adopted DeviceConfig may leave the plugin to a DaemonSet of the site's."""
+    """An adopted DeviceConfig may leave the plugin to a DaemonSet of the site's, or to its own DRA driver."""
     problem = plugin_problem(full_name(change.item), change.after, has_plugin_switch(cluster))
     nodes = selected_nodes(change.after, cluster.items(NODE)) if problem else []
-    return "" if any(read_gpu_node(node).allocatable for node in nodes) else problem
+    is_served = any(read_gpu_node(node).allocatable for node in nodes)
+    return "" if not problem or is_served or has_amd_slices(DraGpus.of(cluster)) else problem

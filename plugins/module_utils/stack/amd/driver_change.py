@@ -10,11 +10,12 @@ from ...cluster.drain.request import forecast_plans
 from ...consent import Consent
 from ...errors import GpuFleetError
 from ...gpu.node_reader import read_gpu_node
-from ...gpu.pods import gpu_users_on
+from ...gpu.pods import gpu_requests, gpu_users_on
 from ...kube.client import Cluster
 from ...kube.custom_resources import Change
 from ...kube.kinds import Object
 from ...kube.objects import dig, full_name, is_cordoned, is_ready, labels_of, lasting_taints, name_of
+from ..dra import runs_amd_dra_driver
 from .spec import builds_driver, loaded_image, runs_upgrades, selected_nodes, version_label
 
 UPGRADE_TAINT = "amd-gpu-driver-upgrade"
@@ -40,7 +41,9 @@ class DriverChange:
 
 
 def has_driver(config: Object, node: Object) -> bool:
-    return bool(loaded_image(config, node) or read_gpu_node(node).allocatable)
+    spec = config.get("spec") or {}
+    is_in_tree = runs_amd_dra_driver(spec) and not builds_driver(spec)
+    return bool(loaded_image(config, node) or read_gpu_node(node).allocatable or is_in_tree)
 
 
 def on_other_version(change: Change, nodes: Sequence[Object]) -> list[Object]:
@@ -127,13 +130,19 @@ def check_driver_change(
             "Consent with restart_drivers (in the role: amd_operator_restart_drivers).",
             restarts=drivers.restarts,
         )
-    users = {name: list(map(full_name, gpu_users_on(cluster, name))) for name in drivers.restarts}
+    holders = {name: gpu_users_on(cluster, name) for name in drivers.restarts}
+    users = {name: list(map(full_name, own)) for name, own in holders.items()}
     pods = [pod for own in users.values() for pod in own]
     problems = [problem for node in drivers.upgraded if (problem := _obstacle(node, bool(drivers.rebooted)))]
     problems += [
         f"{name}: nothing evicts {', '.join(users[name])}, and a driver in use cannot be unloaded. End those first."
         for name in map(name_of, drivers.reloaded)
         if users[name]
+    ]
+    problems += [
+        f"{name}: the operator evicts no pod that has its GPU by a claim. End {', '.join(claimants)} first."
+        for name in map(name_of, drivers.upgraded)
+        if (claimants := [full_name(pod) for pod in holders[name] if not gpu_requests(pod)])
     ]
     if drain_check and drivers.upgraded:
         problems += _budget_problems(cluster, drivers, nodes, pods)

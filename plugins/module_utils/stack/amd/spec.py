@@ -9,6 +9,7 @@ from ...kube.client import Cluster
 from ...kube.kinds import Object
 from ...kube.objects import dig, labels_of, name_of
 from ...kube.version import numbers_of
+from ..dra import runs_amd_dra_driver
 from ..nfd.rules import AMD_LABEL
 
 # Earlier operators always run the device plugin.
@@ -23,6 +24,10 @@ def _is_on(parent: Object, section: str, key: str) -> bool:
 
 def builds_driver(spec: Object) -> bool:
     return _is_on(spec, "driver", "enable") and spec["driver"].get("driverType") != "pf-passthrough"
+
+
+def runs_plugin(spec: Object) -> bool:
+    return _is_on(spec, "devicePlugin", "enableDevicePlugin")
 
 
 def runs_labeller(spec: Object) -> bool:
@@ -40,8 +45,8 @@ def has_plugin_switch(cluster: Cluster) -> bool:
 
 
 def plugin_problem(config: str, spec: Object, has_switch: bool) -> str:
-    """Why no node can offer a GPU; empty if the device plugin runs."""
-    if not has_switch or _is_on(spec, "devicePlugin", "enableDevicePlugin"):
+    """Why no node can offer a GPU; empty if the device plugin or the DRA driver runs."""
+    if not has_switch or runs_plugin(spec) or runs_amd_dra_driver(spec):
         return ""
     return (
         f"DeviceConfig {config} runs no device plugin, so its nodes offer no amd.com/gpu. To run one, set "

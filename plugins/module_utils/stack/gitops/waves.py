@@ -19,7 +19,7 @@ WAVES = {
     **dict.fromkeys((kinds.SUBSCRIPTION, kinds.MACHINE_CONFIG_POOL), OPERATORS),
     **dict.fromkeys((kinds.NFD_INSTANCE, kinds.NFD_RULE), DISCOVERY),
     kinds.NVIDIA_DRIVER: DRIVERS,
-    **dict.fromkeys((kinds.CLUSTER_POLICY, kinds.DEVICE_CONFIG), GPU_SETTINGS),
+    **dict.fromkeys((kinds.CLUSTER_POLICY, kinds.GPU_CLUSTER, kinds.DEVICE_CONFIG), GPU_SETTINGS),
     **dict.fromkeys((kinds.RESOURCE_QUOTA, kinds.HARDWARE_PROFILE, kinds.ACCELERATOR_PROFILE), GUARD),
     **dict.fromkeys((kinds.ADMISSION_POLICY, PROMETHEUS_RULE, SERVICE_MONITOR), GUARD),
     # After the quotas, since the policy admits GPU requests in the namespaces that have theirs.

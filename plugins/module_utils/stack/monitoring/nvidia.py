@@ -1,4 +1,4 @@
-"""The DCGM exporter's counters, through the ClusterPolicy. Nothing here is part of a driver's pod."""
+"""The DCGM exporter's counters, through the ClusterPolicy or the GPUCluster. Nothing here is in a driver's pod."""
 
 from __future__ import annotations
 
@@ -7,10 +7,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ...kube.client import Cluster
-from ...kube.kinds import CLUSTER_POLICY, CONFIG_MAP, Object
+from ...kube.kinds import CLUSTER_POLICY, CONFIG_MAP, GPU_CLUSTER, Object
 from ...kube.merging import DELETE
 from ...kube.objects import dig, is_ours, name_of
 from ...kube.ownership import gitops_owner
+from ..dra import kind_of
 from . import counters
 from .scraping import Exporter
 from .writes import OWN_NAME, Create, Edit, Plan, own_object, title, undo_of, with_undo
@@ -22,6 +23,7 @@ KEY, MOUNTED_FILE, API_KEY = "dcgm-metrics.csv", "/etc/dcgm-exporter/dcgm-metric
 REVISION = "GPUFLEET_COUNTERS_REVISION"
 # What matters here of the operator's example, from which a new ClusterPolicy is made.
 NEW_POLICY = CLUSTER_POLICY.new("gpu-cluster-policy", spec={SECTION: {"serviceMonitor": {"enabled": True}}})
+NEW_GPU_CLUSTER = GPU_CLUSTER.new("gpu-cluster", spec={SECTION: {"enabled": True}})
 _LIST_ARGUMENT = re.compile(r"--?(f|m|collectors|configmap-data)(=|$)")
 
 
@@ -31,6 +33,10 @@ class Source:
 
     config_map: str
     key: str = KEY
+
+
+def _app(policy: Object) -> str:
+    return f"{APP}-dra" if kind_of(policy) == GPU_CLUSTER else APP
 
 
 def _variables(section: Object) -> dict[str, str]:
@@ -71,7 +77,7 @@ def _plan_counters(
         write = Create(CONFIG_MAP, own_object(CONFIG_MAP, namespace, data={KEY: text}))
     elif live is None or source.key not in dig(live, "data", default={}):
         plan.warnings.append(
-            f"{title(CLUSTER_POLICY, policy)} names the ConfigMap {namespace}/{source.config_map or OWN_NAME}, which "
+            f"{title(kind_of(policy), policy)} names the ConfigMap {namespace}/{source.config_map or OWN_NAME}, which "
             f"is missing or lacks the key {source.key}, so {APP} cannot start. See `oc get pods -n {namespace}`."
         )
         return
@@ -87,10 +93,12 @@ def _plan_counters(
         )
     revision = counters.revision_of(text)
     plan.add(
-        write, plan.edit(CLUSTER_POLICY, policy, lambda now: _policy_settings(now, not source.config_map, revision))
+        write, plan.edit(kind_of(policy), policy, lambda now: _policy_settings(now, not source.config_map, revision))
     )
     if write and source.config_map and gitops_owner(policy):
-        plan.warnings.append(f"The new counters appear after `oc rollout restart daemonset/{APP} -n {namespace}`.")
+        plan.warnings.append(
+            f"The new counters appear after `oc rollout restart daemonset/{_app(policy)} -n {namespace}`."
+        )
 
 
 def _has_own_list(item: Object) -> bool:
@@ -104,12 +112,13 @@ def plan_exporter(
     section = dig(policy, "spec", SECTION, default={})
     # Whatever becomes of the rest, a policy may name our list.
     plan.keep(CONFIG_MAP, own_object(CONFIG_MAP, namespace))
-    if section.get("enabled") is False:
-        plan.notes.append(f"NVIDIA's GPUs are not monitored, since {SECTION}.enabled is false in the ClusterPolicy.")
+    kind = kind_of(policy)
+    if section.get("enabled") is False or (kind == GPU_CLUSTER and dig(policy, "spec", SECTION) is None):
+        plan.notes.append(f"NVIDIA's GPUs are not monitored, since {SECTION}.enabled is false in the {kind.name}.")
         return None
     dcgm, source = counters.dcgm_version(operator, section.get("version") or ""), _source(section, namespace)
     if source is None:
-        why = f"The ClusterPolicy's {SECTION}.env or args give {APP} a list that cannot be read from here."
+        why = f"The {kind.name}'s {SECTION}.env or args give {APP} a list that cannot be read from here."
         _ask_for_counters(plan, why, counters.lacking("", dcgm))
     elif not source.config_map and "name" in dig(given, SECTION, "config", default={}):
         plan.warnings.append(
@@ -121,7 +130,10 @@ def plan_exporter(
         _plan_counters(plan, policy, namespace, source, live, dcgm)
     # The operator's releases 1.x always make a ServiceMonitor.
     has_monitor = dig(section, "serviceMonitor", "enabled") or operator[:1] == (1,)
-    return Exporter("nvidia", namespace, "gpu-metrics", [] if has_monitor else [{"app": APP}])
+    services = [] if has_monitor else [{"app": _app(policy)}]
+    # Only a ClusterPolicy makes the operator prepare its namespace for the platform's Prometheus.
+    prepares = kind == CLUSTER_POLICY
+    return Exporter("nvidia", namespace, "gpu-metrics", services, grants_discovery=prepares, labels_namespace=prepares)
 
 
 def _restored_policy(live: Object, drops_own_list: bool) -> Object:
@@ -145,11 +157,11 @@ def plan_restoring(cluster: Cluster, plan: Plan, policy: Object | None, namespac
     is_in_use = dig(policy, "spec", SECTION, "config", "name") == OWN_NAME
     is_extended = bool(own and counters.has_additions(dig(own, "data", KEY, default="")))
     edits = [plan.edit(CONFIG_MAP, item, _restored_list) for item in config_maps if item is not own]
-    restoring = policy and plan.edit(CLUSTER_POLICY, policy, lambda now: _restored_policy(now, not is_extended))
+    restoring = policy and plan.edit(kind_of(policy), policy, lambda now: _restored_policy(now, not is_extended))
     # An exporter whose ConfigMap is gone cannot start again.
     if own and (is_extended or (is_in_use and not restoring)):
         plan.keep(CONFIG_MAP, own)
-        why = "it has counters of yours" if is_extended else "the ClusterPolicy names it"
+        why = "it has counters of yours" if is_extended else f"the {kind_of(policy).name} names it"
         plan.notes.append(f"{title(CONFIG_MAP, own)} stays, since {why}.")
         own = None
     plan.add(*edits, restoring or None, plan.delete(CONFIG_MAP, own) if own else None)

@@ -33,6 +33,8 @@ class Exporter:
     metric_prefix: str = ""
     # Its operator lets the platform's Prometheus find the pods.
     grants_discovery: bool = True
+    # NVIDIA's operator labels its usual namespace itself.
+    labels_namespace: bool = True
 
 
 @dataclass(frozen=True)
@@ -99,11 +101,13 @@ def _others_monitors(cluster: Cluster, namespace: str) -> str:
     return listing([name_of(item) for item in cluster.items(SERVICE_MONITOR, namespace) if not is_ours(item)])
 
 
-def _prometheus_for(cluster: Cluster, plan: Plan, monitoring: Monitoring, name: str) -> Object | None:
+def _prometheus_for(cluster: Cluster, plan: Plan, monitoring: Monitoring, exporter: Exporter) -> Object | None:
+    name = exporter.namespace
     namespace = cluster.get(NAMESPACE, name) or NAMESPACE.new(name)
     labels = labels_of(namespace)
-    # NVIDIA's operator labels its usual namespace itself.
-    is_labelled_by_operator = name == USUAL_NAMESPACES[GPU_OPERATOR] and PLATFORM_LABEL not in labels
+    is_labelled_by_operator = (
+        exporter.labels_namespace and name == USUAL_NAMESPACES[GPU_OPERATOR] and PLATFORM_LABEL not in labels
+    )
     if is_labelled_by_operator or _namespaces_of(monitoring.platform).matches(labels):
         return monitoring.platform
     # The label would take the namespace away from user-workload monitoring.
@@ -124,7 +128,7 @@ def _prometheus_for(cluster: Cluster, plan: Plan, monitoring: Monitoring, name: 
 
 def plan_scraping(cluster: Cluster, plan: Plan, monitoring: Monitoring, exporter: Exporter) -> bool:
     """Whether a Prometheus will watch the exporter's namespace."""
-    prometheus = _prometheus_for(cluster, plan, monitoring, exporter.namespace)
+    prometheus = _prometheus_for(cluster, plan, monitoring, exporter)
     if prometheus is None:
         return False
     if prometheus is monitoring.platform and not exporter.grants_discovery:

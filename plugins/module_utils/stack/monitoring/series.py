@@ -61,7 +61,9 @@ class Metrics:
 # Hostname became hostname in the exporter 4.8.2.
 _NVIDIA_LABELS = (("Hostname", "node"), ("hostname", "node"), ("UUID", "card"), ("modelName", "model"))
 _AMD_LABELS = (("hostname", "node"), ("gpu_id", "gpu"), ("serial_number", "card"), ("card_model", "model"))
-NVIDIA = Metrics("DCGM_FI_DEV_", _NVIDIA_LABELS, "nvidia-dcgm-exporter", '{__name__=~"DCGM_FI_DEV_.+", UUID!=""}')
+NVIDIA = Metrics(
+    "DCGM_FI_DEV_", _NVIDIA_LABELS, "nvidia-dcgm-exporter(-dra)?", '{__name__=~"DCGM_FI_DEV_.+", UUID!=""}'
+)
 
 
 def amd_metrics(prefix: str) -> Metrics:

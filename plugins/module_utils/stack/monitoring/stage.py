@@ -13,11 +13,12 @@ from ...errors import GpuFleetError
 from ...gpu.node_reader import managed_vendors
 from ...kube.client import ApiError, Cluster
 from ...kube.custom_resources import oldest
-from ...kube.kinds import CLUSTER_POLICY, CONFIG_MAP, DEVICE_CONFIG, NODE, Object
+from ...kube.kinds import CLUSTER_POLICY, CONFIG_MAP, DEVICE_CONFIG, GPU_CLUSTER, NODE, Object
 from ...kube.merging import merge
 from ...kube.objects import dig, is_ours, name_of
 from ...kube.version import numbers_of
 from ..amd.device_config import exporter_section, gets_exporter, starting_point
+from ..dra import NvidiaSetup, kind_of, read_gpu_cluster
 from ..tenancy.gpu_stack import OLD_OPERAND_NAMESPACE
 from . import amd, nvidia
 from .alerts import prometheus_rule
@@ -42,14 +43,15 @@ _ADVICE = "With an account of rbac/, apply those files again. To do without: `--
 @dataclass(frozen=True)
 class Operators:
     installs: dict[str, Install]
-    policy: Object | None
+    policy: Object | None  # or the GPUCluster
     device_configs: list[Object]
 
     @classmethod
     def read(cls, cluster: Cluster) -> Operators:
         by_package = gpu_operators(original_csvs(cluster))
         installs = {vendor: by_package[name] for vendor, name in OPERATOR_OF_VENDOR.items() if name in by_package}
-        return cls(installs, oldest(cluster.items(CLUSTER_POLICY)), list(cluster.items(DEVICE_CONFIG)))
+        policy = oldest(cluster.items(CLUSTER_POLICY))
+        return cls(installs, policy or read_gpu_cluster(cluster, policy), list(cluster.items(DEVICE_CONFIG)))
 
     def namespace(self, vendor: str, planned: str | None = None) -> str:
         install = self.installs.get(vendor)
@@ -84,8 +86,11 @@ def _exporters(
         own = given(vendor)
         return operators.namespace(vendor, own.get("namespace")), operators.version(vendor, own.get("version"))
 
-    if operators.policy or "nvidia" in foreseen:
-        policy = as_planned("nvidia", operators.policy or nvidia.NEW_POLICY)
+    policy = operators.policy
+    if policy is None and "nvidia" in foreseen and not (setup := NvidiaSetup.read(cluster)).uses_dra:
+        policy = nvidia.NEW_GPU_CLUSTER if setup.will_use_dra(given("nvidia").get("allocation")) else nvidia.NEW_POLICY
+    if policy:
+        policy = as_planned("nvidia", policy)
         yield nvidia.plan_exporter(cluster, plan, policy, *place("nvidia"), given("nvidia").get("spec") or {})
     namespace, version = place("amd")
     # The exporter's service account exists only in the operator's namespace.
@@ -147,9 +152,11 @@ def plan_absent(cluster: Cluster) -> Plan:
         plan.add(plan.delete(kind, item))
     nvidia.plan_restoring(cluster, plan, operators.policy, nvidia_namespace)
     amd.plan_restoring(cluster, plan, operators.device_configs, amd_namespace)
-    for kind in (ROLE_BINDING, ROLE):
-        if (live := cluster.get(kind, OWN_NAME, amd_namespace)) and is_ours(live):
-            plan.add(plan.delete(kind, live))
+    granted = [amd_namespace, *([nvidia_namespace] if kind_of(operators.policy) == GPU_CLUSTER else [])]
+    for namespace in dict.fromkeys(granted):
+        for kind in (ROLE_BINDING, ROLE):
+            if (live := cluster.get(kind, OWN_NAME, namespace)) and is_ours(live):
+                plan.add(plan.delete(kind, live))
     for namespace in dict.fromkeys((nvidia_namespace, amd_namespace)):
         plan_unlabelling(cluster, plan, namespace)
     _delete_surplus(plan)

@@ -10,12 +10,13 @@ from ...gpu.node_labels import WHOLE_GPU, labelled_vendors
 from ...gpu.node_reader import read_gpu_node
 from ...kube.client import Cluster
 from ...kube.custom_resources import oldest
-from ...kube.kinds import CLUSTER_POLICY, NODE, NVIDIA_DRIVER, POD, Object
+from ...kube.kinds import GPU_CLUSTER, NODE, NVIDIA_DRIVER, POD, RESOURCE_SLICE, Object
 from ...kube.node_wait import GiveUp, NodeState, Outcome, Waiting, judging_nodes, wait_for_nodes
 from ...kube.objects import dig, full_name, is_ready, labels_of, name_of, taints_of, true_condition
 from ...kube.pod_state import Trouble, log_tail, trouble_of
 from ...kube.quantities import has_finished
 from ...kube.waiter import Watch
+from ..dra import NvidiaSetup, as_policy, devices_on, kind_of
 from .driver_specs import driver_for, render_problems, specs_by_name
 from .labels import (
     DEPLOY_OPERANDS,
@@ -65,10 +66,10 @@ def _no_operands(node: Object, policy: Object | None) -> NodeState:
     if "nvidia" not in labelled_vendors(node):
         advice = "The node has no NVIDIA PCI label from NFD, so the operator ignores it."
     elif taints:
-        advice = f"Check that the ClusterPolicy's daemonsets.tolerations cover the taints {', '.join(taints)}."
+        advice = f"Check that the {kind_of(policy).name}'s daemonsets.tolerations cover the taints {', '.join(taints)}."
     else:
         advice = "Read the log of the gpu-operator Deployment."
-    return Waiting(f"no pod of the GPU Operator is on it; ClusterPolicy {name_of(policy)} is {state}", advice)
+    return Waiting(f"no pod of the GPU Operator is on it; {kind_of(policy).name} {name_of(policy)} is {state}", advice)
 
 
 def reconcile_error(resource: Object) -> str:
@@ -151,9 +152,14 @@ def gpu_state(
     policy: Object | None,
     read_log: LogReader,
     resources: Sequence[Object] = (),
+    slices: Sequence[Object] | None = None,
 ) -> NodeState:
-    """`pods` are the GPU Operator's on this node; `wanted` is the number of cards, if known."""
-    gpus, name = read_gpu_node(node), name_of(node)
+    """`pods` are the GPU Operator's on this node; `wanted` is the number of cards, if known.
+
+    `policy` may be a GPUCluster. `slices` is None on a cluster that has no DRA driver.
+    """
+    gpus, name, policy = read_gpu_node(node, devices=devices_on(node, slices or ())), name_of(node), as_policy(policy)
+    is_claimed = gpus.allocation == "dra"
     if wanted and gpus.physical_count not in (None, wanted):
         observer = "The driver" if gpus.product else "NFD"
         return Outcome(
@@ -163,19 +169,25 @@ def gpu_state(
         )
     if gpus.vm_offer:
         return Outcome(True, gpus.vm_offer, gpus.summary())
-    whole = gpus.allocatable.get(WHOLE_GPU, 0)
+    whole = gpus.allocatable.get(gpus.whole_resource, 0)
     enough = (whole == wanted if wanted and not gpus.is_divided else bool(gpus.allocatable)) and not gpus.shortfall
-    validated = any(_app(pod) == VALIDATOR and is_ready(pod) for pod in pods)
+    validated = any(_app(pod) == VALIDATOR and is_ready(pod) for pod in pods) or (is_claimed and policy is None)
     described = gpus.driver_version is not None or not any(_app(pod) == FEATURE_DISCOVERY for pod in pods)
     drivers = list(filter(is_driver, pods))
-    if pods and not drivers and (missing := missing_driver(node, policy, resources)):
+    has_own_driver = is_claimed and kind_of(policy) == GPU_CLUSTER and not resources
+    if pods and not (drivers or has_own_driver) and (missing := missing_driver(node, policy, resources)):
         return missing
     if enough and validated and described and all(map(is_ready, drivers)):
         return Outcome(True, "its GPUs are allocatable", gpus.summary())
-    if not pods:
+    if not pods and (policy or slices is None):
         return _no_operands(node, policy)
     if enough:
         waiting = Waiting("its GPUs are allocatable, but not yet validated and labelled")
+    elif slices is not None and (is_claimed or not gpus.advertised):
+        waiting = Waiting(
+            gpus.shortfall or f"{whole} of {wanted or 'its'} GPUs are in a ResourceSlice",
+            "See `oc get resourceslices`, and read the log of the DRA driver's kubelet plugin on that node.",
+        )
     else:
         waiting = Waiting(
             gpus.shortfall or f"{whole} of {wanted or 'its'} GPUs are allocatable",
@@ -199,6 +211,13 @@ def mig_failure(node: Object, wanted: int | None, pods: Sequence[Object]) -> str
     return f"{cause}, and GPUs are missing." if has_failed and has_plugin_run and is_short else ""
 
 
+def operand_watches(cluster: Cluster, namespace: str) -> list[Watch]:
+    """The nodes, then what `gpu_state` needs: the pods, the policies, the NVIDIADrivers and, under DRA, the slices."""
+    setup = NvidiaSetup.read(cluster)
+    watches = [Watch(NODE), Watch(POD, namespace), Watch(kind_of(setup.gpu_cluster)), Watch(NVIDIA_DRIVER)]
+    return [*watches, Watch(RESOURCE_SLICE)] if setup.serves_claims else watches
+
+
 def wait_until_allocatable(
     cluster: Cluster,
     wanted: Mapping[str, int | None],
@@ -209,10 +228,16 @@ def wait_until_allocatable(
 ) -> dict[str, Outcome]:
     """`sharing_follows`: nodes whose MIG failure the caller repairs next, so it is not an error here."""
 
-    def state_of(node: Object, pods: list[Object], policies: list[Object], resources: list[Object]) -> NodeState:
+    def state_of(
+        node: Object,
+        pods: list[Object],
+        policies: list[Object],
+        resources: list[Object],
+        slices: list[Object] | None = None,
+    ) -> NodeState:
         name, read_log, stage = name_of(node), functools.partial(log_tail, cluster), upgrade_state(node)
         own = operands_on(name, pods)
-        health = gpu_state(node, wanted[name], own, oldest(policies), read_log, resources)
+        health = gpu_state(node, wanted[name], own, oldest(policies), read_log, resources, slices)
         if stage == UPGRADE_FAILED:
             return upgrade_failure(node, health)
         if stage == UPGRADE_DONE or not takes_upgrades(node):
@@ -228,5 +253,5 @@ def wait_until_allocatable(
     def judge(names: Sequence[str], nodes: list[Object], *lists: list[Object]) -> dict[str, NodeState]:
         return held_by_failures(judging_nodes(state_of)(names, nodes, *lists), nodes)
 
-    watches = [Watch(NODE), Watch(POD, namespace), Watch(CLUSTER_POLICY), Watch(NVIDIA_DRIVER)]
+    watches = operand_watches(cluster, namespace)
     return wait_for_nodes(cluster, "the GPUs", list(wanted), watches, judge, timeout, give_up)

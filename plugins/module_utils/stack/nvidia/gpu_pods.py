@@ -8,7 +8,8 @@ from ...cluster.drain.forecast import DrainQueue, Plan
 from ...cluster.drain.request import forecast_plans
 from ...cluster.eviction import Evictor, must_leave
 from ...errors import GpuFleetError
-from ...gpu.pods import gpu_requests
+from ...gpu.dra import DraGpus
+from ...gpu.pods import uses_gpu
 from ...kube.client import Cluster
 from ...kube.kinds import NODE, Object
 from ...kube.node_wait import NodeState, Outcome
@@ -71,7 +72,8 @@ class _PlannedEvictor(Evictor):
         self._forced, self._whole_nodes = forced, whole_nodes
 
     def _round(self, name: str, pods: list[Object]) -> NodeState:
-        leaving = pods if name in self._whole_nodes else list(filter(gpu_requests, pods))
+        dra = DraGpus.of(self._cluster)
+        leaving = [pod for pod in pods if name in self._whole_nodes or uses_gpu(pod, dra)]
         # This pod started after the plan was made.
         late = [pod for pod in leaving if must_leave(pod) and drain_obstacles(pod) and name not in self._forced]
         if late:

@@ -9,6 +9,7 @@ from ...kube.kinds import Object
 from ...kube.objects import labels_of, name_of
 
 DEPLOY_OPERANDS = "nvidia.com/gpu.deploy.operands"
+DEPLOY_DRA_DRIVER = "nvidia.com/gpu.deploy.dra-driver"
 UPGRADE_STATE = "nvidia.com/gpu-driver-upgrade-state"
 UPGRADE_QUEUED, UPGRADE_FAILED, UPGRADE_DONE = "upgrade-required", "upgrade-failed", "upgrade-done"
 

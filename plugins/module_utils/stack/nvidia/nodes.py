@@ -8,16 +8,19 @@ from typing import Any
 
 from ...addresses import host_name
 from ...gpu.catalogue import Catalogue
+from ...gpu.dra import DraGpus
 from ...gpu.models import Model
 from ...gpu.node_labels import labelled_vendors
 from ...gpu.node_reader import read_gpu_node
 from ...gpu.pods import gpu_users_on
 from ...kube.client import Cluster
+from ...kube.dra.devices import Device
 from ...kube.kinds import NODE, POD, Object
 from ...kube.objects import dig, is_ready, labels_of, name_of
+from ..dra import gpus_of
 from .allocatable import is_driver
 from .driver_rules import version_numbers
-from .labels import UPGRADE_DONE, upgrade_state
+from .labels import DEPLOY_DRA_DRIVER, UPGRADE_DONE, upgrade_state
 from .release import image_parts
 
 
@@ -30,6 +33,7 @@ class DriverNode:
     live: Object | None
     driver_pods: Sequence[Object] = ()
     is_working: bool = False
+    devices: Sequence[Device] = ()
 
     @property
     def labels(self) -> Mapping[str, str]:
@@ -37,12 +41,13 @@ class DriverNode:
 
     @property
     def running_branch(self) -> int:
-        return next(iter(version_numbers((self.live and read_gpu_node(self.live).driver_version) or "")), 0)
+        loaded = self.live and read_gpu_node(self.live, devices=self.devices).driver_version
+        return next(iter(version_numbers(loaded or "")), 0)
 
 
-def nvidia_card(catalogue: Catalogue, node: Object | None) -> Model | None:
+def nvidia_card(catalogue: Catalogue, node: Object | None, devices: Sequence[Device] = ()) -> Model | None:
     """A card that the catalogue lacks is known by the family in its labels."""
-    gpus = read_gpu_node(node, catalogue, prefer="nvidia") if node else None
+    gpus = read_gpu_node(node, catalogue, prefer="nvidia", devices=devices) if node else None
     if gpus and gpus.family and not gpus.card:
         return Model(gpus.model or f"{gpus.family} card", family=gpus.family)
     return gpus.card if gpus else None
@@ -59,13 +64,18 @@ def driver_nodes(
     for pod in filter(is_driver, cluster.items(POD, namespace)):
         pods.setdefault(pod["spec"].get("nodeName", ""), []).append(pod)
 
+    dra = DraGpus.of(cluster)
+
     def driver_node(name: str, model: str | None) -> DriverNode:
         node = live.get(name)
-        gpus = read_gpu_node(node) if node else None
+        gpus = gpus_of(node, dra) if node else None
+        devices = dra.on(name) if gpus and gpus.allocation == "dra" else ()
+        # A DRA driver that is down lists nothing, while the pods keep their GPUs.
+        has_offered = gpus and (gpus.advertised or DEPLOY_DRA_DRIVER in labels_of(live[name]))
         # The kubelet goes on showing the GPUs of a node that has lost its driver pod.
-        is_working = gpus and gpus.advertised and ((name in pods and gpus.allocatable) or gpu_users_on(cluster, name))
-        card = nvidia_card(catalogue, node) or catalogue.best_fit(model)
-        return DriverNode(name, card, node, pods.get(name, ()), bool(is_working))
+        is_working = gpus and has_offered and ((name in pods and gpus.allocatable) or gpu_users_on(cluster, name))
+        card = nvidia_card(catalogue, node, devices) or catalogue.best_fit(model)
+        return DriverNode(name, card, node, pods.get(name, ()), bool(is_working), devices)
 
     return [driver_node(name, model) for name, model in models.items()]
 

@@ -1,4 +1,4 @@
-"""Plans the ClusterPolicy and, where cards need different drivers, the NVIDIADriver resources."""
+"""Plans the ClusterPolicy or the GPUCluster and, where cards need different drivers, the NVIDIADriver resources."""
 
 from __future__ import annotations
 
@@ -12,11 +12,12 @@ from ...consent import CONSENT_OPTION, LEFT_OUT_OPTION, refuse_if_left_out
 from ...errors import GpuFleetError
 from ...gpu.catalogue import CATALOGUE_OPTION, Catalogue
 from ...kube.client import Cluster
-from ...kube.custom_resources import Change, labelling, oldest, plan_change, schema_of
-from ...kube.kinds import CLUSTER_POLICY, NVIDIA_DRIVER, SUBSCRIPTION, Object
+from ...kube.custom_resources import Change, labelling, plan_change, schema_of
+from ...kube.kinds import CLUSTER_POLICY, GPU_CLUSTER, NVIDIA_DRIVER, SUBSCRIPTION, Object
 from ...kube.merging import merge, overlay
-from ...kube.objects import dig, name_of
+from ...kube.objects import dig, is_ours, name_of
 from ...kube.version import numbers_of
+from ..dra import NvidiaSetup
 from .driver_choice import DriverChooser
 from .driver_classes import ClassPlanner, DriverClass, class_for, class_selected_by, read_classes
 from .driver_rules import DRIVER_OPTIONS, LAST_BRANCH, DriverOptions, incompatibilities
@@ -30,6 +31,7 @@ from .driver_specs import (
     shared_driver,
     specs_by_name,
 )
+from .gpu_cluster import check_allocation, plan_gpu_cluster, policy_of, refuse_old_drivers
 from .labels import takes_driver
 from .later_drivers import class_rules
 from .nodes import DriverNode, driver_nodes, running_branches
@@ -65,6 +67,7 @@ class Plan:
     chooser: DriverChooser
     namespace: str
     warnings: Sequence[str] = ()
+    gpu_cluster: Change | None = None  # written in place of `policy`
 
     def changes_driver(self, node: str) -> bool:
         old, new = (
@@ -126,15 +129,23 @@ def plan_policy(
     classes = read_classes(params["driver_classes"] or (), catalogue)
     nodes = driver_nodes(cluster, params["nodes"] or (), catalogue, namespace)
     chooser = DriverChooser(release, upgrade_to, running_branches(nodes))
-    live, resources = oldest(cluster.items(CLUSTER_POLICY)), list(cluster.items(NVIDIA_DRIVER))
+    setup, resources = NvidiaSetup.read(cluster), list(cluster.items(NVIDIA_DRIVER))
+    check_allocation(cluster, setup, params)
+    live, gpu_cluster = setup.policy or setup.gpu_cluster, None
     example, schema = examples.get("ClusterPolicy") or {}, schema_of(cluster, CLUSTER_POLICY, check_mode)
-    settings = keeping_default_toleration(params["spec"] or {}, live or example)
-    policy = plan_change(CLUSTER_POLICY, schema, live, example, settings)
+    if setup.will_have_gpu_cluster(params.get("allocation")):
+        gpu_cluster = plan_gpu_cluster(cluster, live, params, release, check_mode)
+        policy = policy_of(gpu_cluster)
+    else:
+        settings = keeping_default_toleration(params["spec"] or {}, live or example)
+        policy = plan_change(CLUSTER_POLICY, schema, live, example, settings)
+    # Under a GPUCluster of the site's own, the nodes may bring their driver themselves.
+    needs_driver = gpu_cluster and not resources and is_ours(gpu_cluster.item)
     if _still_shared(policy, classes, chooser):
         classes, options = [], replace(options, max_branch=min(filter(None, (c.options.max_branch for c in classes))))
     by_resource = dig(policy.after, "driver", "useNvidiaDriverCRD")
     changes, membership = [], {}
-    if classes or (by_resource and resources and all(map(class_selected_by, resources))):
+    if classes or needs_driver or (by_resource and resources and all(map(class_selected_by, resources))):
         planner = ClassPlanner(chooser, policy, resources, nodes)
         membership = {node.name: planner.class_of(node, classes) for node in nodes}
         class_schema, start = schema_of(cluster, NVIDIA_DRIVER, check_mode), examples.get("NVIDIADriver") or {}
@@ -153,7 +164,8 @@ def plan_policy(
         raise GpuFleetError(
             "NVIDIADriver resources decide this cluster's drivers, so set the driver in those (driver_classes)."
         )
-    policy = plan_change(CLUSTER_POLICY, schema, live, example, policy.settings)
+    if not gpu_cluster:
+        policy = plan_change(CLUSTER_POLICY, schema, live, example, policy.settings)
     old = specs_by_name(resources)
     new = old | {name_of(change.item): change.after for change in changes}
     before, after = {}, {}
@@ -164,6 +176,10 @@ def plan_policy(
         if driver := driver_for(labels, policy.after, new):
             after[node.name] = driver
     _refuse_unrenderable([*changes, policy], release)
+    if gpu_cluster:
+        refuse_old_drivers(
+            {name: chooser.branch_of(new.version) for name, new in after.items() if new != before.get(name)}
+        )
     left_out, rule, warnings = params["left_out_nodes"] or (), list[Change](), list[str]()
     if changes:
         rules = NodeRules.read(cluster, DRIVER_CLASSES, (node.live for node in nodes if node.live), check_mode)
@@ -176,7 +192,8 @@ def plan_policy(
         if membership and node.live and node.name not in left_out
     ]
     # The rule comes before the moves, or NFD would move those nodes back.
-    return Plan([*changes, *rule, *moves, policy], policy, nodes, before, after, chooser, namespace, warnings)
+    in_order = [*changes, *rule, *moves, gpu_cluster or policy]
+    return Plan(in_order, policy, nodes, before, after, chooser, namespace, warnings, gpu_cluster)
 
 
 def plan_of_change(cluster: Cluster, policy: Change, release: Release, namespace: str) -> Plan:
@@ -243,5 +260,5 @@ def refuse_reaching_left_out(plan: Plan, changes: Iterable[Change], left_out: It
     refuse_if_left_out(changing, left_out, "This restarts drivers.")
     served = [node.name for node in plan.nodes if node.live]
     for change in (change for change in changes if change.exists and change.is_needed):
-        if change.kind in (CLUSTER_POLICY, SUBSCRIPTION):
+        if change.kind in (CLUSTER_POLICY, GPU_CLUSTER, SUBSCRIPTION):
             refuse_if_left_out(served, left_out, f"This changes {', '.join(change.patch['spec'])} in {change}.")

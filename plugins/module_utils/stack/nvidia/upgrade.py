@@ -8,15 +8,17 @@ from typing import Any
 from ...cluster.operators import GPU_OPERATOR, version_in
 from ...errors import GpuFleetError
 from ...kube.client import Cluster
-from ...kube.custom_resources import apply_changes, oldest
-from ...kube.kinds import CLUSTER_POLICY, POD, Object
+from ...kube.custom_resources import apply_changes
+from ...kube.kinds import POD, Object
 from ...kube.node_wait import Outcome, node_results
 from ...kube.objects import annotations_of, dig, name_of
+from ..dra import NvidiaSetup
 from ..olm.catalog import examples_by_kind
 from ..olm.operator import find_subscription
 from ..olm.options import operator_version
 from ..olm.upgrade import installed_csv, subscription_change, upgrade_operator
 from .allocatable import is_driver
+from .gpu_cluster import SEPARATE_DRIVER
 from .policy import Plan, plan_policy, refuse_incompatible_drivers, refuse_reaching_left_out
 from .release import Release
 from .rollout import Rollout, wanted_versions
@@ -43,7 +45,12 @@ def _prepare(cluster: Cluster, plan: Plan, rollout: Rollout) -> tuple[list[str],
 
 
 def upgrade(cluster: Cluster, params: Mapping[str, Any], check_mode: bool) -> dict[str, Any]:
-    subscription, policy = find_subscription(cluster, GPU_OPERATOR), oldest(cluster.items(CLUSTER_POLICY))
+    subscription, setup = find_subscription(cluster, GPU_OPERATOR), NvidiaSetup.read(cluster)
+    policy = setup.policy or setup.gpu_cluster
+    if policy is None and setup.uses_dra:
+        raise GpuFleetError(
+            f"{SEPARATE_DRIVER}, and the operator runs no driver. Upgrade those as they were installed."
+        )
     if subscription is None and policy is None and not (params["version"] or dig(params, "driver", "version")):
         nothing: dict[str, Any] = {key: [] for key in ("written", "restarts", "gpu_pods", "nodes")}
         return {**nothing, "changed": False, "operator": {}, "warnings": ["The GPU Operator is not installed."]}

@@ -10,12 +10,11 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from ...gpu.node_reader import read_gpu_node
 from ...kube.client import Cluster
 from ...kube.custom_resources import oldest
-from ...kube.kinds import CLUSTER_POLICY, NODE, NVIDIA_DRIVER, POD, Object
+from ...kube.kinds import CLUSTER_POLICY, NVIDIA_DRIVER, POD, Object
 from ...kube.node_wait import NodeState, Outcome, Waiting, judging_nodes, wait_for_nodes
 from ...kube.objects import dig, last_written, name_of, timestamp
 from ...kube.pod_state import log_tail
-from ...kube.waiter import Watch
-from .allocatable import gpu_state, held_by_failures, is_driver, operands_on, upgrade_failure
+from .allocatable import gpu_state, held_by_failures, is_driver, operand_watches, operands_on, upgrade_failure
 from .labels import UPGRADE_DONE, UPGRADE_FAILED, UPGRADE_QUEUED, UPGRADE_STATE, upgrade_state
 
 # Seconds in which the operator, even a new one, marks the nodes whose driver pods it will replace.
@@ -55,11 +54,17 @@ def wait_for_drivers(
     """`outgoing`: driver pods that may have the wanted version already, and will still restart."""
     left_alone_from = time.monotonic() + min(OPERATOR_ACTS_WITHIN, timeout / 2)
 
-    def state_of(node: Object, all_pods: list[Object], policies: list[Object], resources: list[Object]) -> NodeState:
+    def state_of(
+        node: Object,
+        all_pods: list[Object],
+        policies: list[Object],
+        resources: list[Object],
+        slices: list[Object] | None = None,
+    ) -> NodeState:
         name, stage = name_of(node), upgrade_state(node)
         pods = operands_on(name, all_pods)
         drivers = list(filter(is_driver, pods))
-        health = gpu_state(node, None, pods, oldest(policies), functools.partial(log_tail, cluster), resources)
+        health = gpu_state(node, None, pods, oldest(policies), functools.partial(log_tail, cluster), resources, slices)
         if stage == UPGRADE_FAILED:
             return upgrade_failure(node, health)
         is_outgoing = any(pod["metadata"]["uid"] in outgoing for pod in drivers)
@@ -80,5 +85,5 @@ def wait_for_drivers(
     def judge(names: Sequence[str], nodes: list[Object], *lists: list[Object]) -> dict[str, NodeState]:
         return held_by_failures(judging_nodes(state_of)(names, nodes, *lists), nodes)
 
-    watches = [Watch(NODE), Watch(POD, namespace), Watch(CLUSTER_POLICY), Watch(NVIDIA_DRIVER)]
+    watches = operand_watches(cluster, namespace)
     return wait_for_nodes(cluster, "the driver upgrade", list(wanted), watches, judge, timeout)

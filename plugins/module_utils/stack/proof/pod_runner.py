@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from ...cluster.repair_record import why_out
+from ...gpu.dra import CLASS_VENDORS, NVIDIA_VFIO, DraGpus
 from ...gpu.node_reader import read_gpu_node
 from ...gpu.pods import gpu_users_on
 from ...kube.client import ApiError, Cluster
@@ -18,6 +19,8 @@ from ...kube.pod_state import read_log, trouble_of
 from ...kube.quantities import has_finished, pod_requests
 from ...kube.version import release_of
 from ...kube.waiter import Pending, WaitTimeout, Watch, wait_for
+from ..dra import gpus_of, unheld
+from .claims import ensure_template
 from .smoke_pod import NODE_LABEL, Workload, node_label_value, smoke_pod
 
 # A failed pull is tried again; the back-off says that it has failed more than once.
@@ -40,15 +43,16 @@ def outcome_of(result: str, reason: str, log: str = "") -> Outcome:
 BUSY = outcome_of("busy", "busy: all its GPUs are in use, so it was not tested")
 
 
-def untestable(name: str, node: Object | None) -> Outcome | None:
+def untestable(name: str, node: Object | None, dra: DraGpus | None = None) -> Outcome | None:
     """The outcome for a node that cannot run any test, or None."""
     if node is None:
         return outcome_of("failed", f"There is no Node {name}. See `oc get nodes`.")
     if not is_ready(node):
         return outcome_of("failed", why_out(node) or f"Node {name} is not Ready. See `oc describe node {name}`.")
-    gpus = read_gpu_node(node)
-    if gpus.vm_offer:
-        return outcome_of("busy", f"busy: {gpus.vm_offer} and no GPU to pods, so it was not tested")
+    gpus = gpus_of(node, dra)
+    if gpus.vm_offer or gpus.allocatable.keys() == {NVIDIA_VFIO}:
+        offer = gpus.vm_offer or "it offers its cards to VMs"
+        return outcome_of("busy", f"busy: {offer} and no GPU to pods, so it was not tested")
     if not gpus.allocatable:
         return outcome_of("failed", f"Node {name} has no allocatable GPU. See `oc describe node {name}`.")
     return None
@@ -60,8 +64,12 @@ def cordoned(node: Object) -> Outcome | None:
     return outcome_of("failed", said) if is_cordoned(node) else None
 
 
-def free_resource(node: Object, pods: Iterable[Object]) -> str | None:
-    held = [pod_requests(pod) for pod in pods if NODE_LABEL not in labels_of(pod)]
+def free_resource(node: Object, pods: Iterable[Object], dra: DraGpus | None = None) -> str | None:
+    """A resource or a device class of which a pod can get one unit."""
+    others = [pod for pod in pods if NODE_LABEL not in labels_of(pod)]
+    if dra and gpus_of(node, dra).allocation == "dra":
+        return min(unheld(name_of(node), others, dra).keys() - {NVIDIA_VFIO}, default=None)
+    held = list(map(pod_requests, others))
     offered = sorted(read_gpu_node(node).allocatable.items())
     return next((name for name, count in offered if count > sum(pod.get(name, 0) for pod in held)), None)
 
@@ -95,6 +103,8 @@ class _Run:
         release = release_of(cluster)
         for earlier in _earlier_pods(cluster, self._namespace, self._trials):
             cluster.delete(POD, earlier)
+        for device_class in sorted(CLASS_VENDORS.keys() & {trial.resource for trial in self._trials.values()}):
+            ensure_template(cluster, self._namespace, device_class)
         for name, trial in self._trials.items():
             self._pods[name] = smoke_pod(trial.node, trial.resource, trial.workload, namespace, release)
             self._pods[name]["spec"]["tolerations"] += [CORDON_TOLERATION] * trial.tolerates_cordon
@@ -131,9 +141,14 @@ class _Run:
             )
         # Pods that were waiting for a GPU take a new node's within moments.
         unschedulable = trial.resource and trouble and trouble.reason == "Unschedulable"
-        if unschedulable and not free_resource(trial.node, gpu_users_on(self._cluster, name)):
+        if unschedulable and self._is_busy(trial.node):
             return BUSY
         return Waiting(f"the test pod is {trouble or dig(pod, 'status', 'phase', default='Pending')}")
+
+    def _is_busy(self, node: Object) -> bool:
+        """A node whose DRA driver has withdrawn its GPUs is not busy."""
+        dra, users = DraGpus.of(self._cluster), gpu_users_on(self._cluster, name_of(node))
+        return bool(gpus_of(node, dra).allocatable) and not free_resource(node, users, dra)
 
     def _verdict(self, pod: Object, workload: Workload) -> NodeState:
         kept = f"The pod is kept: `oc describe pod -n {self._namespace} {name_of(pod)}`."

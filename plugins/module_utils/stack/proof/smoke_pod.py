@@ -6,9 +6,11 @@ import hashlib
 import secrets
 from dataclasses import dataclass
 
+from ...gpu.dra import CLASS_VENDORS
 from ...kube.kinds import POD, Object
 from ...kube.objects import MANAGED_BY, lasting_taints, name_of
 from ...kube.scc import first_uid, own_user
+from .claims import add_claim
 
 NODE_LABEL = "gpufleet.openshift/smoke-test"
 FIRST_WITH_RESTRICTED_V2 = (4, 11)
@@ -45,7 +47,7 @@ def _security_context(openshift: tuple[int, ...], namespace: Object) -> Object:
 def smoke_pod(
     node: Object, resource: str | None, workload: Workload, namespace: Object, openshift: tuple[int, ...]
 ) -> Object:
-    """It asks for one unit of `resource`, if there is one."""
+    """It asks for one unit of `resource`, if there is one. That may be a device class."""
     name = name_of(node)
     # Through the scheduler rather than nodeName, since being schedulable is part of the proof.
     only_there = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [name]}]}
@@ -73,4 +75,7 @@ def smoke_pod(
         "annotations": {"openshift.io/required-scc": "restricted-v2"},
     }
     pod_name = f"smoke-{name.partition('.')[0][:40]}-{secrets.token_hex(3)}"
-    return POD.new(pod_name, name_of(namespace), metadata=metadata, spec=spec)
+    pod = POD.new(pod_name, name_of(namespace), metadata=metadata, spec=spec)
+    if resource in CLASS_VENDORS:
+        add_claim(pod, resource)
+    return pod

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ...addresses import host_name
+from ...gpu.dra import DraGpus
 from ...gpu.node_labels import vendor_of_resource
 from ...gpu.node_reader import read_gpu_node
 from ...gpu.pods import gpu_users_on
@@ -15,6 +16,7 @@ from ...kube.kinds import NODE, Object
 from ...kube.node_wait import Outcome, node_results
 from ...kube.objects import dig, name_of, true_condition
 from ...kube.own_namespace import OWN_NAMESPACE
+from ..dra import gpus_of
 from .pod_runner import (
     BUSY,
     NodeTest,
@@ -59,12 +61,12 @@ class SmokeTest:
         )
 
 
-def _is_proved(node: Object) -> bool:
-    return is_proved(node, PROOF_ANNOTATION, read_gpu_node(node).summary(), kernel_of(node))
+def _is_proved(node: Object, dra: DraGpus) -> bool:
+    return is_proved(node, PROOF_ANNOTATION, gpus_of(node, dra).summary(), kernel_of(node))
 
 
-def _record(cluster: Cluster, node: Object, outcome: Outcome) -> bool:
-    return record(cluster, node, PROOF_ANNOTATION, read_gpu_node(node).summary(), outcome, kernel_of(node))
+def _record(cluster: Cluster, node: Object, outcome: Outcome, dra: DraGpus) -> bool:
+    return record(cluster, node, PROOF_ANNOTATION, gpus_of(node, dra).summary(), outcome, kernel_of(node))
 
 
 def why_unproved(node: Object) -> str:
@@ -83,10 +85,10 @@ def why_unproved(node: Object) -> str:
     return "" if is_same_boot else f"{lead}: its last proof names no kernel, and it may have rebooted since"
 
 
-def _details(node: Object, has_just_passed: bool) -> dict[str, Any]:
+def _details(node: Object, has_just_passed: bool, dra: DraGpus) -> dict[str, Any]:
     """`node` is as it was before the test."""
     return {
-        **read_gpu_node(node).summary(),
+        **gpus_of(node, dra).summary(),
         "kernel": kernel_of(node) or None,
         "proved_kernel": (kernel_of(node) if has_just_passed else proof_of(node, PROOF_ANNOTATION).get("kernel"))
         or None,
@@ -94,19 +96,23 @@ def _details(node: Object, has_just_passed: bool) -> dict[str, Any]:
     }
 
 
-def _test_or_outcome(cluster: Cluster, name: str, node: Object | None, test: SmokeTest) -> NodeTest | Outcome:
-    if outcome := untestable(name, node):
+def _test_or_outcome(
+    cluster: Cluster, name: str, node: Object | None, test: SmokeTest, dra: DraGpus
+) -> NodeTest | Outcome:
+    if outcome := untestable(name, node, dra):
         return outcome
     assert node
     # A pod gets one healthy device, so its success says nothing of one that is withheld.
-    if shortfall := read_gpu_node(node).shortfall:
-        advice = "The device plugin withholds a card that it finds unhealthy: read its log."
+    gpus = gpus_of(node, dra)
+    if shortfall := gpus.shortfall:
+        driver = "DRA driver" if gpus.allocation == "dra" else "device plugin"
+        advice = f"The {driver} withholds a card that it finds unhealthy: read its log."
         return outcome_of("failed", f"Only {shortfall} on {name}. {advice}")
-    if test.reuse_proof and _is_proved(node):
+    if test.reuse_proof and _is_proved(node, dra):
         return outcome_of("passed", "passed earlier, with the same cards and driver")
     if not test.tolerate_cordon and (outcome := cordoned(node)):
         return outcome
-    resource = free_resource(node, gpu_users_on(cluster, name))
+    resource = free_resource(node, gpu_users_on(cluster, name), dra)
     if resource is None:
         return BUSY
     return NodeTest(node, resource, test.workload(name, vendor_of_resource(resource)), test.tolerate_cordon)
@@ -114,21 +120,22 @@ def _test_or_outcome(cluster: Cluster, name: str, node: Object | None, test: Smo
 
 def smoke_test(cluster: Cluster, names: Sequence[str], test: SmokeTest, check_mode: bool) -> dict[str, Any]:
     nodes = {name_of(node): node for node in cluster.items(NODE) if name_of(node) in names}
-    planned = {name: _test_or_outcome(cluster, name, nodes.get(name), test) for name in names}
+    dra = DraGpus.of(cluster)
+    planned = {name: _test_or_outcome(cluster, name, nodes.get(name), test, dra) for name in names}
     tests = {name: each for name, each in planned.items() if isinstance(each, NodeTest)}
     outcomes = {name: each for name, each in planned.items() if isinstance(each, Outcome)}
     if check_mode:
         outcomes |= {name: outcome_of("planned", "would be tested") for name in tests}
-        recorded = [name for name in tests if not _is_proved(nodes[name])]
+        recorded = [name for name in tests if not _is_proved(nodes[name], dra)]
     else:
         delete_leftover_pods(cluster, test.namespace, outcomes)
         outcomes |= run_node_tests(cluster, test.namespace, tests, test.wait_timeout)
-        recorded = [name for name in tests if _record(cluster, nodes[name], outcomes[name])]
+        recorded = [name for name in tests if _record(cluster, nodes[name], outcomes[name], dra)]
     passed = {name for name in tests if outcomes[name].details["result"] == "passed"}
     described = {
         name: replace(
             outcomes[name],
-            details={**outcomes[name].details, **_details(nodes.get(name) or NODE.new(name), name in passed)},
+            details={**outcomes[name].details, **_details(nodes.get(name) or NODE.new(name), name in passed, dra)},
         )
         for name in names
     }

@@ -16,6 +16,7 @@ from ...kube.kinds import CLUSTER_POLICY, DEVICE_CONFIG, Kind, Object
 from ...kube.merging import leaves, mistyped, overlay, unknown_keys
 from ...kube.objects import dig, is_ours, name_of
 from ...kube.ownership import gitops_owner
+from ..dra import NvidiaSetup, as_policy
 from .cluster_settings import DRIVER_KEYS, common_settings, nvidia_settings
 from .resolve import Resolved
 
@@ -72,12 +73,16 @@ def nvidia_arguments(
     cluster: Cluster, recipes: Sequence[Resolved], own: Mapping[str, Any], apply: bool, catalogue: Catalogue
 ) -> dict[str, Any]:
     _refuse_unread(cluster, CLUSTER_POLICY, "cluster_policy", recipes)
-    live = oldest(cluster.items(CLUSTER_POLICY))
+    setup = NvidiaSetup.read(cluster)
+    live = setup.policy or as_policy(setup.gpu_cluster)
     own_spec, own_classes = own.get("spec") or {}, own.get("driver_classes") or []
     own_driver = {key: value for key, value in (own.get("driver") or {}).items() if value}
+    if live is None and setup.uses_dra:
+        return {"spec": own_spec, "driver": own_driver, "driver_classes": own_classes, "differences": []}
     keep_drivers = bool(own_classes or own_driver.get("version") or dig(own_spec, "driver", "version"))
     keep_drivers = keep_drivers or dig(own_spec, "driver", "enabled") is False
     has_classes = bool(own_classes or dig(live, "spec", "driver", "useNvidiaDriverCRD"))
+    has_classes = has_classes or setup.will_have_gpu_cluster(own.get("allocation"))
     wanted = nvidia_settings(recipes, has_classes, keep_drivers)
     if live is None or apply or not _is_adopted(live):
         driver = {**wanted.driver, **own_driver}

@@ -10,6 +10,7 @@ from typing import Any
 from ...addresses import host_name
 from ...errors import GpuFleetError
 from ...gpu.catalogue import Catalogue, answers_to
+from ...gpu.dra import DraGpus
 from ...gpu.models import Model
 from ...gpu.node_labels import VENDORS, labelled_vendors
 from ...gpu.node_reader import managed_vendors
@@ -49,9 +50,9 @@ def _members(cluster: Cluster, library: Library, params: Mapping[str, Any]) -> d
         if (name := host_name(entry["name"])) in entries or entry.get("model"):
             entries[name] = {**entry, **entries.get(name, {})}
     entries |= {host_name(entry["name"]): entry for entry in params["nodes"]}
-    members = {}
+    members, dra = {}, DraGpus.of(cluster)
     for name, entry in entries.items():
-        facts = node_facts(live.get(name), library.catalogue)
+        facts = node_facts(live.get(name), library.catalogue, dra)
         cards: list[Model] = [card for card in library.catalogue.models if answers_to(card, entry.get("model") or "")]
         chips = set(map(accelerator_of, cards))
         expected = chips.pop() if len(chips) == 1 else None

@@ -9,12 +9,13 @@ from typing import Any
 from ...cluster.operators import OPERATOR_OF_VENDOR, gpu_operators, original_csvs
 from ...errors import GpuFleetError
 from ...gpu.catalogue import Catalogue
+from ...gpu.dra import DraGpus
 from ...gpu.node import GpuNode
-from ...gpu.node_reader import read_gpu_node
 from ...kube.client import Cluster
 from ...kube.kinds import CLUSTER_VERSION, Object
 from ...kube.objects import dig, labels_of, true_condition
 from ...kube.version import running_version
+from ..dra import gpus_of
 from ..olm.catalog import choose_offer, read_manifests
 from ..olm.options import MARKETPLACE, operator_version
 from .accelerators import accelerator_of
@@ -48,8 +49,8 @@ def cluster_facts(cluster: Cluster, sources: Mapping[str, Mapping[str, Any]]) ->
     }
 
 
-def node_facts(node: Object | None, catalogue: Catalogue) -> dict[str, object]:
-    gpus = read_gpu_node(node, catalogue) if node else GpuNode("")
+def node_facts(node: Object | None, catalogue: Catalogue, dra: DraGpus | None = None) -> dict[str, object]:
+    gpus = gpus_of(node, dra, catalogue) if node else GpuNode("")
     return {
         "accelerator": accelerator_of(gpus.card) if gpus.card else None,
         "card": gpus.card,
@@ -63,4 +64,5 @@ def node_facts(node: Object | None, catalogue: Catalogue) -> dict[str, object]:
 
 def _reports_memory(node: Object, gpus: GpuNode) -> bool:
     is_of_whole_card = gpus.sharing not in ("mig", "partition", None) and gpus.workload == "container"
-    return is_of_whole_card and bool(labels_of(node).keys() & {"nvidia.com/gpu.memory", "amd.com/gpu.vram"})
+    is_labelled = bool(labels_of(node).keys() & {"nvidia.com/gpu.memory", "amd.com/gpu.vram"})
+    return is_of_whole_card and (is_labelled or gpus.allocation == "dra")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ...cluster.operators import AMD_OPERATOR, GPU_OPERATOR, KMM, NFD
 from ...gpu.node_labels import NFD as FEATURES
-from ...kube.kinds import CLUSTER_POLICY, DEVICE_CONFIG, NFD_INSTANCE, NVIDIA_DRIVER, Kind, Object
+from ...kube.kinds import CLUSTER_POLICY, DEVICE_CONFIG, GPU_CLUSTER, NFD_INSTANCE, NVIDIA_DRIVER, Kind, Object
 from ...kube.objects import annotations_of, dig, full_name, is_ours, labels_of, name_of
 from ...kube.ownership import gitops_owner
 
@@ -112,7 +112,12 @@ class Component:
 # Each comes before those that it needs.
 COMPONENTS = (
     Component(
-        GPU_OPERATOR, "the NVIDIA GPU Operator", (CLUSTER_POLICY, NVIDIA_DRIVER), "nvidia", (NFD,), _NVIDIA_LABELS
+        GPU_OPERATOR,
+        "the NVIDIA GPU Operator",
+        (CLUSTER_POLICY, GPU_CLUSTER, NVIDIA_DRIVER),
+        "nvidia",
+        (NFD,),
+        _NVIDIA_LABELS,
     ),
     Component(
         AMD_OPERATOR, "the AMD GPU Operator", (DEVICE_CONFIG,), "amd", (KMM, NFD), _AMD_LABELS, "kmm-worker-.+-amd-gpus"

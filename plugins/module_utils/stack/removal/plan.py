@@ -16,6 +16,7 @@ from ...kube.kinds import (
     CONFIG_MAP,
     CSV,
     DAEMON_SET,
+    GPU_CLUSTER,
     MACHINE_CONFIG,
     MACHINE_CONFIG_POOL,
     NAMESPACE,
@@ -23,6 +24,7 @@ from ...kube.kinds import (
     NFD_RULE,
     OPERATOR_GROUP,
     POD,
+    RESOURCE_CLAIM_TEMPLATE,
     SERVICE_ACCOUNT,
     SUBSCRIPTION,
 )
@@ -171,6 +173,7 @@ class _Planner:
         """An agent may hold the driver, which then cannot be unloaded."""
         snapshot, plan = self._snapshot, self._plan
         plan.delete("prepare", [each for each in snapshot.ours(POD) if is_test_pod(each.item)], wait=True)
+        plan.delete("prepare", snapshot.ours(RESOURCE_CLAIM_TEMPLATE))
         agents = [each for each in snapshot.all(DAEMON_SET) if is_agent(each.item)]
         plan.delete("prepare", [each for each in agents if is_removable(each.item)])
         staying = {(a.namespace, labels_of(a.item).get(NAME_LABEL, "")) for a in agents if not is_removable(a.item)}
@@ -198,7 +201,10 @@ class _Planner:
             if verdict.leaves and verdict.component.config_kinds:
                 instances = (each for each in verdict.configs if each.kind.name == NFD_INSTANCE.name)
                 steps += [DisablePruner(each) for each in instances if dig(each.item, "spec", "prunerOnDelete")]
-                self._plan.delete("stop", verdict.configs, wait=True)
+                # A GPUCluster's pods cannot give their claims back once the driver is gone.
+                first = [each for each in verdict.configs if each.kind.name == GPU_CLUSTER.name]
+                self._plan.delete("stop", first, wait=True)
+                self._plan.delete("stop", [each for each in verdict.configs if each not in first], wait=True)
                 steps.append(AwaitOperands(verdict.component, verdict.namespace))
 
     def _free_pools_from_nfd(self) -> None:

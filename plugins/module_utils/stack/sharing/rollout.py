@@ -18,6 +18,7 @@ from ...kube.kinds import NODE, Object
 from ...kube.node_wait import NodeState, Outcome, Waiting, judging_nodes, node_results, wait_for_nodes
 from ...kube.objects import full_name, labels_of, name_of
 from ...kube.waiter import Watch
+from ..dra import NvidiaSetup
 from ..nvidia.gpu_pods import cordon, evict, is_cordoned_for, uncordon
 from ..nvidia.mig_manager import MIG_LABEL, MIG_STATE, left_paused, resume_operands
 from .later_sharing import LaterSharing, Updates, pin_labels
@@ -169,9 +170,22 @@ class _Changer:
             uncordon(cluster, finished, PURPOSE)
 
 
+def _outcome_under_dra(name: str, entry: Mapping[str, Any]) -> Outcome:
+    if str(entry["mode"]).strip().lower() == "none":
+        return Outcome(True, "under DRA its cards are left as they are")
+    return Outcome(
+        False,
+        f"Cannot share the GPUs of {name}: gpu_sharing_mode needs the device plugin, and this cluster uses DRA. "
+        "Unset it. Pods share a GPU there by naming the same ResourceClaim.",
+    )
+
+
 def share(cluster: Cluster, params: Mapping[str, Any], check_mode: bool) -> dict[str, Any]:
-    planner = SharingPlanner(cluster, params, check_mode)
     entries = {host_name(entry["name"]): entry for entry in params["nodes"]}
+    if NvidiaSetup.read(cluster).will_use_dra(params.get("planned_allocation")):
+        nodes = node_results({name: _outcome_under_dra(name, entry) for name, entry in entries.items()})
+        return {"changed": False, "written": [], "diff": [], "gpu_pods": [], "rebooted": [], "nodes": nodes}
+    planner = SharingPlanner(cluster, params, check_mode)
     goals, outcomes = {}, {}
     for name, entry in entries.items():
         try:

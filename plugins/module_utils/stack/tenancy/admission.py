@@ -46,6 +46,7 @@ _GPU_TOLERATION_KEYS = ("", *(taint["key"] for taint in TAINTS.values()))
 # Only the folder's name is compared, since the toolkit normalises the path.
 _MOUNT_FOLDER = MOUNT_ROOT.rpartition("/")[2]
 _HOW = "To use a GPU, request it in that container: resources.limits {nvidia.com/gpu: 1}."
+_HOW_UNDER_DRA = "To use a GPU, name a claim for one in that container's resources.claims."
 
 
 def _list(source: str, field: str) -> str:
@@ -72,6 +73,12 @@ def _requests(container: str, pattern: str = GPU_RESOURCE_PATTERN) -> str:
     )
 
 
+def _asks(container: str, claims: bool) -> str:
+    """A policy cannot read a claim, so under DRA any claim counts as one for a GPU."""
+    has_claim = f"(has({container}.resources) && size({_list(f'{container}.resources', 'claims')}) > 0)"
+    return f"({_requests(container)} || {has_claim})" if claims else _requests(container)
+
+
 # Only what an update adds is checked, so that a pod from before the policy can still be labelled and deleted.
 VARIABLES = {
     "containers": _containers("object"),
@@ -89,12 +96,13 @@ VARIABLES = {
 
 @dataclass(frozen=True)
 class Rules:
-    """`quota_rule` is a validation, as the function of that name makes it."""
+    """`quota_rule` is a validation, as the function of that name makes it. `claims`: GPUs can be claimed."""
 
     exemptions: Exemptions
     runtime_classes: Collection[str]
     taint: bool
     quota_rule: Object | None
+    claims: bool = False
 
 
 def _validation(expression: str, message: str) -> Object:
@@ -112,7 +120,9 @@ def _exempt(exemptions: Exemptions) -> str:
     )
 
 
-def quota_rule(default_quota: Limits, namespaces: Sequence[Object], exempt: Collection[str]) -> Object | None:
+def quota_rule(
+    default_quota: Limits, namespaces: Sequence[Object], exempt: Collection[str], claims: bool = False
+) -> Object | None:
     """Refuses GPU requests in namespaces created after these, which have no quota yet."""
     if not default_quota:
         return None
@@ -124,15 +134,17 @@ def quota_rule(default_quota: Limits, namespaces: Sequence[Object], exempt: Coll
     time = "string(dyn(namespaceObject.metadata.creationTimestamp))"
     named = "|".join(sorted(name.replace(".", "[.]") for name in default_quota))
     requests = _requests("c", GPU_RESOURCE_PATTERN if EVERY_RESOURCE in default_quota else named)
+    # The scheduler allocates a pod's claim even if no container names it.
+    without_claims = f" && size({_list('object.spec', 'resourceClaims')}) == 0" if claims else ""
     return _validation(
-        f"oldObject != null || !variables.containers.exists(c, {requests})"
+        f"oldObject != null || !variables.containers.exists(c, {requests}){without_claims}"
         f" || '{HAS_QUOTA}' in variables.namespaceLabels"
         f" || {time} < '{newest}' || ({time} == '{newest}' && request.namespace in {last})",
         "This namespace has no GPU quota yet, so its pods get no GPU. Ask the cluster's administrators for one.",
     )
 
 
-def _validations(runtime_classes: Collection[str], taint: bool) -> list[tuple[str, str]]:
+def _validations(runtime_classes: Collection[str], taint: bool, claims: bool) -> list[tuple[str, str]]:
     """Pairs of a condition and the message that the pod's author gets if it fails."""
     harmless = f"!has(e.valueFrom) && (!has(e.value) || e.value in {json.dumps(NO_DEVICES)})"
     changed = "!(k in variables.oldAnnotations) || variables.oldAnnotations[k] != variables.annotations[k]"
@@ -143,7 +155,7 @@ def _validations(runtime_classes: Collection[str], taint: bool) -> list[tuple[st
     for_gpu_taint = f"(!has(t.key) || t.key in {keys}) && (!has(t.effect) || t.effect in ['', 'NoSchedule'])"
     rules = [
         (
-            f"variables.newContainers.all(c, {_requests('c')} || "
+            f"variables.newContainers.all(c, {_asks('c', claims)} || "
             f"{_list('c', 'env')}.all(e, e.name != '{VARIABLE}' || ({harmless})))",
             f"A container sets {VARIABLE} but requests no GPU. Remove the variable or set it to void. {_HOW}",
         ),
@@ -168,7 +180,8 @@ def _validations(runtime_classes: Collection[str], taint: bool) -> list[tuple[st
         "The pod tolerates the GPU nodes' taint but requests no GPU. Remove that toleration, or give a toleration "
         f"for all taints a key; an agent that must run on every node needs its namespace exempted. {_HOW}",
     )
-    return [*rules, *([toleration] if taint else [])]
+    found = [*rules, *([toleration] if taint else [])]
+    return [(holds, message.replace(_HOW, _HOW_UNDER_DRA) if claims else message) for holds, message in found]
 
 
 def manifests(mode: str, rules: Rules) -> list[tuple[Kind, Object]]:
@@ -176,8 +189,9 @@ def manifests(mode: str, rules: Rules) -> list[tuple[Kind, Object]]:
     rule = {"apiGroups": [""], "apiVersions": ["v1"], "scope": "*", "operations": ["CREATE", "UPDATE"]}
     exemptions = [f"request.namespace.startsWith('{prefix}')" for prefix in PLATFORM_PREFIXES]
     exemptions.append("request.namespace == 'openshift'")
-    variables = {**VARIABLES, "exempt": _exempt(rules.exemptions)}
-    validations = [_validation(*each) for each in _validations(rules.runtime_classes, rules.taint)]
+    requests_gpu = f"variables.containers.exists(c, {_asks('c', rules.claims)})"
+    variables = {**VARIABLES, "requestsGpu": requests_gpu, "exempt": _exempt(rules.exemptions)}
+    validations = [_validation(*each) for each in _validations(rules.runtime_classes, rules.taint, rules.claims)]
     policy = {
         "failurePolicy": "Fail",
         "matchConstraints": {"resourceRules": [{**rule, "resources": ["pods", "pods/ephemeralcontainers"]}]},
@@ -201,6 +215,7 @@ class LivePolicy:
     exemption: str  # the expression that tests more than a namespace's name
     taint: bool
     quota_rule: Object | None
+    claims: bool = False
 
     @classmethod
     def read(cls, cluster: Cluster) -> LivePolicy:
@@ -216,6 +231,7 @@ class LivePolicy:
             exemption,
             any("tolerations" in each["expression"] for each in validations),
             next((each for each in validations if HAS_QUOTA in each["expression"]), None),
+            any("resources.claims" in each["expression"] for each in validations),
         )
 
     def exempts(self, name: str, namespace: Object | None) -> bool:
@@ -232,23 +248,23 @@ class LivePolicy:
         is_judged = self.mode == "deny" and namespace not in self.exempt
         if is_platform(namespace) or namespace in rules.exemptions.now:
             return None
-        if is_judged and refusal_of(pod, rules.runtime_classes, self.taint):
+        if is_judged and refusal_of(pod, rules.runtime_classes, self.taint, self.claims):
             return None
-        return refusal_of(pod, rules.runtime_classes, rules.taint)
+        return refusal_of(pod, rules.runtime_classes, rules.taint, rules.claims)
 
 
-def refusal_of(template: Object, runtime_classes: Collection[str], taint: bool) -> str | None:
+def refusal_of(template: Object, runtime_classes: Collection[str], taint: bool, claims: bool = False) -> str | None:
     """Why the policy would refuse a new pod like this one."""
     spec = template.get("spec") or {}
     containers = containers_of(template)
-    requests_gpu = any(map(gpus_requested, containers))
+
+    def asks(container: Object) -> bool:
+        return bool(gpus_requested(container) or (claims and dig(container, "resources", "claims")))
+
+    requests_gpu = any(map(asks, containers))
     for container in containers:
         entry = last_entry(container.get("env"), VARIABLE)
-        if (
-            entry
-            and not gpus_requested(container)
-            and ("valueFrom" in entry or entry.get("value", "") not in NO_DEVICES)
-        ):
+        if entry and not asks(container) and ("valueFrom" in entry or entry.get("value", "") not in NO_DEVICES):
             return f"it sets {VARIABLE} and requests no GPU"
         if any(_MOUNT_FOLDER in mount["mountPath"] for mount in container.get("volumeMounts") or ()):
             return f"it mounts a volume under {MOUNT_ROOT}"

@@ -8,10 +8,12 @@ from typing import Any
 
 from ...addresses import host_name
 from ...errors import GpuFleetError
+from ...gpu.dra import CLASS_VENDORS
 from ...kube.client import Cluster
 from ...kube.kinds import ADMISSION_BINDING, ADMISSION_POLICY, NAMESPACE, NODE, RESOURCE_QUOTA, Kind, Object
 from ...kube.objects import annotations_of, dig, is_platform, timestamp
 from ...wording import listing
+from ..dra import NvidiaSetup, amd_serves_claims
 from . import admission, profiles, quotas
 from .exemptions import Exemptions
 from .gpu_stack import GpuStack
@@ -51,13 +53,16 @@ def _plan_objects(cluster: Cluster, plan: Plan, options: GuardOptions, enforces:
         plan.warnings.append(f"{listing(lost, SHOWN)} will no longer be exempt. See gpu_tenancy_exempt_namespaces.")
     wanted: list[tuple[Kind, Object]] = []
     quota_rule = live.quota_rule
+    claims = bool(options.dra_vendors) or NvidiaSetup.read(cluster).serves_claims or amd_serves_claims(cluster)
     if enforces:
         namespaces = list(cluster.items(NAMESPACE)) if options.quotas or options.default_quota else []
-        limits = quotas.wanted_limits(cluster, namespaces, options, exemptions.now, stack.resources)
+        # The operators may not have made their device classes yet.
+        offered = [*stack.resources, *(name for name, vendor in CLASS_VENDORS.items() if vendor in options.dra_vendors)]
+        limits = quotas.wanted_limits(cluster, namespaces, options, exemptions.now, offered)
         wanted += [(RESOURCE_QUOTA, quotas.manifest(namespace, own)) for namespace, own in limits.items()]
         wanted += profiles.manifests(cluster, stack, options.profile_namespace) if options.profiles else []
-        quota_rule = admission.quota_rule(options.default_quota, namespaces, exemptions.reserved)
-    rules = admission.Rules(exemptions, stack.runtime.runtime_classes, taint, quota_rule)
+        quota_rule = admission.quota_rule(options.default_quota, namespaces, exemptions.reserved, claims)
+    rules = admission.Rules(exemptions, stack.runtime.runtime_classes, taint, quota_rule, claims)
     # After the quotas, since the policy admits GPU requests in the namespaces that have theirs.
     if options.admission != "none" and cluster.serves(ADMISSION_POLICY):
         wanted += admission.manifests(options.admission, rules)

@@ -10,6 +10,7 @@ from ...kube.kinds import DAEMON_SET, NODE, POD, Object
 from ...kube.objects import dig, full_name, is_ready, labels_of, name_of, true_condition
 from ...kube.pod_state import trouble_of
 from ...kube.waiter import Pending, Watch, wait_for
+from ..dra import runs_device_plugin
 from .gpu_stack import GpuStack
 from .runtime import GUARD_VALUES, EnvStep, Setting, last_entry
 from .taints import blocked_daemon_sets
@@ -28,6 +29,9 @@ def wait_for_setting(
 ) -> str:
     """Waits until the nodes run with the step's entry or, if it is None, without an old one. Returns since when."""
     (setting, entry), app = step, APPS[step[0].section]
+    has_plugin = stack.policy is not None and runs_device_plugin(stack.policy["spec"])
+    if stack.policy is None or (setting.section == "devicePlugin" and not has_plugin):
+        return ""
     outdated = [earlier, *map(setting.entry, GUARD_VALUES[setting])]
 
     def has_arrived(pod: Object) -> bool:
@@ -44,7 +48,7 @@ def wait_for_setting(
                 return Pending(f"the pod of {app} on {name_of(node)} is yet to be replaced")
             if not is_ready(pod):
                 return Pending(f"{full_name(pod)} is {trouble_of(pod) or 'starting'}")
-            if not read_gpu_node(node).allocatable:
+            if has_plugin and not read_gpu_node(node).allocatable:
                 return Pending(f"{name_of(node)} does not offer its GPUs again yet")
             times.append(dig(true_condition(pod, "Ready"), "lastTransitionTime", default=""))
         return times
@@ -67,4 +71,6 @@ def is_operand(daemon_set: Object, stack: GpuStack) -> bool:
     named = labels_of(daemon_set["spec"]["template"]).get("app", "").startswith(("nvidia-", "gpu-feature-discovery"))
     owners = {owner["kind"] for owner in dig(daemon_set, "metadata", "ownerReferences", default=())}
     in_stack = daemon_set["metadata"]["namespace"] in stack.namespaces
-    return in_stack and (named or bool(owners & {"ClusterPolicy", "NVIDIADriver", "DeviceConfig", "Module"}))
+    return in_stack and (
+        named or bool(owners & {"ClusterPolicy", "GPUCluster", "NVIDIADriver", "DeviceConfig", "Module"})
+    )

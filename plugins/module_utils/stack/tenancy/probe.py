@@ -10,12 +10,12 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from ...addresses import host_name
-from ...gpu.node_reader import read_gpu_node
+from ...gpu.dra import DraGpus
 from ...gpu.pods import gpu_users_on
 from ...kube.client import Cluster
 from ...kube.kinds import RUNTIME_CLASS, Object
 from ...kube.node_wait import Outcome, node_results
-from ...kube.objects import dig
+from ...kube.objects import dig, name_of
 from ...kube.own_namespace import OWN_NAMESPACE
 from ...kube.waiter import WaitTimeout
 from ..proof.pod_runner import (
@@ -45,7 +45,7 @@ def _subject(stack: GpuStack, node: Object) -> Object:
     settings = {
         key: sorted(value) if isinstance(value, frozenset) else value for key, value in asdict(stack.runtime).items()
     }
-    return {"runtime": settings, "gpus": read_gpu_node(node).summary()}
+    return {"runtime": settings, "gpus": stack.gpus(name_of(node)).summary()}
 
 
 def _gpus_seen(run: Outcome | None) -> int | None:
@@ -82,7 +82,8 @@ def _run_tests(
     own_class = own_runtime_class(stack.policy)
     # With CDI only this RuntimeClass reaches the toolkit, so the test must use it.
     has_class = stack.runtime.cdi and not stack.runtime.nri and cluster.get(RUNTIME_CLASS, own_class)
-    free = {name: free_resource(stack.nodes[name], gpu_users_on(cluster, name)) for name in workloads}
+    dra = DraGpus.of(cluster)
+    free = {name: free_resource(stack.nodes[name], gpu_users_on(cluster, name), dra) for name in workloads}
     tests = {name: NodeTest(stack.nodes[name], free[name], workloads[name]) for name in workloads if free[name]}
     with_request = run_node_tests(cluster, OWN_NAMESPACE, tests, timeout)
     asking_all = {
@@ -129,7 +130,7 @@ def probe(cluster: Cluster, params: Mapping[str, Any], check_mode: bool) -> dict
         node = stack.nodes.get(name)
         if node and params["reuse_proof"] and is_proved(node, PROOF_ANNOTATION, _subject(stack, node)):
             outcomes[name] = outcome_of("passed", "passed earlier, with the same settings, cards and driver")
-        elif outcome := untestable(name, node) or cordoned(stack.nodes[name]):
+        elif outcome := untestable(name, node, stack.dra) or cordoned(stack.nodes[name]):
             outcomes[name] = outcome if named else outcome_of("untested", f"not tested: {outcome.reason}")
         elif check_mode:
             outcomes[name] = outcome_of("planned", "would be tested")

@@ -13,6 +13,7 @@ from ...errors import GpuFleetError
 from ...gpu.dra import CLASS_VENDORS
 from ...gpu.node_labels import is_gpu_resource
 from ...kube.dra.claims import QUOTA_SUFFIX
+from ..dra import DRA, read_allocation
 from .usage import QUOTA_PREFIX
 
 MODES = ("audit", "protect", "enforce")
@@ -109,6 +110,8 @@ class GuardOptions:
     force_eviction: Consent
     left_out: list[str]
     timeout: float
+    # The vendors for which the inventory asks for DRA, which a plan cannot see in the cluster yet.
+    dra_vendors: frozenset[str] = frozenset()
 
     @classmethod
     def read(cls, params: Mapping[str, Any]) -> GuardOptions:
@@ -129,4 +132,5 @@ class GuardOptions:
             Consent.parse(params.get("force_eviction"), "force_eviction"),
             [host_name(name) for name in params["left_out_nodes"] or ()],
             params["wait_timeout"],
+            frozenset(v for v, typed in (params.get("allocation") or {}).items() if read_allocation(typed, v) == DRA),
         )

@@ -124,6 +124,12 @@ class Runtime:
             strategies=frozenset(part.strip() for part in (_value(spec, STRATEGY) or usual_strategy).split(",")),
         )
 
+    @classmethod
+    def of_gpu_cluster(cls) -> Runtime:
+        """A GPUCluster installs no toolkit. CRI-O adds the devices of a container's claims, and obeys no variable."""
+        refusing = {"spec": env_settings([(ACCEPT_VARIABLE, ACCEPT_VARIABLE.entry("false"))])}
+        return replace(cls.read(refusing, cdi_by_default=True), reads_annotations=False)
+
     def handles(self, pod_spec: Object) -> bool:
         """Whether the toolkit processes this pod's containers at all."""
         # With NRI the toolkit adds no runtime to CRI-O.

@@ -10,7 +10,7 @@ from ...errors import GpuFleetError
 from ...kube.client import Cluster
 from ...kube.custom_resources import Change
 from ...kube.diffs import object_diff
-from ...kube.kinds import CLUSTER_POLICY, DEVICE_CONFIG, NODE, Kind, Object
+from ...kube.kinds import CLUSTER_POLICY, DEVICE_CONFIG, GPU_CLUSTER, NODE, Kind, Object
 from ...kube.merging import APPEND, DELETE
 from ...kube.objects import (
     annotations_of,
@@ -69,17 +69,17 @@ class TolerationList:
 
     @property
     def is_lacking(self) -> bool:
-        # NVIDIA's operands tolerate the taint until the policy lists tolerations of its own.
-        return not tolerates(self.entries, TAINTS[self.vendor]) and (self.vendor == "amd" or bool(self.entries))
+        # A ClusterPolicy's operands tolerate the taint until it lists tolerations of its own.
+        return not tolerates(self.entries, TAINTS[self.vendor]) and (self.kind != CLUSTER_POLICY or bool(self.entries))
 
     @property
     def restarts_drivers(self) -> bool:
-        return self.section in ("daemonsets", "driver")
+        return self.kind != GPU_CLUSTER and self.section in ("daemonsets", "driver")
 
 
 def lists_in(kind: Kind, item: Object, schema: Object) -> Iterator[TolerationList]:
-    """Those of a ClusterPolicy, or those of a DeviceConfig that its schema knows."""
-    if kind == CLUSTER_POLICY:
+    """Those of a ClusterPolicy or a GPUCluster, or those of a DeviceConfig that its schema knows."""
+    if kind in (CLUSTER_POLICY, GPU_CLUSTER):
         yield TolerationList(kind, item, "daemonsets", "tolerations", "nvidia")
     for section, field in AMD_FIELDS if kind == DEVICE_CONFIG else ():
         if section in AMD_SECTIONS_ON_BY_DEFAULT and dig(item, "spec", section) is None:
@@ -92,6 +92,8 @@ def toleration_lists(cluster: Cluster, stack: GpuStack, amd_schema: Object) -> I
     """NFD's workers and the pods of an NVIDIADriver always tolerate the taint, whatever else they list."""
     if stack.policy:
         yield from lists_in(CLUSTER_POLICY, stack.policy, {})
+    if stack.gpu_cluster:
+        yield from lists_in(GPU_CLUSTER, stack.gpu_cluster, {})
     for config in cluster.items(DEVICE_CONFIG):
         yield from lists_in(DEVICE_CONFIG, config, amd_schema)
 

@@ -10,13 +10,15 @@ from typing import Any
 
 from ....cluster.cordon import boot_id
 from ....errors import GpuFleetError
-from ....gpu.node_reader import read_gpu_node
+from ....gpu.dra import CLASS_VENDORS, DraGpus
 from ....kube.client import ApiError, Cluster
 from ....kube.kinds import NODE, Object
 from ....kube.objects import is_cordoned
 from ....kube.own_namespace import OWN_NAMESPACE
 from ....kube.quantities import has_finished
 from ....kube.version import release_of
+from ....stack.dra import gpus_of
+from ....stack.proof.claims import ensure_template
 from ....stack.proof.pod_runner import ready_namespace
 from ....wording import listing
 from ..card import FAILED, excerpt
@@ -82,6 +84,10 @@ class _Acceptance:
         self._names, self._seconds = node_names(params["nodes"]), params["wait_timeout"] or SECONDS[level]
 
     @cached_property
+    def _dra(self) -> DraGpus:
+        return DraGpus.of(self._cluster)
+
+    @cached_property
     def _dcgm_image(self) -> str:
         return (self._params["image"] or "").strip() or pods.dcgm_image(self._cluster)
 
@@ -111,12 +117,12 @@ class _Acceptance:
         if not self._check_mode:
             return NOT_RUN, f"{cause.evidence}. {cause.remedy}"
         node = reading.node or NODE.new(reading.name)
-        gpus, covered = read_gpu_node(node), sum(entry.covers(self._level) for entry in read_record(node))
+        gpus, covered = gpus_of(node, self._dra), sum(entry.covers(self._level) for entry in read_record(node))
         if covered >= (gpus.physical_count or 1) and not self._params["retest"]:
             return None
         if gpus.allocatable:
             cards = assumed_cards(gpus)
-            selection = select(cards, cards, gpus, pods.others_on(self._cluster, reading.name))
+            selection = select(cards, cards, gpus, pods.others_on(self._cluster, reading.name), self._dra)
             if not selection.cards:
                 return next(iter(selection.omitted.values()))
         return PLANNED, "its cards cannot be listed now"
@@ -135,7 +141,7 @@ class _Acceptance:
         if is_cordoned(node) and not any(entry and entry.findings for _, entry in entries):
             return NodeTest(reading, Selection().omit(due, SKIPPED, "the node is cordoned"))
         users = pods.others_on(self._cluster, reading.name) if due else []
-        return NodeTest(reading, select(due, cards, read_gpu_node(node), users))
+        return NodeTest(reading, select(due, cards, gpus_of(node, self._dra), users, self._dra))
 
     def _start(self, tests: Sequence[NodeTest]) -> None:
         namespace, release = ready_namespace(self._cluster, OWN_NAMESPACE), release_of(self._cluster)
@@ -145,6 +151,8 @@ class _Acceptance:
                 selection, image = test.selection, self._image(test.selection.cards[0].vendor)
                 pod = pods.load_pod(test.reading.node, selection, self._level, image, self._seconds, namespace, release)
                 try:
+                    for name in selection.limits.keys() & CLASS_VENDORS.keys():
+                        ensure_template(self._cluster, OWN_NAMESPACE, name, selection.limits[name])
                     test.pod = create(pod)
                 except ApiError as error:
                     selection.omit(selection.cards, NOT_RUN, str(error))

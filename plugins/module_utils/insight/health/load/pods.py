@@ -8,6 +8,7 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from ....gpu.dra import CLASS_VENDORS
 from ....gpu.pods import gpu_requests, gpu_users_on
 from ....kube.client import ApiError, Cluster
 from ....kube.kinds import POD, Object
@@ -17,6 +18,7 @@ from ....kube.own_namespace import OWN_NAMESPACE
 from ....kube.pod_state import trouble_of
 from ....kube.quantities import has_finished
 from ....kube.waiter import Pending, WaitTimeout, Watch, wait_for
+from ....stack.proof.claims import add_claim
 from ....stack.proof.pod_runner import FATAL_REASONS
 from ....stack.proof.smoke_pod import Workload, node_label_value, smoke_pod
 from ..card import Card
@@ -96,6 +98,8 @@ def load_pod(
     metadata["annotations"][SUBJECT] = json.dumps(subject)
     limits = {name: str(count) for name, count in selection.limits.items()}
     spec["containers"][0] |= {"resources": {"limits": limits}, "workingDir": "/tmp"}
+    for device_class in selection.limits.keys() & CLASS_VENDORS.keys():
+        add_claim(pod, device_class, selection.limits[device_class])
     spec["activeDeadlineSeconds"] = seconds
     if is_cordoned(node):
         spec["tolerations"].append({"key": "node.kubernetes.io/unschedulable", "operator": "Exists"})
@@ -163,8 +167,9 @@ class _Wait:
         if trouble and trouble.reason in FATAL_REASONS:
             return Outcome(False, f"the pod cannot start: {trouble}. Check the image {image_of(pod)}")
         if trouble and trouble.reason == "Unschedulable":
-            wanted = gpu_requests(pod).keys()
-            users = users_in([other for other in others_on(self._cluster, name) if gpu_requests(other).keys() & wanted])
+            wanted, others = gpu_requests(pod).keys(), others_on(self._cluster, name)
+            # A pod that requests no resource has a claim.
+            users = users_in([other for other in others if not wanted or gpu_requests(other).keys() & wanted])
             if users and users != Subject.of(pod).users:
                 return Outcome(False, "", {"users": users})
             if time.monotonic() - self._started > SCHEDULING_SECONDS:

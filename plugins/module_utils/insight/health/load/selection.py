@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from ....gpu.dra import DraGpus
 from ....gpu.node import GpuNode
-from ....gpu.node_labels import WHOLE_GPU
 from ....gpu.pods import gpu_requests
 from ....kube.kinds import Object
 from ....kube.objects import full_name
+from ....stack.dra import unheld
 from ....wording import listing
 from ..card import FAILED, Card
 
@@ -28,6 +29,7 @@ class Selection:
     cards: list[Card] = field(default_factory=list)
     # By address.
     omitted: dict[str | None, Omission] = field(default_factory=dict)
+    # By resource, or under DRA by device class.
     limits: dict[str, int] = field(default_factory=dict)
     # The pods that hold the node's other whole cards. The API does not say which cards those are.
     users: str = ""
@@ -56,17 +58,34 @@ def _omission(card: Card, gpus: GpuNode) -> Omission | None:
 
 def assumed_cards(gpus: GpuNode) -> list[Card]:
     """As the Node's labels show them, for a plan that may not ask the tools."""
-    has_whole_cards = gpus.sharing != "mig" or (WHOLE_GPU in gpus.allocatable and len(gpus.allocatable) > 1)
+    has_whole_cards = gpus.sharing != "mig" or (gpus.whole_resource in gpus.allocatable and len(gpus.allocatable) > 1)
     names = map(str, range(gpus.physical_count or sum(gpus.allocatable.values())))
     return [Card(gpus.vendor, name, name, is_mig=not has_whole_cards) for name in names]
 
 
-def select(due: Sequence[Card], all_cards: Sequence[Card], gpus: GpuNode, pods: Sequence[Object]) -> Selection:
+def _select_by_claim(selection: Selection, gpus: GpuNode, pods: Sequence[Object], dra: DraGpus) -> Selection:
+    whole, selection.users = gpus.whole_resource, users_in(pods)
+    if gpus.sharing is None:
+        return selection.omit(selection.cards, SKIPPED, "its DRA driver lets claims share a card")
+    if gpus.sharing in UNTESTABLE:
+        return selection.omit(selection.cards, SKIPPED, UNTESTABLE[gpus.sharing])
+    if whole not in gpus.allocatable:
+        return selection.omit(selection.cards, NOT_RUN, f"the node offers no {whole}")
+    free = unheld(gpus.name, pods, dra).get(whole)
+    selection.limits = {whole: free} if free else {}
+    return selection if free else selection.omit(selection.cards, BUSY, f"in use by {selection.users}")
+
+
+def select(
+    due: Sequence[Card], all_cards: Sequence[Card], gpus: GpuNode, pods: Sequence[Object], dra: DraGpus | None = None
+) -> Selection:
     """`pods` are the others' unfinished pods on the node."""
     selection = Selection(list(due))
     for card in due:
         if omission := _omission(card, gpus):
             selection.omit([card], *omission)
+    if dra and gpus.allocation == "dra":
+        return _select_by_claim(selection, gpus, pods, dra)
     whole = f"{gpus.vendor}.com/gpu"
     offered = {name: count for name, count in gpus.allocatable.items() if name in (whole, f"{whole}.shared")}
     holders = [pod for pod in pods if gpus.sharing in UNTESTABLE or gpu_requests(pod).keys() & offered.keys()]
