@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 
 import pytest
 import yaml
@@ -98,6 +99,7 @@ OLD_OPERATOR = (CSV, {"spec": {"version": "25.10.1"}})
 NO_TOOLKIT = (POLICY, {"spec": {"operator": {"use_ocp_driver_toolkit": False}}})
 DEGRADED = {"type": "NodeDegraded", "status": "True", "message": "unexpected on-disk state"}
 KEPLER = {"nvidia.com/gpu.product": "Tesla-K80", "nvidia.com/gpu.family": "kepler"}
+UPGRADE_FAILED = {"nvidia.com/gpu-driver-upgrade-state": "upgrade-failed"}
 OUR_PAUSE = {"metadata": {"annotations": {"gpufleet.openshift/paused-for": "50-x"}}, "spec": {"paused": True}}
 
 
@@ -118,6 +120,7 @@ def pinned(version):
         ("card-dropped", "Replace the cards", [pinned("470.256.02"), (T4_NODE, {"metadata": {"labels": KEPLER}})]),
         ("nfd-image-pinned", '"image": null', [(NFD, {"spec": {"operand": {"image": "nfd:v4.21"}}})]),
         ("entitlement-missing", "entitlement_certificate", [NO_TOOLKIT]),
+        ("driver-upgrading", "Finish the driver's upgrade", [(T4_NODE, {"metadata": {"labels": UPGRADE_FAILED}})]),
         ("pool-paused", "oc patch mcp worker", [(WORKERS, OUR_PAUSE)]),
         ("pool-degraded", "oc describe mcp worker", [(WORKERS, {"status": {"conditions": [DEGRADED]}})]),
         ("pool-stalled", "uncordon", [(T4_NODE, {"spec": {"unschedulable": True}})]),
@@ -128,6 +131,15 @@ def test_a_cause_blocks_the_upgrade_and_its_remedy_comes_first(cluster, cause, s
         result = check(cluster)
     assert [finding["id"] for finding in result["findings"] if finding["severity"] == "error"] == [cause]
     assert result["verdict"] == "blocked" and step in result["steps"][0]
+
+
+def test_an_upgrade_across_minors_has_steps_for_each(cluster):
+    [completed] = cluster.api.get("ClusterVersion", "version")["status"]["history"]
+    earlier = (VERSION, {"status": {"history": [completed | {"version": "4.20.9"}]}})
+    with planted(cluster, earlier, OLD_OPERATOR, pinned("580.95.05")):
+        result = check(cluster)
+    moves = re.findall(r"(?:operator_version=|driver_version=|--to )([\w.]+)", " ".join(result["steps"]))
+    assert (result["path"], moves) == (["4.21", "4.22.3"], ["26.3.3", "4.21.Z", "580.126.20", "4.22.3"])
 
 
 @pytest.mark.parametrize(("days", "verdict"), [(30, "ready"), (-1, "blocked")])
@@ -161,7 +173,7 @@ def test_a_budget_blocks_its_nodes_drain_and_the_gpu_job_is_named(cluster):
 
 
 @pytest.mark.parametrize(
-    "withheld", ["clusterversions", "imagestreams", "poddisruptionbudgets", "clusterserviceversions"]
+    "withheld", ["clusterversions", "imagestreams", "poddisruptionbudgets", "clusterserviceversions", "resourceslices"]
 )
 def test_what_may_not_be_read_is_unknown(cluster, withheld):
     rules = [rule | {"resources": [own for own in rule["resources"] if own != withheld]} for rule in RULES]

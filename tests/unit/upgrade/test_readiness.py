@@ -9,6 +9,7 @@ import pytest
 from lab.api import manifest
 from lab.nodes import node_manifest
 from lab.releases import RELEASES
+from plugins.module_utils.cluster.later_nodes.node_rules import CLASS_LABEL
 from plugins.module_utils.errors import GpuFleetError
 from plugins.module_utils.gpu.catalogue import SHIPPED_MODELS
 from plugins.module_utils.insight.upgrade.readiness import judge
@@ -17,11 +18,13 @@ from plugins.module_utils.insight.upgrade.snapshot import LISTED, Snapshot
 from plugins.module_utils.insight.upgrade.support import OPERATOR_RANGES, supported_by
 from plugins.module_utils.kube import kinds
 from plugins.module_utils.kube.version import numbers_of
+from plugins.module_utils.stack.entitlement.toolkit import OS_BUILD
 from plugins.module_utils.stack.nvidia.upgrade_path import channel_for
 from plugins.module_utils.stack.proof.smoke_test import PROOF_ANNOTATION, why_unproved
 from plugins.module_utils.stack.recipes.library import Library
 from plugins.plugin_utils.recipe_files import read_documents
 from plugins.plugin_utils.report.summary import page, summary
+from tests.support import dra
 from tests.support.stages import RUN, Stages
 
 NVIDIA, AMD = "gpu-operator-certified", "amd-gpu-operator"
@@ -62,19 +65,20 @@ def operator(package, version, offered=CATALOG, **metadata):
 
 
 def check(wanted, *more, running="4.21.3", nvidia="26.3.3", offered=CATALOG, driver=(), nodes=(), **status):
-    library = status.pop("library", LIBRARY)
+    library, slices = status.pop("library", LIBRARY), status.pop("slices", ())
+    policy = status.pop("policy", manifest("ClusterPolicy", "policy", metadata=SINCE, spec={"driver": dict(driver)}))
     history = [{"state": "Completed", "version": running}]
     items = [
         manifest("ClusterVersion", "version", status={"history": history, "availableUpdates": None, **status}),
         manifest("ImageStream", "driver-toolkit", "openshift", spec={"tags": [{"name": "9.6", "from": {"name": "x"}}]}),
-        manifest("ClusterPolicy", "policy", metadata=SINCE, spec={"driver": dict(driver)}),
+        *([policy] if policy else ()),
         pool("worker"),
         *(operator(NVIDIA, nvidia, offered) if nvidia else ()),
         *(nodes or [gpu_node()]),
         *more,
     ]
     objects = {kind: [item for item in items if item["kind"] == name] for name, kind in KINDS.items()}
-    return judge(Snapshot(objects), wanted_version(wanted), library)
+    return judge(Snapshot(objects, devices=dra.gpus_in(*slices).by_node), wanted_version(wanted), library)
 
 
 def causes(result):
@@ -218,6 +222,84 @@ def test_a_card_that_the_needed_driver_drops_is_found():
 def test_a_pin_is_judged_when_the_os_changes(pin, wanted, verdict):
     nodes = [gpu_node(**{"nvidia.com/cuda.driver-version.full": "550.90.07"})]
     assert check(wanted, driver={"version": pin}, nodes=nodes)["verdict"] == verdict
+
+
+def nvidia_driver(version, driver_class="default", **spec):
+    selector = {"nodeSelector": {CLASS_LABEL: driver_class}} if driver_class else {}
+    pin = {"repository": "nvcr.io/nvidia", "image": "driver", "version": version}
+    return kinds.NVIDIA_DRIVER.new("own", spec=pin | selector | spec)
+
+
+def check_dra(*drivers, driver_class="default", labels=(), **options):
+    """Under a GPUCluster, only the ResourceSlices tell a node's cards and driver."""
+    node = gpu_node(**{CLASS_LABEL: driver_class}, **dict(labels))
+    del node["metadata"]["labels"]["nvidia.com/gpu.product"], node["status"]["allocatable"]["nvidia.com/gpu"]
+    given = {"policy": kinds.GPU_CLUSTER.new("gpu-cluster", metadata=SINCE, spec={}), "nvidia": "26.7.0"} | options
+    return check("4.22.3", *drivers, nodes=[node], slices=[dra.resource_slice("gpu-1", [dra.gpu(0)])], **given)
+
+
+def test_under_dra_the_drivers_and_their_builds_are_judged_too():
+    sound = check_dra(nvidia_driver("580.126.20"))
+    assert (sound["verdict"], sound["capacity"][0]["resource"]) == ("ready", dra.NVIDIA)
+    for version in ("580.95.05", DIGEST):
+        old = check_dra(nvidia_driver(version))
+        assert (causes(old), moves(old)) == ({"driver-too-old": "blocked"}, ["580.126.20", "4.22.3"])
+    no_toolkit = check_dra(nvidia_driver("580.126.20"), labels={OS_BUILD: "lacking"})
+    assert causes(no_toolkit) == {"entitlement-missing": "blocked"}
+
+
+@pytest.mark.parametrize(
+    ("driver_class", "how"), [("big", "in nvidia_operator_driver_classes"), ("", "`oc edit nvidiadriver own`")]
+)
+def test_a_driver_is_moved_where_it_is_set(driver_class, how):
+    assert how in check_dra(nvidia_driver("580.95.05", driver_class), driver_class=driver_class)["steps"][0]
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        check("4.21.4", driver={"enabled": False}),
+        check("4.21.4", nodes=[gpu_node(**{"nvidia.com/gpu.deploy.driver": "pre-installed"})]),
+        check_dra(),
+        check_dra(policy=None),
+    ],
+)
+def test_a_driver_that_the_operator_does_not_build_is_unknown(result):
+    assert causes(result) == {"driver-unknown": "unknown"} and "gpu-1" in result["steps"][0]
+
+
+@pytest.mark.parametrize(
+    ("key", "version", "wanted", "found"),
+    [
+        ("gds", "2.26.6", "4.22.3", {"driver-image-unseen"}),
+        ("gdrcopy", "v2.5.1", "4.22.3", {"driver-image-unseen"}),
+        ("gdrcopy", "v2.5.1", "4.21.4", set()),
+        ("gdrcopy", DIGEST, "4.22.3", set()),
+        ("vgpuManager", "580.95.02", "4.22.3", {"driver-image-unseen", "driver-unknown"}),
+    ],
+)
+def test_the_other_kernel_modules_need_an_image_for_the_new_os(key, version, wanted, found):
+    section = {"enabled": True, "repository": "example.com", "image": "module", "version": version}
+    spec = {key: section, "sandboxWorkloads": {"enabled": key == "vgpuManager"}}
+    result = check(wanted, policy=manifest("ClusterPolicy", "policy", metadata=SINCE, spec=spec))
+    assert causes(result) == dict.fromkeys(found, "unknown")
+    assert (f"example.com/module:{version}-rhel9.8" in " ".join(result["steps"])) == bool(found)
+
+
+def test_the_pin_does_not_concern_a_node_that_passes_its_cards_to_vms():
+    node = gpu_node(gpus=0, **{"nvidia.com/gpu.deploy.vfio-manager": "true"})
+    assert check("4.22.3", driver={"version": "550.90.07"}, nodes=[node])["verdict"] == "ready"
+
+
+def test_a_driver_upgrade_must_have_ended():
+    for state, found in (("upgrade-failed", {"driver-upgrading": "blocked"}), ("upgrade-done", {})):
+        assert causes(check("4.22.3", nodes=[gpu_node(**{"nvidia.com/gpu-driver-upgrade-state": state})])) == found
+    spec = {"driver": {"version": "30.20.1"}, "selector": {"kubernetes.io/os": "linux"}}
+    for state, found in (("Upgrade-In-Progress", {"driver-upgrading": "blocked"}), ("Upgrade-Complete", {})):
+        config = manifest(
+            "DeviceConfig", "gpus", AMD, spec=spec, status={"nodeModuleStatus": {"gpu-1": {"status": state}}}
+        )
+        assert causes(check("4.22.3", config, *operator(AMD, "1.5.1"))) == found
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 
 from ...cluster.machine_config.ignition import files_of
 from ...cluster.pools import note
-from ...kube.custom_resources import oldest
-from ...kube.kinds import CLUSTER_POLICY, IMAGE_STREAM, MACHINE_CONFIG, Object
+from ...kube.kinds import IMAGE_STREAM, MACHINE_CONFIG, Object
 from ...kube.objects import dig, name_of
 from ...kube.version import numbers_of
 from ...stack.entitlement.configs import entitlement_in
@@ -25,12 +24,10 @@ def _is_unreliable(version: tuple[int, ...]) -> bool:
 
 def _why_needed(snapshot: Snapshot, hop: Hop, nodes: Sequence[Object]) -> str:
     """Empty if the Driver Toolkit would build the driver."""
-    policy, target, running = (
-        oldest(snapshot.all(CLUSTER_POLICY)),
-        numbers_of(hop.version),
-        numbers_of(snapshot.running),
-    )
-    if any(dig(policy, "spec", part, "use_ocp_driver_toolkit") is False for part in ("operator", "driver")):
+    policy, target, running = snapshot.policy, numbers_of(hop.version), numbers_of(snapshot.running)
+    is_off = any(dig(policy, "spec", part, "use_ocp_driver_toolkit") is False for part in ("operator", "driver"))
+    # An NVIDIADriver has no such switch, and does not read the ClusterPolicy's.
+    if is_off and not dig(policy, "spec", "driver", "useNvidiaDriverCRD"):
         return "The ClusterPolicy turns use_ocp_driver_toolkit off."
     if _is_unreliable(target):
         return assess(target if has_patch(hop.version) else (*target, 0), None, (), ()).reason

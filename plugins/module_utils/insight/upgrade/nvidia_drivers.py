@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ...gpu.models import Model
-from ...kube.custom_resources import oldest
-from ...kube.kinds import CLUSTER_POLICY, CSV, NODE, NVIDIA_DRIVER, Object
+from ...kube.kinds import CLUSTER_POLICY, CSV, GPU_CLUSTER, NODE, NVIDIA_DRIVER, Object
 from ...kube.objects import labels_of, name_of
 from ...kube.ownership import gitops_owner
 from ...stack.entitlement.toolkit import builds_nvidia_driver
+from ...stack.nvidia.driver_classes import DEFAULT_CLASS, class_selected_by
 from ...stack.nvidia.driver_rules import LAST_BRANCH, NVIDIA_REPOSITORY, incompatibilities, version_numbers
 from ...stack.nvidia.driver_specs import Driver, driver_for, pin_of, specs_by_name
 from ...stack.nvidia.nodes import nvidia_card
@@ -40,6 +41,11 @@ class DriverGroup:
         return f"{'NVIDIADriver' if self.driver.resource else 'ClusterPolicy'} {name_of(self.source)}"
 
     @property
+    def driver_class(self) -> str:
+        """Empty for the ClusterPolicy, and for an NVIDIADriver of the site's own."""
+        return class_selected_by(self.source) if self.driver.resource else ""
+
+    @property
     def is_digest(self) -> bool:
         return self.pin.startswith("sha256:")
 
@@ -54,24 +60,38 @@ class DriverGroup:
 
 
 def driver_groups(snapshot: Snapshot) -> list[DriverGroup]:
-    policy, resources = oldest(snapshot.all(CLUSTER_POLICY)), snapshot.all(NVIDIA_DRIVER)
+    policy, resources = snapshot.policy, snapshot.all(NVIDIA_DRIVER)
     if not policy:
         return []
     release, specs = Release.installed(snapshot.all(CSV)), specs_by_name(resources)
     shipped = {image.partition("@")[2] for image in release.images.values()} - {""}
     groups: dict[str, DriverGroup] = {}
     for node in filter(builds_nvidia_driver, snapshot.all(NODE)):
-        if driver := driver_for(labels_of(node), policy.get("spec") or {}, specs):
+        gpus = snapshot.gpus(node, prefer="nvidia")
+        # A ClusterPolicy puts no driver for containers on a node that serves VMs.
+        takes_driver = gpus.workload == "container" or gpus.allocation == "dra"
+        if takes_driver and (driver := driver_for(labels_of(node), policy.get("spec") or {}, specs)):
             source = next((item for item in resources if name_of(item) == driver.resource), policy)
             version = driver.version if version_numbers(driver.version) else ""
             new = DriverGroup(source, driver, driver.version, driver.version in shipped, version)
             group = groups.setdefault(driver.resource, new)
             group.nodes.append(node)
             if group.is_digest:
-                group.version = group.version or snapshot.gpus(node, prefer="nvidia").driver_version or ""
-            if card := nvidia_card(snapshot.catalogue, node):
+                group.version = group.version or gpus.driver_version or ""
+            if card := nvidia_card(snapshot.catalogue, node, snapshot.devices.get(name_of(node), ())):
                 group.cards[card.name] = card
     return list(groups.values())
+
+
+def check_other_drivers(snapshot: Snapshot, groups: Sequence[DriverGroup], checklist: Checklist) -> None:
+    """A driver that was installed on the node, or by another operator, is not rebuilt by NVIDIA's."""
+    served = {name_of(node) for group in groups for node in group.nodes}
+    others = (snapshot.gpus(node, prefer="nvidia") for node in snapshot.all(NODE) if name_of(node) not in served)
+    names = [gpus.name for gpus in others if gpus.vendor == "nvidia" and gpus.allocatable]
+    if names and not snapshot.lacks(CLUSTER_POLICY, GPU_CLUSTER, NVIDIA_DRIVER):
+        evidence = "the GPU Operator does not run the driver there, so whether the new kernel gets one is unknown"
+        remedy = f"See that whatever installs NVIDIA's driver on {listing(names)} has one for each new kernel."
+        checklist.add(UNKNOWN, "driver-unknown", listing(names), evidence, remedy)
 
 
 def check_branch(group: DriverGroup, checklist: Checklist) -> None:
@@ -98,7 +118,7 @@ def check_new_operator(group: DriverGroup, hop: Hop, old: str, new: str, checkli
         remedy += "unless a recipe does. The next step then pins it before the operator changes."
         checklist.add(BLOCKED, "card-dropped", group.subject, "; ".join(misfits), remedy)
         group.pin, group.is_shipped = "sha256:", True
-    elif group.is_shipped and not (group.driver.resource or group.last_branch):
+    elif group.is_shipped and not (group.driver_class if group.driver.resource else group.last_branch):
         # The playbook upgrade moves only the pins of classes and of branch limits along with the operator.
         group.is_shipped = False
     elif group.pin and not group.is_digest and (suffix := tag_suffix(hop.start, new)) != tag_suffix(hop.start, old):
@@ -131,11 +151,14 @@ def _replace_pin(group: DriverGroup, hop: Hop, operator_version: str, checklist:
         return
     if owner := gitops_owner(group.source):
         how = f"do that in {owner}, which owns it"
-    elif group.driver.resource:
+    elif group.driver.resource and not group.driver_class:
+        how = f"`oc edit nvidiadriver {group.driver.resource}`"
+    elif group.driver_class not in ("", DEFAULT_CLASS):
         how = f"set its version in nvidia_operator_driver_classes, then `{UPGRADE} -e {{consent}}`"
     else:
         how = f"`{UPGRADE} -e nvidia_operator_driver_version={fitting} -e {{consent}}`"
-    remedy = f"Move the driver of {group.subject} to {fitting} or later, which ends its nodes' GPU pods: "
+    remedy = f"Move the driver of {group.subject} to {fitting} or a later one of that branch, "
+    remedy += "which ends its nodes' GPU pods: "
     remedy += how.replace("{consent}", "nvidia_operator_restart_drivers=true") + "."
     checklist.add(BLOCKED, "driver-too-old", group.subject, evidence, remedy)
     group.pin = group.version = fitting

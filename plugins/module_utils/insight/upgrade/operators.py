@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ...cluster.operators import AMD_OPERATOR, GPU_OPERATOR, VENDOR_OF_PACKAGE, gpu_operators
-from ...kube.kinds import CLUSTER_POLICY, CSV, DEVICE_CONFIG, NODE, PACKAGE_MANIFEST, SUBSCRIPTION, Object
+from ...kube.kinds import CSV, DEVICE_CONFIG, NODE, PACKAGE_MANIFEST, SUBSCRIPTION, Object
 from ...kube.objects import dig, full_name, name_of
 from ...kube.ownership import gitops_owner
 from ...kube.version import numbers_of
@@ -17,8 +17,6 @@ from .checklist import BLOCKED, READY, UNKNOWN, UPGRADE, Checklist
 from .route import Hop
 from .snapshot import Snapshot
 from .support import OPERATOR_NAMES, OPERATOR_RANGES, dotted, supported_by
-
-SETTINGS = {GPU_OPERATOR: CLUSTER_POLICY, AMD_OPERATOR: DEVICE_CONFIG}
 
 
 @dataclass
@@ -61,8 +59,9 @@ def vendor_operators(snapshot: Snapshot, checklist: Checklist) -> dict[str, Vend
     """By package, those that are installed."""
     found = {package: own for package in OPERATOR_RANGES if (own := _installed(snapshot, package))}
     serving = {gpus.vendor for gpus in map(snapshot.gpus, snapshot.all(NODE)) if gpus.allocatable}
+    settings = {GPU_OPERATOR: snapshot.policy, AMD_OPERATOR: snapshot.one(DEVICE_CONFIG)}
     for package, name in OPERATOR_NAMES.items():
-        is_in_use = snapshot.all(SETTINGS[package]) or VENDOR_OF_PACKAGE[package] in serving
+        is_in_use = settings[package] or VENDOR_OF_PACKAGE[package] in serving
         if package in found and not supported_by(package, found[package].version):
             evidence = "this release of the collection does not know which OpenShift releases it supports"
             remedy = f"Look {found[package]} up in its vendor's support matrix, or update this collection."
@@ -121,7 +120,9 @@ def _steps(operator: VendorOperator, version: str, hop: Hop) -> Iterator[str]:
     elif owner := gitops_owner(subscription):
         yield f"Upgrade the {operator.name} to {goal} in {owner}, which owns Subscription {full_name(subscription)}."
     else:
-        yield f"Upgrade the {operator.name} to {goal}: `{UPGRADE} -e {vendor}_operator_version={version}`."
+        consent = " It ends the GPU pods, so where any run, add `-e nvidia_operator_restart_drivers=true`."
+        command = f"`{UPGRADE} -e {vendor}_operator_version={version}`"
+        yield f"Upgrade the {operator.name} to {goal}: {command}.{consent * (operator.package == GPU_OPERATOR)}"
 
 
 def check_operator(operator: VendorOperator, hop: Hop, route: list[str], checklist: Checklist) -> None:

@@ -14,9 +14,11 @@ from ...stack.recipes.versions import Version
 from .amd_drivers import amd_drivers, check_amd_driver
 from .checklist import BLOCKED, READY, UNKNOWN, Checklist
 from .cluster_version import SUBJECT, add_cluster_steps, check_state, check_upgradeable, why_no_updates
+from .driver_upgrades import check_driver_upgrades
 from .entitlements import check_entitlements
 from .nfd import add_nfd_steps, check_nfd_image
-from .nvidia_drivers import check_branch, check_new_operator, check_pin, driver_groups
+from .nvidia_drivers import check_branch, check_new_operator, check_other_drivers, check_pin, driver_groups
+from .nvidia_modules import check_modules
 from .olm import check_installs, check_maximums, check_waiting_plans
 from .operators import check_operator, route_for, vendor_operators
 from .pools import check_pools, disruption
@@ -34,12 +36,16 @@ def _check_hops(snapshot: Snapshot, hops: Sequence[Hop], library: Library, check
     operators = vendor_operators(snapshot, checklist)
     nvidia, groups, amd = operators.get(GPU_OPERATOR), driver_groups(snapshot), amd_drivers(snapshot)
     builders = [node for group in groups if not group.driver.spec.get("usePrecompiled") for node in group.nodes]
+    check_driver_upgrades(snapshot, groups, amd, checklist)
     check_nfd_image(snapshot, hops, checklist)
+    check_other_drivers(snapshot, groups, checklist)
     for group in groups:
         check_branch(group, checklist)
     for hop in hops:
         for operator in operators.values():
             route = route_for(operator, hop)
+            if operator is nvidia and hop.is_known:
+                check_modules(snapshot, groups, hop, operator.version, [operator.version, *route][-1], checklist)
             for group in groups if route and operator is nvidia else ():
                 check_new_operator(group, hop, operator.version, route[-1], checklist)
             check_operator(operator, hop, route, checklist)

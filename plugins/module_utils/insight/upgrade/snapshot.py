@@ -17,10 +17,12 @@ from ...gpu.node import GpuNode
 from ...gpu.node_reader import read_gpu_node
 from ...kube import kinds
 from ...kube.client import ApiError, Cluster
+from ...kube.custom_resources import oldest
 from ...kube.dra.devices import Device
 from ...kube.kinds import Kind, Object
 from ...kube.objects import name_of
 from ...kube.version import running_version
+from ...stack.dra import as_policy
 from ...stack.entitlement.toolkit import builds_nvidia_driver
 from ...stack.olm.catalog import read_manifests
 from ...stack.olm.extension import EXTENSION
@@ -29,7 +31,7 @@ from .support import OPERATOR_RANGES
 T = TypeVar("T")
 LISTED = (
     *(kinds.NODE, kinds.MACHINE_CONFIG_POOL, kinds.SUBSCRIPTION, kinds.INSTALL_PLAN, EXTENSION),
-    *(kinds.CLUSTER_POLICY, kinds.NVIDIA_DRIVER, kinds.DEVICE_CONFIG, kinds.NFD_INSTANCE),
+    *(kinds.CLUSTER_POLICY, kinds.GPU_CLUSTER, kinds.NVIDIA_DRIVER, kinds.DEVICE_CONFIG, kinds.NFD_INSTANCE),
 )
 
 
@@ -57,6 +59,13 @@ class Snapshot:
     @property
     def running(self) -> str:
         return running_version(self.one(kinds.CLUSTER_VERSION))
+
+    @property
+    def policy(self) -> Object:
+        """What decides NVIDIA's drivers: the ClusterPolicy, or else a GPUCluster in its form. Empty without either."""
+        gpu_cluster = oldest(self.all(kinds.GPU_CLUSTER))
+        in_its_place = gpu_cluster and as_policy({**gpu_cluster, "kind": kinds.GPU_CLUSTER.name})
+        return oldest(self.all(kinds.CLUSTER_POLICY)) or in_its_place or {}
 
     @property
     def members(self) -> dict[str, list[Object]]:

@@ -30,7 +30,7 @@ UNDER_WAY = ("Upgrade-Started", "Reboot-In-Progress", "Upgrade-In-Progress")
 RETRY_LABEL = "operator.amd.com/gpu-driver-upgrade-state=upgrade-required"
 
 
-def _has_failed(module: Object) -> bool:
+def has_failed(module: Object) -> bool:
     return str(module.get("status")).endswith(("-Failed", "-Timed-Out"))
 
 
@@ -45,7 +45,7 @@ def _upgrade_state(node: Object, config: Object) -> NodeState | None:
         if version and label != version:
             return Outcome(False, f"{name} is held at the driver {label}, not {version}. {UPGRADE_ADVICE}")
         return Waiting(f"the driver {version} is being built or loaded", look) if is_outdated else None
-    if _has_failed(module):
+    if has_failed(module):
         retry = f"Then retry with `oc label node {name} {RETRY_LABEL}`."
         return Outcome(False, f"The upgrade of {name} to the driver {version} is {module['status']}. {look} {retry}")
     if module.get("status") in UNDER_WAY:
@@ -53,7 +53,7 @@ def _upgrade_state(node: Object, config: Object) -> NodeState | None:
     if not is_outdated:
         return None
     modules = config["status"]["nodeModuleStatus"]
-    failed = [other for other, each in modules.items() if _has_failed(each)]
+    failed = [other for other, each in modules.items() if has_failed(each)]
     limit = dig(spec, "driver", "upgradePolicy", "maxUnavailableNodes", default="25%")
     if failed and len(failed) >= (limit if isinstance(limit, int) else len(modules) * int(limit.rstrip("%")) / 100):
         return Outcome(False, f"{name} keeps its old driver, since the upgrade failed on {', '.join(failed)}.")
