@@ -122,7 +122,7 @@ def test_verify_passes_and_the_diagnosis_finds_no_error(lab, play):
 
 @step
 def test_the_check_before_a_cluster_upgrade_finds_the_drivers_and_counts_the_devices(lab):
-    result = succeeds(run_module("cluster_upgrade_info", {"version": "4.21.99"}, cluster=lab.cluster))
+    result = succeeds(run_module("cluster_upgrade_info", {"version": "4.22"}, cluster=lab.cluster))
     assert result["verdict"] == "ready", result["findings"]
     assert {row["resource"]: row["allocatable"] for row in result["capacity"]} == {dra.NVIDIA: 2, dra.AMD: 1}
 
