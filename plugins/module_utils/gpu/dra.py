@@ -147,6 +147,13 @@ class DraGpus:
                 found[name] = CLASS_VENDORS[gpu.id.driver]
         return found
 
+    def classes_like(self, vendors_class: str) -> list[str]:
+        """That class, and those of the site's own that can give one of its devices."""
+        own = [name for name in self.classes if name not in CLASS_VENDORS]
+        devices = [each for each in self.dra.devices.values() if class_of(each) == vendors_class] if own else []
+        alike = (name for name in own if any(selects(self.dra.classes[name], each) is not False for each in devices))
+        return [vendors_class, *alike]
+
     def asked_by(self, pod: Object) -> set[str]:
         """The GPU classes that its claims name, whether or not it has their devices yet."""
         claims = (self.dra.claims.get(own.name) or self.dra.templates.get(own.template) for own in claims_of(pod))

@@ -262,7 +262,9 @@ def test_a_quota_holds_back_claims_of_every_gpu_class_and_the_audit_counts_as_it
         options = GuardOptions.read(defaultdict(lambda: None, quotas=asked))
         return quotas.wanted_limits(client(cluster), api.list("Namespace"), options, [], [])["team"]
 
-    assert limits({"nvidia.com/gpu": 2}) == {"nvidia.com/gpu": 2, NVIDIA: 2}
+    assert limits({"nvidia.com/gpu": 2}) == {"nvidia.com/gpu": 2, NVIDIA: 2, "anything": 2}
+    assert limits({NVIDIA: 2, "anything.deviceclass.resource.k8s.io/devices": 3}) == {NVIDIA: 2, "anything": 3}
+    assert limits({"amd.com/gpu": 1}) == {"amd.com/gpu": 1, dra.AMD: 1}
     assert limits(2) == dict.fromkeys((NVIDIA, MIG, "vfio.gpu.nvidia.com", dra.AMD, "anything"), 2)
     api.create(quotas.manifest("team", limits(2)))
     wait_until(lambda: api.get("ResourceQuota", quotas.NAME, "team")["status"].get("used"), "the quota")

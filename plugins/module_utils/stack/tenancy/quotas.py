@@ -15,13 +15,15 @@ from .usage import gpu_limits, is_scoped, quota_key
 NAME = "gpufleet-gpus"
 
 
-def _spelt_out(limits: Limits, resources: Collection[str]) -> Limits:
+def _spelt_out(limits: Limits, resources: Collection[str], dra: DraGpus) -> Limits:
     general = dict.fromkeys(resources, limits[EVERY_RESOURCE]) if EVERY_RESOURCE in limits else {}
-    # A limit on a vendor's resource for whole cards would hold back no claim.
+    # A limit on whole cards holds for every class through which a claim can get one.
+    by_claim: Limits = {}
     for vendor, device_class in DRIVERS.items():
-        if device_class in resources and f"{vendor}.com/gpu" in limits:
-            general[device_class] = limits[f"{vendor}.com/gpu"]
-    return {**general, **{name: count for name, count in limits.items() if name != EVERY_RESOURCE}}
+        if (count := limits.get(device_class, limits.get(f"{vendor}.com/gpu"))) is not None:
+            for name in filter(resources.__contains__, dra.classes_like(device_class)):
+                by_claim[name] = min(count, by_claim.get(name, count))
+    return {**general, **by_claim, **{name: count for name, count in limits.items() if name != EVERY_RESOURCE}}
 
 
 def wanted_limits(
@@ -46,8 +48,8 @@ def wanted_limits(
     quotas = list(cluster.items(RESOURCE_QUOTA))
     # A resource keeps its limit while it is briefly not allocatable, as during a restart of its plugin.
     known = {*offered, *(name for quota in quotas if name_of(quota) == NAME for name in gpu_limits(quota))}
-    classes = DraGpus.of(cluster).classes
-    resources = {*known, *classes} or {"nvidia.com/gpu"}
+    dra = DraGpus.of(cluster)
+    resources = {*known, *dra.classes} or {"nvidia.com/gpu"}
     named = {name for limits in (options.default_quota, *chosen.values()) for name in limits if "/" not in name}
     if unknown := sorted(named - {*resources, *CLASS_VENDORS, EVERY_RESOURCE}):
         raise GpuFleetError(
@@ -59,10 +61,10 @@ def wanted_limits(
         if name_of(quota) != NAME and not is_scoped(quota)
         for name in gpu_limits(quota)
     }
-    default = _spelt_out(options.default_quota, resources)
+    default = _spelt_out(options.default_quota, resources, dra)
     wanted = {space: {n: count for n, count in default.items() if (space, n) not in foreign} for space in tenants}
     for space, limits in chosen.items():
-        wanted[space] = {**wanted.get(space, {}), **_spelt_out(limits, resources)}
+        wanted[space] = {**wanted.get(space, {}), **_spelt_out(limits, resources, dra)}
     return {space: limits for space, limits in sorted(wanted.items()) if limits}
 
 
