@@ -9,7 +9,7 @@
     gpufleet_step: {goal: listed}
     gpufleet_stage: "{{ __passthrough_vm_no_nodes }}"
 
-- name: Keep the answer
+- name: Keep the answer for the playbook # noqa: var-naming[no-role-prefix]
   ansible.builtin.set_fact:
     gpufleet_cards: "{{ gpufleet_cards | default({}) | combine({gpufleet_provider: __passthrough_vm_result}) }}"
   no_log: true
