@@ -33,7 +33,7 @@ options:
     elements: dict
     required: true
     suboptions:
-      name: {description: "The VM's name, which is also its host name.", type: str, required: true}
+      name: {description: The VM's name., type: str, required: true}
       host: {description: Its ESXi host's name in vCenter., type: str}
       template: {description: The template's name or path. C(rhcos) by default., type: str}
       network: {description: The port group. By default the template's., type: str}
@@ -50,7 +50,7 @@ options:
       delete_disk: {description: As for gpu_vms., type: bool, default: false}
       boot_kept_disk: {description: As for gpu_vms., type: bool, default: false}
       warn_of_drift: {description: As for gpu_vms., type: bool, default: true}
-      node: {description: As for gpu_vms., type: dict}
+      node: {description: As for gpu_vms. Its C(name) becomes the host name., type: dict}
       guest_gpus: {description: Accepted as by gpu_vms. vCenter cannot explain them., type: list, elements: raw}
       bad_gpus:
         description: As for gpu_vms. Only a VM with one card may leave out C(address).

@@ -116,6 +116,16 @@ func checkDevice(vm *simulator.VirtualMachine, change *types.VirtualDeviceConfig
 	if _, ok := device.Backing.(*types.VirtualPCIPassthroughDynamicBackingInfo); ok && vm.Config.Version < "vmx-17" {
 		return fmt.Errorf("The device or operation is not supported for the virtual machine version %s.", vm.Config.Version)
 	}
+	if backing, ok := device.Backing.(*types.VirtualEthernetCardDistributedVirtualPortBackingInfo); ok && change.Operation != "remove" {
+		for _, other := range allVMs() {
+			for _, nic := range nicsOf(other) {
+				theirs, ok := nic.Backing.(*types.VirtualEthernetCardDistributedVirtualPortBackingInfo)
+				if ok && other != vm && backing.Port.PortKey != "" && theirs.Port.PortKey == backing.Port.PortKey {
+					return fmt.Errorf("The resource '%s' is in use.", backing.Port.PortKey)
+				}
+			}
+		}
+	}
 	if disk, ok := change.Device.(*types.VirtualDisk); ok && change.Operation == "edit" {
 		if old, ok := devicesOf(vm).FindByKey(device.Key).(*types.VirtualDisk); ok && old.CapacityInKB > disk.CapacityInKB {
 			return fmt.Errorf("Invalid operation for device: a disk cannot shrink.")
@@ -183,6 +193,9 @@ func clone(ctx *simulator.Context, source *simulator.VirtualMachine, req *types.
 			change.FileOperation, own.Backing.(*types.VirtualDiskFlatVer2BackingInfo).FileName = "create", ""
 		case types.BaseVirtualEthernetCard:
 			own.GetVirtualEthernetCard().MacAddress = ""
+			if backing, ok := device.GetVirtualDevice().Backing.(*types.VirtualEthernetCardDistributedVirtualPortBackingInfo); ok {
+				backing.Port.PortKey = ""
+			}
 		}
 		if object.VirtualDeviceList(esx.VirtualDevice).FindByKey(device.GetVirtualDevice().Key) == nil {
 			spec.DeviceChange = append(spec.DeviceChange, change)

@@ -61,6 +61,7 @@ def test_the_guest_is_called_as_its_node_is(calls):
     short = vm(node={"name": "gpu-1"})
     calls.does(short)
     assert calls.state()["settings"]["guestinfo.hostname"] == "gpu-1" and calls.does(short)["drift"] == []
+    assert "at most 70 characters" in calls.refuses(short | {"name": f"gpu-2.{'long.' * 12}example.com"})
 
 
 @pytest.mark.parametrize(
@@ -184,6 +185,36 @@ def test_a_template_that_has_been_started_is_refused(calls, vsphere):
     result_of(used.PowerOnVM_Task())
     result_of(used.PowerOffVM_Task())
     assert "has been started" in calls.refuses(vm(template="rhcos-used"))
+
+
+def test_a_clone_does_not_ask_for_the_switch_port_of_its_template(calls, vsphere):
+    template, group = vsphere.add_vm("rhcos-on-a-switch"), vsphere.find(PORT_GROUP, vim.dvs.DistributedVirtualPortgroup)
+    [nic] = (each for each in template.config.hardware.device if isinstance(each, vim.vm.device.VirtualVmxnet3))
+    switch = group.config.distributedVirtualSwitch.uuid
+    port = vim.dvs.PortConnection(switchUuid=switch, portgroupKey=group.key, portKey="17")
+    nic.backing = vim.vm.device.VirtualEthernetCard.DistributedVirtualPortBackingInfo(port=port)
+    reconfigure(template, {"operation": "edit", "device": nic})
+    assert f"on {PORT_GROUP}" in str(calls.does(vm(template="rhcos-on-a-switch"))["actions"])
+
+
+def test_a_system_disk_that_another_vm_has_is_not_deleted(calls, vsphere):
+    calls.does(vm(state="stopped"))
+    [disk], rescuer = disks_of(vsphere.find(A)), vsphere.add_vm("rescuer")
+    disk.key, disk.unitNumber = 2001, 1
+    reconfigure(rescuer, {"operation": "add", "device": disk})
+    assert "The VM rescuer also has its disk" in calls.refuses(vm(state="absent", delete_disk=True))
+
+
+def test_the_first_disk_of_another_controller_is_never_taken_for_the_systems(calls, vsphere):
+    calls.does(vm(state="stopped"))
+    machine, kinds = vsphere.find(A), vim.vm.device.VirtualDisk
+    backing = kinds.FlatVer2BackingInfo(fileName=f"[{DATASTORE}] models.vmdk", diskMode="persistent")
+    data = kinds(key=3000, controllerKey=200, unitNumber=0, capacityInKB=1024, backing=backing)
+    reconfigure(machine, {"operation": "remove", "device": disks_of(machine)[0]})
+    reconfigure(machine, {"operation": "add", "fileOperation": "create", "device": data})
+    [file] = map(Path, calls.state()["disks"])
+    calls.does(vm(state="absent", delete_disk=True))
+    assert file.exists()
 
 
 def test_namesakes_and_clones_of_our_vm_are_left_alone(calls, vsphere):

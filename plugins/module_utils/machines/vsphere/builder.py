@@ -21,13 +21,13 @@ from .connection import vim
 from .definition import Wanted
 from .host import BAD_CARD_ATTRIBUTE, Host
 from .inventory import Inventory
-from .model import Config, mark_for
+from .model import KEPT_SUFFIX, Config, mark_for
 from .operations import write_mark
 from .plan import Plan
 from .source import Source
 
-# That of a host name in Linux.
-MAX_NAME_LENGTH = 64
+# Linux's limit, and vCenter's with room for the suffix of a removed VM.
+MAX_HOST_NAME_LENGTH, MAX_NAME_LENGTH = 64, 80 - len(KEPT_SUFFIX)
 
 
 @dataclass(frozen=True)
@@ -86,8 +86,11 @@ class Builder:
         spec, holder = self._spec, self._plan.holder
         if self._vm is None and not (spec.mac and spec.gpus):
             raise GpuFleetError("It does not exist yet, so it needs both mac and gpus.")
-        if len(spec.host_name) > MAX_NAME_LENGTH:
-            raise GpuFleetError(f"Its name becomes its host name, which has at most {MAX_NAME_LENGTH} characters.")
+        if len(spec.name) > MAX_NAME_LENGTH or len(spec.host_name) > MAX_HOST_NAME_LENGTH:
+            raise GpuFleetError(
+                f"Its name is too long: the VM's has at most {MAX_NAME_LENGTH} characters, and the Node's, which "
+                f"becomes the host name, {MAX_HOST_NAME_LENGTH}."
+            )
         if (spec.memory_mib or 0) % 4:
             raise GpuFleetError(f"vSphere takes memory in steps of 4 MiB, so memory_mib cannot be {spec.memory_mib}.")
         if self._stays_on and holder and holder.power == "suspended":
@@ -110,12 +113,11 @@ class Builder:
     def _wanted(self) -> Wanted:
         spec = self._spec
         if self._switches_on:
-            return Wanted(spec.name)
+            return Wanted(spec.name, spec.host_name)
         network = self._source.named_network()
         if network is None and (self._vm is None or self._config.nic is None):
             network = self._source.template_network()
-        wanted = Wanted(spec.name, spec.mac, network, spec.cpus, spec.memory_mib, self._ignition())
-        wanted = replace(wanted, host_name=spec.host_name)
+        wanted = Wanted(spec.name, spec.host_name, spec.mac, network, spec.cpus, spec.memory_mib, self._ignition())
         holder = self._plan.holder
         if holder is None:
             wanted = replace(wanted, cpus=spec.cpus or DEFAULT_CPUS, memory_mib=spec.memory_mib or DEFAULT_MEMORY_MIB)

@@ -57,7 +57,7 @@ class CloudController:
         )
 
     def check(self, name: str, own: Listed | None, host: Host, places: Sequence[Any], network: Network | None) -> None:
-        """`places` are the VM's folder and resource pool."""
+        """`name` is the Node's. `places` are the VM's folder and resource pool."""
         inventory, datacenters = self._inventory, self._datacenters()
         if not self._is_searched(host.ref, datacenters):
             raise GpuFleetError(

@@ -27,13 +27,13 @@ class Wanted:
     """What is None stays as it is. `ignition` and `disk_gib` are only for a disk that has yet to boot."""
 
     name: str
+    host_name: str
     mac: str | None = None
     network: Network | None = None
     cpus: int | None = None
     memory_mib: int | None = None
     ignition: bytes | None = None
     disk_gib: int | None = None
-    host_name: str | None = None
 
 
 def window_gib(cards: Sequence[Card]) -> int:
@@ -61,12 +61,12 @@ def check_mac(mac: str) -> None:
         )
 
 
-def _settings(name: str) -> dict[str, str]:
+def _settings(host_name: str) -> dict[str, str]:
     return {
         "pciPassthru.use64bitMMIO": "TRUE",
         "disk.EnableUUID": "TRUE",
         "stealclock.enable": "TRUE",
-        "guestinfo.hostname": name,
+        "guestinfo.hostname": host_name,
     }
 
 
@@ -82,10 +82,7 @@ def differences(config: Config, wanted: Wanted) -> list[str]:
         ("cpus", raw.hardware.numCPU, wanted.cpus),
         ("memory_mib", raw.hardware.memoryMB, wanted.memory_mib),
         ("the firmware", raw.firmware, "efi"),
-        *(
-            (key, config.setting(key).lower(), value.lower())
-            for key, value in _settings(wanted.host_name or wanted.name).items()
-        ),
+        *((key, config.setting(key).lower(), value.lower()) for key, value in _settings(wanted.host_name).items()),
     ]
     found = [f"{name} is {has or 'unset'}, not {value}" for name, has, value in compared if value not in (None, has)]
     if wanted.network and not (nic and network_key(nic) == wanted.network.key):
@@ -124,14 +121,15 @@ def _nic_changes(config: Config, wanted: Wanted) -> Iterator[Any]:
         nic.connectable = vim.vm.device.VirtualDevice.ConnectInfo(startConnected=True, allowGuestControl=True)
         if wanted.mac:
             nic.addressType, nic.macAddress = "manual", wanted.mac
-        if wanted.network and other_network:
+        # Also on the same network: the old backing names a port of the switch, which may be the template's.
+        if wanted.network:
             nic.backing, nic.externalId = _backing(wanted.network), None
         yield _change("edit" if old else "add", nic)
 
 
 def base_spec(config: Config, wanted: Wanted) -> Any:
     """All but the cards, for the VM or the template that has this `config`."""
-    settings = _settings(wanted.host_name or wanted.name)
+    settings = _settings(wanted.host_name)
     if wanted.ignition:
         settings |= {IGNITION: base64.b64encode(wanted.ignition).decode(), f"{IGNITION}.encoding": "base64"}
     spec = vim.vm.ConfigSpec(

@@ -128,6 +128,16 @@ class Inventory:
             )
         return found
 
+    def users_of(self, disk: Any, but: Any) -> list[str]:
+        """The names of the other VMs that have this disk. vCenter protects it only while one of them runs."""
+        file, on_its_datastore = disk.backing.fileName, set(disk.backing.datastore.vm)
+        names = {vm.ref: vm.name for vm in self.vms if vm.ref != but and vm.ref in on_its_datastore}
+        return [
+            names[ref]
+            for ref, read in self.session.read(list(names), DEVICES).items()
+            if any(getattr(device.backing, "fileName", None) == file for device in read[DEVICES] or ())
+        ]
+
 
 def _ends(path: str, typed: str) -> bool:
     whole = "/" + typed.strip("/").lower()

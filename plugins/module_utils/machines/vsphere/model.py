@@ -12,6 +12,8 @@ from .connection import vim
 # Stored in users' vCenters, so none can change. The mark names the node, since a clone of the VM inherits it.
 KEPT_SUFFIX = "_kept-disk"
 _MARK = "Managed by gpufleet.openshift for the node"
+# The same key in every VM.
+FIRST_SCSI_CONTROLLER = 1000
 
 
 def mark_for(name: str) -> str:
@@ -103,9 +105,9 @@ class Config:
 
     @property
     def system_disk(self) -> Any:
-        """A persistent volume has a vDiskId, and takes the first place if that is free."""
-        firsts = [disk for disk in self.disks if disk.unitNumber == 0 and not disk.vDiskId]
-        return min(firsts, key=lambda disk: disk.key, default=None)
+        """The one at SCSI 0:0. A persistent volume has a vDiskId, and takes that place if it is free."""
+        firsts = (disk for disk in self.disks if (disk.controllerKey, disk.unitNumber) == (FIRST_SCSI_CONTROLLER, 0))
+        return next((disk for disk in firsts if not disk.vDiskId), None)
 
     @property
     def hardware_version(self) -> int:

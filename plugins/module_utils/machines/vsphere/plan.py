@@ -6,10 +6,12 @@ from dataclasses import dataclass, field
 from typing import Callable
 
 from ...errors import GpuFleetError
+from ...wording import listing
 from ..disk_record import DiskRecord, record_at_removal
 from ..vm_request import BadGpu, VmSpec
 from .connection import Session
 from .definition import stripping_spec
+from .inventory import Inventory
 from .model import KEPT_SUFFIX, Config, Listed
 from .operations import Machine
 
@@ -70,7 +72,7 @@ def halt(plan: Plan, cluster: DiskRecord | None, timeout: float) -> None:
     plan.shut_down(timeout)
 
 
-def remove(plan: Plan, cluster: DiskRecord | None, timeout: float) -> None:
+def remove(plan: Plan, inventory: Inventory, cluster: DiskRecord | None, timeout: float) -> None:
     """Deleting a VM deletes all its disks. So one whose disk is to stay is emptied and renamed instead."""
     config, machine, kept_name = plan.config, plan.machine, plan.spec.name + KEPT_SUFFIX
     if config is None or (plan.vm is None and not plan.spec.delete_disk):
@@ -79,6 +81,8 @@ def remove(plan: Plan, cluster: DiskRecord | None, timeout: float) -> None:
         raise GpuFleetError(f"{kept_name} holds an earlier disk of this node. Rename or delete it in vCenter.")
     if config.has_snapshots:
         raise GpuFleetError("It has snapshots, which hold on to its disks and its cards. Delete them.")
+    if plan.spec.delete_disk and plan.disk and (users := inventory.users_of(config.system_disk, machine.ref)):
+        raise GpuFleetError(f"The VM {listing(users)} also has its disk {plan.disk}. Detach it there.")
     if plan.vm:
         halt(plan, cluster, timeout)
     else:

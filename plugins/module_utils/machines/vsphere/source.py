@@ -62,7 +62,7 @@ class Source:
             )
         if len(config.disks) != 1 or not config.system_disk or passthroughs_among(config.devices):
             raise GpuFleetError(
-                f"The template {template.name} must have one disk, in the first place, and no PCI device. "
+                f"The template {template.name} must have one disk, at SCSI 0:0, and no PCI device. "
                 f"{self._import_advice}"
             )
 

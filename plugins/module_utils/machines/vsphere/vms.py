@@ -109,7 +109,7 @@ class Vcenter:
         if spec.state == "halted":
             halt(plan, self._cluster, context.shutdown_timeout)
         elif spec.state == "absent":
-            remove(plan, self._cluster, context.shutdown_timeout)
+            remove(plan, inventory, self._cluster, context.shutdown_timeout)
             if vm:
                 context.leaving.add(vm.name)
                 self._host(vm.host).pool.release(vm.name)
