@@ -1,9 +1,6 @@
 # The accounts of gpu_node_provider: kubevirt. Apply this to the HOST cluster. If passthrough_vm_kubevirt_namespace is
 # another, replace gpufleet-vms. `gpufleet-vms-plan` only reads; it can read the VMs' Ignition, as a plan compares that.
----
-apiVersion: v1
-kind: Namespace
-metadata: {name: gpufleet-vms}
+# The namespace is not in this file, so that `oc delete -f` takes away the accounts and not the VMs and their disks.
 ---
 apiVersion: v1
 kind: ServiceAccount

@@ -13,6 +13,7 @@ from lab.api import ApiFailure, manifest, path_of
 from lab.sandbox import Sandbox, wait_until
 from lab.servers.guests import posted
 from lab.servers.kubevirt import DOMAIN, NAMESPACE, SETTINGS, network, permit, resource_of
+from lab.standins.base import owned_by
 from tests.integration.vm_providers.adapters.kubevirt import HOST, Adapter
 from tests.support.running import failure_of, run_module, succeeds
 
@@ -158,6 +159,33 @@ def test_edits_that_would_cost_the_gpus_are_drift_and_other_edits_stay(host):
     assert host.api.get("VirtualMachineInstance", A, NAMESPACE)["spec"]["priorityClassName"] == "ours"
 
 
+def test_a_vm_left_to_its_clusters_eviction_strategy_gets_its_own_again(host):
+    host.does(vm(state="stopped"))
+    host.edit_template({"spec": {"evictionStrategy": None}})
+    host.does(vm())
+    assert host.does(vm())["drift"] == []
+
+
+def test_a_host_in_the_nodes_own_cluster_must_be_out_of_the_gpu_operators_reach(host):
+    same = CLUSTER | {"id": host.api.get("ClusterVersion", "version")["spec"]["clusterID"]}
+    wish, opt_out, sandbox = (
+        f"nvidia.com/gpu.{key}" for key in ("workload.config", "deploy.operands", "deploy.vfio-manager")
+    )
+
+    def label(labels):
+        host.api.patch(manifest("Node", HOST), {"metadata": {"labels": labels}})
+
+    try:
+        assert f"{HOST} --overwrite {wish}=vm-passthrough {opt_out}=false`" in host.refuses(vm(), cluster=same)
+        label({wish: "vm-passthrough"})
+        assert f"--overwrite {opt_out}=false`" in host.refuses(vm(), cluster=same)
+        for labels in ({opt_out: "false"}, {opt_out: None, sandbox: "true"}):
+            label(labels)
+            host.does(vm(), check=True, cluster=same)
+    finally:
+        label(dict.fromkeys((wish, opt_out, sandbox)))
+
+
 def test_pods_and_stopped_vms_hold_cards_and_another_hosts_cards_do_not_count(host):
     limits = {"resources": {"limits": {resource_of("L40S"): "1"}}}
     spec = {"nodeName": HOST, "containers": [{"name": "main", "image": "registry.example.com/job", **limits}]}
@@ -181,6 +209,8 @@ def test_the_plan_refuses_what_would_fail_late(host):
     assert "no NetworkAttachmentDefinition" in host.refuses(vm(), network="other")
     with host.having(network("managed", ipam={"type": "whereabouts"})):
         assert "hands out addresses" in host.refuses(vm(), network="managed")
+    with host.having(network("inner", type="ovn-k8s-cni-overlay", topology="layer2")):
+        assert "is an overlay" in host.refuses(vm(), network="inner")
     assert "no storage class slow" in host.refuses(vm(), storage_class="slow")
     assert "no RHCOS image for KubeVirt" in host.refuses(vm(), cluster_images=[])
     assert "do not fit" in host.refuses(vm(memory_mib=256 * 1024))
@@ -254,6 +284,19 @@ def test_a_slow_import_is_named_and_then_only_waited_for(host):
             assert "delete the unfinished disk" in str(for_another["actions"])
         assert host.does(vm(), storage_class="local")["actions"] in ([], ["start it"])
         assert host.disks() == disks and A in host.guests()
+
+
+def test_a_disk_that_was_added_to_the_vm_outlives_it_and_is_not_taken_for_the_systems(host):
+    host.does(vm(state="stopped"))
+    machine = host.api.get("VirtualMachine", A, NAMESPACE)
+    spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    host.api.create(owned_by(machine, manifest("PersistentVolumeClaim", "models", NAMESPACE, spec=spec)))
+    added = {"name": "models", "persistentVolumeClaim": {"claimName": "models"}}
+    host.edit_template({"spec": {"volumes": [added, *machine["spec"]["template"]["spec"]["volumes"]]}})
+    removal = succeeds(host.run(vm(state="absent", delete_disk=True)))
+    assert removal["vms"][0]["ok"] and "its other disks stay" in str(removal["warnings"])
+    [left] = (claim["metadata"] for claim in host.api.list("PersistentVolumeClaim", NAMESPACE))
+    assert left["name"] == "models" and not left.get("ownerReferences")
 
 
 def test_a_disk_that_belongs_to_the_vm_outlives_it_and_a_foreign_one_is_never_deleted(host):

@@ -23,6 +23,9 @@ HOST_LABEL, NO_WINDOW = "kubernetes.io/hostname", "kubevirt.io/disablePCIHole64"
 CPU_MODEL = "host-passthrough"
 RECORD = "gpufleet.openshift/disk"
 HOST_NAME_FILE = "/etc/hostname"
+ROOT = "root"
+# With none of its own a VM gets its cluster's eviction strategy, which is LiveMigrate.
+MIGRATING = (None, "LiveMigrate")
 
 
 def disk_name(vm: str) -> str:
@@ -45,7 +48,8 @@ def macs_of(spec: Object) -> list[str]:
 
 
 def claims_of(spec: Object) -> list[str]:
-    volumes = spec.get("volumes") or ()
+    """The system disk's first, wherever an edit has put it."""
+    volumes = sorted(spec.get("volumes") or (), key=lambda volume: volume.get("name") != ROOT)
     names = (dig(v, "dataVolume", "name") or dig(v, "persistentVolumeClaim", "claimName") for v in volumes)
     return [name for name in names if name]
 
@@ -82,7 +86,7 @@ def traps_in(machine: Object) -> list[str]:
         "Secure Boot is on": efi is not None and efi.get("secureBoot") is not False,
         f"its CPU model is not {CPU_MODEL}": dig(spec, "domain", "cpu", "model") != CPU_MODEL,
         "its 64-bit MMIO window is off": str(dig(machine, "metadata", "annotations", NO_WINDOW)).lower() == "true",
-        "its eviction strategy blocks a drain of its host": spec.get("evictionStrategy") == "LiveMigrate",
+        "its eviction strategy blocks a drain of its host": spec.get("evictionStrategy") in MIGRATING,
     }
     return [trap for trap, holds in found.items() if holds]
 
@@ -90,7 +94,7 @@ def traps_in(machine: Object) -> list[str]:
 def new_vm(name: str, namespace: str) -> Object:
     """Off, and still without settings. Its disk is no dataVolumeTemplate, which would be deleted with the VM."""
     disks = [
-        {"name": "root", "disk": {"bus": "virtio"}, "bootOrder": 1},
+        {"name": ROOT, "disk": {"bus": "virtio"}, "bootOrder": 1},
         {"name": "ignition", "disk": {"bus": "virtio"}},
     ]
     spec = {
@@ -101,7 +105,7 @@ def new_vm(name: str, namespace: str) -> Object:
         },
         "networks": [{"name": "machine"}],
         "volumes": [
-            {"name": "root", "dataVolume": {"name": disk_name(name)}},
+            {"name": ROOT, "dataVolume": {"name": disk_name(name)}},
             {"name": "ignition", "cloudInitConfigDrive": {"secretRef": {"name": secret_name(name)}}},
         ],
     }
@@ -129,7 +133,7 @@ def edited(
     domain = spec["domain"]
     dig(template, "metadata", "annotations", default={}).pop(NO_WINDOW, None)
     spec.setdefault("nodeSelector", {})[HOST_LABEL] = host_label
-    if spec.get("evictionStrategy") == "LiveMigrate":
+    if spec.get("evictionStrategy") in MIGRATING:
         spec["evictionStrategy"] = "None"
     if missing := [toleration for toleration in tolerations if toleration not in spec.get("tolerations", ())]:
         spec["tolerations"] = [*spec.get("tolerations", ()), *missing]

@@ -33,9 +33,9 @@ class Host:
     """A VM that is tied to this node holds its cards even while it is off, or it could not start again."""
 
     def __init__(self, node: Object, pods: Iterable[Object], vms: Iterable[Object]) -> None:
-        self._node, self.name = node, name_of(node)
-        self.label = labels_of(node).get(HOST_LABEL, self.name)
-        self.architecture = ARCHITECTURES.get(labels_of(node).get("kubernetes.io/arch", ""), "unknown")
+        self._node, self.name, self.labels = node, name_of(node), labels_of(node)
+        self.label = self.labels.get(HOST_LABEL, self.name)
+        self.architecture = ARCHITECTURES.get(self.labels.get("kubernetes.io/arch", ""), "unknown")
         self.offered = {name: n for name, n in amounts(dig(node, "status", "allocatable")).items() if n}
         self._installed = amounts(dig(node, "status", "capacity"))
         self._held: dict[str, Counter[str]] = {}
@@ -62,7 +62,7 @@ class Host:
         found = {
             "it is not Ready": not is_ready(self._node),
             "it is cordoned": is_cordoned(self._node),
-            "KubeVirt does not run VMs on it": labels_of(self._node).get("kubevirt.io/schedulable") != "true",
+            "KubeVirt does not run VMs on it": self.labels.get("kubevirt.io/schedulable") != "true",
         }
         return [problem for problem, holds in found.items() if holds]
 

@@ -18,7 +18,7 @@ from ..vm_request import POWER_ON_STATES, VmSpec
 from .definition import HOST_LABEL, Settings, devices_of, disk_name, edited, macs_of, new_vm, traps_in
 from .devices import NVSWITCH
 from .hosts import Host, holder_called
-from .requirements import check_network, check_window
+from .requirements import check_network, check_spared_by_the_stack, check_window
 from .snapshot import Snapshot
 from .state import Disk, Vm, is_leaving
 
@@ -55,8 +55,9 @@ class Plan:
 class Planner:
     """Each plan reserves what it takes, so that later ones of the call do not count on it."""
 
-    def __init__(self, snapshot: Snapshot, release: str, tolerations: Sequence[Object]) -> None:
+    def __init__(self, snapshot: Snapshot, release: str, tolerations: Sequence[Object], is_one_cluster: bool) -> None:
         self._snapshot, self._release, self._tolerations = snapshot, release, tolerations
+        self._is_one_cluster = is_one_cluster
         self._namespace, self._permitted = snapshot.namespace, snapshot.permitted
         self._macs = {full_name(vm): macs_of(dig(vm, "spec", "template", "spec")) for vm in snapshot.all_vms}
 
@@ -197,7 +198,10 @@ class Planner:
             if resource not in (*self._permitted.models, *self._permitted.switches):
                 raise GpuFleetError(f"It could not start: HyperConverged no longer permits its {resource}.")
             host.require_free(resource, count, self._permitted.name_of(resource), holder)
-        check_window([self._permitted.models[name][0] for name in plan.cards.elements()], self._release)
+        models = [self._permitted.models[name][0] for name in plan.cards.elements()]
+        check_window(models, self._release)
+        if self._is_one_cluster and plan.definition and any(model.vendor == "nvidia" for model in models):
+            check_spared_by_the_stack(host)
         host.require_schedulable(machine.get("tolerations") or ())
         if settings.network:
             check_network(settings.network, self._snapshot.network(settings.network), self._namespace, host)

@@ -42,11 +42,28 @@ def check_network(name: str, definition: Object | None, namespace: str, host: Ho
             raise GpuFleetError(
                 f"The network {name} hands out addresses itself, so the node would not get its own from DHCP. {advice}"
             )
+        if plugin.get("topology") in ("layer2", "layer3"):
+            raise GpuFleetError(f"The network {name} is an overlay, which reaches no other machine. {advice}")
         if plugin.get("type") in ("sriov", "macvlan", "ipvlan"):
             raise GpuFleetError(f"The network {name} is of type {plugin['type']}, which cannot be bridged. {advice}")
     resource = annotations_of(definition).get("k8s.v1.cni.cncf.io/resourceName")
     if resource and resource not in host.offered:
         raise GpuFleetError(f"The network {name} needs {resource}, which {host.name} lacks. See `oc get nncp`.")
+
+
+def check_spared_by_the_stack(host: Host) -> None:
+    """For a host in the node's own cluster. NVIDIA's driver pod begins by taking every card from vfio-pci.
+
+    The operator heeds the first label only with sandboxWorkloads, and then shows it by deploying its vfio-manager.
+    """
+    is_served_for_vms = host.labels.get("nvidia.com/gpu.deploy.vfio-manager") == "true"
+    needed = {} if is_served_for_vms else {"nvidia.com/gpu.deploy.operands": "false"}
+    needed = {"nvidia.com/gpu.workload.config": "vm-passthrough", **needed}
+    if missing := [f"{key}={value}" for key, value in needed.items() if host.labels.get(key) != value]:
+        raise GpuFleetError(
+            f"Its host is a node of the cluster that it joins, whose GPU Operator would take the cards from the VMs. "
+            f"Prevent that with `oc label node {host.name} --overwrite {' '.join(missing)}`."
+        )
 
 
 def check_storage_class(name: str, classes: Sequence[Object]) -> None:

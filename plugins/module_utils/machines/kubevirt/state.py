@@ -13,6 +13,7 @@ from .definition import HOST_LABEL, OFF, RECORD, claims_of, devices_of
 FAILED_STATUSES = ("ErrorUnschedulable", "ErrImagePull", "ImagePullBackOff", "ErrorPvcNotFound", "CrashLoopBackOff")
 # KubeVirt starts no guest from a DataVolume in one of these phases.
 UNFILLED_PHASES = ("Pending", "WaitForFirstConsumer", "PendingPopulation", "ImportScheduled", "ImportInProgress")
+TROUBLES = (("Failure", "True"), ("Synchronized", "False"), ("PodScheduled", "False"))
 RESTORED = "cdi.kubevirt.io/storage.prePopulated"
 
 
@@ -77,19 +78,17 @@ class Vm:
     @property
     def failure(self) -> str:
         """A launcher pod that cannot be made, for a quota or a device, leaves the status at Starting."""
-        conditions = _conditions(self.definition)
-        refused = [
-            c
-            for c in conditions
-            if (c["type"], c["status"]) in (("Failure", "True"), ("Synchronized", "False"))
-            and c.get("reason") == "FailedCreate"
-        ]
-        if self.running or not (refused or self.status in FAILED_STATUSES):
-            return ""
-        told = refused or [
-            c for c in conditions if c["type"] in ("PodScheduled", "Synchronized") and c["status"] == "False"
-        ]
-        return ": ".join([self.status, *(c["message"].rstrip(".") for c in told if c.get("message"))])
+        is_refused = any(str(c.get("reason")).startswith("FailedCreate") for c in self._troubles)
+        return self.status if not self.running and (is_refused or self.status in FAILED_STATUSES) else ""
+
+    @property
+    def _troubles(self) -> list[Object]:
+        return [c for c in _conditions(self.definition) if (c["type"], c["status"]) in TROUBLES]
+
+    @property
+    def complaint(self) -> str:
+        """What KubeVirt says stands in its way. It keeps trying, also with a card that QEMU cannot open."""
+        return "; ".join(c["message"].rstrip(".") for c in self._troubles if c.get("message"))
 
 
 @dataclass(frozen=True)
@@ -138,4 +137,7 @@ class Disk:
     @property
     def progress(self) -> str:
         status = dig(self.volume, "status", default={})
-        return " ".join(str(status[key]) for key in ("phase", "progress") if status.get(key) not in (None, "N/A"))
+        told = [str(status[key]) for key in ("phase", "progress") if status.get(key) not in (None, "N/A")]
+        # That may pass, or last for ever, as on a tainted host with local storage.
+        told += [f"({c.get('message')})" for c in _conditions(self.volume) if c.get("reason") == "Unschedulable"]
+        return " ".join(told)

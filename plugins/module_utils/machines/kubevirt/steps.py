@@ -45,13 +45,13 @@ class Steps:
     images: Mapping[str, str]
     storage_class: str
 
-    def of(self, plan: Plan, node_name: str) -> list[Step]:
+    def of(self, plan: Plan) -> list[Step]:
         stop = list(self._stop(plan))
         if plan.spec.state == "halted":
             return [*self._record_removal(plan), *stop]
         if plan.spec.state == "absent":
             return [*self._record_removal(plan), *stop, *self._remove(plan)]
-        changes = [*self._secret(plan, node_name), *self._disk(plan), *self._define(plan)]
+        changes = [*self._secret(plan), *self._disk(plan), *self._define(plan)]
         vm = plan.vm
         # One that is on its way up, as after a killed run, is only waited for.
         is_starting = vm and vm.definition["spec"].get("runStrategy") == ON and not (vm.running or vm.is_going_down)
@@ -89,7 +89,9 @@ class Steps:
                 )
         if plan.vm:
             kept = f", keeping the disk {called}" if disk.parts and not deletes_disk else ""
-            yield Step(f"delete the VM{kept}", partial(self.writes.delete_vm, plan.vm, disk))
+            yield Step(f"delete the VM{kept}", partial(self.writes.delete_vm, plan.vm))
+            if added := claims_of(plan.vm.template["spec"])[1:]:
+                plan.warnings.append(f"its other disks stay, and a new VM does not get them: {', '.join(added)}.")
             if kept and disk.name != disk_name(plan.spec.name):
                 plan.warnings.append(f"a new VM would not boot from {called}, but from {disk_name(plan.spec.name)}.")
         if secret and is_ours(secret):
@@ -97,9 +99,9 @@ class Steps:
         if deletes_disk:
             yield Step(f"delete the disk {called}", partial(self.writes.delete_disk, disk))
 
-    def _secret(self, plan: Plan, node_name: str) -> Iterator[Step]:
+    def _secret(self, plan: Plan) -> Iterator[Step]:
         """Only the first boot reads it, so a running VM has no use for a newer one. Every start needs the Secret."""
-        name, cluster = plan.spec.name, self.writes.cluster
+        name, node_name, cluster = plan.spec.name, plan.spec.host_name, self.writes.cluster
         live, called = self.snapshot.secret(name), self._called(secret_name(name))
         if live and not is_ours(live):
             raise GpuFleetError(f"A Secret {called} exists that this collection did not make. Rename or remove it.")

@@ -15,6 +15,7 @@ from ...kube.kinds import NAMESPACE
 from ...kube.objects import dig, is_ours
 from ..disk_record import DiskRecord
 from ..ignition import ignition_bytes
+from ..join.cluster_check import Identity
 from ..vm_request import VmSpec, read_specs
 from .host_cluster import host_cluster
 from .hosts import holder_called
@@ -27,7 +28,6 @@ from .writes import Writes
 @dataclass
 class Outcome:
     host: str
-    node_name: str
     reason: str = ""
     plan: Plan | None = None
     existed: bool = False
@@ -47,8 +47,8 @@ def _recording_failure(outcome: Outcome) -> Iterator[None]:
 
 
 class Call:
-    def __init__(self, cluster: Cluster, release: str, params: Mapping[str, Any]) -> None:
-        self._cluster, self._release, self._params = cluster, release, params
+    def __init__(self, cluster: Cluster, identity: Identity, params: Mapping[str, Any]) -> None:
+        self._cluster, self._identity, self._params = cluster, identity, params
         self._namespace, network = _text(params["namespace"]).lower(), _text(params["network"]).lower()
         if not self._namespace or cluster.get(NAMESPACE, self._namespace) is None:
             raise GpuFleetError(
@@ -58,9 +58,7 @@ class Call:
         network = network if "/" in network or not network else f"{self._namespace}/{network}"
         self._specs, refusals = read_specs(params["vms"], None, network)
         self._outcomes = {
-            (name := entry["name"].strip()): Outcome(
-                _text(entry["host"]).lower().rstrip("."), dig(entry, "node", "name") or name, refusals.get(name, "")
-            )
+            (name := entry["name"].strip()): Outcome(_text(entry["host"]).lower().rstrip("."), refusals.get(name, ""))
             for entry in params["vms"]
         }
         self._writes, self._warnings = Writes(cluster, self._namespace), list[str]()
@@ -80,13 +78,15 @@ class Call:
 
     def _plan(self, specs: Sequence[VmSpec]) -> dict[str, list[Step]]:
         self._read()
-        planner, steps = Planner(self._snapshot, self._release, self._params["tolerations"]), {}
+        is_one_cluster = dig(self._params, "cluster", "id") == self._identity.id
+        planner = Planner(self._snapshot, self._identity.version, self._params["tolerations"], is_one_cluster)
+        steps = {}
         for spec in specs:
             outcome = self._outcomes[spec.name]
             outcome.existed = spec.name in self._snapshot.vms
             with _recording_failure(outcome):
                 outcome.plan = planner.plan(spec, outcome.host)
-                steps[spec.name] = self._steps.of(outcome.plan, outcome.node_name)
+                steps[spec.name] = self._steps.of(outcome.plan)
         return steps
 
     def _rehearse(self, steps: Mapping[str, list[Step]]) -> None:
@@ -168,7 +168,7 @@ class Call:
 
 def converge(params: Mapping[str, Any], check_mode: bool, diff_mode: bool) -> dict[str, Any]:
     with host_cluster(params) as (cluster, identity):
-        call = Call(cluster, identity.version, params)
+        call = Call(cluster, identity, params)
         if check_mode:
             call.predict()
         else:

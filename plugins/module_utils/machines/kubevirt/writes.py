@@ -63,11 +63,12 @@ class Writes:
         for kind in (CLAIM, DATA_VOLUME):
             self.cluster.update(kind, disk, self._namespace, changes)
 
-    def delete_vm(self, vm: Vm, disk: Disk) -> None:
-        """A restore from a snapshot hands the disks to the VM, with which they would then be deleted."""
-        owners = [owner for part in disk.parts for owner in dig(part, "metadata", "ownerReferences", default=())]
-        if vm.definition["spec"].get("dataVolumeTemplates") or any(owner["kind"] == VM.name for owner in owners):
-            options = {"propagationPolicy": "Orphan", "preconditions": {"uid": vm.definition["metadata"]["uid"]}}
+    def delete_vm(self, vm: Vm) -> None:
+        """A disk that was added in the console or restored from a snapshot belongs to the VM, and would go with it."""
+        uid = vm.definition["metadata"]["uid"]
+        disks = (disk for kind in (DATA_VOLUME, CLAIM) for disk in self.cluster.items(kind, self._namespace))
+        if any(owner["uid"] == uid for disk in disks for owner in dig(disk, "metadata", "ownerReferences", default=())):
+            options = {"propagationPolicy": "Orphan", "preconditions": {"uid": uid}}
             self.cluster.request("DELETE", VM.path(vm.name, self._namespace), options)
         else:
             self.cluster.delete(VM, vm.definition)
@@ -94,11 +95,15 @@ class Writes:
         """The reason for each that does not."""
         ended: dict[str, str] = {}
         seen = dict.fromkeys(names, "no answer from the host cluster")
+        complaints: dict[str, str] = {}
 
         def judge(*lists: list[Object]) -> bool | Pending:
             vms, instances, volumes = ({name_of(item): item for item in items} for items in lists)
             for name in [name for name in names if name not in ended]:
-                verdict = self._verdict(name, vms.get(name), instances.get(name), volumes.get)
+                vm = Vm(vms[name], instances.get(name)) if name in vms else None
+                # The instance that has crashed is deleted, and takes the cause with it.
+                complaints[name] = (vm and vm.complaint) or complaints.get(name, "")
+                verdict = self._verdict(vm, volumes.get, complaints[name])
                 if isinstance(verdict, Pending):
                     seen[name] = verdict.seen
                 else:
@@ -117,21 +122,20 @@ class Writes:
     def _see(self, kind: str, name: str) -> str:
         return f"See `oc describe {kind} -n {self._namespace} {name}` on the host cluster."
 
-    def _verdict(
-        self, name: str, definition: Object | None, instance: Object | None, volume: Callable[[str], Object | None]
-    ) -> str | Pending:
+    def _verdict(self, vm: Vm | None, volume: Callable[[str], Object | None], last_complaint: str) -> str | Pending:
         """Empty once it runs."""
-        if definition is None:
+        if vm is None:
             return "Someone deleted it while it was starting."
-        vm = Vm(definition, instance)
         disk = Disk(vm.disk, volume(vm.disk), None)
         if vm.is_up:
             return ""
         if disk.failure:
             return f"Its disk cannot be made: {disk.failure}. {self._see('dv', disk.name)}"
         if vm.failure:
-            return f"It cannot start: {vm.failure}. {self._see('vm', name)}"
-        return Pending(f"{vm.status}, its disk {disk.progress or 'not yet begun'}")
+            cause = ": ".join(filter(None, (vm.failure, last_complaint)))
+            return f"It cannot start: {cause}. {self._see('vm', vm.name)}"
+        status = f"{vm.status} ({vm.complaint})" if vm.complaint else vm.status
+        return Pending(f"{status}, its disk {disk.progress or 'not yet begun'}")
 
 
 def template_patch(live: Object, definition: Object) -> Object:
