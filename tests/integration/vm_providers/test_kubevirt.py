@@ -107,6 +107,11 @@ def test_the_guest_clusters_module_defaults_do_not_reach_the_module():
     assert "node_csr" in groups["cluster"] and all("_kubevirt_vms" not in group for group in groups.values())
 
 
+def test_deleting_the_accounts_does_not_delete_the_namespace_with_the_disks():
+    kinds = {item["kind"] for item in yaml.safe_load_all((paths.CHECKOUT / "rbac/kubevirt.yml").read_text())}
+    assert "ServiceAccount" in kinds and "Namespace" not in kinds
+
+
 @pytest.mark.parametrize("version", ["v1", "v1beta1"])
 def test_a_model_that_is_not_permitted_gets_a_patch_that_permits_it_and_keeps_the_others(host, version):
     host.server.set_permitted([permit("T4"), permit("A30", disabled=True)], version)
