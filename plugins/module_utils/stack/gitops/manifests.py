@@ -67,6 +67,12 @@ def _leave_size_to_autoscaler(entry: Entry, item: Object) -> Object:
     return dict(patched(item, {"spec": {"replicas": None}}))
 
 
+def fitted_spec(spec: Object, schema: Object) -> Object:
+    """Argo CD never gets an unknown field into sync, and a client's own validation knows no defaults."""
+    defaults = {key: dig(schema, "properties", key, "default") for key in schema.get("required", ())}
+    return {key: value for key, value in defaults.items() if value is not None} | without_unknown_keys(spec, schema)
+
+
 def _manifest(draft: DraftCluster, entry: Entry, named: Object) -> Manifest:
     kind = entry.kind
     item = without_owner(patched(entry.declared, _SET_BY_OTHERS.get(kind, {})))
@@ -79,8 +85,7 @@ def _manifest(draft: DraftCluster, entry: Entry, named: Object) -> Manifest:
     metadata = {"labels": labels, "annotations": annotations}
     item = kind.new(name_of(named), named["metadata"].get("namespace"), metadata=metadata, **body)
     if comes_from_olm(kind):
-        # Argo CD would never get a field into sync that the operator's release does not have.
-        item["spec"] = without_unknown_keys(item.get("spec") or {}, schema_of(draft, kind, check_mode=True))
+        item["spec"] = fitted_spec(item.get("spec") or {}, schema_of(draft, kind, check_mode=True))
     if kind == MACHINE_SET and autoscalers_of(name_of(item), draft.items(MACHINE_AUTOSCALER)):
         item = _leave_size_to_autoscaler(entry, item)
     return Manifest(kind, item)
