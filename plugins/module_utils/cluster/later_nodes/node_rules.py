@@ -95,7 +95,9 @@ class NodeRules:
 
     def skipping(self, names: Collection[str]) -> NodeRules:
         """As they are once the join has taken these nodes out."""
-        if not names:
+        is_from_tree = self.is_draft or (is_rendered(NFD_RULE, self.item) and gitops_owner(self.item))
+        # `render` has given each node of the inventory its class already.
+        if not names or (is_from_tree and self.purpose == DRIVER_CLASSES):
             return self
         pinned = {name: values for name, values in self.stored.pinned.items() if name not in names}
         rules = RuleSet(self.stored.kinds, self.stored.skipped.union(names), pinned)
@@ -169,10 +171,9 @@ class NodeRules:
 def skip_joining_nodes(cluster: Cluster, names: Collection[str], check_mode: bool) -> list[str]:
     """The nodes that a run adds have their settings in the inventory, not from their kind. Returns what it wrote."""
     items = [item for item in (cluster.items(NFD_RULE) if names else ()) if name_of(item) in PURPOSES and is_ours(item)]
-    # `render` has given each node of the inventory its class already.
-    declared = [item for item in items if cluster.is_draft or (is_rendered(NFD_RULE, item) and gitops_owner(item))]
-    items = [item for item in items if not (item in declared and name_of(item) == DRIVER_CLASSES.name)]
     joining = set(names).difference(map(name_of, cluster.items(NODE))) if items else set()
-    rules = (NodeRules(PURPOSES[name_of(item)], item, True, RuleSet.parse(item)) for item in items)
+    rules = (
+        NodeRules(PURPOSES[name_of(item)], item, True, RuleSet.parse(item), is_draft=cluster.is_draft) for item in items
+    )
     changes = [Change(NFD_RULE, own.item, own.skipping(joining).item["spec"], exists=True) for own in rules]
     return list(apply_changes(cluster, changes, check_mode)["written"])
