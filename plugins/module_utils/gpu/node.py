@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
+from .dra import NVIDIA_VFIO
 from .models import Model
 
 # In place of a resource's name, where the labels do not tell which one it is.
@@ -53,6 +54,8 @@ class GpuNode:
     @property
     def vm_offer(self) -> str:
         """What a node whose GPUs all go to VMs offers them. Empty for any other."""
+        if self.allocatable.keys() == {NVIDIA_VFIO}:
+            return f"it offers {self.allocatable[NVIDIA_VFIO]} {NVIDIA_VFIO} to VMs"
         offered = ", ".join(f"{count} {name}" for name, count in self.vm_resources.items())
         return f"it offers {offered} to VMs" if offered and self.workload != "container" else ""
 

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from ..kube.client import Cluster
-from ..kube.dra.claims import claimed_resources
+from ..kube.dra.claims import claimed_resources, claims_of
 from ..kube.kinds import POD, Object
 from ..kube.quantities import has_finished, pod_requests
 from .dra import DraGpus
@@ -33,7 +33,8 @@ def gpus_held(pods: Iterable[Object], dra: DraGpus) -> dict[str, int]:
 
 
 def uses_gpu(pod: Object, dra: DraGpus) -> bool:
-    return bool(gpu_requests(pod) or dra.held_by(pod))
+    """A claim that the account may not read counts as one for a GPU."""
+    return bool(gpu_requests(pod) or (claims_of(pod) and (dra.dra.is_forbidden or dra.held_by(pod))))
 
 
 def gpu_users_on(cluster: Cluster, node: str) -> list[Object]:

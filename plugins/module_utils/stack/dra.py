@@ -9,7 +9,7 @@ from ..errors import GpuFleetError
 from ..gpu.catalogue import SHIPPED_MODELS, Catalogue
 from ..gpu.dra import AMD_GPU, NVIDIA_GPU, DraGpus, count_by_class, side_by_side
 from ..gpu.node import GpuNode
-from ..gpu.node_reader import read_gpu_node
+from ..gpu.node_reader import read_gpu_node, read_with_devices
 from ..kube.client import Cluster
 from ..kube.custom_resources import oldest
 from ..kube.dra.devices import Device
@@ -18,6 +18,7 @@ from ..kube.kinds import CLUSTER_POLICY, DEVICE_CONFIG, GPU_CLUSTER, RESOURCE_SL
 from ..kube.objects import dig, name_of
 
 DRA, DEVICE_PLUGIN = "dra", "device-plugin"
+FORBIDDEN, GRANT_ADVICE = "This account may not read resource.k8s.io", "Apply rbac/plan.yml again."
 
 
 def read_allocation(typed: str | None, vendor: str) -> str:
@@ -36,11 +37,20 @@ def require_dra_api(cluster: Cluster) -> None:
         )
 
 
+def require_plugin_at_work(nodes: Iterable[Object], vendor: str) -> None:
+    """For an account that may not read DRA, where the operator's resource does not say who hands out the GPUs."""
+    found = (read_gpu_node(node, prefer=vendor) for node in nodes)
+    if not any(gpus.vendor == vendor and (gpus.allocatable or gpus.vm_resources) for gpus in found):
+        raise GpuFleetError(
+            f"{FORBIDDEN}, so it is unknown whether a DRA driver has the {vendor.upper()} cards, which a device "
+            f"plugin would hand out again. {GRANT_ADVICE}"
+        )
+
+
 def gpus_of(node: Object, dra: DraGpus | None, catalogue: Catalogue = SHIPPED_MODELS) -> GpuNode:
     """The ResourceSlices are read only for a node that has no GPUs from a device plugin."""
     gpus = read_gpu_node(node, catalogue)
-    devices = () if gpus.allocatable or dra is None else dra.on(name_of(node))
-    return read_gpu_node(node, catalogue, devices=devices) if devices else gpus
+    return gpus if gpus.allocatable or dra is None else read_with_devices(node, dra, catalogue)
 
 
 def devices_on(node: Object, slices: Iterable[Object]) -> list[Device]:
@@ -81,12 +91,15 @@ class NvidiaSetup:
     policy: Object | None
     gpu_cluster: Object | None
     serves_claims: bool
+    is_unknown: bool = False  # the account may not look for a driver that was installed apart
 
     @classmethod
     def read(cls, cluster: Cluster) -> NvidiaSetup:
         policy = oldest(cluster.items(CLUSTER_POLICY))
-        gpu_cluster = read_gpu_cluster(cluster, policy)
-        return cls(policy, gpu_cluster, gpu_cluster is not None or NVIDIA_GPU in Dra.of(cluster).classes)
+        gpu_cluster, dra = read_gpu_cluster(cluster, policy), Dra.of(cluster)
+        if not gpu_cluster and dra.is_forbidden:
+            return cls(policy, None, serves_claims=False, is_unknown=True)
+        return cls(policy, gpu_cluster, gpu_cluster is not None or NVIDIA_GPU in dra.classes)
 
     @property
     def uses_dra(self) -> bool:
@@ -111,7 +124,7 @@ def runs_amd_dra_driver(config_spec: Object | None) -> bool:
 
 def has_amd_slices(dra: DraGpus) -> bool:
     """The DeviceClass shows nothing: AMD's chart always makes it, and the operator never deletes it."""
-    return any(device.driver == AMD_GPU for device in dra.dra.devices)
+    return not dra.dra.is_forbidden and any(device.driver == AMD_GPU for device in dra.dra.devices)
 
 
 def amd_serves_claims(cluster: Cluster) -> bool:

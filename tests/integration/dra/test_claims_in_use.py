@@ -260,7 +260,9 @@ def test_a_quota_holds_back_claims_of_every_gpu_class_and_the_audit_counts_as_it
     def limits(gpus):
         asked = [{"namespaces": ["team"], "selector": "", "gpus": gpus}]
         options = GuardOptions.read(defaultdict(lambda: None, quotas=asked))
-        return quotas.wanted_limits(client(cluster), api.list("Namespace"), options, [], [])["team"]
+        return quotas.wanted_limits(
+            client(cluster), api.list("Namespace"), options, [], [], DraGpus.of(client(cluster))
+        )["team"]
 
     assert limits({"nvidia.com/gpu": 2}) == {"nvidia.com/gpu": 2, NVIDIA: 2, "anything": 2}
     assert limits({NVIDIA: 2, "anything.deviceclass.resource.k8s.io/devices": 3}) == {NVIDIA: 2, "anything": 3}

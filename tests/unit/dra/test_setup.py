@@ -4,12 +4,17 @@ import pytest
 
 from lab.catalog import GPU_CLUSTER_EXAMPLE
 from plugins.module_utils.errors import GpuFleetError
+from plugins.module_utils.gpu.dra import DraGpus
+from plugins.module_utils.gpu.pods import gpu_users_on
+from plugins.module_utils.kube.client import ApiError
 from plugins.module_utils.kube.kinds import CLUSTER_POLICY, DEVICE_CONFIG, GPU_CLUSTER, NODE, NVIDIA_DRIVER, POD
 from plugins.module_utils.kube.node_wait import Outcome, Waiting
 from plugins.module_utils.stack.agents.nvidia_access import nvidia_access
+from plugins.module_utils.stack.allocation_check import check_allocations
 from plugins.module_utils.stack.amd.device_config import ensure_device_config
 from plugins.module_utils.stack.configure_nvidia import ensure_policy
 from plugins.module_utils.stack.nvidia.allocatable import gpu_state
+from plugins.module_utils.stack.proof.smoke_test import why_unproved
 from plugins.module_utils.stack.tenancy.gpu_stack import GpuStack
 from plugins.module_utils.stack.tenancy.taints import toleration_lists
 from tests.support import dra
@@ -34,6 +39,17 @@ class Cluster(FakeCluster):
 
     def serves(self, kind):
         return self.kubernetes >= "v1.34"
+
+
+class OldAccount(Cluster):
+    def pages(self, kind, *args, **options):
+        if kind.api_version.startswith("resource.k8s.io"):
+            raise ApiError("forbidden", 403)
+        return super().pages(kind, *args, **options)
+
+
+def offering(resource, **labels):
+    return NODE.new("one", metadata={"labels": labels}, status={"allocatable": {resource: "1"}})
 
 
 def existing(kind, name, **spec):
@@ -211,3 +227,60 @@ def test_a_gpu_clusters_pods_need_the_toleration_before_the_taint_and_no_driver_
 def test_an_agent_that_would_get_no_nvml_is_refused():
     with pytest.raises(GpuFleetError, match="claim with admin access"):
         nvidia_access(Cluster(gpu_cluster()), "agents")
+
+
+@pytest.mark.parametrize(
+    ("configure", "found"),
+    [
+        (nvidia, [policy(), NODE.new("new")]),
+        (nvidia, [policy(devicePlugin={"enabled": False}), offering("nvidia.com/gpu")]),
+        (amd, [existing(DEVICE_CONFIG, "theirs", devicePlugin={})]),
+        (amd, [existing(DEVICE_CONFIG, "theirs"), offering("amd.com/gpu", **AMD_LABELS)]),
+    ],
+)
+def test_an_account_that_may_not_read_dra_goes_on_where_a_device_plugin_has_the_cards(configure, found):
+    assert configure(OldAccount(*found))["written"] == []
+
+
+@pytest.mark.parametrize(
+    ("configure", "found"),
+    [
+        (nvidia, []),
+        (nvidia, [policy(devicePlugin={"enabled": False}), offering("amd.com/gpu")]),
+        (amd, []),
+        (amd, [existing(DEVICE_CONFIG, "theirs"), offering("nvidia.com/gpu")]),
+    ],
+)
+def test_that_account_adds_no_plugin_where_a_dra_driver_may_have_the_cards(configure, found):
+    with pytest.raises(GpuFleetError, match=r"unknown whether a DRA driver.*rbac/plan\.yml"):
+        configure(OldAccount(*found))
+
+
+def test_a_claim_that_may_not_be_read_counts_as_a_gpus():
+    claims = [{"name": "nic", "resourceClaimName": "nic"}]
+    pod = POD.new("claiming", "team", spec={"containers": [{}], "resourceClaims": claims})
+    assert gpu_users_on(OldAccount(pod, POD.new("plain", "team", spec={"containers": [{}]})), "one") == [pod]
+
+
+@pytest.mark.parametrize(
+    ("cluster", "typed", "said"),
+    [
+        (Cluster(policy()), {"nvidia": "dra"}, "no migration"),
+        (Cluster(kubernetes="v1.34.1"), {"nvidia": "DRA"}, "Kubernetes 1.34.2"),
+        (Cluster(kubernetes="v1.33.5"), {"amd": "dra"}, "came with OpenShift 4.21"),
+        (Cluster(helm_driver()), {"nvidia": "device-plugin"}, "installed apart"),
+    ],
+)
+def test_what_the_cluster_rules_out_is_refused_without_an_operator(cluster, typed, said):
+    check_allocations(cluster, {"nvidia": "", "amd": None})
+    with pytest.raises(GpuFleetError, match=said):
+        check_allocations(cluster, typed)
+
+
+def test_a_node_that_lists_its_cards_only_for_vms_is_done_and_needs_no_proof():
+    card = dra.gpu(0)
+    card["attributes"]["type"] = {"string": "vfio"}
+    slices, node = [dra.resource_slice("one", [card])], NODE.new("one", status={"nodeInfo": {"kernelVersion": "5.14"}})
+    assert gpu_state(node, 1, [], gpu_cluster(), str, (), slices).ok
+    assert why_unproved(node, DraGpus.of(Cluster(*slices))) == ""
+    assert why_unproved(node, DraGpus.of(Cluster(dra.resource_slice("one", [dra.gpu(0)]))))

@@ -26,7 +26,7 @@ class State:
     single_node: bool = False
     # By path or folder, the action that a change there needs instead of a reboot.
     disruption_policy: dict[str, set[str]] = field(default_factory=dict)
-    dra: DraGpus = field(default_factory=lambda: DraGpus(Dra(lambda _kind: ())))
+    dra: DraGpus = field(default_factory=lambda: DraGpus(Dra.empty()))
 
     def configs_of(self, pool: Object) -> list[Object]:
         return [config for config in self.configs.values() if selects_config(pool, labels_of(config))]

@@ -36,6 +36,21 @@ class Dra:
     def of(cls, cluster: Source) -> Dra:
         return cls(_ServedKinds(cluster).items)
 
+    @classmethod
+    def empty(cls) -> Dra:
+        return cls(lambda _kind: ())
+
+    @cached_property
+    def is_forbidden(self) -> bool:
+        """Whether the account may not read DRA, as with the roles of 0.1.0."""
+        try:
+            _ = self.classes
+        except ApiError as error:
+            if error.status != 403:
+                raise
+            return True
+        return False
+
     @cached_property
     def devices(self) -> dict[DeviceId, Device]:
         slices = list(self._list(RESOURCE_SLICE))

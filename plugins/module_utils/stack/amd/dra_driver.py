@@ -9,10 +9,18 @@ from ...errors import GpuFleetError
 from ...gpu.dra import DraGpus
 from ...kube.client import Cluster
 from ...kube.custom_resources import Change
-from ...kube.kinds import Object
+from ...kube.kinds import NODE, Object
 from ...kube.objects import dig
 from ...kube.version import numbers_of
-from ..dra import DEVICE_PLUGIN, DRA, has_amd_slices, read_allocation, require_dra_api, runs_amd_dra_driver
+from ..dra import (
+    DEVICE_PLUGIN,
+    DRA,
+    has_amd_slices,
+    read_allocation,
+    require_dra_api,
+    require_plugin_at_work,
+    runs_amd_dra_driver,
+)
 from .spec import FIRST_WITH_PLUGIN_SWITCH, PLUGIN_ON, has_plugin_switch, runs_plugin
 
 PLUGIN_OFF = {"devicePlugin": {**PLUGIN_ON, "enableDevicePlugin": False}}
@@ -22,6 +30,8 @@ def allocation_defaults(cluster: Cluster, change: Change, params: Mapping[str, A
     """Settings for a new DeviceConfig. A switch is refused, since the cards in use would be handed out again."""
     allocation, has_slices = read_allocation(params.get("allocation"), "amd"), has_amd_slices(dra)
     uses_dra = runs_amd_dra_driver(change.before) or (has_slices and not runs_plugin(change.before))
+    if dra.dra.is_forbidden and not (uses_dra or (change.exists and runs_plugin(change.before))):
+        require_plugin_at_work(cluster.items(NODE), "amd")
     how = "To switch, end all GPU pods, and set draDriver.enable and devicePlugin.enableDevicePlugin yourself."
     if allocation == DEVICE_PLUGIN and uses_dra:
         raise GpuFleetError(f"This cluster's AMD GPUs are handed out by DRA. Unset amd_operator_allocation. {how}")

@@ -8,11 +8,20 @@ from typing import Any
 from ...errors import GpuFleetError
 from ...kube.client import Cluster
 from ...kube.custom_resources import Change, plan_change, schema_of
-from ...kube.kinds import CLUSTER_POLICY, GPU_CLUSTER, Object
+from ...kube.kinds import CLUSTER_POLICY, GPU_CLUSTER, NODE, Object
 from ...kube.merging import merge
 from ...kube.objects import dig, name_of
 from ...kube.version import numbers_of
-from ..dra import DEVICE_PLUGIN, DRA, NvidiaSetup, as_policy, read_allocation, require_dra_api, runs_device_plugin
+from ..dra import (
+    DEVICE_PLUGIN,
+    DRA,
+    NvidiaSetup,
+    as_policy,
+    read_allocation,
+    require_dra_api,
+    require_plugin_at_work,
+    runs_device_plugin,
+)
 from .driver_specs import DEFAULT_TOLERATION, IMAGE_KEYS
 from .release import Release
 
@@ -20,12 +29,15 @@ FIRST_OPERATOR, FIRST_KUBERNETES, FIRST_DRIVER_BRANCH = (26, 7), (1, 34, 2), 580
 SEPARATE_DRIVER = "NVIDIA's DRA driver is installed apart from the operator (see `oc get deviceclass gpu.nvidia.com`)"
 
 
-def _refuse_old_releases(cluster: Cluster, release: Release) -> None:
+def _refuse_old_operator(release: Release) -> None:
     if release.version and numbers_of(release.version) < FIRST_OPERATOR:
         raise GpuFleetError(
             f"DRA needs GPU Operator 26.7 or later, not {release.version}. For a new install, choose it with "
             "nvidia_operator_channel or nvidia_operator_version."
         )
+
+
+def _refuse_old_kubernetes(cluster: Cluster) -> None:
     kubernetes = cluster.request("GET", "/version").get("gitVersion", "")
     if numbers_of(kubernetes) < FIRST_KUBERNETES:
         raise GpuFleetError(f"NVIDIA's DRA driver needs Kubernetes 1.34.2 or later, not {kubernetes}. Upgrade first.")
@@ -45,15 +57,25 @@ def _refuse_other_allocation(setup: NvidiaSetup, allocation: str) -> None:
         )
 
 
+def check_cluster_allows(cluster: Cluster, setup: NvidiaSetup, typed: str | None) -> None:
+    """The refusals that need no operator, and so can come before anything is installed."""
+    _refuse_other_allocation(setup, read_allocation(typed, "nvidia"))
+    if setup.will_use_dra(typed):
+        require_dra_api(cluster)
+    if setup.will_have_gpu_cluster(typed) and not setup.gpu_cluster:
+        _refuse_old_kubernetes(cluster)
+
+
 def check_allocation(cluster: Cluster, setup: NvidiaSetup, params: Mapping[str, Any]) -> None:
     """Refuses a move between the device plugin and DRA, and settings for a resource that this cluster does not get."""
     typed, settings = params.get("allocation"), params["spec"] or {}
-    _refuse_other_allocation(setup, read_allocation(typed, "nvidia"))
+    if setup.is_unknown and not (setup.policy and runs_device_plugin(setup.policy["spec"])):
+        require_plugin_at_work(cluster.items(NODE), "nvidia")
+    check_cluster_allows(cluster, setup, typed)
     if params.get("gpu_cluster") and not setup.will_have_gpu_cluster(typed):
         raise GpuFleetError("nvidia_operator_gpu_cluster is set, but this cluster has no GPUCluster and gets none.")
     if not setup.will_use_dra(typed):
         return
-    require_dra_api(cluster)
     if setup.policy and runs_device_plugin(merge(setup.policy["spec"], settings)):
         raise GpuFleetError(f"{SEPARATE_DRIVER}, so the device plugin stays off. It would hand out the same cards.")
     if settings and not setup.policy:
@@ -68,7 +90,7 @@ def plan_gpu_cluster(
     cluster: Cluster, live: Object | None, params: Mapping[str, Any], release: Release, check_mode: bool
 ) -> Change:
     if live is None:
-        _refuse_old_releases(cluster, release)
+        _refuse_old_operator(release)
     example = dig(params, "examples", GPU_CLUSTER.name)
     # The example pins an older image than the operator's own, by a tag that no mirror has, and tolerates no taint.
     own = {"draDriver": dict.fromkeys(IMAGE_KEYS), "daemonsets": {"tolerations": [DEFAULT_TOLERATION]}}

@@ -50,9 +50,8 @@ def untestable(name: str, node: Object | None, dra: DraGpus | None = None) -> Ou
     if not is_ready(node):
         return outcome_of("failed", why_out(node) or f"Node {name} is not Ready. See `oc describe node {name}`.")
     gpus = gpus_of(node, dra)
-    if gpus.vm_offer or gpus.allocatable.keys() == {NVIDIA_VFIO}:
-        offer = gpus.vm_offer or "it offers its cards to VMs"
-        return outcome_of("busy", f"busy: {offer} and no GPU to pods, so it was not tested")
+    if gpus.vm_offer:
+        return outcome_of("busy", f"busy: {gpus.vm_offer} and no GPU to pods, so it was not tested")
     if not gpus.allocatable:
         return outcome_of("failed", f"Node {name} has no allocatable GPU. See `oc describe node {name}`.")
     return None

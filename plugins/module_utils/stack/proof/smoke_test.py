@@ -9,7 +9,6 @@ from typing import Any
 from ...addresses import host_name
 from ...gpu.dra import DraGpus
 from ...gpu.node_labels import vendor_of_resource
-from ...gpu.node_reader import read_gpu_node
 from ...gpu.pods import gpu_users_on
 from ...kube.client import Cluster
 from ...kube.kinds import NODE, Object
@@ -69,10 +68,10 @@ def _record(cluster: Cluster, node: Object, outcome: Outcome, dra: DraGpus) -> b
     return record(cluster, node, PROOF_ANNOTATION, gpus_of(node, dra).summary(), outcome, kernel_of(node))
 
 
-def why_unproved(node: Object) -> str:
+def why_unproved(node: Object, dra: DraGpus | None = None) -> str:
     """Why its record does not show that its GPUs work on the kernel that it runs. Empty if it does."""
     proof, kernel = proof_of(node, PROOF_ANNOTATION), kernel_of(node)
-    if not kernel or proof.get("kernel") == kernel or read_gpu_node(node).vm_offer:
+    if not kernel or proof.get("kernel") == kernel or gpus_of(node, dra).vm_offer:
         return ""
     lead = f"It has not been proved on its kernel {kernel}"
     if not proof:
@@ -92,7 +91,7 @@ def _details(node: Object, has_just_passed: bool, dra: DraGpus) -> dict[str, Any
         "kernel": kernel_of(node) or None,
         "proved_kernel": (kernel_of(node) if has_just_passed else proof_of(node, PROOF_ANNOTATION).get("kernel"))
         or None,
-        "unproved": "" if has_just_passed else why_unproved(node),
+        "unproved": "" if has_just_passed else why_unproved(node, dra),
     }
 
 

@@ -46,7 +46,10 @@ _GPU_TOLERATION_KEYS = ("", *(taint["key"] for taint in TAINTS.values()))
 # Only the folder's name is compared, since the toolkit normalises the path.
 _MOUNT_FOLDER = MOUNT_ROOT.rpartition("/")[2]
 _HOW = "To use a GPU, request it in that container: resources.limits {nvidia.com/gpu: 1}."
-_HOW_UNDER_DRA = "To use a GPU, name a claim for one in that container's resources.claims."
+_HOW_UNDER_DRA = (
+    "To use a GPU, request it in that container's resources.limits, or name a claim for one in its resources.claims. "
+    "A claim needs no variable and no runtime class."
+)
 
 
 def _list(source: str, field: str) -> str:
@@ -73,12 +76,8 @@ def _requests(container: str, pattern: str = GPU_RESOURCE_PATTERN) -> str:
     )
 
 
-def _asks(container: str, claims: bool) -> str:
-    """A policy cannot read a claim, so under DRA any claim counts as one for a GPU."""
-    has_claim = f"(has({container}.resources) && size({_list(f'{container}.resources', 'claims')}) > 0)"
-    return f"({_requests(container)} || {has_claim})" if claims else _requests(container)
-
-
+# A policy cannot read a claim, which may be for a NIC. So a claim opens the taint, and no route to the toolkit.
+_NAMES_CLAIM = f"variables.containers.exists(c, has(c.resources) && size({_list('c.resources', 'claims')}) > 0)"
 # Only what an update adds is checked, so that a pod from before the policy can still be labelled and deleted.
 VARIABLES = {
     "containers": _containers("object"),
@@ -155,7 +154,7 @@ def _validations(runtime_classes: Collection[str], taint: bool, claims: bool) ->
     for_gpu_taint = f"(!has(t.key) || t.key in {keys}) && (!has(t.effect) || t.effect in ['', 'NoSchedule'])"
     rules = [
         (
-            f"variables.newContainers.all(c, {_asks('c', claims)} || "
+            f"variables.newContainers.all(c, {_requests('c')} || "
             f"{_list('c', 'env')}.all(e, e.name != '{VARIABLE}' || ({harmless})))",
             f"A container sets {VARIABLE} but requests no GPU. Remove the variable or set it to void. {_HOW}",
         ),
@@ -174,8 +173,9 @@ def _validations(runtime_classes: Collection[str], taint: bool, claims: bool) ->
             f"A container mounts a volume under {MOUNT_ROOT}. Remove the mount. {_HOW}",
         ),
     ]
+    asks = f"variables.requestsGpu || {_NAMES_CLAIM}" if claims else "variables.requestsGpu"
     toleration = (
-        f"variables.requestsGpu || !{_list('object.spec', 'tolerations')}"
+        f"{asks} || !{_list('object.spec', 'tolerations')}"
         f".exists(t, {for_gpu_taint} && !(t in variables.oldTolerations))",
         "The pod tolerates the GPU nodes' taint but requests no GPU. Remove that toleration, or give a toleration "
         f"for all taints a key; an agent that must run on every node needs its namespace exempted. {_HOW}",
@@ -189,8 +189,7 @@ def manifests(mode: str, rules: Rules) -> list[tuple[Kind, Object]]:
     rule = {"apiGroups": [""], "apiVersions": ["v1"], "scope": "*", "operations": ["CREATE", "UPDATE"]}
     exemptions = [f"request.namespace.startsWith('{prefix}')" for prefix in PLATFORM_PREFIXES]
     exemptions.append("request.namespace == 'openshift'")
-    requests_gpu = f"variables.containers.exists(c, {_asks('c', rules.claims)})"
-    variables = {**VARIABLES, "requestsGpu": requests_gpu, "exempt": _exempt(rules.exemptions)}
+    variables = {**VARIABLES, "exempt": _exempt(rules.exemptions)}
     validations = [_validation(*each) for each in _validations(rules.runtime_classes, rules.taint, rules.claims)]
     policy = {
         "failurePolicy": "Fail",
@@ -231,7 +230,7 @@ class LivePolicy:
             exemption,
             any("tolerations" in each["expression"] for each in validations),
             next((each for each in validations if HAS_QUOTA in each["expression"]), None),
-            any("resources.claims" in each["expression"] for each in validations),
+            any("resources.claims" in each.get("message", "") for each in validations),
         )
 
     def exempts(self, name: str, namespace: Object | None) -> bool:
@@ -257,14 +256,15 @@ def refusal_of(template: Object, runtime_classes: Collection[str], taint: bool, 
     """Why the policy would refuse a new pod like this one."""
     spec = template.get("spec") or {}
     containers = containers_of(template)
-
-    def asks(container: Object) -> bool:
-        return bool(gpus_requested(container) or (claims and dig(container, "resources", "claims")))
-
-    requests_gpu = any(map(asks, containers))
+    requests_gpu = any(map(gpus_requested, containers))
+    names_claim = claims and any(dig(container, "resources", "claims") for container in containers)
     for container in containers:
         entry = last_entry(container.get("env"), VARIABLE)
-        if entry and not asks(container) and ("valueFrom" in entry or entry.get("value", "") not in NO_DEVICES):
+        if (
+            entry
+            and not gpus_requested(container)
+            and ("valueFrom" in entry or entry.get("value", "") not in NO_DEVICES)
+        ):
             return f"it sets {VARIABLE} and requests no GPU"
         if any(_MOUNT_FOLDER in mount["mountPath"] for mount in container.get("volumeMounts") or ()):
             return f"it mounts a volume under {MOUNT_ROOT}"
@@ -276,7 +276,7 @@ def refusal_of(template: Object, runtime_classes: Collection[str], taint: bool, 
     tolerations = [t for t in spec.get("tolerations") or () if t.get("effect", "") in ("", "NoSchedule")]
     if (
         taint
-        and not requests_gpu
+        and not (requests_gpu or names_claim)
         and any(toleration.get("key", "") in _GPU_TOLERATION_KEYS for toleration in tolerations)
     ):
         return "it tolerates the GPU taint and requests no GPU"

@@ -13,7 +13,7 @@ from ...kube.client import Cluster
 from ...kube.kinds import ADMISSION_BINDING, ADMISSION_POLICY, NAMESPACE, NODE, RESOURCE_QUOTA, Kind, Object
 from ...kube.objects import annotations_of, dig, is_platform, timestamp
 from ...wording import listing
-from ..dra import NvidiaSetup, amd_serves_claims
+from ..dra import FORBIDDEN, GRANT_ADVICE, NvidiaSetup, amd_serves_claims
 from . import admission, profiles, quotas
 from .exemptions import Exemptions
 from .gpu_stack import GpuStack
@@ -43,6 +43,17 @@ def _env_steps(stack: GpuStack, mode: str) -> list[EnvStep]:
     return stack.runtime.guard_steps(stack.policy["spec"])
 
 
+def _has_claims(cluster: Cluster, plan: Plan, options: GuardOptions, live: admission.LivePolicy) -> bool:
+    """Whether a claim can give a GPU."""
+    claims = bool(options.dra_vendors) or NvidiaSetup.read(cluster).serves_claims or amd_serves_claims(cluster)
+    if plan.stack.dra and plan.stack.dra.dra.is_forbidden:
+        if claims or live.claims:
+            raise GpuFleetError(f"{FORBIDDEN}, which the guard needs on a cluster with DRA. {GRANT_ADVICE}")
+        if options.quotas or options.default_quota:
+            plan.warnings.append(f"{FORBIDDEN}, so the quotas would not limit a DRA driver's GPUs. {GRANT_ADVICE}")
+    return claims
+
+
 def _plan_objects(cluster: Cluster, plan: Plan, options: GuardOptions, enforces: bool, taint: bool) -> NewRules:
     """Only `enforce` changes the quotas, the profiles and the rule for new namespaces."""
     stack, live = plan.stack, admission.LivePolicy.read(cluster)
@@ -53,12 +64,12 @@ def _plan_objects(cluster: Cluster, plan: Plan, options: GuardOptions, enforces:
         plan.warnings.append(f"{listing(lost, SHOWN)} will no longer be exempt. See gpu_tenancy_exempt_namespaces.")
     wanted: list[tuple[Kind, Object]] = []
     quota_rule = live.quota_rule
-    claims = bool(options.dra_vendors) or NvidiaSetup.read(cluster).serves_claims or amd_serves_claims(cluster)
+    claims = _has_claims(cluster, plan, options, live)
     if enforces:
         namespaces = list(cluster.items(NAMESPACE)) if options.quotas or options.default_quota else []
         # The operators may not have made their device classes yet.
         offered = [*stack.resources, *(name for name, vendor in CLASS_VENDORS.items() if vendor in options.dra_vendors)]
-        limits = quotas.wanted_limits(cluster, namespaces, options, exemptions.now, offered)
+        limits = quotas.wanted_limits(cluster, namespaces, options, exemptions.now, offered, stack.readable_dra)
         wanted += [(RESOURCE_QUOTA, quotas.manifest(namespace, own)) for namespace, own in limits.items()]
         wanted += profiles.manifests(cluster, stack, options.profile_namespace) if options.profiles else []
         quota_rule = admission.quota_rule(options.default_quota, namespaces, exemptions.reserved, claims)

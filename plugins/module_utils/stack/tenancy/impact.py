@@ -91,7 +91,7 @@ def _vendors_asked(pod: Object, dra: DraGpus) -> dict[str, str]:
 
 
 def assess_impact(cluster: Cluster, stack: GpuStack, rules: NewRules) -> Impact:
-    dra = DraGpus.of(cluster)
+    dra = stack.readable_dra
     found, usage, users = Impact(), Usage((), dra=dra), []
     taints, quotas = rules.taints, rules.quotas
     hosts = gpu_hosts(cluster, stack, None, dra) if rules.settings else {}

@@ -32,6 +32,7 @@ def wanted_limits(
     options: GuardOptions,
     exempt: Collection[str],
     offered: Sequence[str],
+    dra: DraGpus,
 ) -> dict[str, Limits]:
     """By namespace. A name outranks a selector, an earlier selector a later one, and any quota the default."""
     if not options.quotas and not options.default_quota:
@@ -48,7 +49,6 @@ def wanted_limits(
     quotas = list(cluster.items(RESOURCE_QUOTA))
     # A resource keeps its limit while it is briefly not allocatable, as during a restart of its plugin.
     known = {*offered, *(name for quota in quotas if name_of(quota) == NAME for name in gpu_limits(quota))}
-    dra = DraGpus.of(cluster)
     resources = {*known, *dra.classes} or {"nvidia.com/gpu"}
     named = {name for limits in (options.default_quota, *chosen.values()) for name in limits if "/" not in name}
     if unknown := sorted(named - {*resources, *CLASS_VENDORS, EVERY_RESOURCE}):

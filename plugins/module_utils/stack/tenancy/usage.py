@@ -17,6 +17,7 @@ from ...kube.quantities import amounts
 QUOTA_PREFIX = "requests."
 # How OpenShift AI marks a workbench with its user.
 USER_ANNOTATION, USER_LABEL = "opendatahub.io/username", "opendatahub.io/user"
+CLAIMS_UNREAD = "its ResourceClaims may not be read, so any GPU that they hold is not counted"
 
 
 def is_scoped(quota: Object) -> bool:
@@ -51,6 +52,7 @@ class Usage:
         self, quotas: Iterable[Object], cluster_quotas: Iterable[Object] = (), dra: DraGpus | None = None
     ) -> None:
         self._dra, self._claims_matter = dra, False
+        self._claiming: set[str] = set()
         self.by_namespace: dict[str, Counter[str]] = defaultdict(Counter)
         self.by_node: dict[str, Counter[str]] = defaultdict(Counter)
         self.quota: dict[str, dict[str, int]] = defaultdict(dict)
@@ -70,7 +72,7 @@ class Usage:
 
     def _is_gpu_class(self, name: str) -> bool:
         self._claims_matter = True
-        return name in CLASS_VENDORS or bool(self._dra and name in self._dra.classes)
+        return name in CLASS_VENDORS or bool(self._dra and not self._dra.dra.is_forbidden and name in self._dra.classes)
 
     def _add_quota(self, quota: Object) -> None:
         namespace, limits = quota["metadata"]["namespace"], gpu_limits(quota, self._is_gpu_class)
@@ -91,10 +93,16 @@ class Usage:
         if _names_a_gpu(pod) and (gpus := counted_requests(pod)):
             self.by_namespace[namespace].update(gpus)
             self.by_node[pod["spec"].get("nodeName", "")].update(gpus)
-        self._claims_matter = self._claims_matter or bool(claims_of(pod))
+        if claims_of(pod):
+            self._claims_matter = True
+            self._claiming.add(namespace)
 
     def add_claims(self) -> None:
         """After the pods. A claim counts against quota from its creation, however many pods use it."""
+        if self._dra and self._claims_matter and self._dra.dra.is_forbidden:
+            for namespace in self._claiming:
+                self.notes[namespace].append(CLAIMS_UNREAD)
+            return
         for claim in self._dra.dra.claims.values() if self._dra and self._claims_matter else ():
             namespace = claim.name.partition("/")[0]
             requests = [request for choices in claim.requests for request in choices]

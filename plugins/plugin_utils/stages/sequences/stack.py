@@ -40,7 +40,8 @@ MACHINE_SETS = Step(
 FIND = Step("nfd", "find", (RUN,), role="stack", tags=ALWAYS, is_cluster_wide=True)
 STACK_NODES = (
     PAUSES,
-    CLUSTER,
+    # The operators' own checks come only after NFD is installed.
+    replace(CLUSTER, goal="installing"),
     replace(
         FIND,
         tasks="selector",
