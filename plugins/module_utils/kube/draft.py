@@ -19,8 +19,8 @@ from .connection import Connection
 from .declared import applied_part, declared_part, with_settings
 from .kinds import Kind, Object
 from .merging import patched
-from .objects import FORESEEN_TIME, full_name, is_ours, labels_of, name_of
-from .ownership import gitops_owner, is_rendered, without_owner
+from .objects import FORESEEN_TIME, MANAGED_BY, full_name, is_ours, labels_of, name_of
+from .ownership import RENDERED, gitops_owner, is_rendered, without_owner
 
 DRAFT_FILE_VARIABLE = "GPUFLEET_DRAFT_FILE"
 
@@ -54,7 +54,16 @@ def _key_of(kind: Kind, item: Object) -> str:
 
 def _seen(kind: Kind, live: Object) -> Object:
     """What came from the tree may be changed through the tree, whoever applies that."""
-    return without_owner(live) if is_rendered(kind, live) else live
+    if not is_rendered(kind, live):
+        return live
+    if not is_ours(live):
+        [(label, value)] = MANAGED_BY.items()
+        raise GpuFleetError(
+            f"{kind.name} {full_name(live)} came from the rendered tree, and has lost the label {label}={value}. It "
+            "would drop out of the tree, and be pruned. Give the label back, also in an overlay that replaces it. "
+            f"If the object has another source now, take its annotation {RENDERED} off."
+        )
+    return without_owner(live)
 
 
 def _holds(selector: str | None, values: dict[str, str]) -> bool:

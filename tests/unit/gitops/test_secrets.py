@@ -17,6 +17,10 @@ def policy(**driver):
     [
         ({"env": [{"name": "NGC_API_KEY", "value": "abc"}]}, "env[NGC_API_KEY]"),
         ({"env": [{"name": "HTTPS_PROXY", "value": "http://me:abc@proxy:3128"}]}, "env[HTTPS_PROXY]"),
+        ({"env": [{"name": "https_proxy", "value": "me:abc@proxy:3128"}]}, "env[https_proxy]"),
+        ({"env": [{"name": "HTTP_PROXY", "value": "http://me:a/bc@proxy"}]}, "env[HTTP_PROXY]"),
+        ({"env": [{"name": "NGC_API_KEY", "value": "abc", "valueFrom": None}]}, "env[NGC_API_KEY]"),
+        ({"rhsm": {"activation-key": "abc"}}, "rhsm.activation-key"),
         ({"args": ["--token", "abc"]}, "args[--token]"),
         ({"args": ["--password=abc"]}, "args"),
         ({"registry": {"password": "abc"}}, "registry.password"),
@@ -24,6 +28,20 @@ def policy(**driver):
 )
 def test_a_secret_is_found_by_its_name_or_its_shape(driver, path):
     assert held_secrets(CLUSTER_POLICY, policy(**driver)) == [f"spec.driver.{path}"]
+
+
+@pytest.mark.parametrize(
+    "driver",
+    [
+        {"proxyImage": "proxy:1.2@sha256:abc"},
+        {"image": "mirror:5000/driver:580@sha256:abc"},
+        {"contact": "team:gpus@example.com"},
+        {"repository": "https://mirror:5000/team@site"},
+        {"tags": [{"name": "kubernetes.io/cluster/compass-x7k2p", "value": "owned"}]},
+    ],
+)
+def test_images_ports_and_a_clusters_name_are_no_secrets(driver):
+    assert held_secrets(CLUSTER_POLICY, policy(**driver)) == []
 
 
 def test_a_key_inside_a_machine_config_is_found():

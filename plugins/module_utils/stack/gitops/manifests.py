@@ -11,18 +11,20 @@ from ...errors import GpuFleetError
 from ...kube.custom_resources import schema_of
 from ...kube.declared import LAST_APPLIED
 from ...kube.draft import DraftCluster, Entry
-from ...kube.kinds import CSV, MACHINE_CONFIG_POOL, MACHINE_SET, NAMESPACE, NVIDIA_DRIVER, Kind, Object
+from ...kube.kinds import CONFIG_MAP, CSV, MACHINE_CONFIG_POOL, MACHINE_SET, NAMESPACE, NVIDIA_DRIVER, Kind, Object
 from ...kube.merging import merge_patch, patched, without_unknown_keys
 from ...kube.objects import MANAGED_BY, annotations_of, dig, full_name, labels_of, name_of
 from ...kube.ownership import RENDERED, is_rendered, manifest_name, without_owner
 from ...kube.redaction import Redactor
 from ...machines.machine_sets.machine_api import MACHINE_AUTOSCALER, autoscalers_of, replicas_of
 from ...machines.machine_sets.plan import PROVED
-from ..monitoring.scraping import ROLE
+from ..monitoring.scraping import ROLE, ROLE_BINDING
 from .waves import WAVES, comes_from_olm, group_of, sync_annotations, wave_of
 
 # Argo CD's label for what it has applied, a run's note, and this tree's own marks, which are given anew.
 _NOT_DECLARED = ("app.kubernetes.io/instance", LAST_APPLIED, PROVED, RENDERED)
+# How a plan begins the digest of an image of a release that is not installed.
+UNKNOWN_DIGEST = "sha256:<"
 _SET_BY_OTHERS: dict[Kind, Object] = {
     NAMESPACE: {"spec": None, "metadata": {"labels": {"kubernetes.io/metadata.name": None}}},
     MACHINE_CONFIG_POOL: {"spec": {"configuration": None, "paused": None}},
@@ -45,11 +47,15 @@ class Manifest:
 def keep_rendered(draft: DraftCluster) -> None:
     """What came from the tree stays in it unless a stage deletes it, as a run would leave it in the cluster."""
     selector = ",".join(map("=".join, MANAGED_BY.items()))
-    # The plan's account may read only the one Role, by its name, and the monitoring stage has done that.
     for kind in {*WAVES, *(entry.kind for entry in draft.entries.values() if entry.declared)} - {ROLE}:
-        for item in list(draft.items(kind, labelSelector=selector)):
+        # The label may have been lost, but all of a cluster's ConfigMaps are too much to read.
+        for item in list(draft.items(kind, labelSelector=selector if kind == CONFIG_MAP else None)):
             if is_rendered(kind, item):
                 draft.keep(kind, item)
+    # The plan's account may read a Role only by its name.
+    for binding in [entry.item for entry in draft.entries.values() if entry.kind == ROLE_BINDING and entry.declared]:
+        if role := draft.get(ROLE, dig(binding, "roleRef", "name"), dig(binding, "metadata", "namespace")):
+            draft.keep(ROLE, role)
     homes = {dig(entry.item, "metadata", "namespace") for entry in draft.entries.values() if entry.declared}
     for name in filter(None, homes):
         if namespace := draft.get(NAMESPACE, name):
@@ -97,7 +103,7 @@ def awaiting_operator(draft: DraftCluster) -> list[Entry]:
     if not any(entry.kind == CSV and entry.item and is_release_of(entry.item, GPU_OPERATOR) for entry in new):
         return []
     own = [entry for entry in new if group_of(entry.kind) == group_of(NVIDIA_DRIVER)]
-    return own if any(entry.kind == NVIDIA_DRIVER or "sha256:<" in json.dumps(entry.item) for entry in own) else []
+    return own if any(entry.kind == NVIDIA_DRIVER or UNKNOWN_DIGEST in json.dumps(entry.item) for entry in own) else []
 
 
 def manifests_of(draft: DraftCluster) -> list[Manifest]:

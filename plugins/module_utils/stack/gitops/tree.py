@@ -13,19 +13,11 @@ from ...kube.client import Cluster
 from ...kube.draft import DraftCluster
 from ...kube.kinds import NODE
 from ...kube.objects import name_of
-from ...wording import listing
 from .folder import INDEX, plan_folder
 from .manifests import Manifest, awaiting_operator, keep_rendered, left_steps, manifests_of
-from .secrets import held_secrets, named_secrets
+from .refusals import refuse_harm
+from .secrets import named_secrets
 from .yaml_text import yaml_text
-
-
-def _refuse_secrets(manifests: Sequence[Manifest]) -> None:
-    if found := [f"{path} of {own}" for own in manifests for path in held_secrets(own.kind, own.item)]:
-        raise GpuFleetError(
-            f"Nothing is written, since this looks like a secret: {listing(found)}. Put it into a Secret that the "
-            "settings name, and take it out of them and of the cluster's object."
-        )
 
 
 def _needs(manifest: Manifest) -> list[str]:
@@ -48,7 +40,7 @@ def write_tree(draft: Cluster, params: Mapping[str, Any], check_mode: bool) -> d
     # The run that adds a node could not do this in rules that come from Git.
     skip_joining_nodes(draft, joining, check_mode)
     manifests = manifests_of(draft)
-    _refuse_secrets(manifests)
+    refuse_harm(draft, manifests)
     plan = plan_folder(Path(params["path"]), params["cluster"], _bodies(manifests))
     if not check_mode:
         plan.apply()

@@ -95,6 +95,18 @@ def _plan_objects(cluster: Cluster, plan: Plan, options: GuardOptions, enforces:
     )
 
 
+def _missing_from_tree(cluster: Cluster, stack: GpuStack, options: GuardOptions, names: Sequence[str]) -> list[str]:
+    """A run gets here once the nodes offer their GPUs. `render` cannot wait for that."""
+    if all(name in stack.vendors and stack.gpus(name).allocatable for name in (*names, *stack.vendors)):
+        return []
+    missing = (
+        ["OpenShift AI's profiles"] if options.profiles and profiles.place(cluster, options.profile_namespace) else []
+    )
+    missing += ["the quotas' limits"] if options.quotas or options.default_quota else []
+    said = f"The tree has {' and '.join(missing)} only for the GPU resources that are known so far."
+    return [f"{said} Apply it, and render again once all nodes offer their GPUs."] if missing else []
+
+
 def _describe_or_refuse(cluster: Cluster, plan: Plan, options: GuardOptions, found: Impact) -> dict[str, Any]:
     lacking = [entry for entry in found.affected if not options.disrupt_workloads.covers(entry["node"])]
     workloads = f"The guard would affect these workloads:\n{describe_affected(lacking)}\n" if lacking else ""
@@ -165,6 +177,7 @@ def enable(
     elif enforces:
         plan.add_untaints(cluster, stored or GuardRecord())
     rules = NewRules() if mode == "audit" else _plan_objects(cluster, plan, options, enforces, taint)
+    plan.warnings += _missing_from_tree(cluster, stack, options, names) if enforces and cluster.is_draft else []
     record = _next_record(stored, plan, mode, options)
     plan.changes_record = record != stored
 

@@ -56,16 +56,22 @@ def _profile(kind: Kind, namespace: str, resource: str) -> Object:
     return kind.new(name, namespace, metadata=metadata, spec=spec)
 
 
-def manifests(cluster: Cluster, stack: GpuStack, namespace: str) -> list[tuple[Kind, Object]]:
-    """One for each GPU resource that no profile of the site's own serves."""
+def place(cluster: Cluster, namespace: str) -> tuple[Kind, str] | None:
+    """The profiles' kind and namespace. None without OpenShift AI."""
     kind = next((kind for kind in KINDS if cluster.serves(kind)), None)
     home = next(
         (name for name in ([namespace] if namespace else DASHBOARD_NAMESPACES) if cluster.get(NAMESPACE, name)), ""
     )
     if kind and namespace and not home:
         raise GpuFleetError(f"There is no namespace {namespace} for the {kind.name}.")
-    if kind is None or not home:
+    return (kind, home) if kind and home else None
+
+
+def manifests(cluster: Cluster, stack: GpuStack, namespace: str) -> list[tuple[Kind, Object]]:
+    """One for each GPU resource that no profile of the site's own serves."""
+    if not (found := place(cluster, namespace)):
         return []
+    kind, home = found
     live = list(cluster.items(kind, home))
     theirs = [profile for profile in live if not is_ours(profile)]
     # A resource keeps its profile while it is briefly not allocatable, as during a restart of its plugin.
