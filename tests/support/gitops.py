@@ -4,14 +4,17 @@ import difflib
 import itertools
 import json
 import subprocess
+import tempfile
+from pathlib import Path
 
 import yaml
 
 from lab import paths
 from lab.brownfield import TRACKING
 from lab.sandbox import wait_until
+from plugins.module_utils.kube.draft import DRAFT_FILE_VARIABLE
 from tests.support.access import wait_for_right
-from tests.support.running import run_playbook
+from tests.support.running import run_module, run_playbook, succeeds
 
 WAVE = "argocd.argoproj.io/sync-wave"
 
@@ -30,6 +33,17 @@ def render(cluster, kubeconfig, folder, inventory, *options):
     connection = yaml.safe_dump({"gpu_cluster_connection": {"kubeconfig": str(kubeconfig)}}, default_flow_style=True)
     options = ("-e", f"render_dir={folder}", "-e", connection.strip(), *options)
     return run_playbook("gpufleet.openshift.render", inventory, *options, cluster=cluster, report=True)
+
+
+def drafted(cluster, folder, **calls):
+    """Calls these modules on a draft, as the playbook does. The tree's result, with their warnings in `said`."""
+    with tempfile.TemporaryDirectory() as place:
+        Path(place, "draft").write_text("{}")
+        where, before = {"cluster": cluster, "env": {DRAFT_FILE_VARIABLE: f"{place}/draft"}}, cluster.writes()
+        stages = [succeeds(run_module(name, arguments, check=True, **where)) for name, arguments in calls.items()]
+        result = run_module("_gitops_tree", {"path": str(folder), "cluster": "ocp4.example.com"}, **where)
+    assert [entry for entry in cluster.writes()[len(before) :] if "Manager=gpufleet" in entry["requestURI"]] == []
+    return result | {"said": json.dumps([stage.get("warnings") for stage in stages])}
 
 
 def succeeded(run):

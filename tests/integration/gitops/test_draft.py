@@ -5,32 +5,39 @@ import json
 import pytest
 import yaml
 
-from lab import clouds, crds
+from lab import catalog, clouds, crds
 from lab.api import manifest
 from lab.brownfield import TRACKING
-from plugins.module_utils.kube.draft import DRAFT_FILE_VARIABLE
 from plugins.module_utils.kube.objects import MANAGED_BY
 from plugins.module_utils.kube.ownership import RENDERED
 from tests.support import gitops
-from tests.support.gitops import files_in, oc, succeeded
+from tests.support.gitops import drafted, files_in, oc, succeeded
 from tests.support.running import failure_of, run_module, succeeds
+from tests.support.settling import wait_for_pools
 
 NAMESPACE, KINDS = "openshift-nfd", ("NodeFeatureDiscovery", "NodeFeatureRule")
 EXAMPLE = manifest("NodeFeatureDiscovery", "nfd", NAMESPACE, spec={"instance": "a"})
 INSTANCE = f"nodefeaturediscovery_{NAMESPACE}_nfd.yaml"
+WITH_DRA = "26.7.0"
+
+
+def gpu_operator(cluster):
+    return next(package for package in catalog.packages(cluster.release) if package.name == catalog.GPU_OPERATOR)
 
 
 @pytest.fixture(scope="module")
 def started(openshift):
     files = [f"{name}.nfd.openshift.io.yaml" for name in ("nodefeaturediscoveries", "nodefeaturerules")]
-    crds.install(openshift.api, [*map(crds.crd_for, KINDS, files), *map(crds.crd_for, clouds.KINDS)])
-    openshift.api.create(manifest("Namespace", NAMESPACE))
+    others = [*map(crds.crd_for, (*clouds.KINDS, "HardwareProfile")), *gpu_operator(openshift).crds_of(WITH_DRA)]
+    crds.install(openshift.api, [*map(crds.crd_for, KINDS, files), *others])
+    for name in (NAMESPACE, "nvidia-gpu-operator", "opendatahub"):
+        openshift.api.create(manifest("Namespace", name))
     return openshift
 
 
 @pytest.fixture
 def cluster(started):
-    for kind in (*KINDS, "MachineAutoscaler", "MachineSet"):
+    for kind in (*KINDS, "MachineAutoscaler", "MachineSet", "ClusterServiceVersion"):
         for item in started.api.list(kind):
             started.api.delete(item)
     return started
@@ -42,17 +49,8 @@ def folder(tmp_path):
 
 
 @pytest.fixture
-def render(cluster, folder, tmp_path):
-    def drafted(**nfd):
-        (tmp_path / "draft").write_text("{}")
-        where, before = {"cluster": cluster, "env": {DRAFT_FILE_VARIABLE: str(tmp_path / "draft")}}, cluster.writes()
-        if nfd:
-            succeeds(run_module("_nfd_config", {"example": EXAMPLE, **nfd}, check=True, **where))
-        result = run_module("_gitops_tree", {"path": str(folder), "cluster": "ocp4.example.com"}, **where)
-        assert [entry for entry in cluster.writes()[len(before) :] if "gpufleet" in entry["requestURI"]] == []
-        return result
-
-    return drafted
+def render(cluster, folder):
+    return lambda **nfd: drafted(cluster, folder, **({"_nfd_config": {"example": EXAMPLE, **nfd}} if nfd else {}))
 
 
 def spec_in(folder):
@@ -126,3 +124,69 @@ def test_a_set_that_was_applied_with_its_size_is_not_cut_down_by_becoming_autosc
     limits = {"minReplicas": 1, "maxReplicas": 9, "scaleTargetRef": target}
     cluster.api.create(manifest("MachineAutoscaler", *place, spec=limits))
     assert "from 5 nodes to 1" in failure_of(render())
+
+
+@pytest.mark.parametrize("label", ["kustomize", None])
+def test_an_applied_object_that_has_lost_our_label_is_not_dropped(cluster, render, folder, label):
+    succeeds(render(spec={}))
+    succeeded(oc(cluster, "apply", "-k", folder))
+    before = files_in(folder)
+    cluster.api.patch(EXAMPLE, {"metadata": {"labels": dict.fromkeys(MANAGED_BY, label)}})
+    # Whether or not a stage reads it.
+    assert "has lost the label" in failure_of(render())
+    gitops.assert_same(before, folder)
+
+
+def test_an_applied_role_stays_although_no_stage_has_run(cluster, render):
+    name, group = "gpufleet-monitoring", "rbac.authorization.k8s.io"
+    bodies = {"Role": {}, "RoleBinding": {"roleRef": {"apiGroup": group, "kind": "Role", "name": name}}}
+    files = {kind: f"{kind.lower()}_{NAMESPACE}_{name}.yaml" for kind in bodies}
+    marks = {kind: {"labels": MANAGED_BY, "annotations": {RENDERED: file}} for kind, file in files.items()}
+    made = [cluster.api.create(manifest(kind, name, NAMESPACE, marks[kind], **bodies[kind])) for kind in bodies]
+    result = render()
+    for item in made:
+        cluster.api.delete(item)
+    assert succeeds(result)["tree"]["files"] == [*files.values(), "kustomization.yaml"]
+
+
+def test_a_tree_that_cannot_have_its_profiles_and_limits_yet_says_so(cluster, folder):
+    guard = {"nodes": ["compute-0"], "quotas": [{"namespaces": ["default"], "gpus": 1}]}
+    result = succeeds(drafted(cluster, folder, _gpu_tenancy_guard=guard))
+    assert "profiles and the quotas" in result["said"] and "render again" in result["said"]
+    assert "resourcequota_default_gpufleet-gpus.yaml" in result["tree"]["files"]
+
+
+def test_tuning_comes_before_its_pool_and_leaves_the_move_to_a_run(cluster, folder):
+    cluster.start_standins("machine_config")
+    wait_for_pools(cluster)
+    config = {"name": "99-tuned", "kernel_arguments": ["iommu=pt"]}
+    rollout = {"configs": [config], "gpu_pool": "tuned", "nodes": ["compute-0"], "move_existing_nodes": True}
+    rollout |= {"spare_other_nodes": True, "later_nodes": True}
+    tree = succeeds(drafted(cluster, folder, machine_config_rollout=rollout))["tree"]
+    config, pool = sorted(gitops.built(cluster, folder), key=gitops.wave_of)
+    assert (config["spec"]["kernelArguments"], pool["kind"]) == (["iommu=pt"], "MachineConfigPool")
+    assert "Prune=false" in pool["metadata"]["annotations"]["argocd.argoproj.io/sync-options"]
+    assert tree["left"] == ["move Node compute-0 into the pool tuned, which reboots it"]
+
+
+def with_dra(cluster, version):
+    """The arguments of _nvidia_config, beside an operator that runs this release."""
+    package = gpu_operator(cluster)
+    spec = {**package.description(version), "install": package.install_strategy(version)}
+    csv = manifest("ClusterServiceVersion", package.csv_name(version), "nvidia-gpu-operator", spec=spec)
+    cluster.api.set_status(cluster.api.create(csv), {"phase": "Succeeded"})
+    examples = {item["kind"]: item for item in json.loads(package.annotations(WITH_DRA)["alm-examples"])}
+    nodes = [{"name": "compute-0", "model": "L40S"}]
+    return {"allocation": "dra", "examples": examples, "operator_version": WITH_DRA, "nodes": nodes}
+
+
+def test_a_dra_cluster_gets_its_driver_and_no_cluster_policy(cluster, folder):
+    succeeds(drafted(cluster, folder, _nvidia_config=with_dra(cluster, WITH_DRA)))
+    items = sorted(gitops.built(cluster, folder), key=gitops.wave_of)
+    assert [item["kind"] for item in items if "nvidia.com" in item["apiVersion"]] == ["NVIDIADriver", "GPUCluster"]
+    succeeded(oc(cluster, "apply", "--dry-run=server", "--validate=strict", "-k", folder))
+
+
+def test_no_driver_is_named_for_a_release_that_does_not_run_yet(cluster, folder):
+    result = drafted(cluster, folder, _nvidia_config=with_dra(cluster, "26.3.3"))
+    assert "being upgraded" in failure_of(result) and not folder.exists()

@@ -65,6 +65,7 @@ def test_the_inventory_gives_the_whole_tree_before_any_operator_exists(site):
     assert site.cluster.api.list("Subscription") == []
 
 
+@pytest.mark.deep
 @step
 def test_the_applied_tree_passes_verify_and_leaves_stack_nothing_to_change(site):
     gitops.apply(site.cluster, site.folder)
@@ -81,6 +82,7 @@ def test_the_applied_tree_passes_verify_and_leaves_stack_nothing_to_change(site)
     assert (run.report["changes"], run.changed) == ([], 0)
 
 
+@pytest.mark.deep
 @step
 def test_once_applied_it_renders_to_the_same_bytes_even_without_the_inventory(site):
     before = files_in(site.folder)
@@ -89,6 +91,7 @@ def test_once_applied_it_renders_to_the_same_bytes_even_without_the_inventory(si
     assert (run.changed, run.report["findings"]) == (0, [])
 
 
+@pytest.mark.deep
 @step
 def test_a_stage_that_fails_for_one_node_leaves_the_tree_as_it_is(site):
     before, mig = files_in(site.folder), {"gpu_sharing_mode": "mig", "gpu_sharing_profile": "1g.10gb"}
@@ -101,6 +104,7 @@ def test_a_stage_that_fails_for_one_node_leaves_the_tree_as_it_is(site):
     gitops.assert_same(before, site.folder)
 
 
+@pytest.mark.deep
 @step
 def test_what_a_stage_takes_off_is_pruned(site):
     tree = succeeded(site.render("-e", "gpu_monitoring_state=absent gpu_tenancy_state=absent")).report["tree"]

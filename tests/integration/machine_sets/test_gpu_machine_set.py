@@ -18,6 +18,7 @@ from plugins.module_utils.stack.proof.smoke_test import PROOF_ANNOTATION
 from plugins.plugin_utils.report.discovery import discovery_rows
 from tests.integration.lifecycle.workloads import budget, pod
 from tests.support.access import wait_for_right
+from tests.support.gitops import drafted, oc, succeeded
 from tests.support.machine_sets import ARGO, PROVIDER, differing_fields, documented_fields, with_template
 from tests.support.running import failure_of, run_module, run_playbook, succeeds
 
@@ -295,3 +296,24 @@ def test_the_role_alone_fails_for_a_set_that_the_cloud_refuses(cluster):
     run = run_playbook([play], {"all": {"vars": {"gpu_machine_sets": sets}}}, cluster=cluster)
     [said] = run.failed_tasks.values()
     assert "ocp4-x7k2p-gpu-typo" in said and "do not exist" in said and live(cluster)["spec"]["replicas"] == 1
+
+
+def test_a_rendered_set_shrinks_only_by_the_chosen_machine_and_leaves_with_its_file(cluster, tmp_path):
+    def render(entry):
+        return drafted(cluster, tmp_path, gpu_machine_set={"sets": [entry]})
+
+    busy, idle = one(cluster, T4 | {"replicas": 2})["nodes"]
+    pod(cluster.api, "database", busy)
+    file = f"machineset_{NAMESPACE}_{SET}.yaml"
+    assert file in succeeds(render(T4 | {"replicas": 2}))["tree"]["files"]
+    succeeded(oc(cluster, "apply", "-f", tmp_path / file))
+
+    [command] = re.findall(r"`oc (.*?)`", failure_of(render(T4 | {"replicas": 1})))
+    succeeded(oc(cluster, *command.split()))
+    assert succeeds(render(T4 | {"replicas": 1}))["tree"]["written"] == [file]
+    succeeded(oc(cluster, "apply", "-f", tmp_path / file))
+    wait_until(lambda: [node_name_of(m) for m in machines_of(SET, cluster.api.list("Machine"))] == [busy], idle)
+
+    cluster.api.delete(cluster.api.get("Pod", "database", "default"), gracePeriodSeconds=0)
+    tree = succeeds(render({"name": "t4", "state": "absent"}))["tree"]
+    assert (tree["removed"], tree["left"]) == ([file], []) and live(cluster)

@@ -31,7 +31,7 @@ def _refuse_unknown_drivers(draft: DraftCluster, manifests: Sequence[Manifest]) 
     exist = any(entry.live and group_of(entry.kind) == group_of(NVIDIA_DRIVER) for entry in draft.entries.values())
     if (exist and awaiting_operator(draft)) or any(UNKNOWN_DIGEST in json.dumps(own.item) for own in manifests):
         raise GpuFleetError(
-            "Nothing is written, since the GPU Operator is being installed or upgraded, and only the running release "
+            "Nothing is written, since the GPU Operator is missing or being upgraded, and only the running release "
             "names its drivers. Render again once its CSV has succeeded: see `oc get csv -A`."
         )
 
