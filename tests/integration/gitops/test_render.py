@@ -1,5 +1,7 @@
 """render.yml on a cluster whose GPU nodes have joined, and that has no operator yet."""
 
+import json
+import os
 from types import SimpleNamespace
 
 import pytest
@@ -44,8 +46,11 @@ def site(tmp_path_factory):
 
 @step
 def test_check_mode_writes_no_file_and_without_an_inventory_only_nfd_is_known(site):
-    run = succeeded(site.render("--check", inventory=None))
-    assert not site.folder.exists() and run.changed == 1
+    folder = site.folder.parent / "not yet" / "my gpus"
+    run = succeeded(
+        site.render("--check", "-e", json.dumps({"render_dir": f" {os.path.relpath(folder)}/ "}), inventory=None)
+    )
+    assert (run.report["tree"]["path"], folder.parent.exists(), run.changed) == (str(folder), False, 1)
     assert [name for name in run.report["tree"]["written"] if "nfd" not in name] == ["kustomization.yaml"]
     [unseen] = run.report["findings"]
     assert "compute-0" in unseen["object"] and "render again" in unseen["remedy"]
