@@ -284,3 +284,18 @@ def test_a_node_that_lists_its_cards_only_for_vms_is_done_and_needs_no_proof():
     assert gpu_state(node, 1, [], gpu_cluster(), str, (), slices).ok
     assert why_unproved(node, DraGpus.of(Cluster(*slices))) == ""
     assert why_unproved(node, DraGpus.of(Cluster(dra.resource_slice("one", [dra.gpu(0)]))))
+
+
+def test_a_driver_beside_helms_is_not_changed_under_a_pod_that_an_older_operator_would_not_evict():
+    pinned = {"repository": "nvcr.io/nvidia", "image": "driver", "version": "580.105.08"}
+    theirs = policy(devicePlugin={"enabled": False}, driver={**pinned, "upgradePolicy": {"autoUpgrade": True}})
+    labels = {"feature.node.kubernetes.io/pci-10de.present": "true", "nvidia.com/gpu.deploy.driver": "true"}
+    node = NODE.new("new", metadata={"labels": labels}, status={"conditions": [{"type": "Ready", "status": "True"}]})
+    claims = [{"name": "gpu", "resourceClaimName": "gpu"}]
+    pod = POD.new("train", "team", spec={"nodeName": "new", "containers": [{}], "resourceClaims": claims})
+    claim = dra.allocated(dra.claim("team", "gpu", dra.request(dra.NVIDIA)), "new", ["gpu-0"])
+    cluster = Cluster(helm_driver(), theirs, node, pod, claim, dra.resource_slice("new", [dra.gpu(0)]))
+    change = {"driver": {"version": "580.126.20"}, "restart_drivers": True, "force_eviction": True}
+    with pytest.raises(GpuFleetError, match=r"26\.3\.3 evicts no pod .* End team/train"):
+        nvidia(cluster, operator_version="26.3.3", **change)
+    assert nvidia(cluster, **change)["gpu_pods"] == ["team/train"]

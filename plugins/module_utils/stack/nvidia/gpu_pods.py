@@ -9,15 +9,17 @@ from ...cluster.drain.request import forecast_plans
 from ...cluster.eviction import Evictor, must_leave
 from ...errors import GpuFleetError
 from ...gpu.dra import DraGpus
-from ...gpu.pods import uses_gpu
+from ...gpu.pods import gpu_requests, uses_gpu
 from ...kube.client import Cluster
 from ...kube.kinds import NODE, Object
 from ...kube.node_wait import NodeState, Outcome
 from ...kube.objects import annotations_of, dig, full_name, is_cordoned
+from ...kube.version import numbers_of
 from ...wording import listing
 
 # Marks a node that we cordoned, so that the next run can uncordon it if this one is killed.
 CORDONED_FOR = "gpufleet.openshift/cordoned-for"
+FIRST_TO_EVICT_CLAIMANTS = (26, 7)
 
 
 def controller_kind(pod: Object) -> str | None:
@@ -48,6 +50,19 @@ def eviction_refusals(
                 f"{where} {' and '.join(lost)}, so evicting it loses work for good. Wait for its end, or consent for "
                 f"that node with force_eviction (in the role: {role}_force_eviction)."
             )
+
+
+def refuse_claimants(cluster: Cluster, pods: Iterable[Object], operator_version: str) -> None:
+    """`pods` are those that the operator is to evict. An older one leaves any that has its GPU by a claim."""
+    if not operator_version or numbers_of(operator_version) >= FIRST_TO_EVICT_CLAIMANTS:
+        return
+    dra = DraGpus.of(cluster)
+    claiming = (pod for pod in pods if pod["spec"].get("resourceClaims") and not gpu_requests(pod))
+    if names := [full_name(pod) for pod in claiming if not dra.dra.is_forbidden and dra.held_by(pod)]:
+        raise GpuFleetError(
+            f"GPU Operator {operator_version} evicts no pod that has its GPU by a claim, so the old driver could not "
+            f"be unloaded. End {listing(names)} first."
+        )
 
 
 def refuse_blocked(cluster: Cluster, leaving: Mapping[str, Sequence[Object]], at_once: bool) -> None:

@@ -24,6 +24,7 @@ from .gpu_pods import (
     eviction_refusals,
     is_cordoned_for,
     refuse_blocked,
+    refuse_claimants,
     uncordon,
 )
 from .labels import UPGRADE_DONE, UPGRADE_FAILED, UPGRADE_QUEUED, UPGRADE_STATE, refuse_during_upgrade, takes_upgrades
@@ -167,6 +168,8 @@ class Rollout:
         self._check_max_unavailable()
         found = {name: self._leaving(name) for name in self.restarts if not self._is_manual(name)}
         leaving = {name: pods for name, (pods, _allowed) in found.items()}
+        by_operator = (pod for name, pods in leaving.items() if name not in self.at_once for pod in pods)
+        refuse_claimants(self._cluster, by_operator, self._plan.chooser.release.version)
         if self._params["drain_check"]:
             refuse_blocked(self._cluster, leaving, bool(self.at_once))
         self._refuse_unconsented(leaving)
