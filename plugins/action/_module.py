@@ -65,7 +65,10 @@ class ActionModule(NormalAction):
     def _run_module(self, name: str, variables: dict[str, Any]) -> dict[str, Any]:
         with self._showing_progress():
             if not self._runs_here(name, variables):
-                return dict(super().run(None, variables))
+                result = dict(super().run(None, variables))
+                if name in cluster_modules():
+                    result.pop("invocation", None)  # an operator's settings may hold a password
+                return result
             ActionBase.run(self, None, variables)
             return self._run_here(name, self._task.args)
 

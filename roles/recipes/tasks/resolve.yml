@@ -28,3 +28,4 @@
     tuning: "{{ gpufleet_stage.goal != 'resolve' }}"
     installed: "{{ gpufleet_stage.goal == 'verify' }}"
   register: recipes_result
+  no_log: true # the result repeats the operators' settings, which may hold a proxy's password

@@ -24,6 +24,7 @@ def test_environment_defaults_errors_secrets_and_text(openshift, elsewhere, tmp_
     )
     (python := tmp_path / "python").write_text(f'#!/bin/sh\ntouch {tmp_path}/started\nexec {sys.executable} "$@"\n')
     python.chmod(0o755)
+    proxy = {"spec": {"operand": {"workerEnvs": [{"name": "PROXY_TOKEN", "value": "pr0xy-w0rd"}]}}}
     play = {
         "hosts": "localhost",
         "gather_facts": False,
@@ -35,9 +36,11 @@ def test_environment_defaults_errors_secrets_and_text(openshift, elsewhere, tmp_
             {"gpufleet.openshift.gpu_diagnosis_info": {"nodes": "compute-0"}, "register": "found"},
             {"ansible.builtin.assert": {"that": "'6 * 7' in found.findings | string"}},
             {"name": "secret", "gpufleet.openshift.gpu_tenancy_info": {"wanted_count": token}, "ignore_errors": True},
+            {"gpufleet.openshift._nfd_config": proxy, "check_mode": True, "ignore_errors": True},
             {"name": "typo", "gpufleet.openshift.gpu_cluster_info": {"lable_selector": "a"}},
         ],
     }
     run = run_playbook([play], {}, "-vvv")
     assert list(run.failed_tasks) == ["typo"] and "lable_selector" in run.failed_tasks["typo"], run.output
     assert (tmp_path / "started").exists() == elsewhere and token[-40:] not in "".join(run.output.split())
+    assert "pr0xy-w0rd" not in run.output

@@ -76,7 +76,7 @@ def test_no_secret_is_in_the_output_the_reports_the_bundle_or_temporary_files(sa
     token = token_with(cluster, [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}])
     entitlement = legacy_workloads.entitlement_pem().decode()
     key_line = entitlement.partition("PRIVATE KEY-----\n")[2].splitlines()[0]
-    secrets = [token[-40:], lab.dns.secret, key_line, redfish.PASSWORD, ignition["passwd"]["marker"]]
+    secrets = [token[-40:], lab.dns.secret, key_line, redfish.PASSWORD, ignition["passwd"]["marker"], "pr0xy-w0rd"]
 
     out, temporary = tmp_path / "out", tmp_path / "temporary"
     temporary.mkdir()
@@ -85,6 +85,9 @@ def test_no_secret_is_in_the_output_the_reports_the_bundle_or_temporary_files(sa
         "bare_metal_delegate": SERVICES_HOST,
         "bare_metal_install": "gpu-2.ocp4.example.com",
         "entitlement_content": entitlement,
+        "nvidia_operator_cluster_policy": {
+            "driver": {"env": [{"name": "HTTPS_PROXY", "value": "http://me:pr0xy-w0rd@proxy.example.com:3128"}]}
+        },
         "gpu_cluster_connection": {
             "host": cluster.url,
             "api_key": token,
