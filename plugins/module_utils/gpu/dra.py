@@ -118,9 +118,11 @@ class DraGpus:
 
     def free_on(self, node: str) -> list[Device]:
         """What new claims could have, all at once."""
-        if not (devices := self.on(node)):
-            return []
-        taken = [device for device in devices if device.id in self.allocated_on(node)]
+        return self.free_beside(node, self.allocated_on(node)) if self.on(node) else []
+
+    def free_beside(self, node: str, held: set[DeviceId]) -> list[Device]:
+        devices = self.on(node)
+        taken = [device for device in devices if device.id in held]
         return side_by_side((device for device in devices if not device.taints), taken)
 
     def held_by(self, pod: Object) -> set[DeviceId]:

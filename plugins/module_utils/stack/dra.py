@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from ..errors import GpuFleetError
 from ..gpu.catalogue import SHIPPED_MODELS, Catalogue
-from ..gpu.dra import AMD_GPU, NVIDIA_GPU, DraGpus, count_by_class, side_by_side
+from ..gpu.dra import AMD_GPU, NVIDIA_GPU, DraGpus, count_by_class
 from ..gpu.node import GpuNode
 from ..gpu.node_reader import read_gpu_node, read_with_devices
 from ..kube.client import Cluster
@@ -61,9 +61,7 @@ def devices_on(node: Object, slices: Iterable[Object]) -> list[Device]:
 
 def unheld(node: str, pods: Iterable[Object], dra: DraGpus) -> dict[str, int]:
     """By class, the GPUs that these pods leave. The claim of a test that has just ended keeps its own for a moment."""
-    held, devices = {device for pod in pods for device in dra.held_by(pod)}, dra.on(node)
-    taken = [device for device in devices if device.id in held]
-    return count_by_class(side_by_side((device for device in devices if not device.taints), taken))
+    return count_by_class(dra.free_beside(node, {device for pod in pods for device in dra.held_by(pod)}))
 
 
 def kind_of(policy: Object | None) -> Kind:

@@ -16,6 +16,7 @@ from ...kube.objects import dig, is_ours
 from ..disk_record import DiskRecord
 from ..ignition import ignition_bytes
 from ..join.cluster_check import Identity
+from ..vm_diff import actions_diff
 from ..vm_request import VmSpec, read_specs
 from .host_cluster import host_cluster
 from .hosts import holder_called
@@ -153,7 +154,7 @@ class Call:
         named = {outcome.plan.host for _, outcome in outcomes if outcome.plan}
         hosts = [name for name in snapshot.gpu_hosts() if name in named or not outcomes]
         plans = [outcome.plan for _, outcome in outcomes if outcome.plan and not outcome.reason]
-        result = {
+        result: dict[str, Any] = {
             "changed": any(outcome.actions for _, outcome in outcomes),
             "vms": [self._vm_result(name, outcome) for name, outcome in outcomes],
             "cards": [card for name in hosts for card in snapshot.host(name).cards(snapshot.permitted)],
@@ -161,8 +162,7 @@ class Call:
             "warnings": [*self._warnings, *(f"{p.spec.name}: {warning}" for p in plans for warning in p.warnings)],
         }
         if diff_mode:
-            lines = [f"{name}: {action}\n" for name, outcome in outcomes for action in outcome.actions]
-            result["diff"] = {"before": "", "after": "".join(lines), "after_header": self._cluster.connection.host}
+            result["diff"] = actions_diff(result["vms"], self._cluster.connection.host)
         return result
 
 

@@ -17,6 +17,7 @@ from ...locks import locked
 from ..allocation import Pool
 from ..disk_record import DiskRecord
 from ..ignition import ignition_bytes
+from ..vm_diff import actions_diff
 from ..vm_request import read_specs
 from .bad_cards import Marks
 from .boot_image import choose_image
@@ -146,15 +147,14 @@ class Hypervisor:
 
     def result(self, diff_mode: bool) -> dict[str, Any]:
         outcomes = self._outcomes.items()
-        result = {
+        result: dict[str, Any] = {
             "changed": any(outcome.actions for _, outcome in outcomes),
             "vms": [self._vm_result(name, outcome) for name, outcome in outcomes],
             "cards": list(self._card_results()),
             "warnings": [f"{name}: {warning}" for name, outcome in outcomes for warning in outcome.warnings],
         }
         if diff_mode:
-            lines = [f"{name}: {action}\n" for name, outcome in outcomes for action in outcome.actions]
-            result["diff"] = {"before": "", "after": "".join(lines), "after_header": self._virsh.uri}
+            result["diff"] = actions_diff(result["vms"], self._virsh.uri)
         return result
 
 

@@ -14,6 +14,7 @@ from ...wording import listing
 from ..disk_record import DiskRecord
 from ..ignition import ignition_bytes
 from ..placement import check_is_the_nodes_machine
+from ..vm_diff import actions_diff
 from ..vm_request import POWER_ON_STATES, VmSpec, read_specs
 from .builder import Builder, Context
 from .cloud_controller import CloudController
@@ -191,7 +192,7 @@ class Vcenter:
     def result(self, diff_mode: bool) -> dict[str, Any]:
         hosts = list(self._hosts.values()) if self._entries else list(map(self._host, self._inventory.hosts))
         outcomes = self._outcomes.items()
-        result = {
+        result: dict[str, Any] = {
             "changed": any(outcome.actions for _, outcome in outcomes),
             "vms": [self._vm_result(name, outcome) for name, outcome in outcomes],
             "cards": [card for host in sorted(hosts, key=lambda host: host.name) for card in _cards_of(host)],
@@ -199,8 +200,7 @@ class Vcenter:
             "warnings": list(self._warnings()),
         }
         if diff_mode:
-            lines = [f"{name}: {action}\n" for name, outcome in outcomes for action in outcome.actions]
-            result["diff"] = {"before": "", "after": "".join(lines), "after_header": self._session.endpoint.hostname}
+            result["diff"] = actions_diff(result["vms"], self._session.endpoint.hostname)
         return result
 
 
