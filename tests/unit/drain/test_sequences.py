@@ -3,6 +3,7 @@
 import pytest
 
 from lab.api import manifest
+from plugins.module_utils.cluster.drain import forecast
 from tests.unit.drain.scene import HOST, REQUIRED, Scene, crash, term
 
 OSD, OSD_HOST = "rook-ceph-osd", "topology-location-host"
@@ -107,3 +108,15 @@ def test_budgets_can_look_healthy_while_ceph_is_not(scene, health, check, verdic
     [found] = scene.forecasts("a")
     assert found.verdict == verdict
     assert any(warning.reason == "ceph-health" and check in warning.message for warning in found.warnings)
+
+
+@pytest.mark.parametrize("moves_to_try", [forecast.MOVES_TO_TRY, 0], ids=["small plan", "large plan"])
+@pytest.mark.parametrize("doubt", [{"schedulerName": "other"}, {"kind": "Cluster.example.com"}])
+def test_a_drain_that_ends_with_luck_in_both_the_race_and_the_doubt_is_unknown(scene, monkeypatch, moves_to_try, doubt):
+    monkeypatch.setattr(forecast, "MOVES_TO_TRY", moves_to_try)
+    scene.fill("b", leaving=2)
+    scene.fill("c")
+    scene.app("db", "aa", **doubt)
+    scene.budget("db")
+    scene.app("rival", "a", cpu="2")
+    assert scene.verdicts("a") == ["unknown"]

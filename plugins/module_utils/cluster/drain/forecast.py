@@ -17,6 +17,13 @@ from .simulation import Scenario, SharedState, Simulation
 DRAINABLE, BLOCKED, UNKNOWN = "drainable", "blocked", "unknown"
 # A plan gets as many further scenarios as take about this many pod moves in all, within these bounds.
 MOVES_TO_TRY, MIN_SCENARIOS, MAX_SCENARIOS = 400, 3, 48
+# Blockers that no other order of pods and no other choice of node would lift.
+LASTING_REASONS = frozenset(
+    (
+        *("budget-allows-none", "several-budgets", "budget-broken", "no-controller"),
+        *("node-selector", "taint", "volume-topology", "node-not-ready", "stuck-terminating"),
+    )
+)
 AT_WORST = "Whether the drain ends depends on the order and the places that the scheduler picks. At worst, "
 
 
@@ -89,40 +96,72 @@ def _simulate(shared: SharedState, plan: Plan, scenario: Scenario, explained: Co
     return outcome
 
 
-def _other_scenarios(first: Simulation, is_sequence: bool) -> Iterator[Scenario]:
+def _other_scenarios(count: int) -> Iterator[Scenario]:
     """The extreme scenarios first, then random ones."""
-    optimism = (False, True) if first.saw_uncertainty else (False,)
-    if first.saw_uncertainty:
-        yield Scenario(optimistic=True)
-    # Where no eviction had to wait, the replacements' places matter only to a later drain.
-    if first.saw_contention and (first.saw_refusal or is_sequence):
-        picks = itertools.product((True, False), ("most-free", "least-free"), (True, False))
-        extremes = [Scenario(False, budgeted_first, large_first, pick) for large_first, pick, budgeted_first in picks]
-        by_chance = (Scenario(pick="random", seed=seed) for seed in itertools.count())
-        count = max(MIN_SCENARIOS, min(MAX_SCENARIOS, MOVES_TO_TRY // max(len(first.gone), 1)))
-        for scenario in itertools.islice(itertools.chain(extremes, by_chance), count):
-            yield from (scenario._replace(optimistic=optimistic) for optimistic in optimism)
+    picks = itertools.product((True, False), ("most-free", "least-free"), (True, False))
+    extremes = [Scenario(False, budgeted_first, large_first, pick) for large_first, pick, budgeted_first in picks]
+    by_chance = (Scenario(pick="random", seed=seed) for seed in itertools.count())
+    return itertools.islice(itertools.chain(extremes, by_chance), count)
+
+
+class _Trials:
+    """What the simulations of one plan have shown so far."""
+
+    def __init__(self, shared: SharedState, plan: Plan) -> None:
+        self._shared, self._plan = shared, plan
+        self.first = _simulate(shared, plan, Scenario())
+        self.ever_stuck, self.always_stuck = dict(self.first.stuck), set(self.first.stuck)
+        # What blocks a node even if everything uncertain turns out well.
+        self.stuck_at_best: dict[str, list[Finding]] = {}
+
+    def try_others(self) -> None:
+        tried = [self.first.simulation]
+        if tried[0].saw_uncertainty and not self._is_settled:
+            tried.append(self._try(Scenario(optimistic=True)))
+        # Where no eviction had to wait, the replacements' places matter only to a later drain.
+        is_sequence = any(len(queue.nodes) > queue.at_once for queue in self._plan.queues)
+        if not any(own.saw_contention and (own.saw_refusal or is_sequence) for own in tried):
+            return
+        affordable = min(MAX_SCENARIOS, MOVES_TO_TRY // max(len(tried[0].gone), 1))
+        for scenario in _other_scenarios(max(MIN_SCENARIOS, affordable)):
+            if self._is_settled:
+                return
+            # A large plan repeats a scenario optimistically only if that could unblock a node.
+            if self._try(scenario).saw_uncertainty and (affordable or self._may_unblock):
+                self._try(scenario._replace(optimistic=True))
+
+    def _try(self, scenario: Scenario) -> Simulation:
+        explained = self.stuck_at_best if scenario.optimistic else self.ever_stuck
+        outcome = _simulate(self._shared, self._plan, scenario, explained)
+        if scenario.optimistic:
+            self.stuck_at_best = outcome.stuck | self.stuck_at_best
+        self.ever_stuck = outcome.stuck | self.ever_stuck
+        self.always_stuck &= outcome.stuck.keys()
+        return outcome.simulation
+
+    @property
+    def _is_settled(self) -> bool:
+        """Whether every node is unknown, which no further scenario can change."""
+        return not self.always_stuck and len(self.ever_stuck) == len(self._plan.nodes)
+
+    @property
+    def _may_unblock(self) -> bool:
+        return any(LASTING_REASONS.isdisjoint(own.reason for own in self.blockers(name)) for name in self.always_stuck)
+
+    def blockers(self, name: str) -> list[Finding]:
+        """Of a node that was always stuck."""
+        return self.stuck_at_best.get(name, self.ever_stuck[name])
 
 
 def _judge(shared: SharedState, plan: Plan) -> Iterator[NodeForecast]:
-    first, names = _simulate(shared, plan, Scenario()), plan.nodes
-    ever_stuck, always_stuck = dict(first.stuck), set(first.stuck)
-    # What blocks a node even if everything uncertain turns out well.
-    stuck_at_best: dict[str, list[Finding]] = {}
-    is_sequence = any(len(queue.nodes) > queue.at_once for queue in plan.queues)
-    for scenario in _other_scenarios(first.simulation, is_sequence):
-        if not always_stuck and len(ever_stuck) == len(names):
-            break
-        stuck = _simulate(shared, plan, scenario, stuck_at_best if scenario.optimistic else ever_stuck).stuck
-        stuck_at_best = {**stuck, **stuck_at_best} if scenario.optimistic else stuck_at_best
-        ever_stuck = {**stuck, **ever_stuck}
-        always_stuck &= stuck.keys()
-    for name in names:
+    trials = _Trials(shared, plan)
+    trials.try_others()
+    for name in plan.nodes:
         pods = shared.layout.pods_on[shared.layout.nodes[name]]
-        warnings = [*standing_warnings(shared.snapshot, pods), *first.warnings[name]]
-        found = ever_stuck.get(name, [])
-        if name in always_stuck:
-            yield NodeForecast(name, BLOCKED, stuck_at_best.get(name, found), warnings)
+        warnings = [*standing_warnings(shared.snapshot, pods), *trials.first.warnings[name]]
+        found = trials.ever_stuck.get(name, [])
+        if name in trials.always_stuck:
+            yield NodeForecast(name, BLOCKED, trials.blockers(name), warnings)
         else:
             yield NodeForecast(name, UNKNOWN if found else DRAINABLE, list(map(_as_uncertain, found)), warnings)
 
