@@ -11,6 +11,7 @@ from lab import paths
 def ansible_environment(kubeconfig: Path | None = None) -> dict[str, str]:
     """This process's environment, less anything that could lead to a cluster of the user's."""
     inherited = {k: v for k, v in os.environ.items() if not k.startswith(("K8S_AUTH_", "KUBERNETES_"))}
+    inherited.pop("PYTHONDONTWRITEBYTECODE", None)  # container images set it, and a controller does not
     return {
         **inherited,
         "PATH": paths.search_path(),
