@@ -24,7 +24,8 @@ class Settings:
 
     @classmethod
     def load(cls, folder: Path) -> Settings:
-        return cls(**json.loads((folder / "settings.json").read_text()))
+        with open(f"{folder}/settings.json", "rb", buffering=0) as file:  # pathlib costs more than an idle round
+            return cls(**json.load(file))
 
     def save(self, folder: Path) -> None:
         write_whole(folder / "settings.json", json.dumps(asdict(self)))
