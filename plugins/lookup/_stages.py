@@ -10,15 +10,19 @@ description:
     role that is about to begin.
 """
 
+import os
 from typing import Any
 
 from ansible.plugins.lookup import LookupBase
 
-from ..plugin_utils.stages.call import Call
+from ..plugin_utils.stages.call import STEP_VARIABLE, Call
 from ..plugin_utils.stages.inputs import stage_data
-from ..plugin_utils.stages.records import load_description, load_records
+from ..plugin_utils.stages.records import load_description, load_records, revision
 from ..plugin_utils.stages.run import Run
-from ..plugin_utils.stages.schedule import failure_of, items_of, takes_steps
+from ..plugin_utils.stages.schedule import failure_of, items_for, takes_steps
+
+# A task's templates ask for its data many times.
+_DATA: dict[str, dict[str, Any]] = {}
 
 
 class LookupModule(LookupBase):
@@ -30,10 +34,14 @@ class LookupModule(LookupBase):
             return [f"attempt {description.attempt + 1}"]
         if terms[0] == "steps" and not takes_steps(description, alive, host):
             return []
+        if terms[0] == "data":
+            asked = repr((os.getpid(), revision(), host, alive, dict(variables[STEP_VARIABLE])))
+            if asked not in _DATA:
+                _DATA[asked] = stage_data(Call.load(variables, self._templar.template))
+            return [_DATA[asked]]
         run = Run(description, load_records(), alive)
         if terms[0] == "steps":
-            return items_of(run, terms[1])
+            return items_for(run, terms[1], host)
         if terms[0] == "failure":
             return [failure_of(run, host)]
-        call = Call(run, variables, self._templar.template)
-        return [call.is_open if terms[0] == "open" else stage_data(call)]
+        return [Call(run, variables, self._templar.template).is_open]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -26,6 +27,7 @@ CATALOGUE_OPTION: dict[str, Any] = {
 _BRANDS = {"nvidia", "tesla", "amd", "instinct", "intel"}
 
 
+@functools.lru_cache(maxsize=4096)
 def words(name: str) -> frozenset[str]:
     """The words of a model's name, ignoring brand, case, order and punctuation."""
     return frozenset(re.findall(r"[a-z0-9]+", re.sub(r"(?<=\d)[ _-](?=gb\b)", "", name.lower()))) - _BRANDS

@@ -80,12 +80,23 @@ def _write(name: str, data: Any) -> None:
 
 
 def save_description(description: Description) -> None:
-    _write("description", vars(description))
+    _write(f"{description.attempt:06}.description", vars(description))
+
+
+def _files(suffix: str) -> list[str]:
+    """In the order in which they were written. None is ever written again, so a process reads each once."""
+    folder = _folder()
+    return sorted(name for name in os.listdir(folder) if name.endswith(suffix)) if folder.exists() else []
+
+
+@functools.cache
+def _description_in(name: str) -> Description:
+    return Description(**json.loads((_folder() / name).read_text()))
 
 
 def load_description() -> Description:
-    file = _folder() / "description"
-    return Description(**json.loads(file.read_text())) if file.exists() else Description()
+    files = _files(".description")
+    return _description_in(files[-1]) if files else Description()
 
 
 def draft_file(description: Description) -> Path:
@@ -101,10 +112,14 @@ def save_records(records: Iterable[Record]) -> None:
 
 
 @functools.cache
-def _records_in(file: Path) -> list[Record]:
-    """A task asks several times, and a file is never written again."""
-    return [Record(**entry) for entry in json.loads(file.read_text())]
+def _records_in(name: str) -> list[Record]:
+    return [Record(**entry) for entry in json.loads((_folder() / name).read_text())]
 
 
 def load_records() -> list[Record]:
-    return [record for file in sorted(_folder().glob("*.records")) for record in _records_in(file)]
+    return [record for name in _files(".records") for record in _records_in(name)]
+
+
+def revision() -> int:
+    """It grows with each description and each task's records."""
+    return len(_files(".description")) + len(_files(".records"))

@@ -127,14 +127,23 @@ def _items(run: Run, at: int, phase: str, node: str) -> Iterator[Item]:
             yield {**item, "tasks": f"{BY_PROVIDER}/{name}", "provider": name}
 
 
+def _is_first(description: Description, alive: Collection[str], host: str) -> bool:
+    return host == next((own for own in description.batch if own in alive), None)
+
+
 def takes_steps(description: Description, alive: Collection[str], host: str) -> bool:
     """The first host runs the tasks that are for all nodes, and a caller those of its provider."""
     callers = {served["caller"] for node in description.nodes for served in node["served"].values()}
-    return host in callers or host == next((own for own in description.batch if own in alive), None)
+    return host in callers or _is_first(description, alive, host)
+
+
+def items_for(run: Run, phase: str, host: str) -> list[Item]:
+    """A caller includes all steps if any is a provider's, so that it can go on when the first host fails in one."""
+    items = items_of(run, phase)
+    return items if _is_first(run.description, run.alive, host) or any(item["provider"] for item in items) else []
 
 
 def items_of(run: Run, phase: str) -> list[Item]:
-    """The same for each host that takes steps, so that Ansible keeps those in step."""
     steps = SEQUENCES[run.description.sequence].steps
     positions = run.description.steps.get(phase, [])
     if run.has_ended or (phase in (RUN, DIAGNOSIS) and is_stopped(run)):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from typing import Callable
 
@@ -198,17 +199,19 @@ def gpu_state(
 
 def mig_failure(node: Object, wanted: int | None, pods: Sequence[Object]) -> str:
     """How the MIG manager has left a node without its GPUs. Empty if it has not, or if they may still come."""
-    labels, gpus = labels_of(node), read_gpu_node(node)
+    labels = labels_of(node)
     has_failed = labels.get(MIG_STATE) == "failed"
     cause = f"The MIG manager could not apply {labels.get(MIG_LABEL, 'its layout')}"
     if not all(map(is_ready, filter(is_driver, pods))):
         return ""
     if left_paused(node):
         return f"{cause}, and left the operands paused." if has_failed else "The MIG manager left the operands paused."
-    has_plugin_run = any(is_ready(pod) or trouble_of(pod) for pod in pods if _app(pod) == DEVICE_PLUGIN)
+    if not (has_failed and any(is_ready(pod) or trouble_of(pod) for pod in pods if _app(pod) == DEVICE_PLUGIN)):
+        return ""
+    gpus = read_gpu_node(node)
     lacks_cards = wanted and not gpus.is_divided and gpus.allocatable.get(WHOLE_GPU) != wanted
     is_short = not gpus.allocatable or gpus.shortfall or lacks_cards
-    return f"{cause}, and GPUs are missing." if has_failed and has_plugin_run and is_short else ""
+    return f"{cause}, and GPUs are missing." if is_short else ""
 
 
 def operand_watches(cluster: Cluster, namespace: str) -> list[Watch]:
@@ -230,13 +233,13 @@ def wait_until_allocatable(
 
     def state_of(
         node: Object,
-        pods: list[Object],
+        pods: Mapping[str, list[Object]],
         policies: list[Object],
         resources: list[Object],
         slices: list[Object] | None = None,
     ) -> NodeState:
         name, read_log, stage = name_of(node), functools.partial(log_tail, cluster), upgrade_state(node)
-        own = operands_on(name, pods)
+        own = operands_on(name, pods.get(name, ()))
         health = gpu_state(node, wanted[name], own, oldest(policies), read_log, resources, slices)
         if stage == UPGRADE_FAILED:
             return upgrade_failure(node, health)
@@ -250,8 +253,13 @@ def wait_until_allocatable(
         # The GPUs that it offers are still the old driver's.
         return Waiting(stage, f"See `oc get nodes -L {UPGRADE_STATE}`.")
 
-    def judge(names: Sequence[str], nodes: list[Object], *lists: list[Object]) -> dict[str, NodeState]:
-        return held_by_failures(judging_nodes(state_of)(names, nodes, *lists), nodes)
+    def judge(
+        names: Sequence[str], nodes: list[Object], pods: list[Object], *lists: list[Object]
+    ) -> dict[str, NodeState]:
+        by_node = defaultdict(list)
+        for pod in pods:
+            by_node[pod["spec"].get("nodeName")].append(pod)
+        return held_by_failures(judging_nodes(state_of)(names, nodes, by_node, *lists), nodes)
 
     watches = operand_watches(cluster, namespace)
     return wait_for_nodes(cluster, "the GPUs", list(wanted), watches, judge, timeout, give_up)
