@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from ..kube.client import ApiError, Cluster
+from ..kube.client import Cluster
 from ..kube.dra.claims import claimed_resources, claims_of
 from ..kube.kinds import NODE, POD, Object
 from ..kube.quantities import pod_requests
@@ -42,16 +42,14 @@ def _pods_on(cluster: Cluster, names: Sequence[str]) -> Iterator[Object]:
 
 def _add_claims(node: dict[str, Any], dra: DraGpus) -> None:
     classes = node["allocatable"] if node["allocation"] == "dra" else ()
-    try:
-        node["requested"] |= dra.count(dra.allocated_on(node["name"]))
-        free = count_by_class(dra.free_on(node["name"]))
-        node["free"] |= {name: free.get(name, 0) for name in classes}
-    except ApiError as error:
-        if error.status != 403:
-            raise
+    if error := dra.dra.refusal("claims", "devices"):
         node["warnings"].append(f"which GPUs its pods' claims hold is unknown. {str(error).rstrip('.')}")
         for part in ("requested", "free"):
             node[part] |= dict.fromkeys(classes)
+        return
+    node["requested"] |= dra.count(dra.allocated_on(node["name"]))
+    free = count_by_class(dra.free_on(node["name"]))
+    node["free"] |= {name: free.get(name, 0) for name in classes}
 
 
 def add_usage(cluster: Cluster, nodes: Sequence[dict[str, Any]], dra: DraGpus) -> None:

@@ -80,6 +80,16 @@ class DraGpus:
     def of(cls, cluster: Cluster) -> DraGpus:
         return cls(Dra.of(cluster))
 
+    @property
+    def is_forbidden(self) -> bool:
+        """Whether the account may not read DRA, as with the roles of 0.1.0."""
+        return self.dra.refusal("classes") is not None
+
+    @property
+    def readable(self) -> DraGpus:
+        """Empty for an account that may not read DRA."""
+        return NO_DRA if self.is_forbidden else self
+
     @cached_property
     def by_node(self) -> dict[str, list[Device]]:
         found: dict[str, list[Device]] = {}
@@ -161,3 +171,6 @@ class DraGpus:
         claims = (self.dra.claims.get(own.name) or self.dra.templates.get(own.template) for own in claims_of(pod))
         requests = (request for claim in filter(None, claims) for choices in claim.requests for request in choices)
         return {own.device_class for own in requests if not own.is_admin and own.device_class in self.classes}
+
+
+NO_DRA = DraGpus(Dra(lambda _kind: ()))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from ..kube.client import ApiError
 from ..kube.dra.devices import Device
 from ..kube.kinds import Object
 from ..kube.objects import dig, is_cordoned, is_ready, labels_of, name_of
@@ -77,11 +76,8 @@ def read_with_devices(
     node: Object, dra: DraGpus, catalogue: Catalogue = SHIPPED_MODELS, prefer: str | None = None
 ) -> GpuNode:
     """Without the right to read ResourceSlices, the `allocation` of a GPU node that no device plugin serves is None."""
-    try:
+    if not dra.dra.refusal("devices"):
         return read_gpu_node(node, catalogue, prefer, dra.on(name_of(node)))
-    except ApiError as error:
-        if error.status != 403:
-            raise
     gpus = read_gpu_node(node, catalogue, prefer)
     if gpus.vendor and not gpus.allocatable and not gpus.vm_resources:
         gpus.allocation = None

@@ -34,9 +34,10 @@ def gpus_held(pods: Iterable[Object], dra: DraGpus) -> dict[str, int]:
 
 def uses_gpu(pod: Object, dra: DraGpus) -> bool:
     """A claim that the account may not read counts as one for a GPU."""
-    return bool(gpu_requests(pod) or (claims_of(pod) and (dra.dra.is_forbidden or dra.held_by(pod))))
+    return bool(gpu_requests(pod) or (claims_of(pod) and (dra.is_forbidden or dra.held_by(pod))))
 
 
-def gpu_users_on(cluster: Cluster, node: str) -> list[Object]:
-    pods, dra = cluster.items(POD, fieldSelector=f"spec.nodeName={node}"), DraGpus.of(cluster)
+def gpu_users_on(cluster: Cluster, node: str, dra: DraGpus) -> list[Object]:
+    """`dra` keeps the claims that it has read, so each round of a wait needs a new one."""
+    pods = cluster.items(POD, fieldSelector=f"spec.nodeName={node}")
     return [pod for pod in pods if not has_finished(pod) and uses_gpu(pod, dra)]

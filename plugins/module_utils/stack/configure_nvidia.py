@@ -40,7 +40,7 @@ def ensure_policy(cluster: Cluster, params: Mapping[str, Any], check_mode: bool)
     if setup.uses_dra and not (setup.policy or setup.gpu_cluster):
         return _leave_alone(cluster, setup, params)
     release = _release(cluster, params["operator_version"], check_mode)
-    plan = plan_policy(cluster, params, release, check_mode)
+    plan = plan_policy(cluster, setup, params, release, check_mode)
     warnings = refuse_incompatible_drivers(plan, (host_name(entry["name"]) for entry in params["nodes"] or ()))
     guarded = GuardedWrite(plan.policy)
     if not plan.gpu_cluster:

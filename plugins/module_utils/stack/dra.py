@@ -94,10 +94,13 @@ class NvidiaSetup:
     @classmethod
     def read(cls, cluster: Cluster) -> NvidiaSetup:
         policy = oldest(cluster.items(CLUSTER_POLICY))
-        gpu_cluster, dra = read_gpu_cluster(cluster, policy), Dra.of(cluster)
+        return cls.of(policy, read_gpu_cluster(cluster, policy), DraGpus.of(cluster))
+
+    @classmethod
+    def of(cls, policy: Object | None, gpu_cluster: Object | None, dra: DraGpus) -> NvidiaSetup:
         if not gpu_cluster and dra.is_forbidden:
             return cls(policy, None, serves_claims=False, is_unknown=True)
-        return cls(policy, gpu_cluster, gpu_cluster is not None or NVIDIA_GPU in dra.classes)
+        return cls(policy, gpu_cluster, gpu_cluster is not None or NVIDIA_GPU in dra.dra.classes)
 
     @property
     def uses_dra(self) -> bool:
@@ -122,9 +125,9 @@ def runs_amd_dra_driver(config_spec: Object | None) -> bool:
 
 def has_amd_slices(dra: DraGpus) -> bool:
     """The DeviceClass shows nothing: AMD's chart always makes it, and the operator never deletes it."""
-    return not dra.dra.is_forbidden and any(device.driver == AMD_GPU for device in dra.dra.devices)
+    return any(device.driver == AMD_GPU for device in dra.readable.dra.devices)
 
 
-def amd_serves_claims(cluster: Cluster) -> bool:
+def amd_serves_claims(cluster: Cluster, dra: DraGpus) -> bool:
     configs = cluster.items(DEVICE_CONFIG)
-    return any(runs_amd_dra_driver(config.get("spec")) for config in configs) or has_amd_slices(DraGpus.of(cluster))
+    return any(runs_amd_dra_driver(config.get("spec")) for config in configs) or has_amd_slices(dra)

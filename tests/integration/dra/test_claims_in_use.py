@@ -206,7 +206,8 @@ def test_every_reader_sees_the_gpu_that_a_claim_holds(cluster):
     best = result["best"]
     assert (best["allocation"], best["memory_mib"], best["driver_version"]) == ("dra", 81559, "580.65.06")
     assert {"device": NVIDIA, "used": 1, "free": 1, "note": "DRA"}.items() <= discovery_rows(result, {})[0].items()
-    assert list(map(name_of, gpu_users_on(client(cluster), "compute-0"))) == ["one", "two"]
+    api = client(cluster)
+    assert list(map(name_of, gpu_users_on(api, "compute-0", DraGpus.of(api)))) == ["one", "two"]
     upgrade = read(cluster, "cluster_upgrade_info", version="4.22")
     assert upgrade["gpu_pods"] == ["team/one", "team/two"]
     assert upgrade["capacity"] == [{"resource": NVIDIA, "allocatable": 4, "lowest": 2, "lowest_while_drivers_build": 0}]

@@ -168,7 +168,7 @@ def test_the_audit_flags_admin_access_and_takes_only_a_gpu_claim_for_a_request()
 
 
 def test_admin_access_without_a_quota_is_no_use():
-    usage = Usage([], dra=gpus_in(holding("monitor", "gpu-0", adminAccess=True, allocationMode="All")))
+    usage = Usage([], [], gpus_in(holding("monitor", "gpu-0", adminAccess=True, allocationMode="All")))
     usage.add(pod("monitor"))
     usage.add_claims()
     assert usage.namespaces() == set()

@@ -259,7 +259,8 @@ def test_that_account_adds_no_plugin_where_a_dra_driver_may_have_the_cards(confi
 def test_a_claim_that_may_not_be_read_counts_as_a_gpus():
     claims = [{"name": "nic", "resourceClaimName": "nic"}]
     pod = POD.new("claiming", "team", spec={"containers": [{}], "resourceClaims": claims})
-    assert gpu_users_on(OldAccount(pod, POD.new("plain", "team", spec={"containers": [{}]})), "one") == [pod]
+    cluster = OldAccount(pod, POD.new("plain", "team", spec={"containers": [{}]}))
+    assert gpu_users_on(cluster, "one", DraGpus.of(cluster)) == [pod]
 
 
 @pytest.mark.parametrize(

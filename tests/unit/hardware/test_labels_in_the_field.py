@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from plugins.module_utils.gpu.catalogue import SHIPPED_MODELS
 from plugins.module_utils.gpu.cluster_gpus import best_of, describe
+from plugins.module_utils.gpu.dra import NO_DRA
 from plugins.module_utils.gpu.node_reader import read_gpu_node
 from plugins.module_utils.gpu.pci_scan import PREFIX
 from plugins.module_utils.stack.amd.allocatable import amd_state
@@ -167,7 +168,7 @@ def test_a_vm_host_is_neither_waited_for_nor_tested_nor_best():
     host = node(pci("10de"), {"nvidia.com/GA102GL_A10": 8})
     host["status"]["conditions"] = [{"type": "Ready", "status": "True"}]
     assert gpu_state(host, 8, [], None, print).ok and not gpu_state(host, 4, [], None, print).ok
-    assert untestable("a", host).details["result"] == "busy"
+    assert untestable("a", host, NO_DRA).details["result"] == "busy"
     assert best_of([describe(each, {}) for each in (read_gpu_node(host), read(PLAIN))])["workload"] == "container"
 
 

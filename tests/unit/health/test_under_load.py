@@ -7,6 +7,7 @@ import pytest
 from lab import load_container
 from lab.containers import made_up_cards
 from lab.hardware import profile
+from plugins.module_utils.gpu.dra import NO_DRA
 from plugins.module_utils.gpu.node import GpuNode
 from plugins.module_utils.gpu.node_labels import LOAD_TEST_ANNOTATION
 from plugins.module_utils.insight.health.card import Card, Finding
@@ -173,5 +174,6 @@ WHOLE, SLICE = "nvidia.com/gpu", "nvidia.com/mig-1g.10gb"
 def test_a_card_is_tested_only_if_the_pod_can_have_all_of_it(sharing, offered, held, first, expected):
     cards = [card(0, **first), card(1)]
     user = {"metadata": {"name": "job"}, "spec": {"containers": [{"resources": {"limits": held}}]}}
-    chosen = select(cards, cards, GpuNode("n", "nvidia", advertised=offered, sharing=sharing), [user] if held else [])
+    gpus = GpuNode("n", "nvidia", advertised=offered, sharing=sharing)
+    chosen = select(cards, cards, gpus, [user] if held else [], NO_DRA)
     assert (chosen.limits if chosen.cards else [result for result, _ in chosen.omitted.values()]) == expected

@@ -4,6 +4,7 @@ import pytest
 
 from lab import toolkit
 from plugins.module_utils.errors import GpuFleetError
+from plugins.module_utils.gpu.dra import NO_DRA
 from plugins.module_utils.kube.merging import merge
 from plugins.module_utils.stack.tenancy.audit import open_routes
 from plugins.module_utils.stack.tenancy.exposure import GpuHost, exposures
@@ -158,7 +159,7 @@ def test_the_lowest_quota_counts_and_one_that_limits_nothing_is_named():
 
     key, mig = "requests.nvidia.com/gpu", "requests.nvidia.com/mig-1g.10gb"
     quotas = [quota({key: "4", mig: "1k"}), quota({key: "2"}), quota({key: "0"}, scopes=["Terminating"])]
-    described = Usage([*quotas, quota({"limits.amd.com/gpu": "1"})]).describe("a", [])
+    described = Usage([*quotas, quota({"limits.amd.com/gpu": "1"})], [], NO_DRA).describe("a", [])
     assert described["free"] == {"nvidia.com/gpu": 2, "nvidia.com/mig-1g.10gb": 1000}
     assert "only for some pods" in described["notes"][0] and "write requests.amd.com/gpu" in described["notes"][1]
 
@@ -179,6 +180,6 @@ def test_a_quota_that_is_no_count_is_refused(typed):
 
 def test_a_cluster_quota_is_shared_by_its_namespaces():
     members = {"namespaces": [{"namespace": name} for name in "ab"]}
-    usage = Usage([], [{"spec": {"quota": {"hard": {"requests.nvidia.com/gpu": "3"}}}, "status": members}])
+    usage = Usage([], [{"spec": {"quota": {"hard": {"requests.nvidia.com/gpu": "3"}}}, "status": members}], NO_DRA)
     usage.add(pod("b", container(gpus=2)))
     assert [usage.describe("a", [])[key] for key in ("quota", "free")] == [{"nvidia.com/gpu": 3}, {"nvidia.com/gpu": 1}]

@@ -12,6 +12,7 @@ from lab.releases import RELEASES
 from plugins.module_utils.cluster.later_nodes.node_rules import CLASS_LABEL
 from plugins.module_utils.errors import GpuFleetError
 from plugins.module_utils.gpu.catalogue import SHIPPED_MODELS
+from plugins.module_utils.gpu.dra import NO_DRA
 from plugins.module_utils.insight.upgrade.readiness import judge
 from plugins.module_utils.insight.upgrade.route import wanted_version
 from plugins.module_utils.insight.upgrade.snapshot import LISTED, Snapshot
@@ -403,4 +404,4 @@ def test_capacity_is_lowest_with_each_pools_largest_nodes_away():
 def test_whether_a_node_is_proved_on_its_kernel(proof, said):
     node = gpu_node()
     node["metadata"]["annotations"] = {PROOF_ANNOTATION: json.dumps(proof)}
-    assert said in why_unproved(node) if said else why_unproved(node) == ""
+    assert said in why_unproved(node, NO_DRA) if said else why_unproved(node, NO_DRA) == ""

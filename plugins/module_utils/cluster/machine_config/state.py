@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from ...gpu.dra import DraGpus
+from ...gpu.dra import NO_DRA, DraGpus
 from ...kube.client import ApiError, Cluster
-from ...kube.dra.reader import Dra
 from ...kube.kinds import CLUSTER_VERSION, INFRASTRUCTURE, MACHINE_CONFIG, MACHINE_CONFIG_POOL, NODE, Kind, Object
 from ...kube.objects import dig, labels_of, name_of
 from ...kube.version import numbers_of, running_version
@@ -26,7 +25,7 @@ class State:
     single_node: bool = False
     # By path or folder, the action that a change there needs instead of a reboot.
     disruption_policy: dict[str, set[str]] = field(default_factory=dict)
-    dra: DraGpus = field(default_factory=lambda: DraGpus(Dra.empty()))
+    dra: DraGpus = NO_DRA
 
     def configs_of(self, pool: Object) -> list[Object]:
         return [config for config in self.configs.values() if selects_config(pool, labels_of(config))]

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from ...kube.log_errors import errors_in, read_lines
 from ...kube.objects import dig, full_name, is_platform, name_of
 from ...kube.pod_state import trouble_of
-from ...stack.tenancy.audit import gpu_hosts
+from ...stack.tenancy.audit import hosts_without_dra
 from ...stack.tenancy.exposure import BY_VARIABLE, GpuHost, exposures
 from .gpu_pod_rules import ABOUT_GPUS
 from .rule import SUSPECTED, WARNING, Symptom, rule
@@ -18,7 +18,7 @@ SHOWN = 5
 
 @rule("tenancy", "Run site.yml with the tag gpu_tenancy and gpu_tenancy_mode=protect.", WARNING)
 def gpu_without_request(snapshot: Snapshot) -> Iterator[Symptom]:
-    hosts = gpu_hosts(snapshot.cluster, snapshot.stack, None)
+    hosts = hosts_without_dra(snapshot.cluster, snapshot.stack, None)
     for name in (name for name in snapshot.names if name in hosts):
         own = (
             p

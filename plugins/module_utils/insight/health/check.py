@@ -11,6 +11,7 @@ from typing import Any
 from ...addresses import host_name
 from ...errors import GpuFleetError
 from ...gpu.dra import DraGpus, card_of
+from ...gpu.node import GpuNode
 from ...gpu.node_labels import vendor_of_resource
 from ...gpu.node_reader import SLICES_UNREAD, read_with_devices
 from ...gpu.vendor_tools import MAX_OUTPUT_BYTES
@@ -81,11 +82,10 @@ def _run_probe(cluster: Cluster, container: ToolContainer, seconds: int) -> Node
 
 
 def _cards(
-    cluster: Cluster, node: Object, vendor: str, container: ToolContainer | None, seconds: int, dra: DraGpus
+    cluster: Cluster, node: Object, gpus: GpuNode, vendor: str, container: ToolContainer | None, seconds: int
 ) -> list[Card]:
     if not is_ready(node):
         raise NotChecked("node-not-ready", "the node is not Ready", f"Run `oc describe node {name_of(node)}`.")
-    gpus = read_with_devices(node, dra, prefer=vendor)
     if container is None and gpus.workload != "container":
         remedy = "Run the vendor's tool in the VMs, and give its output to the filter gpu_health."
         raise NotChecked("cards-in-vms", f"its cards go to VMs ({gpus.workload})", remedy)
@@ -95,9 +95,8 @@ def _cards(
     return _run_probe(cluster, container, seconds).cards(expected)
 
 
-def _vendors(node: Object, containers: Mapping[str, ToolContainer], dra: DraGpus) -> list[str]:
+def _vendors(gpus: GpuNode, containers: Mapping[str, ToolContainer]) -> list[str]:
     """A second vendor that only a PCI label shows may be the server's own video."""
-    gpus = read_with_devices(node, dra)
     return sorted({*containers, *map(vendor_of_resource, gpus.allocatable), *filter(None, [gpus.vendor])})
 
 
@@ -129,31 +128,28 @@ def node_result(name: str, cards: list[Card], findings: list[Finding]) -> dict[s
     }
 
 
+def _unchecked(name: str, node: Object | None, cause: str, evidence: str, remedy: str) -> NodeReading:
+    return NodeReading(name, node, [], [Finding(cause, UNKNOWN, NO_ACTION, evidence, remedy)])
+
+
 def _read_node(
-    cluster: Cluster,
-    name: str,
-    node: Object | None,
-    containers: Mapping[str, ToolContainer],
-    seconds: int,
-    dra: DraGpus,
+    cluster: Cluster, node: Object, gpus: GpuNode, containers: Mapping[str, ToolContainer], seconds: int, dra: DraGpus
 ) -> NodeReading:
+    if not (vendors := _vendors(gpus, containers)):
+        return _unchecked(gpus.name, node, "no-gpu", "the Node shows no GPU", "Run the playbook `diagnose`.")
     cards: list[Card] = []
     findings = []
-    if node is None:
-        findings.append(Finding("no-node", UNKNOWN, NO_ACTION, "there is no such Node", "Run `oc get nodes`."))
-    elif not (vendors := _vendors(node, containers, dra)):
-        findings.append(Finding("no-gpu", UNKNOWN, NO_ACTION, "the Node shows no GPU", "Run the playbook `diagnose`."))
-    else:
-        for vendor in vendors:
-            try:
-                cards += _cards(cluster, node, vendor, containers.get(vendor), seconds, dra)
-            except NotChecked as reason:
-                findings.append(reason.finding)
-        if (allocation := read_with_devices(node, dra).allocation) == "dra":
-            _add_taints(dra.on(name), cards, findings)
-        elif allocation is None:
-            findings.append(Finding("unreadable", UNKNOWN, NO_ACTION, SLICES_UNREAD, "Apply rbac/plan.yml again."))
-    return NodeReading(name, node, cards, findings)
+    for vendor in vendors:
+        own = gpus if vendor == gpus.vendor else read_with_devices(node, dra, prefer=vendor)
+        try:
+            cards += _cards(cluster, node, own, vendor, containers.get(vendor), seconds)
+        except NotChecked as reason:
+            findings.append(reason.finding)
+    if gpus.allocation == "dra":
+        _add_taints(dra.on(gpus.name), cards, findings)
+    elif gpus.allocation is None:
+        findings.append(Finding("unreadable", UNKNOWN, NO_ACTION, SLICES_UNREAD, "Apply rbac/plan.yml again."))
+    return NodeReading(gpus.name, node, cards, findings)
 
 
 def node_names(typed: Iterable[str | None] | None) -> list[str]:
@@ -169,11 +165,13 @@ def read_nodes(cluster: Cluster, names: Sequence[str], seconds: int) -> list[Nod
     containers = started_tools(cluster, names, seconds)
     dra = DraGpus.of(cluster)
     # This also reads the slices, once, before the threads ask for them.
-    with_gpus = sorted(name for name, node in nodes.items() if _vendors(node, containers.get(name, {}), dra))
-    names = names or with_gpus
+    gpus = {name: read_with_devices(nodes[name], dra) for name in names or nodes if name in nodes}
+    names = names or sorted(name for name in nodes if _vendors(gpus[name], containers.get(name, {})))
 
     def read(name: str) -> NodeReading:
-        return _read_node(cluster, name, nodes.get(name), containers.get(name, {}), seconds, dra)
+        if name not in nodes:
+            return _unchecked(name, None, "no-node", "there is no such Node", "Run `oc get nodes`.")
+        return _read_node(cluster, nodes[name], gpus[name], containers.get(name, {}), seconds, dra)
 
     with ThreadPoolExecutor(NODES_AT_ONCE) as threads:
         return list(threads.map(read, names))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import Callable, Protocol
+from typing import Callable, Literal, Protocol
 
 from ..client import ApiError
 from ..kinds import DEVICE_CLASS, RESOURCE_CLAIM, RESOURCE_CLAIM_TEMPLATE, RESOURCE_SLICE, Kind, Object
@@ -36,20 +36,16 @@ class Dra:
     def of(cls, cluster: Source) -> Dra:
         return cls(_ServedKinds(cluster).items)
 
-    @classmethod
-    def empty(cls) -> Dra:
-        return cls(lambda _kind: ())
-
-    @cached_property
-    def is_forbidden(self) -> bool:
-        """Whether the account may not read DRA, as with the roles of 0.1.0."""
+    def refusal(self, *parts: Literal["devices", "claims", "templates", "classes"]) -> ApiError | None:
+        """Reads these parts, and returns the error of the first that the account may not read."""
         try:
-            _ = self.classes
+            for part in parts:
+                getattr(self, part)
         except ApiError as error:
             if error.status != 403:
                 raise
-            return True
-        return False
+            return error
+        return None
 
     @cached_property
     def devices(self) -> dict[DeviceId, Device]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
+from ...gpu.dra import DraGpus
 from ...gpu.node_reader import read_gpu_node
 from ...kube.client import Cluster
 from ...kube.kinds import DEVICE_CONFIG, NODE, POD, RESOURCE_SLICE, Object
@@ -120,5 +121,5 @@ def wait_until_allocatable(
         return amd_state(node, wanted[name_of(node)], configs, pods, has_switch, slices)
 
     judge, watches = judging_nodes(state_of), [Watch(NODE), Watch(DEVICE_CONFIG), Watch(POD, namespace)]
-    watches += [Watch(RESOURCE_SLICE)] if amd_serves_claims(cluster) else []
+    watches += [Watch(RESOURCE_SLICE)] if amd_serves_claims(cluster, DraGpus.of(cluster)) else []
     return wait_for_nodes(cluster, "the GPUs", list(wanted), watches, judge, timeout, give_up)

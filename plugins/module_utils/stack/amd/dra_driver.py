@@ -30,7 +30,7 @@ def allocation_defaults(cluster: Cluster, change: Change, params: Mapping[str, A
     """Settings for a new DeviceConfig. A switch is refused, since the cards in use would be handed out again."""
     allocation, has_slices = read_allocation(params.get("allocation"), "amd"), has_amd_slices(dra)
     uses_dra = runs_amd_dra_driver(change.before) or (has_slices and not runs_plugin(change.before))
-    if dra.dra.is_forbidden and not (uses_dra or (change.exists and runs_plugin(change.before))):
+    if dra.is_forbidden and not (uses_dra or (change.exists and runs_plugin(change.before))):
         require_plugin_at_work(cluster.items(NODE), "amd")
     how = "To switch, end all GPU pods, and set draDriver.enable and devicePlugin.enableDevicePlugin yourself."
     if allocation == DEVICE_PLUGIN and uses_dra:

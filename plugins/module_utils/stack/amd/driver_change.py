@@ -9,6 +9,7 @@ from ...cluster.drain import forecast as drains
 from ...cluster.drain.request import forecast_plans
 from ...consent import Consent
 from ...errors import GpuFleetError
+from ...gpu.dra import DraGpus
 from ...gpu.node_reader import read_gpu_node
 from ...gpu.pods import gpu_requests, gpu_users_on
 from ...kube.client import Cluster
@@ -130,7 +131,8 @@ def check_driver_change(
             "Consent with restart_drivers (in the role: amd_operator_restart_drivers).",
             restarts=drivers.restarts,
         )
-    holders = {name: gpu_users_on(cluster, name) for name in drivers.restarts}
+    dra = DraGpus.of(cluster)
+    holders = {name: gpu_users_on(cluster, name, dra) for name in drivers.restarts}
     users = {name: list(map(full_name, own)) for name, own in holders.items()}
     pods = [pod for own in users.values() for pod in own]
     problems = [problem for node in drivers.upgraded if (problem := _obstacle(node, bool(drivers.rebooted)))]

@@ -58,7 +58,7 @@ def refuse_claimants(cluster: Cluster, pods: Iterable[Object], operator_version:
         return
     dra = DraGpus.of(cluster)
     claiming = (pod for pod in pods if pod["spec"].get("resourceClaims") and not gpu_requests(pod))
-    if names := [full_name(pod) for pod in claiming if not dra.dra.is_forbidden and dra.held_by(pod)]:
+    if names := [full_name(pod) for pod in claiming if dra.readable.held_by(pod)]:
         raise GpuFleetError(
             f"GPU Operator {operator_version} evicts no pod that has its GPU by a claim, so the old driver could not "
             f"be unloaded. End {listing(names)} first."

@@ -73,7 +73,7 @@ def driver_nodes(
         # A DRA driver that is down lists nothing, while the pods keep their GPUs.
         has_offered = gpus and (gpus.advertised or DEPLOY_DRA_DRIVER in labels_of(live[name]))
         # The kubelet goes on showing the GPUs of a node that has lost its driver pod.
-        is_working = gpus and has_offered and ((name in pods and gpus.allocatable) or gpu_users_on(cluster, name))
+        is_working = gpus and has_offered and ((name in pods and gpus.allocatable) or gpu_users_on(cluster, name, dra))
         card = nvidia_card(catalogue, node, devices) or catalogue.best_fit(model)
         return DriverNode(name, card, node, pods.get(name, ()), bool(is_working), devices)
 

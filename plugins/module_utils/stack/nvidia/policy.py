@@ -122,14 +122,19 @@ def _is_pinned_for_old_cards(policy: Change, classes: Sequence[DriverClass], nod
 
 
 def plan_policy(
-    cluster: Cluster, params: Mapping[str, Any], release: Release, check_mode: bool, upgrade_to: str = ""
+    cluster: Cluster,
+    setup: NvidiaSetup,
+    params: Mapping[str, Any],
+    release: Release,
+    check_mode: bool,
+    upgrade_to: str = "",
 ) -> Plan:
     examples, options = params["examples"] or {}, DriverOptions.read(params["driver"])
     catalogue, namespace = Catalogue(params.get("catalogue")), namespace_of(cluster, GPU_OPERATOR)
     classes = read_classes(params["driver_classes"] or (), catalogue)
     nodes = driver_nodes(cluster, params["nodes"] or (), catalogue, namespace)
     chooser = DriverChooser(release, upgrade_to, running_branches(nodes))
-    setup, resources = NvidiaSetup.read(cluster), list(cluster.items(NVIDIA_DRIVER))
+    resources = list(cluster.items(NVIDIA_DRIVER))
     check_allocation(cluster, setup, params)
     live, gpu_cluster = setup.policy or setup.gpu_cluster, None
     example, schema = examples.get("ClusterPolicy") or {}, schema_of(cluster, CLUSTER_POLICY, check_mode)

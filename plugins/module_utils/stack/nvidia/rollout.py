@@ -9,6 +9,7 @@ from typing import Any
 from ...cluster.eviction import must_leave, pods_on
 from ...consent import Consent, refuse_if_left_out
 from ...errors import GpuFleetError
+from ...gpu.dra import DraGpus
 from ...gpu.pods import gpu_users_on
 from ...kube.client import Cluster
 from ...kube.kinds import NODE, Object
@@ -127,9 +128,9 @@ class Rollout:
         for nodes in groups.values():
             check_max_unavailable(nodes, self._upgrade_policy(name_of(nodes[0])), due, self._marked)
 
-    def _leaving(self, name: str) -> tuple[list[Object], Object]:
+    def _leaving(self, name: str, dra: DraGpus) -> tuple[list[Object], Object]:
         """The pods that end, and the losses that the site's own upgrade policy accepts for them."""
-        pods, policy = gpu_users_on(self._cluster, name), self._upgrade_policy(name)
+        pods, policy = gpu_users_on(self._cluster, name, dra), self._upgrade_policy(name)
         if name in self.at_once:
             return pods, {}
         deletion, drain = policy.get("podDeletion") or {}, policy.get("drain") or {}
@@ -166,7 +167,8 @@ class Rollout:
         refuse_if_left_out(self.restarts, self._left_out, "This restarts drivers.")
         self._refuse_manual()
         self._check_max_unavailable()
-        found = {name: self._leaving(name) for name in self.restarts if not self._is_manual(name)}
+        dra = DraGpus.of(self._cluster)
+        found = {name: self._leaving(name, dra) for name in self.restarts if not self._is_manual(name)}
         leaving = {name: pods for name, (pods, _allowed) in found.items()}
         by_operator = (pod for name, pods in leaving.items() if name not in self.at_once for pod in pods)
         refuse_claimants(self._cluster, by_operator, self._plan.chooser.release.version)
@@ -268,4 +270,4 @@ class Rollout:
 
     def _is_stalled(self, name: str) -> bool:
         state = dig(self._cluster.get(NODE, name), "metadata", "labels", UPGRADE_STATE)
-        return state == UPGRADE_FAILED and bool(gpu_users_on(self._cluster, name))
+        return state == UPGRADE_FAILED and bool(gpu_users_on(self._cluster, name, DraGpus.of(self._cluster)))

@@ -27,8 +27,9 @@ from .upgrade_progress import recently_outdated_pod_uids
 
 
 def _plan(cluster: Cluster, params: Mapping[str, Any], csv: Object, release: Release, target: str) -> Plan:
+    """Reads the policy anew, since the upgrade writes to it between its plans."""
     settings = {**params, "examples": examples_by_kind(annotations_of(csv)), "spec": {}}
-    return plan_policy(cluster, settings, release, check_mode=True, upgrade_to=target)
+    return plan_policy(cluster, NvidiaSetup.read(cluster), settings, release, check_mode=True, upgrade_to=target)
 
 
 def _prepare(cluster: Cluster, plan: Plan, rollout: Rollout) -> tuple[list[str], dict[str, Outcome]]:

@@ -43,7 +43,7 @@ def outcome_of(result: str, reason: str, log: str = "") -> Outcome:
 BUSY = outcome_of("busy", "busy: all its GPUs are in use, so it was not tested")
 
 
-def untestable(name: str, node: Object | None, dra: DraGpus | None = None) -> Outcome | None:
+def untestable(name: str, node: Object | None, dra: DraGpus) -> Outcome | None:
     """The outcome for a node that cannot run any test, or None."""
     if node is None:
         return outcome_of("failed", f"There is no Node {name}. See `oc get nodes`.")
@@ -63,10 +63,10 @@ def cordoned(node: Object) -> Outcome | None:
     return outcome_of("failed", said) if is_cordoned(node) else None
 
 
-def free_resource(node: Object, pods: Iterable[Object], dra: DraGpus | None = None) -> str | None:
+def free_resource(node: Object, pods: Iterable[Object], dra: DraGpus) -> str | None:
     """A resource or a device class of which a pod can get one unit."""
     others = [pod for pod in pods if NODE_LABEL not in labels_of(pod)]
-    if dra and gpus_of(node, dra).allocation == "dra":
+    if gpus_of(node, dra).allocation == "dra":
         return min(unheld(name_of(node), others, dra).keys() - {NVIDIA_VFIO}, default=None)
     held = list(map(pod_requests, others))
     offered = sorted(read_gpu_node(node).allocatable.items())
@@ -146,7 +146,8 @@ class _Run:
 
     def _is_busy(self, node: Object) -> bool:
         """A node whose DRA driver has withdrawn its GPUs is not busy."""
-        dra, users = DraGpus.of(self._cluster), gpu_users_on(self._cluster, name_of(node))
+        dra = DraGpus.of(self._cluster)
+        users = gpu_users_on(self._cluster, name_of(node), dra)
         return bool(gpus_of(node, dra).allocatable) and not free_resource(node, users, dra)
 
     def _verdict(self, pod: Object, workload: Workload) -> NodeState:

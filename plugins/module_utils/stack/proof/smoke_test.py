@@ -68,7 +68,7 @@ def _record(cluster: Cluster, node: Object, outcome: Outcome, dra: DraGpus) -> b
     return record(cluster, node, PROOF_ANNOTATION, gpus_of(node, dra).summary(), outcome, kernel_of(node))
 
 
-def why_unproved(node: Object, dra: DraGpus | None = None) -> str:
+def why_unproved(node: Object, dra: DraGpus) -> str:
     """Why its record does not show that its GPUs work on the kernel that it runs. Empty if it does."""
     proof, kernel = proof_of(node, PROOF_ANNOTATION), kernel_of(node)
     if not kernel or proof.get("kernel") == kernel or gpus_of(node, dra).vm_offer:
@@ -111,7 +111,7 @@ def _test_or_outcome(
         return outcome_of("passed", "passed earlier, with the same cards and driver")
     if not test.tolerate_cordon and (outcome := cordoned(node)):
         return outcome
-    resource = free_resource(node, gpu_users_on(cluster, name), dra)
+    resource = free_resource(node, gpu_users_on(cluster, name, dra), dra)
     if resource is None:
         return BUSY
     return NodeTest(node, resource, test.workload(name, vendor_of_resource(resource)), test.tolerate_cordon)

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from ...cluster.operators import is_release_of
-from ...gpu.dra import DraGpus
 from ...gpu.pods import gpu_requests
 from ...kube.client import Cluster
 from ...kube.crds import kind_of, served_versions
@@ -58,7 +57,6 @@ _WHOLE_KINDS = (
 @dataclass
 class Snapshot:
     stack: GpuStack
-    dra: DraGpus
     lists: dict[Kind, list[Object]] = field(default_factory=dict)
     # The unfinished pods that could matter: those on GPU nodes, near an operator, or with a wish for certain nodes.
     pods: list[Object] = field(default_factory=list)
@@ -107,7 +105,7 @@ def _relevant(pods: Iterable[Object], stack: GpuStack, namespaces: set[str]) -> 
 
 
 def read_snapshot(cluster: Cluster) -> Snapshot:
-    found = Snapshot(GpuStack.read(cluster), DraGpus.of(cluster), home=cluster.get(NAMESPACE, OWN_NAMESPACE))
+    found = Snapshot(GpuStack.read(cluster), home=cluster.get(NAMESPACE, OWN_NAMESPACE))
     found.lists = {kind: list(cluster.items(kind, labelSelector=OURS)) for kind in (*_LABELLED_KINDS, NAMESPACE)}
     found.lists |= {kind: list(cluster.items(kind)) for kind in _WHOLE_KINDS}
     found.lists[MACHINE] = list(cluster.items(MACHINE))

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ...cluster.later_nodes.node_rules import POOL_LABEL
+from ...gpu.dra import NO_DRA
 from ...kube.client import Cluster
 from ...kube.custom_resources import Change, apply_changes
 from ...kube.diffs import creation_diff, deletion_diff, object_diff
@@ -187,7 +188,7 @@ class AwaitOperands(Step):
             return _still_running(running)
         if sets := [full_name(item) for item in daemon_sets if self.component.owns(item)]:
             return Pending(f"DaemonSet {listing(sets)} is still there. See `oc get daemonsets -n {self.namespace}`.")
-        if offering := offering_nodes(nodes, self.component.vendor):
+        if offering := offering_nodes(nodes, self.component.vendor, NO_DRA):
             return Pending(
                 f"the GPUs of {listing(offering)} are still on offer. If a device plugin of yours does that, remove it."
             )

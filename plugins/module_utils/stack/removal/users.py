@@ -45,9 +45,9 @@ def _wants_gpu(pod: Object, dra: DraGpus) -> bool:
     return uses_gpu(pod, dra) or (not pod["spec"].get("nodeName") and bool(dra.asked_by(pod)))
 
 
-def _uses_gpu(pod: Object, stack: GpuStack, dra: DraGpus) -> bool:
+def _uses_gpu(pod: Object, stack: GpuStack) -> bool:
     node, namespace = pod["spec"].get("nodeName"), pod["metadata"]["namespace"]
-    if _wants_gpu(pod, dra):
+    if _wants_gpu(pod, stack.dra):
         return True
     if node not in stack.vendors:
         return False
@@ -62,7 +62,7 @@ def _uses_gpu(pod: Object, stack: GpuStack, dra: DraGpus) -> bool:
 
 def gpu_pods(snapshot: Snapshot) -> list[Object]:
     """Also those that wait for a node."""
-    return [pod for pod in snapshot.pods if not _is_the_stacks(pod) and _uses_gpu(pod, snapshot.stack, snapshot.dra)]
+    return [pod for pod in snapshot.pods if not _is_the_stacks(pod) and _uses_gpu(pod, snapshot.stack)]
 
 
 def _required_labels(pod_spec: Object) -> set[str]:
@@ -80,5 +80,6 @@ def workloads_selecting_by(snapshot: Snapshot, labels: Collection[str]) -> Itera
             yield target
     for pod in snapshot.pods:
         is_judged = _is_the_stacks(pod) or any(owner["kind"] == DAEMON_SET.name for owner in owners_of(pod))
-        if not is_judged and not _required_labels(pod["spec"]).isdisjoint(labels) and not _wants_gpu(pod, snapshot.dra):
+        needs_label = not is_judged and not _required_labels(pod["spec"]).isdisjoint(labels)
+        if needs_label and not _wants_gpu(pod, snapshot.stack.dra):
             yield Target(POD, pod)

@@ -63,9 +63,8 @@ class Verdict:
         return Entry(self.namespace, [name_of(crd.item) for crd in self.crds], [each.uid for each in brought])
 
 
-def offering_nodes(nodes: Iterable[Object], vendor: str, dra: DraGpus | None = None) -> list[str]:
-    """Through a device plugin and, with `dra`, through a DRA driver."""
-    ready = (read_gpu_node(node, devices=dra.on(name_of(node)) if dra else ()) for node in filter(is_ready, nodes))
+def offering_nodes(nodes: Iterable[Object], vendor: str, dra: DraGpus) -> list[str]:
+    ready = (read_gpu_node(node, devices=dra.on(name_of(node))) for node in filter(is_ready, nodes))
     return [gpus.name for gpus in ready if vendor in map(vendor_of_resource, gpus.allocatable)]
 
 
@@ -156,7 +155,7 @@ def _needs(snapshot: Snapshot, verdict: Verdict, earlier: Sequence[Verdict]) -> 
         if other.stays and component.package in other.component.needs:
             yield f"{other.component.title} stays and needs it"
     is_its_own = verdict.configs or verdict.is_begun
-    if not is_its_own and (offering := offering_nodes(nodes, component.vendor, snapshot.dra)):
+    if not is_its_own and (offering := offering_nodes(nodes, component.vendor, snapshot.stack.dra)):
         yield f"the GPUs of {listing(offering)} are offered by something that the collection did not install"
     if not (verdict.configs or verdict.operator or verdict.is_begun):
         return

@@ -11,6 +11,7 @@ from ...cluster.operators import GPU_OPERATOR, USUAL_NAMESPACES
 from ...consent import Consent, refuse_if_left_out
 from ...errors import GpuFleetError
 from ...gpu.catalogue import Catalogue
+from ...gpu.dra import DraGpus
 from ...gpu.models import Model
 from ...gpu.node_labels import labelled_vendors
 from ...gpu.node_reader import read_gpu_node
@@ -71,7 +72,7 @@ def _key_for(sharing: Sharing, documents: Mapping[str, str]) -> str:
 
 class SharingPlanner:
     def __init__(self, cluster: Cluster, params: Mapping[str, Any], check_mode: bool) -> None:
-        self._cluster, self._check_mode = cluster, check_mode
+        self._cluster, self._dra, self._check_mode = cluster, DraGpus.of(cluster), check_mode
         self._consent = Consent.parse(params["disrupt_workloads"], "disrupt_workloads")
         self._left_out = params.get("left_out_nodes") or ()
         self._catalogue = Catalogue(params.get("catalogue"))
@@ -109,7 +110,7 @@ class SharingPlanner:
 
     def _leaving(self, name: str, partitions: bool, reboots: bool) -> list[Object]:
         """The pods to evict. Refuses what lacks consent or would hang."""
-        users = gpu_users_on(self._cluster, name)
+        users = gpu_users_on(self._cluster, name, self._dra)
         if (users or reboots) and not self._consent.covers(name):
             pods = ", ".join(map(full_name, users))
             harm = f"{pods} would be evicted" if partitions else f"{pods} would lose or have to share its GPUs"

@@ -9,6 +9,7 @@ from ...addresses import host_name
 from ...consent import Consent
 from ...errors import GpuFleetError
 from ...gpu.catalogue import Catalogue
+from ...gpu.dra import DraGpus
 from ...gpu.node_labels import WHOLE_GPU
 from ...gpu.node_reader import read_gpu_node
 from ...gpu.pods import gpu_users_on
@@ -108,7 +109,7 @@ class _Changer:
         return {PLUGIN_LABEL: old.get(PLUGIN_LABEL), **layout}
 
     def _users(self, name: str) -> set[str]:
-        return {pod["metadata"]["uid"] for pod in gpu_users_on(self._cluster, name)}
+        return {pod["metadata"]["uid"] for pod in gpu_users_on(self._cluster, name, DraGpus.of(self._cluster))}
 
     def _mig_state(self, name: str) -> str | None:
         return _label(self._cluster, name, MIG_STATE)

@@ -43,9 +43,7 @@ def open_routes(runtime: Runtime, admission_denies: bool, taint: bool) -> list[d
     return [{"id": name, "description": description} for name, description in routes.items()]
 
 
-def gpu_hosts(
-    cluster: Cluster, stack: GpuStack, record: GuardRecord | None, dra: DraGpus | None = None
-) -> dict[str, GpuHost]:
+def hosts_without_dra(cluster: Cluster, stack: GpuStack, record: GuardRecord | None) -> dict[str, GpuHost]:
     toolkits = cluster.items(POD, stack.operand_namespace, labelSelector=f"app={TOOLKIT_APP}")
     toolkit_on = {pod["spec"].get("nodeName"): pod for pod in toolkits}
     hosts = {}
@@ -65,11 +63,12 @@ def gpu_hosts(
                 *([toolkit["metadata"]["creationTimestamp"]] if toolkit else []),
             ]
             hosts[name] = GpuHost(units, stack.runtime, (record and record.since) or min(times))
-    return {**hosts, **_dra_hosts(stack, hosts, dra)} if dra else hosts
+    return hosts
 
 
-def _dra_hosts(stack: GpuStack, hosts: Mapping[str, GpuHost], dra: DraGpus) -> dict[str, GpuHost]:
-    return {
+def gpu_hosts(cluster: Cluster, stack: GpuStack, record: GuardRecord | None, dra: DraGpus) -> dict[str, GpuHost]:
+    hosts = hosts_without_dra(cluster, stack, record)
+    return hosts | {
         name: replace(hosts.get(name, GpuHost(0, None)), units=sum(gpus.capacity.values()), dra=dra)
         for name, node in stack.nodes.items()
         if (gpus := read_with_devices(node, dra)).allocation == "dra"
@@ -77,10 +76,10 @@ def _dra_hosts(stack: GpuStack, hosts: Mapping[str, GpuHost], dra: DraGpus) -> d
 
 
 def _scan(
-    cluster: Cluster, stack: GpuStack, hosts: Mapping[str, GpuHost], only: Collection[str], dra: DraGpus
+    cluster: Cluster, stack: GpuStack, hosts: Mapping[str, GpuHost], only: Collection[str]
 ) -> tuple[list[dict[str, Any]], Usage]:
     """One pass over the pods, a page in memory at a time."""
-    usage, exposed = Usage(cluster.items(RESOURCE_QUOTA), cluster.items(CLUSTER_QUOTA), dra), []
+    usage, exposed = Usage(cluster.items(RESOURCE_QUOTA), cluster.items(CLUSTER_QUOTA), stack.dra), []
     for pod in cluster.items(POD, fieldSelector=UNFINISHED):
         usage.add(pod)
         namespace, node = pod["metadata"]["namespace"], pod["spec"].get("nodeName")
@@ -118,10 +117,9 @@ def audit(cluster: Cluster, params: Mapping[str, Any]) -> dict[str, Any]:
         raise GpuFleetError(f"There is no namespace {', '.join(missing)}. See `oc get namespaces`.")
 
     stack, record = GpuStack.read(cluster), GuardRecord.read(cluster)
-    dra = DraGpus.of(cluster)
-    hosts = gpu_hosts(cluster, stack, record, dra)
-    nodes = [read_with_devices(stack.nodes[name], dra) for name in hosts]
-    exposed, usage = _scan(cluster, stack, hosts, only, dra)
+    hosts = gpu_hosts(cluster, stack, record, stack.dra)
+    nodes = [read_with_devices(stack.nodes[name], stack.dra) for name in hosts]
+    exposed, usage = _scan(cluster, stack, hosts, only)
     present = {name for name in shared if not only and cluster.get(NAMESPACE, name)}
     namespaces = [usage.describe(name, shared) for name in only or sorted(usage.namespaces() | present)]
     lagging = [name for name, host in hosts.items() if host.runtime not in (None, stack.runtime)]
@@ -147,7 +145,7 @@ def audit(cluster: Cluster, params: Mapping[str, Any]) -> dict[str, Any]:
     if count is None:
         return result
     resource = _as_offered(resource, nodes)
-    free = _free_by_node(nodes, usage, resource, dra)
+    free = _free_by_node(nodes, usage, resource, stack.dra)
     for namespace in namespaces:
         namespace.update(fit(count, resource, namespace["free"].get(resource), free))
     whole = fit(count, resource, None, free)

@@ -11,7 +11,6 @@ from ...gpu.node_reader import managed_vendors, read_gpu_node
 from ...kube.client import Cluster
 from ...kube.crds import served_versions
 from ...kube.custom_resources import oldest
-from ...kube.dra.reader import Dra
 from ...kube.kinds import CLUSTER_POLICY, CRD, NODE, Object
 from ...kube.merging import spec_schema
 from ...kube.objects import dig, labels_of, name_of
@@ -47,8 +46,8 @@ class GpuStack:
     namespaces: frozenset[str]
     operators: dict[str, Install]
     csvs: list[Object]  # of every operator, without OLM's copies
-    gpu_cluster: Object | None = None
-    dra: DraGpus | None = None
+    gpu_cluster: Object | None
+    dra: DraGpus
 
     @classmethod
     def read(cls, cluster: Cluster) -> GpuStack:
@@ -81,11 +80,6 @@ class GpuStack:
     def driver_policy(self) -> Object | None:
         """The ClusterPolicy, or the GPUCluster in that form."""
         return self.policy or as_policy(self.gpu_cluster)
-
-    @property
-    def readable_dra(self) -> DraGpus:
-        """Empty for an account that may not read it."""
-        return self.dra if self.dra and not self.dra.dra.is_forbidden else DraGpus(Dra.empty())
 
     def gpus(self, name: str) -> GpuNode:
         return gpus_of(self.nodes[name], self.dra)

@@ -45,8 +45,10 @@ def _env_steps(stack: GpuStack, mode: str) -> list[EnvStep]:
 
 def _has_claims(cluster: Cluster, plan: Plan, options: GuardOptions, live: admission.LivePolicy) -> bool:
     """Whether a claim can give a GPU."""
-    claims = bool(options.dra_vendors) or NvidiaSetup.read(cluster).serves_claims or amd_serves_claims(cluster)
-    if plan.stack.dra and plan.stack.dra.dra.is_forbidden:
+    stack = plan.stack
+    nvidia = NvidiaSetup.of(stack.policy, stack.gpu_cluster, stack.dra)
+    claims = bool(options.dra_vendors) or nvidia.serves_claims or amd_serves_claims(cluster, stack.dra)
+    if stack.dra.is_forbidden:
         if claims or live.claims:
             raise GpuFleetError(f"{FORBIDDEN}, which the guard needs on a cluster with DRA. {GRANT_ADVICE}")
         if options.quotas or options.default_quota:
@@ -69,7 +71,7 @@ def _plan_objects(cluster: Cluster, plan: Plan, options: GuardOptions, enforces:
         namespaces = list(cluster.items(NAMESPACE)) if options.quotas or options.default_quota else []
         # The operators may not have made their device classes yet.
         offered = [*stack.resources, *(name for name, vendor in CLASS_VENDORS.items() if vendor in options.dra_vendors)]
-        limits = quotas.wanted_limits(cluster, namespaces, options, exemptions.now, offered, stack.readable_dra)
+        limits = quotas.wanted_limits(cluster, namespaces, options, exemptions.now, offered, stack.dra.readable)
         wanted += [(RESOURCE_QUOTA, quotas.manifest(namespace, own)) for namespace, own in limits.items()]
         wanted += profiles.manifests(cluster, stack, options.profile_namespace) if options.profiles else []
         quota_rule = admission.quota_rule(options.default_quota, namespaces, exemptions.reserved, claims)

@@ -91,8 +91,8 @@ def _vendors_asked(pod: Object, dra: DraGpus) -> dict[str, str]:
 
 
 def assess_impact(cluster: Cluster, stack: GpuStack, rules: NewRules) -> Impact:
-    dra = stack.readable_dra
-    found, usage, users = Impact(), Usage((), dra=dra), []
+    dra = stack.dra.readable
+    found, usage, users = Impact(), Usage((), (), dra), []
     taints, quotas = rules.taints, rules.quotas
     hosts = gpu_hosts(cluster, stack, None, dra) if rules.settings else {}
     for pod in cluster.items(POD, fieldSelector=UNFINISHED) if any(vars(rules).values()) else ():

@@ -83,7 +83,7 @@ def _run_tests(
     # With CDI only this RuntimeClass reaches the toolkit, so the test must use it.
     has_class = stack.runtime.cdi and not stack.runtime.nri and cluster.get(RUNTIME_CLASS, own_class)
     dra = DraGpus.of(cluster)
-    free = {name: free_resource(stack.nodes[name], gpu_users_on(cluster, name), dra) for name in workloads}
+    free = {name: free_resource(stack.nodes[name], gpu_users_on(cluster, name, dra), dra) for name in workloads}
     tests = {name: NodeTest(stack.nodes[name], free[name], workloads[name]) for name in workloads if free[name]}
     with_request = run_node_tests(cluster, OWN_NAMESPACE, tests, timeout)
     asking_all = {

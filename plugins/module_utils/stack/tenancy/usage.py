@@ -48,9 +48,7 @@ def _names_a_gpu(pod: Object) -> bool:
 class Usage:
     """Takes the unfinished pods one at a time. Those that wait for a node count against quota too."""
 
-    def __init__(
-        self, quotas: Iterable[Object], cluster_quotas: Iterable[Object] = (), dra: DraGpus | None = None
-    ) -> None:
+    def __init__(self, quotas: Iterable[Object], cluster_quotas: Iterable[Object], dra: DraGpus) -> None:
         self._dra, self._claims_matter = dra, False
         self._claiming: set[str] = set()
         self.by_namespace: dict[str, Counter[str]] = defaultdict(Counter)
@@ -72,7 +70,7 @@ class Usage:
 
     def _is_gpu_class(self, name: str) -> bool:
         self._claims_matter = True
-        return name in CLASS_VENDORS or bool(self._dra and not self._dra.dra.is_forbidden and name in self._dra.classes)
+        return name in CLASS_VENDORS or name in self._dra.readable.classes
 
     def _add_quota(self, quota: Object) -> None:
         namespace, limits = quota["metadata"]["namespace"], gpu_limits(quota, self._is_gpu_class)
@@ -99,11 +97,11 @@ class Usage:
 
     def add_claims(self) -> None:
         """After the pods. A claim counts against quota from its creation, however many pods use it."""
-        if self._dra and self._claims_matter and self._dra.dra.is_forbidden:
+        if self._claims_matter and self._dra.is_forbidden:
             for namespace in self._claiming:
                 self.notes[namespace].append(CLAIMS_UNREAD)
             return
-        for claim in self._dra.dra.claims.values() if self._dra and self._claims_matter else ():
+        for claim in self._dra.dra.claims.values() if self._claims_matter else ():
             namespace = claim.name.partition("/")[0]
             requests = [request for choices in claim.requests for request in choices]
             # A monitor's admin access takes no GPU, yet a quota counts it.

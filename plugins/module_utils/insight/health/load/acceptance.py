@@ -82,10 +82,7 @@ class _Acceptance:
     def __init__(self, cluster: Cluster, params: Mapping[str, Any], level: str, check_mode: bool) -> None:
         self._cluster, self._params, self._level, self._check_mode = cluster, params, level, check_mode
         self._names, self._seconds = node_names(params["nodes"]), params["wait_timeout"] or SECONDS[level]
-
-    @cached_property
-    def _dra(self) -> DraGpus:
-        return DraGpus.of(self._cluster)
+        self._dra = DraGpus.of(cluster)
 
     @cached_property
     def _dcgm_image(self) -> str:
@@ -122,7 +119,7 @@ class _Acceptance:
             return None
         if gpus.allocatable:
             cards = assumed_cards(gpus)
-            selection = select(cards, cards, gpus, pods.others_on(self._cluster, reading.name), self._dra)
+            selection = select(cards, cards, gpus, pods.others_on(self._cluster, reading.name, self._dra), self._dra)
             if not selection.cards:
                 return next(iter(selection.omitted.values()))
         return PLANNED, "its cards cannot be listed now"
@@ -140,7 +137,7 @@ class _Acceptance:
         # A repair leaves a node cordoned until its bad card has passed.
         if is_cordoned(node) and not any(entry and entry.findings for _, entry in entries):
             return NodeTest(reading, Selection().omit(due, SKIPPED, "the node is cordoned"))
-        users = pods.others_on(self._cluster, reading.name) if due else []
+        users = pods.others_on(self._cluster, reading.name, self._dra) if due else []
         return NodeTest(reading, select(due, cards, gpus_of(node, self._dra), users, self._dra))
 
     def _start(self, tests: Sequence[NodeTest]) -> None:

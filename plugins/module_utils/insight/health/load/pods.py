@@ -8,7 +8,7 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from ....gpu.dra import CLASS_VENDORS
+from ....gpu.dra import CLASS_VENDORS, DraGpus
 from ....gpu.pods import gpu_requests, gpu_users_on
 from ....kube.client import ApiError, Cluster
 from ....kube.kinds import POD, Object
@@ -106,8 +106,8 @@ def load_pod(
     return pod
 
 
-def others_on(cluster: Cluster, node: str) -> list[Object]:
-    pods = gpu_users_on(cluster, node)
+def others_on(cluster: Cluster, node: str, dra: DraGpus) -> list[Object]:
+    pods = gpu_users_on(cluster, node, dra)
     return [pod for pod in pods if pod["metadata"]["namespace"] != OWN_NAMESPACE or NODE_LABEL not in labels_of(pod)]
 
 
@@ -167,7 +167,7 @@ class _Wait:
         if trouble and trouble.reason in FATAL_REASONS:
             return Outcome(False, f"the pod cannot start: {trouble}. Check the image {image_of(pod)}")
         if trouble and trouble.reason == "Unschedulable":
-            wanted, others = gpu_requests(pod).keys(), others_on(self._cluster, name)
+            wanted, others = gpu_requests(pod).keys(), others_on(self._cluster, name, DraGpus.of(self._cluster))
             # A pod that requests no resource has a claim.
             users = users_in([other for other in others if not wanted or gpu_requests(other).keys() & wanted])
             if users and users != Subject.of(pod).users:

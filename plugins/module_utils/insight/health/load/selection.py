@@ -77,14 +77,14 @@ def _select_by_claim(selection: Selection, gpus: GpuNode, pods: Sequence[Object]
 
 
 def select(
-    due: Sequence[Card], all_cards: Sequence[Card], gpus: GpuNode, pods: Sequence[Object], dra: DraGpus | None = None
+    due: Sequence[Card], all_cards: Sequence[Card], gpus: GpuNode, pods: Sequence[Object], dra: DraGpus
 ) -> Selection:
     """`pods` are the others' unfinished pods on the node."""
     selection = Selection(list(due))
     for card in due:
         if omission := _omission(card, gpus):
             selection.omit([card], *omission)
-    if dra and gpus.allocation == "dra":
+    if gpus.allocation == "dra":
         return _select_by_claim(selection, gpus, pods, dra)
     whole = f"{gpus.vendor}.com/gpu"
     offered = {name: count for name, count in gpus.allocatable.items() if name in (whole, f"{whole}.shared")}
