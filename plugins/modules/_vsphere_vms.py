@@ -79,10 +79,6 @@ options:
   ignition:
     description: The Ignition config, as JSON text or in base64.
     type: raw
-  shutdown_timeout:
-    description: Seconds that a guest has to shut down before it is powered off.
-    type: float
-    default: 180
   task_timeout:
     description: Seconds to wait for one of vCenter's tasks, such as a clone.
     type: float
@@ -121,7 +117,6 @@ OPTIONS = {
     "cloud_controller": {"type": "dict"},
     "cluster_images": {"type": "list", "elements": "dict", "default": []},
     "ignition": IGNITION_OPTION,
-    "shutdown_timeout": {"type": "float", "default": 180},
     "task_timeout": {"type": "float", "default": 1800},
     "catalogue": CATALOGUE_OPTION,
 }

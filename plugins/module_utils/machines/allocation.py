@@ -13,6 +13,12 @@ from ..gpu.gpu_request import GpuRequest
 from ..gpu.pci import PciFunction
 
 GPUS_OF_A_BOARD = 8
+PART_OF_A_BOARD = (
+    "it gets only part of an HGX board and so no NVSwitch. Its GPUs have no NVLink, and their driver may "
+    "report `system not yet initialized`."
+)
+# The address space that OVMF gives a VM's cards unasked.
+OVMF_WINDOW_MIB = 32 * 1024
 
 
 class Holder(Protocol):

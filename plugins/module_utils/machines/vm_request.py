@@ -37,6 +37,7 @@ SWAP_OPTIONS: dict[str, Any] = {
 POWER_ON_STATES = ("started", "restarted")
 STATES = ("present", "stopped", "halted", "absent", *POWER_ON_STATES)
 MAX_VMS = 1000
+DEFAULT_CPUS, DEFAULT_MEMORY_MIB, DEFAULT_DISK_GIB = 8, 32 * 1024, 120
 # option: least and most
 SIZES = {"cpus": (1, 4096), "memory_mib": (256, 64 * 2**20), "disk_gib": (1, 2**20)}
 # The name is also part of file names, ours and libvirt's.

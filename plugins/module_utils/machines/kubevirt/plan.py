@@ -11,10 +11,9 @@ from ...errors import GpuFleetError
 from ...gpu.gpu_request import GpuRequest
 from ...kube.kinds import Object
 from ...kube.objects import dig, full_name, is_ours, labels_of, true_condition
-from ..allocation import GPUS_OF_A_BOARD
-from ..libvirt.definition import DEFAULT_CPUS, DEFAULT_MEMORY_MIB
+from ..allocation import GPUS_OF_A_BOARD, PART_OF_A_BOARD
 from ..placement import check_is_the_nodes_machine
-from ..vm_request import POWER_ON_STATES, VmSpec
+from ..vm_request import DEFAULT_CPUS, DEFAULT_MEMORY_MIB, POWER_ON_STATES, VmSpec
 from .definition import HOST_LABEL, Settings, devices_of, disk_name, edited, macs_of, new_vm, traps_in
 from .devices import NVSWITCH
 from .hosts import Host, holder_called
@@ -168,10 +167,7 @@ class Planner:
         if (model.vendor, model.form) != ("nvidia", "sxm") or host.offered.get(resource, 0) < GPUS_OF_A_BOARD:
             return Counter()
         if count < host.offered[resource]:
-            plan.warnings.append(
-                "it gets only part of an HGX board and so no NVSwitch. Its GPUs have no NVLink, and their driver may "
-                "report `system not yet initialized`."
-            )
+            plan.warnings.append(PART_OF_A_BOARD)
             return Counter()
         if model.family == "blackwell":
             raise GpuFleetError(

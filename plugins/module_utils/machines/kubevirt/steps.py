@@ -12,8 +12,7 @@ from ...kube.kinds import SECRET, Object
 from ...kube.objects import annotations_of, dig, full_name, is_ours
 from ...kube.quantities import amounts
 from ..disk_record import IN_USE, NEW, DiskRecord, check_may_boot, record_at_removal
-from ..libvirt.definition import DEFAULT_DISK_GIB
-from ..vm_request import POWER_ON_STATES
+from ..vm_request import DEFAULT_DISK_GIB, POWER_ON_STATES
 from .definition import ON, RECORD, Settings, claims_of, data_volume, disk_name, ignition_secret, secret_name
 from .kinds import DATA_VOLUME, VM
 from .plan import Plan

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ...errors import GpuFleetError
@@ -16,7 +14,7 @@ from ...kube.objects import dig, is_ours
 from ..disk_record import DiskRecord
 from ..ignition import ignition_bytes
 from ..join.cluster_check import Identity
-from ..vm_diff import actions_diff
+from ..vm_outcome import Outcome, call_result
 from ..vm_request import VmSpec, read_specs
 from .host_cluster import host_cluster
 from .hosts import holder_called
@@ -26,25 +24,8 @@ from .steps import Step, Steps
 from .writes import Writes
 
 
-@dataclass
-class Outcome:
-    host: str
-    reason: str = ""
-    plan: Plan | None = None
-    existed: bool = False
-    actions: list[str] = field(default_factory=list)
-
-
 def _text(given: Any) -> str:
     return str(given or "").strip()
-
-
-@contextlib.contextmanager
-def _recording_failure(outcome: Outcome) -> Iterator[None]:
-    try:
-        yield
-    except GpuFleetError as error:
-        outcome.reason = str(error)
 
 
 class Call:
@@ -58,10 +39,8 @@ class Call:
             )
         network = network if "/" in network or not network else f"{self._namespace}/{network}"
         self._specs, refusals = read_specs(params["vms"], None, network)
-        self._outcomes = {
-            (name := entry["name"].strip()): Outcome(_text(entry["host"]).lower().rstrip("."), refusals.get(name, ""))
-            for entry in params["vms"]
-        }
+        self._hosts = {entry["name"].strip(): _text(entry["host"]).lower().rstrip(".") for entry in params["vms"]}
+        self._outcomes = {name: Outcome[Plan](refusals.get(name, "")) for name in self._hosts}
         self._writes, self._warnings = Writes(cluster, self._namespace), list[str]()
 
     def _read(self) -> None:
@@ -85,14 +64,14 @@ class Call:
         for spec in specs:
             outcome = self._outcomes[spec.name]
             outcome.existed = spec.name in self._snapshot.vms
-            with _recording_failure(outcome):
-                outcome.plan = planner.plan(spec, outcome.host)
+            with outcome.recording_failure():
+                outcome.plan = planner.plan(spec, self._hosts[spec.name])
                 steps[spec.name] = self._steps.of(outcome.plan)
         return steps
 
     def _rehearse(self, steps: Mapping[str, list[Step]]) -> None:
         for name, own in steps.items():
-            with _recording_failure(self._outcomes[name]):
+            with self._outcomes[name].recording_failure():
                 for step in own:
                     if step.rehearse:
                         step.rehearse()
@@ -117,7 +96,8 @@ class Call:
             steps = self._plan(specs)
             self._rehearse(steps)
             for name, own in steps.items():
-                with _recording_failure(outcome := self._outcomes[name]):
+                outcome = self._outcomes[name]
+                with outcome.recording_failure():
                     for step in () if outcome.reason else own:
                         step.run()
                         outcome.actions.append(step.text)
@@ -129,41 +109,33 @@ class Call:
         plans = {name: o.plan for name, o in self._outcomes.items() if o.plan and o.plan.starts and not o.reason}
         failures = self._writes.wait_until_running(list(plans), self._params["wait_timeout"]) if plans else {}
         for name, plan in plans.items():
-            with _recording_failure(outcome := self._outcomes[name]):
-                outcome.reason = failures.get(name, "")
+            self._outcomes[name].reason = failures.get(name, "")
+            with self._outcomes[name].recording_failure():
                 self._steps.record_use(plan)
 
-    def _vm_result(self, name: str, outcome: Outcome) -> dict[str, Any]:
+    def _vm_result(self, name: str, outcome: Outcome[Plan]) -> dict[str, Any]:
         plan, holder = None if outcome.reason else outcome.plan, holder_called(self._namespace, name)
         return {
-            "name": name,
-            "host": plan.host if plan else outcome.host,
-            "ok": not outcome.reason,
-            "reason": outcome.reason,
-            "changed": bool(outcome.actions),
-            "actions": outcome.actions,
+            **outcome.as_data(name),
+            "host": plan.host if plan else self._hosts[name],
             "gpus": self._snapshot.host(plan.host).card_ids(holder, plan.cards) if plan and plan.cards else [],
             "drift": plan.drift if plan else [],
             "disk": f"{self._namespace}/{plan.disk.name}" if plan else None,
-            "existed": outcome.existed,
             "bad_gpus": [],
         }
 
     def result(self, diff_mode: bool) -> dict[str, Any]:
-        snapshot, outcomes = self._snapshot, self._outcomes.items()
-        named = {outcome.plan.host for _, outcome in outcomes if outcome.plan}
+        snapshot, outcomes = self._snapshot, self._outcomes.values()
+        named = {outcome.plan.host for outcome in outcomes if outcome.plan}
         hosts = [name for name in snapshot.gpu_hosts() if name in named or not outcomes]
-        plans = [outcome.plan for _, outcome in outcomes if outcome.plan and not outcome.reason]
-        result: dict[str, Any] = {
-            "changed": any(outcome.actions for _, outcome in outcomes),
-            "vms": [self._vm_result(name, outcome) for name, outcome in outcomes],
+        plans = [outcome.plan for outcome in outcomes if outcome.plan and not outcome.reason]
+        vms = [self._vm_result(name, outcome) for name, outcome in self._outcomes.items()]
+        return {
+            **call_result(vms, self._cluster.connection.host, diff_mode),
             "cards": [card for name in hosts for card in snapshot.host(name).cards(snapshot.permitted)],
             "managed": [{"name": n, "running": vm.running} for n, vm in snapshot.vms.items() if is_ours(vm.definition)],
             "warnings": [*self._warnings, *(f"{p.spec.name}: {warning}" for p in plans for warning in p.warnings)],
         }
-        if diff_mode:
-            result["diff"] = actions_diff(result["vms"], self._cluster.connection.host)
-        return result
 
 
 def converge(params: Mapping[str, Any], check_mode: bool, diff_mode: bool) -> dict[str, Any]:

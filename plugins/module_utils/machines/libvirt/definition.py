@@ -8,7 +8,8 @@ import xml.etree.ElementTree as ET
 from collections.abc import Sequence
 
 from ...gpu.pci import PciFunction
-from ..vm_request import VmSpec
+from ..allocation import OVMF_WINDOW_MIB
+from ..vm_request import DEFAULT_CPUS, DEFAULT_MEMORY_MIB, VmSpec
 from .domain import (
     IGNITION_KEY,
     MARK,
@@ -24,10 +25,9 @@ from .domain import (
     source_address,
 )
 
-DEFAULT_CPUS, DEFAULT_MEMORY_MIB, DEFAULT_DISK_GIB = 8, 32 * 1024, 120
 MIB = 2**20
-# What OVMF and the Arm `virt` machine give unasked.
-OVMF_WINDOW_MIB, ARM_WINDOW_MIB = 32 * 1024, 512 * 1024
+# What the Arm `virt` machine gives unasked.
+ARM_WINDOW_MIB = 512 * 1024
 _WINDOW_SETTING = "name=opt/ovmf/X-PciMmio64Mb,string="
 
 ET.register_namespace("gpufleet", OUR_NAMESPACE)

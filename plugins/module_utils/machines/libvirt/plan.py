@@ -9,10 +9,10 @@ from ...errors import GpuFleetError
 from ...gpu.cards import Card, is_vfio, nvswitches
 from ...gpu.gpu_request import GpuRequest
 from ...gpu.pci import PciFunction
-from ..allocation import Pool, functions_of, satisfies
+from ..allocation import PART_OF_A_BOARD, Pool, functions_of, satisfies
 from ..swapping import BadCard, accept_replacements, like_for_like
-from ..vm_request import POWER_ON_STATES, VmSpec
-from .definition import DEFAULT_MEMORY_MIB, mmio_window_mib
+from ..vm_request import DEFAULT_MEMORY_MIB, POWER_ON_STATES, VmSpec
+from .definition import mmio_window_mib
 from .domain import METADATA_VERSION, Domain, attribute, host_devices, memory_mib
 from .guest_pci import cards_meant
 
@@ -200,10 +200,7 @@ class Planner:
         switches = self._pool.switches_for(plan.cards, name)
         plan.devices = functions_of(plan.cards) + switches
         if not switches and any(card in self._pool.board() for card in plan.cards):
-            plan.warnings.append(
-                "it gets only part of an HGX board and so no NVSwitch. Its GPUs have no NVLink, and their driver may "
-                "report `system not yet initialized`."
-            )
+            plan.warnings.append(PART_OF_A_BOARD)
         plan.warnings += [
             f"libvirt will take {card.address} from the host's driver {card.pci.driver}."
             for card in plan.cards

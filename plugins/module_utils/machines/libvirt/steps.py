@@ -19,10 +19,10 @@ from typing import Callable
 from ...errors import GpuFleetError
 from ..disk_record import IN_USE, NEW, DiskRecord, check_may_boot, record_at_removal
 from ..placement import check_is_the_nodes_machine
-from ..vm_request import POWER_ON_STATES
+from ..vm_request import DEFAULT_DISK_GIB, POWER_ON_STATES
 from .bad_cards import Marks
 from .boot_image import BootImage
-from .definition import DEFAULT_DISK_GIB, definition, mmio_window_mib, new_domain
+from .definition import definition, mmio_window_mib, new_domain
 from .domain import Domain, memory_mib
 from .plan import Plan
 from .storage import Storage, read_record, record_file

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from ...locks import locked
 from ..allocation import Pool
 from ..disk_record import DiskRecord
 from ..ignition import ignition_bytes
-from ..vm_diff import actions_diff
+from ..vm_outcome import Outcome, call_result
 from ..vm_request import read_specs
 from .bad_cards import Marks
 from .boot_image import choose_image
@@ -30,15 +30,6 @@ from .virsh import Virsh
 LOCK_TIMEOUT = 600
 
 
-@dataclass
-class Outcome:
-    reason: str | None = None
-    plan: Plan | None = None
-    existed: bool = False
-    actions: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-
-
 class Hypervisor:
     def __init__(self, params: Mapping[str, Any]) -> None:
         self._sysfs_root = params["sysfs_root"].strip() or "/sys"
@@ -47,7 +38,8 @@ class Hypervisor:
         self._allow_boot_console = params["allow_boot_console"]
         self._specs, refusals = read_specs(params["vms"], params["bridge"], params["network"])
         names = [entry["name"].strip() for entry in params["vms"]]
-        self._outcomes = {name: Outcome(refusals.get(name)) for name in names}
+        self._outcomes = {name: Outcome[Plan](refusals.get(name, "")) for name in names}
+        self._warnings: list[str] = []
         self._bus = read_bus(self._sysfs_root)
         self._cards = with_host_users(find_cards(self._bus, Catalogue(params["catalogue"])), self._sysfs_root)
         self._virsh, self._marks = Virsh(params["uri"]), Marks(self._sysfs_root)
@@ -77,10 +69,10 @@ class Hypervisor:
         steps = {}
         for plan in Planner(self._pool, domains, host_memory_mib(self._sysfs_root), marks).plan(specs):
             outcome = self._outcomes[plan.spec.name]
-            outcome.plan, outcome.reason = plan, plan.refusal
+            outcome.plan, outcome.reason = plan, plan.refusal or ""
             outcome.existed |= plan.domain is not None
             if not outcome.reason:
-                with _recording_failure(outcome):
+                with outcome.recording_failure(), _explaining():
                     steps[plan.spec.name] = self._steps.of(plan, domains)
         return steps
 
@@ -89,20 +81,21 @@ class Hypervisor:
         batch_is_done = _run_batch([step for outcome, step in due if step.batch_items and not outcome.reason])
         for outcome, step in due:
             if not outcome.reason:
-                with _recording_failure(outcome):
+                with outcome.recording_failure(), _explaining():
                     if not (step.batch_items and batch_is_done):
                         step.run(*step.batch_items)
                     outcome.actions.append(step.text)
 
     def converge(self, check_mode: bool) -> None:
         steps = self._plan()
-        first_plans = {name: self._outcomes[name].plan for name in steps}
+        first_plans = {name: own.plan for name, own in self._outcomes.items() if name in steps and own.plan}
+        self._warnings = [f"{name}: {warning}" for name, plan in first_plans.items() for warning in plan.warnings]
         if check_mode:
             for name, own_steps in steps.items():
                 self._outcomes[name].actions = [step.text for step in own_steps]
         elif any(steps.values()):
             # The guest's addresses are those of the VM as it runs now.
-            placed = {name: plan.spec.bad_gpus for name, plan in first_plans.items() if plan}
+            placed = {name: plan.spec.bad_gpus for name, plan in first_plans.items()}
             self._specs = [replace(spec, bad_gpus=placed.get(spec.name, ())) for spec in self._specs]
             self._run_phase(steps, Phase.PREPARE)
             with locked(Path(self._sysfs_root), LOCK_TIMEOUT):
@@ -112,8 +105,6 @@ class Hypervisor:
                 self._run_phase(steps, Phase.DEFINE)
             self._run_phase(steps, Phase.START)
             self._run_phase(steps, Phase.AUTOSTART)
-        for name, plan in first_plans.items():
-            self._outcomes[name].warnings = plan.warnings if plan else []
 
     def _after_removals(self, steps: dict[str, list[Step]]) -> dict[str, list[Step]]:
         """A card is free only once its domain has really gone."""
@@ -122,19 +113,14 @@ class Hypervisor:
         self._specs = [spec for spec in self._specs if spec.name not in leaving]
         return self._plan() if leaving else steps
 
-    def _vm_result(self, name: str, outcome: Outcome) -> dict[str, Any]:
+    def _vm_result(self, name: str, outcome: Outcome[Plan]) -> dict[str, Any]:
         plan = None if outcome.reason else outcome.plan
         return {
-            "name": name,
-            "ok": not outcome.reason,
-            "reason": outcome.reason or "",
-            "changed": bool(outcome.actions),
-            "actions": outcome.actions,
+            **outcome.as_data(name),
             "gpus": [card.address for card in plan.cards] if plan else [],
             "devices": [device.address for device in plan.devices] if plan else [],
             "drift": plan.drift if plan else [],
             "disk": str(self._steps.disk_of(plan)) if plan else None,
-            "existed": outcome.existed,
             "bad_gpus": list(map(asdict, plan.spec.bad_gpus)) if plan else [],
         }
 
@@ -146,16 +132,12 @@ class Hypervisor:
             yield {**judged.as_facts(), "holders": self._pool.holders(card.functions), "bad": mark and asdict(mark)}
 
     def result(self, diff_mode: bool) -> dict[str, Any]:
-        outcomes = self._outcomes.items()
-        result: dict[str, Any] = {
-            "changed": any(outcome.actions for _, outcome in outcomes),
-            "vms": [self._vm_result(name, outcome) for name, outcome in outcomes],
+        vms = [self._vm_result(name, outcome) for name, outcome in self._outcomes.items()]
+        return {
+            **call_result(vms, self._virsh.uri, diff_mode),
             "cards": list(self._card_results()),
-            "warnings": [f"{name}: {warning}" for name, outcome in outcomes for warning in outcome.warnings],
+            "warnings": self._warnings,
         }
-        if diff_mode:
-            result["diff"] = actions_diff(result["vms"], self._virsh.uri)
-        return result
 
 
 def _run_batch(steps: Sequence[Step]) -> bool:
@@ -168,13 +150,11 @@ def _run_batch(steps: Sequence[Step]) -> bool:
 
 
 @contextlib.contextmanager
-def _recording_failure(outcome: Outcome) -> Iterator[None]:
+def _explaining() -> Iterator[None]:
     try:
         yield
-    except GpuFleetError as error:
-        outcome.reason = str(error)
     except OSError as error:
-        outcome.reason = f"{error.filename or 'A file on the hypervisor'}: {error.strerror or error}."
+        raise GpuFleetError(f"{error.filename or 'A file on the hypervisor'}: {error.strerror or error}.") from None
 
 
 def converge(params: Mapping[str, Any], check_mode: bool, diff_mode: bool) -> dict[str, Any]:

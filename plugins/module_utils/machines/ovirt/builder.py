@@ -8,10 +8,9 @@ from typing import Any
 from ...errors import GpuFleetError
 from ...gpu.cards import Card
 from ...gpu.pci import PciFunction
-from ..allocation import Pool, functions_of, satisfies
+from ..allocation import OVMF_WINDOW_MIB, Pool, functions_of, satisfies
 from ..disk_record import IN_USE, DiskRecord, check_may_boot
-from ..libvirt.definition import DEFAULT_CPUS, DEFAULT_DISK_GIB, DEFAULT_MEMORY_MIB, OVMF_WINDOW_MIB
-from ..vm_request import VmSpec
+from ..vm_request import DEFAULT_CPUS, DEFAULT_DISK_GIB, DEFAULT_MEMORY_MIB, VmSpec
 from .model import Disk, Host, Vm, device_name
 from .plan import MARK, Plan, disk_name, first_disk, shut_down
 

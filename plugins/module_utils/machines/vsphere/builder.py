@@ -12,8 +12,7 @@ from typing import Any
 
 from ...errors import GpuFleetError
 from ..disk_record import IN_USE, NEW, DiskRecord, check_may_boot
-from ..libvirt.definition import DEFAULT_CPUS, DEFAULT_DISK_GIB, DEFAULT_MEMORY_MIB
-from ..vm_request import POWER_ON_STATES
+from ..vm_request import DEFAULT_CPUS, DEFAULT_DISK_GIB, DEFAULT_MEMORY_MIB, POWER_ON_STATES
 from . import definition
 from .card_choice import MODES, CardChoice
 from .cloud_controller import CloudController
@@ -38,7 +37,6 @@ class Context:
     cluster: DiskRecord | None
     ignition: bytes | None
     cloud_controller: CloudController | None
-    shutdown_timeout: float
     macs: dict[str, str]
     leaving: set[str]
 
@@ -65,7 +63,7 @@ class Builder:
             if other_cards:
                 choice.pick()
             self._check(wanted)
-            plan.shut_down(self._context.shutdown_timeout)
+            plan.shut_down()
             self._mark()
             if self._vm is None:
                 self._obtain(wanted)

@@ -12,6 +12,8 @@ from .host import BAD_CARD_ATTRIBUTE, stored_form
 from .inventory import read_config
 from .model import Config
 
+SHUTDOWN_SECONDS = 180
+
 
 class Machine:
     """A VM that is being worked on. A new one has a `ref` once it is cloned."""
@@ -47,8 +49,8 @@ class Machine:
     def _is_off(self) -> bool:
         return bool(self.ref.runtime.powerState == "poweredOff")
 
-    def shut_down(self, timeout: float) -> None:
-        deadline, problem = time.monotonic() + timeout, f"it did not shut down in {timeout:g} s"
+    def shut_down(self) -> None:
+        deadline, problem = time.monotonic() + SHUTDOWN_SECONDS, f"it did not shut down in {SHUTDOWN_SECONDS} s"
         try:
             self.ref.ShutdownGuest()
             while not self._is_off() and time.monotonic() < deadline:

@@ -46,9 +46,9 @@ class Plan:
     def add(self, text: str, run: Callable[[], object]) -> None:
         self.steps.append((text, run))
 
-    def shut_down(self, timeout: float) -> None:
+    def shut_down(self) -> None:
         if self.holder and self.holder.running:
-            self.add("shut it down", lambda: self.machine.shut_down(timeout))
+            self.add("shut it down", self.machine.shut_down)
 
 
 def check_ours(vm: Listed, node: str, path: str) -> None:
@@ -62,17 +62,17 @@ def check_ours(vm: Listed, node: str, path: str) -> None:
         raise GpuFleetError(f"{path} has been made a template. Convert it back to a virtual machine.")
 
 
-def halt(plan: Plan, cluster: DiskRecord | None, timeout: float) -> None:
+def halt(plan: Plan, cluster: DiskRecord | None) -> None:
     if plan.vm is None:
         return
     if record := record_at_removal(plan.spec, cluster, plan.vm.record):
         text = f"record that its disk last ran OpenShift {record.version} in the cluster {record.id}"
         notes = record.written_into(plan.vm.notes)
         plan.add(text, lambda: plan.machine.write_notes(notes))
-    plan.shut_down(timeout)
+    plan.shut_down()
 
 
-def remove(plan: Plan, inventory: Inventory, cluster: DiskRecord | None, timeout: float) -> None:
+def remove(plan: Plan, inventory: Inventory, cluster: DiskRecord | None) -> None:
     """Deleting a VM deletes all its disks. So one whose disk is to stay is emptied and renamed instead."""
     config, machine, kept_name = plan.config, plan.machine, plan.spec.name + KEPT_SUFFIX
     if config is None or (plan.vm is None and not plan.spec.delete_disk):
@@ -84,9 +84,9 @@ def remove(plan: Plan, inventory: Inventory, cluster: DiskRecord | None, timeout
     if plan.spec.delete_disk and plan.disk and (users := inventory.users_of(config.system_disk, machine.ref)):
         raise GpuFleetError(f"The VM {listing(users)} also has its disk {plan.disk}. Detach it there.")
     if plan.vm:
-        halt(plan, cluster, timeout)
+        halt(plan, cluster)
     else:
-        plan.shut_down(timeout)
+        plan.shut_down()
 
     def strip(name: str | None) -> None:
         spec = stripping_spec(machine.config())

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import ssl
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 from typing import Any
 
 from ...errors import GpuFleetError
@@ -14,7 +14,7 @@ from ...wording import listing
 from ..disk_record import DiskRecord
 from ..ignition import ignition_bytes
 from ..placement import check_is_the_nodes_machine
-from ..vm_diff import actions_diff
+from ..vm_outcome import Outcome, call_result
 from ..vm_request import POWER_ON_STATES, VmSpec, read_specs
 from .builder import Builder, Context
 from .cloud_controller import CloudController
@@ -28,23 +28,6 @@ from .source import DEFAULT_TEMPLATE, Source, typed
 IS_DYNAMIC = {"": None, "directpath": False, "dynamic": True}
 
 
-@dataclass
-class Outcome:
-    reason: str = ""
-    plan: Plan | None = None
-    existed: bool = False
-    actions: list[str] = field(default_factory=list)
-
-
-@contextlib.contextmanager
-def _recording_failure(outcome: Outcome) -> Iterator[None]:
-    try:
-        with explaining():
-            yield
-    except GpuFleetError as error:
-        outcome.reason = str(error)
-
-
 class Vcenter:
     def __init__(self, session: Session, params: Mapping[str, Any]) -> None:
         self._session, self._params = session, params
@@ -52,7 +35,7 @@ class Vcenter:
         self._cluster = DiskRecord(**params["cluster"]) if params["cluster"] else None
         self._entries = {entry["name"].strip(): entry for entry in params["vms"]}
         self._specs, refusals = read_specs(params["vms"], None, None)
-        self._outcomes = {name: Outcome(refusals.get(name, "")) for name in self._entries}
+        self._outcomes = {name: Outcome[Plan](refusals.get(name, "")) for name in self._entries}
         self._read()
         if self._wait_for_earlier_tasks():
             self._read()
@@ -108,9 +91,9 @@ class Vcenter:
         plan.host = inventory.name(vm.host) if vm else typed(entry, "host")
         check_is_the_nodes_machine(spec, Holding(vm.name, vm.running) if vm else None, kept is not None)
         if spec.state == "halted":
-            halt(plan, self._cluster, context.shutdown_timeout)
+            halt(plan, self._cluster)
         elif spec.state == "absent":
-            remove(plan, inventory, self._cluster, context.shutdown_timeout)
+            remove(plan, inventory, self._cluster)
             if vm:
                 context.leaving.add(vm.name)
                 self._host(vm.host).pool.release(vm.name)
@@ -129,15 +112,14 @@ class Vcenter:
     def _converge(self, specs: Sequence[VmSpec], check_mode: bool) -> None:
         cloud = self._params["cloud_controller"]
         controller = CloudController(self._inventory, cloud) if cloud else None
-        timeout = self._params["shutdown_timeout"]
-        context = Context(self._inventory, self._cluster, self._ignition, controller, timeout, {}, set())
+        context = Context(self._inventory, self._cluster, self._ignition, controller, {}, set())
         outcomes = [self._outcomes[spec.name] for spec in specs]
         for spec, outcome in zip(specs, outcomes):
-            with _recording_failure(outcome):
+            with outcome.recording_failure(), explaining():
                 outcome.plan = self._plan(spec, context)
         # A fixed device must have its card before ESXi chooses one for a dynamic device.
         for outcome in sorted(outcomes, key=lambda outcome: bool(outcome.plan and outcome.plan.is_dynamic)):
-            with _recording_failure(outcome):
+            with outcome.recording_failure(), explaining():
                 for text, run in outcome.plan.steps if outcome.plan else ():
                     if not check_mode:
                         run()
@@ -164,19 +146,14 @@ class Vcenter:
             leaving = []
         self._converge([*leaving, *others], check_mode)
 
-    def _vm_result(self, name: str, outcome: Outcome) -> dict[str, Any]:
+    def _vm_result(self, name: str, outcome: Outcome[Plan]) -> dict[str, Any]:
         plan = None if outcome.reason else outcome.plan
         return {
-            "name": name,
-            "ok": not outcome.reason,
-            "reason": outcome.reason,
-            "changed": bool(outcome.actions),
-            "actions": outcome.actions,
+            **outcome.as_data(name),
             "host": plan.host if plan else typed(self._entries[name], "host"),
             "gpus": plan.gpus if plan else [],
             "devices": plan.devices if plan else [],
             "drift": plan.drift if plan else [],
-            "existed": outcome.existed,
             "bad_gpus": list(map(asdict, plan.bad_gpus)) if plan else [],
         }
 
@@ -191,17 +168,13 @@ class Vcenter:
 
     def result(self, diff_mode: bool) -> dict[str, Any]:
         hosts = list(self._hosts.values()) if self._entries else list(map(self._host, self._inventory.hosts))
-        outcomes = self._outcomes.items()
-        result: dict[str, Any] = {
-            "changed": any(outcome.actions for _, outcome in outcomes),
-            "vms": [self._vm_result(name, outcome) for name, outcome in outcomes],
+        vms = [self._vm_result(name, outcome) for name, outcome in self._outcomes.items()]
+        return {
+            **call_result(vms, self._session.endpoint.hostname, diff_mode),
             "cards": [card for host in sorted(hosts, key=lambda host: host.name) for card in _cards_of(host)],
             "managed": [{"name": vm.name, "running": vm.running} for vm in self._inventory.vms if vm.node == vm.name],
             "warnings": list(self._warnings()),
         }
-        if diff_mode:
-            result["diff"] = actions_diff(result["vms"], self._session.endpoint.hostname)
-        return result
 
 
 def _cards_of(host: Host) -> Iterator[dict[str, Any]]:
