@@ -52,6 +52,9 @@ class Cluster:
         self._has_answered = False
         self.last_error = ""
 
+    def takes_writes(self, check_mode: bool) -> bool:
+        return self.is_draft or not check_mode
+
     def get(self, kind: Kind, name: str, namespace: str | None = None) -> Object | None:
         """The object, or None if it or its kind does not exist."""
         return _unless_absent(lambda: self.request("GET", kind.path(name, namespace)))

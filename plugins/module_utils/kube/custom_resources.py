@@ -125,7 +125,7 @@ def apply_changes(cluster: Cluster, changes: Iterable[Change], check_mode: bool)
         advice = [f"Keep your own values where it says {HIDDEN}."] * (HIDDEN in str(shown))
         advice += [RENDER_AGAIN] * any(is_rendered(change.kind, change.item) for change, _owner in owned)
         raise GpuFleetError(" ".join([*said, *advice]), patches={name: patch for name, _owner, patch in shown})
-    for change in () if check_mode and not cluster.is_draft else needed:
+    for change in needed if cluster.takes_writes(check_mode) else ():
         _write(cluster, change)
     for change in changes:
         cluster.keep(change.kind, change.item, {change.part: change.settings})

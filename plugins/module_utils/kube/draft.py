@@ -21,6 +21,7 @@ from .kinds import Kind, Object
 from .merging import patched
 from .objects import FORESEEN_TIME, MANAGED_BY, full_name, is_ours, labels_of, name_of
 from .ownership import RENDERED, gitops_owner, is_rendered, without_owner
+from .selectors import selected
 
 DRAFT_FILE_VARIABLE = "GPUFLEET_DRAFT_FILE"
 
@@ -66,16 +67,6 @@ def _seen(kind: Kind, live: Object) -> Object:
     return without_owner(live)
 
 
-def _holds(selector: str | None, values: dict[str, str]) -> bool:
-    """Only the forms `key`, `!key` and `key=value` are asked of kinds that the stages create."""
-
-    def term_holds(term: str) -> bool:
-        key, equals, value = term.strip().partition("=")
-        return values.get(key) == value if equals else (key.lstrip("!") in values) != key.startswith("!")
-
-    return not selector or all(map(term_holds, selector.split(",")))
-
-
 class DraftCluster(Cluster):
     is_draft = True
 
@@ -118,10 +109,8 @@ class DraftCluster(Cluster):
             for key, entry in self.entries.items()
             if entry.kind == kind and entry.item and not entry.live and key not in listed
             if namespace in (None, entry.item["metadata"].get("namespace"))
-            and _holds(selectors.get("labelSelector"), labels_of(entry.item))
-            and _holds(selectors.get("fieldSelector"), {"metadata.name": name_of(entry.item)})
         ]
-        if new:
+        if new := selected(new, selectors):
             yield {"metadata": {"resourceVersion": version}, "items": new}
 
     def _entry(self, kind: Kind, item: Object) -> Entry | None:

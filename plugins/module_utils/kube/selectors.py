@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from .kinds import Object
+from .objects import dig, labels_of
 
 # Stands for `matchFields` among a node's labels. No real label has a colon.
 NODE_NAME = "field:metadata.name"
@@ -66,6 +67,26 @@ def label_selector(selector: Object | None) -> Selector:
     if selector is None:
         return NOTHING
     return exact_labels(selector.get("matchLabels")).narrowed(_expressions(selector.get("matchExpressions")))
+
+
+def _term(text: str) -> Requirement:
+    key, equals, value = text.strip().partition("=")
+    if equals:
+        return Requirement(key.removesuffix("!"), "NotIn" if key.endswith("!") else "In", frozenset([value]))
+    return Requirement(key.removeprefix("!"), "DoesNotExist" if key.startswith("!") else "Exists")
+
+
+def selected(items: Iterable[Object], query: Mapping[str, str | None]) -> list[Object]:
+    """By a list's `labelSelector` and `fieldSelector`, in the forms `key`, `!key`, `key=value` and `key!=value`."""
+    by_label, by_field = (
+        Selector(tuple(_term(text) for text in (query.get(name) or "").split(",") if text))
+        for name in ("labelSelector", "fieldSelector")
+    )
+
+    def fields_of(item: Object) -> dict[str, str]:
+        return {rule.key: str(dig(item, *rule.key.split("."), default="")) for rule in by_field.requirements}
+
+    return [item for item in items if by_label.matches(labels_of(item)) and by_field.matches(fields_of(item))]
 
 
 def node_selector_terms(selector: Object) -> tuple[Selector, ...]:

@@ -63,7 +63,7 @@ class Operation:
                 for write in plan.writes:
                     if write.description == autoscaling.START and write.diff in self._diffs:
                         continue
-                    if self._cluster.is_draft or not self._check_mode:
+                    if self._cluster.takes_writes(self._check_mode):
                         write.do(self._cluster)
                     self._changes[name].append(write.description)
                     self._diffs.append(write.diff)

@@ -198,7 +198,7 @@ def ensure_monitoring(cluster: Cluster, params: Mapping[str, Any], check_mode: b
         if not is_wanted:
             raise GpuFleetError(refusal)
         plan = Plan(notes=[refusal])
-    done = plan.writes if check_mode and not cluster.is_draft else list(_apply(cluster, plan, goes_on=is_wanted))
+    done = list(_apply(cluster, plan, goes_on=is_wanted)) if cluster.takes_writes(check_mode) else plan.writes
     for kind, item in plan.own.values():
         cluster.keep(kind, item)
     return {

@@ -234,7 +234,7 @@ def remove(cluster: Cluster, options: GuardOptions, check_mode: bool) -> dict[st
             if PROOF_ANNOTATION in annotations_of(node) and name not in options.left_out:
                 cluster.patch(NODE, node, {"metadata": {"annotations": {PROOF_ANNOTATION: None}}})
     plan.hand_over(cluster)
-    if stored and (cluster.is_draft or not check_mode):
+    if stored and cluster.takes_writes(check_mode):
         GuardRecord.delete(cluster)
     changed = result["changed"] or stored is not None
     return {**result, "changed": changed, "enforced": False, "affected": [], "previous_settings": {}}

@@ -62,7 +62,7 @@ class GuardRecord:
         if stored and live and gitops_owner(live):
             record = replace(self, since=stored.since)
         data = {KEY: json.dumps({"format": FORMAT, **asdict(record)}, sort_keys=True)}
-        if not live and (cluster.is_draft or not check_mode):
+        if not live and cluster.takes_writes(check_mode):
             ensure_own_namespace(cluster)
         item = live or CONFIG_MAP.new(NAME, OWN_NAMESPACE, metadata={"labels": MANAGED_BY})
         change = Change(CONFIG_MAP, item, {} if stored == record else data, exists=bool(live), part="data")

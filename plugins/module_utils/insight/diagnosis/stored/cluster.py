@@ -8,7 +8,8 @@ from typing import Any, Protocol
 
 from ....kube.client import ApiError, Cluster
 from ....kube.kinds import Kind, Object
-from ....kube.objects import dig, labels_of, name_of, timestamp
+from ....kube.objects import dig, name_of, timestamp
+from ....kube.selectors import selected
 
 # What reading an object of the wrong shape raises.
 MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
@@ -36,20 +37,6 @@ class Layout(Protocol):
     def is_whole(self, kind: Kind, namespace: str | None, labels: str | None) -> bool: ...
 
     def log(self, namespace: str, pod: str, container: str, previous: bool) -> str | None: ...
-
-
-def _holds(term: str, value_of: Any) -> bool:
-    """One term of a selector: `key`, `!key`, `key=value` or `key!=value`."""
-    key, is_equation, value = term.partition("=")
-    if is_equation:
-        return bool(value_of(key.rstrip("!")) == value) != key.endswith("!")
-    return (value_of(key.lstrip("!")) is None) == key.startswith("!")
-
-
-def _is_selected(item: Object, labels: str | None, fields: str | None) -> bool:
-    return all(_holds(term, labels_of(item).get) for term in (labels or "").split(",") if term) and all(
-        _holds(term, lambda key: dig(item, *key.split("."))) for term in (fields or "").split(",") if term
-    )
 
 
 class StoredCluster(Cluster):
@@ -87,9 +74,8 @@ class StoredCluster(Cluster):
     def pages(
         self, kind: Kind, namespace: str | None = None, whole: bool = False, **selectors: str | None
     ) -> Iterator[Object]:
-        labels, fields = selectors.get("labelSelector"), selectors.get("fieldSelector")
-        yield {"items": [item for item in self._held(kind, namespace) if _is_selected(item, labels, fields)]}
-        self._admit_gap(kind, namespace, labels)
+        yield {"items": selected(self._held(kind, namespace), selectors)}
+        self._admit_gap(kind, namespace, selectors.get("labelSelector"))
 
     def get(self, kind: Kind, name: str, namespace: str | None = None) -> Object | None:
         found = next((item for item in self._held(kind, namespace) if name_of(item) == name), None)
