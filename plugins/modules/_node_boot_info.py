@@ -14,11 +14,6 @@ extends_documentation_fragment:
   - gpufleet.openshift.cluster
   - gpufleet.openshift.connection
 options:
-  artifact:
-    description: The platform that the image is built for.
-    type: str
-    choices: [qemu, openstack]
-    default: qemu
   user_data_name:
     description:
       - The Secret in C(openshift-machine-api) that holds the Ignition config.
@@ -28,7 +23,7 @@ options:
 
 RETURN = r"""
 images:
-  description: For each architecture C(architecture), C(location), C(sha256) and C(uncompressed_sha256).
+  description: For each C(architecture), the qemu image's C(location), C(sha256) and C(uncompressed_sha256).
   type: list
 images_by_platform:
   description:
@@ -45,14 +40,9 @@ from ..module_utils.machines.boot_source import read_ignition, read_images
 
 
 def main(module_type: type[ClusterModule] = ClusterModule) -> None:
-    module = module_type(
-        {
-            "artifact": {"type": "str", "choices": ["qemu", "openstack"], "default": "qemu"},
-            "user_data_name": {"type": "str"},
-        }
-    )
-    artifact, secret = module.params["artifact"], (module.params["user_data_name"] or "").strip()
-    module.run_on_cluster(lambda cluster: {**read_images(cluster, artifact), **read_ignition(cluster, secret)})
+    module = module_type({"user_data_name": {"type": "str"}})
+    secret = (module.params["user_data_name"] or "").strip()
+    module.run_on_cluster(lambda cluster: {**read_images(cluster), **read_ignition(cluster, secret)})
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from . import repair_record
 from .repair_record import RepairRecord
 
 ANNOTATION = "gpufleet.openshift/drain"
-REMOVAL, MAINTENANCE, REPAIR = "removal", "maintenance", "repair"
+REMOVAL, REPAIR = "removal", "repair"
 
 
 @dataclass(frozen=True)

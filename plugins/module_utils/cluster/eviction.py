@@ -10,7 +10,7 @@ from typing import Callable
 from ..kube.client import ApiError, Cluster
 from ..kube.kinds import POD, Object
 from ..kube.node_wait import NodeState, Outcome, Waiting, wait_for_nodes
-from ..kube.objects import annotations_of, dig, full_name, name_of
+from ..kube.objects import annotations_of, controller_of, dig, full_name, is_terminating, name_of, owners_of
 from ..kube.waiter import Watch
 from ..wording import listing
 
@@ -22,21 +22,16 @@ FIRST_MINOR_WITH_POLICY_V1 = 22
 
 def must_leave(pod: Object) -> bool:
     """False for finished pods, and for those that belong to the node, such as a DaemonSet's."""
-    owners = dig(pod, "metadata", "ownerReferences", default=())
     return not (
         dig(pod, "status", "phase") in ("Succeeded", "Failed")
         or "kubernetes.io/config.mirror" in annotations_of(pod)
-        or any(owner.get("controller") and owner.get("kind") == "DaemonSet" for owner in owners)
+        or controller_of(pod).get("kind") == "DaemonSet"
     )
-
-
-def is_leaving(pod: Object) -> bool:
-    return bool(pod["metadata"].get("deletionTimestamp"))
 
 
 def holding_up(pods: Iterable[Object], kubelet_is_gone: bool) -> list[Object]:
     """Without a kubelet an evicted pod stays Terminating, until its Node is deleted."""
-    return [pod for pod in pods if must_leave(pod) and not (kubelet_is_gone and is_leaving(pod))]
+    return [pod for pod in pods if must_leave(pod) and not (kubelet_is_gone and is_terminating(pod))]
 
 
 def pods_on(cluster: Cluster, name: str) -> list[Object]:
@@ -77,11 +72,11 @@ class Evictor:
                 "Narrow their tolerations or scale it down, then run this again.",
             )
         for pod in left:
-            if not is_leaving(pod) and (forbidden := self._try(name, pod)):
+            if not is_terminating(pod) and (forbidden := self._try(name, pod)):
                 return Outcome(False, forbidden)
         if not left:
             return Outcome(True, "empty")
-        refused = [pod for pod in left if not is_leaving(pod) and pod["metadata"]["uid"] in self._refusals]
+        refused = [pod for pod in left if not is_terminating(pod) and pod["metadata"]["uid"] in self._refusals]
         if refused:
             answer = self._refusals[refused[0]["metadata"]["uid"]]
             return Waiting(f"may not evict {listing(list(map(full_name, refused)))}", answer)
@@ -96,7 +91,7 @@ class Evictor:
         for pod in pods:
             if pod["metadata"]["uid"] not in seen:
                 seen.add(pod["metadata"]["uid"])
-                for reference in dig(pod, "metadata", "ownerReferences", default=()):
+                for reference in owners_of(pod):
                     owner = f"{reference['kind']} {pod['metadata']['namespace']}/{reference['name']}"
                     self._returns[node, owner] += 1
                     if self._returns[node, owner] > MAX_RETURNS:

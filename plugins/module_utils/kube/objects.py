@@ -38,6 +38,26 @@ def annotations_of(item: Object) -> dict[str, str]:
     return item["metadata"].get("annotations") or {}
 
 
+def owners_of(item: Object) -> list[Object]:
+    return list(dig(item, "metadata", "ownerReferences", default=()))
+
+
+def controller_of(item: Object) -> Object:
+    """Its reference to the owner that controls it. Empty if none does."""
+    return next((owner for owner in owners_of(item) if owner.get("controller")), {})
+
+
+def is_terminating(item: Object) -> bool:
+    return bool(item["metadata"].get("deletionTimestamp"))
+
+
+def node_of(pod: Object) -> str | None:
+    """Where it runs or, for a pod that is meant for one node as a DaemonSet's is, where it should."""
+    required = dig(pod, "spec", "affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution")
+    fields = [field for term in dig(required, "nodeSelectorTerms", default=()) for field in term.get("matchFields", ())]
+    return dig(pod, "spec", "nodeName") or next((name for field in fields for name in field.get("values", ())), None)
+
+
 def containers_of(pod: Object) -> list[Object]:
     """Of a pod or a template, in the order of their start."""
     return [*dig(pod, "spec", "initContainers", default=()), *dig(pod, "spec", "containers", default=())]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .kinds import Kind, Object
-from .objects import annotations_of, dig, labels_of, name_of
+from .objects import annotations_of, dig, labels_of, name_of, owners_of
 
 _MARKS = {
     "argocd.argoproj.io/tracking-id": "Argo CD",
@@ -21,8 +21,7 @@ def gitops_owner(item: Object) -> str | None:
     managers = [entry.get("manager", "") for entry in dig(item, "metadata", "managedFields", default=())]
     owners = [owner for mark, owner in _MARKS.items() if mark in marks]
     owners += [owner for prefix, owner in _MANAGERS.items() if any(name.startswith(prefix) for name in managers)]
-    parents = dig(item, "metadata", "ownerReferences", default=())
-    owners += ["ACM" for parent in parents if parent.get("kind") == "AppliedManifestWork"]
+    owners += ["ACM" for parent in owners_of(item) if parent.get("kind") == "AppliedManifestWork"]
     return owners[0] if owners else None
 
 

@@ -52,19 +52,19 @@ def stream_for(data: Mapping[str, str], os_stream: str | None) -> str:
     return data.get("stream") or (json.dumps(*streams.values()) if len(streams) == 1 else "")
 
 
-def read_images(cluster: Cluster, artifact: str) -> dict[str, Any]:
+def read_images(cluster: Cluster) -> dict[str, Any]:
     """Not an error by itself, since the user may have an image of their own."""
     config_map = cluster.get(CONFIG_MAP, IMAGES_NAME, IMAGES_NAMESPACE)
     data = dig(config_map, "data", default={})
     workers = cluster.get(MACHINE_CONFIG_POOL, "worker") if "streams" in data else None
     os_stream = dig(workers, "spec", "osImageStream", "name") or dig(workers, "status", "osImageStream", "name")
     stream = stream_for(data, os_stream)
-    images = images_in(stream, artifact)
-    lack = f"names no {artifact} image" if config_map else "does not exist"
+    by_platform = {platform: images_in(stream, platform) for platform in PLATFORMS}
+    lack = "names no qemu image" if config_map else "does not exist"
     return {
-        "images": images,
-        "images_problem": "" if images else f"ConfigMap {IMAGES_NAMESPACE}/{IMAGES_NAME} {lack}.",
-        "images_by_platform": {platform: images_in(stream, platform) for platform in PLATFORMS},
+        "images": by_platform["qemu"],
+        "images_problem": "" if by_platform["qemu"] else f"ConfigMap {IMAGES_NAMESPACE}/{IMAGES_NAME} {lack}.",
+        "images_by_platform": by_platform,
     }
 
 

@@ -29,4 +29,4 @@ BOTH = {"stream": stream("nine"), "streams": {"rhel-9": stream("nine"), "rhel-10
 def test_the_boot_image_is_of_the_workers_os_stream(data, pool, location):
     config_map = CONFIG_MAP.new(IMAGES_NAME, IMAGES_NAMESPACE, data={k: json.dumps(v) for k, v in data.items()})
     cluster = FakeCluster(config_map, MACHINE_CONFIG_POOL.new("worker", **pool))
-    assert [image["location"] for image in read_images(cluster, "qemu")["images"]] == [location]
+    assert [image["location"] for image in read_images(cluster)["images"]] == [location]

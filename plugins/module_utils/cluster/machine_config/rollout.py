@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 import json
 import math
 from collections.abc import Collection, Sequence
@@ -11,9 +10,9 @@ from typing import Any
 from ...errors import GpuFleetError
 from ...kube.client import ApiError, Cluster
 from ...kube.diffs import creation_diff, object_diff
-from ...kube.kinds import MACHINE_CONFIG, MACHINE_CONFIG_POOL, NODE, SECRET, Object
-from ...kube.objects import MANAGED_BY, annotations_of, dig, is_ours, labels_of
-from ...kube.own_namespace import OWN_NAMESPACE, ensure_own_namespace
+from ...kube.kinds import MACHINE_CONFIG, MACHINE_CONFIG_POOL, NODE, Object
+from ...kube.objects import annotations_of, dig, is_ours, labels_of
+from ...kube.own_namespace import OWN_NAMESPACE, save_backup
 from ..drain import forecast as drains
 from ..drain.request import forecast_plans
 from ..pools import WORKER, note
@@ -88,12 +87,9 @@ def _fresh(config: Object) -> Object:
 
 
 def _back_up(cluster: Cluster, config: Object) -> str:
-    """The backup is a Secret, since the config's files may be secret."""
     metadata = config["metadata"]
     name = f"machineconfig-{metadata['name'][:200]}-{metadata['uid'][:8]}-{metadata['generation']}"
-    data = {"machineconfig.json": base64.b64encode(json.dumps(_fresh(config)).encode()).decode()}
-    ensure_own_namespace(cluster)
-    cluster.create_if_absent(SECRET, SECRET.new(name, OWN_NAMESPACE, metadata={"labels": MANAGED_BY}, data=data))
+    save_backup(cluster, name, "machineconfig.json", json.dumps(_fresh(config)).encode())
     return f"{OWN_NAMESPACE}/{name}"
 
 

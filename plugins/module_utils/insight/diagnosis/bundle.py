@@ -16,7 +16,7 @@ from ...cluster.pools import is_degraded
 from ...errors import GpuFleetError
 from ...kube import kinds
 from ...kube.kinds import Kind, Object
-from ...kube.objects import dig, full_name, labels_of, timestamp
+from ...kube.objects import dig, full_name, labels_of, owners_of, timestamp
 from ...kube.own_namespace import OWN_NAMESPACE
 from ...machines.machine_sets.overview import with_hardware_only
 from ...machines.owners import MACHINE
@@ -68,7 +68,7 @@ def _objects(snapshot: Snapshot) -> tuple[dict[str, list[Object]], list[str]]:
 
 def _logs(snapshot: Snapshot, pods: list[Object]) -> Iterator[tuple[str, str]]:
     for pod in pods:
-        is_operator = not any(owner["kind"] == "DaemonSet" for owner in pod["metadata"].get("ownerReferences", ()))
+        is_operator = not any(owner["kind"] == "DaemonSet" for owner in owners_of(pod))
         for status in statuses_of(pod) if is_operator or dig(pod, "spec", "nodeName") in snapshot.names else ():
             for previous in (False, True) if status.get("restartCount") else (False,):
                 log = snapshot.log(pod, status["name"], previous)

@@ -9,7 +9,17 @@ from ...cluster.pools import is_updating
 from ...gpu.node_labels import labelled_vendors
 from ...kube.kinds import DAEMON_SET, DEVICE_CONFIG, Object
 from ...kube.log_errors import errors_in
-from ...kube.objects import annotations_of, containers_of, dig, full_name, is_ready, labels_of, last_written, name_of
+from ...kube.objects import (
+    annotations_of,
+    containers_of,
+    dig,
+    full_name,
+    is_ready,
+    labels_of,
+    last_written,
+    name_of,
+    owners_of,
+)
 from ...kube.quantities import has_finished
 from ...stack.nvidia.mig_manager import MIG_STATE
 from . import parts
@@ -228,7 +238,7 @@ class _NodeChain:
 
 def _is_outdated(snapshot: Snapshot, pod: Object) -> bool:
     """Whether its DaemonSet has a newer template, which may mend it."""
-    owners = {owner["name"] for owner in pod["metadata"].get("ownerReferences", ())}
+    owners = {owner["name"] for owner in owners_of(pod)}
     sets = [item for item in snapshot.in_stack(DAEMON_SET) if name_of(item) in owners]
     latest = {annotations_of(item).get("deprecated.daemonset.template.generation") for item in sets} - {None}
     return bool(latest) and labels_of(pod).get("pod-template-generation") not in latest

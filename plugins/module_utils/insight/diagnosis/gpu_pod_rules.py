@@ -11,7 +11,7 @@ from ...gpu.dra import CLASS_VENDORS
 from ...gpu.pods import gpu_requests
 from ...kube.kinds import EVENT, POD, Object
 from ...kube.log_errors import errors_in, read_lines
-from ...kube.objects import annotations_of, dig, full_name, is_ours, labels_of, name_of
+from ...kube.objects import annotations_of, dig, full_name, is_ours, labels_of, name_of, node_of
 from ...kube.own_namespace import OWN_NAMESPACE
 from ...kube.pod_state import trouble_of
 from ...stack.proof.smoke_pod import NODE_LABEL, node_label_value
@@ -20,7 +20,7 @@ from .events import is_current, last_seen, words_of
 from .pod_faults import CRASHED, Fault, fault_of, is_up
 from .pod_findings import finding_of
 from .rule import SUSPECTED, WARNING, Finding, Symptom, rule
-from .snapshot import Snapshot, node_of
+from .snapshot import Snapshot
 from .times import created, seconds_of
 from .witnesses import fabric_signs
 

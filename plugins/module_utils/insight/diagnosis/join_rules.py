@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from ...kube.kinds import CSR, NAMESPACE, NODE, POD, PROXY
 from ...kube.log_errors import errors_in
-from ...kube.objects import dig, full_name, is_ready, name_of, true_condition
+from ...kube.objects import dig, full_name, is_ready, is_terminating, name_of, true_condition
 from ...machines.join.csr_rules import CLIENT_SIGNER, SERVING_SIGNER, read_request
 from ...machines.join.obstacles import UNINITIALIZED, awaits_cloud_provider
 from ...machines.join.progress import CLOUD_PROVIDER_ADVICE, EXPIRED_ISO_ADVICE, VM_ADVICE
@@ -126,7 +126,7 @@ def node_under_pressure(snapshot: Snapshot) -> Iterator[Symptom]:
 def bare_metal_host_stuck(snapshot: Snapshot) -> Iterator[Symptom]:
     for host in snapshot.all(BARE_METAL_HOST):
         state = dig(host, "status", "provisioning", "state")
-        if host["metadata"].get("deletionTimestamp") and state == "powering off before delete":
+        if is_terminating(host) and state == "powering off before delete":
             yield Symptom(
                 f"BareMetalHost {full_name(host)}", f"{state}. {dig(host, 'status', 'errorMessage', default='')}"
             )

@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ...kube.kinds import EVENT, Object
-from ...kube.objects import annotations_of, dig, full_name, name_of
+from ...kube.objects import annotations_of, dig, full_name, is_terminating, name_of
 from ...machines.machine_sets.machine_api import (
     NAMESPACE,
     PREFIX,
     cloud_error,
-    is_being_deleted,
     lifecycle_hooks,
     node_name_of,
     oc,
@@ -32,7 +31,7 @@ def _machines(snapshot: Snapshot, phase: str) -> list[Object]:
     return [
         machine
         for machine in snapshot.held(MACHINE, NAMESPACE, is_needed=is_needed)
-        if ("Deleting" if is_being_deleted(machine) else phase_of(machine)) == phase
+        if ("Deleting" if is_terminating(machine) else phase_of(machine)) == phase
         and (has_gpus(machine) or node_name_of(machine) in snapshot.names)
     ]
 

@@ -17,7 +17,7 @@ from ...gpu.node_reader import read_gpu_node
 from ...kube.client import ApiError, Cluster
 from ...kube.dra.reader import Dra
 from ...kube.kinds import CSV, DEVICE_CLASS, DEVICE_CONFIG, EVENT, NFD_INSTANCE, NODE, POD, RESOURCE_SLICE, Kind, Object
-from ...kube.objects import dig, full_name, labels_of, name_of
+from ...kube.objects import dig, full_name, labels_of, name_of, node_of
 from ...kube.pod_state import read_log
 from ...kube.redaction import Redactor
 from ...stack.dra import runs_amd_dra_driver
@@ -47,13 +47,6 @@ class Listed(NamedTuple):
 def is_fatal(error: ApiError) -> bool:
     """Without valid credentials or a reachable server, every other read would fail too."""
     return error.status in (0, 401)
-
-
-def node_of(pod: Object) -> str | None:
-    """Where it runs or, for a pod that is meant for one node, where it should."""
-    required = dig(pod, "spec", "affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution")
-    fields = [field for term in dig(required, "nodeSelectorTerms", default=()) for field in term.get("matchFields", ())]
-    return dig(pod, "spec", "nodeName") or next((name for field in fields for name in field.get("values", ())), None)
 
 
 class Snapshot:

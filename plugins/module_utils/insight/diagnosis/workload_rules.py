@@ -24,7 +24,6 @@ DEPLOYMENT = Kind("apps/v1", "Deployment", "deployments", True)
 BUILD = Kind("build.openshift.io/v1", "Build", "builds", True)
 # A controller has then been refused for minutes, and not only until its operator had made the next object.
 REFUSALS = 15
-_SELECTS = "it selects the node"
 
 
 def _template(item: Object, *keys: str) -> Object:
@@ -116,6 +115,7 @@ def build_not_started(snapshot: Snapshot) -> Iterator[Symptom]:
 
 
 def _why_missing(item: Object, node: Object) -> str:
+    """Empty if nothing in the DaemonSet explains it."""
     tolerations = dig(item, "spec", "template", "spec", "tolerations")
     if taints := [taint["key"] for taint in lasting_taints(node) if not tolerates(tolerations, taint)]:
         return f"it does not tolerate the taint {', '.join(taints)} of {name_of(node)}"
@@ -125,7 +125,7 @@ def _why_missing(item: Object, node: Object) -> str:
             for key, value in unmatched.items()
         )
         return f"its node selector asks for {'; '.join(has)}"
-    return "its node affinity leaves the node out" if not _selects(item, node) else _SELECTS
+    return "its node affinity leaves the node out" if not _selects(item, node) else ""
 
 
 def _is_for(item: Object, vm_workload: str) -> bool:
@@ -161,10 +161,11 @@ def pod_missing(snapshot: Snapshot) -> Iterator[Finding]:
                 # The driver manager and the MIG manager take operands away for a while. Other rules judge that.
                 if any(labels_of(node).get(key, "").startswith("paused-for-") for key in _unmatched(item, node)):
                     continue
-                said = f"it has no pod on {name_of(node)}: {_why_missing(item, node)}"
+                why = _why_missing(item, node)
+                said = f"it has no pod on {name_of(node)}: {why or 'it selects the node'}"
                 link = "scheduling" if part == parts.DRIVER else part.link
                 found = replace(pod_missing, link=link)
-                if said.endswith(_SELECTS):
+                if not why:
                     see = f"See `oc describe daemonset -n {item['metadata']['namespace']} {name_of(item)}`."
                     found = replace(found, remedy=see, certainty=UNKNOWN)
                 yield Finding(found, Symptom(f"DaemonSet {full_name(item)}", said, name_of(node)))

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from ...kube.client import Cluster
 from ...kube.kinds import CLUSTER_POLICY, DEVICE_CONFIG, GPU_CLUSTER, NVIDIA_DRIVER, POD, Object
-from ...kube.objects import dig, full_name, name_of
+from ...kube.objects import dig, full_name, is_terminating, name_of
 from ...kube.pod_state import trouble_of
 from ...kube.waiter import Pending, WaitTimeout, Watch, wait_for
 from ...wording import listing
@@ -72,7 +72,7 @@ def _containers(vendor: str, pod: Object) -> Iterator[ToolContainer]:
 
 def _best(containers: list[ToolContainer]) -> ToolContainer:
     def rank(container: ToolContainer) -> tuple[bool, bool, bool, int]:
-        is_ending = "deletionTimestamp" in container.pod["metadata"]
+        is_ending = is_terminating(container.pod)
         order = CONTAINERS[container.vendor].index(container.name)
         return container.name != DRIVER, not container.is_running, is_ending, order
 

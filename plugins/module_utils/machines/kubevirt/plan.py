@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, fields, replace
 from ...errors import GpuFleetError
 from ...gpu.gpu_request import GpuRequest
 from ...kube.kinds import Object
-from ...kube.objects import dig, full_name, is_ours, labels_of, true_condition
+from ...kube.objects import dig, full_name, is_ours, is_terminating, labels_of, true_condition
 from ..allocation import GPUS_OF_A_BOARD, PART_OF_A_BOARD
 from ..placement import check_is_the_nodes_machine
 from ..vm_request import DEFAULT_CPUS, DEFAULT_MEMORY_MIB, POWER_ON_STATES, VmSpec
@@ -19,7 +19,7 @@ from .devices import NVSWITCH
 from .hosts import Host, holder_called
 from .requirements import check_network, check_spared_by_the_stack, check_window
 from .snapshot import Snapshot
-from .state import Disk, Vm, is_leaving
+from .state import Disk, Vm
 
 _NAME = re.compile(r"(?=.{1,63}$)[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
 
@@ -86,7 +86,7 @@ class Planner:
                 f"A VM named {vm.name} exists that this collection did not make, so it is left alone. "
                 f"Look at it with {see}, then remove it or use another namespace."
             )
-        if is_leaving(vm.definition) and plan.spec.state not in ("halted", "absent"):
+        if is_terminating(vm.definition) and plan.spec.state not in ("halted", "absent"):
             raise GpuFleetError(f"It is being deleted. Run this again when it is gone; see {see}.")
         by_label = {labels_of(node).get(HOST_LABEL): name for name, node in self._snapshot.nodes.items()}
         actual = dig(vm.instance, "status", "nodeName") or by_label.get(vm.host_label)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from ...kube.kinds import Object
-from ...kube.objects import annotations_of, dig, is_ours, name_of
+from ...kube.objects import annotations_of, dig, is_ours, is_terminating, name_of, owners_of
 from ..disk_record import DiskRecord
 from .definition import HOST_LABEL, OFF, RECORD, claims_of, devices_of
 
@@ -19,10 +19,6 @@ RESTORED = "cdi.kubevirt.io/storage.prePopulated"
 
 def _conditions(item: Object | None) -> list[Object]:
     return list(dig(item, "status", "conditions", default=()))
-
-
-def is_leaving(item: Object) -> bool:
-    return "deletionTimestamp" in item["metadata"]
 
 
 @dataclass(frozen=True)
@@ -53,7 +49,7 @@ class Vm:
 
     @property
     def is_going_down(self) -> bool:
-        return self.instance is not None and (not self.is_switched_on or is_leaving(self.instance))
+        return self.instance is not None and (not self.is_switched_on or is_terminating(self.instance))
 
     @property
     def is_up(self) -> bool:
@@ -109,7 +105,7 @@ class Disk:
 
     @property
     def is_leaving(self) -> bool:
-        return any(map(is_leaving, self.parts))
+        return any(map(is_terminating, self.parts))
 
     @property
     def record(self) -> DiskRecord | None:
@@ -121,8 +117,7 @@ class Disk:
         if self.volume is None or not self.is_ours or RESTORED in annotations_of(self.volume):
             return False
         is_its_claim = self.claim is None or any(
-            owner["uid"] == self.volume["metadata"]["uid"]
-            for owner in dig(self.claim, "metadata", "ownerReferences", default=())
+            owner["uid"] == self.volume["metadata"]["uid"] for owner in owners_of(self.claim)
         )
         return is_its_claim and (self.claim is None or dig(self.volume, "status", "phase") in UNFILLED_PHASES)
 

@@ -8,7 +8,7 @@ from ...errors import GpuFleetError
 from ...kube.client import Cluster
 from ...kube.kinds import Kind, Object
 from ...kube.merging import merge_patch
-from ...kube.objects import annotations_of, dig, name_of
+from ...kube.objects import annotations_of, dig, name_of, owners_of
 from ...kube.waiter import Pending, WaitTimeout, Watch, wait_for
 from ..disk_record import DiskRecord
 from .definition import OFF, ON, RECORD, SHUTDOWN_SECONDS
@@ -67,7 +67,7 @@ class Writes:
         """A disk that was added in the console or restored from a snapshot belongs to the VM, and would go with it."""
         uid = vm.definition["metadata"]["uid"]
         disks = (disk for kind in (DATA_VOLUME, CLAIM) for disk in self.cluster.items(kind, self._namespace))
-        if any(owner["uid"] == uid for disk in disks for owner in dig(disk, "metadata", "ownerReferences", default=())):
+        if any(owner["uid"] == uid for disk in disks for owner in owners_of(disk)):
             options = {"propagationPolicy": "Orphan", "preconditions": {"uid": uid}}
             self.cluster.request("DELETE", VM.path(vm.name, self._namespace), options)
         else:

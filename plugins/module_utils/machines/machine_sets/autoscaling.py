@@ -6,11 +6,11 @@ from collections.abc import Iterator
 
 from ...errors import GpuFleetError
 from ...kube.kinds import Object
-from ...kube.objects import MANAGED_BY, annotations_of, dig, is_ours, name_of
+from ...kube.objects import MANAGED_BY, annotations_of, dig, is_ours, is_terminating, name_of
 from ...kube.ownership import gitops_owner
 from ...wording import listing
 from .instance_types import Hardware
-from .machine_api import CLUSTER_AUTOSCALER, MACHINE_AUTOSCALER, PREFIX, autoscalers_of, is_being_deleted, oc, range_of
+from .machine_api import CLUSTER_AUTOSCALER, MACHINE_AUTOSCALER, PREFIX, autoscalers_of, oc, range_of
 from .state import MachineApiState
 
 KEEP_NODE, KEPT_FOR_PROOF = "cluster-autoscaler.kubernetes.io/scale-down-disabled", "gpufleet.openshift/kept-for-proof"
@@ -56,8 +56,8 @@ def check(state: MachineApiState, set_name: str, size_range: tuple[int, int]) ->
         raise GpuFleetError("The cluster has no MachineAutoscalers. See `oc get clusteroperator cluster-autoscaler`.")
     own = autoscalers_of(set_name, state.autoscalers)
     for item in (item for item in state.autoscalers if item in own or name_of(item) == set_name):
-        if is_being_deleted(item) or (item not in own and not own):
-            problem = "is being deleted" if is_being_deleted(item) else "has the set's name, and scales another"
+        if is_terminating(item) or (item not in own and not own):
+            problem = "is being deleted" if is_terminating(item) else "has the set's name, and scales another"
             raise GpuFleetError(f"MachineAutoscaler {name_of(item)} {problem}. See {oc('get', MACHINE_AUTOSCALER)}.")
         if item in own and range_of(item) != size_range:
             refuse_if_foreign(item, "Give the same range here, or change it there")

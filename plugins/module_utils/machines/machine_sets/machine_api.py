@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from ...kube.kinds import MACHINE_SET as MACHINE_SET
 from ...kube.kinds import Kind, Object
-from ...kube.objects import dig, labels_of, name_of
+from ...kube.objects import dig, labels_of, name_of, owners_of
 
 NAMESPACE = "openshift-machine-api"
 MACHINE_AUTOSCALER = Kind("autoscaling.openshift.io/v1beta1", "MachineAutoscaler", "machineautoscalers", True)
@@ -47,14 +47,9 @@ def node_name_of(machine: Object) -> str:
     return str(dig(machine, "status", "nodeRef", "name", default=""))
 
 
-def is_being_deleted(item: Object) -> bool:
-    return bool(item["metadata"].get("deletionTimestamp"))
-
-
 def set_name_of(machine: Object) -> str:
     """Its owner counts before its label, which sets that were copied by hand may share."""
-    owners = dig(machine, "metadata", "ownerReferences", default=())
-    names = [owner["name"] for owner in owners if owner["kind"] == MACHINE_SET.name]
+    names = [owner["name"] for owner in owners_of(machine) if owner["kind"] == MACHINE_SET.name]
     return str(names[0] if names else labels_of(machine).get(SET_LABEL, ""))
 
 

@@ -13,7 +13,7 @@ from ...kube.custom_resources import RENDER_AGAIN
 from ...kube.diffs import creation_diff, deletion_diff, object_diff
 from ...kube.kinds import NODE, Kind, Object
 from ...kube.merging import merge, merge_patch
-from ...kube.objects import MANAGED_BY, annotations_of, dig, is_ours, labels_of, name_of
+from ...kube.objects import MANAGED_BY, annotations_of, dig, is_ours, is_terminating, labels_of, name_of
 from ...kube.ownership import gitops_owner, is_rendered
 from ...wording import listing
 from ..owners import MACHINE
@@ -27,7 +27,6 @@ from .machine_api import (
     NAMESPACE,
     autoscalers_of,
     cloud_error,
-    is_being_deleted,
     machines_of,
     node_name_of,
     oc,
@@ -128,7 +127,7 @@ class Planner:
         self._request, self._object_name, self._platform = plan.request, plan.object_name, state.platform
         self._name = plan.object_name.removeprefix(f"{state.cluster_id}-gpu-")
         self._title, self._live = f"MachineSet {plan.object_name}", state.sets.get(plan.object_name)
-        self._machines = [m for m in machines_of(plan.object_name, state.machines) if not is_being_deleted(m)]
+        self._machines = [m for m in machines_of(plan.object_name, state.machines) if not is_terminating(m)]
         self._autoscalers = autoscalers_of(plan.object_name, state.autoscalers or ())
         self._workers = Workers(state.platform, list(state.sets.values()))
 
@@ -180,7 +179,7 @@ class Planner:
         self.plan_proof()
         plan, size_range = self._plan, self._size_range()
         plan.wanted = size_range[0] if size_range else self._fixed_size()
-        if self._live and is_being_deleted(self._live):
+        if self._live and is_terminating(self._live):
             raise GpuFleetError(f"{self._title} is being deleted. Run this again when it is gone.")
         if owner := self._owner():
             self._observe(owner)
@@ -225,7 +224,7 @@ class Planner:
         if owner := self._owner():
             raise GpuFleetError(f"{self._title} belongs to {owner}, so it is left alone. Have its owner delete it.")
         self._stop_autoscaling()
-        if self._live and not is_being_deleted(self._live):
+        if self._live and not is_terminating(self._live):
             going = self._choose(scale_down, len(self._machines))
             machines = f", with {listing(list(map(describe, going)))}" if going else ""
             self._plan.writes.append(_deleting(MACHINE_SET, self._live, f"delete {self._title}{machines}"))
@@ -341,7 +340,7 @@ class Planner:
             autoscaling.refuse_if_foreign(
                 item, "Have it deleted first, or give its range as min_replicas and max_replicas"
             )
-            if not is_being_deleted(item):
+            if not is_terminating(item):
                 self._plan.writes.append(
                     _deleting(MACHINE_AUTOSCALER, item, f"delete MachineAutoscaler {name_of(item)}")
                 )

@@ -8,13 +8,12 @@ from collections.abc import Mapping, Sequence
 
 from ...kube.kinds import Object
 from ...kube.node_wait import NodeState, Outcome, Waiting
-from ...kube.objects import dig, is_ready, name_of, timestamp
+from ...kube.objects import dig, is_ready, is_terminating, name_of, timestamp
 from ...wording import listing
 from ..owners import MACHINE
 from .machine_api import (
     MACHINE_SET,
     cloud_error,
-    is_being_deleted,
     lifecycle_hooks,
     machines_of,
     node_name_of,
@@ -43,7 +42,7 @@ class SetProgress:
     def __init__(self, plan: SetPlan, platform: Platform, machines: Sequence[Object], nodes: Mapping[str, Object]):
         self._plan, self._nodes = plan, nodes
         own = machines_of(plan.object_name, machines)
-        self._leaving = [machine for machine in own if is_being_deleted(machine) or plan.request.is_absent]
+        self._leaving = [machine for machine in own if is_terminating(machine) or plan.request.is_absent]
         self._members = [machine for machine in own if machine not in self._leaving]
         self._current = [m for m in self._members if platform.hardware(provider_spec(m)) == plan.hardware]
 

@@ -9,7 +9,7 @@ from ...errors import GpuFleetError
 from ...gpu.node_labels import AMD_RULE_LABELS, NVIDIA_PRESENT
 from ...kube.kinds import Object
 from ...kube.merging import merge
-from ...kube.objects import MANAGED_BY, annotations_of, dig, labels_of, name_of
+from ...kube.objects import MANAGED_BY, annotations_of, dig, is_terminating, labels_of, name_of
 from .instance_types import Hardware
 from .machine_api import (
     CLUSTER_LABEL,
@@ -18,7 +18,6 @@ from .machine_api import (
     NAMESPACE,
     PREFIX,
     SET_LABEL,
-    is_being_deleted,
     machine_spec,
     oc,
     provider_spec,
@@ -128,7 +127,7 @@ class Workers:
             if platform.type_field in provider_spec(item)
             and NAME_LABEL not in labels_of(item)
             and _template_labels(item).get(f"{PREFIX}os-id", "").lower() != "windows"
-            and not is_being_deleted(item)
+            and not is_terminating(item)
         ]
 
     def _common_taints(self, machine_set: Object) -> list[Object]:

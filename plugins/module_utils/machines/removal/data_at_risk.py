@@ -7,11 +7,21 @@ from functools import cached_property
 
 from ...cluster.drain.parsing import DEFAULT_JOB_RETRIES
 from ...cluster.drain.reading import CONTROLLERS, VOLUME
-from ...cluster.eviction import is_leaving, must_leave
+from ...cluster.eviction import must_leave
 from ...cluster.operators import USUAL_NAMESPACES, namespace_of
 from ...kube.client import ApiError, Cluster
 from ...kube.kinds import Object
-from ...kube.objects import dig, full_name, is_ours, is_platform, labels_of, name_of
+from ...kube.objects import (
+    controller_of,
+    dig,
+    full_name,
+    is_ours,
+    is_platform,
+    is_terminating,
+    labels_of,
+    name_of,
+    owners_of,
+)
 from ...kube.quantities import has_finished
 from ...kube.selectors import NODE_NAME, node_selector_terms
 
@@ -60,7 +70,7 @@ class DataAtRisk:
             return None
 
     def on(self, name: str, pods: Sequence[Object]) -> list[str]:
-        evicted = [pod for pod in pods if must_leave(pod) and not is_leaving(pod)]
+        evicted = [pod for pod in pods if must_leave(pod) and not is_terminating(pod)]
         staying = [pod for pod in pods if self._for_good and not (must_leave(pod) or has_finished(pod) or is_ours(pod))]
         return [
             *self._volumes(name, set(_claims_of(pods))),
@@ -87,13 +97,12 @@ class DataAtRisk:
                 yield f"PersistentVolume {name_of(volume)}, claimed by {claim}, has its data on this node alone{fate}."
 
     def _pod(self, pod: Object) -> Iterator[str]:
-        namespace, owners = pod["metadata"]["namespace"], dig(pod, "metadata", "ownerReferences", default=())
-        controller = next((owner for owner in owners if owner.get("controller")), None)
+        namespace, controller = pod["metadata"]["namespace"], controller_of(pod)
         # Operators recreate their guard and catalog pods without being their controller.
-        is_operators = is_platform(namespace) and (owners or labels_of(pod).get("app") == "guard")
+        is_operators = is_platform(namespace) and (owners_of(pod) or labels_of(pod).get("app") == "guard")
         if is_ours(pod) or is_operators:
             return
-        if controller is None:
+        if not controller:
             yield f"{full_name(pod)} has no controller, so nothing recreates it."
         elif controller["kind"] == "Job":
             yield from self._job(pod, controller["name"])

@@ -10,14 +10,14 @@ from typing import Any, Callable
 from ...cluster import cordon
 from ...cluster.drain.forecast import BLOCKED, DRAINABLE, UNKNOWN, NodeForecast
 from ...cluster.drain.reading import read_snapshot
-from ...cluster.eviction import Evictor, holding_up, is_leaving, pods_on
+from ...cluster.eviction import Evictor, holding_up, pods_on
 from ...cluster.repair_record import open_record
 from ...consent import Consent
 from ...errors import GpuFleetError
 from ...kube.client import Cluster
 from ...kube.kinds import NODE, Object
 from ...kube.node_wait import NodeState, Outcome, Waiting, wait_for_nodes
-from ...kube.objects import full_name, is_control_plane, is_ready, name_of
+from ...kube.objects import full_name, is_control_plane, is_ready, is_terminating, name_of
 from ...kube.waiter import Watch
 from ...wording import listing
 from ..owners import Owners
@@ -166,7 +166,7 @@ class NodeDrain:
             for name in names:
                 leaving = holding_up(pods[name], self._has_lost_its_kubelet(name))
                 self._cordon(name)
-                self.reports[name].actions += [f"evict {full_name(pod)}" for pod in leaving if not is_leaving(pod)]
+                self.reports[name].actions += [f"evict {full_name(pod)}" for pod in leaving if not is_terminating(pod)]
         elif names:
             try:
                 self._drain(names)

@@ -14,7 +14,7 @@ from ...kube.client import ApiError, Cluster
 from ...kube.diffs import object_diff, step_diff
 from ...kube.kinds import DAEMON_SET, NAMESPACE, NODE, POD, SECRET, SERVICE_ACCOUNT, Kind, Object
 from ...kube.merging import merge_patch
-from ...kube.objects import MANAGED_BY, annotations_of, dig, full_name, labels_of, name_of
+from ...kube.objects import MANAGED_BY, annotations_of, full_name, labels_of, name_of, owners_of
 from ...kube.ownership import gitops_owner
 from ...kube.scc import host_access, own_user
 from ...kube.version import numbers_of
@@ -157,7 +157,7 @@ class _Planner:
                 continue
             if self._is_ours(earlier) and earlier["metadata"]["namespace"] == self._agent.namespace:
                 raise GpuFleetError(f"DaemonSet {full_name(earlier)} is this agent's own, so it cannot be retired.")
-            owners = [f"{o['kind']} {o['name']}" for o in dig(earlier, "metadata", "ownerReferences", default=())]
+            owners = [f"{o['kind']} {o['name']}" for o in owners_of(earlier)]
             if owner := gitops_owner(earlier) or next(iter(owners), None):
                 raise GpuFleetError(f"{owner} would bring DaemonSet {full_name(earlier)} back. Remove it there.")
             yield Change(SECRET, None, _backup(earlier))

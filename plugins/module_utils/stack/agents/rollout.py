@@ -6,20 +6,13 @@ from collections.abc import Sequence
 
 from ...errors import GpuFleetError
 from ...kube.kinds import Object
-from ...kube.objects import annotations_of, dig, full_name, is_ready, labels_of, name_of
+from ...kube.objects import annotations_of, full_name, is_ready, is_terminating, labels_of, name_of, node_of
 from ...kube.pod_state import trouble_of
 from ...kube.waiter import Pending
 from .manifests import KIND_LABEL, REVISION
 
 FATAL_REASONS = ("InvalidImageName", "ImagePullBackOff")
 CRASHES_TO_GIVE_UP = 3
-
-
-def _node_of(pod: Object) -> str:
-    """Until a DaemonSet's pod is scheduled, its node is only in its affinity."""
-    required = dig(pod, "spec", "affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution")
-    pinned = (f["values"][0] for t in dig(required, "nodeSelectorTerms", default=()) for f in t.get("matchFields", ()))
-    return str(pod["spec"].get("nodeName") or next(pinned, ""))
 
 
 def _lagging(daemon_set: Object, pods: Sequence[Object], nodes_up: set[str]) -> list[str]:
@@ -29,25 +22,25 @@ def _lagging(daemon_set: Object, pods: Sequence[Object], nodes_up: set[str]) -> 
     revision = annotations_of(daemon_set["spec"]["template"]).get(REVISION)
     own = [pod for pod in pods if labels_of(pod).get(KIND_LABEL) == labels_of(daemon_set)[KIND_LABEL]]
     lagging = []
-    if len({_node_of(pod) for pod in own}) < status["desiredNumberScheduled"]:
+    if len({node_of(pod) for pod in own}) < status["desiredNumberScheduled"]:
         lagging.append(
             f"{name_of(daemon_set)} has {len(own)} of {status['desiredNumberScheduled']} pods "
             f"(`oc describe daemonset {name_of(daemon_set)} {where}` shows any refusal)"
         )
     # The controller counts the pods of these nodes as unavailable, and then replaces no other.
-    down = sorted({_node_of(pod) for pod in own} - nodes_up)
+    down = sorted({node_of(pod) or "" for pod in own} - nodes_up)
     held_up = f" (nodes that are down, such as {down[0]}, count against maxUnavailable)" if down else ""
-    for pod in (pod for pod in own if _node_of(pod) in nodes_up):
-        if annotations_of(pod).get(REVISION) != revision or pod["metadata"].get("deletionTimestamp"):
-            lagging.append(f"{name_of(pod)} on {_node_of(pod)} is yet to be replaced{held_up}")
+    for pod in (pod for pod in own if node_of(pod) in nodes_up):
+        if annotations_of(pod).get(REVISION) != revision or is_terminating(pod):
+            lagging.append(f"{name_of(pod)} on {node_of(pod)} is yet to be replaced{held_up}")
         elif not is_ready(pod):
             trouble = trouble_of(pod)
             if trouble and (trouble.reason in FATAL_REASONS or trouble.restarts >= CRASHES_TO_GIVE_UP):
                 raise GpuFleetError(
-                    f"The agent {full_name(pod)} on {_node_of(pod)} does not start: {trouble}. "
+                    f"The agent {full_name(pod)} on {node_of(pod)} does not start: {trouble}. "
                     f"See `oc describe pod {name_of(pod)} {where}`."
                 )
-            lagging.append(f"{name_of(pod)} on {_node_of(pod)} is {trouble or 'not ready'}")
+            lagging.append(f"{name_of(pod)} on {node_of(pod)} is {trouble or 'not ready'}")
     return lagging
 
 

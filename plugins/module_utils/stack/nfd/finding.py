@@ -13,7 +13,7 @@ from ...gpu.node_reader import managed_vendors, read_gpu_node
 from ...gpu.pci_scan import scanned_label
 from ...kube.client import ApiError, Cluster
 from ...kube.kinds import DAEMON_SET, NFD_INSTANCE, NODE, POD, Object
-from ...kube.objects import dig, is_control_plane, is_ready, labels_of, name_of, taints_of
+from ...kube.objects import dig, is_control_plane, is_ready, is_terminating, labels_of, name_of, taints_of
 from ...kube.waiter import Pending, WaitTimeout, Watch, wait_for
 from ...wording import listing
 from ..nvidia.labels import DEPLOY_OPERANDS
@@ -70,7 +70,7 @@ def _why_passed_over(node: Object) -> str:
         return "its cards are set aside for virtual machines"
     if labels_of(node).get(DEPLOY_OPERANDS) == "false":
         return f"it has the label {DEPLOY_OPERANDS}=false"
-    if dig(node, "metadata", "deletionTimestamp") or any(taint["key"] == SCALING_DOWN for taint in taints_of(node)):
+    if is_terminating(node) or any(taint["key"] == SCALING_DOWN for taint in taints_of(node)):
         return "it is being deleted"
     return ""
 

@@ -13,7 +13,7 @@ from ...gpu.pods import gpu_requests, uses_gpu
 from ...kube.client import Cluster
 from ...kube.kinds import NODE, Object
 from ...kube.node_wait import NodeState, Outcome
-from ...kube.objects import annotations_of, dig, full_name, is_cordoned
+from ...kube.objects import annotations_of, controller_of, dig, full_name, is_cordoned
 from ...kube.version import numbers_of
 from ...wording import listing
 
@@ -22,16 +22,11 @@ CORDONED_FOR = "gpufleet.openshift/cordoned-for"
 FIRST_TO_EVICT_CLAIMANTS = (26, 7)
 
 
-def controller_kind(pod: Object) -> str | None:
-    owners = dig(pod, "metadata", "ownerReferences", default=())
-    return next((owner["kind"] for owner in owners if owner.get("controller")), None)
-
-
 def drain_obstacles(pod: Object, allowed: Object | None = None) -> list[str]:
     """Why `oc adm drain` would refuse this pod. `allowed` has an upgrade policy's `force` and `deleteEmptyDir`."""
     volumes = [volume["name"] for volume in dig(pod, "spec", "volumes", default=()) if "emptyDir" in volume]
     found = {
-        "force": controller_kind(pod) is None and "has no controller",
+        "force": not controller_of(pod) and "has no controller",
         "deleteEmptyDir": bool(volumes) and f"has the emptyDir {listing(volumes)}",
     }
     return [loss for switch, loss in found.items() if loss and not dig(allowed, switch)]
@@ -43,7 +38,7 @@ def eviction_refusals(
     """`pods` are those that must leave one node."""
     for pod in pods:
         where = f"{full_name(pod)} on {pod['spec']['nodeName']}"
-        if controller_kind(pod) == "DaemonSet":
+        if controller_of(pod).get("kind") == "DaemonSet":
             yield f"{where} uses a GPU, and its DaemonSet would bring it back. Take it off the node first."
         elif not has_consent and (lost := drain_obstacles(pod, allowed)):
             yield (

@@ -14,11 +14,10 @@ from ...gpu.pods import gpu_users_on
 from ...kube.client import Cluster
 from ...kube.kinds import NODE, Object
 from ...kube.node_wait import Outcome
-from ...kube.objects import dig, full_name, name_of
+from ...kube.objects import controller_of, dig, full_name, name_of
 from ...kube.pod_state import trouble_of
 from .driver_specs import POD_KEYS, Driver
 from .gpu_pods import (
-    controller_kind,
     cordon,
     drain_obstacles,
     evict,
@@ -185,7 +184,7 @@ class Rollout:
             full_name(p)
             for pods, allowed in found.values()
             for p in pods
-            if controller_kind(p) and drain_obstacles(p, allowed)
+            if controller_of(p) and drain_obstacles(p, allowed)
         ]
         if moving and (unforced := self._force.lacking(found.keys() - {*self.at_once})):
             self.warnings.append(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 import gzip
 import hashlib
 import json
@@ -12,9 +11,9 @@ from collections.abc import Sequence
 
 from ...errors import GpuFleetError
 from ...kube.client import Cluster
-from ...kube.kinds import SECRET, Object
-from ...kube.objects import MANAGED_BY, name_of
-from ...kube.own_namespace import OWN_NAMESPACE, ensure_own_namespace
+from ...kube.kinds import Object
+from ...kube.objects import name_of
+from ...kube.own_namespace import OWN_NAMESPACE, save_backup
 
 MAX_SECRET_BYTES = 1_000_000
 
@@ -47,9 +46,7 @@ def back_up(cluster: Cluster, crd: Object, objects: Sequence[Object], folder: st
     places = [_write_file(folder, f"{name}.json", content)] if folder else []
     packed = gzip.compress(content)
     if len(packed) <= MAX_SECRET_BYTES:
-        ensure_own_namespace(cluster)
-        data = {"backup.json.gz": base64.b64encode(packed).decode()}
-        cluster.create_if_absent(SECRET, SECRET.new(name, OWN_NAMESPACE, metadata={"labels": MANAGED_BY}, data=data))
+        save_backup(cluster, name, "backup.json.gz", packed)
         places.append(f"secret/{name} in namespace {OWN_NAMESPACE}")
     if not places:
         raise GpuFleetError(f"The backup of CRD {name_of(crd)} is too large for a Secret. Give a backup_dir.")

@@ -14,7 +14,7 @@ from ...kube.client import ApiError, Cluster
 from ...kube.crds import kind_of, served_versions
 from ...kube.diffs import step_diff
 from ...kube.kinds import CRD, Object
-from ...kube.objects import dig, full_name, name_of
+from ...kube.objects import dig, full_name, is_terminating, name_of
 from ...kube.ownership import gitops_owner
 from ...kube.waiter import Pending, Watch, wait_for
 from ...wording import listing
@@ -70,7 +70,7 @@ def plan_repair(cluster: Cluster, name: str, keep_versions: Sequence[str], delet
     if owner := gitops_owner(crd):
         raise GpuFleetError(f"{blocks}, but {owner} owns it. Remove or migrate it there.")
     # Its objects go with it, and may be gone already.
-    if crd["metadata"].get("deletionTimestamp"):
+    if is_terminating(crd):
         return Repair(crd, "deleted", ())
     objects = _objects_of(cluster, crd)
     known = [version["name"] for version in sorted(crd["spec"]["versions"], key=lambda version: not version["storage"])]
@@ -134,7 +134,7 @@ def _migrate(cluster: Cluster, crd: Object, version: str, timeout: float) -> Non
 
 def _delete(cluster: Cluster, repair: Repair, timeout: float) -> None:
     crd, name = repair.crd, name_of(repair.crd)
-    if not crd["metadata"].get("deletionTimestamp"):
+    if not is_terminating(crd):
         if set(map(full_name, _objects_of(cluster, crd))) - set(map(full_name, repair.objects)):
             raise GpuFleetError(f"CRD {name} gained objects after its backup, so something uses it. It was kept.")
         cluster.delete(CRD, crd)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ...cluster.operators import AMD_OPERATOR, GPU_OPERATOR, KMM, NFD
 from ...gpu.node_labels import NFD as FEATURES
 from ...kube.kinds import CLUSTER_POLICY, DEVICE_CONFIG, GPU_CLUSTER, NFD_INSTANCE, NVIDIA_DRIVER, Kind, Object
-from ...kube.objects import annotations_of, dig, full_name, is_ours, labels_of, name_of
+from ...kube.objects import annotations_of, full_name, is_ours, labels_of, name_of, owners_of
 from ...kube.ownership import gitops_owner
 
 NFD_NOTES = "nfd.node.kubernetes.io/"
@@ -49,14 +49,6 @@ class Target(NamedTuple):
 def is_removable(item: Object) -> bool:
     """The collection made it, and no GitOps tool has taken it over."""
     return is_ours(item) and not gitops_owner(item)
-
-
-def is_terminating(item: Object) -> bool:
-    return bool(item["metadata"].get("deletionTimestamp"))
-
-
-def owners_of(item: Object) -> list[Object]:
-    return list(dig(item, "metadata", "ownerReferences", default=()))
 
 
 def crd_name(kind: Kind) -> str:

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 
 from ...kube.client import ApiError, Cluster
 from ...kube.kinds import CSV, OPERATOR_GROUP, SUBSCRIPTION, Kind
-from ...kube.objects import annotations_of, labels_of, name_of
-from .components import CONFIG_KINDS, Target, is_terminating, owners_of
+from ...kube.objects import annotations_of, is_terminating, labels_of, name_of, owners_of
+from .components import CONFIG_KINDS, Target
 
 READERS = 8
 # Views of other objects, and records that controllers keep.

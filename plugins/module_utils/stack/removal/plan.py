@@ -28,7 +28,7 @@ from ...kube.kinds import (
     SERVICE_ACCOUNT,
     SUBSCRIPTION,
 )
-from ...kube.objects import MANAGED_BY, annotations_of, dig, full_name, is_ours, labels_of, name_of
+from ...kube.objects import MANAGED_BY, annotations_of, dig, full_name, is_ours, is_terminating, labels_of, name_of
 from ...kube.own_namespace import OWN_NAMESPACE, own_namespace
 from ...kube.ownership import gitops_owner
 from ...machines.machine_sets.machine_api import CLUSTER_AUTOSCALER, MACHINE_AUTOSCALER, MACHINE_SET
@@ -44,7 +44,7 @@ from ..tenancy import guard_record
 from ..tenancy.machine_taints import marked_key, untainting_changes
 from ..tenancy.own_objects import NAME_PREFIX
 from . import record
-from .components import Target, crd_name, is_removable, is_terminating
+from .components import Target, crd_name, is_removable
 from .namespaces import Contents, staying_objects
 from .node_cleanup import NodeCleanup
 from .pools import can_select_by_role, need_for_pool, pools_selecting_by, selected_nodes

@@ -8,10 +8,10 @@ from ...cluster.later_nodes.node_rules import POOL_LABEL
 from ...cluster.machine_config.gpu_pool import role_label
 from ...cluster.pools import WORKER, pools_selecting, selects_config
 from ...kube.kinds import MACHINE_CONFIG, MACHINE_CONFIG_POOL
-from ...kube.objects import dig, labels_of, name_of
+from ...kube.objects import dig, labels_of, name_of, owners_of
 from ...kube.selectors import Selector, label_selector
 from ...wording import listing
-from .components import Target, is_removable, owners_of
+from .components import Target, is_removable
 from .snapshot import Snapshot
 
 

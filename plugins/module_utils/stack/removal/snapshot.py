@@ -25,7 +25,7 @@ from ...kube.kinds import (
     Kind,
     Object,
 )
-from ...kube.objects import MANAGED_BY, annotations_of, is_ours, name_of
+from ...kube.objects import MANAGED_BY, annotations_of, is_ours, is_terminating, name_of
 from ...kube.own_namespace import OWN_NAMESPACE
 from ...kube.selectors import UNFINISHED
 from ...machines.machine_sets.machine_api import CLUSTER_AUTOSCALER, MACHINE_AUTOSCALER, MACHINE_SET
@@ -39,7 +39,7 @@ from ..tenancy.exemptions import REQUESTER
 from ..tenancy.gpu_stack import GpuStack
 from ..tenancy.guard import OWN_KINDS as GUARD_KINDS
 from . import record
-from .components import COMPONENTS, Component, Target, crd_name, is_removable, is_terminating
+from .components import COMPONENTS, Component, Target, crd_name, is_removable
 from .namespaces import Contents, read_contents
 
 OURS = ",".join(map("=".join, MANAGED_BY.items()))

@@ -11,13 +11,13 @@ from ...kube.client import Cluster
 from ...kube.custom_resources import Change, apply_changes
 from ...kube.diffs import creation_diff, deletion_diff, object_diff
 from ...kube.kinds import CONFIG_MAP, DAEMON_SET, NAMESPACE, NODE, POD, Object
-from ...kube.objects import dig, full_name, labels_of, name_of
+from ...kube.objects import dig, full_name, is_terminating, labels_of, name_of
 from ...kube.own_namespace import ensure_own_namespace
 from ...kube.selectors import Selector, label_selector
 from ...kube.waiter import Pending, Watch, wait_for
 from ...wording import listing
 from ..monitoring.writes import Edit, in_words
-from .components import Component, Target, is_terminating
+from .components import Component, Target
 from .node_cleanup import NodeCleanup
 from .verdicts import offering_nodes
 

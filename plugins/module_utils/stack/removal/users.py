@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from ...gpu.dra import DraGpus
 from ...gpu.pods import uses_gpu
 from ...kube.kinds import DAEMON_SET, POD, Object
-from ...kube.objects import dig, is_ours, is_platform, labels_of
+from ...kube.objects import dig, is_ours, is_platform, labels_of, owners_of
 from ...kube.own_namespace import OWN_NAMESPACE
 from ...kube.quantities import pod_requests
 from ...kube.selectors import node_selector_terms
@@ -15,7 +15,7 @@ from ..agents.manifests import KIND_LABEL
 from ..tenancy.exposure import GpuHost, exposures, running_containers
 from ..tenancy.gpu_stack import GpuStack, serves_vms
 from ..tenancy.impact import shows_gpu_use
-from .components import COMPONENTS, Target, owners_of
+from .components import COMPONENTS, Target
 from .snapshot import Snapshot
 
 

@@ -11,12 +11,12 @@ from ...gpu.node_labels import NFD as FEATURES
 from ...gpu.node_labels import vendor_of_resource
 from ...gpu.node_reader import read_gpu_node
 from ...kube.kinds import CRD, CSV, NFD_RULE, OPERATOR_GROUP, SUBSCRIPTION, Object
-from ...kube.objects import dig, full_name, is_ready, labels_of, name_of
+from ...kube.objects import dig, full_name, is_ready, labels_of, name_of, owners_of
 from ...kube.ownership import gitops_owner
 from ...wording import listing
 from ..olm.catalog import owned_crds
 from ..olm.extension import EXTENSION
-from .components import COMPONENTS, CONFIG_KINDS, Component, Target, crd_name, is_removable, owners_of
+from .components import COMPONENTS, CONFIG_KINDS, Component, Target, crd_name, is_removable
 from .pools import pools_selecting_by
 from .record import Entry
 from .snapshot import Snapshot

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from ...gpu.node_reader import read_gpu_node
 from ...kube.client import Cluster
 from ...kube.kinds import DAEMON_SET, NODE, POD, Object
-from ...kube.objects import dig, full_name, is_ready, labels_of, name_of, true_condition
+from ...kube.objects import dig, full_name, is_ready, is_terminating, labels_of, name_of, owners_of, true_condition
 from ...kube.pod_state import trouble_of
 from ...kube.waiter import Pending, Watch, wait_for
 from ..dra import runs_device_plugin
@@ -40,7 +40,7 @@ def wait_for_setting(
         return not any(has_setting(pod["spec"], setting, old) for old in outdated)
 
     def judge(nodes: list[Object], pods: list[Object]) -> list[str] | Pending:
-        pod_on = {pod["spec"].get("nodeName"): pod for pod in pods if not pod["metadata"].get("deletionTimestamp")}
+        pod_on = {pod["spec"].get("nodeName"): pod for pod in pods if not is_terminating(pod)}
         times = []
         for node in (node for node in nodes if name_of(node) in names and is_ready(node)):
             pod = pod_on.get(name_of(node))
@@ -69,7 +69,7 @@ def wait_for_tolerations(cluster: Cluster, stack: GpuStack, names: Sequence[str]
 def is_operand(daemon_set: Object, stack: GpuStack) -> bool:
     """Other DaemonSets may share an operator's namespace, and no operator adds a toleration to those."""
     named = labels_of(daemon_set["spec"]["template"]).get("app", "").startswith(("nvidia-", "gpu-feature-discovery"))
-    owners = {owner["kind"] for owner in dig(daemon_set, "metadata", "ownerReferences", default=())}
+    owners = {owner["kind"] for owner in owners_of(daemon_set)}
     in_stack = daemon_set["metadata"]["namespace"] in stack.namespaces
     return in_stack and (
         named or bool(owners & {"ClusterPolicy", "GPUCluster", "NVIDIADriver", "DeviceConfig", "Module"})

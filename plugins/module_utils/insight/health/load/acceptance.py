@@ -13,7 +13,7 @@ from ....errors import GpuFleetError
 from ....gpu.dra import CLASS_VENDORS, DraGpus
 from ....kube.client import ApiError, Cluster
 from ....kube.kinds import NODE, Object
-from ....kube.objects import is_cordoned
+from ....kube.objects import is_cordoned, is_terminating
 from ....kube.own_namespace import OWN_NAMESPACE
 from ....kube.quantities import has_finished
 from ....kube.version import release_of
@@ -98,7 +98,7 @@ class _Acceptance:
         stale = []
         for name, pod in pods.left_pods(self._cluster, self._names):
             is_same = Subject.of(pod).level == self._level and pods.image_of(pod) in map(self._image, pods.TOOLS)
-            is_over = "deletionTimestamp" in pod["metadata"] or pod["status"]["phase"] == "Failed"
+            is_over = is_terminating(pod) or pod["status"]["phase"] == "Failed"
             if is_same and name not in kept and not is_over and not (self._params["retest"] and has_finished(pod)):
                 kept[name] = pod
             else:
