@@ -10,6 +10,7 @@ import yaml
 
 from lab import amd_smi, containers, operands, paths, relay, site
 from lab.sandbox import wait_until
+from plugins.module_utils.gpu.node_reader import read_with_devices
 from plugins.module_utils.insight.health import check
 from plugins.module_utils.insight.health.tool_pods import tool_containers
 from plugins.module_utils.kube.client import Cluster
@@ -111,7 +112,7 @@ def test_a_device_that_its_dra_driver_has_tainted_is_degraded_and_one_that_the_t
     def read_with(*devices):
         listed = dra.gpus_in(dra.resource_slice("t4", devices))
         cluster, tools = Cluster(connect(lab)), tool_containers(Cluster(connect(lab)), ["t4"])["t4"]
-        reading = check._read_node(cluster, "t4", node, tools, 60, listed)
+        reading = check._read_node(cluster, node, read_with_devices(node, listed), tools, 60, listed)
         return check.node_result("t4", reading.cards, reading.findings)
 
     assert outcomes(read_with(device)) == [("degraded", "none", "device-tainted")]

@@ -300,3 +300,18 @@ def test_a_driver_beside_helms_is_not_changed_under_a_pod_that_an_older_operator
     with pytest.raises(GpuFleetError, match=r"26\.3\.3 evicts no pod .* End team/train"):
         nvidia(cluster, operator_version="26.3.3", **change)
     assert nvidia(cluster, **change)["gpu_pods"] == ["team/train"]
+
+
+def test_a_plan_reads_the_claims_no_more_often_for_more_nodes():
+    def reads(count):
+        labels = {"feature.node.kubernetes.io/pci-10de.present": "true", "nvidia.com/gpu.deploy.driver": "true"}
+        spec = {"containers": [{}], "resourceClaims": [{"name": "gpu", "resourceClaimName": "gpu"}]}
+        cluster = Cluster(helm_driver(), policy(devicePlugin={"enabled": False}), POD.new("train", "team", spec=spec))
+        for name in map(str, range(count)):
+            cluster.add(NODE.new(name, metadata={"labels": labels}), dra.resource_slice(name, [dra.gpu(0)]))
+        kinds, pages = [], cluster.pages
+        cluster.pages = lambda kind, *args, **options: kinds.append(kind.name) or pages(kind, *args, **options)
+        nvidia(cluster, nodes=[])
+        return kinds.count("ResourceClaim"), kinds.count("ClusterPolicy")
+
+    assert reads(1) == reads(5) == (1, 1)
