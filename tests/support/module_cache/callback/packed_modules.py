@@ -1,4 +1,4 @@
-"""Hands the modules that Ansible has packed on to the test session's later playbooks. Ansible keeps them for one run."""
+"""Hands the modules that Ansible has packed for one run on to the test session's later playbooks."""
 
 import hashlib
 import os
