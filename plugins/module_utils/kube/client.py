@@ -262,9 +262,10 @@ class Cluster:
         except (urllib3.exceptions.HTTPError, OSError) as error:
             host = self.connection.host
             if "CERTIFICATE_VERIFY_FAILED" in str(error):
+                options = "ca_cert or K8S_AUTH_SSL_CA_CERT" if self.connection.reads_environment else "ca_cert"
                 raise ApiError(
                     f"The certificate of {host} is not trusted: {error}. Check that this is the intended cluster, "
-                    "and give its CA with ca_cert or K8S_AUTH_SSL_CA_CERT."
+                    f"and give its CA with {options}."
                 ) from None
             advice = "Compare the address with `oc whoami --show-server`."
             raise ApiError(f"Cannot reach the cluster's API at {host}: {error}. {advice}", transient=True) from None

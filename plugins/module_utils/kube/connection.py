@@ -88,7 +88,7 @@ def _with_environment(params: Mapping[str, Any], environment: Mapping[str, str])
     return options
 
 
-def _load_kubeconfig(options: Mapping[str, Any], configuration: Any) -> None:
+def _load_kubeconfig(options: Mapping[str, Any], configuration: Any, reads_environment: bool) -> None:
     from kubernetes import config
 
     source = options.get("kubeconfig")
@@ -109,10 +109,8 @@ def _load_kubeconfig(options: Mapping[str, Any], configuration: Any) -> None:
         # A parser's own text would quote the file, and with it perhaps a token.
         cause = error if isinstance(error, (config.ConfigException, OSError)) else "it is not a valid kubeconfig"
         where = "given inline" if isinstance(source, dict) else source or os.getenv("KUBECONFIG", "~/.kube/config")
-        raise GpuFleetError(
-            f"Cannot use the kubeconfig {where}: {cause}. "
-            "Log in with `oc login`, set K8S_AUTH_KUBECONFIG, or set K8S_AUTH_HOST and K8S_AUTH_API_KEY."
-        ) from None
+        advice = " Log in with `oc login`, set K8S_AUTH_KUBECONFIG, or set K8S_AUTH_HOST and K8S_AUTH_API_KEY."
+        raise GpuFleetError(f"Cannot use the kubeconfig {where}: {cause}.{advice * reads_environment}") from None
 
 
 @contextlib.contextmanager
@@ -142,10 +140,12 @@ class Connection:
         except ImportError:
             raise GpuFleetError(missing_required_lib("kubernetes")) from None
 
+        # If not, no error may advise a K8S_AUTH_* variable.
+        self.reads_environment = environment is os.environ
         options = self._options = _with_environment(params, environment)
         configuration = self._configuration = Configuration()
         if not ("host" in options and options.keys() & {"api_key", "password", "client_cert"}):
-            _load_kubeconfig(options, configuration)
+            _load_kubeconfig(options, configuration, self.reads_environment)
         host = options.get("host", configuration.host).rstrip("/")
         self.host = configuration.host = host if "://" in host else f"https://{host}"
         for option, attribute in _ATTRIBUTES.items():

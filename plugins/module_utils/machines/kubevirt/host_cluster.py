@@ -53,8 +53,6 @@ def host_cluster(params: Mapping[str, Any]) -> Iterator[tuple[Cluster, Identity]
             cluster = Cluster(stack.enter_context(connect(options, environment={})))
             found = read_identity(cluster)
         except GpuFleetError as error:
-            # The usual advice names the guest cluster's variables.
-            problem = str(error).partition(" Log in with")[0].replace(" or K8S_AUTH_SSL_CA_CERT", "")
-            raise GpuFleetError(f"The host cluster, of {VARIABLE}: {problem}") from None
+            raise GpuFleetError(f"The host cluster, of {VARIABLE}: {error}") from None
         _confirm(found, (params["host_domain"] or "").strip(), (params["host_id"] or "").strip())
         yield cluster, found
