@@ -39,18 +39,32 @@ def _still_there(applied: Any, live: Any) -> Any:
     return {key: _still_there(value, live.get(key)) for key, value in applied.items() if key in live or not value}
 
 
+def last_applied(live: Object) -> Object | None:
+    """The manifest of the last client-side apply."""
+    try:
+        return dict(json.loads(annotations_of(live)[LAST_APPLIED]))
+    except (KeyError, ValueError, TypeError):
+        return None
+
+
+def applied_by_server(live: Object) -> Object:
+    return _written_by(live, "Apply", _APPLIERS)
+
+
+def written_by_runs(live: Object) -> Object:
+    return _written_by(live, "Update", (FIELD_MANAGER,))
+
+
 def applied_part(live: Object) -> Object:
     """What `oc apply` or a GitOps tool has set, and would take out again if its next manifest lacked it."""
-    try:
-        return dict(_still_there(json.loads(annotations_of(live)[LAST_APPLIED]), live))
-    except (KeyError, ValueError, TypeError):
-        return _written_by(live, "Apply", _APPLIERS)
+    manifest = last_applied(live)
+    return applied_by_server(live) if manifest is None else dict(_still_there(manifest, live))
 
 
 def declared_part(live: Object) -> Object:
     """What has been applied, and what a run has written. All the settings of an object that was never applied."""
     applied = applied_part(live)
-    declared = {"metadata": {}, **patched(applied, _written_by(live, "Update", (FIELD_MANAGER,)))}
+    declared = {"metadata": {}, **patched(applied, written_by_runs(live))}
     # As after a restore from a backup, where nothing tells who wrote what.
     if not is_ours(declared):
         return dict(live)

@@ -20,6 +20,7 @@ from .declared import applied_part, declared_part, with_settings
 from .kinds import Kind, Object
 from .merging import patched
 from .objects import FORESEEN_TIME, MANAGED_BY, full_name, is_ours, labels_of, name_of
+from .overlays import without_overlay
 from .ownership import RENDERED, gitops_owner, is_rendered, without_owner
 from .selectors import selected
 
@@ -54,7 +55,7 @@ def _key_of(kind: Kind, item: Object) -> str:
 
 
 def _seen(kind: Kind, live: Object) -> Object:
-    """What came from the tree may be changed through the tree, whoever applies that."""
+    """What came from the tree may be changed through the tree, whoever applies that and with whatever overlay."""
     if not is_rendered(kind, live):
         return live
     if not is_ours(live):
@@ -64,7 +65,7 @@ def _seen(kind: Kind, live: Object) -> Object:
             "would drop out of the tree, and be pruned. Give the label back, also in an overlay that replaces it. "
             f"If the object has another source now, take its annotation {RENDERED} off."
         )
-    return without_owner(live)
+    return without_owner(without_overlay(kind, live))
 
 
 class DraftCluster(Cluster):
@@ -116,7 +117,7 @@ class DraftCluster(Cluster):
     def _entry(self, kind: Kind, item: Object) -> Entry | None:
         key = _key_of(kind, item)
         if key not in self.entries and (live := super().get(kind, name_of(item), item["metadata"].get("namespace"))):
-            declared = declared_part(live) if may_be_manifest(kind, live) else None
+            declared = declared_part(without_overlay(kind, live)) if may_be_manifest(kind, live) else None
             self.entries[key] = Entry(kind, live, _seen(kind, live), declared, applied_part(live) if declared else {})
         return self.entries.get(key)
 

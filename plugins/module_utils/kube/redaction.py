@@ -42,9 +42,10 @@ _HARMLESS_VARIABLES = (
     "WITH_",
     "OPENSHIFT_",
 )
-# The first repeats the whole object.
+# The first two repeat the whole object.
 _DROPPED = (
     "kubectl.kubernetes.io/last-applied-configuration",
+    "gpufleet.openshift/base",
     "managedFields",
     "alm-examples",
     "request",

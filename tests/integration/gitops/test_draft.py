@@ -1,6 +1,7 @@
 """The stages' modules on a draft of a real API server, and the tree that comes of it."""
 
 import json
+import shutil
 
 import pytest
 import yaml
@@ -19,6 +20,7 @@ NAMESPACE, KINDS = "openshift-nfd", ("NodeFeatureDiscovery", "NodeFeatureRule")
 EXAMPLE = manifest("NodeFeatureDiscovery", "nfd", NAMESPACE, spec={"instance": "a"})
 INSTANCE = f"nodefeaturediscovery_{NAMESPACE}_nfd.yaml"
 WITH_DRA = "26.7.0"
+EITHER_APPLY = pytest.mark.parametrize("how", [[], ["--server-side", "--field-manager=argocd-controller"]], ids=["client", "server"])
 
 
 def gpu_operator(cluster):
@@ -57,7 +59,7 @@ def spec_in(folder):
     return yaml.safe_load((folder / INSTANCE).read_text())["spec"]
 
 
-@pytest.mark.parametrize("how", [[], ["--server-side", "--field-manager=argocd-controller"]], ids=["client", "server"])
+@EITHER_APPLY
 def test_the_tree_takes_up_neither_defaults_nor_what_others_add(cluster, render, folder, how):
     succeeds(render(spec={}))
     before = files_in(folder)
@@ -68,6 +70,60 @@ def test_the_tree_takes_up_neither_defaults_nor_what_others_add(cluster, render,
     gitops.assert_same(before, folder)
     assert succeeds(render(spec={"instance": None, "labelWhiteList": "."}))["tree"]["written"] == [INSTANCE]
     assert spec_in(folder).get("instance") is None and spec_in(folder)["labelWhiteList"] == "."
+
+
+OURS, THEIRS = ({"name": name, "value": "1"} for name in ("OURS", "THEIRS"))
+SETTINGS = {"operand": {"workerEnvs": [OURS], "servicePort": 12000}, "extraLabelNs": ["a.io"], "labelWhiteList": "."}
+PATCH = [
+    {"op": "add", "path": "/spec/operand/workerEnvs/-", "value": THEIRS},
+    {"op": "add", "path": "/spec/extraLabelNs/-", "value": "b.io"},
+    {"op": "add", "path": "/spec/workerConfig", "value": {"configData": "core: {}"}},
+    {"op": "add", "path": "/metadata/labels/team", "value": "ml"},
+    {"op": "replace", "path": "/spec/operand/servicePort", "value": 12001},
+    {"op": "remove", "path": "/spec/instance"},
+]
+
+
+def apply_overlay(cluster, folder, *how):
+    patch = {"target": {"kind": "NodeFeatureDiscovery"}, "patch": json.dumps(PATCH)}
+    (folder.parent / "kustomization.yaml").write_text(json.dumps({"resources": [folder.name], "patches": [patch]}))
+    succeeded(oc(cluster, "apply", *how, "-k", folder.parent))
+    return cluster.api.get("NodeFeatureDiscovery", "nfd", NAMESPACE)["spec"]
+
+
+@EITHER_APPLY
+def test_what_an_overlay_sets_stays_out_of_the_tree(cluster, render, folder, how):
+    succeeds(render(spec=SETTINGS))
+    before, applied = files_in(folder), apply_overlay(cluster, folder, *how)
+    assert (applied["extraLabelNs"], applied["operand"]["servicePort"]) == (["a.io", "b.io"], 12001)
+    succeeds(render(spec=SETTINGS))
+    gitops.assert_same(before, folder)
+    # The earlier files play no part, and neither does a stage.
+    shutil.rmtree(folder)
+    succeeds(render())
+    gitops.assert_same(before, folder)
+
+    more = {"name": "MORE", "value": "1"}
+    succeeds(render(spec={"operand": {"workerEnvs": [more]}}))
+    assert apply_overlay(cluster, folder, *how)["operand"]["workerEnvs"] == [OURS, more, THEIRS]
+
+
+def test_a_list_that_a_run_has_added_to_moves_into_the_tree_without_the_overlays_entry(cluster, render, folder):
+    succeeds(render(spec=SETTINGS))
+    apply_overlay(cluster, folder)
+    more = {"name": "MORE", "value": "1"}
+    written = {"operand": {"workerEnvs": [more]}, "workerConfig": {"configData": "sources: {}"}}
+    succeeds(run_module("_nfd_config", {"example": EXAMPLE, "spec": written}, cluster=cluster))
+    succeeds(render())
+    assert spec_in(folder)["operand"] == {"workerEnvs": [OURS, more], "servicePort": 12000}
+    assert spec_in(folder)["workerConfig"] == written["workerConfig"]
+
+
+def test_an_object_whose_copy_of_its_manifest_is_damaged_is_refused(cluster, render, folder):
+    succeeds(render(spec={}))
+    succeeded(oc(cluster, "apply", "-k", folder))
+    cluster.api.patch(EXAMPLE, {"metadata": {"annotations": {"gpufleet.openshift/base": "{"}}})
+    assert "what an overlay has set is unknown" in failure_of(render())
 
 
 def test_what_was_applied_stays_in_the_tree_and_what_was_not_is_pruned(cluster, render, folder):

@@ -89,8 +89,16 @@ def test_the_applied_tree_passes_verify_and_leaves_stack_nothing_to_change(site)
 
 @pytest.mark.deep
 @step
-def test_once_applied_it_renders_to_the_same_bytes_even_without_the_inventory(site):
+def test_once_applied_it_renders_to_the_same_bytes_even_with_an_overlay_and_without_the_inventory(site):
     before = files_in(site.folder)
+    patch = [
+        {"op": "add", "path": "/spec/toolkit/env/-", "value": {"name": "THEIRS", "value": "1"}},
+        {"op": "add", "path": "/spec/driver/env", "value": [{"name": "PROXY_PASSWORD", "value": "hunter22"}]},
+    ]
+    patches = [{"target": {"kind": "ClusterPolicy"}, "patch": json.dumps(patch)}]
+    overlay = site.folder.parent
+    (overlay / "kustomization.yaml").write_text(json.dumps({"resources": [site.folder.name], "patches": patches}))
+    succeeded(gitops.oc(site.cluster, "apply", "-k", overlay))
     run = succeeded(site.render(inventory=None))
     gitops.assert_same(before, site.folder)
     assert (run.changed, run.report["findings"]) == (0, [])

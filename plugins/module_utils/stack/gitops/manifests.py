@@ -9,11 +9,12 @@ from dataclasses import dataclass
 from ...cluster.operators import GPU_OPERATOR, is_release_of
 from ...errors import GpuFleetError
 from ...kube.custom_resources import schema_of
-from ...kube.declared import LAST_APPLIED
+from ...kube.declared import LAST_APPLIED, applied_part
 from ...kube.draft import DraftCluster, Entry
 from ...kube.kinds import CONFIG_MAP, CSV, MACHINE_CONFIG_POOL, MACHINE_SET, NAMESPACE, NVIDIA_DRIVER, Kind, Object
 from ...kube.merging import merge_patch, patched, without_unknown_keys
 from ...kube.objects import MANAGED_BY, annotations_of, dig, full_name, labels_of, name_of
+from ...kube.overlays import without_overlay
 from ...kube.ownership import RENDERED, is_rendered, manifest_name, without_owner
 from ...kube.redaction import Redactor
 from ...machines.machine_sets.machine_api import MACHINE_AUTOSCALER, autoscalers_of, replicas_of
@@ -62,8 +63,14 @@ def keep_rendered(draft: DraftCluster) -> None:
             draft.keep(NAMESPACE, namespace)
 
 
+def _tree_gave_replicas(live: Object, applied: Object) -> bool:
+    """Those that only an overlay gives are applied again with it."""
+    from_tree = applied_part(without_overlay(MACHINE_SET, live))
+    return all(dig(part, "spec", "replicas") is not None for part in (applied, from_tree))
+
+
 def _leave_size_to_autoscaler(entry: Entry, item: Object) -> Object:
-    if entry.live and dig(entry.applied, "spec", "replicas") is not None and (size := replicas_of(entry.live)) > 1:
+    if entry.live and _tree_gave_replicas(entry.live, entry.applied) and (size := replicas_of(entry.live)) > 1:
         name, namespace = name_of(item), item["metadata"]["namespace"]
         raise GpuFleetError(
             f"MachineSet {name} was applied with its replicas, and an autoscaled set's manifest has none. Applying "

@@ -13,6 +13,7 @@ from ...kube.client import Cluster
 from ...kube.draft import DraftCluster
 from ...kube.kinds import NODE
 from ...kube.objects import name_of
+from ...kube.overlays import with_base
 from .folder import INDEX, plan_folder
 from .manifests import Manifest, awaiting_operator, keep_rendered, left_steps, manifests_of
 from .refusals import refuse_harm
@@ -26,7 +27,7 @@ def _needs(manifest: Manifest) -> list[str]:
 
 def _bodies(manifests: Sequence[Manifest]) -> dict[str, str]:
     index = {"apiVersion": "kustomize.config.k8s.io/v1beta1", "kind": "Kustomization"}
-    bodies = {own.file: yaml_text(own.item) for own in manifests}
+    bodies = {own.file: yaml_text(with_base(own.item)) for own in manifests}
     needs = "".join(f"# Supply the {' '.join(need.split())}.\n" for own in manifests for need in _needs(own))
     return {**bodies, INDEX: needs + yaml_text({**index, "resources": list(bodies)})}
 
