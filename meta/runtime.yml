@@ -44,6 +44,7 @@ action_groups:
     - _nvidia_upgrade
     - olm_operator
     - _paused_pools
+    - _settings_check
     - _stack_removal
     - _vsphere_cloud_info
     - stale_crd
@@ -77,6 +78,7 @@ plugin_routing:
     _nvidia_upgrade: {action_plugin: gpufleet.openshift._module}
     _ovirt_gpu_vm_info: {action_plugin: gpufleet.openshift._module}
     _paused_pools: {action_plugin: gpufleet.openshift._module}
+    _settings_check: {action_plugin: gpufleet.openshift._module}
     _stack_removal: {action_plugin: gpufleet.openshift._module}
     _vsphere_cloud_info: {action_plugin: gpufleet.openshift._module}
     _vsphere_vms: {action_plugin: gpufleet.openshift._module}

@@ -22,10 +22,6 @@ options:
   id:
     description: The cluster's id, C(spec.clusterID) of the ClusterVersion.
     type: str
-  allocation:
-    description: By vendor, V(dra) or V(device-plugin). One that the cluster rules out is refused.
-    type: dict
-    default: {}
   nodes:
     description: The nodes that are to join.
     type: list
@@ -65,14 +61,9 @@ obstacles:
   type: list
 """
 
-from typing import Any
-
-from ..module_utils.errors import GpuFleetError
-from ..module_utils.kube.client import Cluster
 from ..module_utils.kube.module import ClusterModule
 from ..module_utils.machines.join.approver import EXPECTED_NODE_OPTIONS
 from ..module_utils.machines.join.cluster_check import check_cluster
-from ..module_utils.stack.allocation_check import check_allocations
 
 
 def main(module_type: type[ClusterModule] = ClusterModule) -> None:
@@ -81,21 +72,11 @@ def main(module_type: type[ClusterModule] = ClusterModule) -> None:
         {
             "domain": {"type": "str"},
             "id": {"type": "str"},
-            "allocation": {"type": "dict", "default": {}},
             "nodes": {"type": "list", "elements": "dict", "default": [], "options": node_options},
         }
     )
     params = module.params
-
-    def check(cluster: Cluster) -> dict[str, Any]:
-        result = check_cluster(cluster, params["domain"], params["id"], params["nodes"])
-        try:
-            check_allocations(cluster, params["allocation"] or {})
-        except GpuFleetError as error:
-            raise GpuFleetError(str(error), cluster=result["cluster"]) from None
-        return result
-
-    module.run_on_cluster(check)
+    module.run_on_cluster(lambda cluster: check_cluster(cluster, params["domain"], params["id"], params["nodes"]))
 
 
 if __name__ == "__main__":

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from ...module_utils.errors import GpuFleetError
+from ...module_utils.gpu.catalogue import Catalogue
+from ...module_utils.stack.recipes.library import Library
 from ..inventory import named_hosts
 from ..providers import EXISTING
 from ..recipe_files import read_documents
@@ -69,6 +71,9 @@ def complete(description: Description, settings: Settings) -> list[Record]:
     if any("recipes" in step.inputs for step in steps):
         try:
             description.recipes = read_documents(settings.of_cluster("recipes_paths"))
+            # Their own stage checks them only once it has a node, which takes NFD.
+            if sequence.finds_nodes and sequence.stops_all and "recipes_paths" in description.given:
+                Library(description.recipes, Catalogue(settings.of_cluster("gpu_catalogue")))
         except GpuFleetError as error:
             problems["recipes"] = [(None, str(error))]
     phase = LOOK if description.steps[LOOK] else RUN

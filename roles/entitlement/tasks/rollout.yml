@@ -3,9 +3,8 @@
   vars:
     __entitlement_state: "{{ entitlement_state | default('present', true) | trim | lower }}"
   gpufleet.openshift._cluster_entitlement:
-    # A relative path is meant from where Ansible was started; the module runs in the playbook's folder.
-    certificate: "{{ entitlement_certificate | trim | expanduser | realpath if entitlement_certificate else omit }}"
-    key: "{{ entitlement_key | trim | expanduser | realpath if entitlement_key else omit }}"
+    certificate: "{{ __entitlement_certificate or omit }}"
+    key: "{{ __entitlement_key or omit }}"
     content: "{{ entitlement_content }}"
     from_cluster: "{{ entitlement_from_cluster | default(false, true) }}"
     pool: "{{ entitlement_pool }}"

@@ -4,11 +4,6 @@
     domain: "{{ preflight_cluster_domain }}"
     id: "{{ preflight_cluster_id }}"
     nodes: "{{ gpufleet_stage.expected_nodes }}"
-    allocation: "{{ __preflight_allocation if gpufleet_stage.goal == 'installing' else {} }}"
-  vars:
-    __preflight_allocation:
-      nvidia: "{{ nvidia_operator_allocation | default('', true) | string }}"
-      amd: "{{ amd_operator_allocation | default('', true) | string }}"
 
 - name: List the nodes that already have a GPU
   gpufleet.openshift.gpu_cluster_info:

@@ -1,5 +1,7 @@
 """stack.yml, and the provider `existing`, on a cluster whose GPU nodes joined by other means."""
 
+import json
+
 import pytest
 
 from lab import monitoring
@@ -36,7 +38,8 @@ def packages(lab):
 
 @step
 def test_a_plan_before_nfd_says_what_it_cannot_know_and_changes_nothing(lab):
-    run = stack(lab, "--check")
+    # Settings that pass their check plan nothing for a vendor that may have no node.
+    run = stack(lab, "--check", "-e", "nvidia_operator_version=26.3.3 amd_operator_approval=automatic")
     assert (run.returncode, run.report["kind"], run.report["nodes"], packages(lab)) == (0, "plan", [], []), run.output
     assert {change["stage"] for change in run.report["changes"]} == {"nfd"}
     [unseen] = run.report["findings"]
@@ -44,10 +47,20 @@ def test_a_plan_before_nfd_says_what_it_cannot_know_and_changes_nothing(lab):
 
 
 @step
-def test_a_malformed_selector_is_refused_before_nfd_is_installed(lab):
-    run = stack(lab, "-e", '{"stack_node_selector": "zone in a"}')
-    assert (run.returncode, packages(lab)) == (2, []), run.output
-    assert "stack_node_selector is 'zone in a'" in run.errors["nfd", "the cluster"]
+def test_what_needs_no_node_is_refused_before_nfd_is_installed(lab):
+    recipe = lab.sandbox.folder / "orphan.yml"
+    recipe.write_text("name: orphan\nbase: h1000\ncriteria: {intent: training}")
+    mistakes = {
+        "nfd": ("stack_node_selector", "zone in a", "stack_node_selector is 'zone in a'"),
+        "recipes": ("recipes_paths", str(recipe), "no base named h1000"),
+        "entitlement": ("entitlement_certificate", "lost.pem", "Cannot read the entitlement"),
+        "nvidia_operator": ("nvidia_operator_version", "26.3.99", "has no version 26.3.99"),
+        "amd_operator": ("amd_operator_channel", "nightly", "has no channel nightly"),
+        "gpu_tenancy": ("gpu_tenancy_quotas", [{"gpus": 1}], "Quota 1 needs"),
+    }
+    run = stack(lab, "-e", json.dumps({name: value for name, value, _said in mistakes.values()}))
+    assert (run.returncode, run.changed, packages(lab)) == (2, 0, []), run.output
+    assert [stage for stage, own in mistakes.items() if own[2] not in run.errors.get((stage, "the cluster"), "")] == []
 
 
 @step

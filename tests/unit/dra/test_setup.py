@@ -1,20 +1,23 @@
 """Which clusters are set up for DRA, which are adopted, and what is refused."""
 
+from functools import partial
+
 import pytest
 
 from lab.catalog import GPU_CLUSTER_EXAMPLE
 from plugins.module_utils.errors import GpuFleetError
+from plugins.module_utils.gpu.catalogue import Catalogue
 from plugins.module_utils.gpu.dra import DraGpus
 from plugins.module_utils.gpu.pods import gpu_users_on
 from plugins.module_utils.kube.client import ApiError
 from plugins.module_utils.kube.kinds import CLUSTER_POLICY, DEVICE_CONFIG, GPU_CLUSTER, NODE, NVIDIA_DRIVER, POD
 from plugins.module_utils.kube.node_wait import Outcome, Waiting
 from plugins.module_utils.stack.agents.nvidia_access import nvidia_access
-from plugins.module_utils.stack.allocation_check import check_allocations
 from plugins.module_utils.stack.amd.device_config import ensure_device_config
 from plugins.module_utils.stack.configure_nvidia import ensure_policy
 from plugins.module_utils.stack.nvidia.allocatable import gpu_state
 from plugins.module_utils.stack.proof.smoke_test import why_unproved
+from plugins.module_utils.stack.settings_check import check_amd, check_nvidia
 from plugins.module_utils.stack.tenancy.gpu_stack import GpuStack
 from plugins.module_utils.stack.tenancy.taints import toleration_lists
 from tests.support import dra
@@ -264,18 +267,25 @@ def test_a_claim_that_may_not_be_read_counts_as_a_gpus():
 
 
 @pytest.mark.parametrize(
-    ("cluster", "typed", "said"),
+    ("cluster", "operator", "typed", "said"),
     [
-        (Cluster(policy()), {"nvidia": "dra"}, "no migration"),
-        (Cluster(kubernetes="v1.34.1"), {"nvidia": "DRA"}, "Kubernetes 1.34.2"),
-        (Cluster(kubernetes="v1.33.5"), {"amd": "dra"}, "came with OpenShift 4.21"),
-        (Cluster(helm_driver()), {"nvidia": "device-plugin"}, "installed apart"),
+        (Cluster(policy()), "nvidia 26.7.0", {}, "no migration"),
+        (Cluster(kubernetes="v1.34.1"), "nvidia 26.7.0", {"allocation": "DRA"}, "Kubernetes 1.34.2"),
+        (Cluster(helm_driver()), "nvidia 26.7.0", {"allocation": "device-plugin"}, "installed apart"),
+        (Cluster(), "nvidia 26.3.3", {}, "26.7 or later"),
+        (Cluster(), "nvidia 26.7.0", {"driver": {"version": "570.86.15"}}, "driver 580 or later"),
+        (Cluster(), "nvidia 26.7.0", {"spec": {"mig": {}}}, "nothing would read mig"),
+        (Cluster(kubernetes="v1.33.5"), "amd 1.5.0", {}, "came with OpenShift 4.21"),
+        (Cluster(), "amd 1.4.1", {}, "1.5 or later"),
     ],
 )
-def test_what_the_cluster_rules_out_is_refused_without_an_operator(cluster, typed, said):
-    check_allocations(cluster, {"nvidia": "", "amd": None})
+def test_what_the_cluster_or_the_release_rules_out_is_refused_without_a_node(cluster, operator, typed, said):
+    vendor, version = operator.split()
+    unset = dict.fromkeys(("allocation", "spec", "gpu_cluster", "driver", "driver_classes"))
+    check = check_amd if vendor == "amd" else partial(check_nvidia, catalogue=Catalogue())
+    check(cluster, unset, version)
     with pytest.raises(GpuFleetError, match=said):
-        check_allocations(cluster, typed)
+        check(cluster, unset | {"allocation": "dra"} | typed, version)
 
 
 def test_a_node_that_lists_its_cards_only_for_vms_is_done_and_needs_no_proof():

@@ -71,6 +71,22 @@ def test_a_selector_that_the_cluster_refuses_stops_the_run_before_any_change():
     assert items_of(stages.run, RUN) == []
 
 
+@pytest.mark.parametrize(
+    ("given", "options", "checked"),
+    [
+        ([], {}, []),
+        (["nvidia_operator_gpu_timeout", "amd_operator_channel"], {}, ["amd_operator"]),
+        (["nvidia_operator_version"], {"predicts": True}, ["nvidia_operator"]),
+        (["nvidia_operator_version"], {"only": ["preflight"]}, ["nvidia_operator"]),
+        (["nvidia_operator_version"], {"only": ["nfd"]}, []),
+        (["entitlement_certificate", "entitlement_state"], {}, []),
+    ],
+)
+def test_only_the_stages_that_have_settings_are_checked_before_nfd(given, options, checked):
+    steps = stack(*given, **options).steps(PREFLIGHT)
+    assert steps == ["preflight/pauses", "preflight/cluster", *(f"{stage}/settings" for stage in checked)]
+
+
 @pytest.mark.parametrize("sequence", ["stack_nodes", "stack_absent"])
 def test_an_existing_node_that_the_cluster_lacks_stops_the_run(sequence):
     stages = stack(sequence=sequence)

@@ -29,7 +29,7 @@ FIRST_OPERATOR, FIRST_KUBERNETES, FIRST_DRIVER_BRANCH = (26, 7), (1, 34, 2), 580
 SEPARATE_DRIVER = "NVIDIA's DRA driver is installed apart from the operator (see `oc get deviceclass gpu.nvidia.com`)"
 
 
-def _refuse_old_operator(release: Release) -> None:
+def refuse_old_operator(release: Release) -> None:
     if release.version and numbers_of(release.version) < FIRST_OPERATOR:
         raise GpuFleetError(
             f"DRA needs GPU Operator 26.7 or later, not {release.version}. For a new install, choose it with "
@@ -57,8 +57,7 @@ def _refuse_other_allocation(setup: NvidiaSetup, allocation: str) -> None:
         )
 
 
-def check_cluster_allows(cluster: Cluster, setup: NvidiaSetup, typed: str | None) -> None:
-    """The refusals that need no operator, and so can come before anything is installed."""
+def _check_cluster_allows(cluster: Cluster, setup: NvidiaSetup, typed: str | None) -> None:
     _refuse_other_allocation(setup, read_allocation(typed, "nvidia"))
     if setup.will_use_dra(typed):
         require_dra_api(cluster)
@@ -71,7 +70,7 @@ def check_allocation(cluster: Cluster, setup: NvidiaSetup, params: Mapping[str, 
     typed, settings = params.get("allocation"), params["spec"] or {}
     if setup.is_unknown and not (setup.policy and runs_device_plugin(setup.policy["spec"])):
         require_plugin_at_work(cluster.items(NODE), "nvidia")
-    check_cluster_allows(cluster, setup, typed)
+    _check_cluster_allows(cluster, setup, typed)
     if params.get("gpu_cluster") and not setup.will_have_gpu_cluster(typed):
         raise GpuFleetError("nvidia_operator_gpu_cluster is set, but this cluster has no GPUCluster and gets none.")
     if not setup.will_use_dra(typed):
@@ -90,7 +89,7 @@ def plan_gpu_cluster(
     cluster: Cluster, live: Object | None, params: Mapping[str, Any], release: Release, check_mode: bool
 ) -> Change:
     if live is None:
-        _refuse_old_operator(release)
+        refuse_old_operator(release)
     example = dig(params, "examples", GPU_CLUSTER.name)
     # The example pins an older image than the operator's own, by a tag that no mirror has, and tolerates no taint.
     own = {"draDriver": dict.fromkeys(IMAGE_KEYS), "daemonsets": {"tolerations": [DEFAULT_TOLERATION]}}

@@ -35,6 +35,13 @@ def read_mode(mode: str | None, state: str | None) -> str:
     return mode if state == "present" else state
 
 
+def read_admission(typed: str | None) -> str:
+    admission = (typed or "").strip().lower() or "deny"
+    if admission not in ADMISSION_MODES:
+        raise GpuFleetError(f"admission is one of {', '.join(ADMISSION_MODES)}, not {admission[:100]!r}.")
+    return admission
+
+
 def namespace_names(typed: Iterable[Any] | None) -> list[str]:
     names = [name for entry in typed or () for name in str(entry or "").lower().replace(",", " ").split()]
     if len(names) > MAX_NAMESPACES:
@@ -115,11 +122,8 @@ class GuardOptions:
 
     @classmethod
     def read(cls, params: Mapping[str, Any]) -> GuardOptions:
-        admission = (params["admission"] or "").strip().lower() or "deny"
-        if admission not in ADMISSION_MODES:
-            raise GpuFleetError(f"admission is one of {', '.join(ADMISSION_MODES)}, not {admission[:100]!r}.")
         return cls(
-            admission,
+            read_admission(params["admission"]),
             namespace_names(params["exempt_namespaces"]),
             next(iter(namespace_names([params["agents_namespace"]])), "gpu-agents"),
             params["taint"],

@@ -29,6 +29,26 @@ def _may_be_scaled_down(run: Run, node: Node) -> bool:
     return bool(run.failures_of(node)) and any(own["autoscaled"] and not own["awaits_proof"] for own in sets)
 
 
+def _settings_check(stage: str, *names: str) -> Step:
+    """Only for a stage with one of these settings, since it is unknown yet whether any node needs it."""
+    variables = [f"{stage}_{name}" for name in names]
+
+    def applies(run: Run) -> bool:
+        is_taken_off = run.is_given(f"{stage}_state")
+        return not is_taken_off and (run.is_given(*variables) or any(map(run.description.united.get, variables)))
+
+    tags = (stage, "preflight")
+    return Step(stage, "settings", (PREFLIGHT,), tags=tags, applies=applies, predicts=True, is_cluster_wide=True)
+
+
+_OPERATOR = ("namespace", "source", "channel", "version", "approval", "allocation")
+_NVIDIA = ("cluster_policy", "gpu_cluster", "driver_version", "kernel_module_type", "driver_classes")
+SETTINGS = (
+    _settings_check("entitlement", "certificate", "content", "from_cluster"),
+    _settings_check("nvidia_operator", *_OPERATOR, *_NVIDIA),
+    _settings_check("amd_operator", *_OPERATOR, "kmm_namespace", "kmm_source", "device_config"),
+    _settings_check("gpu_tenancy", "admission", "exempt_namespaces", "quotas", "default_quota"),
+)
 MACHINE_SETS = Step(
     "gpu_machine_sets",
     "sets",
@@ -40,8 +60,8 @@ MACHINE_SETS = Step(
 FIND = Step("nfd", "find", (RUN,), role="stack", tags=ALWAYS, is_cluster_wide=True)
 STACK_NODES = (
     PAUSES,
-    # The operators' own checks come only after NFD is installed.
-    replace(CLUSTER, goal="installing"),
+    CLUSTER,
+    *SETTINGS,
     replace(
         FIND,
         tasks="selector",
