@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from ansible.module_utils.parsing.convert_bool import boolean
+from ansible.module_utils.parsing.convert_bool import BOOLEANS, boolean
 
 from .errors import GpuFleetError
 from .wording import listing
@@ -29,6 +30,13 @@ class Consent:
             return cls(everywhere=boolean(str(typed or "").strip() or False))
         except TypeError:
             raise GpuFleetError(f"{option} is true, false or a list of Node names, not {typed!r:.100}.") from None
+
+    @classmethod
+    def parse_with_names(cls, typed: Any, option: str) -> Consent:
+        """Also from names in one text, as a survey or `-e` gives them."""
+        if isinstance(typed, str) and typed.strip().lower() not in ("", *BOOLEANS):
+            typed = re.findall(r"[^\s,\[\]'\"]+", typed)
+        return cls.parse(typed, option)
 
     def covers(self, node: str) -> bool:
         return self.everywhere or node in self.nodes

@@ -12,6 +12,7 @@ from ansible.module_utils.common.yaml import yaml_load
 from ansible.module_utils.parsing.convert_bool import boolean
 
 from ...module_utils.errors import GpuFleetError
+from .typed_text import from_text
 
 NODE, SERVER, CLUSTER, UNITED = "node", "server", "cluster", "cluster, united over the hosts"
 _SCOPE_LINES = {f"Scope: {scope}.": scope for scope in (NODE, SERVER, CLUSTER, UNITED)}
@@ -61,6 +62,8 @@ class Variable:
         if self.type == "str" and isinstance(typed, (Mapping, list)):
             raise self._wrong(typed, "one value, not a list or a mapping")
         if self.type == "dict" and not isinstance(typed, (Mapping, str)):
+            raise self._wrong(typed, "a mapping")
+        if self.role and self.name.endswith("_connection") and not isinstance(from_text(typed), Mapping):
             raise self._wrong(typed, "a mapping")
         return typed
 

@@ -10,7 +10,7 @@
       namespace: "{{ nvidia_operator_namespace | default('', true) | trim }}"
       version: "{{ nvidia_operator_version | default('', true) | trim }}"
       spec: >-
-        {{ nvidia_operator_gpu_cluster | default({}, true)
+        {{ nvidia_operator_gpu_cluster | default({}) | gpufleet.openshift._from_text
            or recipes_result.nvidia.spec | default(nvidia_operator_cluster_policy | default({}, true)) }}
     amd:
       namespace: "{{ amd_operator_namespace | default('', true) | trim }}"

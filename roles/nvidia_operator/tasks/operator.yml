@@ -16,7 +16,7 @@
 - name: Configure the ClusterPolicy and the drivers
   gpufleet.openshift._nvidia_config:
     allocation: "{{ nvidia_operator_allocation }}"
-    gpu_cluster: "{{ nvidia_operator_gpu_cluster or {} }}"
+    gpu_cluster: "{{ nvidia_operator_gpu_cluster | gpufleet.openshift._from_text or {} }}"
     examples: "{{ __nvidia_operator_install.examples }}"
     operator_version: "{{ __nvidia_operator_install.version }}"
     nodes: "{{ gpufleet_stage.nodes }}"

@@ -13,7 +13,7 @@
     nvidia:
       allocation: "{{ nvidia_operator_allocation }}"
       spec: "{{ nvidia_operator_cluster_policy or {} }}"
-      gpu_cluster: "{{ nvidia_operator_gpu_cluster or {} }}"
+      gpu_cluster: "{{ nvidia_operator_gpu_cluster | gpufleet.openshift._from_text or {} }}"
       driver: "{{ __nvidia_operator_driver }}"
       driver_classes: "{{ nvidia_operator_driver_classes or [] }}"
     catalogue: "{{ gpu_catalogue | default(omit, true) }}"

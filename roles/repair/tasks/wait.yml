@@ -3,4 +3,4 @@
   gpufleet.openshift._node_repair:
     nodes: "{{ gpufleet_stage.repairs }}"
     state: ready
-    wait_timeout: "{{ repair_boot_timeout | default(1800, true) }}"
+    wait_timeout: "{{ repair_boot_timeout | default('', true) | trim or 1800 }}"

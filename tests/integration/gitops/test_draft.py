@@ -20,7 +20,9 @@ NAMESPACE, KINDS = "openshift-nfd", ("NodeFeatureDiscovery", "NodeFeatureRule")
 EXAMPLE = manifest("NodeFeatureDiscovery", "nfd", NAMESPACE, spec={"instance": "a"})
 INSTANCE = f"nodefeaturediscovery_{NAMESPACE}_nfd.yaml"
 WITH_DRA = "26.7.0"
-EITHER_APPLY = pytest.mark.parametrize("how", [[], ["--server-side", "--field-manager=argocd-controller"]], ids=["client", "server"])
+EITHER_APPLY = pytest.mark.parametrize(
+    "how", [[], ["--server-side", "--field-manager=argocd-controller"]], ids=["client", "server"]
+)
 
 
 def gpu_operator(cluster):

@@ -144,7 +144,7 @@ def gpu_machine_set(
 ) -> dict[str, Any]:
     """`proof_annotation` is the one that a Node has while its last smoke test has passed."""
     requests = read_requests(params["sets"], params["expect_taint"], params["prove"] and params["wait"])
-    discard_data = Consent.parse(params["discard_data"], "discard_data")
+    discard_data = Consent.parse_with_names(params["discard_data"], "discard_data")
     if not requests:
         return {"sets": []}
     operation = Operation(cluster, requests, check_mode, params["wait"])

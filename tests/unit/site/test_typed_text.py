@@ -1,0 +1,33 @@
+"""Lists, mappings and names as a survey or `-e name=value` gives them."""
+
+import pytest
+
+from plugins.module_utils.consent import Consent
+from plugins.module_utils.errors import GpuFleetError
+from plugins.plugin_utils.settings.typed_text import from_text
+from plugins.plugin_utils.settings.variables import VARIABLES
+
+
+@pytest.mark.parametrize(
+    ("typed", "value"),
+    [('[{"key": "a"}]', [{"key": "a"}]), ("key: a\r\n", {"key": "a"}), (" ", ""), (" 010 ", "010"), (None, None)],
+)
+def test_only_lists_and_mappings_are_parsed(typed, value):
+    assert from_text(typed) == value
+
+
+@pytest.mark.parametrize("provider", ["kubevirt", "vsphere"])
+def test_a_connection_that_is_no_mapping_is_refused_and_not_shown(provider):
+    variable = VARIABLES[f"passthrough_vm_{provider}_connection"]
+    assert variable.read('{"password": "hush"}') and variable.read(" ") == {}
+    with pytest.raises(GpuFleetError, match="_connection has the wrong form") as refusal:
+        variable.read('{"password": "hush"')
+    assert "hush" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("typed", "covered"),
+    [("A", "a"), (" a, b", "ab"), ('["a", "c"]', "ac"), (" True", "abc"), ("false", ""), (" ", "")],
+)
+def test_consent_may_name_its_nodes_in_one_text(typed, covered):
+    assert "".join(filter(Consent.parse_with_names(typed, "discard_data").covers, "abc")) == covered
