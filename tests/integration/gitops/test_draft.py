@@ -10,6 +10,7 @@ from lab import catalog, clouds, crds
 from lab.api import manifest
 from lab.brownfield import TRACKING
 from plugins.module_utils.kube.objects import MANAGED_BY
+from plugins.module_utils.kube.overlays import with_base
 from plugins.module_utils.kube.ownership import RENDERED
 from tests.support import gitops
 from tests.support.gitops import drafted, files_in, oc, succeeded
@@ -172,7 +173,7 @@ def test_texts_that_go_would_read_as_numbers_stay_texts(cluster, render, folder)
     assert cluster.api.get("NodeFeatureDiscovery", "nfd", NAMESPACE)["spec"]["extraLabelNs"] == texts
 
 
-def test_a_set_that_was_applied_with_its_size_is_not_cut_down_by_becoming_autoscaled(cluster, render):
+def test_a_set_that_was_applied_with_its_size_is_not_cut_down_by_becoming_autoscaled(cluster, render, folder):
     place = ("gpu", "openshift-machine-api")
     marks = {"labels": MANAGED_BY, "annotations": {RENDERED: "machineset_openshift-machine-api_gpu.yaml"}}
     machine_set = manifest("MachineSet", *place, marks, spec={"replicas": 5})
@@ -182,6 +183,11 @@ def test_a_set_that_was_applied_with_its_size_is_not_cut_down_by_becoming_autosc
     limits = {"minReplicas": 1, "maxReplicas": 9, "scaleTargetRef": target}
     cluster.api.create(manifest("MachineAutoscaler", *place, spec=limits))
     assert "from 5 nodes to 1" in failure_of(render())
+    # An overlay's replicas are applied again.
+    overlaid = with_base({**machine_set, "spec": {}}) | {"spec": {"replicas": 5}}
+    succeeded(oc(cluster, "apply", "-f", "-", stdin=json.dumps(overlaid)))
+    succeeds(render())
+    assert "replicas" not in files_in(folder)["machineset_openshift-machine-api_gpu.yaml"]
 
 
 @pytest.mark.parametrize("label", ["kustomize", None])
