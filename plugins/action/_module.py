@@ -28,6 +28,7 @@ from ansible.utils.display import Display
 from ..module_utils.kube.draft import DRAFT_FILE_VARIABLE
 from ..module_utils.progress import PROGRESS_FILE_VARIABLE
 from ..plugin_utils.direct_module import call_directly
+from ..plugin_utils.settings.typed_text import without_blanks
 from ..plugin_utils.stages.call import STEP_VARIABLE, Call
 from ..plugin_utils.stages.records import draft_file
 from ..plugin_utils.stages.settling import settle
@@ -47,6 +48,7 @@ def cluster_modules() -> list[str]:
 class ActionModule(NormalAction):
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         variables, name = task_vars or {}, self._task.action.rpartition(".")[2]
+        self._task.args = without_blanks(self._task.args)
         if STEP_VARIABLE not in variables or variables.get("gpufleet_unrecorded"):
             return self._run_module(name, variables)
         call = Call.load(variables, self._templar.template)

@@ -15,6 +15,7 @@ from ansible.utils.display import Display
 
 from ..plugin_utils.report.document import KINDS, document
 from ..plugin_utils.report.summary import page, summary, verdict
+from ..plugin_utils.settings.typed_text import without_blanks
 from ..plugin_utils.stages.run import Run
 from ._module import ActionModule as ModuleAction
 
@@ -22,7 +23,7 @@ from ._module import ActionModule as ModuleAction
 class ActionModule(ModuleAction):
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         ActionBase.run(self, tmp, task_vars)
-        variables, connection = task_vars or {}, dict(self._task.args)
+        variables, connection = task_vars or {}, without_blanks(self._task.args)
         kind, folder, catalogue, fails = (connection.pop(name, "") for name in ("kind", "folder", "catalogue", "fails"))
         if (kind := str(kind).strip().lower()) not in KINDS:
             raise AnsibleActionFail(f"report_kind is one of {', '.join(KINDS)}, not {kind!r}.")

@@ -27,7 +27,7 @@ options:
       version: {description: The version., type: str}
       approval: {description: The approval of its InstallPlans., type: str}
       repair_crds: {description: Whether the run may repair a stale CRD., type: bool, default: false}
-      wait_timeout: {description: Seconds to wait for a catalog that restarts., type: int, default: 900}
+  wait_timeout: {description: Seconds to wait for a catalog that restarts., type: int, default: 900}
   nvidia:
     description: The settings for M(gpufleet.openshift._nvidia_config).
     type: dict
@@ -100,7 +100,6 @@ def main(module_type: type[ClusterModule] = ClusterModule) -> None:
         "package": {**text, "required": True},
         **dict.fromkeys(("namespace", "source", "channel", "version", "approval"), text),
         "repair_crds": {"type": "bool", "default": False},
-        "wait_timeout": {"type": "int", "default": 900},
     }
     amd = {"allocation": text, "spec": {"type": "dict"}}
     drivers = {key: DRIVER_ARGUMENTS[key] for key in ("driver", "driver_classes")}
@@ -114,6 +113,7 @@ def main(module_type: type[ClusterModule] = ClusterModule) -> None:
     module = module_type(
         {
             "operators": {"type": "list", "elements": "dict", "default": [], "options": install},
+            "wait_timeout": {"type": "int", "default": 900},
             "nvidia": {"type": "dict", "options": {**amd, **drivers, "gpu_cluster": {"type": "dict"}}},
             "amd": {"type": "dict", "options": amd},
             "tenancy": {"type": "dict", "options": tenancy},

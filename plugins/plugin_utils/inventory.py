@@ -17,6 +17,7 @@ from ..module_utils.gpu.gpu_request import parse_gpu_request
 from ..module_utils.gpu.node_labels import VENDORS
 from ..module_utils.stack.recipes.accelerators import intent_named
 from .providers import EXISTING, MACHINE_PROVIDERS, Provider
+from .settings.typed_text import from_text
 
 PREFIX = "gpu_node_"
 VARIABLES = [
@@ -187,6 +188,7 @@ def _plain(name: Any) -> str:
 
 
 def typed_names(typed: Any) -> list[str]:
+    typed = from_text(typed)
     entries = typed if isinstance(typed, (list, tuple)) else [typed]
     if not all(entry is None or isinstance(entry, str) for entry in entries):
         raise GpuFleetError(f"expected names, as a list or with commas between them, not {str(typed)[:100]}")

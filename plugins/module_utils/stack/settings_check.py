@@ -57,8 +57,8 @@ def check_settings(cluster: Cluster, params: Mapping[str, Any]) -> dict[str, Any
     """It reports no change and no warning, since no node may turn out to need these stages."""
     version = ""
     for install in params["operators"]:
-        operator = Operator(cluster, read_install_options({**install, **_LIKE_THE_ROLES}), check_mode=True)
-        version = operator.ensure("present")["version"] or ""
+        options = read_install_options({**install, **_LIKE_THE_ROLES, "wait_timeout": params["wait_timeout"]})
+        version = Operator(cluster, options, check_mode=True).ensure("present")["version"] or ""
     if params["nvidia"]:
         check_nvidia(cluster, params["nvidia"], version, Catalogue(params["catalogue"]))
     if params["amd"]:

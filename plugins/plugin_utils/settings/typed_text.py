@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 import yaml
+
+_NUMBERS_AND_SWITCHES = ("timeout", "validate_certs", "verify_ssl", "persist_config")
 
 
 def from_text(typed: Any) -> Any:
@@ -17,3 +20,12 @@ def from_text(typed: Any) -> Any:
         # The parser's message would quote the text, which may hold a password.
         parsed = None
     return parsed if isinstance(parsed, (list, dict)) else typed.strip()
+
+
+def without_blanks(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """A module's arguments, less the timeouts and the connection's switches that are empty, which it would refuse."""
+    return {
+        name: value
+        for name, value in arguments.items()
+        if not name.endswith(_NUMBERS_AND_SWITCHES) or (value is not None and str(value).strip())
+    }

@@ -4,5 +4,5 @@
   gpufleet.openshift._gpu_node_wait:
     nodes: "{{ gpufleet_stage.with_restarting }}"
     operator_namespace: "{{ __amd_operator_install.namespace }}"
-    wait_timeout: "{{ amd_operator_gpu_timeout | int * (__amd_operator_plan.restarts | length or 1) }}"
+    wait_timeout: "{{ amd_operator_gpu_timeout | int(2400) * (__amd_operator_plan.restarts | length or 1) }}"
   register: amd_operator_result

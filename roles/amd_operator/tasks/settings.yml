@@ -6,7 +6,6 @@
         namespace: "{{ amd_operator_kmm_namespace }}"
         source: "{{ amd_operator_kmm_source }}"
         repair_crds: "{{ amd_operator_repair_crds }}"
-        wait_timeout: "{{ amd_operator_install_timeout }}"
       - package: amd-gpu-operator
         namespace: "{{ amd_operator_namespace }}"
         source: "{{ amd_operator_source }}"
@@ -14,7 +13,7 @@
         version: "{{ amd_operator_version }}"
         approval: "{{ amd_operator_approval }}"
         repair_crds: "{{ amd_operator_repair_crds }}"
-        wait_timeout: "{{ amd_operator_install_timeout }}"
     amd:
       allocation: "{{ amd_operator_allocation }}"
       spec: "{{ amd_operator_device_config or {} }}"
+    wait_timeout: "{{ amd_operator_install_timeout }}"

@@ -6,5 +6,5 @@
     retest: "{{ gpufleet_stage.goal == 'again' }}"
     image: "{{ gpu_health_image }}"
     amd_image: "{{ gpu_health_amd_image }}"
-    timeout: "{{ gpu_health_timeout | default('', true) | trim or omit }}"
-    wait_timeout: "{{ gpu_health_load_timeout | default('', true) | trim or omit }}"
+    timeout: "{{ gpu_health_timeout | default(omit, true) }}"
+    wait_timeout: "{{ gpu_health_load_timeout | default(omit, true) }}"

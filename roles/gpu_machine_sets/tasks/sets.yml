@@ -7,4 +7,4 @@
     # The guard's other modes leave the taints as they are.
     expect_taint: >-
       {{ false if __gpu_machine_sets_unguards else __gpu_machine_sets_taints if __gpu_machine_sets_enforces else omit }}
-    wait_timeout: "{{ gpu_machine_sets_timeout | default('', true) | trim or omit }}"
+    wait_timeout: "{{ gpu_machine_sets_timeout | default(omit, true) }}"

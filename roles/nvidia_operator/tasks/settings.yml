@@ -9,7 +9,6 @@
         version: "{{ nvidia_operator_version }}"
         approval: "{{ nvidia_operator_approval }}"
         repair_crds: "{{ nvidia_operator_repair_crds }}"
-        wait_timeout: "{{ nvidia_operator_install_timeout }}"
     nvidia:
       allocation: "{{ nvidia_operator_allocation }}"
       spec: "{{ nvidia_operator_cluster_policy or {} }}"
@@ -17,3 +16,4 @@
       driver: "{{ __nvidia_operator_driver }}"
       driver_classes: "{{ nvidia_operator_driver_classes or [] }}"
     catalogue: "{{ gpu_catalogue | default(omit, true) }}"
+    wait_timeout: "{{ nvidia_operator_install_timeout }}"

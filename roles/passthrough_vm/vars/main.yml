@@ -11,10 +11,6 @@ __passthrough_vm_no_nodes:
   {goal: listed, nodes: [], vms: [], cluster: null, cluster_images: [], platform: {}, server: localhost, predicts: true}
 __passthrough_vm_boots: "{{ gpufleet_stage.goal in ['present', 'stopped'] }}"
 __passthrough_vm_outcome: "{{ __passthrough_vm_result.vms | selectattr('name', 'eq', gpufleet_stage.nodes[0].fqdn) | first }}"
-# A module refuses an empty switch, such as validate_certs.
-__passthrough_vm_kubevirt_connection: >-
-  {{ (passthrough_vm_kubevirt_connection | gpufleet.openshift._from_text or {})
-     | dict2items | selectattr('value', 'ne', '') | items2dict }}
 __passthrough_vm_ovirt_auth: "{{ passthrough_vm_ovirt_auth | default({}, true) }}"
 # Seconds for ovirt_vm to reach each state. A new VM's disk is copied.
 __passthrough_vm_ovirt_timeouts: {present: 1800, running: 600, stopped: 180, absent: 600}

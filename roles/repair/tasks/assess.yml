@@ -4,4 +4,4 @@
     nodes: "{{ gpufleet_stage.repairs }}"
     state: assessed
     action: "{{ repair_action }}"
-    health_timeout: "{{ gpu_health_timeout | default('', true) | trim or omit }}"
+    health_timeout: "{{ gpu_health_timeout | default(omit, true) }}"

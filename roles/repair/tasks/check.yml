@@ -3,4 +3,4 @@
   gpufleet.openshift._node_repair:
     nodes: "{{ gpufleet_stage.repairs }}"
     state: checked
-    health_timeout: "{{ gpu_health_timeout | default('', true) | trim or omit }}"
+    health_timeout: "{{ gpu_health_timeout | default(omit, true) }}"

@@ -5,4 +5,4 @@
     state: out
     drain_check: "{{ gpufleet_stage.consent.node_remove_drain_check }}"
     discard_data: "{{ gpufleet_stage.consent.node_remove_discard_data }}"
-    wait_timeout: "{{ repair_drain_timeout | default('', true) | trim or omit }}"
+    wait_timeout: "{{ repair_drain_timeout | default(omit, true) }}"

@@ -3,4 +3,4 @@
   gpufleet.openshift._gpu_node_search:
     label_selector: "{{ stack_node_selector }}"
     catalogue: "{{ gpu_catalogue | default(omit, true) }}"
-    wait_timeout: "{{ nfd_label_timeout | default('', true) | trim or omit }}"
+    wait_timeout: "{{ nfd_label_timeout | default(omit, true) }}"

@@ -30,7 +30,7 @@ def test_environment_defaults_errors_secrets_and_text(openshift, elsewhere, tmp_
         "gather_facts": False,
         "vars": {"ansible_python_interpreter": str(python)} if elsewhere else {},
         "environment": {"K8S_AUTH_HOST": openshift.url, "K8S_AUTH_SSL_CA_CERT": str(openshift.authority.certificate)},
-        "module_defaults": {"group/gpufleet.openshift.cluster": {"api_key": token}},
+        "module_defaults": {"group/gpufleet.openshift.cluster": {"api_key": token, "validate_certs": ""}},
         "tasks": [
             {"gpufleet.openshift._cluster_check": {}},
             {"gpufleet.openshift.gpu_diagnosis_info": {"nodes": "compute-0"}, "register": "found"},

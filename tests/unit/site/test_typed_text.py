@@ -4,7 +4,8 @@ import pytest
 
 from plugins.module_utils.consent import Consent
 from plugins.module_utils.errors import GpuFleetError
-from plugins.plugin_utils.settings.typed_text import from_text
+from plugins.plugin_utils.inventory import typed_names
+from plugins.plugin_utils.settings.typed_text import from_text, without_blanks
 from plugins.plugin_utils.settings.variables import VARIABLES
 
 
@@ -31,3 +32,13 @@ def test_a_connection_that_is_no_mapping_is_refused_and_not_shown(provider):
 )
 def test_consent_may_name_its_nodes_in_one_text(typed, covered):
     assert "".join(filter(Consent.parse_with_names(typed, "discard_data").covers, "abc")) == covered
+
+
+@pytest.mark.parametrize("typed", ['["gpu-1", "GPU-2"]', "[gpu-1, gpu-2]", "- gpu-1\r\n- gpu-2\r\n", "gpu-1, gpu-2"])
+def test_nodes_may_be_named_in_one_text(typed):
+    assert typed_names(typed) == ["gpu-1", "gpu-2"]
+
+
+def test_only_blank_timeouts_and_switches_are_left_out():
+    kept = {"timeout": 0, "verify_ssl": False, "source": "", "task_timeout": "30"}
+    assert without_blanks(kept | {"wait_timeout": " ", "health_timeout": None, "validate_certs": ""}) == kept

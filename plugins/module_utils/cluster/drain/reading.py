@@ -10,7 +10,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from ...kube.client import ApiError
-from ...kube.dra.reader import Dra, Source
+from ...kube.dra.reader import Dra, Part, Source
 from ...kube.kinds import NAMESPACE, POD, RESOURCE_QUOTA, Kind, Object
 from ...kube.objects import dig, full_name, labels_of, name_of
 from .ceph import apply_rook, is_osd
@@ -28,7 +28,7 @@ CONTROLLERS = {
     "ReplicationController": Kind("v1", "ReplicationController", "replicationcontrollers", True),
     "Job": Kind("batch/v1", "Job", "jobs", True),
 }
-DRA_LISTS = {
+DRA_LISTS: dict[Part, str] = {
     "claims": "resourceclaims",
     "templates": "resourceclaimtemplates",
     "classes": "deviceclasses",
@@ -104,11 +104,7 @@ class _Reader:
             return
         dra = Dra.of(self._source)
         for part, plural in DRA_LISTS.items():
-            try:
-                getattr(dra, part)
-            except ApiError as error:
-                if error.status != 403:
-                    raise
+            if dra.refusal(part):
                 self.snapshot.unreadable["ResourceClaim"] = f"these credentials may not list {plural}"
                 return
         self.snapshot.dra = dra

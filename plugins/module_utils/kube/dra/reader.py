@@ -17,6 +17,8 @@ GROUP = "resource.k8s.io"
 VERSIONS = ("v1", "v1beta2", "v1beta1", "v1alpha3")
 TAINT_RULE = Kind(f"{GROUP}/v1alpha3", "DeviceTaintRule", "devicetaintrules", False)
 
+Part = Literal["devices", "claims", "templates", "classes"]
+
 
 class Source(Protocol):
     """The part of `Cluster` that lists and asks."""
@@ -36,7 +38,7 @@ class Dra:
     def of(cls, cluster: Source) -> Dra:
         return cls(_ServedKinds(cluster).items)
 
-    def refusal(self, *parts: Literal["devices", "claims", "templates", "classes"]) -> ApiError | None:
+    def refusal(self, *parts: Part) -> ApiError | None:
         """Reads these parts, and returns the error of the first that the account may not read."""
         try:
             for part in parts:

@@ -1,7 +1,7 @@
 ---
 - name: "{{ __passthrough_vm_actions[gpufleet_step.goal] }}"
   module_defaults:
-    gpufleet.openshift._kubevirt_vms: "{{ __passthrough_vm_kubevirt_connection }}"
+    gpufleet.openshift._kubevirt_vms: "{{ passthrough_vm_kubevirt_connection | gpufleet.openshift._from_text or {} }}"
   gpufleet.openshift._kubevirt_vms:
     vms: "{{ gpufleet_stage.vms }}"
     cluster: "{{ gpufleet_stage.cluster or omit }}"
@@ -15,7 +15,7 @@
     storage_class: "{{ passthrough_vm_kubevirt_storage_class | default(omit, true) }}"
     image: "{{ passthrough_vm_kubevirt_image | default(omit, true) }}"
     tolerations: "{{ passthrough_vm_kubevirt_tolerations | gpufleet.openshift._from_text or omit }}"
-    wait_timeout: "{{ passthrough_vm_kubevirt_timeout | default('', true) | trim or omit }}"
+    wait_timeout: "{{ passthrough_vm_kubevirt_timeout | default(omit, true) }}"
   run_once: false
   delegate_to: "{{ gpufleet_stage.server }}"
   register: __passthrough_vm_result

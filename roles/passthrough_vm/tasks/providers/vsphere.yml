@@ -18,7 +18,7 @@
     cluster_images: "{{ gpufleet_stage.cluster_images }}"
     ignition: "{{ __passthrough_vm_boot.ignition if __passthrough_vm_boots else omit }}"
     catalogue: "{{ gpu_catalogue | default(omit, true) }}"
-    task_timeout: "{{ passthrough_vm_vsphere_timeout | default('', true) | trim or omit }}"
+    task_timeout: "{{ passthrough_vm_vsphere_timeout | default(omit, true) }}"
   register: __passthrough_vm_result
   run_once: false
   delegate_to: "{{ gpufleet_stage.server }}"
