@@ -7,7 +7,7 @@ from tests.support.running import run_playbook
 
 def described(folder, inventory, *options, entries=(), play_variables=None, hosts="gpu_nodes", before=()):
     """`before` are plays."""
-    copy = f"cat {folder}/ansible-local-*/gpufleet/description > {folder}/read"
+    copy = f"cat {folder}/ansible-local-*/gpufleet/*.description > {folder}/read"
     tasks = [
         {
             "gpufleet.openshift._begin": {

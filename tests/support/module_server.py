@@ -1,4 +1,4 @@
-"""Forks a process for each module call, from one that has already imported the slow libraries.
+"""Forks a process for each module call, from one that has already imported the libraries and module_utils.
 
 multiprocessing's fork server would not do: its children skip `atexit`, where the client deletes its copies of keys.
 """
@@ -19,6 +19,10 @@ import threading
 from lab import paths
 
 PRELOADED = ["ansible.module_utils.basic", "cryptography.x509", "kubernetes.client.rest", "kubernetes.config"]
+PRELOADED += [
+    ".".join(file.relative_to(paths.CHECKOUT).with_suffix("").parts)
+    for file in paths.CHECKOUT.glob("plugins/module_utils/**/*.py")
+]
 _starting = threading.Lock()
 
 

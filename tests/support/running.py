@@ -1,6 +1,7 @@
 """Runs modules and playbooks as Ansible does: in a process of their own."""
 
 import json
+import os
 import re
 import subprocess
 import sys
@@ -15,6 +16,8 @@ from lab.ansible_env import ansible_environment
 from tests.support.module_server import run_forked
 
 MODULE_SECONDS = 600
+# No test's server has a public certificate, and some modules would load all public CAs for each request.
+PLAYBOOK_ENVIRONMENT = {"ANSIBLE_NOCOLOR": "1", "SSL_CERT_FILE": os.devnull}
 
 
 def run_module(
@@ -111,7 +114,7 @@ def run_playbook(playbook, inventory, *options, cluster=None, env=None, report=F
                 *options,
                 *(("-e", f"report_dir={folder}") if report else ()),
             ],
-            env=ansible_environment(cluster and cluster.kubeconfig) | {"ANSIBLE_NOCOLOR": "1"} | (env or {}),
+            env=ansible_environment(cluster and cluster.kubeconfig) | PLAYBOOK_ENVIRONMENT | (env or {}),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

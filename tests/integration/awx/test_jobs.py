@@ -14,6 +14,8 @@ from lab.servers.bind import DynamicBind
 from tests.integration.awx.setting_up import WORKFLOW, set_up, sources
 from tests.support.servers import assert_gpu_node, objects
 
+pytestmark = pytest.mark.deep
+
 NODE, ADDRESS = "gpu-1.ocp4.example.com", "192.0.2.31"
 ANSWERS = {
     "survey_node_fqdn": NODE,

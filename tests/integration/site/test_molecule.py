@@ -9,9 +9,8 @@ from lab.sandbox import Sandbox
 SCENARIOS = sorted(file.parent.name for file in paths.CHECKOUT.glob("molecule/*/molecule.yml"))
 
 
-@pytest.mark.parametrize(
-    "scenario", [pytest.param(name, marks=() if name == "default" else pytest.mark.deep) for name in SCENARIOS]
-)
+@pytest.mark.deep
+@pytest.mark.parametrize("scenario", SCENARIOS)
 def test_scenario(scenario):
     environment = {name: value for name, value in ansible_environment().items() if not name.startswith("PYTEST_")}
     try:

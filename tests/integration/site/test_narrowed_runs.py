@@ -14,6 +14,8 @@ from tests.support.servers import snapshot
 from tests.support.story import step
 from tests.support.tenants import container, pod
 
+pytestmark = pytest.mark.deep
+
 FIRST, SECOND, THIRD = (f"gpu-{number}.ocp4.example.com" for number in (1, 2, 3))
 TUNED = "base: l40s\ncriteria: {intent: %s}\ntuning: {sysctls: {vm.swappiness: %s}}"
 
