@@ -89,7 +89,6 @@ class Hypervisor:
     def converge(self, check_mode: bool) -> None:
         steps = self._plan()
         first_plans = {name: own.plan for name, own in self._outcomes.items() if name in steps and own.plan}
-        self._warnings = [f"{name}: {warning}" for name, plan in first_plans.items() for warning in plan.warnings]
         if check_mode:
             for name, own_steps in steps.items():
                 self._outcomes[name].actions = [step.text for step in own_steps]
@@ -105,6 +104,8 @@ class Hypervisor:
                 self._run_phase(steps, Phase.DEFINE)
             self._run_phase(steps, Phase.START)
             self._run_phase(steps, Phase.AUTOSTART)
+        # Last, since a shutdown that has to use force adds one.
+        self._warnings = [f"{name}: {warning}" for name, plan in first_plans.items() for warning in plan.warnings]
 
     def _after_removals(self, steps: dict[str, list[Step]]) -> dict[str, list[Step]]:
         """A card is free only once its domain has really gone."""
