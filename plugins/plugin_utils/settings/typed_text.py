@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,15 +12,29 @@ import yaml
 _NUMBERS_AND_SWITCHES = ("timeout", "validate_certs", "verify_ssl", "persist_config")
 
 
+class _Loader(yaml.SafeLoader):
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
+        if self.check_event(yaml.AliasEvent):
+            raise yaml.YAMLError("With aliases, a short text can stand for a value without end.")
+        return super().compose_node(parent, index)
+
+
+def _parsed(text: str) -> Any:
+    """None if it cannot be read. The parser's message would quote the text, which may hold a password."""
+    # JSON first, since YAML refuses the tabs that may indent it.
+    with contextlib.suppress(ValueError, RecursionError):
+        return json.loads(text)
+    with contextlib.suppress(yaml.YAMLError, ValueError, RecursionError):
+        return yaml.load(text, _Loader)
+    return None
+
+
 def from_text(typed: Any) -> Any:
     """A list or a mapping that was typed as YAML or JSON. Other text is only trimmed, so a blank one is false."""
-    if not isinstance(typed, str):
+    # On ansible-core 2.16, text from `ansible-vault encrypt_string` is no str.
+    if not (isinstance(typed, str) or hasattr(typed, "__ENCRYPTED__")):
         return typed
-    try:
-        parsed = yaml.safe_load(str(typed))
-    except yaml.YAMLError:
-        # The parser's message would quote the text, which may hold a password.
-        parsed = None
+    parsed = _parsed(str(typed))
     return parsed if isinstance(parsed, (list, dict)) else typed.strip()
 
 

@@ -17,6 +17,15 @@ def test_only_lists_and_mappings_are_parsed(typed, value):
     assert from_text(typed) == value
 
 
+def test_json_may_be_indented_with_tabs():
+    assert from_text('{\n\t"port": 443\n}') == {"port": 443}
+
+
+@pytest.mark.parametrize("typed", ["2024-13-45", "[" * 2000, "&a [*a]"], ids=["no date", "deep", "endless"])
+def test_text_that_yaml_cannot_safely_read_stays_text(typed):
+    assert from_text(typed) == typed
+
+
 @pytest.mark.parametrize("provider", ["kubevirt", "vsphere"])
 def test_a_connection_that_is_no_mapping_is_refused_and_not_shown(provider):
     variable = VARIABLES[f"passthrough_vm_{provider}_connection"]
