@@ -14,6 +14,7 @@ from .declared import LAST_APPLIED, applied_by_server, last_applied, written_by_
 from .kinds import Kind, Object
 from .merging import patched
 from .objects import annotations_of, dig, full_name
+from .ownership import is_rendered
 
 BASE = "gpufleet.openshift/base"
 
@@ -50,7 +51,8 @@ def _undone(live: Any, applied: Any, base: Any, written: Any) -> Any:
 
 def without_overlay(kind: Kind, live: Object) -> Object:
     """The object as it would be had its manifest been applied as it was rendered."""
-    if BASE not in annotations_of(live):
+    # A copy under another name has the annotation too, which then describes the original.
+    if BASE not in annotations_of(live) or not is_rendered(kind, live):
         return live
     base, applied = _base_of(kind, live), last_applied(live)
     # A server-side apply may leave the record of an earlier client-side one behind.

@@ -14,7 +14,7 @@ from ...kube.draft import DraftCluster, Entry
 from ...kube.kinds import CONFIG_MAP, CSV, MACHINE_CONFIG_POOL, MACHINE_SET, NAMESPACE, NVIDIA_DRIVER, Kind, Object
 from ...kube.merging import merge_patch, patched, without_unknown_keys
 from ...kube.objects import MANAGED_BY, annotations_of, dig, full_name, labels_of, name_of
-from ...kube.overlays import without_overlay
+from ...kube.overlays import BASE, without_overlay
 from ...kube.ownership import RENDERED, is_rendered, manifest_name, without_owner
 from ...kube.redaction import Redactor
 from ...machines.machine_sets.machine_api import MACHINE_AUTOSCALER, autoscalers_of, replicas_of
@@ -23,7 +23,7 @@ from ..monitoring.scraping import ROLE, ROLE_BINDING
 from .waves import WAVES, comes_from_olm, group_of, sync_annotations, wave_of
 
 # Argo CD's label for what it has applied, a run's note, and this tree's own marks, which are given anew.
-_NOT_DECLARED = ("app.kubernetes.io/instance", LAST_APPLIED, PROVED, RENDERED)
+_NOT_DECLARED = ("app.kubernetes.io/instance", LAST_APPLIED, PROVED, RENDERED, BASE)
 # How a plan begins the digest of an image of a release that is not installed.
 UNKNOWN_DIGEST = "sha256:<"
 _SET_BY_OTHERS: dict[Kind, Object] = {
