@@ -75,6 +75,7 @@ def test_a_selector_that_the_cluster_refuses_stops_the_run_before_any_change():
     ("given", "options", "checked"),
     [
         ([], {}, []),
+        (["nvidia_operator_source", "amd_operator_source", "amd_operator_kmm_source"], {}, []),
         (["nvidia_operator_gpu_timeout", "amd_operator_channel"], {}, ["amd_operator"]),
         (["nvidia_operator_version"], {"predicts": True}, ["nvidia_operator"]),
         (["nvidia_operator_version"], {"only": ["preflight"]}, ["nvidia_operator"]),

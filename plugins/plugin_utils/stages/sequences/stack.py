@@ -41,12 +41,13 @@ def _settings_check(stage: str, *names: str) -> Step:
     return Step(stage, "settings", (PREFLIGHT,), tags=tags, applies=applies, predicts=True, is_cluster_wide=True)
 
 
-_OPERATOR = ("namespace", "source", "channel", "version", "approval", "allocation")
+# Not the catalog: a disconnected site names its mirror for both vendors, and may mirror only one.
+_OPERATOR = ("namespace", "channel", "version", "approval", "allocation")
 _NVIDIA = ("cluster_policy", "gpu_cluster", "driver_version", "kernel_module_type", "driver_classes")
 SETTINGS = (
     _settings_check("entitlement", "certificate", "content", "from_cluster"),
     _settings_check("nvidia_operator", *_OPERATOR, *_NVIDIA),
-    _settings_check("amd_operator", *_OPERATOR, "kmm_namespace", "kmm_source", "device_config"),
+    _settings_check("amd_operator", *_OPERATOR, "kmm_namespace", "device_config"),
     _settings_check("gpu_tenancy", "admission", "exempt_namespaces", "quotas", "default_quota"),
 )
 MACHINE_SETS = Step(
