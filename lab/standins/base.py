@@ -18,8 +18,6 @@ from lab.openshift import OpenShift
 from lab.settings import Settings
 
 TICK = 0.25
-# After a burst, a stand-in rests this many times as long as it works, since the collection needs the cores too.
-REST_FACTOR, BURST_SECONDS, SHORTEST_REST, LONGEST_REST = 25, 1.0, 0.01, 0.5
 RACE_STATUSES = (404, 409)
 
 
@@ -160,7 +158,6 @@ class StandIn:
         raise NotImplementedError
 
     def run(self) -> None:
-        rested_at = 0.0
         while True:
             self._changed.clear()
             self._next_due = math.inf
@@ -172,10 +169,8 @@ class StandIn:
                 if not (isinstance(error, ApiFailure) and error.status in RACE_STATUSES):
                     traceback.print_exc()
                     time.sleep(1)
-            now = time.monotonic()
-            owed = REST_FACTOR * (time.thread_time() - started)
-            rested_at = min(max(rested_at, now - BURST_SECONDS) + owed, now + LONGEST_REST)
-            time.sleep(max(SHORTEST_REST, rested_at - now))
+            # In a large lab a round takes long, and the collection needs the cores too.
+            time.sleep(min(0.05 + 10 * (time.thread_time() - started), 2 * TICK))
             self._changed.wait(min(TICK, self._next_due - time.monotonic()))
 
     def after(self, seconds: float, key: Hashable) -> bool:

@@ -1,12 +1,11 @@
 """The hypervisor's roles on a real kernel, boot loader and libvirtd. The tests are the steps of one story."""
 
 import json
-import shlex
 import signal
 
 import pytest
 
-from lab import paths, site
+from lab import site
 from lab.guests import iommu_host
 from lab.guests.iommu_host import CARD, CARD_BESIDE_NIC, CARD_WITHOUT_DRIVER, CARDS_SECOND_FUNCTION, NIC, TWIN
 from lab.openshift import OpenShift
@@ -22,13 +21,6 @@ NODE = f"gpu-1.{site.CLUSTER_DOMAIN}"
 BOOT_ID = "cat /proc/sys/kernel/random/boot_id"
 
 
-def cache_modules_on(guest):
-    """An emulated CPU is slow to compile each task's module."""
-    helper = (paths.CHECKOUT / "tests/support/module_cache/site/sitecustomize.py").read_text()
-    script = f"import os; os.environ['TEST_MODULE_CACHE'] = '/var/cache/modules'\n{helper}"
-    guest.run(f"mkdir /var/cache/modules; printf %s {shlex.quote(script)} | tee /etc/python3.*/sitecustomize.py")
-
-
 @pytest.fixture(scope="module")
 def host():
     with Sandbox.temporary() as sandbox:
@@ -38,7 +30,6 @@ def host():
         guest = iommu_host.IommuHost(sandbox)
         guest.start(dhcp)
         guest.wait_until_booted()
-        cache_modules_on(guest)
         yield guest
         guest.hang_up()
 
