@@ -11,7 +11,9 @@ export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/.lab/collections
 .venv/.installed: requirements.txt requirements-dev.txt
 	$(PYTHON) -m lab.install.system_packages
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet -r requirements-dev.txt
+	$(BIN)/pip install --quiet --no-compile -r requirements-dev.txt
+	@# Most files are the collections', whose bytecode Ansible never reads. Like pip, this skips a file that does not compile.
+	$(BIN)/python -m compileall -qq -j0 -x ansible_collections .venv/lib || true
 	touch $@
 
 setup: .venv/.installed

@@ -29,10 +29,10 @@ class Environment:
             print(f"Installing into .lab/: {' '.join(self.packages + self.bare_packages)}", flush=True)
             python = _conda_python(self.python, tools) if self.python else Path(sys.executable)
             subprocess.run([python, "-m", "venv", "--clear", folder], check=True)
-            pip = [str(folder / "bin/pip"), "install", "--quiet"]
+            pip = [str(folder / "bin/pip"), "install", "--quiet", "--no-compile"]
             subprocess.run([*pip, "-r", requirements, *self.packages], check=True)
             if self.bare_packages:
-                subprocess.run([*pip, "--no-deps", "--no-compile", *self.bare_packages], check=True)
+                subprocess.run([*pip, "--no-deps", *self.bare_packages], check=True)
             stamp.write_text(wanted)
         return folder / "bin"
 

@@ -14,6 +14,8 @@ from lab.servers.awx_objects import APPROVALS, NODES, OPENSHIFT
 from lab.servers.awx_rules import survey_defaults
 from tests.integration.awx.setting_up import WORKFLOW, set_up, sources
 
+pytestmark = pytest.mark.deep
+
 CLUSTER = {"host": "https://api.ocp4.example.com:6443", "verify_ssl": True}
 ENGINE = {"url": "https://engine.example.com/ovirt-engine/api", "username": "gpu@internal", "password": "hush-ovirt"}
 VCENTER = {"hostname": "vcenter.example.com", "username": "gpu@vsphere.local", "password": "hush-vcenter"}
