@@ -11,6 +11,7 @@ from __future__ import annotations
 import base64
 import json
 import time
+import xml.etree.ElementTree as ET
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
@@ -50,7 +51,7 @@ class Machines(StandIn):
         self._complaints: dict[str, str] = {}
         self._running: set[str] = set()
         self._runs: dict[str, str] = {}  # by MAC
-        self._guests: dict[str, tuple[str | None, list[Guest]]] = {}  # by hypervisor, with the events until then
+        self._domains: dict[str, tuple[str | None, list[ET.Element]]] = {}  # by hypervisor, with the events until then
         self._looked_at = 0.0
         https.serve(KUBELET_PORT, self._identity_at, self._answer, upgrade=self._exec)
         self._plug_in_established_nodes()
@@ -76,9 +77,9 @@ class Machines(StandIn):
     def _guests_of(self, hypervisor: Hypervisor) -> list[Guest]:
         """Runs virsh only after an event, since a call costs more than a round of all stand-ins."""
         events = hypervisor.events()
-        if events is None or events != self._guests.get(hypervisor.name, (None,))[0]:
-            self._guests[hypervisor.name] = (events, hypervisor.running_guests())
-        return self._guests[hypervisor.name][1]
+        if events is None or events != self._domains.get(hypervisor.name, (None,))[0]:
+            self._domains[hypervisor.name] = (events, hypervisor.running_domains())
+        return [hypervisor.guest(domain) for domain in self._domains[hypervisor.name][1]]
 
     def _look_at_hypervisors(self) -> None:
         guests = {g.mac: g for hypervisor in Hypervisor.all(self.cluster.sandbox) for g in self._guests_of(hypervisor)}
