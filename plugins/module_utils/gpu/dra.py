@@ -80,7 +80,7 @@ class DraGpus:
     def of(cls, cluster: Cluster) -> DraGpus:
         return cls(Dra.of(cluster))
 
-    @property
+    @cached_property
     def is_forbidden(self) -> bool:
         """Whether the account may not read DRA, as with the roles of 0.1.0."""
         return self.dra.refusal("classes") is not None

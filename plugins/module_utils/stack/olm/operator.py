@@ -91,7 +91,7 @@ class Operator:
         self, description: str, action: Callable[[], Any], diff: Object | None = None, declares: bool = False
     ) -> None:
         """`declares`: a manifest can say the same."""
-        if self._cluster.takes_writes(self._check_mode) if declares else not self._check_mode:
+        if not self._check_mode or (declares and self._cluster.is_draft):
             action()
         else:
             self._cluster.leave(description)
